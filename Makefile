@@ -1,0 +1,63 @@
+# `make` builds build/weir. `make help` lists the rest.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PYTHON ?= /usr/bin/python3
+JOBS := $(shell nproc)
+
+WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -Wno-missing-field-initializers
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
+	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3) \
+	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+LIBRARIES := -lsqlite3 -ljansson -lmbedcrypto -levent_core
+
+files = $(sort $(shell find $(1) -type f -name '$(2)'))
+objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))
+NOT_IN_LIBRARIES := broker/main.c shell-shim/filter_rules.c
+
+# In the order that the linker needs: each part uses only those after it.
+PARTS := broker shell-shim policy-lang common
+ARCHIVES := $(PARTS:%=$(BUILD)/%.a)
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,*_test.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
+
+.PHONY: all clean
+.SECONDARY:
+.SECONDEXPANSION:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/weir
+
+$(BUILD)/weir: $(BUILD)/broker/main.o $(ARCHIVES)
+	$(LINK) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/%.a: $$(call objects,$$*)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+# Data that a folder's sources embed lies in its data/.
+$(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+# A test named policy_* links the policy library alone, with any helpers in tests/policy.
+POLICY_ONLY = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/policy/*.c)) \
+	$(BUILD)/policy-lang.a $(BUILD)/common.a
+under_test = $(if $(filter policy_%,$(1)),$(POLICY_ONLY),$(ARCHIVES))
+
+$(BUILD)/tests/unit/%_test: $$@.o $(BUILD)/tests/unit/unit_main.o $$(call under_test,$$*)
+	$(LINK) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/tests/fuzz/%_fuzz: $$@.o $$(call under_test,$$*)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

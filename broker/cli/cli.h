@@ -1,0 +1,40 @@
+/* The subcommands of `weir`, and the option parser that they share. */
+#pragma once
+
+#include "broker/command/command.h"
+
+/* Exit statuses of every subcommand but `run`. */
+enum {
+    EXIT_NEGATIVE = 1,
+    EXIT_BAD_INPUT = 2,
+};
+
+/* Exactly one of `value`, `list` and `flag` is set. A table ends with an entry without a name. */
+struct cli_option {
+    const char *name;        /* without the dashes */
+    const char *placeholder; /* for the value, in the help */
+    const char *help;
+    const char **value;
+    struct string_list *list;
+    bool *flag;
+};
+
+struct cli_syntax {
+    const char *usage;   /* "weir log [options]" */
+    const char *summary; /* a sentence or two for --help */
+    const struct cli_option *options;
+    size_t min_operands;
+    size_t max_operands;
+    bool operands_end_options; /* the first operand and all after it are operands */
+};
+
+/* Parses what follows argv[0]. `operands` ends with a NULL. --help prints the help and exits. */
+bool cli_parse(const struct cli_syntax *syntax, char **argv, struct string_list *operands,
+               struct arena *arena, struct error *err) MUST_CHECK;
+
+/* Each takes the words from its own name on, and returns the exit status. */
+int cli_run(char **argv);
+int cli_init(char **argv);
+int cli_trust(char **argv);
+int cli_doctor(char **argv);
+int cli_log(char **argv);

@@ -1,0 +1,44 @@
+/* Everything that the operator has set for a session: flags, weir.json and the files that it names,
+ * each read once, so that the bytes which were checked are the bytes in force. */
+#pragma once
+
+#include "broker/command/command.h"
+#include "broker/workspace.h"
+#include "policy-lang/policy.h"
+
+/* NULL or empty where the flag was not given. Paths are as typed. */
+struct config_flags {
+    const char *config;
+    const char *history;
+    const char *isolation;
+    struct string_list policies;
+};
+
+/* Paths are absolute, with "~" expanded, but links in them are not resolved. */
+struct config {
+    const char *history;        /* the default lies in the workspace's state */
+    struct string_list sources; /* every file that was read: configuration, policies, grammars */
+    struct string_list env_pass;
+    struct string_list env_set; /* "NAME=value" */
+    struct string_list files_read;
+    struct string_list files_write;
+    struct string_list
+        files_hide; /* patterns; the folder they start from has its * ? [ \ escaped */
+    struct string_list files_sockets;
+
+    struct policy_source *policy_sources; /* the built-in default if none is named */
+    size_t policy_source_count;
+    struct policy *policy;
+    struct grammars *grammars;
+};
+
+/* Reads, checks and compiles it all. Files found in the workspace must be trusted; if they are not,
+ * this shows the difference and asks on a terminal, or fails and names `weir trust`. */
+bool config_load(struct config *config, const struct workspace *workspace,
+                 const struct config_flags *flags, struct arena *arena,
+                 struct error *err) MUST_CHECK;
+void config_free(struct config *config);
+
+/* Only the history's path, for commands that read it. Asks nothing and compiles nothing. */
+const char *config_history(const struct workspace *workspace, const struct config_flags *flags,
+                           struct arena *arena, struct error *err);

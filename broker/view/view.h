@@ -1,0 +1,32 @@
+/* Works out which of the host's files a sandbox sees, as a plan for the shim. */
+#pragma once
+
+#include "broker/workspace.h"
+#include "shell-shim/plan.h"
+
+struct view {
+    struct plan plan;
+    const struct workspace *workspace;
+    struct arena *arena; /* holds the plan's strings */
+};
+
+/* Shows the host's `path` at the same place, with the links that lead to it. Refuses a path that
+ * leaves a writable place through a link, since an earlier session could have made that link. */
+bool view_grant(struct view *view, enum mount_kind kind, const char *path,
+                struct error *err) MUST_CHECK;
+/* Adds a mount, link, file or folder as it is. `path` has no link in it. */
+void view_add(struct view *view, enum mount_kind kind, const char *path, const char *source);
+
+/* Guards `path`, which need not exist, and pins each writable folder and link on the way to it.
+ * Does nothing where the sandbox could not do the harm anyway. Call it after all grants. */
+bool view_guard(struct view *view, enum guard_kind kind, const char *path, const char *target,
+                struct error *err) MUST_CHECK;
+
+/* Whether the sandbox sees the host's file at the resolved `path`. */
+bool view_shows(const struct view *view, const char *path);
+/* Whether the sandbox could change what `path` leads to, or what is there, but for guards. */
+bool view_can_alter(const struct view *view, const char *path);
+
+/* Puts the plan in the order that the shim needs. */
+void view_finish(struct view *view);
+void view_free(struct view *view);

@@ -1,0 +1,106 @@
+#include "broker/workspace.h"
+
+#include <pwd.h>
+
+#include "broker/digest.h"
+#include "common/file.h"
+#include "common/path.h"
+
+static const char *resolve(struct arena *arena, const char *base, const char *path,
+                           struct error *err)
+{
+    struct path_walk walk = {0};
+    return path_resolve(&walk, base, path, err) ? arena_string(arena, walk.resolved) : NULL;
+}
+
+static const char *find_home(struct arena *arena, struct error *err)
+{
+    const char *home = getenv("HOME");
+    if (!home || home[0] != '/') {
+        const struct passwd *user = getpwuid(getuid());
+        home = user ? user->pw_dir : NULL;
+    }
+    if (home && !(home = resolve(arena, "/", home, err)))
+        return NULL;
+    if (!home || string_equal(home, "/")) {
+        error_set(err, "this user has no home folder; set HOME to one");
+        return NULL;
+    }
+    return home;
+}
+
+/* A repository that holds home, as some keep their dotfiles, does not count. */
+static const char *find_root(const struct workspace *workspace, struct arena *arena)
+{
+    for (const char *folder = workspace->cwd; !path_below(workspace->home, folder);
+         folder = path_parent(arena, folder)) {
+        if (access(arena_printf(arena, "%s/.git", folder), F_OK) == 0)
+            return folder;
+    }
+    return workspace->cwd;
+}
+
+static bool check_root(const struct workspace *workspace, struct error *err)
+{
+    struct stat status;
+    if (stat(workspace->root, &status) < 0)
+        return fail_errno(err, "cannot use %s as the workspace", workspace->root);
+    if (!S_ISDIR(status.st_mode))
+        return fail(err, "cannot use %s as the workspace: not a folder", workspace->root);
+    if (path_below(workspace->home, workspace->root))
+        return fail(err,
+                    "cannot use %s as the workspace: it contains your home folder, with its "
+                    "credentials. Start in a project's folder, or name one with --workspace",
+                    workspace->root);
+    if (path_below(workspace->root, workspace->state_root))
+        return fail(err, "cannot use %s as the workspace: Weir keeps its own state there",
+                    workspace->root);
+    return true;
+}
+
+bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
+                    struct error *err)
+{
+    cleanup_free char *cwd = getcwd(NULL, 0);
+    if (!cwd)
+        return fail_errno(err, "cannot find the working directory");
+    workspace->cwd = arena_string(arena, cwd);
+    if (!(workspace->home = find_home(arena, err)))
+        return false;
+
+    const char *state_home = getenv("XDG_STATE_HOME");
+    if (!state_home || state_home[0] != '/')
+        state_home = ".local/state";
+    workspace->state_root =
+        resolve(arena, workspace->home, arena_printf(arena, "%s/weir", state_home), err);
+    workspace->root = chosen ? resolve(arena, cwd, chosen, err) : find_root(workspace, arena);
+    if (!workspace->state_root || !workspace->root || !check_root(workspace, err))
+        return false;
+
+    workspace->id = digest_hex(arena, span_of(workspace->root), 16);
+    workspace->state = arena_printf(arena, "%s/%.64s-%s", workspace->state_root,
+                                    path_name(workspace->root), workspace->id);
+    return true;
+}
+
+bool workspace_create_state(const struct workspace *workspace, struct error *err)
+{
+    if (make_directories(workspace->state, 0700, err))
+        return true;
+    error_append(err, ". Set XDG_STATE_HOME to a folder that you can write");
+    return false;
+}
+
+const char *workspace_spell(const struct workspace *workspace, const char *path,
+                            struct arena *arena)
+{
+    const char *start = ".";
+    const char *rest = path_below(path, workspace->root);
+    if (!rest) {
+        start = "~";
+        rest = path_below(path, workspace->home);
+    }
+    if (!rest)
+        return path;
+    return *rest ? arena_printf(arena, "%s/%s", start, rest) : start;
+}

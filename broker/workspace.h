@@ -1,0 +1,23 @@
+/* Where a session works, and where Weir keeps what belongs to that place. */
+#pragma once
+
+#include "common/arena.h"
+
+/* All paths are resolved. */
+struct workspace {
+    const char *root;
+    const char *home;
+    const char *cwd;        /* where Weir was started */
+    const char *id;         /* a hash of `root`; the `tree` of what runs on it */
+    const char *state_root; /* $XDG_STATE_HOME/weir */
+    const char *state;      /* this workspace's folder in there, which may not exist yet */
+};
+
+/* `chosen` is --workspace, or NULL for the root of the repository, else the working directory. */
+bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
+                    struct error *err) MUST_CHECK;
+bool workspace_create_state(const struct workspace *workspace, struct error *err) MUST_CHECK;
+
+/* A resolved path as rules see it: "." or "./x" in the workspace, "~/x" in home, else absolute. */
+const char *workspace_spell(const struct workspace *workspace, const char *path,
+                            struct arena *arena);

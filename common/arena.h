@@ -1,0 +1,25 @@
+/* Memory that is released all at once. All zeroes is an empty arena. */
+#pragma once
+
+#include "common/error.h"
+#include "common/memory.h"
+#include "common/span.h"
+
+struct arena {
+    struct arena_block *blocks;
+    char *next;
+    size_t room;
+};
+
+void *arena_allocate(struct arena *arena, size_t count, size_t size) /* zeroed */
+    __attribute__((returns_nonnull));
+#define arena_new(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))
+
+/* These return NUL-terminated copies. */
+char *arena_span(struct arena *arena, struct span bytes);
+char *arena_string(struct arena *arena, const char *string);
+char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+
+/* Leaves the arena empty and usable. */
+void arena_free(struct arena *arena);
+#define cleanup_arena CLEANUP(arena_free)

@@ -1,0 +1,83 @@
+#include "common/file.h"
+
+#include <stdio.h>
+
+bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err)
+{
+    for (size_t total = 0; total <= limit;) {
+        size_t chunk = total + 4096;
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(out, chunk), chunk));
+        if (got < 0)
+            return fail_errno(err, "read");
+        buffer_resize(out, out->size + got);
+        if (got == 0)
+            return true;
+        total += got;
+    }
+    error_set(err, "larger than the limit of %zu bytes", limit);
+    err->code = EFBIG;
+    return false;
+}
+
+bool fd_write_all(int fd, struct span bytes, struct error *err)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes.data + done, bytes.size - done));
+        if (written < 0)
+            return fail_errno(err, "write");
+        done += written;
+    }
+    return true;
+}
+
+bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    cleanup_fd int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return fail_errno(err, "cannot read %s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(err, "cannot read %s: not a regular file", path);
+    return fd_read_all(fd, limit, out, err) || fail_within(err, "cannot read %s", path);
+}
+
+bool file_write(int dir, const char *path, int flags, mode_t mode, struct span bytes,
+                struct error *err)
+{
+    cleanup_fd int fd = openat(dir, path, O_WRONLY | O_CLOEXEC | flags, mode);
+    if (fd < 0)
+        return fail_errno(err, "cannot write %s", path);
+    return fd_write_all(fd, bytes, err) || fail_within(err, "%s", path);
+}
+
+bool file_replace(const char *path, mode_t mode, struct span bytes, struct error *err)
+{
+    cleanup_buffer struct buffer temporary = {0};
+    buffer_printf(&temporary, "%s.XXXXXX", path);
+    cleanup_fd int fd = mkostemp(temporary.data, O_CLOEXEC);
+    if (fd < 0)
+        return fail_errno(err, "cannot write %s", path);
+    if (!fd_write_all(fd, bytes, err))
+        error_prepend(err, "%s", path);
+    else if (fchmod(fd, mode) < 0 || fsync(fd) < 0 || rename(temporary.data, path) < 0)
+        error_set_errno(err, "cannot write %s", path);
+    else
+        return true;
+    unlink(temporary.data);
+    return false;
+}
+
+bool make_directories(const char *path, mode_t mode, struct error *err)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return true;
+    cleanup_free char *partial = copy_string(path);
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(partial, mode); /* a failure that matters fails the last step too */
+        *slash = '/';
+    }
+    if (mkdir(path, mode) < 0 && errno != EEXIST)
+        return fail_errno(err, "cannot create the folder %s", path);
+    return true;
+}

@@ -1,0 +1,28 @@
+/* Whole-file reads and writes. `dir` is a directory descriptor or AT_FDCWD. */
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "common/buffer.h"
+
+/* Appends everything up to end of file. More than `limit` bytes fails with EFBIG. */
+bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err) MUST_CHECK;
+bool fd_write_all(int fd, struct span bytes, struct error *err) MUST_CHECK;
+
+/* Reads regular files only, so that a pipe put in a file's place cannot stall the caller. */
+bool file_read(int dir, const char *path, size_t limit, struct buffer *out,
+               struct error *err) MUST_CHECK;
+/* Opens with O_WRONLY and `flags`, and writes. */
+bool file_write(int dir, const char *path, int flags, mode_t mode, struct span bytes,
+                struct error *err) MUST_CHECK;
+/* Readers see the old contents or the new, never a part. */
+bool file_replace(const char *path, mode_t mode, struct span bytes, struct error *err) MUST_CHECK;
+
+/* As `mkdir -p`. */
+bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHECK;
+
+static inline bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}

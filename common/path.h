@@ -1,0 +1,37 @@
+/* Path names. Unless a function says otherwise, they are absolute and have no ".", ".." or "//". */
+#pragma once
+
+#include <limits.h>
+
+#include "common/arena.h"
+
+/* Returns the rest of `path` below `folder` ("" for the folder itself), or NULL if it is outside.
+ */
+const char *path_below(const char *path, const char *folder);
+/* The last component of any path. */
+const char *path_name(const char *path);
+char *path_parent(struct arena *arena, const char *path);
+/* Any `path`, taken from `base` if it is relative, with "." and ".." removed without looking at the
+ * file system. */
+char *path_absolute(struct arena *arena, const char *base, const char *path);
+
+/* Told of each directory entry that resolving a path depends on, in order. `entry` has no link
+ * before its last component. `link` is the text of a symbolic link, else NULL. `last` is set when
+ * nothing follows the entry in the path that is being resolved. */
+struct path_step {
+    const char *entry;
+    const char *link;
+    bool last;
+};
+
+struct path_walk {
+    void (*visit)(const struct path_step *step, void *context); /* may be NULL */
+    void *context;
+    int proc_self;           /* if not 0, the process that /proc/self stands for */
+    bool missing;            /* result: the path does not exist, and was finished lexically */
+    char resolved[PATH_MAX]; /* result */
+};
+
+/* As realpath, for any `path`, taken from the already resolved `base` if it is relative. */
+bool path_resolve(struct path_walk *walk, const char *base, const char *path,
+                  struct error *err) MUST_CHECK;

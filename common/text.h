@@ -1,0 +1,36 @@
+/* Turning arbitrary bytes into text that is safe where it is going. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/buffer.h"
+
+/* Returns the length of the well-formed UTF-8 character that starts `bytes`, or 0. */
+size_t utf8_decode(struct span bytes, uint32_t *code_point);
+void utf8_add(struct buffer *out, uint32_t code_point);
+
+/* Returns valid UTF-8 from which `bytes` can be recovered: each stray byte B becomes U+EF00 + B, as
+ * does each byte of a character that was already in that range. Other text is returned as it is. */
+const char *text_from_bytes(struct arena *arena, const char *bytes);
+
+enum newlines {
+    ESCAPE_NEWLINES,
+    KEEP_NEWLINES
+};
+
+/* For a terminal: control characters, direction overrides and stray bytes become \xNN. */
+void text_add_printable(struct buffer *out, struct span bytes, enum newlines newlines);
+
+/* As a shell word, in printable UTF-8: bare, in '...', or in $'...' where it needs escapes. */
+void text_add_shell_word(struct buffer *out, const char *word);
+
+void text_add_hex(struct buffer *out, const void *bytes, size_t size);
+
+/* Finds the likeliest correction of a misspelt word. Set `word`, offer each candidate, and read
+ * `best`, which stays empty if none is near. */
+struct suggestion {
+    struct span word;
+    struct span best;
+    size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, struct span candidate);

@@ -1,0 +1,89 @@
+/* Dogwood policies over Weir's built-in schema: what the broker uses of the language.
+ * The library does no I/O, reads no clock and has no mutable globals. */
+#pragma once
+
+#include "common/buffer.h"
+#include "policy-lang/value.h"
+
+enum {
+    POLICY_MAX_SOURCE_BYTES = 4 << 20
+};
+
+struct policy_source {
+    const char *name; /* as errors and unnamed rules should spell it */
+    struct span text;
+};
+
+struct policy_rule {
+    const char *id;          /* @id, else "file:line" */
+    const char *description; /* @description, else "" */
+    const char *file;
+    int line;
+    bool forbid;
+    bool ask;
+};
+
+/* Parses, expands macros and validates. Copies what it keeps of the sources. An error shows the
+ * file, line, column, source line and a likely fix. */
+struct policy *policy_load(const struct policy_source *sources, size_t count, struct error *err);
+void policy_free(struct policy *policy);
+
+/* The first rule that spells out `action` in its scope or conditions, or NULL. */
+const struct policy_rule *policy_rule_naming(const struct policy *policy, const char *action);
+
+enum event_kind {
+    EVENT_REQUEST,
+    EVENT_ALLOWED,
+    EVENT_DENIED,
+    EVENT_RESPONSE,
+    EVENT_ERROR,
+};
+
+/* Borrowed for one call. */
+struct policy_event {
+    int64_t position; /* positive and strictly increasing, with gaps */
+    int64_t time;     /* microseconds on the history's clock; never decreases */
+    int64_t now;      /* context.system.now: microseconds since 1970 */
+    int64_t request;  /* the id that all events of one action share; requestId is it in decimal */
+    enum event_kind kind;
+    const char *action; /* "shell:exec" */
+    const char *agent;
+    const char *session;
+    struct value input;
+    struct value output; /* of a response */
+};
+
+struct policy_decision {
+    bool allow;
+    /* The permits that allowed it, or the forbids that held or failed to evaluate. None for a
+     * default deny. */
+    const struct policy_rule **rules;
+    size_t rule_count;
+    /* The rest is for a denial. `reason` is one line that says what is missing, what is over its
+     * limit or what failed to evaluate; "" where the rule's name says all. */
+    const char *reason;
+    int64_t cause;       /* the `request` of the past event that closed a gate, or 0 */
+    int64_t retry_after; /* microseconds until waiting alone lets it pass, or 0 for never */
+};
+
+/* A monitor holds what a policy's temporal formulas need of the past. */
+struct monitor *monitor_new(const struct policy *policy);
+void monitor_free(struct monitor *monitor);
+
+void monitor_observe(struct monitor *monitor, const struct policy_event *event);
+/* Observes the request, then decides it. Any fault denies. The result lives in `arena`. */
+struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
+                                      struct arena *arena);
+
+/* Checkpoints. Each formula's state is saved on its own, so that editing one rule keeps the rest.
+ */
+size_t monitor_formula_count(const struct monitor *monitor);
+/* Equal keys mean interchangeable states, across policies and versions of this library. */
+struct span monitor_formula_key(const struct monitor *monitor, size_t formula);
+/* Events more than this many microseconds old cannot affect the formula. */
+int64_t monitor_formula_horizon(const struct monitor *monitor, size_t formula);
+void monitor_save(const struct monitor *monitor, size_t formula, struct buffer *out);
+/* Before any event. The formula then ignores events up to the last position that it had seen when
+ * saved. Malformed state fails and leaves the formula empty. */
+bool monitor_restore(struct monitor *monitor, size_t formula, struct span state,
+                     struct error *err) MUST_CHECK;
