@@ -22,8 +22,7 @@ struct config {
     struct string_list env_set; /* "NAME=value" */
     struct string_list files_read;
     struct string_list files_write;
-    struct string_list
-        files_hide; /* patterns; the folder they start from has its * ? [ \ escaped */
+    struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
 
     struct policy_source *policy_sources; /* the built-in default if none is named */
@@ -39,6 +38,18 @@ bool config_load(struct config *config, const struct workspace *workspace,
                  struct error *err) MUST_CHECK;
 void config_free(struct config *config);
 
-/* Only the history's path, for commands that read it. Asks nothing and compiles nothing. */
+/* Only the history's path, for commands that read it. Asks nothing and compiles nothing. Of a
+ * weir.json that differs from the trusted one, it says so on stderr and follows the trusted one. */
 const char *config_history(const struct workspace *workspace, const struct config_flags *flags,
                            struct arena *arena, struct error *err);
+
+enum trust_outcome {
+    TRUST_NO_FILES,
+    TRUST_UNCHANGED,
+    TRUST_RECORDED,
+};
+
+/* Shows on stdout how the workspace's own files differ from the trusted ones, and trusts them if
+ * they load. */
+bool config_trust(const struct workspace *workspace, enum trust_outcome *outcome,
+                  struct error *err) MUST_CHECK;

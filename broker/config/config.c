@@ -1,0 +1,403 @@
+#include "broker/config/config.h"
+
+#include <sys/stat.h>
+#include <termios.h>
+
+#include "broker/config/settings.h"
+#include "broker/config/trust.h"
+#include "common/embed.h"
+#include "common/path.h"
+
+EMBED_FILE(default_policy, "broker/config/data/default.dw")
+
+/* These bound the work that a weir.json can cause before anyone has trusted it. */
+enum {
+    MAX_NAMED_FILES = 256,
+    MAX_TOTAL_BYTES = 16 << 20,
+};
+
+enum role {
+    ROLE_SETTINGS,
+    ROLE_POLICY,
+    ROLE_GRAMMAR,
+};
+
+enum origin {
+    NAMED_BY_FLAG,
+    NAMED_BY_CONFIG_FLAG, /* by the file that --config names */
+    FOUND_IN_WORKSPACE,
+};
+
+struct input {
+    struct source source;
+    enum role role;
+    bool quotable;
+};
+
+struct loader {
+    const struct workspace *workspace;
+    const struct config_flags *flags;
+    struct arena *arena;
+    struct trust trust;
+    struct json_file settings_file;
+    struct settings settings;
+    VEC(struct input) inputs;
+    size_t total_bytes;
+};
+
+static struct loader loader_new(const struct workspace *workspace, const struct config_flags *flags,
+                                struct arena *arena)
+{
+    return (struct loader){workspace, flags, arena, .trust = {workspace, arena}};
+}
+
+static void loader_free(struct loader *loader)
+{
+    trust_free(&loader->trust);
+    free(loader->inputs.items);
+}
+#define cleanup_loader CLEANUP(loader_free)
+
+static const char *flag_path(const struct loader *loader, const char *typed)
+{
+    struct path_bases bases = {loader->workspace->cwd, loader->workspace->home};
+    return settings_expand_path(bases, typed, loader->arena);
+}
+
+static const char *own_settings_path(const struct loader *loader)
+{
+    return path_absolute(loader->arena, loader->workspace->root, SETTINGS_FILE);
+}
+
+/* The result lasts until the next call. */
+static const struct input *read_input(struct loader *loader, const char *path, enum role role,
+                                      enum origin origin, struct error *err)
+{
+    struct input input = {.role = role, .quotable = true};
+    struct source *source = &input.source;
+    enum source_kinds kinds = origin == NAMED_BY_FLAG ? FILES_AND_PIPES : FILES_ONLY;
+    size_t limit = role == ROLE_SETTINGS ? SETTINGS_MAX_BYTES : POLICY_MAX_SOURCE_BYTES;
+    if (!source_read(source, loader->workspace, path, kinds, limit, loader->arena, err))
+        return NULL;
+    if ((loader->total_bytes += source->text.size) > MAX_TOTAL_BYTES) {
+        error_set(err, "with %s, the files are larger together than the limit of %d bytes",
+                  source->name, MAX_TOTAL_BYTES);
+        return NULL;
+    }
+    if (origin == FOUND_IN_WORKSPACE) {
+        trust_add(&loader->trust, source);
+        input.quotable = trust_may_quote(&loader->trust, source);
+    } else if (source->location && (path_below(path, "/dev") || path_below(path, "/proc"))) {
+        source->path = source->location; /* the file behind /dev/stdin is the one to guard */
+    }
+    vec_push(&loader->inputs, input);
+    return &loader->inputs.items[loader->inputs.count - 1];
+}
+
+static bool fail_without_quoting(const struct input *input, struct error *err)
+{
+    static const char *const kinds[] = {
+        [ROLE_SETTINGS] = "configuration", [ROLE_POLICY] = "policy", [ROLE_GRAMMAR] = "grammar"};
+    return fail(err,
+                "%s does not load as a %s. It lies outside the workspace and is not trusted, so "
+                "Weir does not quote it. If these files are yours, `weir run --config %s -- true` "
+                "shows the error",
+                input->source.name, kinds[input->role], SETTINGS_FILE);
+}
+
+static bool parse_settings(struct loader *loader, const char *name, struct span text,
+                           const char *folder, struct error *err)
+{
+    loader->settings_file = (struct json_file){name, text};
+    return settings_parse(&loader->settings, &loader->settings_file,
+                          (struct path_bases){folder, loader->workspace->home}, loader->arena, err);
+}
+
+static bool read_flagged_settings(struct loader *loader, struct error *err)
+{
+    const char *path = flag_path(loader, loader->flags->config);
+    const struct input *input = read_input(loader, path, ROLE_SETTINGS, NAMED_BY_FLAG, err);
+    if (!input)
+        return false;
+    const struct source *source = &input->source;
+    const char *folder =
+        source->location ? path_parent(loader->arena, source->path) : loader->workspace->cwd;
+    return parse_settings(loader, source->name, source->text, folder, err);
+}
+
+/* Reads the workspace's weir.json into `*input` if there is one. */
+static bool find_own_settings(struct loader *loader, const struct input **input, struct error *err)
+{
+    *input = NULL;
+    const char *path = own_settings_path(loader);
+    struct stat status;
+    if (lstat(path, &status) < 0 && errno == ENOENT) {
+        trust_add_missing(&loader->trust, path);
+        return true;
+    }
+    return (*input = read_input(loader, path, ROLE_SETTINGS, FOUND_IN_WORKSPACE, err)) != NULL;
+}
+
+static bool read_own_settings(struct loader *loader, struct error *err)
+{
+    const struct input *input;
+    if (!trust_read_record(&loader->trust, err) || !find_own_settings(loader, &input, err))
+        return false;
+    if (!input ||
+        parse_settings(loader, SETTINGS_FILE, input->source.text, loader->workspace->root, err))
+        return true;
+    return input->quotable ? false : fail_without_quoting(input, err);
+}
+
+static bool read_listed(struct loader *loader, const char *key, struct string_list paths,
+                        enum role role, struct error *err)
+{
+    struct json_place list = {.key = key};
+    if (paths.count > MAX_NAMED_FILES)
+        return fail_at(&loader->settings_file, &list, err,
+                       "\"%s\" names more than the limit of %d files; merge some", key,
+                       MAX_NAMED_FILES);
+    enum origin origin = loader->flags->config ? NAMED_BY_CONFIG_FLAG : FOUND_IN_WORKSPACE;
+    for (size_t i = 0; i < paths.count; i++) {
+        if (read_input(loader, paths.items[i], role, origin, err))
+            continue;
+        if (err->code == ENOENT) {
+            trust_add_missing(&loader->trust, paths.items[i]);
+            error_append(err, "; put the file there, or correct this list");
+        }
+        return json_blame(&loader->settings_file, &(struct json_place){&list, NULL, i}, err);
+    }
+    return true;
+}
+
+static bool read_policies(struct loader *loader, struct error *err)
+{
+    struct string_list listed = loader->settings.policy;
+    struct string_list flagged = loader->flags->policies;
+    if (flagged.count == 0) {
+        /* It could mean "no rules, so refuse everything" or "the default, so allow commands". */
+        if (listed.items && listed.count == 0)
+            return fail_at(&loader->settings_file, &(struct json_place){.key = "policy"}, err,
+                           "\"policy\" names no file; name one, or remove the key to allow every "
+                           "command");
+        return read_listed(loader, "policy", listed, ROLE_POLICY, err);
+    }
+    for (size_t i = 0; i < listed.count && i < MAX_NAMED_FILES; i++)
+        trust_keep(&loader->trust, listed.items[i]);
+    for (size_t i = 0; i < flagged.count; i++) {
+        if (!read_input(loader, flag_path(loader, flagged.items[i]), ROLE_POLICY, NAMED_BY_FLAG,
+                        err))
+            return false;
+    }
+    return true;
+}
+
+static bool read_everything(struct loader *loader, struct error *err)
+{
+    bool read =
+        loader->flags->config ? read_flagged_settings(loader, err) : read_own_settings(loader, err);
+    return read && read_policies(loader, err) &&
+           read_listed(loader, "grammars", loader->settings.grammars, ROLE_GRAMMAR, err);
+}
+
+static struct policy_source as_policy(const struct input *input)
+{
+    return (struct policy_source){input->source.name, input->source.text};
+}
+
+/* An error in compiling may quote any of the policies. One that loads by itself is not at fault. */
+static bool withhold_policy_error(struct loader *loader, struct error *err)
+{
+    VEC_EACH (input, &loader->inputs) {
+        if (input->role != ROLE_POLICY || input->quotable)
+            continue;
+        struct policy_source source = as_policy(input);
+        struct error ignored;
+        struct policy *alone = policy_load(&source, 1, &ignored);
+        if (!alone)
+            return fail_without_quoting(input, err);
+        policy_free(alone);
+    }
+    return false;
+}
+
+static bool check_enforceable(const struct policy *policy, struct error *err)
+{
+    static const char *const unenforced[] = {"fs:read", "fs:write", "fs:delete"};
+    for (size_t i = 0; i < COUNT_OF(unenforced); i++) {
+        const struct policy_rule *rule = policy_rule_naming(policy, unenforced[i]);
+        if (rule)
+            return fail(err,
+                        "%s:%d: this version of Weir cannot enforce a rule that names %s; remove "
+                        "it, and use \"files\" in %s to choose what the sandbox sees",
+                        rule->file, rule->line, unenforced[i], SETTINGS_FILE);
+    }
+    return true;
+}
+
+static bool compile(struct loader *loader, struct config *config, struct error *err)
+{
+    config->grammars = grammars_new();
+    config->policy_sources =
+        arena_new(loader->arena, struct policy_source, loader->inputs.count + 1);
+    VEC_EACH (input, &loader->inputs) {
+        if (input->role == ROLE_POLICY)
+            config->policy_sources[config->policy_source_count++] = as_policy(input);
+        if (input->role == ROLE_GRAMMAR &&
+            !grammars_add(config->grammars, input->source.name, input->source.text, err))
+            return input->quotable ? false : fail_without_quoting(input, err);
+    }
+    if (config->policy_source_count == 0)
+        config->policy_sources[config->policy_source_count++] =
+            (struct policy_source){"built-in", default_policy()};
+
+    config->policy = policy_load(config->policy_sources, config->policy_source_count, err);
+    return config->policy ? check_enforceable(config->policy, err)
+                          : withhold_policy_error(loader, err);
+}
+
+static const char *history_path(const struct loader *loader)
+{
+    if (loader->flags->history)
+        return flag_path(loader, loader->flags->history);
+    if (loader->settings.history)
+        return loader->settings.history;
+    return arena_printf(loader->arena, "%s/history.db", loader->workspace->state);
+}
+
+/* Does all but decide whether the files are trusted. */
+static bool load(struct loader *loader, struct config *config, struct error *err)
+{
+    *config = (struct config){0};
+    if (!read_everything(loader, err))
+        return false;
+    const struct settings *settings = &loader->settings;
+    *config = (struct config){
+        .history = history_path(loader),
+        .sources = {arena_new(loader->arena, const char *, loader->inputs.count), 0},
+        .env_pass = settings->env_pass,
+        .env_set = settings->env_set,
+        .files_read = settings->files_read,
+        .files_write = settings->files_write,
+        .files_hide = settings->files_hide,
+        .files_sockets = settings->files_sockets,
+    };
+    VEC_EACH (input, &loader->inputs) {
+        if (input->source.location)
+            config->sources.items[config->sources.count++] = input->source.path;
+    }
+    return compile(loader, config, err);
+}
+
+static bool user_agrees(void)
+{
+    /* What was typed before the question appeared is not an answer to it. */
+    if (!isatty(STDIN_FILENO) || tcdrain(STDERR_FILENO) < 0 || tcflush(STDIN_FILENO, TCIFLUSH) < 0)
+        return false;
+    fputs("Trust these files and continue? [y/N] ", stderr);
+
+    /* A byte at a time, since what follows the answer belongs to the command. */
+    cleanup_buffer struct buffer answer = {0};
+    for (char c; read(STDIN_FILENO, &c, 1) == 1; buffer_add_char(&answer, c)) {
+        if (c == '\n' || c == '\r')
+            return strcasecmp(buffer_string(&answer), "y") == 0 ||
+                   strcasecmp(buffer_string(&answer), "yes") == 0;
+    }
+    fputc('\n', stderr);
+    return false;
+}
+
+static const char *trust_command(const struct loader *loader)
+{
+    const struct workspace *workspace = loader->workspace;
+    if (string_equal(workspace->cwd, workspace->root))
+        return "`weir trust`";
+    return arena_printf(loader->arena, "`weir trust` in %s", workspace->root);
+}
+
+static bool load_trusted(struct loader *loader, struct config *config, struct error *err)
+{
+    bool loaded = load(loader, config, err);
+    if (!trust_differs(&loader->trust))
+        return loaded;
+    trust_show_difference(&loader->trust, stderr);
+    if (!loaded) {
+        error_append(err,
+                     "\nThese files are also not trusted as they stand; once they are right, "
+                     "run %s",
+                     trust_command(loader));
+        return false;
+    }
+    if (user_agrees())
+        return trust_write_record(&loader->trust, err);
+    return fail(err,
+                "nothing was started: this workspace's configuration is not trusted as it stands. "
+                "A cloned repository or an agent may have written it. If the difference above is "
+                "what you want, run %s",
+                trust_command(loader));
+}
+
+bool config_load(struct config *config, const struct workspace *workspace,
+                 const struct config_flags *flags, struct arena *arena, struct error *err)
+{
+    *config = (struct config){0};
+    if (flags->isolation && !settings_check_isolation("--isolation", flags->isolation, err))
+        return false;
+    cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
+    if (load_trusted(&loader, config, err))
+        return true;
+    config_free(config);
+    return false;
+}
+
+void config_free(struct config *config)
+{
+    if (config->policy)
+        policy_free(config->policy);
+    if (config->grammars)
+        grammars_free(config->grammars);
+    *config = (struct config){0};
+}
+
+bool config_trust(const struct workspace *workspace, enum trust_outcome *outcome, struct error *err)
+{
+    static const struct config_flags no_flags;
+    cleanup_arena struct arena arena = {0};
+    cleanup_loader struct loader loader = loader_new(workspace, &no_flags, &arena);
+    CLEANUP(config_free) struct config config = {0};
+    bool loaded = load(&loader, &config, err);
+    if (!trust_differs(&loader.trust)) {
+        *outcome = loader.inputs.count ? TRUST_UNCHANGED : TRUST_NO_FILES;
+        return loaded;
+    }
+    *outcome = TRUST_RECORDED;
+    trust_show_difference(&loader.trust, stdout);
+    return loaded && trust_write_record(&loader.trust, err);
+}
+
+/* Sessions have written where the trusted weir.json said, whatever the file says now. */
+static bool read_trusted_settings(struct loader *loader, struct error *err)
+{
+    if (!trust_read_record(&loader->trust, err))
+        return false;
+    const struct source *trusted = trust_recorded(&loader->trust, own_settings_path(loader));
+    if (trusted &&
+        !parse_settings(loader, SETTINGS_FILE, trusted->text, loader->workspace->root, err))
+        return false;
+
+    const struct input *present;
+    struct error ignored;
+    if (!find_own_settings(loader, &present, &ignored) || trust_differs(&loader->trust))
+        report("%s is not trusted as it stands, so the history is still %s; %s accepts the file",
+               SETTINGS_FILE, history_path(loader), trust_command(loader));
+    return true;
+}
+
+const char *config_history(const struct workspace *workspace, const struct config_flags *flags,
+                           struct arena *arena, struct error *err)
+{
+    cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
+    bool known = flags->history || (flags->config ? read_flagged_settings(&loader, err)
+                                                  : read_trusted_settings(&loader, err));
+    return known ? history_path(&loader) : NULL;
+}

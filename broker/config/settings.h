@@ -1,0 +1,38 @@
+/* The keys of weir.json. Pure: it reads no files. */
+#pragma once
+
+#include "broker/config/config.h"
+#include "broker/config/json.h"
+
+#define SETTINGS_FILE "weir.json"
+
+enum {
+    SETTINGS_MAX_BYTES = 1 << 20
+};
+
+/* Spelled as in `struct config`. A list that the file leaves out has NULL for its items. */
+struct settings {
+    const char *history;
+    struct string_list policy;
+    struct string_list grammars;
+    struct string_list env_pass;
+    struct string_list env_set;
+    struct string_list files_read;
+    struct string_list files_write;
+    struct string_list files_hide;
+    struct string_list files_sockets;
+};
+
+/* What relative paths and "~" start from. */
+struct path_bases {
+    const char *folder;
+    const char *home;
+};
+
+bool settings_parse(struct settings *settings, const struct json_file *file,
+                    struct path_bases bases, struct arena *arena, struct error *err) MUST_CHECK;
+
+const char *settings_expand_path(struct path_bases bases, const char *path, struct arena *arena);
+
+/* Whether this version provides that kind of isolation. `setting` is the key or the flag. */
+bool settings_check_isolation(const char *setting, const char *kind, struct error *err) MUST_CHECK;
