@@ -1,0 +1,146 @@
+#include "broker/cli/cli.h"
+#include "broker/config/settings.h"
+#include "broker/config/test_command.h"
+#include "broker/config/trust.h"
+#include "common/embed.h"
+#include "common/file.h"
+#include "common/path.h"
+#include "common/text.h"
+
+EMBED_FILE(starter_settings, "broker/cli/data/starter.json")
+EMBED_FILE(starter_policy, "broker/cli/data/starter.dw")
+EMBED_FILE(gate, "broker/cli/data/gate.dw")
+EMBED_FILE(closed_gate, "broker/cli/data/closed_gate.dw")
+
+#define POLICY_FILE "policy.dw"
+
+/* Copies `*rest` up to `blank`, which lies in a quoted string, and puts printable `text` there. */
+static void fill_blank(struct buffer *out, const char **rest, const char *blank, const char *text)
+{
+    const char *found = strstr(*rest, blank);
+    buffer_add(out, *rest, found - *rest);
+    *rest = found + strlen(blank);
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            buffer_add_char(out, '\\');
+        buffer_add_char(out, *text);
+    }
+}
+
+static void compose_policy(struct buffer *policy, const char *typed, const char *command)
+{
+    buffer_add_string(policy, starter_policy().data);
+    const char *rest = command ? gate().data : closed_gate().data;
+    if (command) {
+        fill_blank(policy, &rest, "%TYPED%", typed);
+        fill_blank(policy, &rest, "%COMMAND%", command);
+    }
+    buffer_add_string(policy, rest);
+}
+
+/* O_EXCL follows no link. A file that cannot be finished is removed. */
+static bool create(const struct source *file, struct error *err)
+{
+    if (file_write(AT_FDCWD, file->path, O_CREAT | O_EXCL, 0666, file->text, err))
+        return true;
+    if (err->code != EEXIST) {
+        unlink(file->path);
+        return false;
+    }
+    return fail(err,
+                "%s already exists, so nothing was written or trusted. To use the files that are "
+                "there, read them and run `weir trust`; to start again, move them away first",
+                file->path);
+}
+
+/* Does it all or leaves nothing. What it trusts is the text in memory, not what it finds on disk.
+ */
+static bool install(const struct workspace *workspace, struct span policy, struct arena *arena,
+                    struct error *err)
+{
+    struct source files[] = {
+        {.name = SETTINGS_FILE, .text = starter_settings()},
+        {.name = POLICY_FILE, .text = policy},
+    };
+    cleanup_trust struct trust trust = {workspace, arena};
+    size_t created = 0;
+    for (; created < COUNT_OF(files); created++) {
+        struct source *file = &files[created];
+        file->location = file->path = path_absolute(arena, workspace->root, file->name);
+        if (!create(file, err))
+            break;
+        trust_add(&trust, file);
+    }
+    if (created == COUNT_OF(files) && trust_write_record(&trust, err))
+        return true;
+    while (created--)
+        unlink(files[created].path);
+    return false;
+}
+
+static void print_next_steps(const struct workspace *workspace, const char *typed)
+{
+    cleanup_buffer struct buffer root = {0};
+    text_add_printable(&root, span_of(workspace->root), ESCAPE_NEWLINES);
+    printf("Wrote and trusted " SETTINGS_FILE " and " POLICY_FILE " in %s.\n", root.data);
+    if (typed)
+        printf("Commands are allowed; a push needs `%s` to have passed within 15 minutes.\n\n"
+               "Next, from that folder:\n  weir run -- %s\n",
+               typed, typed);
+    else
+        printf("Commands are allowed. No test command was found, so every push is refused until\n"
+               "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n"
+               "Next, from that folder:\n");
+    printf("  weir run -- YOUR-AGENT\n  weir log\n");
+}
+
+static bool initialise(const struct workspace *workspace, const char *test, struct arena *arena,
+                       struct error *err)
+{
+    if (chdir(workspace->root) < 0)
+        return fail_errno(err, "cannot enter %s", workspace->root);
+    if (!test)
+        test = test_command_find(workspace, arena);
+
+    const char *command = NULL;
+    cleanup_buffer struct buffer typed = {0};
+    if (test) {
+        if (!(command = test_command_spell(workspace, test, arena, err)))
+            return false;
+        text_add_printable(&typed, span_of(test), ESCAPE_NEWLINES);
+    }
+    cleanup_buffer struct buffer policy = {0};
+    compose_policy(&policy, typed.data, command);
+    if (!install(workspace, buffer_span(&policy), arena, err))
+        return false;
+    print_next_steps(workspace, typed.data);
+    return true;
+}
+
+int cli_init(char **argv)
+{
+    const char *chosen = NULL;
+    const char *test = NULL;
+    const struct cli_option options[] = {
+        {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
+        {"test", "COMMAND", "what runs the tests (default: found from the project's files)", &test},
+        {0},
+    };
+    const struct cli_syntax syntax = {
+        .usage = "weir init [options]",
+        .summary = "Writes and trusts a starter weir.json and policy.dw, which allow commands and\n"
+                   "refuse a push unless the tests have just passed. It overwrites nothing.",
+        .options = options,
+    };
+
+    cleanup_arena struct arena arena = {0};
+    struct error err;
+    struct string_list operands;
+    struct workspace workspace;
+    if (cli_parse(&syntax, argv, &operands, &arena, &err) &&
+        workspace_find(&workspace, chosen, &arena, &err) &&
+        initialise(&workspace, test, &arena, &err))
+        return 0;
+    report("%s", err.message);
+    return EXIT_BAD_INPUT;
+}
