@@ -291,8 +291,10 @@ static bool load(struct loader *loader, struct config *config, struct error *err
 
 static bool user_agrees(void)
 {
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return false;
     /* What was typed before the question appeared is not an answer to it. */
-    if (!isatty(STDIN_FILENO) || tcdrain(STDERR_FILENO) < 0 || tcflush(STDIN_FILENO, TCIFLUSH) < 0)
+    if (tcdrain(STDERR_FILENO) < 0 || tcflush(STDIN_FILENO, TCIFLUSH) < 0)
         return false;
     fputs("Trust these files and continue? [y/N] ", stderr);
 
