@@ -96,13 +96,11 @@ static const struct input *read_input(struct loader *loader, const char *path, e
 
 static bool fail_without_quoting(const struct input *input, struct error *err)
 {
-    static const char *const kinds[] = {
-        [ROLE_SETTINGS] = "configuration", [ROLE_POLICY] = "policy", [ROLE_GRAMMAR] = "grammar"};
     return fail(err,
-                "%s does not load as a %s. It lies outside the workspace and is not trusted, so "
-                "Weir does not quote it. If these files are yours, `weir run --config %s -- true` "
-                "shows the error",
-                input->source.name, kinds[input->role], SETTINGS_FILE);
+                "the files do not load, and the error could quote %s, which lies outside the "
+                "workspace and is not trusted. If you wrote these files, `weir run --config %s -- "
+                "true` shows the error",
+                input->source.name, SETTINGS_FILE);
 }
 
 static bool parse_settings(struct loader *loader, const char *name, struct span text,
@@ -174,16 +172,15 @@ static bool read_policies(struct loader *loader, struct error *err)
 {
     struct string_list listed = loader->settings.policy;
     struct string_list flagged = loader->flags->policies;
-    if (flagged.count == 0) {
+    if (flagged.count == 0 && listed.items) {
         /* It could mean "no rules, so refuse everything" or "the default, so allow commands". */
-        if (listed.items && listed.count == 0)
+        if (listed.count == 0)
             return fail_at(&loader->settings_file, &(struct json_place){.key = "policy"}, err,
                            "\"policy\" names no file; name one, or remove the key to allow every "
                            "command");
         return read_listed(loader, "policy", listed, ROLE_POLICY, err);
     }
-    for (size_t i = 0; i < listed.count && i < MAX_NAMED_FILES; i++)
-        trust_keep(&loader->trust, listed.items[i]);
+    trust_keep(&loader->trust, listed);
     for (size_t i = 0; i < flagged.count; i++) {
         if (!read_input(loader, flag_path(loader, flagged.items[i]), ROLE_POLICY, NAMED_BY_FLAG,
                         err))
@@ -205,20 +202,26 @@ static struct policy_source as_policy(const struct input *input)
     return (struct policy_source){input->source.name, input->source.text};
 }
 
-/* An error in compiling may quote any of the policies. One that loads by itself is not at fault. */
+/* The error stands only if the policies that may be quoted give the same one by themselves. */
 static bool withhold_policy_error(struct loader *loader, struct error *err)
 {
+    cleanup_vec VEC(struct policy_source) quotable = {0};
+    const struct input *withheld = NULL;
     VEC_EACH (input, &loader->inputs) {
-        if (input->role != ROLE_POLICY || input->quotable)
-            continue;
-        struct policy_source source = as_policy(input);
-        struct error ignored;
-        struct policy *alone = policy_load(&source, 1, &ignored);
-        if (!alone)
-            return fail_without_quoting(input, err);
-        policy_free(alone);
+        if (input->role == ROLE_POLICY && input->quotable)
+            vec_push(&quotable, as_policy(input));
+        else if (input->role == ROLE_POLICY)
+            withheld = input;
     }
-    return false;
+    if (!withheld)
+        return false;
+    struct error alone;
+    struct policy *policy = policy_load(quotable.items, quotable.count, &alone);
+    if (policy)
+        policy_free(policy);
+    else if (string_equal(alone.message, err->message))
+        return false;
+    return fail_without_quoting(withheld, err);
 }
 
 static bool check_enforceable(const struct policy *policy, struct error *err)

@@ -98,11 +98,15 @@ void trust_add_missing(struct trust *trust, const char *path)
         vec_push(&trust->present, (struct trust_entry){{.path = path}, ""});
 }
 
-void trust_keep(struct trust *trust, const char *path)
+void trust_keep(struct trust *trust, struct string_list paths)
 {
-    const struct trust_entry *entry = find_recorded(trust, path);
-    if (entry)
-        vec_push(&trust->present, *entry);
+    VEC_EACH (entry, &trust->recorded) {
+        size_t i = 0;
+        while (i < paths.count && !string_equal(paths.items[i], entry->source.path))
+            i++;
+        if (i < paths.count)
+            vec_push(&trust->present, *entry);
+    }
 }
 
 static bool is_accepted(struct trust *trust, const struct trust_entry *entry)

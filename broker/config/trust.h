@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "broker/command/command.h"
 #include "broker/config/source.h"
 
 struct trust_entry {
@@ -11,18 +12,12 @@ struct trust_entry {
     const char *hash;
 };
 
-struct trust_entries {
-    struct trust_entry *items;
-    size_t count;
-    size_t capacity;
-};
-
 /* Set `workspace` and `arena`, and zero the rest. */
 struct trust {
     const struct workspace *workspace;
     struct arena *arena;
-    struct trust_entries recorded;
-    struct trust_entries present;
+    VEC(struct trust_entry) recorded;
+    VEC(struct trust_entry) present;
     bool damaged; /* the record is malformed, and so vouches for nothing */
 };
 
@@ -36,8 +31,8 @@ const struct source *trust_recorded(struct trust *trust, const char *path);
 /* Each says what is there now. */
 void trust_add(struct trust *trust, const struct source *source);
 void trust_add_missing(struct trust *trust, const char *path);
-/* For a file that is not in use this time: whatever was accepted of it stays so. */
-void trust_keep(struct trust *trust, const char *path);
+/* For files that are not in use this time: whatever was accepted of them stays so. */
+void trust_keep(struct trust *trust, struct string_list paths);
 
 bool trust_differs(struct trust *trust);
 /* Whether messages may quote the file. Whoever wrote weir.json or a link could otherwise have any
