@@ -1,6 +1,7 @@
 /* What a command line means, from per-tool grammars kept as data. Pure: it reads no files. */
 #pragma once
 
+#include "broker/command/redact.h"
 #include "common/arena.h"
 
 /* The built-in grammars, each parsed at its first use, and those that users add. */
@@ -35,17 +36,14 @@ struct command {
     const char *script; /* for an interpreter, the argument that names its script; else "" */
 
     /* Set where the effect falls on the git repository that these select, with the working
-     * directory and the environment. */
+     * directory and the environment. They are for finding it, not for storing: they alone are not
+     * redacted. */
     bool on_repository;
     struct string_list directories; /* each -C, in order */
     const char *git_dir;            /* --git-dir, else "" */
 };
 
-/* Credentials in the arguments become tokens made with this key. */
-struct token_key {
-    unsigned char bytes[32];
-};
-
-/* Cannot fail. The result lives in `arena` and may point into `invocation`. */
+/* Cannot fail. Credentials in the arguments become tokens made with `key`. The result lives in
+ * `arena` and may point into `invocation` and `grammars`. */
 struct command command_describe(struct grammars *grammars, const struct token_key *key,
                                 const struct invocation *invocation, struct arena *arena);

@@ -1,0 +1,222 @@
+#include "broker/command/credentials.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+enum {
+    SHORTEST_RANDOM = 20,
+    SHORTEST_KEY_LINE = 32,
+    LONGEST_KEY_LABEL = 48,
+    LONGEST_KEY_HEADERS = 256,
+};
+
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define BASE64 LETTERS_AND_DIGITS "+/="
+
+/* These may end a longer word, as in PGPASSWORD, and have separators inside, as in api_key. */
+static const char *const secret_endings[] = {
+    "token",         "secret",        "password",  "passwd",     "passphrase",
+    "apikey",        "accesskey",     "secretkey", "privatekey", "accountkey",
+    "secretkeybase", "authorization", "cookie",    "sshpass",
+};
+/* These must be a word of their own. */
+static const char *const secret_words[] = {"pass", "pwd", "pat", "auth", "otp"};
+static const char *const query_names[] = {
+    "key", "sig", "signature", "jwt", "x-amz-signature", "x-amz-credential", "x-goog-signature"};
+/* Options such as --no-password are switches. */
+static const char *const switch_prefixes[] = {"--no-", "--with-", "--ask-", "--use-", "--show-"};
+static const char *const settings[] = {"true", "false", "yes", "no", "none", "null", "0", "1", "-"};
+
+static const struct token_format {
+    const char *prefix;
+    size_t shortest_body;
+    const char *punctuation;
+} token_formats[] = {
+    {"ghp_", 20, ""},        {"gho_", 20, ""},          {"ghu_", 20, ""},
+    {"ghs_", 20, "_"},       {"ghr_", 20, ""},          {"github_pat_", 22, "_"},
+    {"glpat-", 20, "_-."},   {"gldt-", 20, "_-"},       {"glrt-", 20, "_-."},
+    {"glptt-", 20, "_-"},    {"AKIA", 16, ""},          {"ASIA", 16, ""},
+    {"xoxb-", 20, "-"},      {"xoxp-", 20, "-"},        {"xoxa-", 20, "-"},
+    {"xoxs-", 20, "-"},      {"xapp-", 20, "-"},        {"sk-ant-", 20, "_-"},
+    {"sk-proj-", 20, "_-"},  {"sk-svcacct-", 20, "_-"}, {"sk-admin-", 20, "_-"},
+    {"sk-", 32, ""},         {"npm_", 30, ""},          {"pypi-AgE", 20, "_-"},
+    {"AIza", 30, "_-"},      {"ya29.", 20, "_-."},      {"GOCSPX-", 20, "_-"},
+    {"sk_live_", 16, ""},    {"sk_test_", 16, ""},      {"rk_live_", 16, ""},
+    {"rk_test_", 16, ""},    {"whsec_", 20, ""},        {"hf_", 30, ""},
+    {"dckr_pat_", 20, "_-"},
+};
+
+static const struct secret_option secret_options[] = {
+    {"curl", "-u", USER_AND_SECRET},
+    {"curl", "--user", USER_AND_SECRET},
+    {"curl", "-U", USER_AND_SECRET},
+    {"curl", "--proxy-user", USER_AND_SECRET},
+    {"curl", "--oauth2-bearer", WHOLE_SECRET},
+    {"login", "-p", WHOLE_SECRET}, /* of docker, podman, helm, az and others */
+    {"mariadb", "-p", WHOLE_SECRET, .only_attached = true},
+    {"mysql", "-p", WHOLE_SECRET, .only_attached = true},
+    {"mysqldump", "-p", WHOLE_SECRET, .only_attached = true},
+    {"redis-cli", "-a", WHOLE_SECRET},
+    {"sshpass", "-p", WHOLE_SECRET},
+    {"twine", "-p", WHOLE_SECRET},
+    {NULL},
+};
+
+static bool is_among(struct span text, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strlen(words[i]) == text.size && strncasecmp(words[i], text.data, text.size) == 0)
+            return true;
+    return false;
+}
+
+static bool has_prefix(struct span text, const char *prefix)
+{
+    return text.size >= strlen(prefix) && starts_with(text.data, prefix);
+}
+
+static bool is_separator(char c)
+{
+    return c == '-' || c == '_' || c == '.';
+}
+
+static bool has_ending(struct span name, const char *ending)
+{
+    size_t left = strlen(ending);
+    for (size_t i = name.size; i && left; i--)
+        if (tolower((unsigned char)name.data[i - 1]) == ending[left - 1])
+            left--;
+        else if (!is_separator(name.data[i - 1]) || i == name.size)
+            return false;
+    return left == 0;
+}
+
+bool names_credential(struct span name)
+{
+    for (size_t i = 0; i < COUNT_OF(switch_prefixes); i++)
+        if (has_prefix(name, switch_prefixes[i]))
+            return false;
+    for (size_t i = 0; i < COUNT_OF(secret_endings); i++)
+        if (has_ending(name, secret_endings[i]))
+            return true;
+    size_t start = name.size;
+    while (start && !is_separator(name.data[start - 1]))
+        start--;
+    return start && is_among((struct span){name.data + start, name.size - start}, secret_words,
+                             COUNT_OF(secret_words));
+}
+
+bool names_query_credential(struct span name)
+{
+    return names_credential(name) || is_among(name, query_names, COUNT_OF(query_names)) ||
+           is_among(name, secret_words, COUNT_OF(secret_words));
+}
+
+/* Letters and digits both, with nothing else but `punctuation`. */
+static bool is_mixture(struct span text, const char *punctuation)
+{
+    bool letter = false, digit = false;
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = text.data[i];
+        letter |= isalpha(c) != 0;
+        digit |= isdigit(c) != 0;
+        if (!isalnum(c) && !strchr(punctuation, c))
+            return false;
+    }
+    return letter && digit;
+}
+
+bool looks_random(struct span text)
+{
+    return text.size >= SHORTEST_RANDOM && is_mixture(text, "_-");
+}
+
+static bool is_path(struct span value)
+{
+    if (has_prefix(value, "./") || has_prefix(value, "../") || has_prefix(value, "~/"))
+        return true;
+    /* One base64 key in 64 starts with a slash. Unlike a path, it has many capitals. */
+    size_t capitals = 0;
+    for (size_t i = 0; i < value.size; i++)
+        capitals += isupper((unsigned char)value.data[i]) != 0;
+    bool encoded = value.size >= SHORTEST_KEY_LINE && capitals > value.size / 5;
+    return value.data[0] == '/' && !(encoded && is_mixture(value, "+/="));
+}
+
+static bool is_reference(struct span value)
+{
+    if (has_prefix(value, "<secret:") || has_prefix(value, "{{") || span_is(value, "%s") ||
+        memmem(value.data, value.size, "$(", 2) || memmem(value.data, value.size, "${", 2))
+        return true;
+    size_t name = 1;
+    while (name < value.size &&
+           (isalnum((unsigned char)value.data[name]) || value.data[name] == '_'))
+        name++;
+    return value.data[0] == '`' || (value.data[0] == '$' && name == value.size);
+}
+
+bool may_be_credential(struct span value)
+{
+    return value.size && !is_path(value) && !is_reference(value) &&
+           !is_among(value, settings, COUNT_OF(settings));
+}
+
+size_t known_token_length(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(token_formats); i++) {
+        const struct token_format *format = &token_formats[i];
+        if (text[0] != format->prefix[0] || !starts_with(text, format->prefix))
+            continue;
+        const char *body = text + strlen(format->prefix), *end = body;
+        while (isalnum((unsigned char)*end) || (*end && strchr(format->punctuation, *end)))
+            end++;
+        if ((size_t)(end - body) >= format->shortest_body)
+            return end - text - (end[-1] == '.');
+    }
+    return 0;
+}
+
+size_t json_web_token_length(struct span word)
+{
+    if (!has_prefix(word, "eyJ") || !memmem(word.data, word.size, ".eyJ", 4))
+        return 0;
+    return word.size - (word.data[word.size - 1] == '.');
+}
+
+/* Lines may be joined by spaces or by escaped newlines. Only the last can be short, which keeps a
+ * header without a footer from swallowing the text that follows. */
+static const char *end_of_encoded_lines(const char *line)
+{
+    for (const char *end = line;;) {
+        size_t length = strspn(line, BASE64);
+        if (length < SHORTEST_KEY_LINE) {
+            const char *next = line + length;
+            next += starts_with(next, "\\n") ? 2 : strspn(next, " \r\n");
+            return length && (starts_with(next, "-----END") || *next == '=') ? line + length : end;
+        }
+        end = line + length;
+        line = end + (starts_with(end, "\\n") ? 2 : strspn(end, " \t\r\n"));
+    }
+}
+
+struct span private_key_body(const char *text)
+{
+    if (!starts_with(text, "-----BEGIN "))
+        return SPAN("");
+    const char *label = memmem(text, strnlen(text, LONGEST_KEY_LABEL), "PRIVATE KEY", 11);
+    for (const char *at = label; at && *at && at < label + LONGEST_KEY_HEADERS;) {
+        size_t length = strspn(at, BASE64);
+        if (length >= SHORTEST_KEY_LINE)
+            return (struct span){at, end_of_encoded_lines(at) - at};
+        at += length ? length : starts_with(at, "\\n") ? 2 : 1;
+    }
+    return SPAN("");
+}
+
+const struct secret_option *secret_options_of(struct span tool)
+{
+    for (const struct secret_option *option = secret_options; option->tool; option++)
+        if (tool.size && option->tool[0] == tool.data[0] && span_is(tool, option->tool))
+            return option;
+    return NULL;
+}

@@ -1,0 +1,36 @@
+/* What credentials look like, and what they are called. */
+#pragma once
+
+#include "broker/command/redact.h"
+
+/* Of a variable, option, header or field: GITHUB_TOKEN, --password, X-Api-Key, clientSecret. */
+bool names_credential(struct span name);
+/* The same, with the names that are secret only in a URL's query: key, sig. */
+bool names_query_credential(struct span name);
+
+/* False for what merely refers to a credential or stands in its place: $TOKEN, a path, "true". */
+bool may_be_credential(struct span value);
+/* Long, with letters and digits, and nothing that a name or a sentence would have. */
+bool looks_random(struct span text);
+
+/* The length of the credential in a well-known format that starts `text`, or 0. */
+size_t known_token_length(const char *text);
+size_t json_web_token_length(struct span word);
+/* If `text` starts a PEM private key, its encoded body; else an empty span. */
+struct span private_key_body(const char *text);
+
+/* An option that takes a credential, though its name doesn't say so. */
+struct secret_option {
+    const char *tool;
+    const char *name;
+    enum secret_kind kind;
+    bool only_attached;
+};
+
+/* The first of the tool's options, or NULL. The rest follow it. */
+const struct secret_option *secret_options_of(struct span tool);
+
+static inline const struct secret_option *secret_option_next(const struct secret_option *option)
+{
+    return option[1].tool && string_equal(option[1].tool, option->tool) ? option + 1 : NULL;
+}

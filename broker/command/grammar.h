@@ -1,0 +1,93 @@
+/* A tool's grammar in memory. docs/commands.md describes the file that it is read from. */
+#pragma once
+
+#include "broker/command/command.h"
+#include "broker/command/names.h"
+#include "broker/config/json.h"
+
+struct tool_option {
+    struct string_list spellings;
+    enum {
+        NO_VALUE,
+        ATTACHED_VALUE, /* optional, so only as -xVALUE or --name=VALUE */
+        REQUIRED_VALUE,
+    } value;
+};
+
+struct effect_rule {
+    struct string_list with;
+    struct string_list without;
+    int operands;
+    struct string_list matching;
+    const char *effect; /* NULL if the rule only adds flags */
+    struct string_list flags;
+    const struct effect_rule *next;
+};
+
+/* A tool, or one of its commands at any depth. All zeroes knows nothing. */
+struct grammar {
+    const struct grammar *parent;
+    const char *name;
+    const char *path; /* the names below the tool, "s3 cp"; NULL for the tool */
+    const struct grammar *same_as;
+
+    struct names options;        /* of struct tool_option */
+    struct names global_options; /* also known to the commands below */
+    int options_until;           /* this operand ends the options; 0 if only "--" does */
+    struct string_list last_options;
+
+    struct names commands; /* of struct grammar */
+    bool words_given;
+    int words; /* how many of the operands that follow name a command, listed or not */
+
+    const char *effect;
+    const struct effect_rule *rules;
+    bool separate_file;
+    bool other_repository;
+};
+
+struct tool {
+    struct grammar grammar;
+
+    bool abbreviated_options;
+    bool abbreviated_commands;
+    bool negated_options;
+    bool one_dash_options;
+    bool no_clusters;
+    bool plain_operands;
+    struct string_list skip;
+    struct string_list help;
+    struct string_list becomes;
+
+    bool interpreter;
+    struct string_list no_script_options;
+    const char *module_option;
+
+    const char *directory_option;
+    const char *git_dir_option;
+    const char *bare_option;
+};
+
+/* Adds `json`, which lies at `place` in `file`, to `tool`, copying into `arena`. After an error,
+ * `tool` is usable but holds only some of the additions. */
+bool tool_extend(struct tool *tool, struct arena *arena, const struct json_file *file,
+                 const struct json_place *place, json_t *json, struct error *err) MUST_CHECK;
+
+/* The pieces of `text` that are not empty. */
+struct string_list split_words(struct arena *arena, const char *text, const char *separators);
+
+struct tool_match {
+    const struct tool *tool; /* NULL if the name has no grammar */
+    const char *program;
+    const char *command; /* what a name such as "git-*" leaves over, else NULL */
+};
+
+struct tool_match grammars_find(struct grammars *grammars, const char *name);
+
+static inline bool list_contains(const struct string_list *list, const char *string)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (string_equal(list->items[i], string))
+            return true;
+    return false;
+}

@@ -1,0 +1,213 @@
+#include "broker/command/parse.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <sys/param.h>
+
+/* A program without a grammar is taken to have one word of subcommand. */
+static const struct tool unknown_tool = {.grammar.words = 1};
+
+static const struct tool *tool_of(const struct parse *parse)
+{
+    return parse->tool ? parse->tool : &unknown_tool;
+}
+
+/* The first pattern that fits decides; one that starts with '!' says no. */
+static bool matches(struct string_list patterns, const char *text)
+{
+    VEC_EACH (pattern, &patterns) {
+        bool excludes = **pattern == '!';
+        if (fnmatch(*pattern + excludes, text, 0) == 0)
+            return !excludes;
+    }
+    return false;
+}
+
+static bool looks_like_option(const char *argument)
+{
+    return argument[0] == '-' && argument[1];
+}
+
+static bool looks_like_command(const char *argument)
+{
+    if (!isalpha((unsigned char)*argument))
+        return false;
+    while (isalnum((unsigned char)*argument) || (*argument && strchr("-_:", *argument)))
+        argument++;
+    return !*argument;
+}
+
+static const struct grammar *find_command(const struct parse *parse, const char *word)
+{
+    const struct grammar *command = names_find(&parse->grammar->commands, span_of(word));
+    if (command || !tool_of(parse)->abbreviated_commands || parse->grammar->parent || !*word)
+        return command;
+    struct completion completion = {.prefix = span_of(word)};
+    names_complete(&parse->grammar->commands, &completion);
+    return completion.meaning;
+}
+
+static const struct grammar *unlisted_command(const struct parse *parse, const char *name)
+{
+    struct arena *arena = parse->line->arena;
+    const char *outer = parse->grammar->path;
+    struct grammar *command = arena_new(arena, struct grammar, 1);
+    command->parent = parse->grammar;
+    command->name = name;
+    command->path = outer ? arena_printf(arena, "%s %s", outer, name) : name;
+    return command;
+}
+
+static void enter(struct parse *parse, const struct grammar *command)
+{
+    parse->grammar = command->same_as ? command->same_as : command;
+    parse->words_left =
+        parse->grammar->words_given ? parse->grammar->words : MAX(parse->words_left - 1, 0);
+}
+
+/* Enters the command that the last argument named. */
+static void enter_by_word(struct parse *parse, const struct grammar *command)
+{
+    struct command_word *word = arena_new(parse->line->arena, struct command_word, 1);
+    *word = (struct command_word){parse->line->shown.count - 1, command->name, parse->last_word};
+    parse->last_word = word;
+    if (command->same_as) {
+        for (; word->earlier; word = word->earlier)
+            word->folded = NULL;
+        word->folded = command->same_as->path;
+    }
+    enter(parse, command);
+}
+
+/* After an option that the grammar lacks, is the next argument its value? It is taken to be if only
+ * options and their possible values lie between it and a listed command. */
+static bool listed_command_follows(struct parse *parse)
+{
+    const struct line *line = parse->line;
+    size_t at = line->shown.count;
+    while (parse->command_ahead <= line->shown.count && ++at < line->count) {
+        if (looks_like_option(line->given[at]))
+            continue;
+        if (find_command(parse, line->given[at]))
+            parse->command_ahead = at;
+        else if (!looks_like_option(line->given[at - 1]))
+            break;
+    }
+    return parse->command_ahead > line->shown.count;
+}
+
+static void add_operand(struct parse *parse, const char *given, const char *shown)
+{
+    const struct tool *tool = tool_of(parse);
+    parse->operands.items[parse->operands.count++] = given;
+    parse->options_ended |= parse->operands.count == (size_t)parse->grammar->options_until;
+    if (!tool->interpreter || parse->operands.count > 1)
+        return;
+    parse->options_ended = true;
+    if (!string_equal(given, "-") &&
+        !flags_any_in_force(&parse->line->flags, &tool->no_script_options)) {
+        parse->script = shown;
+        parse->runs = given;
+    }
+}
+
+/* Reads an argument that is not an option. */
+static void parse_word(struct parse *parse)
+{
+    const struct tool *tool = tool_of(parse);
+    const char *given = line_peek(parse->line);
+    bool first = parse->operands.count == 0;
+    bool needs_command = first && parse->words_left > 0;
+
+    /* In `git stash -- list`, where no command is needed, the word is a file. */
+    bool may_be_command = needs_command || (first && !parse->options_ended);
+    const struct grammar *command = may_be_command ? find_command(parse, given) : NULL;
+    bool passed_over =
+        !command && ((first && !parse->last_word && matches(tool->skip, given)) ||
+                     (needs_command && parse->value_may_follow && listed_command_follows(parse)));
+    parse->value_may_follow = false;
+
+    const char *shown =
+        line_take(parse->line,
+                  command || tool->plain_operands ? ARGUMENT_IS_NO_VALUE : ARGUMENT_MAY_BE_VALUE);
+    if (passed_over || (!command && needs_command && shown != given))
+        return;
+    if (!command && needs_command && looks_like_command(given))
+        command = unlisted_command(parse, given);
+    if (command)
+        enter_by_word(parse, command);
+    else
+        add_operand(parse, given, shown);
+}
+
+static bool rule_applies(const struct parse *parse, const struct effect_rule *rule)
+{
+    const struct flags *flags = &parse->line->flags;
+    if ((rule->with.count && !flags_any_in_force(flags, &rule->with)) ||
+        flags_any_in_force(flags, &rule->without) || parse->operands.count < (size_t)rule->operands)
+        return false;
+    if (rule->matching.count == 0)
+        return true;
+    for (size_t i = MAX(rule->operands - 1, 0); i < parse->operands.count; i++)
+        if (matches(rule->matching, parse->operands.items[i]))
+            return true;
+    return false;
+}
+
+/* Only straight after the command and alone: elsewhere it may be an unknown option's value. */
+static bool asks_for_help(const struct parse *parse, size_t start)
+{
+    const struct line *line = parse->line;
+    size_t next = parse->last_word ? parse->last_word->index + 1 : start;
+    return next + 1 == line->count && list_contains(&tool_of(parse)->help, line->given[next]) &&
+           parse->operands.count == 0;
+}
+
+static const char *apply_rules(struct parse *parse)
+{
+    const char *effect = NULL;
+    for (const struct effect_rule *rule = parse->grammar->rules; rule; rule = rule->next) {
+        if (!rule_applies(parse, rule))
+            continue;
+        effect = effect ? effect : rule->effect;
+        for (size_t i = 0; i < rule->flags.count; i++)
+            flags_add(&parse->line->flags, span_of(rule->flags.items[i]));
+    }
+    return effect ? effect : parse->grammar->effect;
+}
+
+/* A shell's +o is the one kind of option that has no dash. */
+static bool is_option(const struct parse *parse, const char *argument)
+{
+    return looks_like_option(argument) ||
+           (argument[0] == '+' && names_find(&parse->grammar->options, span_of(argument)));
+}
+
+struct parse parse_arguments(struct line *line, const struct tool *tool, const char *command)
+{
+    size_t start = line->shown.count;
+    struct parse parse = {.line = line, .tool = tool, .script = "", .git_dir = ""};
+    parse.grammar = &tool_of(&parse)->grammar;
+    parse.words_left = parse.grammar->words;
+    parse.operands.items = arena_new(line->arena, const char *, line->count - start);
+    if (tool && tool->directory_option)
+        parse.directories.items = arena_new(line->arena, const char *, line->count - start);
+    if (command) {
+        const struct grammar *listed = find_command(&parse, command);
+        enter(&parse, listed ? listed : unlisted_command(&parse, command));
+    }
+
+    for (const char *argument; !parse.runs && (argument = line_peek(line));) {
+        if (parse.options_ended || !is_option(&parse, argument)) {
+            parse_word(&parse);
+        } else if (string_equal(argument, "--")) {
+            line_take(line, ARGUMENT_IS_NO_VALUE);
+            parse.options_ended = true;
+        } else {
+            parse_option(&parse);
+        }
+    }
+    const char *effect = apply_rules(&parse);
+    parse.effect = effect && !asks_for_help(&parse, start) ? effect : "";
+    return parse;
+}

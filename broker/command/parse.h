@@ -1,0 +1,63 @@
+/* Reads one tool's arguments by its grammar: options.c takes the options, parse.c the rest.
+ * Meaning comes from the arguments as given, and every text that is kept from their redacted forms,
+ * so redaction can neither change a parse nor be bypassed by one. */
+#pragma once
+
+#include "broker/command/flags.h"
+#include "broker/command/grammar.h"
+
+/* An argument that names a command, or part of one. */
+struct command_word {
+    size_t index;
+    const char *folded; /* what stands for it in the `command` field; NULL for nothing */
+    struct command_word *earlier;
+};
+
+/* What the tools on one command line share: an interpreter, and the tool that it runs. */
+struct line {
+    struct arena *arena;
+    const char *const *given;
+    size_t count;
+    struct string_list shown; /* the arguments read so far, redacted */
+    struct redactor redactor;
+    struct flags flags;
+};
+
+struct parse {
+    struct line *line;
+    const struct tool *tool; /* NULL for a program without a grammar */
+
+    const struct grammar *grammar; /* of the innermost command so far */
+    int words_left;
+    struct command_word *last_word;
+    size_t command_ahead; /* where looking ahead last found a listed command */
+    bool options_ended;
+    bool value_may_follow; /* the last argument looked like an option, but isn't a known one */
+    struct string_list operands;
+
+    const char *effect;
+    const char *script; /* redacted */
+    const char *runs;   /* an interpreter's script or module, whose arguments are still unread */
+    struct string_list directories;
+    const char *git_dir;
+};
+
+/* Reads the rest of `line`, or for an interpreter up to its script. `command`, unless it is NULL,
+ * is a first command word that came with the program's name. */
+struct parse parse_arguments(struct line *line, const struct tool *tool, const char *command);
+
+/* Reads an option, and its value if it has one. */
+void parse_option(struct parse *parse);
+
+static inline const char *line_peek(const struct line *line)
+{
+    return line->shown.count < line->count ? line->given[line->shown.count] : NULL;
+}
+
+/* Moves past an argument, and returns its redacted form. */
+static inline const char *line_take(struct line *line, enum argument_role role)
+{
+    const char *shown = redact_argument(&line->redactor, line_peek(line), role);
+    line->shown.items[line->shown.count++] = shown;
+    return shown;
+}

@@ -1,0 +1,316 @@
+/* Finds where credentials lie in text. It goes word by word, and takes no more for a value than a
+ * shell would, so that what stands beside a credential stays in sight of the rules. */
+#include "broker/command/redact.h"
+
+#include <ctype.h>
+#include <mbedtls/md.h>
+#include <strings.h>
+
+#include "broker/command/credentials.h"
+#include "broker/digest.h"
+#include "common/path.h"
+#include "common/text.h"
+
+enum {
+    TOKEN_BYTES = 8,
+    SHORTEST_KNOWN_TOKEN = 20,
+};
+
+#define BLANKS " \t"
+#define SPACES " \t\r\n"
+#define ENDS_SHELL_WORD SPACES ";&|<>()`'\"\\"
+
+struct scan {
+    const struct token_key *key;
+    const char *text;
+    const char *copied; /* `out` stands for the text before this */
+    const char *judged; /* a value that starts before this is part of one that was left alone */
+    struct buffer out;
+    struct word_context context;
+};
+
+void redact_add_token(struct buffer *out, const struct token_key *key, struct span secret)
+{
+    unsigned char hash[DIGEST_BYTES];
+    if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->bytes, sizeof key->bytes,
+                        (const unsigned char *)secret.data, secret.size, hash) != 0)
+        abort();
+    buffer_add_string(out, "<secret:");
+    text_add_hex(out, hash, TOKEN_BYTES);
+    buffer_add_char(out, '>');
+}
+
+static const char *end_of(struct span span)
+{
+    return span.data + span.size;
+}
+
+static struct span up_to(const char *start, const char *stops)
+{
+    return (struct span){start, strcspn(start, stops)};
+}
+
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
+static bool is_word_character(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '-' || c == '.';
+}
+
+static struct span word_at(const char *start)
+{
+    struct span word = {start, 0};
+    while (is_word_character(start[word.size]))
+        word.size++;
+    return word;
+}
+
+static void hide(struct scan *scan, struct span secret)
+{
+    if (secret.size == 0 || secret.data < scan->copied)
+        return;
+    buffer_add(&scan->out, scan->copied, secret.data - scan->copied);
+    redact_add_token(&scan->out, scan->key, secret);
+    scan->copied = end_of(secret);
+}
+
+static void hide_value(struct scan *scan, struct span value, enum secret_kind kind)
+{
+    if (kind == USER_AND_SECRET) {
+        const char *colon = memchr(value.data, ':', value.size);
+        struct span user = {value.data, colon ? (size_t)(colon - value.data) : value.size};
+        if (looks_random(user))
+            hide(scan, user);
+        value = colon ? (struct span){colon + 1, value.size - user.size - 1} : SPAN("");
+    }
+    if (may_be_credential(value))
+        hide(scan, value);
+}
+
+/* The value that starts at `start`: what is in quotes, or else what precedes any of `stops`. Each
+ * byte is offered once, which keeps time linear. */
+static struct span take_value(struct scan *scan, const char *start, const char *stops)
+{
+    if (start < scan->judged)
+        return (struct span){start, 0};
+    struct span value = up_to(start, stops);
+    if (value.size == 0 && *start == '\\' && is_quote(start[1]))
+        value = up_to(start + 2, "\\\n");
+    else if (value.size == 0 && is_quote(*start))
+        value = up_to(start + 1, *start == '"' ? "\"\n" : "'\n");
+    scan->judged = end_of(value);
+    if (*scan->judged == '(') /* a call, in code */
+        value.size = 0;
+    return value;
+}
+
+static void scan_userinfo(struct scan *scan, const char *start)
+{
+    struct span authority = up_to(start, SPACES "/?#\\'\"<>");
+    const char *at_sign = memrchr(start, '@', authority.size);
+    if (at_sign)
+        hide_value(scan, (struct span){start, at_sign - start}, USER_AND_SECRET);
+}
+
+static void scan_assignment(struct scan *scan, struct span name)
+{
+    const char *start = end_of(name) + 1;
+    bool in_query = name.data > scan->text && (name.data[-1] == '?' || name.data[-1] == '&');
+    if (*start == '=' || !(in_query ? names_query_credential(name) : names_credential(name)))
+        return;
+    const char *stops = in_query ? ENDS_SHELL_WORD "#" : ENDS_SHELL_WORD;
+    /* Where this is a whole argument and no shell command, punctuation is part of the value. */
+    if (name.data == scan->text && !is_quote(*start) &&
+        (name.data[0] == '-' || !strpbrk(start, SPACES ";|(")))
+        stops = islower((unsigned char)name.data[0]) ? "&" : "";
+    hide_value(scan, take_value(scan, start, stops), WHOLE_SECRET);
+}
+
+static bool is_named(struct span word, const char *name)
+{
+    return word.size == strlen(name) && strncasecmp(word.data, name, word.size) == 0;
+}
+
+static void scan_cookies(struct scan *scan, const char *start)
+{
+    for (;;) {
+        const char *equals = end_of(word_at(start));
+        if (*equals != '=')
+            return;
+        struct span value = take_value(scan, equals + 1, SPACES ";'\"\\");
+        hide_value(scan, value, WHOLE_SECRET);
+        if (*end_of(value) != ';')
+            return;
+        start = end_of(value) + 1 + strspn(end_of(value) + 1, BLANKS);
+    }
+}
+
+/* Prose such as "token: fix the expiry" is told from a header by its name and by going on. */
+static void scan_header(struct scan *scan, struct span name)
+{
+    static const char *const schemes[] = {"bearer", "basic", "token", "apikey", "negotiate", "bot"};
+    const char *start = end_of(name) + 1 + strspn(end_of(name) + 1, BLANKS);
+    if (is_named(name, "cookie") || is_named(name, "set-cookie")) {
+        scan_cookies(scan, start);
+        return;
+    }
+    if (!names_credential(name))
+        return;
+    struct span first = word_at(start);
+    bool has_scheme = false;
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        has_scheme |= is_named(first, schemes[i]) && *end_of(first) == ' ';
+    if (has_scheme)
+        start = end_of(first) + strspn(end_of(first), BLANKS);
+
+    struct span value = take_value(scan, start, ENDS_SHELL_WORD);
+    bool header = memchr(name.data, '-', name.size) || is_named(name, "authorization") ||
+                  is_named(name, "apikey");
+    if (looks_random(value) || (header && (has_scheme || *end_of(value) != ' ')))
+        hide_value(scan, value, WHOLE_SECRET);
+}
+
+/* "name": "value", with its quotes escaped or not, and name = "value". */
+static void scan_field(struct scan *scan, struct span name)
+{
+    const char *at = end_of(name);
+    at += *at == '\\';
+    at += is_quote(*at);
+    at += strspn(at, BLANKS);
+    if (*at != ':' && *at != '=')
+        return;
+    at += 1 + strspn(at + 1, BLANKS);
+    if (is_quote(at[*at == '\\']) && names_credential(name))
+        hide_value(scan, take_value(scan, at, ENDS_SHELL_WORD), WHOLE_SECRET);
+}
+
+/* What the word after `word` is, if `word` has no value attached. */
+static enum secret_kind kind_after(const struct word_context *context, struct span word)
+{
+    bool option = word.data[0] == '-';
+    if ((option || context->after_set) && names_credential(word))
+        return WHOLE_SECRET;
+    for (const struct secret_option *known = option ? context->tool : NULL; known;
+         known = secret_option_next(known)) {
+        bool ends_cluster = !known->name[2] && word.size <= strlen("-fsSLu") &&
+                            word.data[1] != '-' && end_of(word)[-1] == known->name[1];
+        if (!known->only_attached && (ends_cluster || span_is(word, known->name)))
+            return known->kind;
+    }
+    return NOT_SECRET;
+}
+
+static void scan_option(struct scan *scan, struct span word)
+{
+    for (const struct secret_option *known = scan->context.tool; known;
+         known = secret_option_next(known)) {
+        if (!starts_with(word.data, known->name))
+            continue;
+        const char *start = word.data + strlen(known->name);
+        if (known->name[2] && *start++ != '=')
+            continue;
+        const char *stops = word.data == scan->text ? "" : ENDS_SHELL_WORD;
+        hide_value(scan, take_value(scan, start, stops), known->kind);
+    }
+    enum secret_kind kind = *end_of(word) == ' ' ? kind_after(&scan->context, word) : NOT_SECRET;
+    if (kind != NOT_SECRET) {
+        const char *start = end_of(word) + strspn(end_of(word), BLANKS);
+        if (*start != '-')
+            hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), kind);
+    }
+}
+
+static void scan_known_formats(struct scan *scan, struct span word)
+{
+    hide(scan, private_key_body(word.data));
+    if (word.size < SHORTEST_KNOWN_TOKEN)
+        return;
+    hide(scan, (struct span){word.data, json_web_token_length(word)});
+    for (const char *at = word.data; at < end_of(word); at++)
+        if (at >= scan->copied && (at == word.data || !isalnum((unsigned char)at[-1])))
+            hide(scan, (struct span){at, known_token_length(at)});
+}
+
+static void note_word(struct word_context *context, struct span word)
+{
+    const struct secret_option *tool = secret_options_of(word);
+    context->tool = tool ? tool : context->tool;
+    context->after_set = span_is(word, "set");
+}
+
+static void scan_word(struct scan *scan, struct span word)
+{
+    const char *end = end_of(word);
+    scan_known_formats(scan, word);
+    if (word.data[0] == '-' || scan->context.after_set)
+        scan_option(scan, word);
+    if (starts_with(end, "://"))
+        scan_userinfo(scan, end + 3);
+    else if (*end == '=')
+        scan_assignment(scan, word);
+    else if (*end == ':' && end[1] != ':')
+        scan_header(scan, word);
+    else if (*end == ' ' || *end == '\\' || is_quote(*end))
+        scan_field(scan, word);
+    if (*end == ' ')
+        note_word(&scan->context, word);
+}
+
+static void scan_text(struct scan *scan)
+{
+    for (const char *at = scan->copied; *at;) {
+        struct span word = word_at(at);
+        if (word.size == 0) {
+            if (strchr(";|\n", *at) || starts_with(at, "&&"))
+                scan->context = (struct word_context){0};
+            at += starts_with(at, "\\n") ? 2 : 1;
+            continue;
+        }
+        scan_word(scan, word);
+        at = scan->copied > end_of(word) ? scan->copied : end_of(word);
+    }
+}
+
+/* `kind` says what the text as a whole is expected to be. */
+static const char *redact(const struct redactor *redactor, const char *text, enum secret_kind kind)
+{
+    struct scan scan = {redactor->key, text, text, text, .context = redactor->context};
+    if (kind != NOT_SECRET)
+        hide_value(&scan, span_of(text), kind);
+    scan_text(&scan);
+    if (scan.copied == text)
+        return text;
+    buffer_add_string(&scan.out, scan.copied);
+    const char *redacted = arena_span(redactor->arena, buffer_span(&scan.out));
+    buffer_free(&scan.out);
+    return redacted;
+}
+
+const char *redact_text(struct arena *arena, const struct token_key *key, const char *text)
+{
+    return redact(&(struct redactor){arena, key}, text, NOT_SECRET);
+}
+
+struct redactor redactor_start(struct arena *arena, const struct token_key *key,
+                               const char *program)
+{
+    return (struct redactor){arena, key, .context.tool = secret_options_of(span_of(program))};
+}
+
+const char *redact_argument(struct redactor *redactor, const char *argument,
+                            enum argument_role role)
+{
+    bool is_value =
+        role == ARGUMENT_IS_VALUE || (role == ARGUMENT_MAY_BE_VALUE && argument[0] != '-');
+    const char *shown = redact(redactor, argument, is_value ? redactor->expected : NOT_SECRET);
+
+    bool may_announce = role != ARGUMENT_IS_VALUE && shown == argument && *argument &&
+                        !strpbrk(argument, SPACES "=");
+    redactor->expected =
+        may_announce ? kind_after(&redactor->context, span_of(argument)) : NOT_SECRET;
+    note_word(&redactor->context, span_of(path_name(argument)));
+    return shown;
+}
