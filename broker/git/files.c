@@ -9,13 +9,15 @@ enum {
     MAX_REMOVAL_DEPTH = 100
 };
 
-static int open_folder_at(int parent, const char *path)
+/* Gives the owner full access if the folder's mode has all of `needed`. */
+static int open_folder_at(int parent, const char *path, mode_t needed)
 {
     struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
                            .resolve = RESOLVE_NO_SYMLINKS};
     int folder = (int)syscall(SYS_openat2, parent, path, &how, sizeof how);
     struct stat status;
-    if (folder >= 0 && fstat(folder, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
+    if (folder >= 0 && fstat(folder, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
+        (status.st_mode & needed) == needed) {
         char name[32];
         snprintf(name, sizeof name, "/proc/self/fd/%d", folder);
         chmod(name, status.st_mode | S_IRWXU); /* if this matters, the next operation fails */
@@ -23,9 +25,9 @@ static int open_folder_at(int parent, const char *path)
     return folder;
 }
 
-static DIR *list_folder_at(int parent, const char *path)
+static DIR *list_folder_at(int parent, const char *path, mode_t needed)
 {
-    cleanup_fd int folder = open_folder_at(parent, path);
+    cleanup_fd int folder = open_folder_at(parent, path, needed);
     cleanup_fd int readable = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_CLOEXEC);
     DIR *listing = readable < 0 ? NULL : fdopendir(readable);
     if (listing)
@@ -35,7 +37,7 @@ static DIR *list_folder_at(int parent, const char *path)
 
 int git_open_folder(const char *path, struct error *err)
 {
-    int folder = open_folder_at(AT_FDCWD, path);
+    int folder = open_folder_at(AT_FDCWD, path, S_IXUSR);
     if (folder < 0)
         error_set_errno(err, "cannot open the folder %s", path);
     return folder;
@@ -43,7 +45,7 @@ int git_open_folder(const char *path, struct error *err)
 
 DIR *git_list_folder(const char *path, struct error *err)
 {
-    DIR *listing = list_folder_at(AT_FDCWD, path);
+    DIR *listing = list_folder_at(AT_FDCWD, path, S_IXUSR);
     if (!listing)
         error_set_errno(err, "cannot list %s", path);
     return listing;
@@ -117,7 +119,7 @@ static void remove_below(int parent, const char *name, int depth)
 {
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || depth == MAX_REMOVAL_DEPTH)
         return;
-    cleanup_dir DIR *folder = list_folder_at(parent, name);
+    cleanup_dir DIR *folder = list_folder_at(parent, name, 0);
     for (const struct dirent *entry; folder && (entry = git_next_entry(folder));)
         remove_below(dirfd(folder), entry->d_name, depth + 1);
     unlinkat(parent, name, AT_REMOVEDIR);

@@ -6,7 +6,8 @@
 #include "common/path.h"
 
 /* Opens a resolved path for the *at calls. Gives the owner back full access, without which the
- * agent could keep a file from being repaired while git still reads it. */
+ * agent could keep a file from being repaired while git still reads it. A folder that git cannot
+ * enter is left so, or something that was passed over would come to life. */
 int git_open_folder(const char *path, struct error *err);
 /* The same, to be listed with git_next_entry, which skips "." and "..". */
 DIR *git_list_folder(const char *path, struct error *err);

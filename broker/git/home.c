@@ -52,14 +52,23 @@ static void add_hidden_paths(struct buffer *out, const struct view *view)
     }
 }
 
+static bool is_free(const struct plan *plan, const char *path)
+{
+    VEC_EACH (mount, &plan->mounts) {
+        if (mount->kind == MOUNT_LINK && path_below(path, mount->path))
+            return false;
+    }
+    const struct plan_mount *mount = plan_mount_of(plan, path);
+    return mount && mount->kind == MOUNT_PRIVATE;
+}
+
 /* The first of git's two places that the user has not granted, or NULL. */
 static const char *free_place(const struct view *view)
 {
     static const char *const names[] = {".gitconfig", ".config/git/config"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *path = git_join(view->arena, view->workspace->home, names[i]);
-        const struct plan_mount *mount = plan_mount_of(&view->plan, path);
-        if (mount && mount->kind == MOUNT_PRIVATE)
+        if (is_free(&view->plan, path))
             return path;
     }
     return NULL;

@@ -104,14 +104,12 @@ void git_query_collect(struct git_query *query, struct git_sources *global)
     /* Each setting is its scope, a NUL, its key, perhaps a newline and its value, and a NUL. */
     global->values.count = 0;
     char *next = arena_span(global->arena, buffer_span(&answer));
-    for (const char *end = next + answer.size; next + strnlen(next, end - next) + 1 < end;) {
+    for (const char *end = next + answer.size; next < end && next + strlen(next) + 1 < end;) {
         const char *scope = next;
         char *value = next + strlen(scope) + 1;
         next = value + strlen(value) + 1;
         const char *key = strsep(&value, "\n");
         if (string_equal(scope, "system") || string_equal(scope, "global"))
             vec_push(&global->values, (struct git_value){key, value ? value : "true"});
-        if (next > end)
-            break;
     }
 }

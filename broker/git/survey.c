@@ -103,14 +103,13 @@ static void search_for_folders(struct git_survey *survey, const char *path)
     }
     if (!S_ISDIR(status.st_mode))
         return;
-    if (git_is_folder(survey->arena, path))
+    if (git_is_folder(survey->arena, path)) {
         survey_folder(survey, path);
-    /* Git keeps no submodule inside another's folder, but `modules` may be made to look like one.
-     */
-    const char *name = path_name(path);
-    if (git_is_folder(survey->arena, path) && !string_equal(name, "modules") &&
-        !string_equal(name, "worktrees"))
-        return;
+        /* Git keeps no submodule inside another's folder, but these two may only look like one. */
+        const char *name = path_name(path);
+        if (!string_equal(name, "modules") && !string_equal(name, "worktrees"))
+            return;
+    }
 
     struct error err;
     cleanup_dir DIR *listing = git_list_folder(path, &err);
