@@ -46,6 +46,15 @@ $(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(BUILD)/shell-shim/filter.o: $(BUILD)/shell-shim/filter_programs.h
+
+$(BUILD)/shell-shim/filter_programs.h: $(BUILD)/shell-shim/filter_rules
+	$< > $@
+
+$(BUILD)/shell-shim/filter_rules: shell-shim/filter_rules.c shell-shim/lineage.h
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -o $@ $< -lseccomp
+
 # A test named policy_* links the policy library alone, with any helpers in tests/policy.
 POLICY_ONLY = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/policy/*.c)) \
 	$(BUILD)/policy-lang.a $(BUILD)/common.a

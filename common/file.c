@@ -1,5 +1,6 @@
 #include "common/file.h"
 
+#include <ftw.h>
 #include <stdio.h>
 
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err)
@@ -79,5 +80,30 @@ bool make_directories(const char *path, mode_t mode, struct error *err)
     }
     if (mkdir(path, mode) < 0 && errno != EEXIST)
         return fail_errno(err, "cannot create the folder %s", path);
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    remove(path);
+    return 0;
+}
+
+void remove_tree(const char *path)
+{
+    enum {
+        OPEN_FOLDERS = 16
+    };
+    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+bool release_standard_streams(unsigned keep, struct error *err)
+{
+    cleanup_fd int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+        if (!(keep & 1U << fd) && (nothing < 0 || dup2(nothing, fd) < 0))
+            return fail_errno(err, "cannot open /dev/null");
+    }
     return true;
 }

@@ -22,6 +22,13 @@ bool file_replace(const char *path, mode_t mode, struct span bytes, struct error
 /* As `mkdir -p`. */
 bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHECK;
 
+/* As `rm -rf`, for a folder that nothing else is changing. */
+void remove_tree(const char *path);
+
+/* Points stdin and stdout at /dev/null, but for those whose bit is set in `keep`, so that a pipe
+ * closes as soon as the command closes its end. */
+bool release_standard_streams(unsigned keep, struct error *err) MUST_CHECK;
+
 static inline bool same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;

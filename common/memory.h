@@ -76,9 +76,8 @@ static inline int take_fd(int *fd)
 #define vec_remove(vec, item) (*(item) = (vec)->items[--(vec)->count])
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
-#define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+#define VEC_EACH(item, vec) \
+    for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 /* `items` comes first, so the cleanup for pointers fits. */

@@ -46,7 +46,7 @@ static bool stands_for_stray_byte(uint32_t code_point)
     return code_point >= STRAY_BYTE_BASE + 0x80 && code_point <= STRAY_BYTE_BASE + 0xFF;
 }
 
-static bool is_printable(uint32_t c)
+bool is_printable(uint32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7F && c < 0xA0);
     bool redirects = (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);

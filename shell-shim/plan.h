@@ -1,16 +1,20 @@
 /* What the shim is to build and run. The broker makes the plan; the shim adds /dev and /proc. */
 #pragma once
 
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
 #include "common/memory.h"
 
 enum mount_kind {
     MOUNT_READ,    /* the host's `source`, read-only */
     MOUNT_WRITE,   /* the host's `source` */
     MOUNT_SOCKET,  /* the host's socket `source`, which may be connected to */
-    MOUNT_PRIVATE, /* an empty file system of the session's own */
+    MOUNT_PRIVATE, /* an empty file system of the session's own, whose mode in octal is `source` */
     MOUNT_LINK,    /* a symbolic link whose text is `source` */
     MOUNT_FILE,    /* a file whose contents are `source` */
-    MOUNT_FOLDER,  /* a folder that should exist; made last, and only if that is possible */
+    MOUNT_FOLDER,  /* a folder that should exist, if that is possible */
 };
 
 struct plan_mount {
@@ -21,12 +25,13 @@ struct plan_mount {
 };
 
 /* Guards protect entries inside the host's folders. They create nothing there. Each is put back if
- * the host replaces its entry during the session, and applies to an entry that appears then. */
+ * the host replaces its entry during the session, and applies to an entry that appears then.
+ * The kinds go from the weakest to the strongest. */
 enum guard_kind {
     GUARD_PIN,       /* cannot be renamed or removed */
     GUARD_READ_ONLY, /* nor changed */
-    GUARD_HIDE,      /* nor read */
-    GUARD_REDIRECT,  /* a file, hidden behind a symbolic link to `target` */
+    GUARD_REDIRECT,  /* a file, covered by a symbolic link to `target` */
+    GUARD_HIDE,      /* cannot be read either */
     GUARD_ABSENT,    /* must not appear: if it does, it is set aside and the session ends */
 };
 
@@ -38,13 +43,30 @@ struct plan_guard {
 
 struct plan {
     VEC(struct plan_mount) mounts; /* parents first */
-    VEC(struct plan_guard) guards; /* parents first */
+    VEC(struct plan_guard) guards; /* by folder, parents first */
     const char *cwd;
     char *const *argv;
     char *const *env;
+    sigset_t blocked_signals; /* these two as Weir itself was given them */
+    struct rlimit open_files;
     unsigned terminal_fds;    /* bit N is set if descriptor N is to be the sandbox's terminal */
     bool start_in_background; /* of that terminal, until the broker continues it */
 };
 
-/* The mount that `path` lies in, or NULL. */
+/* The mount that `path` lies in, or NULL. Of two at one place, the later counts. */
 const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path);
+
+/* Whether `path` lies in a read-only mount that no writable folder of the host's contains. */
+bool plan_is_installed(const struct plan *plan, const char *path);
+/* Whether the entry at `path` is beyond the sandbox's power to rename or replace. */
+bool plan_is_fixed(const struct plan *plan, const char *path);
+
+static inline bool mount_is_host(const struct plan_mount *mount)
+{
+    return mount && mount->kind <= MOUNT_SOCKET;
+}
+
+static inline bool mount_is_writable(const struct plan_mount *mount)
+{
+    return mount && (mount->kind == MOUNT_WRITE || mount->kind == MOUNT_PRIVATE);
+}

@@ -27,6 +27,7 @@ bool view_shows(const struct view *view, const char *path);
 /* Whether the sandbox could change what `path` leads to, or what is there, but for guards. */
 bool view_can_alter(const struct view *view, const char *path);
 
-/* Puts the plan in the order that the shim needs. */
-void view_finish(struct view *view);
+/* These put the plan in the form that the shim needs: first its mounts, then its guards. */
+void view_finish_mounts(struct view *view);
+void view_finish_guards(struct view *view);
 void view_free(struct view *view);

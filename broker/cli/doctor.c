@@ -1,0 +1,177 @@
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "broker/cli/cli.h"
+#include "broker/history/encoding.h"
+#include "broker/history/history.h"
+#include "broker/session/session.h"
+#include "common/file.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "shell-shim/landlock.h"
+#include "shell-shim/tasks.h"
+
+enum finding {
+    FINE,
+    NOTE,
+    PROBLEM
+};
+
+struct doctor {
+    struct arena arena;
+    bool json;
+    bool found_problem;
+};
+
+static void tell(struct doctor *doctor, const char *check, enum finding finding, const char *detail)
+{
+    static const char *const words[] = {[FINE] = "ok", [NOTE] = "note", [PROBLEM] = "problem"};
+    cleanup_buffer struct buffer line = {0};
+    if (doctor->json) {
+        struct arena *arena = &doctor->arena;
+        encode_value(&line, RECORD_OF(arena, FIELD("check", value_from_bytes(check, arena)),
+                                      FIELD("status", value_from_bytes(words[finding], arena)),
+                                      FIELD("detail", value_from_bytes(detail, arena))));
+    } else {
+        buffer_printf(&line, "%-8s%-13s", words[finding], check);
+        text_add_printable(&line, span_of(detail), KEEP_NEWLINES);
+    }
+    puts(buffer_string(&line));
+    doctor->found_problem |= finding == PROBLEM;
+}
+
+static void check_kernel(struct doctor *doctor)
+{
+    struct arena *arena = &doctor->arena;
+    struct utsname system;
+    uname(&system);
+    tell(doctor, "kernel", FINE,
+         arena_printf(arena, "Linux %s on %s", system.release, system.machine));
+    int landlock = landlock_version();
+    tell(doctor, "landlock", landlock ? FINE : NOTE,
+         landlock ? arena_printf(arena, "version %d backs up the mounts", landlock)
+                  : "not available; the mounts alone confine files");
+    if (!landlock_covers_unix_sockets(landlock))
+        tell(doctor, "sockets", NOTE, "Unix datagram sockets are refused, except in pairs");
+    bool by_pidfd = try_pidfd_exit_status();
+    tell(doctor, "outcomes", by_pidfd ? FINE : NOTE,
+         by_pidfd ? "exit statuses come from pidfds"
+                  : "exit statuses come from tracing; one is unknown if the sandbox traces too");
+}
+
+/* Runs `weir run -- true` with no configuration, in `scratch`, and collects what it says. */
+static bool try_session(const char *scratch, struct buffer *said, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    char *folder = arena_printf(&arena, "%s/workspace", scratch);
+    int ends[2];
+    if (!make_directories(folder, 0700, err))
+        return false;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return fail_errno(err, "cannot make a pipe");
+    cleanup_fd int output = ends[0];
+    pid_t pid = fork();
+    if (pid == 0) {
+        if (dup2(ends[1], STDERR_FILENO) >= 0 && release_standard_streams(0, err) &&
+            setenv("XDG_STATE_HOME", scratch, 1) == 0)
+            execl("/proc/self/exe", "weir", "run", "--workspace", folder, "--", "true", NULL);
+        _exit(EXIT_WEIR_FAILED);
+    }
+    close(ends[1]);
+    int status;
+    if (pid < 0 || !fd_read_all(output, 1 << 16, said, err) || waitpid(pid, &status, 0) < 0)
+        return fail_errno(err, "cannot start a trial session");
+    const char *message = buffer_string(said);
+    message += starts_with(message, "weir: ") ? strlen("weir: ") : 0;
+    return status == 0 || fail(err, "%s", *message ? message : "a trial session failed");
+}
+
+static void check_sandbox(struct doctor *doctor)
+{
+    const char *temporary = getenv("TMPDIR");
+    char *scratch =
+        arena_printf(&doctor->arena, "%s/weir-doctor-XXXXXX", temporary ? temporary : "/tmp");
+    cleanup_buffer struct buffer said = {0};
+    struct error err;
+    bool made = mkdtemp(scratch) || fail_errno(&err, "cannot create %s", scratch);
+    bool works = made && try_session(scratch, &said, &err);
+    if (made)
+        remove_tree(scratch);
+    tell(doctor, "sandbox", works ? FINE : PROBLEM,
+         works ? "namespaces, seccomp-notify and exec checks work" : err.message);
+}
+
+static void check_history(struct doctor *doctor, const char *path)
+{
+    if (access(path, F_OK) < 0 && errno == ENOENT) {
+        tell(doctor, "history", FINE, arena_printf(&doctor->arena, "%s (not created yet)", path));
+        return;
+    }
+    struct history history = {0};
+    struct error err;
+    bool whole = database_open_read_only(&history.database, path, &err) &&
+                 database_check(&history.database, &err) &&
+                 history_catch_up(&history, NULL, NULL, &err);
+    database_close(&history.database);
+    tell(doctor, "history", whole ? FINE : PROBLEM,
+         whole ? arena_printf(&doctor->arena, "%s (%lld records, whole)", path,
+                              (long long)history.head.seq)
+               : err.message);
+}
+
+static void check_workspace(struct doctor *doctor, const char *folder,
+                            const struct config_flags *flags)
+{
+    struct workspace workspace;
+    struct error err;
+    if (!workspace_find(&workspace, folder, &doctor->arena, &err)) {
+        tell(doctor, "workspace", folder ? PROBLEM : NOTE, err.message);
+        return;
+    }
+    tell(doctor, "workspace", FINE, workspace.root);
+    CLEANUP(config_free) struct config config = {0};
+    if (!config_load(&config, &workspace, flags, &doctor->arena, &err)) {
+        tell(doctor, "settings", PROBLEM, err.message);
+        return;
+    }
+    cleanup_buffer struct buffer names = {0};
+    for (size_t i = 0; i < config.policy_source_count; i++)
+        buffer_printf(&names, "%s%s", i ? ", " : "policy: ", config.policy_sources[i].name);
+    tell(doctor, "settings", FINE, buffer_string(&names));
+    check_history(doctor, config.history);
+}
+
+int cli_doctor(char **argv)
+{
+    struct doctor doctor = {0};
+    struct config_flags flags = {0};
+    const char *folder = NULL;
+    const struct cli_option options[] = {
+        {"workspace", "FOLDER", "The workspace to check", &folder},
+        {"config", "FILE", "The settings to check", &flags.config},
+        {"policy", "FILE", "A policy to check; may be repeated", .list = &flags.policies},
+        {"history", "FILE", "The history to check", &flags.history},
+        {"json", NULL, "Print one JSON object for each check", .flag = &doctor.json},
+        {0},
+    };
+    const struct cli_syntax syntax = {
+        "weir doctor [options]",
+        "Checks this machine with a trial session, then the workspace's settings and history.\n"
+        "Exits 1 if it finds a problem.",
+        options};
+    struct string_list none;
+    struct error err;
+    int status = EXIT_BAD_INPUT;
+    if (!cli_parse(&syntax, argv, &none, &doctor.arena, &err) ||
+        !release_standard_streams(1U << STDOUT_FILENO, &err)) { /* so that nothing asks for trust */
+        report("%s", err.message);
+    } else {
+        check_kernel(&doctor);
+        check_sandbox(&doctor);
+        check_workspace(&doctor, folder, &flags);
+        status = doctor.found_problem ? EXIT_NEGATIVE : 0;
+    }
+    arena_free(&doctor.arena);
+    return status;
+}

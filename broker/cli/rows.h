@@ -1,0 +1,18 @@
+/* Prints the rows of an SQL statement, with the agent's text made harmless. */
+#pragma once
+
+#include "broker/history/database.h"
+#include "common/buffer.h"
+
+/* Each appends the current row, with its newline. */
+typedef void row_format(struct buffer *out, sqlite3_stmt *row);
+/* One JSON object. The columns of `actions` that hold JSON are nested, not quoted. */
+row_format row_as_json;
+/* Values between tabs, with control characters escaped. */
+row_format row_as_text;
+
+/* The column names, as row_as_text would give them. */
+void rows_add_header(struct buffer *out, sqlite3_stmt *statement);
+
+bool rows_print(struct database *database, sqlite3_stmt *statement, row_format *format,
+                struct error *err) MUST_CHECK;

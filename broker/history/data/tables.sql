@@ -1,0 +1,60 @@
+-- Private to Weir. docs/history.md gives the meaning of each column for each kind of record.
+CREATE TABLE record (
+  seq INTEGER PRIMARY KEY,
+  kind INTEGER NOT NULL,
+  clock INTEGER NOT NULL,
+  time INTEGER NOT NULL,
+  session INTEGER NOT NULL,
+  link INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  body TEXT NOT NULL,
+  note TEXT NOT NULL,
+  hash BLOB NOT NULL);
+CREATE INDEX record_marker ON record (kind, name) WHERE kind <= 4;
+CREATE INDEX record_outcome ON record (link) WHERE kind >= 7;
+
+CREATE TABLE token_key (bytes BLOB NOT NULL);
+CREATE TABLE open_session (seq INTEGER PRIMARY KEY);
+CREATE TABLE checkpoint (
+  formula TEXT PRIMARY KEY,
+  seq INTEGER NOT NULL,
+  expires INTEGER NOT NULL,
+  state BLOB NOT NULL,
+  hash TEXT NOT NULL);
+
+CREATE VIEW sessions AS SELECT
+  s.name AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', s.time / 1e6, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1e6, 'unixepoch') AS ended,
+  json_extract(s.body, '$.agent') AS agent,
+  json_extract(s.body, '$.user') AS user,
+  json_extract(s.body, '$.host') AS host,
+  json_extract(s.body, '$.workspace') AS workspace,
+  json_extract(s.body, '$.isolation') AS isolation,
+  json_extract(s.body, '$.policy') AS policy,
+  json_extract(e.body, '$.status') AS status
+FROM record s LEFT JOIN record e ON e.kind <= 4 AND e.kind = 4 AND e.name = s.name
+WHERE s.kind <= 4 AND s.kind = 3;
+
+CREATE VIEW actions AS SELECT
+  r.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', o.time / 1e6, 'unixepoch') AS ended,
+  s.name AS session,
+  json_extract(s.body, '$.agent') AS agent,
+  nullif(r.link, 0) AS parent,
+  r.name AS action,
+  substr(json_extract(r.body, '$.command'), 1, 500) AS summary,
+  r.body AS input,
+  nullif(o.body, '') AS output,
+  CASE r.kind WHEN 5 THEN 'allow' ELSE 'deny' END AS verdict,
+  CASE WHEN r.kind = 6 THEN 'refused' WHEN o.kind = 7 THEN 'done' WHEN o.kind = 8 THEN 'failed'
+    WHEN o.kind = 9 THEN 'unknown' ELSE 'running' END AS state,
+  json_extract(r.note, '$.rules') AS rules,
+  json_extract(r.note, '$.reason') AS reason,
+  json_extract(r.note, '$.would_deny') AS would_deny,
+  json_extract(s.body, '$.policy') AS policy,
+  coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets
+FROM record r LEFT JOIN record s ON s.seq = r.session
+  LEFT JOIN record o ON o.kind >= 7 AND o.link = r.seq
+WHERE +r.kind IN (5, 6);

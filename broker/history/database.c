@@ -1,0 +1,263 @@
+#include "broker/history/database.h"
+
+#include <sys/random.h>
+
+#include "broker/command/command.h"
+#include "common/embed.h"
+#include "common/file.h"
+#include "common/path.h"
+#include "common/text.h"
+
+EMBED_FILE(tables_sql, "broker/history/data/tables.sql")
+
+enum {
+    APPLICATION_ID = 0x57656972, /* "Weir" */
+    LOCK_RETRY_MICROSECONDS = 100,
+    LOCK_RETRIES = 60000, /* about ten seconds, with the kernel's timer slack */
+    PAGES_CHECKED_AT_EVERY_START = 64,
+};
+
+struct prepared {
+    const char *sql;
+    sqlite3_stmt *statement;
+};
+
+bool database_fail(struct database *database, const char *damage, struct error *err)
+{
+    int code = sqlite3_errcode(database->handle) & 0xFF;
+    const char *message = sqlite3_errmsg(database->handle);
+    if (damage || code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+        database->damaged = true;
+        return fail(err,
+                    "the history %s is damaged (%s), and was left untouched. Restore it from a "
+                    "backup, or move it and its -wal and -shm files aside to start a new one",
+                    database->path, damage ? damage : message);
+    }
+    error_set(err, "cannot use the history %s: %s", database->path, message);
+    int system_code = sqlite3_system_errno(database->handle);
+    if (code == SQLITE_BUSY)
+        error_append(err, "; another program has held its write lock for too long");
+    else if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_code)
+        error_append(err, " (%s)", strerror(system_code));
+    return false;
+}
+
+struct query query_start(struct database *database, const char *sql)
+{
+    struct query query = {.database = database};
+    VEC_EACH (known, &database->prepared) {
+        if (known->sql == sql) {
+            query.statement = known->statement;
+            return query;
+        }
+    }
+    query.result = sqlite3_prepare_v2(database->handle, sql, -1, &query.statement, NULL);
+    if (query.result == SQLITE_OK)
+        vec_push(&database->prepared, (struct prepared){sql, query.statement});
+    return query;
+}
+
+void query_bind_int(struct query *query, int64_t number)
+{
+    if (query->result == SQLITE_OK)
+        query->result = sqlite3_bind_int64(query->statement, ++query->bound, number);
+}
+
+void query_bind_text(struct query *query, struct span text)
+{
+    if (query->result == SQLITE_OK)
+        query->result =
+            sqlite3_bind_text64(query->statement, ++query->bound, text.data ? text.data : "",
+                                text.size, SQLITE_STATIC, SQLITE_UTF8);
+}
+
+void query_bind_blob(struct query *query, struct span bytes)
+{
+    if (query->result == SQLITE_OK)
+        query->result = sqlite3_bind_blob64(query->statement, ++query->bound, bytes.data,
+                                            bytes.size, SQLITE_STATIC);
+}
+
+bool query_row(struct query *query)
+{
+    if (query->result == SQLITE_OK || query->result == SQLITE_ROW)
+        query->result = sqlite3_step(query->statement);
+    return query->result == SQLITE_ROW;
+}
+
+int64_t query_int(const struct query *query, int column)
+{
+    return sqlite3_column_int64(query->statement, column);
+}
+
+struct span query_bytes(const struct query *query, int column)
+{
+    const char *bytes = sqlite3_column_blob(query->statement, column);
+    return (struct span){bytes ? bytes : "", sqlite3_column_bytes(query->statement, column)};
+}
+
+bool query_done(struct query *query, struct error *err)
+{
+    if (query->result == SQLITE_OK)
+        query_row(query);
+    return query->result == SQLITE_ROW || query->result == SQLITE_DONE ||
+           database_fail(query->database, NULL, err);
+}
+
+void query_reset(struct query *query)
+{
+    sqlite3_reset(query->statement);
+}
+
+bool database_run(struct database *database, const char *sql, int64_t *result, struct error *err)
+{
+    cleanup_query struct query query = query_start(database, sql);
+    bool has_row = query_row(&query);
+    if (result)
+        *result = has_row ? query_int(&query, 0) : 0;
+    return query_done(&query, err);
+}
+
+static bool run_script(struct database *database, const char *sql, struct error *err)
+{
+    return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           database_fail(database, NULL, err);
+}
+
+/* SQLite's own handler backs off to 100 ms, which starves a session beside a busy one. */
+static int wait_for_lock(void *unused, int attempts)
+{
+    (void)unused;
+    usleep(LOCK_RETRY_MICROSECONDS);
+    return attempts < LOCK_RETRIES;
+}
+
+static bool connect_to(struct database *database, const char *path, const char *parameters,
+                       int flags, struct error *err)
+{
+    cleanup_buffer struct buffer uri = {0};
+    buffer_add_string(&uri, "file:");
+    for (const char *c = path; *c; c++) {
+        buffer_add_char(&uri, '%');
+        text_add_hex(&uri, c, 1);
+    }
+    buffer_add_string(&uri, parameters);
+    database->path = copy_string(path);
+    if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK)
+        return database_fail(database, NULL, err);
+    sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
+    return true;
+}
+
+/* Sets `*is_empty` for a file with nothing in it yet. */
+static bool check_format(struct database *database, bool *is_empty, struct error *err)
+{
+    int64_t application, format, changes;
+    if (!database_run(database, "PRAGMA schema_version", &changes, err) ||
+        !database_run(database, "PRAGMA application_id", &application, err) ||
+        !database_run(database, "PRAGMA user_version", &format, err))
+        return false;
+    *is_empty = changes == 0;
+    if (*is_empty || (application == APPLICATION_ID && format == HISTORY_FORMAT))
+        return true;
+    database->damaged = true;
+    if (application != APPLICATION_ID)
+        return fail(err, "%s is a database, but not a history of Weir's; name another file",
+                    database->path);
+    return fail(err, "the history %s has format %lld, and this Weir reads format %d; upgrade Weir",
+                database->path, (long long)format, HISTORY_FORMAT);
+}
+
+static bool create_tables(struct database *database, struct error *err)
+{
+    struct token_key key;
+    if (getrandom(key.bytes, sizeof key.bytes, 0) != sizeof key.bytes)
+        return fail_errno(err, "cannot make a key for the history");
+    cleanup_buffer struct buffer sql = {0};
+    buffer_printf(&sql, "%s PRAGMA application_id = %d; PRAGMA user_version = %d;",
+                  tables_sql().data, APPLICATION_ID, HISTORY_FORMAT);
+    buffer_add_string(&sql, "INSERT INTO token_key VALUES (x'");
+    text_add_hex(&sql, key.bytes, sizeof key.bytes);
+    buffer_add_string(&sql, "')");
+    return run_script(database, sql.data, err);
+}
+
+/* Other sessions may be doing the same. */
+static bool create(struct database *database, struct error *err)
+{
+    /* A change of journal mode does not call the busy handler if it would deadlock. */
+    for (int attempts = 0; !run_script(database, "PRAGMA journal_mode = WAL", err); attempts++) {
+        if (sqlite3_errcode(database->handle) != SQLITE_BUSY || !wait_for_lock(NULL, attempts))
+            return false;
+    }
+    bool is_empty;
+    return run_script(database, "BEGIN IMMEDIATE", err) && check_format(database, &is_empty, err) &&
+           (!is_empty || create_tables(database, err)) && run_script(database, "COMMIT", err);
+}
+
+bool database_check(struct database *database, struct error *err)
+{
+    cleanup_query struct query query = query_start(database, "PRAGMA quick_check(1)");
+    if (!query_row(&query))
+        return query_done(&query, err);
+    return span_is(query_bytes(&query, 0), "ok") ||
+           database_fail(database, "its pages are inconsistent", err);
+}
+
+/* SQLite would create it readable by all, and takes a file of one byte for an empty one. */
+static bool prepare_file(struct database *database, const char *path, struct error *err)
+{
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        if (S_ISREG(status.st_mode) && status.st_size != 1)
+            return true;
+        database->damaged = true;
+        return fail(err, "%s is not a history; name another file", path);
+    }
+    cleanup_arena struct arena arena = {0};
+    return (make_directories(path_parent(&arena, path), 0700, err) &&
+            file_write(AT_FDCWD, path, O_CREAT, 0600, SPAN(""), err)) ||
+           fail_within(err, "cannot create the history");
+}
+
+bool database_open(struct database *database, const char *path, struct error *err)
+{
+    bool is_empty;
+    int64_t pages;
+    /* NORMAL survives a kill; syncer.c covers a power cut. */
+    return prepare_file(database, path, err) &&
+           connect_to(database, path, "", SQLITE_OPEN_READWRITE, err) &&
+           check_format(database, &is_empty, err) &&
+           run_script(database, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512", err) &&
+           (!is_empty || create(database, err)) &&
+           database_run(database, "PRAGMA page_count", &pages, err) &&
+           (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err));
+}
+
+bool database_open_read_only(struct database *database, const char *path, struct error *err)
+{
+    if (access(path, R_OK) < 0)
+        return fail_errno(err, "cannot read the history %s", path);
+    /* Reading a WAL database creates files beside it. Where that is impossible and it has none,
+     * as in an archive, nothing can be writing it. */
+    cleanup_arena struct arena arena = {0};
+    bool archived = access(path_parent(&arena, path), W_OK) < 0 &&
+                    access(arena_printf(&arena, "%s-wal", path), F_OK) < 0;
+    bool is_empty;
+    return connect_to(database, path, archived ? "?immutable=1" : "", SQLITE_OPEN_READONLY, err) &&
+           check_format(database, &is_empty, err) &&
+           (!is_empty || fail(err, "the history %s is empty", path));
+}
+
+void database_close(struct database *database)
+{
+    VEC_EACH (known, &database->prepared)
+        sqlite3_finalize(known->statement);
+    if (database->handle && database->damaged)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_close(database->handle);
+    free(database->prepared.items);
+    free(database->path);
+    *database = (struct database){0};
+}

@@ -1,0 +1,58 @@
+/* A history's SQLite file: opening it safely, and running statements on it. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "common/arena.h"
+
+enum {
+    HISTORY_FORMAT = 1
+};
+
+struct database {
+    sqlite3 *handle;
+    char *path;
+    VEC(struct prepared) prepared;
+    bool damaged; /* so closing it must not write to it */
+};
+
+/* Creates the history if the file is missing or empty. A file that is not a whole history of a
+ * known format is reported and left untouched. */
+bool database_open(struct database *database, const char *path, struct error *err) MUST_CHECK;
+bool database_open_read_only(struct database *database, const char *path,
+                             struct error *err) MUST_CHECK;
+void database_close(struct database *database);
+#define cleanup_database CLEANUP(database_close)
+
+/* Reads every page. */
+bool database_check(struct database *database, struct error *err) MUST_CHECK;
+
+/* Reports SQLite's latest error, or `damage` if that is not NULL. Returns false. */
+bool database_fail(struct database *database, const char *damage, struct error *err);
+
+/* One run of a statement. A failure at any step is kept for query_done, so callers check once. */
+struct query {
+    struct database *database;
+    sqlite3_stmt *statement;
+    int bound;
+    int result;
+};
+
+/* `sql` must be a constant: its address is the key to the prepared statement. */
+struct query query_start(struct database *database, const char *sql);
+/* Each binds the next parameter. The bytes must outlast the query. */
+void query_bind_int(struct query *query, int64_t number);
+void query_bind_text(struct query *query, struct span text);
+void query_bind_blob(struct query *query, struct span bytes);
+/* Whether there is another row. */
+bool query_row(struct query *query);
+int64_t query_int(const struct query *query, int column);
+struct span query_bytes(const struct query *query, int column);
+/* Runs the statement if no row was asked for, and tells whether all went well. */
+bool query_done(struct query *query, struct error *err) MUST_CHECK;
+void query_reset(struct query *query);
+#define cleanup_query CLEANUP(query_reset)
+
+/* For a statement with no parameters. `result`, unless NULL, gets its first value, or 0. */
+bool database_run(struct database *database, const char *sql, int64_t *result,
+                  struct error *err) MUST_CHECK;

@@ -1,0 +1,26 @@
+/* Values as the canonical JSON of records: keys and set members in byte order, no spaces, and only
+ * quotes, backslashes and control characters escaped. */
+#pragma once
+
+#include "common/buffer.h"
+#include "policy-lang/value.h"
+
+/* Absent fields are left out. */
+void encode_value(struct buffer *out, struct value value);
+/* `text` is valid UTF-8. */
+void encode_string(struct buffer *out, struct span text);
+/* Arrays become sets. Returns an absent value if `json` is malformed. */
+struct value decode_value(struct span json, struct arena *arena);
+
+/* Values from arbitrary bytes, by way of text_from_bytes. They may point into the originals. */
+struct value value_from_bytes(const char *bytes, struct arena *arena);
+struct value set_from_bytes(const char *const *strings, size_t count, struct arena *arena);
+
+/* A record's string field with a NUL after it, or "". */
+const char *string_field(struct value record, const char *name, struct arena *arena);
+
+#define FIELD(name, ...) ((struct field){SPAN(name), __VA_ARGS__})
+struct value record_from_fields(const struct field *fields, size_t count, struct arena *arena);
+#define RECORD_OF(arena, ...)                               \
+    record_from_fields((const struct field[]){__VA_ARGS__}, \
+                       COUNT_OF(((const struct field[]){__VA_ARGS__})), arena)

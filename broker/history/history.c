@@ -1,0 +1,265 @@
+#include "broker/history/history.h"
+
+#include <sys/param.h>
+
+#include "common/clock.h"
+#include "common/file.h"
+
+#define SELECT_RECORD \
+    "SELECT seq, kind, clock, time, session, link, name, body, note, hash FROM record "
+enum {
+    HASH_COLUMN = 9
+};
+
+static bool load_token_key(struct history *history, struct error *err)
+{
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT bytes FROM token_key");
+    struct span key = query_row(&query) ? query_bytes(&query, 0) : SPAN("");
+    if (!query_done(&query, err))
+        return false;
+    if (key.size != sizeof history->token_key.bytes)
+        return database_fail(&history->database, "its key is missing", err);
+    memcpy(history->token_key.bytes, key.data, key.size);
+    return true;
+}
+
+bool history_open(struct history *history, const char *path, struct error *err)
+{
+    *history = (struct history){.wal = -1};
+    syncer_init(&history->syncer, -1);
+    if (!database_open(&history->database, path, err) || !load_token_key(history, err))
+        return false;
+    const char *wal = sqlite3_filename_wal(sqlite3_db_filename(history->database.handle, "main"));
+    history->syncer.fd = history->wal = open(wal, O_RDWR | O_CLOEXEC);
+    return history->wal >= 0 ||
+           fail_errno(err, "the history must be in SQLite's WAL mode, on a local disk: %s", wal);
+}
+
+bool history_close(struct history *history, struct error *err)
+{
+    bool synced = syncer_stop(&history->syncer, err);
+    database_close(&history->database);
+    close_fd(&history->wal);
+    return synced;
+}
+
+static struct record record_in(const struct query *row)
+{
+    return (struct record){query_int(row, 0),   query_int(row, 1),   query_int(row, 2),
+                           query_int(row, 3),   query_int(row, 4),   query_int(row, 5),
+                           query_bytes(row, 6), query_bytes(row, 7), query_bytes(row, 8)};
+}
+
+static struct head head_after(const struct head *previous, const struct record *record)
+{
+    cleanup_buffer struct buffer encoded = {0};
+    buffer_add(&encoded, previous->hash, DIGEST_BYTES);
+    const int64_t numbers[] = {record->seq,  record->kind,    record->clock,
+                               record->time, record->session, record->link};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        buffer_put_int(&encoded, numbers[i]);
+    buffer_put_bytes(&encoded, record->name);
+    buffer_put_bytes(&encoded, record->body);
+    buffer_put_bytes(&encoded, record->note);
+
+    struct head head = {record->seq, record->clock, record->time};
+    digest(buffer_span(&encoded), head.hash);
+    return head;
+}
+
+static struct span hash_of(const struct head *head)
+{
+    return (struct span){(const char *)head->hash, DIGEST_BYTES};
+}
+
+static bool fail_record(struct history *history, int64_t seq, const char *what, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    return database_fail(&history->database,
+                         arena_printf(&arena, "record %lld %s", (long long)seq, what), err);
+}
+
+/* Leaves `query` on the record's row. */
+static bool select_record(struct history *history, int64_t seq, struct query *query,
+                          struct error *err)
+{
+    *query = query_start(&history->database, SELECT_RECORD "WHERE seq = ?");
+    query_bind_int(query, seq);
+    return query_row(query) ||
+           (query_done(query, err) && fail_record(history, seq, "is missing", err));
+}
+
+bool history_seek(struct history *history, int64_t seq, struct error *err)
+{
+    history->head = (struct head){0};
+    cleanup_query struct query query = {0};
+    if (seq == 0 || !select_record(history, seq, &query, err))
+        return seq == 0;
+    struct record record = record_in(&query);
+    struct span hash = query_bytes(&query, HASH_COLUMN);
+    history->head = (struct head){seq, record.clock, record.time};
+    memcpy(history->head.hash, hash.data, MIN(hash.size, DIGEST_BYTES));
+    return true;
+}
+
+bool history_catch_up(struct history *history, record_visitor *visit, void *context,
+                      struct error *err)
+{
+    cleanup_query struct query query =
+        query_start(&history->database, SELECT_RECORD "WHERE seq > ? ORDER BY seq");
+    query_bind_int(&query, history->head.seq);
+    while (query_row(&query)) {
+        struct record record = record_in(&query);
+        if (record.seq != history->head.seq + 1)
+            return fail_record(history, history->head.seq + 1, "is missing", err);
+        struct head head = head_after(&history->head, &record);
+        if (!span_equal(hash_of(&head), query_bytes(&query, HASH_COLUMN)))
+            return fail_record(history, record.seq, "does not match its hash", err);
+        if (visit && !visit(&record, context, err))
+            return false;
+        history->head = head;
+    }
+    return query_done(&query, err);
+}
+
+bool history_get(struct history *history, int64_t seq, struct record *record, struct arena *arena,
+                 struct error *err)
+{
+    cleanup_query struct query query = {0};
+    if (!select_record(history, seq, &query, err))
+        return false;
+    *record = record_in(&query);
+    record->name.data = arena_span(arena, record->name);
+    record->body.data = arena_span(arena, record->body);
+    record->note.data = arena_span(arena, record->note);
+    return true;
+}
+
+bool history_find_marker(struct history *history, enum record_kind kind, const char *name,
+                         int64_t *seq, struct error *err)
+{
+    cleanup_query struct query query =
+        query_start(&history->database,
+                    "SELECT max(seq) FROM record WHERE kind <= 4 AND kind = ? AND name = ?");
+    query_bind_int(&query, kind);
+    query_bind_text(&query, span_of(name));
+    *seq = query_row(&query) ? query_int(&query, 0) : 0;
+    return query_done(&query, err);
+}
+
+bool history_last_seq(struct history *history, int64_t *seq, struct error *err)
+{
+    return database_run(&history->database, "SELECT max(seq) FROM record", seq, err);
+}
+
+static bool clock_at(struct history *history, int64_t seq, int64_t *clock, struct error *err)
+{
+    cleanup_query struct query query = {0};
+    if (!select_record(history, seq, &query, err))
+        return false;
+    *clock = query_int(&query, 2);
+    return true;
+}
+
+/* The clock never goes back, so bisecting by seq needs no index. */
+bool history_seq_before(struct history *history, int64_t age, int64_t *seq, struct error *err)
+{
+    int64_t newer, latest = 0, clock;
+    if (!history_last_seq(history, &newer, err) ||
+        (newer && !clock_at(history, newer, &latest, err)))
+        return false;
+    for (*seq = 0; newer - *seq > 1;) {
+        int64_t middle = *seq + (newer - *seq) / 2;
+        if (!clock_at(history, middle, &clock, err))
+            return false;
+        *(latest - clock > age ? seq : &newer) = middle;
+    }
+    return true;
+}
+
+bool history_lock(struct history *history, record_visitor *visit, void *context, struct error *err)
+{
+    bool locked = syncer_check(&history->syncer, err) &&
+                  database_run(&history->database, "BEGIN IMMEDIATE", NULL, err) &&
+                  history_catch_up(history, visit, context, err);
+    history->head_before_writing = history->head;
+    return locked;
+}
+
+/* Names the run of CLOCK_BOOTTIME that this process reads, which a time namespace shifts. */
+static const char *boot_name(struct arena *arena, struct error *err)
+{
+    cleanup_buffer struct buffer identity = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &identity, err))
+        return NULL;
+    if (!file_read(AT_FDCWD, "/proc/self/timens_offsets", 256, &identity, &ignored))
+        buffer_add_string(&identity, "no time namespaces");
+    return digest_hex(arena, buffer_span(&identity), 32);
+}
+
+bool history_set_clock(struct history *history, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *boot = boot_name(&arena, err);
+    struct record record = {0};
+    if (!boot || !history_find_marker(history, RECORD_CLOCK, boot, &record.seq, err))
+        return false;
+    if (record.seq) {
+        bool found = history_get(history, record.seq, &record, &arena, err);
+        history->clock_offset = record.link;
+        return found;
+    }
+    /* Only the wall clock can tell how long the machine was off. */
+    int64_t elapsed = MAX(0, clock_microseconds(CLOCK_REALTIME) - history->head.time);
+    history->clock_offset = history->head.clock + elapsed - clock_microseconds(CLOCK_BOOTTIME);
+    record =
+        (struct record){.kind = RECORD_CLOCK, .link = history->clock_offset, .name = span_of(boot)};
+    history_stamp(history, &record);
+    return history_append(history, &record, err);
+}
+
+void history_stamp(const struct history *history, struct record *record)
+{
+    int64_t clock = clock_microseconds(CLOCK_BOOTTIME) + history->clock_offset;
+    record->seq = history->head.seq + 1;
+    record->clock = MAX(history->head.clock, clock);
+    record->time = clock_microseconds(CLOCK_REALTIME);
+}
+
+bool history_append(struct history *history, const struct record *stamped, struct error *err)
+{
+    struct head head = head_after(&history->head, stamped);
+    cleanup_query struct query query =
+        query_start(&history->database, "INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    query_bind_int(&query, stamped->seq);
+    query_bind_int(&query, stamped->kind);
+    query_bind_int(&query, stamped->clock);
+    query_bind_int(&query, stamped->time);
+    query_bind_int(&query, stamped->session);
+    query_bind_int(&query, stamped->link);
+    query_bind_text(&query, stamped->name);
+    query_bind_text(&query, stamped->body);
+    query_bind_text(&query, stamped->note);
+    query_bind_blob(&query, hash_of(&head));
+    if (!query_done(&query, err))
+        return false;
+    history->head = head;
+    return true;
+}
+
+bool history_commit(struct history *history, struct error *err)
+{
+    if (!database_run(&history->database, "COMMIT", NULL, err))
+        return false;
+    syncer_touch(&history->syncer);
+    return true;
+}
+
+void history_abandon(struct history *history)
+{
+    /* This fails if SQLite has rolled back already. */
+    sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+    history->head = history->head_before_writing;
+}

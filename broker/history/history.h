@@ -1,0 +1,84 @@
+/* The history: an append-only, hash-chained list of records that any number of sessions share.
+ * docs/history.md describes the format. */
+#pragma once
+
+#include "broker/command/command.h"
+#include "broker/digest.h"
+#include "broker/history/database.h"
+#include "broker/history/syncer.h"
+
+/* These numbers are stored, and data/tables.sql spells them out. */
+enum record_kind {
+    RECORD_CLOCK = 1,
+    RECORD_POLICY = 2,
+    RECORD_SESSION_START = 3,
+    RECORD_SESSION_END = 4,
+    RECORD_ALLOWED = 5,
+    RECORD_DENIED = 6,
+    RECORD_RESPONSE = 7,
+    RECORD_FAILED = 8,
+    RECORD_UNKNOWN = 9,
+};
+
+struct record {
+    int64_t seq; /* from 1, without gaps; a request's is the id of its action */
+    enum record_kind kind;
+    int64_t clock; /* microseconds on the history's own clock */
+    int64_t time;  /* microseconds since 1970, by the wall clock */
+    int64_t session;
+    int64_t link;
+    struct span name;
+    struct span body;
+    struct span note;
+};
+
+/* The latest record that this process has seen. */
+struct head {
+    int64_t seq;
+    int64_t clock;
+    int64_t time;
+    unsigned char hash[DIGEST_BYTES];
+};
+
+struct history {
+    struct database database;
+    struct token_key token_key;
+    struct head head;
+    struct head head_before_writing;
+    int64_t clock_offset; /* from CLOCK_BOOTTIME */
+    int wal;              /* SQLite's write-ahead log, which it never locks itself */
+    struct syncer syncer;
+};
+
+bool history_open(struct history *history, const char *path, struct error *err) MUST_CHECK;
+/* Also after a failed open. Fails if something may not have reached the disk. */
+bool history_close(struct history *history, struct error *err) MUST_CHECK;
+
+/* Moves the head back or forth to just after the record `seq`, which may be 0. */
+bool history_seek(struct history *history, int64_t seq, struct error *err) MUST_CHECK;
+/* Moves the head to the end, checking the chain. A record lasts for its visit. */
+typedef bool record_visitor(const struct record *record, void *context, struct error *err);
+bool history_catch_up(struct history *history, record_visitor *visit, void *context,
+                      struct error *err) MUST_CHECK;
+
+bool history_get(struct history *history, int64_t seq, struct record *record, struct arena *arena,
+                 struct error *err) MUST_CHECK;
+/* The latest record of a kind up to RECORD_SESSION_END with that name. Sets 0 if there is none. */
+bool history_find_marker(struct history *history, enum record_kind kind, const char *name,
+                         int64_t *seq, struct error *err) MUST_CHECK;
+bool history_last_seq(struct history *history, int64_t *seq, struct error *err) MUST_CHECK;
+/* The latest record that is more than `age` microseconds older than the last, or 0. */
+bool history_seq_before(struct history *history, int64_t age, int64_t *seq,
+                        struct error *err) MUST_CHECK;
+
+/* Writing: take the lock, which also catches up; append; then commit, or on any failure abandon. */
+bool history_lock(struct history *history, record_visitor *visit, void *context,
+                  struct error *err) MUST_CHECK;
+/* Once, under the first lock: ties the history's clock to this boot. */
+bool history_set_clock(struct history *history, struct error *err) MUST_CHECK;
+/* Sets the seq, clock and time that the next record gets. */
+void history_stamp(const struct history *history, struct record *record);
+bool history_append(struct history *history, const struct record *stamped,
+                    struct error *err) MUST_CHECK;
+bool history_commit(struct history *history, struct error *err) MUST_CHECK;
+void history_abandon(struct history *history);

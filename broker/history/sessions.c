@@ -1,0 +1,180 @@
+#include "broker/history/sessions.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+
+#include "broker/history/encoding.h"
+
+static struct flock lock_of(int64_t session)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_start = session, .l_len = 1};
+}
+
+/* `wal` may be -1: without a log, nothing has the history open. */
+static bool is_running(int wal, int64_t session)
+{
+    struct flock lock = lock_of(session);
+    return wal >= 0 && (fcntl(wal, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
+}
+
+struct seqs {
+    VEC(int64_t) all;
+};
+
+static bool collect(struct query *query, struct seqs *seqs, struct error *err)
+{
+    while (query_row(query))
+        vec_push(&seqs->all, query_int(query, 0));
+    return query_done(query, err);
+}
+
+static bool find_killed(struct database *database, int wal, struct seqs *killed, struct error *err)
+{
+    cleanup_query struct query query = query_start(database, "SELECT seq FROM open_session");
+    while (query_row(&query)) {
+        if (!is_running(wal, query_int(&query, 0)))
+            vec_push(&killed->all, query_int(&query, 0));
+    }
+    return query_done(&query, err);
+}
+
+static bool find_unfinished(struct history *history, int64_t session, struct seqs *actions,
+                            struct error *err)
+{
+    cleanup_query struct query query = query_start(
+        &history->database,
+        "SELECT seq FROM record r WHERE seq > ?1 AND session = ?1 AND +kind = 5 AND NOT EXISTS"
+        " (SELECT 1 FROM record o WHERE o.kind >= 7 AND o.link = r.seq) ORDER BY seq DESC");
+    query_bind_int(&query, session);
+    return collect(&query, actions, err);
+}
+
+bool sessions_close_killed(struct history *history, record_visitor *visit, void *context,
+                           struct error *err)
+{
+    cleanup_vec struct seqs killed = {0};
+    if (!find_killed(&history->database, history->wal, &killed, err))
+        return false;
+    VEC_EACH (session, &killed.all) {
+        cleanup_vec struct seqs actions = {0};
+        if (!find_unfinished(history, *session, &actions, err))
+            return false;
+        VEC_EACH (action, &actions.all) {
+            struct record record = {.kind = RECORD_UNKNOWN, .session = *session, .link = *action};
+            history_stamp(history, &record);
+            if (!history_append(history, &record, err) || !visit(&record, context, err))
+                return false;
+        }
+        if (!sessions_end(history, *session, -1, err))
+            return false;
+    }
+    return true;
+}
+
+static bool append(struct history *history, struct record *record, struct value body,
+                   struct error *err)
+{
+    cleanup_buffer struct buffer json = {0};
+    encode_value(&json, body);
+    struct record stamped = *record;
+    stamped.body = buffer_span(&json);
+    history_stamp(history, &stamped);
+    record->seq = stamped.seq;
+    return history_append(history, &stamped, err);
+}
+
+/* Keeps the text of each policy once, and returns its hash. */
+static const char *record_policy(struct history *history, const struct session_facts *facts,
+                                 struct arena *arena, struct error *err)
+{
+    size_t count = facts->policy_source_count;
+    struct value *files = arena_new(arena, struct value, count);
+    cleanup_buffer struct buffer texts = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct policy_source *source = &facts->policy_sources[i];
+        buffer_add(&texts, source->text.data, source->text.size);
+        files[i] =
+            RECORD_OF(arena, FIELD("name", value_from_bytes(source->name, arena)),
+                      FIELD("text", value_from_bytes(arena_span(arena, source->text), arena)));
+    }
+    const char *hash = digest_hex(arena, buffer_span(&texts), 2 * DIGEST_BYTES);
+    struct record record = {.kind = RECORD_POLICY, .name = span_of(hash)};
+    /* Not made with value_set, since their order is part of the hash. */
+    struct value list = {.type = VALUE_SET, .set = {files, count}};
+    bool kept = history_find_marker(history, RECORD_POLICY, hash, &record.seq, err) &&
+                (record.seq || append(history, &record, list, err));
+    return kept ? hash : NULL;
+}
+
+static struct value describe(const struct session_facts *facts, const char *policy,
+                             struct arena *arena)
+{
+    const struct passwd *user = getpwuid(getuid());
+    const char *name =
+        user ? arena_string(arena, user->pw_name) : arena_printf(arena, "%u", getuid());
+    char *host = arena_new(arena, char, HOST_NAME_MAX + 1);
+    gethostname(host, HOST_NAME_MAX);
+    return RECORD_OF(arena, FIELD("agent", value_from_bytes(facts->agent, arena)),
+                     FIELD("user", value_from_bytes(name, arena)),
+                     FIELD("host", value_from_bytes(host, arena)),
+                     FIELD("workspace", value_from_bytes(facts->workspace, arena)),
+                     FIELD("isolation", value_from_bytes(facts->isolation, arena)),
+                     FIELD("policy", value_from_bytes(policy, arena)));
+}
+
+static bool run_with(struct history *history, const char *sql, int64_t session, struct error *err)
+{
+    cleanup_query struct query query = query_start(&history->database, sql);
+    query_bind_int(&query, session);
+    return query_done(&query, err);
+}
+
+bool sessions_start(struct history *history, const struct session_facts *facts, int64_t *session,
+                    struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *policy = record_policy(history, facts, &arena, err);
+    struct record record = {.kind = RECORD_SESSION_START, .name = span_of(facts->id)};
+    if (!policy || !append(history, &record, describe(facts, policy, &arena), err))
+        return false;
+    *session = record.seq;
+    struct flock lock = lock_of(*session);
+    if (fcntl(history->wal, F_OFD_SETLK, &lock) < 0)
+        return fail_errno(err, "cannot lock the history %s", history->database.path);
+    return run_with(history, "INSERT INTO open_session VALUES (?)", *session, err);
+}
+
+bool sessions_end(struct history *history, int64_t session, int status, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct record start;
+    if (!history_get(history, session, &start, &arena, err))
+        return false;
+    struct record record = {.kind = RECORD_SESSION_END, .session = session, .name = start.name};
+    struct value known = status < 0 ? (struct value){0} : value_long(status);
+    return append(history, &record, RECORD_OF(&arena, FIELD("status", known)), err) &&
+           run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
+}
+
+bool sessions_show_killed(struct database *database, struct error *err)
+{
+    cleanup_fd int wal = open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
+                              O_RDONLY | O_CLOEXEC);
+    cleanup_vec struct seqs killed = {0};
+    if (!find_killed(database, wal, &killed, err))
+        return false;
+    if (killed.all.count == 0)
+        return true;
+
+    cleanup_buffer struct buffer sql = {0};
+    buffer_add_string(&sql, "CREATE TEMP VIEW actions AS SELECT id, time, ended, session, agent,"
+                            " parent, action, summary, input, output, verdict, CASE WHEN state ="
+                            " 'running' AND session IN (SELECT name FROM record WHERE seq IN (0");
+    VEC_EACH (session, &killed.all)
+        buffer_printf(&sql, ", %lld", (long long)*session);
+    buffer_add_string(&sql, ")) THEN 'unknown' ELSE state END AS state, rules, reason, would_deny,"
+                            " policy, secrets FROM main.actions");
+    return sqlite3_exec(database->handle, sql.data, NULL, NULL, NULL) == SQLITE_OK ||
+           database_fail(database, NULL, err);
+}

@@ -1,0 +1,30 @@
+/* Sessions' own records, and telling a running session from one that was killed. A running one
+ * holds a lock on the byte of the write-ahead log whose offset is its record's seq. */
+#pragma once
+
+#include "broker/history/history.h"
+#include "policy-lang/policy.h"
+
+struct session_facts {
+    const char *id;
+    const char *agent;
+    const char *workspace;
+    const char *isolation;
+    const struct policy_source *policy_sources;
+    size_t policy_source_count;
+};
+
+/* These three need the history's lock. */
+
+/* Ends each killed session, with its running actions' outcomes unknown. Visits what it appends. */
+bool sessions_close_killed(struct history *history, record_visitor *visit, void *context,
+                           struct error *err) MUST_CHECK;
+bool sessions_start(struct history *history, const struct session_facts *facts, int64_t *session,
+                    struct error *err) MUST_CHECK;
+/* `status` is the exit status of `weir run`, or -1 if it is not known. */
+bool sessions_end(struct history *history, int64_t session, int status,
+                  struct error *err) MUST_CHECK;
+
+/* For a reader: shadows the `actions` view with one in which the actions of killed sessions are
+ * unknown, as the next session will record, and not running. */
+bool sessions_show_killed(struct database *database, struct error *err) MUST_CHECK;

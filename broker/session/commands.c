@@ -1,0 +1,247 @@
+#include "broker/session/commands.h"
+
+#include "broker/history/encoding.h"
+#include "common/path.h"
+
+/* An exec on its way to a decision. All of it is in the action's arena. */
+struct open_exec {
+    struct action *action;
+    struct exec_request request;
+    struct command command;
+    const char *path;
+    const char *tree; /* NULL unless it was found from a repository */
+};
+
+/* What a command takes from the one that made it. */
+struct lineage {
+    struct value caller;
+    struct value ancestors;
+    struct value ancestor_effects;
+    struct value operation; /* absent unless an ancestor has the same effect */
+    struct value tree;      /* that ancestor's */
+};
+
+static struct value copy_string_value(struct value string, struct arena *arena)
+{
+    struct span text = string.type == VALUE_STRING ? string.string : SPAN("");
+    return value_string((struct span){arena_span(arena, text), text.size});
+}
+
+static struct value copy_field(const struct action *from, const char *name, struct arena *arena)
+{
+    return copy_string_value(value_field(from->input, span_of(name)), arena);
+}
+
+/* A copy of one of an action's sets, with those of two more strings that are not empty. */
+static struct value extend_set(const struct action *from, const char *name, struct value first,
+                               struct value second, struct arena *arena)
+{
+    struct value set = value_field(from->input, span_of(name));
+    size_t count = set.type == VALUE_SET ? set.set.count : 0;
+    struct value *items = arena_new(arena, struct value, count + 2);
+    for (size_t i = 0; i < count; i++)
+        items[i] = copy_string_value(set.set.items[i], arena);
+    if (first.string.size)
+        items[count++] = first;
+    if (second.string.size)
+        items[count++] = second;
+    return value_set(items, count);
+}
+
+static bool set_has(struct value set, const char *string)
+{
+    for (size_t i = 0; i < set.set.count; i++) {
+        if (span_is(set.set.items[i].string, string))
+            return true;
+    }
+    return false;
+}
+
+static struct lineage lineage_under(const struct action *parent, struct arena *arena)
+{
+    struct value program = copy_field(parent, "program", arena);
+    struct value script = copy_field(parent, "script", arena);
+    return (struct lineage){
+        .caller = script.string.size ? script : program,
+        .ancestors = extend_set(parent, "ancestors", program, script, arena),
+        .ancestor_effects =
+            extend_set(parent, "ancestor_effects", copy_field(parent, "effect", arena),
+                       value_string(SPAN("")), arena),
+    };
+}
+
+static bool find_lineage(struct commands *commands, const struct open_exec *exec,
+                         struct lineage *lineage, struct error *err)
+{
+    struct arena *arena = &exec->action->arena;
+    cleanup_arena struct arena scratch = {0};
+    struct action ancestor = {0};
+    bool found = !exec->request.parent ||
+                 decider_look_up(commands->decider, exec->request.parent, &ancestor, &scratch, err);
+    *lineage = lineage_under(&ancestor, arena);
+    if (!found || !set_has(lineage->ancestor_effects, exec->command.effect))
+        return found;
+
+    while (!span_is(copy_field(&ancestor, "effect", &scratch).string, exec->command.effect)) {
+        if (!decider_look_up(commands->decider, ancestor.parent, &ancestor, &scratch, err))
+            return false;
+    }
+    lineage->operation = copy_field(&ancestor, "operation", arena);
+    lineage->tree = copy_field(&ancestor, "tree", arena);
+    return true;
+}
+
+static struct value script_of(const struct commands *commands, const struct open_exec *exec,
+                              const struct lineage *lineage)
+{
+    struct arena *arena = &exec->action->arena;
+    if (exec->request.interprets_parent)
+        return lineage->caller;
+    if (!*exec->command.script)
+        return value_string(SPAN(""));
+    const char *path = path_absolute(arena, exec->request.cwd, exec->command.script);
+    return value_from_bytes(workspace_spell(commands->workspace, path, arena), arena);
+}
+
+static struct value input_of(struct commands *commands, const struct open_exec *exec,
+                             struct lineage lineage)
+{
+    struct arena *arena = &exec->action->arena;
+    const struct command *command = &exec->command;
+    if (lineage.operation.type == VALUE_ABSENT) {
+        const char *fresh = *command->effect
+                                ? arena_printf(arena, "%s-%lld", commands->decider->facts.id,
+                                               (long long)++commands->operations)
+                                : "";
+        lineage.operation = value_string(span_of(fresh));
+    }
+    if (exec->tree || lineage.tree.type == VALUE_ABSENT)
+        lineage.tree = value_string(span_of(exec->tree ? exec->tree : commands->workspace->id));
+    const char *cwd = workspace_spell(commands->workspace, exec->request.cwd, arena);
+    const struct field fields[] = {
+        FIELD("ancestor_effects", lineage.ancestor_effects),
+        FIELD("ancestors", lineage.ancestors),
+        FIELD("args", set_from_bytes(command->args.items, command->args.count, arena)),
+        FIELD("caller", lineage.caller),
+        FIELD("command", value_string(span_of(command->line))),
+        FIELD("cwd", value_from_bytes(cwd, arena)),
+        FIELD("effect", value_from_bytes(command->effect, arena)),
+        FIELD("flags", set_from_bytes(command->flags.items, command->flags.count, arena)),
+        FIELD("name", value_from_bytes(exec->request.called_as, arena)),
+        FIELD("operation", lineage.operation),
+        FIELD("program", value_from_bytes(command->program, arena)),
+        FIELD("program_path", value_from_bytes(exec->path, arena)),
+        FIELD("script", script_of(commands, exec, &lineage)),
+        FIELD("subcommand", value_from_bytes(command->subcommand, arena)),
+        FIELD("tree", lineage.tree),
+    };
+    return record_from_fields(fields, COUNT_OF(fields), arena);
+}
+
+static void decide(struct commands *commands, const struct open_exec *exec)
+{
+    struct action *action = exec->action;
+    struct lineage lineage;
+    struct error err;
+    bool related = find_lineage(commands, exec, &lineage, &err);
+    const char *unverified = related ? exec->request.unverified : err.message;
+    if (*unverified)
+        action->fault = arena_printf(&action->arena, "it cannot be verified: %s", unverified);
+    action->name = "shell:exec";
+    action->parent = related ? exec->request.parent : 0;
+    action->summary = exec->command.line;
+    action->input = input_of(commands, exec, lineage);
+
+    cleanup_arena struct arena arena = {0};
+    struct verdict verdict = decider_decide(commands->decider, action, &arena);
+    queue_message(commands->shim, MESSAGE_VERDICT, NUMBERS(exec->request.ticket, verdict.action),
+                  verdict.refusal);
+}
+
+/* Only the shim sees the files that tell which repository a git command will work on. */
+static void ask_for_repository(struct commands *commands, const struct open_exec *exec)
+{
+    cleanup_buffer struct buffer payload = {0};
+    buffer_put_int(&payload, exec->request.ticket);
+    buffer_put_string(&payload, exec->command.git_dir);
+    put_strings(&payload, exec->command.directories.items, exec->command.directories.count);
+    channel_queue(commands->shim, MESSAGE_FIND_REPOSITORY, &payload);
+    vec_push(&commands->awaiting_repository, *exec);
+}
+
+bool commands_on_exec(struct commands *commands, struct reader *payload)
+{
+    struct open_exec exec = {.action = allocate(sizeof *exec.action)};
+    struct arena *arena = &exec.action->arena;
+    const struct exec_request *request = &exec.request;
+    if (!exec_request_read(payload, &exec.request, arena) || request->cwd[0] != '/') {
+        action_free(exec.action);
+        return false;
+    }
+    exec.path = workspace_spell(commands->workspace, request->path, arena);
+    struct invocation invocation = {
+        .installed_as = *request->installed_as ? request->installed_as : NULL,
+        .path = exec.path,
+        .called_as = request->called_as,
+        .argv = request->argv,
+        .argc = request->argc,
+    };
+    exec.command = command_describe(commands->grammars, &commands->decider->history.token_key,
+                                    &invocation, arena);
+    if (exec.command.on_repository)
+        ask_for_repository(commands, &exec);
+    else
+        decide(commands, &exec);
+    return true;
+}
+
+/* The workspace's tree takes in its submodules and linked worktrees, and any doubtful case. Each
+ * other repository is a tree of its own. */
+static const char *tree_of(const struct commands *commands, const char *common_dir,
+                           struct arena *arena)
+{
+    const struct workspace *workspace = commands->workspace;
+    const char *own = commands->git_common_dir ? commands->git_common_dir : workspace->root;
+    if (!*common_dir || path_below(common_dir, own))
+        return workspace->id;
+    return digest_hex(arena, span_of(arena_printf(arena, "%s %s", workspace->id, common_dir)),
+                      strlen(workspace->id));
+}
+
+bool commands_on_repository(struct commands *commands, struct reader *payload)
+{
+    int64_t ticket = reader_int(payload);
+    const char *common_dir = reader_string(payload);
+    VEC_EACH (waiting, &commands->awaiting_repository) {
+        if (waiting->request.ticket != ticket || !reader_finished(payload))
+            continue;
+        struct open_exec exec = *waiting;
+        vec_remove(&commands->awaiting_repository, waiting);
+        exec.tree = tree_of(commands, common_dir, &exec.action->arena);
+        decide(commands, &exec);
+        return true;
+    }
+    return false;
+}
+
+bool commands_on_outcome(struct commands *commands, struct reader *payload)
+{
+    struct action *action = decider_running(commands->decider, reader_int(payload));
+    uint64_t outcome = reader_int(payload);
+    int64_t status = reader_int(payload);
+    if (!action || outcome > OUTCOME_UNKNOWN || !reader_finished(payload))
+        return false;
+    struct value output = {0};
+    if (outcome == OUTCOME_EXITED)
+        output = RECORD_OF(&action->arena, FIELD("ok", value_bool(status == 0)),
+                           FIELD("status", value_long(status)));
+    decider_record(commands->decider, action, outcome, output);
+    return true;
+}
+
+void commands_free(struct commands *commands)
+{
+    VEC_EACH (exec, &commands->awaiting_repository)
+        action_free(exec->action);
+    free(commands->awaiting_repository.items);
+}

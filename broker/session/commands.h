@@ -1,0 +1,22 @@
+/* Turns the shim's execs into `shell:exec` actions. */
+#pragma once
+
+#include "broker/session/decider.h"
+#include "broker/workspace.h"
+
+struct commands {
+    struct decider *decider;
+    struct channel *shim;
+    struct grammars *grammars;
+    const struct workspace *workspace;
+    const char *git_common_dir; /* of the workspace's repository, or NULL */
+    VEC(struct open_exec) awaiting_repository;
+    int64_t operations;
+};
+
+/* Each handles one type of message, and returns false if it is malformed. */
+bool commands_on_exec(struct commands *commands, struct reader *payload);
+bool commands_on_repository(struct commands *commands, struct reader *payload);
+bool commands_on_outcome(struct commands *commands, struct reader *payload);
+
+void commands_free(struct commands *commands);

@@ -1,0 +1,229 @@
+#include "broker/session/decider.h"
+
+#include "broker/history/encoding.h"
+#include "broker/session/refusal.h"
+
+void action_free(struct action *action)
+{
+    arena_free(&action->arena);
+    free(action);
+}
+
+static struct policy_event own_event(const struct decider *decider, const struct record *record,
+                                     const struct action *action)
+{
+    struct policy_event event = event_of(record);
+    event.action = action->name;
+    event.agent = decider->facts.agent;
+    event.session = decider->facts.id;
+    event.input = action->input;
+    return event;
+}
+
+static bool append_ending(struct decider *decider, const struct ending *ending, struct error *err)
+{
+    cleanup_buffer struct buffer body = {0};
+    if (ending->kind == RECORD_RESPONSE)
+        encode_value(&body, ending->output);
+    struct record record = {.kind = ending->kind,
+                            .session = decider->session,
+                            .link = ending->action->id,
+                            .body = buffer_span(&body)};
+    history_stamp(&decider->history, &record);
+    struct policy_event event = own_event(decider, &record, ending->action);
+    event.output = ending->output;
+    monitor_observe(decider->replay.monitor, &event);
+    return history_append(&decider->history, &record, err);
+}
+
+/* Takes the history's lock, learns what other sessions have done, and writes what has ended. */
+static bool begin(struct decider *decider, struct error *err)
+{
+    if ((!decider->replay.monitor && !replay_rebuild(&decider->replay, err)) ||
+        !history_lock(&decider->history, replay_record, &decider->replay, err))
+        return false;
+    VEC_EACH (ending, &decider->endings) {
+        if (!append_ending(decider, ending, err))
+            return false;
+    }
+    return true;
+}
+
+static void forget_endings(struct decider *decider)
+{
+    VEC_EACH (ending, &decider->endings)
+        action_free(ending->action);
+    decider->endings.count = 0;
+}
+
+/* Follows every begin. `written` is whether all since then has succeeded. */
+static bool finish(struct decider *decider, bool written, struct error *err)
+{
+    if (written && history_commit(&decider->history, err)) {
+        forget_endings(decider);
+        return true;
+    }
+    history_abandon(&decider->history);
+    replay_discard(&decider->replay);
+    return false;
+}
+
+bool decider_open(struct decider *decider, const char *history_path, struct error *err)
+{
+    return history_open(&decider->history, history_path, err);
+}
+
+bool decider_start(struct decider *decider, const struct session_facts *facts,
+                   const struct policy *policy, struct error *err)
+{
+    struct history *history = &decider->history;
+    decider->facts = *facts;
+    decider->replay = (struct replay){.history = history, .policy = policy};
+    int64_t session = 0;
+    bool written = begin(decider, err) && history_set_clock(history, err) &&
+                   sessions_close_killed(history, replay_record, &decider->replay, err) &&
+                   sessions_start(history, facts, &session, err);
+    if (!finish(decider, written, err))
+        return false;
+    decider->session = session;
+    return true;
+}
+
+static bool end_session(struct decider *decider, int status, struct error *err)
+{
+    while (decider->running.count)
+        decider_record(decider, decider->running.items[decider->running.count - 1], OUTCOME_UNKNOWN,
+                       (struct value){0});
+    bool written = begin(decider, err) &&
+                   sessions_end(&decider->history, decider->session, status, err) &&
+                   replay_checkpoint(&decider->replay, err);
+    return finish(decider, written, err) ||
+           fail_within(err, "the end of the session is not recorded");
+}
+
+bool decider_close(struct decider *decider, int status, struct error *err)
+{
+    bool ended = !decider->session || end_session(decider, status, err);
+    forget_endings(decider);
+    free(decider->endings.items);
+    free(decider->running.items);
+    replay_discard(&decider->replay);
+    struct error late;
+    return history_close(&decider->history, ended ? err : &late) && ended;
+}
+
+static struct value note_of(const struct policy_decision *decision, struct arena *arena)
+{
+    const char **ids = arena_new(arena, const char *, decision->rule_count);
+    for (size_t i = 0; i < decision->rule_count; i++)
+        ids[i] = decision->rules[i]->id;
+    bool explained = !decision->allow && *decision->reason;
+    return RECORD_OF(
+        arena, FIELD("rules", set_from_bytes(ids, decision->rule_count, arena)),
+        FIELD("reason", explained ? value_from_bytes(decision->reason, arena) : (struct value){0}));
+}
+
+static bool append_decision(struct decider *decider, struct action *action, struct span input,
+                            struct policy_decision *decision, struct arena *arena,
+                            struct error *err)
+{
+    struct record record = {.kind = RECORD_DENIED,
+                            .session = decider->session,
+                            .link = action->parent,
+                            .name = span_of(action->name),
+                            .body = input};
+    history_stamp(&decider->history, &record);
+    action->id = record.seq;
+
+    struct policy_event event = own_event(decider, &record, action);
+    *decision = monitor_decide(decider->replay.monitor, &event, arena);
+    if (action->fault)
+        *decision = (struct policy_decision){.reason = arena_string(arena, action->fault)};
+    replay_verdict(&decider->replay, event, decision->allow);
+
+    cleanup_buffer struct buffer note = {0};
+    encode_value(&note, note_of(decision, arena));
+    record.note = buffer_span(&note);
+    if (decision->allow)
+        record.kind = RECORD_ALLOWED;
+    return history_append(&decider->history, &record, err);
+}
+
+struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena)
+{
+    cleanup_buffer struct buffer input = {0};
+    encode_value(&input, action->input);
+    struct policy_decision decision = {0};
+    struct error err;
+    bool written = begin(decider, &err) &&
+                   append_decision(decider, action, buffer_span(&input), &decision, arena, &err);
+    if (!finish(decider, written, &err)) {
+        action->fault = err.message;
+        decision = (struct policy_decision){.reason = err.message};
+    }
+    if (decision.allow) {
+        vec_push(&decider->running, action);
+        return (struct verdict){action->id, ""};
+    }
+    const char *refusal = refusal_message(action, &decision, &decider->history, arena);
+    action_free(action);
+    return (struct verdict){0, refusal};
+}
+
+static int compare_with_id(const void *id, const void *item)
+{
+    int64_t wanted = *(const int64_t *)id, found = (*(struct action *const *)item)->id;
+    return (wanted > found) - (wanted < found);
+}
+
+static struct action **place_of(const struct decider *decider, int64_t id)
+{
+    if (decider->running.count == 0)
+        return NULL;
+    return bsearch(&id, decider->running.items, decider->running.count,
+                   sizeof *decider->running.items, compare_with_id);
+}
+
+struct action *decider_running(const struct decider *decider, int64_t id)
+{
+    struct action **place = place_of(decider, id);
+    return place ? *place : NULL;
+}
+
+bool decider_look_up(struct decider *decider, int64_t id, struct action *found, struct arena *arena,
+                     struct error *err)
+{
+    const struct action *running = decider_running(decider, id);
+    if (running) {
+        *found = (struct action){.id = id, .parent = running->parent, .input = running->input};
+        return true;
+    }
+    struct record record = {0};
+    if (id > 0 && id <= decider->history.head.seq &&
+        !history_get(&decider->history, id, &record, arena, err))
+        return false;
+    if (record.kind != RECORD_ALLOWED || record.session != decider->session)
+        return fail(err, "it descends from a command that this session did not allow");
+    *found =
+        (struct action){.id = id, .parent = record.link, .input = decode_value(record.body, arena)};
+    return true;
+}
+
+void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
+                    struct value output)
+{
+    static const enum record_kind kinds[] = {[OUTCOME_EXITED] = RECORD_RESPONSE,
+                                             [OUTCOME_NOT_STARTED] = RECORD_FAILED,
+                                             [OUTCOME_UNKNOWN] = RECORD_UNKNOWN};
+    struct action **place = place_of(decider, action->id);
+    struct action **end = decider->running.items + --decider->running.count;
+    memmove(place, place + 1, (end - place) * sizeof *place);
+    vec_push(&decider->endings, (struct ending){action, kinds[outcome], output});
+}
+
+void decider_flush(struct decider *decider)
+{
+    struct error ignored;
+    if (decider->endings.count)
+        finish(decider, begin(decider, &ignored), &ignored);
+}

@@ -1,0 +1,62 @@
+/* The one path by which any action is decided and its outcome recorded. */
+#pragma once
+
+#include "broker/history/replay.h"
+#include "broker/history/sessions.h"
+#include "common/protocol.h"
+
+struct action {
+    int64_t id;     /* set when it is decided */
+    int64_t parent; /* the command that made it, or 0 */
+    const char *name;
+    const char *summary;
+    struct value input;
+    const char *fault;  /* if not NULL, why it must be refused whatever the policy says */
+    struct arena arena; /* holds all of the above */
+};
+
+void action_free(struct action *action);
+
+struct verdict {
+    int64_t action;      /* its id if it is allowed, else 0 */
+    const char *refusal; /* the message for the agent, else "" */
+};
+
+/* An action that has ended, but whose outcome is not yet in the history. */
+struct ending {
+    struct action *action;
+    enum record_kind kind;
+    struct value output;
+};
+
+struct decider {
+    struct session_facts facts;
+    struct history history;
+    struct replay replay;
+    int64_t session;              /* its record, or 0 before the start */
+    VEC(struct action *) running; /* by id */
+    VEC(struct ending) endings;
+};
+
+/* Opens the history. Call decider_close even if this fails. */
+bool decider_open(struct decider *decider, const char *history_path, struct error *err) MUST_CHECK;
+bool decider_start(struct decider *decider, const struct session_facts *facts,
+                   const struct policy *policy, struct error *err) MUST_CHECK;
+/* Records the end of the session, with the outcome of what still runs as unknown. */
+bool decider_close(struct decider *decider, int status, struct error *err) MUST_CHECK;
+
+/* Takes `action`. An action is allowed only once its record is committed; any fault refuses. The
+ * verdict lives in `arena`. */
+struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena);
+
+/* NULL unless it is running. */
+struct action *decider_running(const struct decider *decider, int64_t id);
+/* Any allowed action of this session, running or not. One from the history lives in `arena`. */
+bool decider_look_up(struct decider *decider, int64_t id, struct action *found, struct arena *arena,
+                     struct error *err) MUST_CHECK;
+
+/* Notes the end of a running action. `output` is in its arena. The record is written by the next
+ * decision or decider_flush; until it has been, every decision fails. */
+void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
+                    struct value output);
+void decider_flush(struct decider *decider);

@@ -1,0 +1,190 @@
+#include "broker/session/loop.h"
+
+#include <sys/signalfd.h>
+
+#include "common/file.h"
+
+void loop_signals(sigset_t *signals)
+{
+    static const int taken[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                                SIGTSTP, SIGCONT, SIGWINCH, SIGPIPE, SIGXFSZ, SIGTTIN};
+    sigemptyset(signals);
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        sigaddset(signals, taken[i]);
+}
+
+static void send_queued(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct loop *loop = argument;
+    struct error gone; /* which reading will find too, after the shim's last words */
+    if (channel_flush(loop->shim, CHANNEL_NO_WAIT, -1, &gone) && loop->shim->outgoing.size)
+        event_add(loop->shim_writable, NULL);
+}
+
+static void continue_command(struct loop *loop)
+{
+    struct terminal *terminal = loop->terminal;
+    if (terminal->wanted && terminal_in_foreground(terminal))
+        terminal_engage(terminal);
+    queue_message(loop->shim, MESSAGE_CONTINUE, NUMBERS(terminal->engaged), NULL);
+}
+
+/* Stops Weir as the command was stopped, so that the user's shell sees a stopped job. A Ctrl-Z that
+ * a raw terminal passed on was meant for the rest of Weir's pipeline too. */
+static void suspend(struct loop *loop)
+{
+    struct terminal *terminal = loop->terminal;
+    decider_flush(loop->commands->decider);
+    terminal_release(terminal);
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(terminal->suspend_typed ? 0 : getpid(), SIGTSTP);
+    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    terminal->suspend_typed = loop->suspending = false;
+}
+
+static void on_command_stopped(struct loop *loop, int signal)
+{
+    struct terminal *terminal = loop->terminal;
+    if (terminal->fds && !terminal->engaged && (signal == SIGTTIN || signal == SIGTTOU)) {
+        terminal->wanted = true;
+        terminal_engage(terminal);
+        /* With no shell left to give Weir the terminal, the kernel would hang the job up too. */
+        if (!terminal->engaged)
+            queue_message(loop->shim, MESSAGE_SIGNAL, NUMBERS(SIGHUP, true), NULL);
+    } else if (terminal->engaged || loop->suspending) {
+        suspend(loop);
+    } else {
+        return; /* whoever stopped it in the sandbox can continue it */
+    }
+    continue_command(loop);
+}
+
+static bool on_ready(struct loop *loop, struct error *err)
+{
+    struct terminal *terminal = loop->terminal;
+    if (terminal->fds) {
+        if (!terminal_attach(terminal, take_fd(&loop->shim->received_fd), loop->base, err))
+            return false;
+        if (terminal->wanted && terminal_in_foreground(terminal))
+            terminal_engage(terminal);
+    }
+    return release_standard_streams(terminal->fds, err);
+}
+
+static bool on_message(struct loop *loop, struct message *message, struct error *err)
+{
+    struct reader *payload = &message->payload;
+    bool understood = true;
+    switch (message->type) {
+    case MESSAGE_READY:
+        return on_ready(loop, err);
+    case MESSAGE_FAILED:
+        return fail(err, "%s", reader_string(payload));
+    case MESSAGE_EXEC:
+        understood = commands_on_exec(loop->commands, payload);
+        break;
+    case MESSAGE_REPOSITORY:
+        understood = commands_on_repository(loop->commands, payload);
+        break;
+    case MESSAGE_OUTCOME:
+        understood = commands_on_outcome(loop->commands, payload);
+        break;
+    case MESSAGE_STOPPED:
+        on_command_stopped(loop, reader_int(payload));
+        break;
+    case MESSAGE_FINISHED:
+        loop->exit_status = reader_int(payload) & 0xFF;
+        loop->finished = true;
+        break;
+    default:
+        understood = false;
+    }
+    return (understood && !payload->failed) ||
+           fail(err, "the sandbox sent a malformed message of type %lld", (long long)message->type);
+}
+
+static void on_shim_readable(int fd, short what, void *argument)
+{
+    struct loop *loop = argument;
+    bool healthy = channel_fill(loop->shim, CHANNEL_NO_WAIT, loop->err) ||
+                   fail_within(loop->err, "the sandbox ended unexpectedly");
+    for (struct message message; healthy && !loop->finished && channel_next(loop->shim, &message);)
+        healthy = on_message(loop, &message, loop->err);
+    if (!healthy || loop->finished) {
+        event_base_loopbreak(loop->base);
+        return;
+    }
+    send_queued(fd, what, loop);
+    decider_flush(loop->commands->decider);
+}
+
+static void forward(struct loop *loop, const struct signalfd_siginfo *signal)
+{
+    int number = signal->ssi_signo;
+    /* Keys and hang-ups reach a whole job; `kill` reaches one process. */
+    bool whole_group = signal->ssi_code == SI_KERNEL || number == SIGINT || number == SIGQUIT ||
+                       number == SIGTSTP || number == SIGHUP;
+    queue_message(loop->shim, MESSAGE_SIGNAL, NUMBERS(number, whole_group), NULL);
+    loop->suspending |= number == SIGTSTP;
+}
+
+static void on_signal(int fd, short what, void *argument)
+{
+    struct loop *loop = argument;
+    for (struct signalfd_siginfo signal; read(fd, &signal, sizeof signal) == sizeof signal;) {
+        switch (signal.ssi_signo) {
+        case SIGPIPE:
+        case SIGXFSZ:
+        case SIGTTIN:
+            break; /* the call that raised it has failed, which is enough */
+        case SIGCONT:
+            terminal_release(loop->terminal); /* the shell may have changed its modes */
+            continue_command(loop);
+            break;
+        case SIGWINCH:
+            terminal_copy_size(loop->terminal);
+            if (!loop->terminal->engaged)
+                forward(loop, &signal);
+            break;
+        default:
+            forward(loop, &signal);
+        }
+    }
+    send_queued(fd, what, loop);
+}
+
+bool loop_run(struct loop *loop, struct error *err)
+{
+    sigset_t signals;
+    loop_signals(&signals);
+    loop->err = err;
+    loop->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (loop->signals < 0 || !(loop->base = event_base_new()))
+        return fail_errno(err, "cannot start the event loop");
+
+    int shim = loop->shim->fd;
+    loop->shim_readable = event_new(loop->base, shim, EV_READ | EV_PERSIST, on_shim_readable, loop);
+    loop->shim_writable = event_new(loop->base, shim, EV_WRITE, send_queued, loop);
+    loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
+    if (!loop->shim_readable || !loop->shim_writable || !loop->signalled ||
+        event_add(loop->shim_readable, NULL) < 0 || event_add(loop->signalled, NULL) < 0 ||
+        event_base_dispatch(loop->base) != 0)
+        return fail_errno(err, "cannot run the event loop");
+    return loop->finished;
+}
+
+void loop_free(struct loop *loop)
+{
+    struct event *events[] = {loop->shim_readable, loop->shim_writable, loop->signalled};
+    for (size_t i = 0; i < COUNT_OF(events); i++) {
+        if (events[i])
+            event_free(events[i]);
+    }
+    if (loop->base)
+        event_base_free(loop->base);
+    close_fd(&loop->signals);
+}

@@ -1,0 +1,31 @@
+/* The broker's event loop for one session: the shim's messages, signals and the terminal. */
+#pragma once
+
+#include <signal.h>
+
+#include "broker/session/commands.h"
+#include "broker/session/terminal.h"
+
+/* The signals that the loop takes over. They must be blocked before any thread starts. */
+void loop_signals(sigset_t *signals);
+
+struct loop {
+    struct channel *shim;
+    struct commands *commands;
+    struct terminal *terminal;
+
+    struct event_base *base;
+    struct event *shim_readable;
+    struct event *shim_writable;
+    struct event *signalled;
+    int signals;
+    bool suspending; /* Weir was sent SIGTSTP, and stops once the command has */
+    bool finished;
+    int exit_status;
+    struct error *err;
+};
+
+/* Serves the sandbox until nothing runs in it. Sets `exit_status` on success. */
+bool loop_run(struct loop *loop, struct error *err) MUST_CHECK;
+/* After the terminal is closed. */
+void loop_free(struct loop *loop);

@@ -1,0 +1,86 @@
+#include "broker/session/refusal.h"
+
+#include "broker/history/encoding.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+/* The whole stays within the 4 KB that the shim can print. */
+enum {
+    SUMMARY_BYTES = 200,
+    PART_BYTES = 600,
+    RULES_SHOWN = 4,
+};
+
+static void add_part(struct buffer *out, const char *text, size_t limit)
+{
+    size_t end = out->size + limit;
+    text_add_printable(out, (struct span){text, strnlen(text, limit + 4)}, ESCAPE_NEWLINES);
+    if (out->size <= end)
+        return;
+    while ((out->data[end] & 0xC0) == 0x80)
+        end--;
+    buffer_resize(out, end);
+    buffer_add_string(out, "...");
+}
+
+static void add_duration(struct buffer *out, int64_t seconds)
+{
+    if (seconds >= 3600)
+        buffer_printf(out, "%lldh ", (long long)seconds / 3600);
+    if (seconds >= 60)
+        buffer_printf(out, "%lldm ", (long long)seconds / 60 % 60);
+    buffer_printf(out, "%llds", (long long)seconds % 60);
+}
+
+static void add_cause(struct buffer *out, struct history *history, int64_t id, struct arena *arena)
+{
+    struct record cause;
+    struct error ignored;
+    if (!history_get(history, id, &cause, arena, &ignored))
+        return;
+    buffer_add_string(out, "  cause: `");
+    add_part(out, string_field(decode_value(cause.body, arena), "command", arena), SUMMARY_BYTES);
+    buffer_add_string(out, "`, started ");
+    add_duration(out, (history->head.clock - cause.clock) / MICROSECONDS_PER_SECOND);
+    buffer_printf(out, " ago (action %lld)\n", (long long)id);
+}
+
+static void add_rules(struct buffer *out, const struct policy_decision *decision)
+{
+    for (size_t i = 0; i < decision->rule_count && i < RULES_SHOWN; i++) {
+        const struct policy_rule *rule = decision->rules[i];
+        buffer_add_string(out, "  rule ");
+        add_part(out, rule->id, SUMMARY_BYTES / 2);
+        if (*rule->description)
+            buffer_add_string(out, ": ");
+        add_part(out, rule->description, PART_BYTES);
+        buffer_add_char(out, '\n');
+    }
+    if (decision->rule_count > RULES_SHOWN)
+        buffer_printf(out, "  and %zu more rules\n", decision->rule_count - RULES_SHOWN);
+}
+
+const char *refusal_message(const struct action *action, const struct policy_decision *decision,
+                            struct history *history, struct arena *arena)
+{
+    cleanup_buffer struct buffer out = {0};
+    buffer_add_string(&out, "weir: refused `");
+    add_part(&out, action->summary, SUMMARY_BYTES);
+    buffer_add_string(&out, "`\n");
+    add_rules(&out, decision);
+    if (decision->rule_count == 0 && !action->fault)
+        buffer_add_string(&out, "  no rule of the policy permits it\n");
+    if (*decision->reason) {
+        buffer_add_string(&out, "  why: ");
+        add_part(&out, decision->reason, PART_BYTES);
+        buffer_add_char(&out, '\n');
+    }
+    if (decision->cause)
+        add_cause(&out, history, decision->cause, arena);
+    if (decision->retry_after) {
+        buffer_add_string(&out, "  retry in ");
+        add_duration(&out, (decision->retry_after - 1) / MICROSECONDS_PER_SECOND + 1);
+        buffer_add_char(&out, '\n');
+    }
+    return arena_span(arena, buffer_span(&out));
+}

@@ -1,0 +1,149 @@
+#include "broker/session/session.h"
+
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "broker/git/git.h"
+#include "broker/session/loop.h"
+#include "broker/view/layout.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "shell-shim/shim.h"
+
+struct session {
+    const struct session_options *options;
+    struct arena arena;
+    const char *id;
+    struct view view;
+    struct git_session *git;
+    struct terminal terminal;
+    struct decider decider;
+    bool history_opened;
+    struct channel shim;
+    pid_t shim_pid;
+    struct commands commands;
+    struct loop loop;
+};
+
+static bool choose_id(struct session *session, struct error *err)
+{
+    unsigned char random[8];
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return fail_errno(err, "cannot name the session");
+    cleanup_buffer struct buffer id = {0};
+    text_add_hex(&id, random, sizeof random);
+    session->id = arena_span(&session->arena, buffer_span(&id));
+    return true;
+}
+
+static bool open_history(struct session *session, struct error *err)
+{
+    if (session->history_opened)
+        return true;
+    session->history_opened = true;
+    return decider_open(&session->decider, session->options->config->history, err);
+}
+
+static bool plan_files(struct session *session, struct error *err)
+{
+    const struct config *config = session->options->config;
+    struct view *view = &session->view;
+    if (!layout_writable(view, config, err) || !(session->git = git_session_begin(view, err)) ||
+        !layout_readable(view, config, err))
+        return false;
+    /* SQLite's side files can be hidden only once they exist, and it keeps them only while open.
+     * Any other history is opened later, while the shim builds the sandbox. */
+    if (layout_shows_history(view, config) && !open_history(session, err))
+        return false;
+    return layout_guard(view, config, err) && git_session_guard(session->git, view, err) &&
+           layout_finish(view, err);
+}
+
+/* A folder would be a way to the host's files, by way of /proc/self/fd. */
+static bool check_standard_streams(struct error *err)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        struct stat status;
+        if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
+            return fail(err, "descriptor %d is a folder; give the command a file or a pipe", fd);
+    }
+    return true;
+}
+
+static bool start_sandbox(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    const struct workspace *workspace = options->workspace;
+    struct plan *plan = &session->view.plan;
+    struct terminal *terminal = &session->terminal;
+    plan->cwd = path_below(workspace->cwd, workspace->root) ? workspace->cwd : workspace->root;
+    plan->argv = options->argv;
+    plan->env = layout_environment(&session->view, options->config, session->id);
+    plan->terminal_fds = terminal->fds;
+    plan->start_in_background = !terminal->wanted || !terminal_in_foreground(terminal);
+
+    sigset_t signals;
+    loop_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, &plan->blocked_signals);
+    getrlimit(RLIMIT_NOFILE, &plan->open_files);
+    session->shim = channel_over(shim_start(plan, &session->shim_pid, err));
+    return session->shim.fd >= 0;
+}
+
+static bool serve(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    struct session_facts facts = {
+        .id = session->id,
+        .agent = text_from_bytes(&session->arena, options->agent),
+        .workspace = options->workspace->root,
+        .isolation = "namespaces",
+        .policy_sources = options->config->policy_sources,
+        .policy_source_count = options->config->policy_source_count,
+    };
+    if (!open_history(session, err) ||
+        !decider_start(&session->decider, &facts, options->config->policy, err))
+        return false;
+
+    session->commands = (struct commands){.decider = &session->decider,
+                                          .shim = &session->shim,
+                                          .grammars = options->config->grammars,
+                                          .workspace = options->workspace,
+                                          .git_common_dir = git_session_common_dir(session->git)};
+    session->loop.shim = &session->shim;
+    session->loop.commands = &session->commands;
+    session->loop.terminal = &session->terminal;
+    return loop_run(&session->loop, err);
+}
+
+/* The history closes while the kernel takes the sandbox down. */
+static bool close_session(struct session *session, int status, struct error *err)
+{
+    if (session->shim_pid > 0)
+        kill(session->shim_pid, SIGKILL);
+    bool closed = !session->history_opened || decider_close(&session->decider, status, err);
+    if (session->shim_pid > 0)
+        waitpid(session->shim_pid, NULL, 0);
+    terminal_close(&session->terminal);
+    if (session->git)
+        git_session_end(session->git);
+    loop_free(&session->loop);
+    commands_free(&session->commands);
+    channel_close(&session->shim);
+    view_free(&session->view);
+    arena_free(&session->arena);
+    return closed;
+}
+
+bool session_run(const struct session_options *options, int *exit_status, struct error *err)
+{
+    struct session session = {.options = options, .shim = channel_over(-1), .loop.signals = -1};
+    session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
+    terminal_find(&session.terminal);
+    bool ran = check_standard_streams(err) && choose_id(&session, err) &&
+               plan_files(&session, err) && start_sandbox(&session, err) && serve(&session, err);
+    *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
+    struct error late;
+    return close_session(&session, *exit_status, ran ? err : &late) && ran;
+}

@@ -1,0 +1,121 @@
+#include "broker/view/as_root.h"
+
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "broker/view/hide.h"
+#include "common/file.h"
+#include "common/path.h"
+#include "shell-shim/mount.h"
+
+enum {
+    NOBODY = 65534
+};
+
+/* Where secrets usually lie, for file systems that cannot show files under other owners. */
+static const struct {
+    const char *path;
+    int depth;
+} searched_folders[] = {{"/etc", 16}, {"/usr/local/etc", 16}, {"/opt", 3}};
+
+struct owner {
+    uid_t uid;
+    gid_t gid;
+};
+
+static int exit_at_once(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+static bool write_map(pid_t pid, const char *file, unsigned on_disk, unsigned shown)
+{
+    cleanup_arena struct arena arena = {0};
+    struct error ignored;
+    return file_write(AT_FDCWD, arena_printf(&arena, "/proc/%d/%s", pid, file), 0, 0,
+                      span_of(arena_printf(&arena, "%u %u 1", on_disk, shown)), &ignored);
+}
+
+/* A user namespace to map a mount with, or -1. A child that has exited keeps its own until reaped.
+ */
+static int open_mapping(struct owner on_disk, struct owner shown)
+{
+    _Alignas(16) char stack[16 << 10];
+    pid_t pid = clone(exit_at_once, stack + sizeof stack,
+                      CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
+    if (pid < 0)
+        return -1;
+    cleanup_arena struct arena arena = {0};
+    int mapping = -1;
+    if (write_map(pid, "uid_map", on_disk.uid, shown.uid) &&
+        write_map(pid, "gid_map", on_disk.gid, shown.gid))
+        mapping = open(arena_printf(&arena, "/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
+    waitpid(pid, NULL, __WALL);
+    return mapping;
+}
+
+static bool map_owners(struct plan_mount *mount, int mapping)
+{
+    cleanup_fd int source = open_without_links(AT_FDCWD, mount->source);
+    cleanup_fd int tree = source < 0 ? -1 : mount_copy(source, "", 0);
+    struct mount_attr change = {
+        .attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                    (mount->kind == MOUNT_WRITE ? 0 : MOUNT_ATTR_RDONLY),
+        .propagation = MS_PRIVATE,
+        .userns_fd = mapping,
+    };
+    if (tree < 0 || mapping < 0 ||
+        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0)
+        return false;
+    mount->tree = take_fd(&tree);
+    return true;
+}
+
+static bool hide_by_search(struct view *view, const char *system_folder, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(searched_folders); i++) {
+        if (path_below(searched_folders[i].path, system_folder) &&
+            !hide_private_files(view, searched_folders[i].path, searched_folders[i].depth, err))
+            return false;
+    }
+    return true;
+}
+
+/* Where this is not possible the folder is merely not writable, which is safe. */
+static void write_as_owner(struct plan_mount *mount)
+{
+    struct stat status;
+    if (stat(mount->source, &status) < 0 || status.st_uid == 0)
+        return;
+    cleanup_fd int mapping =
+        open_mapping((struct owner){status.st_uid, status.st_gid}, (struct owner){0, getegid()});
+    map_owners(mount, mapping);
+}
+
+static bool is_listed(const char *path, const char *const *list, size_t count)
+{
+    while (count && !string_equal(path, list[count - 1]))
+        count--;
+    return count;
+}
+
+bool as_root_limit(struct view *view, const char *const *system_folders, size_t count,
+                   struct error *err)
+{
+    /* This fails in a user namespace that forbids it, whose groups are not root's. */
+    setgroups(0, NULL);
+    /* Every owner but nobody is left unmapped, so only the permissions for others apply. */
+    struct owner nobody = {NOBODY, NOBODY};
+    cleanup_fd int ownerless = open_mapping(nobody, nobody);
+    VEC_EACH (mount, &view->plan.mounts) {
+        if (mount->kind == MOUNT_WRITE)
+            write_as_owner(mount);
+        else if (mount->kind == MOUNT_READ && is_listed(mount->path, system_folders, count) &&
+                 !map_owners(mount, ownerless) && !hide_by_search(view, mount->path, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,9 @@
+/* A sandbox that root starts has no capabilities, but its user still owns root's files. */
+#pragma once
+
+#include "broker/view/view.h"
+
+/* After view_finish_mounts. Leaves the sandbox only what any user may read of the system folders,
+ * and lets it write granted folders that belong to another user, as that user. */
+bool as_root_limit(struct view *view, const char *const *system_folders, size_t count,
+                   struct error *err) MUST_CHECK;

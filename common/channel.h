@@ -1,0 +1,43 @@
+/* Messages over a stream socket. A frame is the payload's size, the message type and the payload,
+ * all in the encoding of buffer.h. */
+#pragma once
+
+#include "common/buffer.h"
+
+/* The kernel accepts at most 6 MB of arguments, each of which grows by 8 bytes in a message. */
+enum {
+    CHANNEL_MAX_PAYLOAD = 16 << 20
+};
+
+struct channel {
+    int fd;
+    int received_fd; /* the latest descriptor that came with a message, or -1 */
+    struct buffer incoming;
+    size_t consumed;
+    struct buffer outgoing;
+};
+
+struct message {
+    int64_t type;
+    struct reader payload; /* valid until the next channel_fill */
+};
+
+enum channel_wait {
+    CHANNEL_NO_WAIT,
+    CHANNEL_WAIT
+};
+
+struct channel channel_over(int fd);
+void channel_close(struct channel *channel);
+#define cleanup_channel CLEANUP(channel_close)
+
+void channel_queue(struct channel *channel, int64_t type, const struct buffer *payload);
+/* Sends what is queued. With CHANNEL_NO_WAIT, some may remain in `outgoing`. `fd` goes with it,
+ * unless it is -1. */
+bool channel_flush(struct channel *channel, enum channel_wait wait, int fd,
+                   struct error *err) MUST_CHECK;
+
+/* Reads once. Fails at the end of the stream, with EPIPE, and on a frame past the limit. */
+bool channel_fill(struct channel *channel, enum channel_wait wait, struct error *err) MUST_CHECK;
+/* Takes the next message, if all of it has been read. */
+bool channel_next(struct channel *channel, struct message *message);

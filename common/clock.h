@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+enum {
+    MICROSECONDS_PER_SECOND = 1000000
+};
+
+static inline int64_t clock_microseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * MICROSECONDS_PER_SECOND + now.tv_nsec / 1000;
+}

@@ -1,0 +1,60 @@
+#include "common/protocol.h"
+
+void put_strings(struct buffer *out, const char *const *strings, size_t count)
+{
+    buffer_put_int(out, count);
+    for (size_t i = 0; i < count; i++)
+        buffer_put_string(out, strings[i]);
+}
+
+const char **read_strings(struct reader *payload, size_t *count, struct arena *arena)
+{
+    *count = reader_int(payload);
+    if (*count > payload->rest.size / sizeof(int64_t)) {
+        payload->failed = true;
+        *count = 0;
+    }
+    const char **strings = arena_new(arena, const char *, *count + 1);
+    for (size_t i = 0; i < *count; i++)
+        strings[i] = reader_string(payload);
+    return strings;
+}
+
+void exec_request_put(struct buffer *out, const struct exec_request *request)
+{
+    buffer_put_int(out, request->ticket);
+    buffer_put_int(out, request->parent);
+    buffer_put_string(out, request->unverified);
+    buffer_put_string(out, request->path);
+    buffer_put_string(out, request->installed_as);
+    buffer_put_string(out, request->called_as);
+    buffer_put_string(out, request->cwd);
+    buffer_put_int(out, request->interprets_parent);
+    put_strings(out, request->argv, request->argc);
+}
+
+bool exec_request_read(struct reader *payload, struct exec_request *request, struct arena *arena)
+{
+    struct reader copy = {{arena_span(arena, payload->rest), payload->rest.size}};
+    request->ticket = reader_int(&copy);
+    request->parent = reader_int(&copy);
+    request->unverified = reader_string(&copy);
+    request->path = reader_string(&copy);
+    request->installed_as = reader_string(&copy);
+    request->called_as = reader_string(&copy);
+    request->cwd = reader_string(&copy);
+    request->interprets_parent = reader_int(&copy);
+    request->argv = read_strings(&copy, &request->argc, arena);
+    return reader_finished(&copy) && request->argc > 0;
+}
+
+void queue_message(struct channel *channel, enum message_type type, const int64_t *numbers,
+                   size_t count, const char *text)
+{
+    cleanup_buffer struct buffer payload = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_put_int(&payload, numbers[i]);
+    if (text)
+        buffer_put_string(&payload, text);
+    channel_queue(channel, type, &payload);
+}

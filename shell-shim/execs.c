@@ -1,0 +1,330 @@
+#include "shell-shim/execs.h"
+
+#include <linux/kcmp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+#include "shell-shim/identify.h"
+#include "shell-shim/lineage.h"
+#include "shell-shim/repository.h"
+
+enum {
+    TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
+    SYSTEM_CALL_STOP = SIGTRAP | 0x80,
+    RESTART_CALL = 513, /* ERESTARTNOINTR, which the kernel acts on and no program sees */
+};
+
+bool execs_init(struct execs *execs, const struct plan *plan, struct channel *broker,
+                struct error *err)
+{
+    execs->plan = plan;
+    execs->broker = broker;
+    return tasks_init(&execs->tasks, broker, err);
+}
+
+static void ask_broker(struct execs *execs, struct exec_request *request,
+                       struct pending_exec pending)
+{
+    request->ticket = pending.ticket = ++execs->last_ticket;
+    vec_push(&execs->pending, pending);
+    cleanup_buffer struct buffer payload = {0};
+    exec_request_put(&payload, request);
+    channel_queue(execs->broker, MESSAGE_EXEC, &payload);
+}
+
+static void refuse_untraceable(struct execs *execs, const struct call *call, const char *why)
+{
+    cleanup_arena struct arena arena = {0};
+    struct exec_request request = {.unverified = why};
+    const uint64_t *args = call->args + (call->number == SYS_execveat);
+    identify_attempt(call->thread, args[0], args[1], &request, &arena);
+    /* A search along PATH tries files that do not exist, and those are not actions. */
+    if (call->number == SYS_execve && access(request.path, F_OK) < 0 && errno == ENOENT) {
+        call_answer(call, ENOENT);
+        return;
+    }
+    struct error ignored;
+    lineage_get(call->thread, &request.parent, &ignored);
+    tasks_collect(&execs->tasks);
+    ask_broker(execs, &request,
+               (struct pending_exec){.pid = call->thread, .before_exec = true, .call = *call});
+}
+
+void execs_on_exec(struct execs *execs, const struct call *call)
+{
+    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) < 0) {
+        /* Only the kernel knows for sure whether the shim traces it already. */
+        long tracer = proc_status(call->thread, "TracerPid");
+        if (tracer != getpid()) {
+            refuse_untraceable(execs, call,
+                               tracer > 0 ? "a debugger or tracer is attached to its caller"
+                                          : "this machine does not let Weir trace its caller");
+            return;
+        }
+    }
+    call_continue(call);
+    /* A task that has ended may have had this id. */
+    tasks_collect(&execs->tasks);
+    tasks_find_or_add(&execs->tasks, call->thread)->traced = true;
+}
+
+/* A process can have only one tracer, so the shim lets go before another may attach. */
+void execs_on_ptrace(struct execs *execs, const struct call *call)
+{
+    pid_t target = (uint32_t)call->args[0] == PTRACE_TRACEME ? call->thread : (pid_t)call->args[1];
+    struct task *task = target > 0 ? tasks_find(&execs->tasks, target) : NULL;
+    if (!task || !task->traced ||
+        (task->state == TASK_RUNNING && ptrace(PTRACE_INTERRUPT, target, 0, 0) < 0)) {
+        call_continue(call);
+    } else if (target == call->thread) {
+        /* It cannot stop while it waits for this answer, so it stops first and then calls again. */
+        vec_push(&task->tracers, *call);
+        call_answer(call, RESTART_CALL);
+    } else {
+        vec_push(&task->tracers, *call);
+    }
+}
+
+void execs_on_shared_directory(struct execs *execs, const struct call *call)
+{
+    execs->directories_shared = true;
+    call_continue(call);
+}
+
+static bool any_thread_shares_directory(pid_t pid, pid_t process)
+{
+    cleanup_dir DIR *threads = opendir(proc_path(process, "task").text);
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        pid_t thread = strtol(entry->d_name, NULL, 10);
+        long order = thread > 0 ? syscall(SYS_kcmp, pid, thread, KCMP_FS, 0, 0) : 1;
+        if (order == 0 || (order < 0 && errno == ENOSYS))
+            return true;
+    }
+    return false;
+}
+
+/* Sharing survives exec, and would let the other process change the directory that was judged. */
+static bool check_own_directory(const struct execs *execs, pid_t pid, struct error *err)
+{
+    if (!execs->directories_shared)
+        return true;
+    cleanup_dir DIR *processes = opendir("/proc");
+    if (!processes)
+        return fail_errno(err, "cannot list /proc");
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        pid_t other = strtol(entry->d_name, NULL, 10);
+        if (other > 1 && other != pid && any_thread_shares_directory(pid, other))
+            return fail(err, "it shares its working directory with another process");
+    }
+    return true;
+}
+
+static bool names_script(const struct exec_request *request, const char *script)
+{
+    for (size_t i = 1; script && i < request->argc; i++) {
+        if (string_equal(request->argv[i], script))
+            return true;
+    }
+    return false;
+}
+
+/* For the record of a refusal, from what can be known without the process's memory. */
+static void describe_unverified(pid_t pid, const struct image *image, struct exec_request *request,
+                                struct arena *arena)
+{
+    const char *cwd = proc_link(pid, "cwd", arena);
+    const char *path = proc_link(pid, "exe", arena);
+    cleanup_buffer struct buffer name = {0};
+    struct error ignored;
+    if (file_read(AT_FDCWD, proc_path(pid, "comm").text, 64, &name, &ignored) && name.size)
+        buffer_resize(&name, name.size - 1);
+    request->called_as = arena_span(arena, buffer_span(&name));
+    request->path = path ? path : arena_printf(arena, "(%s)", request->called_as);
+    request->installed_as = "";
+    request->cwd = cwd ? cwd : "/";
+    request->argv = image->argv ? image->argv : &request->path;
+    request->argc = image->argv ? image->argc : 1;
+}
+
+static void judge(struct execs *execs, struct task *task)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_image struct image image = {0};
+    struct exec_request request = {.unverified = ""};
+    struct error err;
+    bool is_script = false;
+    if (!lineage_get(task->pid, &request.parent, &err) ||
+        !image_read(&image, task->pid, &arena, &err) ||
+        !check_own_directory(execs, task->pid, &err) ||
+        !identify_image(execs->plan, &image, &request, &is_script, &arena, &err)) {
+        if (err.code == ESRCH) {
+            kill(task->pid, SIGKILL); /* it is dying already; this makes sure */
+            return;
+        }
+        request.unverified = err.message;
+        describe_unverified(task->pid, &image, &request, &arena);
+    }
+    request.interprets_parent = names_script(&request, task->script);
+    if (is_script || !request.interprets_parent) {
+        free(task->script);
+        task->script = is_script ? copy_string(request.argv[0]) : NULL;
+    }
+    ask_broker(execs, &request, (struct pending_exec){.pid = task->pid});
+    task->ticket = request.ticket;
+}
+
+static void on_exec_stop(struct execs *execs, pid_t pid)
+{
+    /* Whatever has ended is reported before this is decided. */
+    tasks_collect(&execs->tasks);
+
+    /* A thread that execs takes its process's id. */
+    unsigned long former = pid;
+    ptrace(PTRACE_GETEVENTMSG, pid, 0, &former);
+    struct task *thread = (pid_t)former != pid ? tasks_find(&execs->tasks, former) : NULL;
+    if (thread)
+        tasks_finish(&execs->tasks, thread, STATUS_UNKNOWN);
+
+    struct task *task = tasks_find_or_add(&execs->tasks, pid);
+    task->traced = true;
+    task->state = TASK_AWAITING_VERDICT;
+    judge(execs, task);
+}
+
+/* Lets a stopped task run, and lets go of it unless tracing is the only way to learn its status. */
+static void resume(struct execs *execs, struct task *task, int signal, bool job_stopped)
+{
+    bool has_outcome = task->actions.count > 0;
+    bool release = task->state == TASK_RUNNING &&
+                   (!has_outcome || ((execs->tasks.pidfd_has_exit_status || task->tracers.count) &&
+                                     tasks_watch(&execs->tasks, task)));
+    if (!release) {
+        int request = task->state == TASK_REFUSING ? PTRACE_SYSCALL : PTRACE_CONT;
+        ptrace(job_stopped ? PTRACE_LISTEN : request, task->pid, 0, signal);
+    } else if (ptrace(PTRACE_DETACH, task->pid, 0, signal) == 0) {
+        task->traced = false;
+    }
+    task_admit_tracers(task);
+    if (!task->traced && !has_outcome)
+        tasks_finish(&execs->tasks, task, STATUS_UNKNOWN);
+}
+
+bool is_job_stop(int status)
+{
+    return status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
+}
+
+void execs_on_stop(struct execs *execs, pid_t pid, int status)
+{
+    int event = status >> 16;
+    int signal = WSTOPSIG(status);
+    struct task *task = tasks_find(&execs->tasks, pid);
+    if (event == PTRACE_EVENT_EXEC)
+        on_exec_stop(execs, pid);
+    else if (!task || (signal == SYSTEM_CALL_STOP && !image_is_refusing(pid)))
+        kill(pid, SIGKILL); /* its file was changed under the refusal's code */
+    else if (event == PTRACE_EVENT_STOP)
+        resume(execs, task, 0, is_job_stop(status));
+    else
+        resume(execs, task, signal == SYSTEM_CALL_STOP ? 0 : signal, false);
+}
+
+int execs_on_end(struct execs *execs, pid_t pid, int status)
+{
+    struct task *task = tasks_find(&execs->tasks, pid);
+    if (task && task->state == TASK_REFUSING)
+        status = W_EXITCODE(EXIT_REFUSED, 0);
+    if (task)
+        tasks_finish(&execs->tasks, task, status);
+    return exit_status_of(status);
+}
+
+/* For a process that cannot be made to print its own refusal. A full pipe loses the message, which
+ * is better than stalling the shim. */
+static void print_for(pid_t thread, struct span message)
+{
+    cleanup_fd int taken = proc_take_fd(thread, STDERR_FILENO);
+    struct pollfd target = {taken >= 0 ? taken : STDERR_FILENO, POLLOUT, 0};
+    struct error ignored;
+    if (poll(&target, 1, 0) == 1 && !fd_write_all(target.fd, message, &ignored))
+        return;
+}
+
+static void refuse(struct execs *execs, struct task *task, struct span message)
+{
+    task->state = TASK_REFUSING;
+    if (image_replace_with_refusal(task->pid, message)) {
+        resume(execs, task, 0, false);
+    } else {
+        print_for(task->pid, message);
+        kill(task->pid, SIGKILL);
+    }
+}
+
+static struct pending_exec *find_pending(const struct execs *execs, int64_t ticket)
+{
+    VEC_EACH (pending, &execs->pending) {
+        if (pending->ticket == ticket)
+            return pending;
+    }
+    return NULL;
+}
+
+/* NULL if it was killed while it waited. Its id may be another's by now, with another ticket. */
+static struct task *waiting_task(const struct execs *execs, const struct pending_exec *pending)
+{
+    struct task *task = pending ? tasks_find(&execs->tasks, pending->pid) : NULL;
+    return task && task->state == TASK_AWAITING_VERDICT && task->ticket == pending->ticket ? task
+                                                                                           : NULL;
+}
+
+void execs_on_verdict(struct execs *execs, struct reader *payload)
+{
+    struct pending_exec *found = find_pending(execs, reader_int(payload));
+    int64_t action = reader_int(payload);
+    struct span refusal = reader_bytes(payload);
+    if (!found)
+        return;
+    struct pending_exec pending = *found;
+    vec_remove(&execs->pending, found);
+
+    struct task *task = waiting_task(execs, &pending);
+    struct error err = {0};
+    if (task && action && lineage_set(task->pid, action, &err)) {
+        vec_push(&task->actions, action);
+        task->state = TASK_RUNNING;
+        resume(execs, task, 0, false);
+        return;
+    }
+    if (action)
+        queue_message(execs->broker, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_NOT_STARTED, 0),
+                      NULL);
+    if (task) {
+        refuse(execs, task, action ? span_of(err.message) : refusal);
+    } else if (pending.before_exec && call_is_waiting(&pending.call)) {
+        print_for(pending.pid, refusal);
+        call_answer(&pending.call, EPERM); /* unlike EACCES, this ends a search along PATH */
+    }
+}
+
+void execs_on_find_repository(struct execs *execs, struct reader *payload)
+{
+    cleanup_arena struct arena arena = {0};
+    int64_t ticket = reader_int(payload);
+    const char *git_dir = reader_string(payload);
+    size_t count;
+    const char **directories = read_strings(payload, &count, &arena);
+
+    const struct task *task = waiting_task(execs, find_pending(execs, ticket));
+    cleanup_image struct image image = {0};
+    struct error ignored;
+    const char *found = task && image_read(&image, task->pid, &arena, &ignored)
+                            ? repository_find(&image, git_dir, directories, count, &arena)
+                            : "";
+    tasks_collect(&execs->tasks);
+    queue_message(execs->broker, MESSAGE_REPOSITORY, NUMBERS(ticket), found);
+}

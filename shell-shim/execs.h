@@ -1,0 +1,43 @@
+/* Exec mediation. Arguments read before an exec can change before the kernel copies them, so the
+ * shim only uses the filter's notice to start tracing the caller. The exec is judged at the stop
+ * that follows it, where the new program has not run and nothing else can change it. */
+#pragma once
+
+#include "shell-shim/plan.h"
+#include "shell-shim/tasks.h"
+
+/* An exec that awaits its verdict. */
+struct pending_exec {
+    int64_t ticket;
+    pid_t pid;
+    bool before_exec; /* it could not be traced, so `call` waits to be refused */
+    struct call call;
+};
+
+struct execs {
+    const struct plan *plan;
+    struct channel *broker;
+    struct tasks tasks;
+    VEC(struct pending_exec) pending;
+    int64_t last_ticket;
+    bool directories_shared; /* some process has cloned with CLONE_FS */
+};
+
+bool execs_init(struct execs *execs, const struct plan *plan, struct channel *broker,
+                struct error *err) MUST_CHECK;
+
+/* Calls from the filter. */
+void execs_on_exec(struct execs *execs, const struct call *call);
+void execs_on_ptrace(struct execs *execs, const struct call *call);
+void execs_on_shared_directory(struct execs *execs, const struct call *call);
+
+/* Whether waitpid's `status` says that job control has stopped a traced task. */
+bool is_job_stop(int status);
+/* What waitpid gave for a traced task. */
+void execs_on_stop(struct execs *execs, pid_t pid, int status);
+/* The same for an end, of any process. Returns its exit status. */
+int execs_on_end(struct execs *execs, pid_t pid, int status);
+
+/* Messages from the broker. */
+void execs_on_verdict(struct execs *execs, struct reader *payload);
+void execs_on_find_repository(struct execs *execs, struct reader *payload);

@@ -1,0 +1,63 @@
+#include "shell-shim/filter.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+#include "common/memory.h"
+#include "shell-shim/filter_programs.h"
+
+struct program {
+    struct sock_filter steps[BPF_MAXINSNS];
+    unsigned short count;
+};
+
+_Static_assert(COUNT_OF(call_rules) + COUNT_OF(argument_rules) + COUNT_OF(set_id_rules) +
+                       COUNT_OF(unix_datagram_rules) <=
+                   BPF_MAXINSNS,
+               "the rules fit one program");
+
+/* What the program allowed so far goes on to `steps`. One program loads faster than several. */
+static void chain(struct program *program, const struct sock_filter *steps, size_t count)
+{
+    for (size_t i = 0; i < program->count; i++) {
+        struct sock_filter *step = &program->steps[i];
+        if (step->code == (BPF_RET | BPF_K) && step->k == SECCOMP_RET_ALLOW)
+            *step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, program->count - i - 1);
+    }
+    for (size_t i = 0; i < count; i++)
+        program->steps[program->count++] = steps[i];
+}
+
+static void explain(struct error *err)
+{
+    if (err->code == EBUSY)
+        error_append(err, "\nAnother supervisor already holds this process tree's one seccomp "
+                          "listener, as Weir itself, WSL2 with mirrored networking and some hosted "
+                          "sandboxes do. Start Weir outside it; on WSL2, set networkingMode=nat.");
+    else
+        error_append(err, "\nThis kernel lacks seccomp user notification with killable waits. "
+                          "Weir needs Linux 5.19 or later; gVisor and RHEL 9 do not have it.");
+}
+
+int filter_install(struct filter_options options, struct error *err)
+{
+    struct program program;
+    program.count = 0;
+    chain(&program, call_rules, COUNT_OF(call_rules));
+    chain(&program, argument_rules, COUNT_OF(argument_rules));
+    if (options.refuse_set_id)
+        chain(&program, set_id_rules, COUNT_OF(set_id_rules));
+    if (options.refuse_unix_datagrams)
+        chain(&program, unix_datagram_rules, COUNT_OF(unix_datagram_rules));
+
+    int listener =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+                &(struct sock_fprog){program.count, program.steps});
+    if (listener < 0) {
+        error_set_errno(err, "cannot install the seccomp filter");
+        explain(err);
+    }
+    return listener;
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/error.h"
+
+struct filter_options {
+    bool refuse_set_id;
+    bool refuse_unix_datagrams;
+};
+
+/* Puts the calling thread under the rules of filter_rules.c, and returns their listener. */
+int filter_install(struct filter_options options, struct error *err);

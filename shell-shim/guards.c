@@ -1,0 +1,162 @@
+#include "shell-shim/guards.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "common/file.h"
+#include "common/path.h"
+#include "shell-shim/mount.h"
+
+#define FILE_MASK "file"
+#define FOLDER_MASK "folder"
+#define MIRROR "mirror"
+
+struct link_name {
+    char text[32];
+};
+
+static struct link_name link_name(const struct guards *guards, const struct plan_guard *guard)
+{
+    struct link_name name;
+    snprintf(name.text, sizeof name.text, "link%td", guard - guards->plan->guards.items);
+    return name;
+}
+
+bool guards_prepare(struct guards *guards, const struct plan *plan, int root, int backstage,
+                    struct error *err)
+{
+    *guards = (struct guards){.plan = plan, .root = root, .backstage = backstage};
+    guards->watches = reallocate(NULL, plan->guards.count, sizeof(int));
+    memset(guards->watches, -1, plan->guards.count * sizeof(int));
+
+    if (mknodat(backstage, FILE_MASK, S_IFREG, 0) < 0 || mkdirat(backstage, FOLDER_MASK, 0) < 0 ||
+        mkdirat(backstage, MIRROR, 0700) < 0)
+        return fail_errno(err, "cannot create the masks");
+    VEC_EACH (guard, &plan->guards) {
+        if (guard->kind == GUARD_REDIRECT &&
+            symlinkat(guard->target, backstage, link_name(guards, guard).text) < 0)
+            return fail_errno(err, "cannot create the link for %s", guard->path);
+    }
+    guards->mirror = mount_copy(root, "", 0);
+    return (guards->mirror >= 0 && mount_attach(guards->mirror, backstage, MIRROR)) ||
+           fail_errno(err, "cannot mirror the sandbox's files");
+}
+
+bool guards_mask(const struct guards *guards, int dir, const char *name, bool is_folder)
+{
+    return mount_bind(guards->backstage, is_folder ? FOLDER_MASK : FILE_MASK, dir, name, 0);
+}
+
+static bool is_gone(int code)
+{
+    return code == ENOENT || code == ENOTDIR;
+}
+
+static bool set_aside(int dir, const struct plan_guard *guard, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *name = path_name(guard->path);
+    const char *aside = arena_printf(&arena, "%s.refused-%lld", name, (long long)time(NULL));
+    if (renameat(dir, name, dir, aside) < 0 && unlinkat(dir, name, 0) < 0)
+        return fail_errno(err, "%s must not exist. Remove it before you use that folder",
+                          guard->path);
+    return fail(err, "%s appeared, which programs on the host would obey. It is now named %s",
+                guard->path, aside);
+}
+
+/* `dir` holds the entry, in the mirror for a pin. The kernel lets no entry be renamed or removed
+ * that has a mount on it anywhere in the namespace. A pin in the sandbox's own view would do that
+ * too, but would make moving a file into or out of the folder fail with EXDEV. */
+static bool apply_guard(const struct guards *guards, const struct plan_guard *guard, int dir,
+                        struct error *err)
+{
+    const char *name = path_name(guard->path);
+    struct statx status;
+    if (statx(dir, name, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &status) < 0)
+        return is_gone(errno) || fail_errno(err, "cannot protect %s", guard->path);
+    bool is_mount = status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+    if (is_mount && (guards->applied || guard->kind == GUARD_PIN))
+        return true;
+
+    bool done = false;
+    switch (guard->kind) {
+    case GUARD_PIN:
+        done = mount_bind(dir, name, dir, name, 0);
+        break;
+    case GUARD_READ_ONLY:
+        done = mount_bind(dir, name, dir, name, MOUNT_ATTR_RDONLY);
+        break;
+    case GUARD_HIDE:
+        done = guards_mask(guards, dir, name, S_ISDIR(status.stx_mode));
+        break;
+    case GUARD_REDIRECT:
+        done = mount_bind(guards->backstage, link_name(guards, guard).text, dir, name, 0);
+        break;
+    case GUARD_ABSENT:
+        return set_aside(dir, guard, err);
+    }
+    if (done || is_gone(errno))
+        return true;
+    error_set_errno(err, "cannot protect %s", guard->path);
+    if (err->code == ENOSPC)
+        error_append(err, ". Each hidden file takes a mount, and the kernel allows no more; "
+                          "hide their folder instead");
+    return false;
+}
+
+/* dnotify, because closing an inotify descriptor takes longer than a whole session's start. */
+static bool watch_folder(int *watch, int dir)
+{
+    struct stat watched, current;
+    if (*watch >= 0 && fstat(*watch, &watched) == 0 && fstat(dir, &current) == 0 &&
+        same_file(&watched, &current))
+        return true;
+    close_fd(watch);
+    *watch = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*watch < 0)
+        return errno == EACCES || is_gone(errno); /* another user's, and not listable */
+    return fcntl(*watch, F_NOTIFY, DN_CREATE | DN_RENAME | DN_MULTISHOT) == 0;
+}
+
+static bool apply_in_folder(struct guards *guards, const char *folder, size_t first, size_t end,
+                            struct error *err)
+{
+    cleanup_fd int dir = open_without_links(guards->root, folder);
+    if (dir < 0)
+        return is_gone(errno) || (guards->applied && errno == ELOOP) ||
+               fail_errno(err, "cannot protect the files in %s", folder);
+    if (mount_is_host(plan_mount_of(guards->plan, folder)) &&
+        !watch_folder(&guards->watches[first], dir))
+        return fail_errno(err, "cannot watch %s for changes", folder);
+
+    cleanup_fd int mirrored = -1;
+    for (size_t i = first; i < end; i++) {
+        const struct plan_guard *guard = &guards->plan->guards.items[i];
+        bool pin = guard->kind == GUARD_PIN;
+        if (pin && mirrored < 0 && (mirrored = open_without_links(guards->mirror, folder)) < 0)
+            return is_gone(errno) || fail_errno(err, "cannot protect %s", guard->path);
+        if (!apply_guard(guards, guard, pin ? mirrored : dir, err))
+            return false;
+    }
+    return true;
+}
+
+static struct span folder_of(const struct plan_guard *guard)
+{
+    return (struct span){guard->path, path_name(guard->path) - guard->path};
+}
+
+bool guards_apply(struct guards *guards, struct error *err)
+{
+    const struct plan_guard *all = guards->plan->guards.items;
+    size_t count = guards->plan->guards.count;
+    cleanup_arena struct arena arena = {0};
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && span_equal(folder_of(&all[first]), folder_of(&all[end])))
+            end++;
+        if (!apply_in_folder(guards, path_parent(&arena, all[first].path), first, end, err))
+            return false;
+    }
+    guards->applied = true;
+    return true;
+}

@@ -1,0 +1,256 @@
+#include "shell-shim/identify.h"
+
+#include <fnmatch.h>
+
+#include "common/file.h"
+#include "common/path.h"
+#include "shell-shim/notify.h"
+
+enum {
+    SCRIPT_HEAD_BYTES = 256, /* what the kernel reads of a script */
+    MAX_SCRIPT_DEPTH = 5,
+};
+
+struct lookup {
+    const struct plan *plan;
+    struct arena *arena;
+    pid_t pid;
+    const char *cwd;
+};
+
+/* Where a path leads. */
+struct program {
+    const struct lookup *lookup;
+    const char *path;
+    const char *entry; /* the first of its names that lies in a read-only place, or NULL */
+    bool movable;      /* the sandbox could make the path lead elsewhere */
+    struct stat status;
+};
+
+const char *proc_link(pid_t pid, const char *entry, struct arena *arena)
+{
+    char text[PATH_MAX];
+    ssize_t size = readlink(proc_path(pid, entry).text, text, sizeof text);
+    return size < 0 ? NULL : arena_span(arena, (struct span){text, size});
+}
+
+static void note_step(const struct path_step *step, void *context)
+{
+    struct program *program = context;
+    const struct lookup *lookup = program->lookup;
+    if (!plan_is_fixed(lookup->plan, step->entry)) {
+        program->movable = true;
+        program->entry = NULL;
+    } else if (step->last && !program->entry && plan_is_installed(lookup->plan, step->entry)) {
+        program->entry = arena_string(lookup->arena, step->entry);
+    }
+}
+
+static bool find_program(const struct lookup *lookup, const char *path, struct program *program)
+{
+    *program = (struct program){.lookup = lookup};
+    program->movable = path[0] != '/' && !plan_is_installed(lookup->plan, lookup->cwd);
+    struct path_walk walk = {.visit = note_step, .context = program, .proc_self = lookup->pid};
+    struct error ignored;
+    if (!path_resolve(&walk, lookup->cwd, path, &ignored) ||
+        lstat(walk.resolved, &program->status) < 0)
+        return false;
+    program->path = arena_string(lookup->arena, walk.resolved);
+    if (!plan_is_installed(lookup->plan, program->path))
+        program->entry = NULL;
+    return S_ISREG(program->status.st_mode);
+}
+
+/* Splits a "#!" line as the kernel does. `*argument` is "" if there is none. */
+static bool read_script_line(const struct lookup *lookup, const char *path,
+                             const char **interpreter, const char **argument)
+{
+    char *head = arena_new(lookup->arena, char, SCRIPT_HEAD_BYTES);
+    cleanup_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || read(fd, head, SCRIPT_HEAD_BYTES - 1) < 2 || !starts_with(head, "#!"))
+        return false;
+    char *end = strchrnul(head, '\n');
+    while (end[-1] == ' ' || end[-1] == '\t')
+        end--;
+    *end = '\0';
+    char *name = head + 2 + strspn(head + 2, " \t");
+    char *after = name + strcspn(name, " \t");
+    *interpreter = name;
+    *argument = after + strspn(after, " \t");
+    *after = '\0';
+    return true;
+}
+
+/* If `image` is exactly what running the script gives, returns how many arguments the kernel put
+ * before the script's path. Else returns 0. */
+static size_t match_script(const struct lookup *lookup, const struct image *image,
+                           const struct stat *running, struct program script)
+{
+    const char *reversed[2 * MAX_SCRIPT_DEPTH];
+    size_t count = 0;
+    for (int depth = 0; !same_file(&script.status, running); depth++) {
+        const char *interpreter, *argument;
+        if (depth == MAX_SCRIPT_DEPTH ||
+            !read_script_line(lookup, script.path, &interpreter, &argument) ||
+            !find_program(lookup, interpreter, &script))
+            return 0;
+        if (*argument)
+            reversed[count++] = argument;
+        reversed[count++] = interpreter;
+    }
+    if (count >= image->argc || !string_equal(image->argv[count], image->exec_path))
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!string_equal(image->argv[i], reversed[count - 1 - i]))
+            return 0;
+    }
+    return count;
+}
+
+static bool is_dynamic_loader(const char *path)
+{
+    return fnmatch("ld-*.so*", path_name(path), 0) == 0 || string_equal(path_name(path), "ld.so");
+}
+
+static bool is_listed(const char *word, const char *const *list)
+{
+    while (*list && !string_equal(word, *list))
+        list++;
+    return *list;
+}
+
+/* For `ld.so [options] program...`, returns the index of the program, or 0 if it runs none. */
+static size_t find_loaded_program(const struct image *image, const char **argv0)
+{
+    static const char *const with_value[] = {
+        "--library-path",         "--inhibit-rpath",     "--audit", "--preload", "--argv0",
+        "--glibc-hwcaps-prepend", "--glibc-hwcaps-mask", NULL};
+    static const char *const without_value[] = {"--inhibit-cache", "--", NULL};
+    if (image_getenv(image, "LD_TRACE_LOADED_OBJECTS"))
+        return 0; /* as ldd sets it, to list libraries */
+    for (size_t i = 1; i < image->argc; i++) {
+        const char *word = image->argv[i];
+        if (!starts_with(word, "--"))
+            return i;
+        if (is_listed(word, without_value))
+            continue;
+        if (!is_listed(word, with_value) || ++i == image->argc)
+            return 0;
+        if (string_equal(word, "--argv0"))
+            *argv0 = image->argv[i];
+    }
+    return 0;
+}
+
+/* The kernel has not opened the program at argv[index]: an interpreter or loader will, later. If
+ * the path could be made to lead elsewhere by then, it is replaced with the installed one. */
+static bool fix_late_path(struct image *image, size_t index, const struct program *program,
+                          struct error *err)
+{
+    return !program->entry || !program->movable ||
+           image_set_argument(image, index, program->entry, err);
+}
+
+/* On success `*program` and `*first` are those of what the loader runs, if it runs anything. */
+static bool see_through_loader(const struct lookup *lookup, struct image *image,
+                               struct program *program, size_t *first, struct error *err)
+{
+    const char *argv0 = NULL;
+    size_t index = find_loaded_program(image, &argv0);
+    if (index == 0)
+        return true;
+    const char *path = image->argv[index];
+    /* Without a slash the loader searches for it as for a library. */
+    if (!strchr(path, '/') || !find_program(lookup, path, program))
+        return fail(err, "cannot tell which file the dynamic loader would run; give it a path");
+    image->exec_path = path;
+    *first = index;
+    if (!fix_late_path(image, index, program, err))
+        return false;
+    if (argv0)
+        image->argv[index] = argv0;
+    return true;
+}
+
+/* What the kernel says is running. This is the answer whenever the path given to exec leads
+ * elsewhere by now, so a lost race can at worst name the interpreter in place of its script. */
+static bool find_running(const struct lookup *lookup, const struct stat *running,
+                         struct program *program, struct error *err)
+{
+    const char *path = proc_link(lookup->pid, "exe", lookup->arena);
+    if (!path)
+        return fail_errno(err, "cannot find its file");
+    if (!find_program(lookup, path, program) || !same_file(&program->status, running))
+        *program = (struct program){.path = path};
+    return true;
+}
+
+bool identify_image(const struct plan *plan, struct image *image, struct exec_request *request,
+                    bool *is_script, struct arena *arena, struct error *err)
+{
+    struct lookup lookup = {plan, arena, image->pid, proc_link(image->pid, "cwd", arena)};
+    struct stat running;
+    if (!lookup.cwd || stat(proc_path(image->pid, "exe").text, &running) < 0)
+        return fail_errno(err, "cannot find its file and working directory");
+
+    struct program program;
+    size_t first = 0;
+    bool found = find_program(&lookup, image->exec_path, &program);
+    if (found && !same_file(&program.status, &running))
+        found = (first = match_script(&lookup, image, &running, program)) > 0;
+    if (!found && !find_running(&lookup, &running, &program, err))
+        return false;
+
+    *is_script = first > 0;
+    if (*is_script && !fix_late_path(image, first, &program, err))
+        return false;
+    if (!*is_script && program.entry && is_dynamic_loader(program.path) &&
+        !see_through_loader(&lookup, image, &program, &first, err))
+        return false;
+
+    request->path = program.path;
+    request->installed_as = program.entry ? path_name(program.entry) : "";
+    request->called_as = path_name(image->exec_path);
+    request->cwd = lookup.cwd;
+    request->argv = image->argv + first;
+    request->argc = image->argc - first;
+    return true;
+}
+
+static const char *read_string(pid_t thread, uint64_t address, struct arena *arena)
+{
+    enum {
+        CHUNK = 256
+    }; /* divides every page size, so no read crosses into an unmapped page */
+    char text[PATH_MAX + CHUNK] = "";
+    for (size_t size = 0; size < PATH_MAX && strlen(text) == size;) {
+        size_t chunk = CHUNK - (address + size) % CHUNK;
+        if (!memory_read(thread, address + size, text + size, chunk))
+            break;
+        size += chunk;
+    }
+    return arena_string(arena, text);
+}
+
+void identify_attempt(pid_t thread, uint64_t path_address, uint64_t argv_address,
+                      struct exec_request *request, struct arena *arena)
+{
+    enum {
+        MAX_ARGUMENTS = 256
+    };
+    const char *cwd = proc_link(thread, "cwd", arena);
+    request->cwd = cwd ? cwd : "/";
+    request->path = path_absolute(arena, request->cwd, read_string(thread, path_address, arena));
+    request->installed_as = "";
+    request->called_as = path_name(request->path);
+    request->argv = arena_new(arena, const char *, MAX_ARGUMENTS);
+    request->argv[0] = request->path;
+    uint64_t address;
+    for (request->argc = 1; request->argc < MAX_ARGUMENTS; request->argc++) {
+        if (!memory_read(thread, argv_address + request->argc * sizeof address, &address,
+                         sizeof address) ||
+            !address)
+            break;
+        request->argv[request->argc] = read_string(thread, address, arena);
+    }
+}

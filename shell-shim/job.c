@@ -1,0 +1,134 @@
+#include "shell-shim/job.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "common/file.h"
+#include "common/protocol.h"
+#include "shell-shim/filter.h"
+#include "shell-shim/landlock.h"
+#include "shell-shim/lineage.h"
+#include "shell-shim/namespaces.h"
+
+bool job_open_terminal(struct job *job, const struct plan *plan, int *master, struct error *err)
+{
+    *master = job->terminal = -1;
+    if (setsid() < 0)
+        return fail_errno(err, "cannot start a session");
+    if (!plan->terminal_fds)
+        return true;
+
+    *master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    bool done = *master >= 0 && unlockpt(*master) == 0 &&
+                (job->terminal = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0 &&
+                ioctl(job->terminal, TIOCSCTTY, 0) == 0;
+    for (int fd = STDIN_FILENO; done && fd <= STDERR_FILENO; fd++)
+        done = !(plan->terminal_fds & 1U << fd) || dup2(job->terminal, fd) == fd;
+    return done || fail_errno(err, "cannot create the sandbox's terminal");
+}
+
+static bool join_terminal(const struct job *job, const struct plan *plan, struct error *err)
+{
+    bool foreground = job->terminal >= 0 && !plan->start_in_background;
+    return (setpgid(0, 0) == 0 && (!foreground || tcsetpgrp(job->terminal, getpid()) == 0)) ||
+           fail_errno(err, "cannot give the command a process group");
+}
+
+/* Returns the filter's listener. */
+static int confine(const struct job *job, const struct plan *plan, struct error *err)
+{
+    int landlock = landlock_version();
+    if (!join_terminal(job, plan, err) || !lineage_set(0, 0, err) ||
+        !capabilities_forbid_gaining(err) || !capabilities_limit(0, err) ||
+        !landlock_confine(plan, landlock, err))
+        return -1;
+    if (chdir(plan->cwd) < 0) {
+        error_set_errno(err, "cannot start in %s", plan->cwd);
+        return -1;
+    }
+    if (setrlimit(RLIMIT_NOFILE, &plan->open_files) < 0) {
+        error_set_errno(err, "cannot restore the limit of open files");
+        return -1;
+    }
+    return filter_install(
+        (struct filter_options){.refuse_set_id = getuid() == 0,
+                                .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock)},
+        err);
+}
+
+static _Noreturn void become_command(const struct job *job, const struct plan *plan, int shim_fd)
+{
+    struct channel shim = channel_over(shim_fd);
+    struct error err, send_err;
+    int listener = confine(job, plan, &err);
+    if (listener < 0)
+        queue_message(&shim, MESSAGE_FAILED, NO_NUMBERS, err.message);
+    else
+        queue_message(&shim, MESSAGE_READY, NO_NUMBERS, NULL);
+    if (!channel_flush(&shim, CHANNEL_WAIT, listener, &send_err) || listener < 0)
+        _exit(EXIT_WEIR_FAILED);
+
+    sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
+    environ = (char **)plan->env;
+    execvp(plan->argv[0], plan->argv);
+    int code = errno;
+    if (code == ENOENT)
+        report("%s: command not found. Outside the workspace, the sandbox has the system's "
+               "programs, those on PATH, and what files.read grants",
+               plan->argv[0]);
+    else if (code != EPERM) /* which is a refusal that has been explained already */
+        report("cannot run %s: %s", plan->argv[0], strerror(code));
+    _exit(code == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED);
+}
+
+static int receive_listener(struct channel *command, struct error *err)
+{
+    struct message message;
+    while (!channel_next(command, &message)) {
+        if (!channel_fill(command, CHANNEL_WAIT, err)) {
+            error_prepend(err, "the command's process ended during its set-up");
+            return -1;
+        }
+    }
+    if (command->received_fd < 0)
+        error_set(err, "%s", reader_string(&message.payload));
+    return take_fd(&command->received_fd);
+}
+
+int job_start(struct job *job, const struct plan *plan, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (job->pid = fork()) < 0) {
+        error_set_errno(err, "cannot start the command");
+        return -1;
+    }
+    if (job->pid == 0)
+        become_command(job, plan, ends[1]);
+    close(ends[1]);
+    job->foreground = job->pid;
+    cleanup_channel struct channel command = channel_over(ends[0]);
+    return receive_listener(&command, err);
+}
+
+void job_signal(const struct job *job, int signal, bool whole_group)
+{
+    if (!whole_group || kill(-job->pid, signal) < 0)
+        kill(job->pid, signal);
+}
+
+/* While the broker has not got the user's terminal, the shim keeps the sandbox's. A job that needs
+ * it is then stopped by the kernel, which is how the broker learns to ask for the user's. */
+void job_continue(struct job *job, bool in_foreground)
+{
+    if (job->terminal >= 0) {
+        pid_t current = tcgetpgrp(job->terminal);
+        if (current > 0 && current != getpid())
+            job->foreground = current;
+        if (!in_foreground)
+            tcsetpgrp(job->terminal, getpid());
+        else if (tcsetpgrp(job->terminal, job->foreground) < 0)
+            tcsetpgrp(job->terminal, job->pid);
+    }
+    job_signal(job, SIGCONT, true);
+}

@@ -1,0 +1,24 @@
+/* The session's command: its start, its terminal and its job control. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+#include "shell-shim/plan.h"
+
+struct job {
+    pid_t pid;        /* also its process group */
+    int terminal;     /* the sandbox's side, or -1 */
+    pid_t foreground; /* the group that gets the terminal back when the job is continued */
+};
+
+/* Makes the shim a session leader, with a new terminal if the plan has one. Sets `*master` to the
+ * other side of that, or to -1. */
+bool job_open_terminal(struct job *job, const struct plan *plan, int *master,
+                       struct error *err) MUST_CHECK;
+
+/* Forks the command, confined, and returns the listener that its exec is waiting on. */
+int job_start(struct job *job, const struct plan *plan, struct error *err);
+
+void job_signal(const struct job *job, int signal, bool whole_group);
+void job_continue(struct job *job, bool in_foreground);

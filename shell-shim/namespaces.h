@@ -1,0 +1,17 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+/* As fork, but the child is pid 1 of new user, mount, pid, network, IPC, UTS and cgroup namespaces.
+ * The caller must have no other threads. */
+pid_t namespaces_fork(struct error *err);
+
+/* In that child: maps the caller's user and group to themselves, and brings up loopback. */
+bool namespaces_set_up(uid_t uid, gid_t gid, struct error *err) MUST_CHECK;
+
+/* Leaves the calling thread only the capabilities in `keep`, a mask of bits. */
+bool capabilities_limit(unsigned keep, struct error *err) MUST_CHECK;
+/* Stops any exec from giving the calling thread capabilities, even as root. */
+bool capabilities_forbid_gaining(struct error *err) MUST_CHECK;

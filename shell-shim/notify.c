@@ -1,0 +1,109 @@
+#include "shell-shim/notify.h"
+
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "common/file.h"
+
+void notify_tune(int listener)
+{
+    /* Linux 6.6 can hand the caller's processor straight to the shim and back. */
+    enum {
+        SYNC_WAKE_UP = 1
+    };
+    ioctl(listener, SECCOMP_IOW(4, __u64), SYNC_WAKE_UP);
+}
+
+bool notify_receive(int listener, struct call *call)
+{
+    struct seccomp_notif notice = {0};
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0)
+        return false;
+    *call = (struct call){listener, notice.id, notice.pid, notice.data.nr};
+    memcpy(call->args, notice.data.args, sizeof call->args);
+    return true;
+}
+
+bool call_is_waiting(const struct call *call)
+{
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+}
+
+/* This fails only if the caller was killed, which leaves nobody to tell. */
+static void respond(const struct call *call, struct seccomp_notif_resp response)
+{
+    response.id = call->id;
+    ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+void call_continue(const struct call *call)
+{
+    respond(call, (struct seccomp_notif_resp){.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
+}
+
+void call_answer(const struct call *call, int code)
+{
+    respond(call, (struct seccomp_notif_resp){.error = -code});
+}
+
+int call_give_fd(const struct call *call, int fd, bool close_on_exec)
+{
+    struct seccomp_notif_addfd gift = {
+        .id = call->id, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+}
+
+static bool moved_all(ssize_t moved, size_t size)
+{
+    if (moved >= 0 && (size_t)moved != size)
+        errno = EFAULT;
+    return (size_t)moved == size;
+}
+
+bool memory_read(pid_t pid, uint64_t address, void *bytes, size_t size)
+{
+    struct iovec here = {bytes, size}, there = {(void *)address, size};
+    return moved_all(process_vm_readv(pid, &here, 1, &there, 1, 0), size);
+}
+
+bool memory_write(pid_t pid, uint64_t address, const void *bytes, size_t size)
+{
+    struct iovec here = {(void *)bytes, size}, there = {(void *)address, size};
+    return moved_all(process_vm_writev(pid, &here, 1, &there, 1, 0), size);
+}
+
+struct proc_path proc_path(pid_t pid, const char *entry)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, entry);
+    return path;
+}
+
+long proc_status(pid_t pid, const char *key)
+{
+    cleanup_buffer struct buffer status = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, &status, &ignored))
+        return -1;
+    /* The kernel escapes newlines in the process's name, so that cannot imitate a line. */
+    char start[32];
+    snprintf(start, sizeof start, "\n%s:", key);
+    const char *line = strstr(buffer_string(&status), start);
+    return line ? strtol(line + strlen(start), NULL, 10) : -1;
+}
+
+int proc_take_fd(pid_t thread, int fd)
+{
+    /* Before Linux 6.9, only a process's first thread has a pidfd. */
+    enum {
+        ANY_THREAD = O_EXCL
+    };
+    cleanup_fd int pidfd = syscall(SYS_pidfd_open, thread, ANY_THREAD);
+    if (pidfd < 0)
+        pidfd = syscall(SYS_pidfd_open, thread, 0);
+    if (pidfd < 0)
+        pidfd = syscall(SYS_pidfd_open, proc_status(thread, "Tgid"), 0);
+    return pidfd < 0 ? -1 : syscall(SYS_pidfd_getfd, pidfd, fd, 0);
+}

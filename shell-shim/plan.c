@@ -1,0 +1,45 @@
+#include "shell-shim/plan.h"
+
+#include "common/path.h"
+
+static bool is_mounted(const struct plan_mount *mount)
+{
+    return mount->kind <= MOUNT_PRIVATE;
+}
+
+const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path)
+{
+    const struct plan_mount *nearest = NULL;
+    VEC_EACH (mount, &plan->mounts) {
+        if (is_mounted(mount) && path_below(path, mount->path) &&
+            (!nearest || path_below(mount->path, nearest->path)))
+            nearest = mount;
+    }
+    return nearest;
+}
+
+bool plan_is_installed(const struct plan *plan, const char *path)
+{
+    const struct plan_mount *nearest = plan_mount_of(plan, path);
+    if (!nearest || nearest->kind != MOUNT_READ)
+        return false;
+    VEC_EACH (mount, &plan->mounts) {
+        if (mount->kind == MOUNT_WRITE && path_below(path, mount->path))
+            return false;
+    }
+    return true;
+}
+
+bool plan_is_fixed(const struct plan *plan, const char *path)
+{
+    if (path_below(path, "/proc")) /* its links follow descriptors and working directories */
+        return false;
+    if (!mount_is_writable(plan_mount_of(plan, path)))
+        return true;
+    /* Mount points cannot move, and the folders on the way to them are pinned. */
+    VEC_EACH (mount, &plan->mounts) {
+        if (is_mounted(mount) && path_below(mount->path, path))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,108 @@
+#include "shell-shim/shim.h"
+
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "common/file.h"
+#include "shell-shim/namespaces.h"
+#include "shell-shim/rootfs.h"
+#include "shell-shim/supervisor.h"
+
+/* Within the sandbox's user namespace: to put guards back, to reach their folders whatever modes
+ * the sandbox gives them, and to inspect processes that have made themselves undumpable. Having
+ * these also keeps the sandbox from tracing the shim. */
+enum {
+    SHIM_CAPABILITIES = 1 << CAP_SYS_ADMIN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE
+};
+
+static bool is_needed(const struct plan *plan, int broker, int fd)
+{
+    VEC_EACH (mount, &plan->mounts) {
+        if (mount->tree == fd)
+            return true;
+    }
+    return fd == broker;
+}
+
+static bool close_inherited(const struct plan *plan, int broker, struct error *err)
+{
+    int highest = broker;
+    VEC_EACH (mount, &plan->mounts)
+        highest = mount->tree > highest ? mount->tree : highest;
+    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
+        if (!is_needed(plan, broker, fd))
+            close(fd);
+    }
+    return close_range(highest + 1, ~0U, 0) == 0 || fail_errno(err, "cannot close descriptors");
+}
+
+/* A copy of the broker's environment would otherwise lie in the sandbox's first process. */
+static void wipe_environment(void)
+{
+    for (char **entry = environ; *entry; entry++)
+        explicit_bzero(*entry, strlen(*entry));
+}
+
+static bool prepare_process(const struct plan *plan, int broker, struct error *err)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    wipe_environment();
+    /* The shim holds a descriptor for each running command. */
+    struct rlimit most = {plan->open_files.rlim_max, plan->open_files.rlim_max};
+    /* If the broker has died already, the first message to it fails. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setrlimit(RLIMIT_NOFILE, &most) < 0)
+        return fail_errno(err, "cannot prepare the sandbox's first process");
+    return close_inherited(plan, broker, err);
+}
+
+static bool build_sandbox(struct supervisor *supervisor, uid_t uid, gid_t gid, struct error *err)
+{
+    const struct plan *plan = supervisor->plan;
+    cleanup_fd int master = -1;
+    mode_t mask = umask(022);
+    if (!prepare_process(plan, supervisor->broker.fd, err) || !namespaces_set_up(uid, gid, err) ||
+        !rootfs_enter(plan, &supervisor->guards, err) ||
+        !job_open_terminal(&supervisor->job, plan, &master, err))
+        return false;
+    umask(mask);
+    if ((supervisor->listener = job_start(&supervisor->job, plan, err)) < 0 ||
+        !capabilities_limit(SHIM_CAPABILITIES, err))
+        return false;
+    /* Only now, because the command's process inherits it and could then not be traced. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0)
+        return fail_errno(err, "cannot protect the sandbox's first process");
+    queue_message(&supervisor->broker, MESSAGE_READY, NO_NUMBERS, NULL);
+    return channel_flush(&supervisor->broker, CHANNEL_WAIT, master, err) &&
+           release_standard_streams(0, err);
+}
+
+static _Noreturn void shim_main(const struct plan *plan, int broker, uid_t uid, gid_t gid)
+{
+    struct supervisor supervisor = {.plan = plan, .broker = channel_over(broker)};
+    struct error err;
+    if (!build_sandbox(&supervisor, uid, gid, &err) || !supervise(&supervisor, &err))
+        queue_message(&supervisor.broker, MESSAGE_FAILED, NO_NUMBERS, err.message);
+    _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, -1, &err) ? 0 : EXIT_WEIR_FAILED);
+}
+
+int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_set_errno(err, "cannot create the channel to the sandbox");
+        return -1;
+    }
+    cleanup_fd int ours = ends[0];
+    cleanup_fd int theirs = ends[1];
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
+    *pid = namespaces_fork(err);
+    if (*pid == 0)
+        shim_main(plan, theirs, uid, gid);
+    return *pid < 0 ? -1 : take_fd(&ours);
+}

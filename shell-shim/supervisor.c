@@ -1,0 +1,178 @@
+#include "shell-shim/supervisor.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/clock.h"
+#include "shell-shim/sockets.h"
+
+static void on_call(struct supervisor *supervisor)
+{
+    struct call call;
+    if (!notify_receive(supervisor->listener, &call))
+        return;
+    switch (call.number) {
+    case SYS_execve:
+    case SYS_execveat:
+        execs_on_exec(&supervisor->execs, &call);
+        break;
+    case SYS_ptrace:
+        execs_on_ptrace(&supervisor->execs, &call);
+        break;
+    case SYS_clone:
+        execs_on_shared_directory(&supervisor->execs, &call);
+        break;
+    case SYS_connect:
+        sockets_connect(supervisor->plan, &call);
+        break;
+    case SYS_socketpair:
+        sockets_make_pair(&call);
+        break;
+    default:
+        call_answer(&call, ENOSYS);
+    }
+}
+
+static void on_child(struct supervisor *supervisor, pid_t pid, int status)
+{
+    bool is_command = pid == supervisor->job.pid;
+    if (!WIFSTOPPED(status)) {
+        int exit_status = execs_on_end(&supervisor->execs, pid, status);
+        if (is_command)
+            supervisor->exit_status = exit_status;
+        return;
+    }
+    const struct task *task = tasks_find(&supervisor->execs.tasks, pid);
+    bool traced = (task && task->traced) || status >> 16;
+    if (is_command && (!traced || is_job_stop(status)))
+        queue_message(&supervisor->broker, MESSAGE_STOPPED, NUMBERS(WSTOPSIG(status)), NULL);
+    if (traced)
+        execs_on_stop(&supervisor->execs, pid, status);
+}
+
+static void on_signals(struct supervisor *supervisor)
+{
+    struct signalfd_siginfo signals[2]; /* neither of the two can be pending twice */
+    ssize_t size = read(supervisor->signals, signals, sizeof signals);
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *signals; i++)
+        supervisor->files_changed |= signals[i].ssi_signo == SIGIO;
+
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
+        on_child(supervisor, pid, status);
+}
+
+static bool on_broker(struct supervisor *supervisor, struct error *err)
+{
+    if (!channel_fill(&supervisor->broker, CHANNEL_NO_WAIT, err))
+        return false;
+    for (struct message message; channel_next(&supervisor->broker, &message);) {
+        struct reader *payload = &message.payload;
+        if (message.type == MESSAGE_VERDICT) {
+            execs_on_verdict(&supervisor->execs, payload);
+        } else if (message.type == MESSAGE_FIND_REPOSITORY) {
+            execs_on_find_repository(&supervisor->execs, payload);
+        } else if (message.type == MESSAGE_SIGNAL) {
+            int signal = reader_int(payload);
+            job_signal(&supervisor->job, signal, reader_int(payload));
+        } else if (message.type == MESSAGE_CONTINUE) {
+            job_continue(&supervisor->job, reader_int(payload));
+        }
+    }
+    return true;
+}
+
+/* With thousands of guards and a busy folder, checking at every change would starve the rest. */
+static bool check_guards(struct supervisor *supervisor, struct error *err)
+{
+    enum {
+        QUICK_CHECK = 2000,
+        REST_PER_WORK = 4,
+    };
+    if (!supervisor->files_changed)
+        return true;
+    int64_t start = clock_microseconds(CLOCK_MONOTONIC);
+    if (start < supervisor->next_guard_check)
+        return true;
+    supervisor->files_changed = false;
+    int64_t work = -clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
+    if (!guards_apply(&supervisor->guards, err))
+        return false;
+    work += clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
+    supervisor->next_guard_check = work < QUICK_CHECK ? 0 : start + REST_PER_WORK * work;
+    return true;
+}
+
+static bool serve_once(struct supervisor *supervisor, struct error *err)
+{
+    enum {
+        GUARD_RETRY_MS = 5
+    };
+    enum {
+        SIGNALS,
+        ENDED,
+        BROKER,
+        CALLS
+    };
+    struct pollfd ready[] = {
+        [SIGNALS] = {supervisor->signals, POLLIN},
+        [ENDED] = {supervisor->execs.tasks.ended, POLLIN},
+        [BROKER] = {supervisor->broker.fd, POLLIN},
+        [CALLS] = {supervisor->listener, POLLIN},
+    };
+    int timeout = supervisor->files_changed ? GUARD_RETRY_MS : -1;
+    if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
+        return fail_errno(err, "cannot wait for the sandbox");
+
+    /* Calls come first: until it is received, a signal can interrupt one. */
+    if (ready[CALLS].revents & POLLIN)
+        on_call(supervisor);
+    if (ready[SIGNALS].revents)
+        on_signals(supervisor);
+    if (ready[ENDED].revents)
+        tasks_collect(&supervisor->execs.tasks);
+    return check_guards(supervisor, err) &&
+           (!ready[BROKER].revents || on_broker(supervisor, err)) &&
+           channel_flush(&supervisor->broker, CHANNEL_WAIT, -1, err);
+}
+
+/* As pid 1, the shim inherits every process whose parent dies, so no child left means none at all.
+ */
+static void end_everything(struct supervisor *supervisor)
+{
+    kill(-1, SIGKILL);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0;) {
+        if (!WIFSTOPPED(status))
+            execs_on_end(&supervisor->execs, pid, status);
+    }
+    tasks_collect(&supervisor->execs.tasks);
+}
+
+bool supervise(struct supervisor *supervisor, struct error *err)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGIO);
+    supervisor->signals = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (supervisor->signals < 0)
+        return fail_errno(err, "cannot wait for signals");
+    if (!execs_init(&supervisor->execs, supervisor->plan, &supervisor->broker, err))
+        return false;
+    notify_tune(supervisor->listener);
+
+    bool served = true;
+    for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)
+        served = serve_once(supervisor, err);
+    end_everything(supervisor);
+    /* Once more, for what the last moments left. */
+    struct error late;
+    if (!guards_apply(&supervisor->guards, served ? err : &late) || !served)
+        return false;
+    queue_message(&supervisor->broker, MESSAGE_FINISHED, NUMBERS(supervisor->exit_status), NULL);
+    return true;
+}

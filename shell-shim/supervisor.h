@@ -1,0 +1,24 @@
+/* The shim's event loop. */
+#pragma once
+
+#include "shell-shim/execs.h"
+#include "shell-shim/guards.h"
+#include "shell-shim/job.h"
+
+struct supervisor {
+    const struct plan *plan;
+    struct channel broker;
+    struct guards guards;
+    struct job job;
+    int listener;
+
+    struct execs execs;
+    int signals;
+    bool files_changed;
+    int64_t next_guard_check; /* microseconds on the monotonic clock */
+    int exit_status;          /* the command's, or -1 while it runs */
+};
+
+/* Serves the sandbox until its command ends, then ends all else in it and queues MESSAGE_FINISHED.
+ * Every signal must be blocked. */
+bool supervise(struct supervisor *supervisor, struct error *err) MUST_CHECK;

@@ -1,0 +1,164 @@
+#include "shell-shim/tasks.h"
+
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "common/file.h"
+
+/* PIDFD_GET_INFO, which is newer than the oldest supported headers. */
+struct process_info {
+    uint64_t mask;
+    uint64_t cgroup;
+    uint32_t ids[11];
+    int32_t exit_code;
+};
+#define GET_PROCESS_INFO _IOWR(0xFF, 11, struct process_info)
+enum {
+    INFO_EXIT = 1 << 3
+};
+
+static int reaped_status(int pidfd)
+{
+    struct process_info info = {.mask = INFO_EXIT};
+    bool known = ioctl(pidfd, GET_PROCESS_INFO, &info) == 0 && (info.mask & INFO_EXIT);
+    return known ? info.exit_code : STATUS_UNKNOWN;
+}
+
+static int exit_at_once(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+/* Linux 6.13 has the ioctl but not the status, so only a trial tells. */
+bool try_pidfd_exit_status(void)
+{
+    _Alignas(16) char stack[16 << 10];
+    cleanup_fd int pidfd = -1;
+    pid_t pid = clone(exit_at_once, stack + sizeof stack,
+                      CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, NULL, &pidfd);
+    return pid > 0 && waitpid(pid, NULL, __WALL) == pid && reaped_status(pidfd) == 0;
+}
+
+bool tasks_init(struct tasks *tasks, struct channel *broker, struct error *err)
+{
+    tasks->broker = broker;
+    tasks->pidfd_has_exit_status = try_pidfd_exit_status();
+    tasks->ended = epoll_create1(EPOLL_CLOEXEC);
+    return tasks->ended >= 0 || fail_errno(err, "cannot watch processes");
+}
+
+static struct task **link_to(const struct tasks *tasks, pid_t pid)
+{
+    struct task **link = (struct task **)&tasks->buckets[pid % COUNT_OF(tasks->buckets)];
+    while (*link && (*link)->pid != pid)
+        link = &(*link)->next;
+    return link;
+}
+
+struct task *tasks_find(const struct tasks *tasks, pid_t pid)
+{
+    return *link_to(tasks, pid);
+}
+
+struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid)
+{
+    struct task **link = link_to(tasks, pid);
+    if (!*link) {
+        *link = allocate(sizeof **link);
+        **link = (struct task){.pid = pid, .pidfd = -1};
+    }
+    return *link;
+}
+
+bool tasks_watch(struct tasks *tasks, struct task *task)
+{
+    if (task->pidfd >= 0)
+        return true;
+    task->pidfd = syscall(SYS_pidfd_open, task->pid, 0);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
+    if (task->pidfd >= 0 && epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) < 0)
+        close_fd(&task->pidfd);
+    return task->pidfd >= 0;
+}
+
+/* The status of a process that has ended but that its parent has not reaped. */
+static int zombie_status(const struct task *task)
+{
+    enum {
+        EXIT_CODE_FIELD = 52
+    };
+    cleanup_buffer struct buffer line = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, proc_path(task->pid, "stat").text, 4096, &line, &ignored))
+        return STATUS_UNKNOWN;
+    const char *field = strrchr(buffer_string(&line), ')'); /* ends the second field */
+    for (int number = 2; field && number < EXIT_CODE_FIELD; number++)
+        field = strchr(field + 1, ' ');
+
+    /* The field reads 0 for a process that the shim may not inspect, whose links give EACCES.
+     * And if the process has been reaped by now, the line may be another's. */
+    char unused;
+    if (!field || readlink(proc_path(task->pid, "exe").text, &unused, 1) >= 0 || errno != ENOENT ||
+        syscall(SYS_pidfd_send_signal, task->pidfd, 0, NULL, 0) < 0)
+        return STATUS_UNKNOWN;
+    return strtol(field, NULL, 10);
+}
+
+/* Returns false if the status is certain to come later. */
+static bool find_status(const struct tasks *tasks, const struct task *task, int *status)
+{
+    *status = reaped_status(task->pidfd);
+    if (*status == STATUS_UNKNOWN)
+        *status = zombie_status(task);
+    if (*status == STATUS_UNKNOWN)
+        *status = reaped_status(task->pidfd);
+    return *status != STATUS_UNKNOWN || !(tasks->pidfd_has_exit_status || task->traced);
+}
+
+void tasks_collect(struct tasks *tasks)
+{
+    struct epoll_event event;
+    while (epoll_wait(tasks->ended, &event, 1, 0) == 1) {
+        struct task *task = event.data.ptr;
+        int status;
+        if (find_status(tasks, task, &status) || (event.events & EPOLLHUP)) {
+            tasks_finish(tasks, task, status);
+        } else {
+            event.events = 0; /* leaves EPOLLHUP, which comes when it is reaped */
+            epoll_ctl(tasks->ended, EPOLL_CTL_MOD, task->pidfd, &event);
+        }
+    }
+}
+
+void task_admit_tracers(struct task *task)
+{
+    VEC_EACH (call, &task->tracers)
+        call_continue(call);
+    task->tracers.count = 0;
+}
+
+int exit_status_of(int status)
+{
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void tasks_finish(struct tasks *tasks, struct task *task, int status)
+{
+    bool known = status != STATUS_UNKNOWN;
+    for (size_t i = task->actions.count; i-- > 0;)
+        queue_message(tasks->broker, MESSAGE_OUTCOME,
+                      NUMBERS(task->actions.items[i], known ? OUTCOME_EXITED : OUTCOME_UNKNOWN,
+                              known ? exit_status_of(status) : 0),
+                      NULL);
+    task_admit_tracers(task);
+    *link_to(tasks, task->pid) = task->next;
+    close_fd(&task->pidfd);
+    free(task->actions.items);
+    free(task->tracers.items);
+    free(task->script);
+    free(task);
+}

@@ -1,0 +1,51 @@
+/* The processes and threads that the shim is tracing or whose end it awaits, and their outcomes. */
+#pragma once
+
+#include "common/protocol.h"
+#include "shell-shim/notify.h"
+
+enum task_state {
+    TASK_RUNNING,
+    TASK_AWAITING_VERDICT, /* stopped after its exec */
+    TASK_REFUSING,         /* printing its refusal; it stays traced until it has exited */
+};
+
+struct task {
+    struct task *next; /* in its bucket */
+    pid_t pid;
+    enum task_state state;
+    int64_t ticket; /* of the verdict that it awaits */
+    bool traced;
+    int pidfd;                /* -1 unless its end is to be learnt that way */
+    VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
+    char *script;             /* the path of the script that its latest exec ran, or NULL */
+    VEC(struct call) tracers; /* calls that wait for the shim to let go of it */
+};
+
+struct tasks {
+    struct task *buckets[1024];
+    struct channel *broker;
+    int ended;                  /* an epoll descriptor that is readable when a pidfd is */
+    bool pidfd_has_exit_status; /* even after the parent has reaped it: Linux 6.15 */
+};
+
+bool try_pidfd_exit_status(void);
+bool tasks_init(struct tasks *tasks, struct channel *broker, struct error *err) MUST_CHECK;
+struct task *tasks_find(const struct tasks *tasks, pid_t pid);
+struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid);
+
+/* Arranges to learn of the task's end without tracing it. */
+bool tasks_watch(struct tasks *tasks, struct task *task);
+/* Finishes the watched tasks that have ended. */
+void tasks_collect(struct tasks *tasks);
+
+enum {
+    STATUS_UNKNOWN = -1
+};
+/* Reports the outcome of its actions, and frees it. `status` is as from waitpid. */
+void tasks_finish(struct tasks *tasks, struct task *task, int status);
+/* Lets the calls that wait to trace it go on. */
+void task_admit_tracers(struct task *task);
+
+/* As a shell gives it: 128 + N for signal N. */
+int exit_status_of(int status);
