@@ -17,11 +17,16 @@ static bool within_reach(const struct guarding *guarding, const char *path)
     return git_reach_covers(&guarding->record->reach, path);
 }
 
-/* Keeps a file as it is, or absent. */
+/* Keeps what `path` leads to as it is, or absent. */
 static bool freeze(struct guarding *guarding, const char *path, struct error *err)
 {
-    enum guard_kind kind = access(path, F_OK) == 0 ? GUARD_READ_ONLY : GUARD_ABSENT;
-    return view_guard(guarding->view, kind, path, NULL, err);
+    if (access(path, F_OK) == 0)
+        return view_guard(guarding->view, GUARD_READ_ONLY, path, NULL, err);
+    if (errno == EACCES && !within_reach(guarding, path)) /* another user's */
+        return true;
+    const char *end = git_resolve(guarding->arena, "/", path);
+    return view_guard(guarding->view, GUARD_PIN, path, NULL, err) &&
+           (!end || view_guard(guarding->view, GUARD_ABSENT, end, NULL, err));
 }
 
 static bool guard_hooks(struct guarding *guarding, const char *path, struct error *err)
