@@ -203,7 +203,7 @@ static struct policy_source as_policy(const struct input *input)
 }
 
 /* The error stands only if the policies that may be quoted give the same one by themselves. */
-static bool withhold_policy_error(struct loader *loader, struct error *err)
+static bool withhold_policy_error(const struct loader *loader, struct error *err)
 {
     cleanup_vec VEC(struct policy_source) quotable = {0};
     const struct input *withheld = NULL;
@@ -238,7 +238,7 @@ static bool check_enforceable(const struct policy *policy, struct error *err)
     return true;
 }
 
-static bool compile(struct loader *loader, struct config *config, struct error *err)
+static bool compile(const struct loader *loader, struct config *config, struct error *err)
 {
     config->grammars = grammars_new();
     config->policy_sources =

@@ -139,6 +139,23 @@ static const char *find_on_path(const char *word, struct arena *arena)
     return NULL;
 }
 
+struct naming {
+    const char *root;
+    struct arena *arena;
+    const char *installed_as;
+};
+
+/* As in the sandbox, a program has the first name that it takes after its path has left the
+ * workspace for good, and none if it lies there. */
+static void note_name(const struct path_step *step, void *context)
+{
+    struct naming *naming = context;
+    if (path_below(step->entry, naming->root))
+        naming->installed_as = NULL;
+    else if (step->last && !naming->installed_as)
+        naming->installed_as = arena_string(naming->arena, path_name(step->entry));
+}
+
 static bool identify_program(const struct workspace *workspace, struct invocation *invocation,
                              struct arena *arena, struct error *err)
 {
@@ -148,12 +165,12 @@ static bool identify_program(const struct workspace *workspace, struct invocatio
     const char *file = find_on_path(word, arena);
     if (!file)
         return true;
-    struct path_walk walk = {0};
+    struct naming naming = {workspace->root, arena};
+    struct path_walk walk = {.visit = note_name, .context = &naming};
     if (!path_resolve(&walk, workspace->root, file, err))
         return false;
     invocation->path = workspace_spell(workspace, arena_string(arena, walk.resolved), arena);
-    if (path_below(walk.resolved, workspace->root))
-        invocation->installed_as = NULL;
+    invocation->installed_as = naming.installed_as;
     return true;
 }
 

@@ -50,7 +50,7 @@ static bool exists(const struct trust_entry *entry)
     return entry->source.text.data != NULL;
 }
 
-bool trust_write_record(struct trust *trust, struct error *err)
+bool trust_write_record(const struct trust *trust, struct error *err)
 {
     int64_t count = 0;
     VEC_EACH (entry, &trust->present)
@@ -71,7 +71,7 @@ bool trust_write_record(struct trust *trust, struct error *err)
            file_replace(record_path(trust), 0600, buffer_span(&bytes), err);
 }
 
-static const struct trust_entry *find_recorded(struct trust *trust, const char *path)
+static const struct trust_entry *find_recorded(const struct trust *trust, const char *path)
 {
     VEC_EACH (entry, &trust->recorded) {
         if (string_equal(entry->source.path, path))
@@ -80,7 +80,7 @@ static const struct trust_entry *find_recorded(struct trust *trust, const char *
     return NULL;
 }
 
-const struct source *trust_recorded(struct trust *trust, const char *path)
+const struct source *trust_recorded(const struct trust *trust, const char *path)
 {
     const struct trust_entry *entry = find_recorded(trust, path);
     return entry ? &entry->source : NULL;
@@ -109,13 +109,13 @@ void trust_keep(struct trust *trust, struct string_list paths)
     }
 }
 
-static bool is_accepted(struct trust *trust, const struct trust_entry *entry)
+static bool is_accepted(const struct trust *trust, const struct trust_entry *entry)
 {
     const struct trust_entry *recorded = find_recorded(trust, entry->source.path);
     return recorded && string_equal(recorded->hash, entry->hash);
 }
 
-bool trust_differs(struct trust *trust)
+bool trust_differs(const struct trust *trust)
 {
     VEC_EACH (entry, &trust->present) {
         if (!is_accepted(trust, entry))
@@ -124,7 +124,7 @@ bool trust_differs(struct trust *trust)
     return trust->damaged;
 }
 
-bool trust_may_quote(struct trust *trust, const struct source *source)
+bool trust_may_quote(const struct trust *trust, const struct source *source)
 {
     if (!source->location)
         return false;
@@ -133,7 +133,7 @@ bool trust_may_quote(struct trust *trust, const struct source *source)
            (recorded && string_equal(recorded->location, source->location));
 }
 
-static void describe_change(struct trust *trust, const struct trust_entry *entry,
+static void describe_change(const struct trust *trust, const struct trust_entry *entry,
                             struct buffer *diff, struct buffer *summary)
 {
     const struct source *source = &entry->source;
@@ -155,7 +155,7 @@ static void describe_change(struct trust *trust, const struct trust_entry *entry
     buffer_printf(summary, ": +%zu -%zu lines\n", lines.added, lines.removed);
 }
 
-void trust_show_difference(struct trust *trust, FILE *out)
+void trust_show_difference(const struct trust *trust, FILE *out)
 {
     cleanup_buffer struct buffer diff = {0};
     cleanup_buffer struct buffer summary = {0};

@@ -26,7 +26,7 @@ void trust_free(struct trust *trust);
 
 bool trust_read_record(struct trust *trust, struct error *err) MUST_CHECK;
 /* The accepted version of a file, or NULL. */
-const struct source *trust_recorded(struct trust *trust, const char *path);
+const struct source *trust_recorded(const struct trust *trust, const char *path);
 
 /* Each says what is there now. */
 void trust_add(struct trust *trust, const struct source *source);
@@ -34,11 +34,11 @@ void trust_add_missing(struct trust *trust, const char *path);
 /* For files that are not in use this time: whatever was accepted of them stays so. */
 void trust_keep(struct trust *trust, struct string_list paths);
 
-bool trust_differs(struct trust *trust);
+bool trust_differs(const struct trust *trust);
 /* Whether messages may quote the file. Whoever wrote weir.json or a link could otherwise have any
  * of the user's files printed. */
-bool trust_may_quote(struct trust *trust, const struct source *source);
-void trust_show_difference(struct trust *trust, FILE *out);
+bool trust_may_quote(const struct trust *trust, const struct source *source);
+void trust_show_difference(const struct trust *trust, FILE *out);
 
 /* Replaces the record with what was added. */
-bool trust_write_record(struct trust *trust, struct error *err) MUST_CHECK;
+bool trust_write_record(const struct trust *trust, struct error *err) MUST_CHECK;
