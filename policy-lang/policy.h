@@ -55,6 +55,7 @@ struct policy_event {
 
 struct policy_decision {
     bool allow;
+    bool permitted; /* a permit holds, so overriding the forbids would allow it */
     /* The permits that allowed it, or the forbids that held or failed to evaluate. None for a
      * default deny. */
     const struct policy_rule **rules;

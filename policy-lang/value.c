@@ -89,7 +89,9 @@ struct value value_record(struct field *fields, size_t count)
 
 static const struct field *find_field(const struct value *record, struct span name)
 {
-    enum { FEW = 24 }; /* up to here, skipping names by their sizes beats bisecting */
+    enum {
+        FEW = 24
+    }; /* up to here, skipping names by their sizes beats bisecting */
     if (record->type != VALUE_RECORD)
         return NULL;
     const struct field *fields = record->record.fields;

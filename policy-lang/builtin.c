@@ -1,0 +1,181 @@
+/* Weir's vocabulary as a schema, and its events in that schema's terms. */
+#include "policy-lang/engine.h"
+
+/* clang-format off */
+#define NAME(text) {text, sizeof(text) - 1}
+#define FIELD(name, type) {NAME(name), type}
+#define OPAQUE_FIELD(name, type) {NAME(name), type, .opaque = true}
+/* clang-format on */
+
+static const struct type action_type = {VALUE_ENTITY, NAME("Action")};
+static const struct type agent_type = {VALUE_ENTITY, NAME("Agent")};
+static const struct type session_type = {VALUE_ENTITY, NAME("Session")};
+static const struct type *const entity_types[] = {&action_type, &agent_type, &session_type};
+static const struct type strings = {VALUE_SET, .element = &type_string};
+static const struct type open_record = {VALUE_RECORD, .open = true};
+
+#define DEFINE_RECORD(name, ...)                                                \
+    static const struct attribute name##_fields[] = {__VA_ARGS__};              \
+    static const struct type name = {VALUE_RECORD, .attributes = name##_fields, \
+                                     .attribute_count = COUNT_OF(name##_fields)}
+
+#define DEFINE_INPUT(action, ...)                                                              \
+    DEFINE_RECORD(action##_input, __VA_ARGS__, FIELD("effect", &type_string),                  \
+                  OPAQUE_FIELD("operation", &type_string), OPAQUE_FIELD("tree", &type_string), \
+                  FIELD("caller", &type_string), FIELD("ancestors", &strings),                 \
+                  FIELD("ancestor_effects", &strings))
+
+#define DEFINE_OUTPUT(action, ...) \
+    DEFINE_RECORD(action##_output, FIELD("ok", &type_bool), __VA_ARGS__)
+
+#define DEFINE_EVENT(name, ...)                                                                    \
+    DEFINE_RECORD(name, __VA_ARGS__, FIELD("callerPrincipal", &agent_type),                        \
+                  FIELD("callerResource", &session_type), OPAQUE_FIELD("requestId", &type_string), \
+                  FIELD("sessionId", &type_string))
+
+/* The context and the events that follow from an input and an output. */
+#define DEFINE_ACTION(action)                                                                   \
+    DEFINE_RECORD(action##_context, FIELD("input", &action##_input),                            \
+                  FIELD("system", &system_type));                                               \
+    DEFINE_EVENT(action##_event, FIELD("input", &action##_input));                              \
+    DEFINE_EVENT(action##_response, FIELD("input", &action##_input),                            \
+                 FIELD("output", &action##_output));                                            \
+    static const struct type *const action##_events[] = {[EVENT_REQUEST] = &action##_event,     \
+                                                         [EVENT_ALLOWED] = &action##_event,     \
+                                                         [EVENT_DENIED] = &action##_event,      \
+                                                         [EVENT_RESPONSE] = &action##_response, \
+                                                         [EVENT_ERROR] = &action##_event}
+
+DEFINE_RECORD(system_type, FIELD("now", &type_datetime));
+
+DEFINE_INPUT(shell, FIELD("program", &type_string), FIELD("program_path", &type_string),
+             FIELD("name", &type_string), FIELD("subcommand", &type_string),
+             FIELD("command", &type_string), FIELD("args", &strings), FIELD("flags", &strings),
+             FIELD("cwd", &type_string));
+DEFINE_OUTPUT(shell, FIELD("status", &type_long));
+DEFINE_ACTION(shell);
+
+DEFINE_INPUT(http, FIELD("scheme", &type_string), FIELD("host", &type_string),
+             FIELD("port", &type_long), FIELD("method", &type_string), FIELD("path", &type_string),
+             FIELD("query", &type_string), FIELD("body_bytes", &type_long),
+             FIELD("detected", &strings), FIELD("refs", &strings));
+DEFINE_OUTPUT(http, FIELD("status", &type_long), FIELD("bytes_sent", &type_long),
+              FIELD("bytes_received", &type_long));
+DEFINE_ACTION(http);
+
+DEFINE_INPUT(net, FIELD("host", &type_string), FIELD("port", &type_long));
+DEFINE_OUTPUT(net, FIELD("bytes_sent", &type_long), FIELD("bytes_received", &type_long));
+DEFINE_ACTION(net);
+
+DEFINE_INPUT(mcp, FIELD("server", &type_string), FIELD("method", &type_string),
+             FIELD("tool", &type_string), FIELD("args", &open_record));
+DEFINE_OUTPUT(mcp, FIELD("result", &open_record));
+DEFINE_ACTION(mcp);
+
+DEFINE_INPUT(tool, FIELD("tool", &type_string), FIELD("args", &open_record));
+DEFINE_OUTPUT(tool, FIELD("result", &open_record));
+DEFINE_ACTION(tool);
+
+DEFINE_INPUT(fs, FIELD("path", &type_string));
+DEFINE_OUTPUT(fs, );
+DEFINE_ACTION(fs);
+
+/* clang-format off */
+#define ACTION(name, types) \
+    {NAME(name), {&entity_types[1], 1}, {&entity_types[2], 1}, &types##_context, types##_events}
+/* clang-format on */
+
+static const struct schema_action actions[] = {
+    ACTION("shell:exec", shell), ACTION("http:request", http), ACTION("net:connect", net),
+    ACTION("mcp:call", mcp),     ACTION("tool:call", tool),    ACTION("fs:read", fs),
+    ACTION("fs:write", fs),      ACTION("fs:delete", fs),
+};
+
+static const struct schema_kind kinds[] = {
+    [EVENT_REQUEST] = {NAME("request"), .attempt = true},
+    [EVENT_ALLOWED] = {NAME("allowed")},
+    [EVENT_DENIED] = {NAME("denied"), .attempt = true},
+    [EVENT_RESPONSE] = {NAME("response")},
+    [EVENT_ERROR] = {NAME("error")},
+};
+
+const struct schema builtin_schema = {
+    .action_type = &action_type,
+    .entity_types = {entity_types, COUNT_OF(entity_types)},
+    .actions = actions,
+    .action_count = COUNT_OF(actions),
+    .kinds = kinds,
+    .kind_count = COUNT_OF(kinds),
+    .refusal_kind = EVENT_DENIED,
+    .max_window = (int64_t)30 * 24 * 60 * 60 * MICROSECONDS,
+};
+
+struct policy *policy_load(const struct policy_source *sources, size_t count, struct error *err)
+{
+    return policy_load_for(&builtin_schema, sources, count, err);
+}
+
+/* What an event's `fields` point into. */
+struct field_storage {
+    struct field fields[6];
+    char digits[20];
+};
+
+static struct value sorted_record(const struct field *fields, size_t count)
+{
+    return (struct value){VALUE_RECORD, .record = {fields, count}};
+}
+
+static void add_fields(struct event *event, const struct policy_event *source,
+                       struct field_storage *storage)
+{
+    char *end = storage->digits + sizeof storage->digits, *digit = end;
+    for (uint64_t rest = source->request; rest || digit == end; rest /= 10)
+        *--digit = (char)('0' + rest % 10);
+    struct span session = span_of(source->session);
+    event->principal = value_entity(agent_type.name, span_of(source->agent));
+    event->resource = value_entity(session_type.name, session);
+
+    struct field *field = storage->fields;
+    *field++ = (struct field){SPAN("callerPrincipal"), event->principal};
+    *field++ = (struct field){SPAN("callerResource"), event->resource};
+    *field++ = (struct field){SPAN("input"), source->input};
+    if (source->kind == EVENT_RESPONSE)
+        *field++ = (struct field){SPAN("output"), source->output};
+    *field++ = (struct field){SPAN("requestId"), value_string((struct span){digit, end - digit})};
+    *field++ = (struct field){SPAN("sessionId"), value_string(session)};
+    event->fields = sorted_record(storage->fields, field - storage->fields);
+}
+
+static bool start_event(struct event *event, const struct policy_event *source)
+{
+    int action = schema_find_action(&builtin_schema, span_of(source->action));
+    *event = (struct event){source->position, source->time, source->request, action, source->kind};
+    return action >= 0 && event->kind < COUNT_OF(kinds);
+}
+
+void monitor_observe(struct monitor *monitor, const struct policy_event *source)
+{
+    struct event event;
+    struct field_storage storage;
+    if (!start_event(&event, source))
+        return;
+    if (monitor_listens(monitor, event.action, event.kind))
+        add_fields(&event, source, &storage);
+    monitor_observe_event(monitor, &event);
+}
+
+struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
+                                      struct arena *arena)
+{
+    struct event event;
+    struct field_storage storage;
+    if (!start_event(&event, request) || request->kind != EVENT_REQUEST)
+        return (struct policy_decision){.reason = "it is not a request for any known action"};
+    add_fields(&event, request, &storage);
+    const struct field system[] = {{SPAN("now"), {VALUE_DATETIME, .number = request->now / 1000}}};
+    const struct field context[] = {{SPAN("input"), request->input},
+                                    {SPAN("system"), sorted_record(system, COUNT_OF(system))}};
+    event.context = sorted_record(context, COUNT_OF(context));
+    return monitor_decide_event(monitor, &event, arena);
+}

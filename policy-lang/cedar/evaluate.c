@@ -1,0 +1,332 @@
+#include "policy-lang/cedar/evaluate.h"
+
+#include "policy-lang/cedar/function.h"
+
+void evaluation_fail(struct evaluation *evaluation, const char *format, ...)
+{
+    if (evaluation->fault)
+        return;
+    cleanup_buffer struct buffer text = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&text, format, args);
+    va_end(args);
+    evaluation->fault = arena_span(evaluation->arena, buffer_span(&text));
+}
+
+void evaluation_reject(struct evaluation *evaluation, const char *what, const struct value *value,
+                       const char *wanted)
+{
+    cleanup_buffer struct buffer shown = {0};
+    value_describe(&shown, value);
+    if (value->type == VALUE_ABSENT)
+        evaluation_fail(evaluation, "%s is missing", what);
+    else
+        evaluation_fail(evaluation, "%s is %s, which is not a usable %s", what,
+                        buffer_string(&shown), wanted);
+}
+
+static struct value reject(struct evaluation *evaluation, const struct node *node,
+                           struct value value, enum value_type wanted)
+{
+    if (!evaluation->fault)
+        evaluation_reject(evaluation, place_excerpt(evaluation->arena, node->place), &value,
+                          value_type_name(wanted));
+    return (struct value){0};
+}
+
+static struct value overflow(struct evaluation *evaluation, const struct node *node)
+{
+    evaluation_fail(evaluation, "%s overflows", place_excerpt(evaluation->arena, node->place));
+    return (struct value){0};
+}
+
+size_t value_steps(const struct value *value)
+{
+    size_t steps = 1;
+    if (value->type == VALUE_STRING)
+        steps += value->string.size / BYTES_PER_STEP;
+    for (size_t i = 0; value->type == VALUE_SET && i < value->set.count; i++)
+        steps += value_steps(&value->set.items[i]);
+    for (size_t i = 0; value->type == VALUE_RECORD && i < value->record.count; i++)
+        steps += value_steps(&value->record.fields[i].value);
+    return steps;
+}
+
+struct value value_at(struct value record, struct spans path)
+{
+    for (size_t i = 0; i < path.count; i++)
+        record = value_field(record, path.items[i]);
+    return record;
+}
+
+/* Taking the leftmost place for each inner part never loses a match, so nothing is tried twice. */
+static bool glob_matches(struct spans glob, struct span text)
+{
+    struct span first = glob.items[0], last = glob.items[glob.count - 1];
+    if (glob.count == 1)
+        return span_equal(first, text);
+    if (text.size < first.size + last.size)
+        return false;
+    const char *at = text.size ? text.data : "", *end = at + text.size - last.size;
+    if (!span_equal(first, (struct span){at, first.size}) ||
+        !span_equal(last, (struct span){end, last.size}))
+        return false;
+    at += first.size;
+    for (size_t i = 1; i + 1 < glob.count; i++) {
+        at = memmem(at, end - at, glob.items[i].data, glob.items[i].size);
+        if (!at)
+            return false;
+        at += glob.items[i].size;
+    }
+    return true;
+}
+
+bool value_like(struct evaluation *evaluation, const struct value *value, struct spans glob)
+{
+    bool set = value->type == VALUE_SET;
+    const struct value *items = set ? value->set.items : value;
+    for (size_t i = 0; i < (set ? value->set.count : 1); i++) {
+        if (items[i].type != VALUE_STRING)
+            continue;
+        size_t searched = glob.count > 2 ? value_steps(&items[i]) + glob.count - 3 : 1;
+        if (!evaluation_spend(evaluation, searched))
+            return false;
+        if (glob_matches(glob, items[i].string))
+            return true;
+    }
+    return false;
+}
+
+struct value evaluate_as(struct evaluation *evaluation, const struct node *node,
+                         enum value_type type)
+{
+    struct value value = evaluate(evaluation, node);
+    if (evaluation->fault || (type != VALUE_ABSENT && value.type != type))
+        return reject(evaluation, node, value, type);
+    return value;
+}
+
+bool evaluate_condition(struct evaluation *evaluation, const struct node *node)
+{
+    struct value value = evaluate_as(evaluation, node, VALUE_BOOL);
+    return !evaluation->fault && value.boolean;
+}
+
+static struct value evaluate_attribute(struct evaluation *evaluation, const struct node *node)
+{
+    struct value value =
+        value_field(evaluate_as(evaluation, node->children[0], VALUE_RECORD), node->name);
+    if (value.type == VALUE_ABSENT || value.type == VALUE_FOREIGN)
+        return reject(evaluation, node, value, VALUE_ABSENT);
+    return value;
+}
+
+static struct value evaluate_has(struct evaluation *evaluation, const struct node *node)
+{
+    struct value value = evaluate(evaluation, node->children[0]);
+    for (size_t i = 0; i < node->path.count && value.type != VALUE_ABSENT; i++) {
+        if (value.type != VALUE_RECORD && value.type != VALUE_ENTITY)
+            evaluation_fail(evaluation, "%s looks inside a %s",
+                            place_excerpt(evaluation->arena, node->place),
+                            value_type_name(value.type));
+        value = value_field(value, node->path.items[i]);
+    }
+    return value_bool(value.type != VALUE_ABSENT);
+}
+
+static struct value evaluate_set(struct evaluation *evaluation, const struct node *node)
+{
+    struct value *items = arena_new(evaluation->arena, struct value, node->count);
+    for (size_t i = 0; i < node->count; i++) {
+        items[i] = evaluate(evaluation, node->children[i]);
+        if (!evaluation_spend(evaluation, value_steps(&items[i])))
+            return (struct value){0};
+    }
+    return value_set(items, node->count);
+}
+
+static struct value evaluate_record(struct evaluation *evaluation, const struct node *node)
+{
+    struct field *fields = arena_new(evaluation->arena, struct field, node->count);
+    for (size_t i = 0; i < node->count; i++) {
+        const struct node *field = node->children[i];
+        fields[i] = (struct field){field->name, evaluate(evaluation, field->children[0])};
+    }
+    return (struct value){.type = VALUE_RECORD, .record = {fields, node->count}};
+}
+
+static struct value evaluate_chain(struct evaluation *evaluation, const struct node *node)
+{
+    bool decisive = node->kind == NODE_OR;
+    for (size_t i = 0; i < node->count && !evaluation->fault; i++)
+        if (evaluate_condition(evaluation, node->children[i]) == decisive)
+            return value_bool(decisive);
+    return value_bool(!decisive);
+}
+
+static struct value evaluate_comparison(struct evaluation *evaluation, const struct node *node)
+{
+    const struct node *left_node = node->children[0], *right_node = node->children[1];
+    struct value left = evaluate(evaluation, left_node), right = evaluate(evaluation, right_node);
+    bool orders = comparison_orders(node->comparison);
+    /* Were "500" == 500 merely false, quoting a number would slip past a forbid. */
+    if (left.type != right.type && (orders || node->untyped)) {
+        if (right_node->kind == NODE_LITERAL || left_node->kind == NODE_ATTRIBUTE)
+            return reject(evaluation, left_node, left, right.type);
+        return reject(evaluation, right_node, right, left.type);
+    }
+    if (orders && left.type != VALUE_LONG && left.type != VALUE_DATETIME &&
+        left.type != VALUE_DURATION)
+        return reject(evaluation, left_node, left, VALUE_LONG);
+    if (left.type == VALUE_STRING && left.string.size != right.string.size)
+        return value_bool(node->comparison == NOT_EQUAL);
+    if (!evaluation_spend(evaluation, value_steps(&right)))
+        return (struct value){0};
+    return value_bool(comparison_holds(node->comparison, value_compare(&left, &right)));
+}
+
+static struct value evaluate_arithmetic(struct evaluation *evaluation, const struct node *node)
+{
+    int64_t left = evaluate_as(evaluation, node->children[0], VALUE_LONG).number;
+    int64_t right = evaluate_as(evaluation, node->children[1], VALUE_LONG).number;
+    int64_t result;
+    bool overflowed = node->kind == NODE_ADD        ? __builtin_add_overflow(left, right, &result)
+                      : node->kind == NODE_SUBTRACT ? __builtin_sub_overflow(left, right, &result)
+                                                    : __builtin_mul_overflow(left, right, &result);
+    return overflowed ? overflow(evaluation, node) : value_long(result);
+}
+
+/* No entity has a parent, so one is in a group only by being it. */
+static bool is_in(struct evaluation *evaluation, const struct value *entity,
+                  const struct node *group_node)
+{
+    struct value group = evaluate(evaluation, group_node);
+    if (group.type == VALUE_SET)
+        return value_set_contains(&group, entity);
+    if (group.type != VALUE_ENTITY)
+        reject(evaluation, group_node, group, VALUE_ENTITY);
+    return value_compare(entity, &group) == 0;
+}
+
+static struct value evaluate_membership(struct evaluation *evaluation, const struct node *node)
+{
+    struct value entity = evaluate_as(evaluation, node->children[0], VALUE_ENTITY);
+    if (evaluation->fault || (node->kind == NODE_IS && !span_equal(entity.entity.type, node->name)))
+        return value_bool(false);
+    return value_bool(node->count == 1 || is_in(evaluation, &entity, node->children[1]));
+}
+
+/* As for ==, the items of a set whose type nothing has checked must be of the type sought. */
+static void require_items(struct evaluation *evaluation, const struct node *node,
+                          const struct value *set, enum value_type type)
+{
+    if (!set->set.count)
+        return;
+    /* Items sort by type first. */
+    const struct value *first = set->set.items, *last = first + set->set.count - 1;
+    const struct value *odd = first->type != type ? first : last;
+    if (odd->type != type)
+        evaluation_reject(evaluation,
+                          arena_printf(evaluation->arena, "an item of %s",
+                                       place_excerpt(evaluation->arena, node->place)),
+                          odd, value_type_name(type));
+}
+
+static struct value evaluate_like(struct evaluation *evaluation, const struct node *node)
+{
+    struct value text = evaluate(evaluation, node->children[0]);
+    if (text.type == VALUE_SET)
+        require_items(evaluation, node->children[0], &text, VALUE_STRING);
+    else if (text.type != VALUE_STRING)
+        return reject(evaluation, node->children[0], text, VALUE_STRING);
+    return value_bool(value_like(evaluation, &text, node->glob));
+}
+
+static void check_sought_items(struct evaluation *evaluation, const struct node *node,
+                               const struct value *arguments)
+{
+    const struct value *set = &arguments[0], *sought = &arguments[1];
+    if (!set->set.count)
+        return;
+    if (node->function->parameters[1]->kind == VALUE_SET) {
+        if (sought->set.count)
+            require_items(evaluation, node->children[0], set, sought->set.items[0].type);
+        require_items(evaluation, node->children[1], sought, set->set.items[0].type);
+    } else if (node->children[0]->kind != NODE_LITERAL) {
+        require_items(evaluation, node->children[0], set, sought->type);
+    } else if (set->set.items[0].type != sought->type) {
+        reject(evaluation, node->children[1], *sought, set->set.items[0].type);
+    }
+}
+
+static struct value evaluate_function(struct evaluation *evaluation, const struct node *node)
+{
+    const struct function *function = node->function;
+    struct value arguments[2] = {{0}};
+    for (size_t i = 0; i < node->count; i++)
+        arguments[i] = evaluate_as(evaluation, node->children[i], function->parameters[i]->kind);
+    if (!evaluation_spend(evaluation, value_steps(&arguments[1])))
+        return (struct value){0};
+    if (node->untyped)
+        check_sought_items(evaluation, node, arguments);
+    struct value result = function->apply(arguments, function->constant);
+    return result.type == VALUE_ABSENT ? overflow(evaluation, node) : result;
+}
+
+static struct value action_entity(const struct evaluation *evaluation)
+{
+    const struct schema *schema = evaluation->schema;
+    return value_entity(schema->action_type->name, schema->actions[evaluation->event->action].name);
+}
+
+struct value evaluate(struct evaluation *evaluation, const struct node *node)
+{
+    if (!evaluation_spend(evaluation, 1))
+        return (struct value){0};
+    switch (node->kind) {
+    case NODE_LITERAL:
+        return node->value;
+    case NODE_PRINCIPAL:
+        return evaluation->event->principal;
+    case NODE_ACTION:
+        return action_entity(evaluation);
+    case NODE_RESOURCE:
+        return evaluation->event->resource;
+    case NODE_CONTEXT:
+        return evaluation->event->context;
+    case NODE_ATTRIBUTE:
+        return evaluate_attribute(evaluation, node);
+    case NODE_SET:
+        return evaluate_set(evaluation, node);
+    case NODE_RECORD:
+        return evaluate_record(evaluation, node);
+    case NODE_AND:
+    case NODE_OR:
+        return evaluate_chain(evaluation, node);
+    case NODE_NOT:
+        return value_bool(!evaluate_condition(evaluation, node->children[0]));
+    case NODE_IF:
+        return evaluate(evaluation,
+                        node->children[evaluate_condition(evaluation, node->children[0]) ? 1 : 2]);
+    case NODE_COMPARE:
+        return evaluate_comparison(evaluation, node);
+    case NODE_ADD:
+    case NODE_SUBTRACT:
+    case NODE_MULTIPLY:
+        return evaluate_arithmetic(evaluation, node);
+    case NODE_IN:
+    case NODE_IS:
+        return evaluate_membership(evaluation, node);
+    case NODE_HAS:
+        return evaluate_has(evaluation, node);
+    case NODE_LIKE:
+        return evaluate_like(evaluation, node);
+    case NODE_FUNCTION:
+        return evaluate_function(evaluation, node);
+    case NODE_TEMPORAL:
+        return value_bool(evaluation->temporal(evaluation, node->formula));
+    default:
+        abort(); /* the parser puts no other kind in a Cedar expression */
+    }
+}

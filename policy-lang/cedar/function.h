@@ -1,0 +1,25 @@
+/* Cedar's methods, and the constructors of its extension types. */
+#pragma once
+
+#include "policy-lang/syntax/tree.h"
+
+struct function {
+    const char *name;
+    const struct type *result;
+    const struct type *parameters[2]; /* a method's receiver first */
+    /* The arguments have the parameters' kinds. Returns an absent value on overflow. */
+    struct value (*apply)(const struct value *arguments, int constant);
+    int constant;
+    /* In place of `apply`. The parameter is a String, of which `example` shows the form. */
+    struct value (*constructor)(struct span text);
+    const char *example;
+};
+
+static inline size_t function_arity(const struct function *function)
+{
+    return function->parameters[1] ? 2 : 1;
+}
+
+const struct function *function_find(struct span name);
+/* What to write in place of a method that does not exist. */
+const char *function_advice(struct compiler *compiler, struct span name);

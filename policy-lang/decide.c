@@ -1,0 +1,151 @@
+/* Decides a request: default deny, forbid wins, and a forbid that fails to evaluate holds. */
+#include "policy-lang/compiled.h"
+
+static bool formula_holds(struct inquiry *inquiry, const struct formula *formula)
+{
+    struct search search;
+    search_start(&search, &inquiry->evaluation, formula, inquiry->monitor->tables);
+    if (search.now.position <= inquiry->monitor->restored[formula->index].position)
+        evaluation_fail(&inquiry->evaluation, "its checkpoint is later than the request");
+    search_bind_request(&search);
+    search_vet_request(&search);
+    return search_all_hold(&search, formula->plan, search.now);
+}
+
+static void record_trial(struct inquiry *inquiry, const struct formula *formula,
+                         const struct event *event)
+{
+    struct evaluation *evaluation = &inquiry->evaluation;
+    const struct event *retry = evaluation->event;
+    evaluation->event = event;
+    for (size_t i = 0; i < formula->table_count && !evaluation->fault; i++) {
+        const struct table_plan *plan =
+            inquiry->monitor->policy->tables.items[formula->first_table + i];
+        if (table_plan_listens(plan, event->action, event->kind))
+            record_event(evaluation, plan, inquiry->monitor->tables);
+    }
+    evaluation->event = retry;
+}
+
+/* A rule may count refusals and requests, so those two events are recorded and then taken back. */
+static bool formula_would_hold(struct inquiry *inquiry, const struct formula *formula)
+{
+    struct table *tables = inquiry->monitor->tables + formula->first_table;
+    for (size_t i = 0; i < formula->table_count; i++)
+        table_begin_trial(&tables[i]);
+    if (inquiry->evaluation.schema->refusal_kind >= 0) {
+        struct event refusal = *inquiry->refused;
+        refusal.position++;
+        refusal.kind = inquiry->evaluation.schema->refusal_kind;
+        record_trial(inquiry, formula, &refusal);
+    }
+    record_trial(inquiry, formula, inquiry->evaluation.event);
+    bool holds = formula_holds(inquiry, formula);
+    for (size_t i = 0; i < formula->table_count; i++)
+        table_end_trial(&tables[i]);
+    return holds;
+}
+
+static bool evaluate_formula(struct evaluation *evaluation, const struct formula *formula)
+{
+    struct inquiry *inquiry = (struct inquiry *)evaluation;
+    return inquiry->refused ? formula_would_hold(inquiry, formula)
+                            : formula_holds(inquiry, formula);
+}
+
+struct inquiry inquiry_start(struct monitor *monitor, const struct event *request,
+                             struct arena *arena)
+{
+    return (struct inquiry){
+        {monitor->policy->schema, request, arena, WORK_LIMIT, .temporal = evaluate_formula},
+        monitor};
+}
+
+struct outcome {
+    const struct rule *rule;
+    bool holds;
+    const char *fault;
+};
+
+static bool denies(const struct outcome *outcome)
+{
+    return outcome->rule->about.forbid && (outcome->holds || outcome->fault);
+}
+
+static bool allows(const struct outcome *outcome)
+{
+    return !outcome->rule->about.forbid && outcome->holds;
+}
+
+static void explain_outcome(struct inquiry *inquiry, const struct outcome *outcome,
+                            struct policy_decision *decision)
+{
+    struct arena *arena = inquiry->evaluation.arena;
+    const struct policy_rule *rule = &outcome->rule->about;
+    if (outcome->fault) {
+        decision->reason =
+            arena_printf(arena, "rule %s could not be evaluated: %s", rule->id, outcome->fault);
+        return;
+    }
+    cleanup_buffer struct buffer reason = {0};
+    if (outcome->rule->patience)
+        explain_rule(inquiry, outcome->rule, &reason, &decision->cause);
+    if (reason.size && rule->forbid)
+        decision->reason = arena_span(arena, buffer_span(&reason));
+    else if (reason.size)
+        decision->reason =
+            arena_printf(arena, "rule %s does not permit it: %s", rule->id, reason.data);
+}
+
+/* The reason is that of the first forbid that has one, or for a default deny, of the first permit.
+ */
+static void explain_denial(struct inquiry inquiry, const struct outcome *outcomes, size_t count,
+                           struct policy_decision *decision)
+{
+    const struct rule *refuser = NULL;
+    bool lasting = false, may_change = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct rule *rule = outcomes[i].rule;
+        if (decision->rule_count ? !denies(&outcomes[i]) : rule->about.forbid)
+            continue;
+        if (!*decision->reason)
+            explain_outcome(&inquiry, &outcomes[i], decision);
+        refuser = rule->about.forbid ? rule : NULL;
+        lasting |= refuser && !rule->patience;
+        may_change |= rule->patience > 0;
+    }
+    if (may_change && !lasting)
+        decision->retry_after = find_retry_time(inquiry.monitor, inquiry.evaluation.event, refuser);
+}
+
+struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
+                                            struct arena *arena)
+{
+    monitor_observe_event(monitor, request);
+    const struct action_index *action = &monitor->policy->actions[request->action];
+    struct outcome *outcomes = arena_new(arena, struct outcome, action->rules.count);
+    struct inquiry inquiry = inquiry_start(monitor, request, arena);
+    struct policy_decision decision = {.reason = ""};
+    size_t count = 0, forbids = 0, permits = 0;
+    for (; count < action->rules.count && inquiry.evaluation.work >= 0; count++) {
+        const struct rule *rule = action->rules.items[count];
+        bool holds = evaluate_condition(&inquiry.evaluation, rule->condition);
+        outcomes[count] = (struct outcome){rule, holds, take_pointer(&inquiry.evaluation.fault)};
+        forbids += denies(&outcomes[count]);
+        permits += allows(&outcomes[count]);
+    }
+    bool finished = inquiry.evaluation.work >= 0;
+    decision.permitted = finished && permits;
+    decision.allow = decision.permitted && !forbids;
+    decision.rules =
+        arena_new(arena, const struct policy_rule *, decision.allow ? permits : forbids);
+    for (size_t i = 0; i < count; i++)
+        if (decision.allow ? allows(&outcomes[i]) : denies(&outcomes[i]))
+            decision.rules[decision.rule_count++] = &outcomes[i].rule->about;
+
+    if (!finished)
+        explain_outcome(&inquiry, &outcomes[count - 1], &decision);
+    else if (!decision.allow)
+        explain_denial(inquiry_start(monitor, request, arena), outcomes, count, &decision);
+    return decision;
+}

@@ -1,0 +1,17 @@
+/* The engine over any schema. policy.h is this with the built-in one. */
+#pragma once
+
+#include "policy-lang/policy.h"
+#include "policy-lang/schema.h"
+
+extern const struct schema builtin_schema;
+
+/* The schema must outlive the policy. */
+struct policy *policy_load_for(const struct schema *schema, const struct policy_source *sources,
+                               size_t count, struct error *err);
+
+/* If not, the event's `fields` may be left absent. */
+bool monitor_listens(const struct monitor *monitor, size_t action, size_t kind);
+void monitor_observe_event(struct monitor *monitor, const struct event *event);
+struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
+                                            struct arena *arena);

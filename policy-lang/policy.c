@@ -1,0 +1,192 @@
+/* Loads a policy: runs each pass over the rules, and indexes the result by action. */
+#include <sys/param.h>
+
+#include "common/embed.h"
+#include "policy-lang/cedar/names.h"
+#include "policy-lang/cedar/typecheck.h"
+#include "policy-lang/compiled.h"
+
+EMBED_FILE(bundled_macros, "policy-lang/data/macros.dw")
+
+struct loader {
+    struct compiler compiler;
+    struct policy *policy;
+    struct table known; /* each formula's index, by its digest */
+};
+
+static void parse_sources(struct loader *loader, const struct policy_source *sources, size_t count)
+{
+    struct compiler *compiler = &loader->compiler;
+    struct policy_source *copies = arena_new(compiler->arena, struct policy_source, count + 1);
+    for (size_t i = 0; i < count && !compiler->failed; i++) {
+        struct span text = sources[i].text;
+        if (text.size > POLICY_MAX_SOURCE_BYTES) {
+            error_set(compiler->err, "%s: a policy file is at most %d MB", sources[i].name,
+                      POLICY_MAX_SOURCE_BYTES >> 20);
+            compiler->failed = true;
+            return;
+        }
+        const struct span mark = SPAN("\xEF\xBB\xBF");
+        if (text.size >= mark.size && span_equal((struct span){text.data, mark.size}, mark))
+            text = (struct span){text.data + mark.size, text.size - mark.size};
+        copies[i] = (struct policy_source){arena_string(compiler->arena, sources[i].name),
+                                           {arena_span(compiler->arena, text), text.size}};
+        parse_source(compiler, &copies[i], &loader->policy->program);
+    }
+    copies[count] = (struct policy_source){"(bundled macros)", bundled_macros()};
+    expand_macros(compiler, &loader->policy->program, &copies[count]);
+}
+
+static int order_by_id(const void *a, const void *b)
+{
+    const struct rule *left = *(const struct rule *const *)a,
+                      *right = *(const struct rule *const *)b;
+    return strcmp(left->about.id, right->about.id) ?: (left > right) - (left < right);
+}
+
+static void check_ids(struct compiler *compiler, const struct program *program)
+{
+    cleanup_vec VEC(const struct rule *) named = {0};
+    VEC_EACH (rule, &program->rules)
+        if (rule->named)
+            vec_push(&named, rule);
+    if (named.count > 1)
+        qsort(named.items, named.count, sizeof *named.items, order_by_id);
+    for (size_t i = 1; i < named.count; i++) {
+        const struct policy_rule *first = &named.items[i - 1]->about;
+        if (string_equal(first->id, named.items[i]->about.id))
+            refuse(compiler, named.items[i]->place,
+                   "the rule at %s:%d already has this id\ngive each rule its own", first->file,
+                   first->line);
+    }
+}
+
+/* Gives the formula a plan and tables: its own, or those of an earlier one that means the same. */
+static void adopt_formula(struct loader *loader, struct formula *formula)
+{
+    struct policy *policy = loader->policy;
+    struct cell key;
+    _Static_assert(sizeof key == sizeof formula->digest, "a digest serves as a key");
+    memcpy(&key, formula->digest, sizeof key);
+    struct rows same = table_find(&loader->known, &key, (struct moment){0}, 0, 0);
+    if (same.count) {
+        const struct formula *earlier = policy->formulas.items[rows_at(same, 0)->request].formula;
+        formula->plan = earlier->plan;
+        formula->index = earlier->index;
+        formula->first_table = earlier->first_table;
+        formula->table_count = earlier->table_count;
+        return;
+    }
+    formula->index = policy->formulas.count;
+    table_add(&loader->known, &(struct row){.request = (int64_t)formula->index}, &key);
+    plan_formula(&policy->arena, formula, &policy->tables);
+
+    cleanup_buffer struct buffer hex = {0};
+    text_add_hex(&hex, formula->digest, sizeof formula->digest);
+    vec_push(
+        &policy->formulas,
+        (struct keyed_formula){formula, {arena_span(&policy->arena, buffer_span(&hex)), hex.size}});
+}
+
+static void note_naming(struct policy *policy, const struct rule *rule, const struct value *value)
+{
+    for (size_t i = 0; value->type == VALUE_SET && i < value->set.count; i++)
+        note_naming(policy, rule, &value->set.items[i]);
+    if (value->type != VALUE_ENTITY ||
+        !span_equal(value->entity.type, policy->schema->action_type->name))
+        return;
+    struct action_index *action =
+        &policy->actions[schema_find_action(policy->schema, value->entity.id)];
+    action->first_naming = action->first_naming ?: rule;
+}
+
+/* Compiles the rule's formulas, and notes the actions that it names and how time affects it. */
+static void survey(struct loader *loader, struct rule *rule, struct node *node)
+{
+    if (node->kind == NODE_LITERAL || node->kind == NODE_PREDICATE)
+        note_naming(loader->policy, rule, &node->value);
+    if (node->kind == NODE_ATTRIBUTE && span_is(node->name, "system"))
+        rule->patience = MAX(rule->patience, loader->policy->schema->max_window);
+    for (size_t i = 0; i < node->count && !loader->compiler.failed; i++)
+        survey(loader, rule, node->children[i]);
+    if (node->kind != NODE_TEMPORAL || loader->compiler.failed)
+        return;
+    node->formula = formula_resolve(&loader->compiler, node->children[0]);
+    if (!loader->compiler.failed)
+        adopt_formula(loader, node->formula);
+    rule->patience = MAX(rule->patience, node->formula->horizon + 1);
+}
+
+static void compile_rule(struct loader *loader, struct rule *rule, bool *applies)
+{
+    struct compiler *compiler = &loader->compiler;
+    resolve_names(compiler, rule->condition);
+    if (!compiler->failed)
+        survey(loader, rule, rule->condition);
+    if (!compiler->failed)
+        typecheck_rule(compiler, rule, applies);
+    for (size_t i = 0; i < compiler->schema->action_count; i++)
+        if (applies[i])
+            vec_push(&loader->policy->actions[i].rules, rule);
+}
+
+static void index_listeners(struct policy *policy)
+{
+    const struct schema *schema = policy->schema;
+    for (size_t action = 0; action < schema->action_count; action++) {
+        table_plan_vec *listeners = arena_new(&policy->arena, table_plan_vec, schema->kind_count);
+        policy->actions[action].listeners = listeners;
+        for (size_t kind = 0; kind < schema->kind_count; kind++)
+            VEC_EACH (table, &policy->tables)
+                if (table_plan_listens(*table, action, kind))
+                    vec_push(&listeners[kind], *table);
+    }
+}
+
+struct policy *policy_load_for(const struct schema *schema, const struct policy_source *sources,
+                               size_t count, struct error *err)
+{
+    struct policy *policy = allocate(sizeof *policy);
+    policy->schema = schema;
+    policy->actions = arena_new(&policy->arena, struct action_index, schema->action_count);
+    struct loader loader = {{&policy->arena, schema, err}, policy, {.shape.key_count = 1}};
+
+    parse_sources(&loader, sources, count);
+    if (!loader.compiler.failed)
+        check_ids(&loader.compiler, &policy->program);
+    bool *applies = arena_new(&policy->arena, bool, schema->action_count);
+    VEC_EACH (rule, &policy->program.rules)
+        if (!loader.compiler.failed)
+            compile_rule(&loader, rule, applies);
+    table_clear(&loader.known);
+    if (loader.compiler.failed) {
+        policy_free(policy);
+        return NULL;
+    }
+    index_listeners(policy);
+    return policy;
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    for (size_t i = 0; i < policy->schema->action_count; i++) {
+        struct action_index *action = &policy->actions[i];
+        for (size_t kind = 0; action->listeners && kind < policy->schema->kind_count; kind++)
+            free(action->listeners[kind].items);
+        free(action->rules.items);
+    }
+    program_free(&policy->program);
+    free(policy->formulas.items);
+    free(policy->tables.items);
+    arena_free(&policy->arena);
+    free(policy);
+}
+
+const struct policy_rule *policy_rule_naming(const struct policy *policy, const char *action)
+{
+    int index = schema_find_action(policy->schema, span_of(action));
+    const struct rule *rule = index < 0 ? NULL : policy->actions[index].first_naming;
+    return rule ? &rule->about : NULL;
+}

@@ -1,0 +1,267 @@
+/* The top level of a source: rules and macro definitions. */
+#include "policy-lang/syntax/parser.h"
+
+enum {
+    MAX_ANNOTATIONS = 64,
+    MAX_PARAMETERS = 32,
+    MAX_MACROS = 1000,
+};
+
+static bool spans_contain(struct spans spans, struct span wanted)
+{
+    for (size_t i = 0; i < spans.count; i++)
+        if (span_equal(spans.items[i], wanted))
+            return true;
+    return false;
+}
+
+/* Refuses the current token, which should have been one of `words`. */
+static void expected_word(struct parser *parser, const char *const *words, const char *what)
+{
+    struct suggestion suggestion = {parser->token.place.text};
+    for (; *words; words++)
+        suggestion_offer(&suggestion, span_of(*words));
+    if (parser->token.kind == TOKEN_NAME && suggestion.best.size)
+        refuse(parser->compiler, parser->token.place, "expected %s\n%s", what,
+               did_you_mean(parser->compiler, &suggestion, ""));
+    parser_expected(parser, what);
+}
+
+static void apply_annotation(struct parser *parser, struct rule *rule, struct span name,
+                             struct span text, struct place place)
+{
+    struct arena *arena = parser->compiler->arena;
+    if (span_is(name, "id")) {
+        if (!text.size || memchr(text.data, 0, text.size))
+            refuse(parser->compiler, place,
+                   "an id needs some text\nwrite it like @id(\"no-push\")");
+        rule->about.id = arena_span(arena, text);
+        rule->named = true;
+        rule->place = place;
+    } else if (span_is(name, "description")) {
+        rule->about.description = arena_span(arena, text);
+    } else if (span_is(name, "ask")) {
+        rule->about.ask = true;
+    }
+}
+
+static void parse_annotations(struct parser *parser, struct rule *rule)
+{
+    struct span seen[MAX_ANNOTATIONS];
+    for (size_t count = 0; parser_at(parser, "@"); count++) {
+        struct place start = parser_advance(parser).place;
+        struct span name = parser_take(parser, TOKEN_NAME, "an annotation's name").place.text;
+        struct span text = SPAN("");
+        if (parser_accept(parser, "(")) {
+            text = token_string(parser->compiler, parser_take(parser, TOKEN_STRING, "a string"));
+            parser_expect(parser, ")");
+        }
+        struct place place = parser_since(parser, start);
+        if (count == MAX_ANNOTATIONS) {
+            refuse(parser->compiler, place, "a rule has at most %d annotations", MAX_ANNOTATIONS);
+            return;
+        }
+        if (spans_contain((struct spans){seen, count}, name))
+            refuse(parser->compiler, place, "the rule has @%.*s twice", SPAN_ARG(name));
+        seen[count] = name;
+        apply_annotation(parser, rule, name, text, place);
+    }
+}
+
+static bool is_entity(const struct node *node)
+{
+    return node->kind == NODE_LITERAL && node->value.type == VALUE_ENTITY;
+}
+
+static bool is_entity_list(const struct node *node)
+{
+    for (size_t i = 0; i < node->count; i++)
+        if (!is_entity(node->children[i]))
+            return false;
+    return node->kind == NODE_SET;
+}
+
+/* A scope has a few of the forms that an expression has. */
+static bool fits_scope(const struct node *node, enum node_kind part)
+{
+    if (!node->count || node->children[0]->kind != part)
+        return false;
+    const struct node *right = node_last(node);
+    switch (node->kind) {
+    case NODE_COMPARE:
+        return node->comparison == EQUAL && is_entity(right);
+    case NODE_IN:
+        return is_entity(right) || (part == NODE_ACTION && is_entity_list(right));
+    case NODE_IS:
+        return part != NODE_ACTION && (node->count == 1 || is_entity(right));
+    default:
+        return false;
+    }
+}
+
+static void parse_scope(struct parser *parser, node_vec *conjuncts)
+{
+    static const struct {
+        enum node_kind kind;
+        const char *name;
+        const char *forms;
+    } parts[] = {
+        {NODE_PRINCIPAL, "principal", "`principal == Type::\"id\"`, `principal is Type`"},
+        {NODE_ACTION, "action", "`action == Action::\"id\"`, `action in [Action::\"id\", ...]`"},
+        {NODE_RESOURCE, "resource", "`resource == Type::\"id\"`, `resource is Type`"},
+    };
+    parser_expect(parser, "(");
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (!parser_at(parser, parts[i].name))
+            parser_expected(parser, arena_printf(parser->compiler->arena,
+                                                 "`%s`, as in `(principal, action, resource)`",
+                                                 parts[i].name));
+        struct node *node = parse_expression(parser);
+        if (fits_scope(node, parts[i].kind))
+            vec_push(conjuncts, node);
+        else if (node->kind != parts[i].kind)
+            refuse(parser->compiler, node->place,
+                   "a scope cannot say this\nwrite %s or just `%s`; other tests go in `when { }`",
+                   parts[i].forms, parts[i].name);
+        if (!parser_accept(parser, ",") && !parser_at(parser, ")"))
+            parser_expected(parser, i + 1 < COUNT_OF(parts) ? "`,`" : "`)`");
+    }
+    parser_expect(parser, ")");
+}
+
+static struct node *parse_cedar_block(struct parser *parser)
+{
+    parser_expect(parser, "{");
+    struct node *body = parse_expression(parser);
+    parser_expect(parser, "}");
+    return body;
+}
+
+static struct node *parse_clause(struct parser *parser)
+{
+    struct place start = parser_advance(parser).place;
+    struct node *body;
+    if (parser_accept(parser, "temporal")) {
+        body = parse_temporal_block(parser);
+        body = NODE_OF(parser->compiler, NODE_TEMPORAL, parser_since(parser, start), body);
+    } else {
+        if (!parser_accept(parser, "guardrails") && !parser_at(parser, "{"))
+            expected_word(parser, (const char *[]){"temporal", NULL}, "`{` or `temporal {`");
+        body = parse_cedar_block(parser);
+    }
+    if (span_is(start.text, "when"))
+        return body;
+    return NODE_OF(parser->compiler, NODE_NOT, parser_since(parser, start), body);
+}
+
+static void parse_semicolon(struct parser *parser, const char *what)
+{
+    if (parser_accept(parser, ";"))
+        return;
+    if (parser->token.kind == TOKEN_END || parser_at(parser, "@") || parser_at(parser, "permit") ||
+        parser_at(parser, "forbid") || parser_at(parser, "def"))
+        refuse(parser->compiler, parser->previous.place,
+               "expected `;` after this\nevery rule and macro ends with a semicolon");
+    expected_word(parser, (const char *[]){"when", "unless", NULL}, what);
+}
+
+static void parse_effect(struct parser *parser, struct rule *rule)
+{
+    struct token effect = parser->token;
+    struct compiler *compiler = parser->compiler;
+    if (parser_at(parser, "allow") || parser_at(parser, "deny"))
+        refuse(compiler, effect.place, "expected `permit` or `forbid`\ndid you mean `%s`?",
+               parser_at(parser, "allow") ? "permit" : "forbid");
+    if (parser_at(parser, "when") || parser_at(parser, "unless"))
+        refuse(compiler, effect.place, "this clause belongs to no rule\nremove the `;` before it");
+    rule->about.forbid = parser_accept(parser, "forbid");
+    if (!rule->about.forbid && !parser_accept(parser, "permit"))
+        expected_word(parser, (const char *[]){"permit", "forbid", "def", NULL},
+                      "`permit`, `forbid` or `def`");
+    if (rule->about.ask && !rule->about.forbid)
+        refuse(compiler, effect.place,
+               "@ask has no meaning on a permit\nput it on the forbid that a person may override");
+
+    rule->about.file = effect.place.source->name;
+    rule->about.line = effect.line;
+    if (!rule->named) {
+        rule->place = effect.place;
+        rule->about.id = arena_printf(compiler->arena, "%s:%d", rule->about.file, effect.line);
+    }
+}
+
+static void parse_rule(struct parser *parser, struct program *program)
+{
+    struct rule rule = {.about.description = ""};
+    parse_annotations(parser, &rule);
+    struct place start = parser->token.place;
+    parse_effect(parser, &rule);
+    cleanup_vec node_vec conjuncts = {0};
+    parse_scope(parser, &conjuncts);
+    while (parser_at(parser, "when") || parser_at(parser, "unless"))
+        vec_push(&conjuncts, parse_clause(parser));
+    parse_semicolon(parser, "`when`, `unless` or `;`");
+    rule.condition = node_new(parser->compiler, NODE_AND, parser_since(parser, start),
+                              conjuncts.items, conjuncts.count);
+    vec_push(&program->rules, rule);
+}
+
+static struct spans parse_parameters(struct parser *parser)
+{
+    struct span names[MAX_PARAMETERS];
+    size_t count = 0;
+    parser_expect(parser, "(");
+    while (!parser_at(parser, ")") && count < MAX_PARAMETERS) {
+        struct place name = parser_take(parser, TOKEN_PARAMETER, "a parameter such as `?x`").place;
+        if (spans_contain((struct spans){names, count}, name.text))
+            refuse(parser->compiler, name, "the macro has this parameter twice");
+        names[count++] = name.text;
+        if (!parser_accept(parser, ","))
+            break;
+    }
+    if (count == MAX_PARAMETERS && !parser_at(parser, ")"))
+        refuse(parser->compiler, parser->token.place, "a macro has at most %d parameters",
+               MAX_PARAMETERS);
+    parser_expect(parser, ")");
+    struct span *kept = arena_new(parser->compiler->arena, struct span, count);
+    return (struct spans){memcpy(kept, names, count * sizeof *names), count};
+}
+
+static void parse_macro(struct parser *parser, struct program *program)
+{
+    struct macro macro = {.temporal = parser_accept(parser, "temporal")};
+    if (!macro.temporal && !parser_accept(parser, "cedar"))
+        parser_expected(parser, "`cedar` or `temporal`");
+    macro.name = parser_take(parser, TOKEN_NAME, "the macro's name").place;
+    VEC_EACH (other, &program->macros)
+        if (other->name.source == macro.name.source &&
+            span_equal(other->name.text, macro.name.text))
+            refuse(parser->compiler, macro.name, "the file defines this macro twice\nrename one");
+    if (program->macros.count == MAX_MACROS)
+        refuse(parser->compiler, macro.name, "a policy has at most %d macros", MAX_MACROS);
+    macro.parameters = parse_parameters(parser);
+
+    parser->macro = &macro;
+    macro.body = macro.temporal ? parse_temporal_block(parser) : parse_cedar_block(parser);
+    parser->macro = NULL;
+    parse_semicolon(parser, "`;`");
+    vec_push(&program->macros, macro);
+}
+
+void parse_source(struct compiler *compiler, const struct policy_source *source,
+                  struct program *program)
+{
+    struct parser parser = parser_start(compiler, source);
+    while (parser.token.kind != TOKEN_END) {
+        if (parser_accept(&parser, "def"))
+            parse_macro(&parser, program);
+        else
+            parse_rule(&parser, program);
+    }
+}
+
+void program_free(struct program *program)
+{
+    free(program->rules.items);
+    free(program->macros.items);
+}

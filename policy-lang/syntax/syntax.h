@@ -1,0 +1,35 @@
+/* From source text to rules whose macros are expanded. */
+#pragma once
+
+#include "policy-lang/syntax/tree.h"
+
+struct rule {
+    struct policy_rule about;
+    struct place place;     /* of its @id if it has one, else of its effect */
+    bool named;             /* by @id */
+    struct node *condition; /* the scope and every clause, as one conjunction */
+    int64_t patience;       /* waiting longer than this many microseconds cannot change its value */
+};
+
+struct macro {
+    struct place name;
+    bool temporal;
+    struct spans parameters;
+    struct node *body;
+};
+
+struct program {
+    VEC(struct rule) rules;
+    VEC(struct macro) macros;
+};
+
+void program_free(struct program *program);
+
+/* Appends to `program`. The source must outlive it, and a NUL must follow the text. */
+void parse_source(struct compiler *compiler, const struct policy_source *source,
+                  struct program *program);
+
+/* A call means the macro of its own file, else of another, else of `library`, which is parsed only
+ * if it is needed. */
+void expand_macros(struct compiler *compiler, struct program *program,
+                   const struct policy_source *library);

@@ -1,0 +1,66 @@
+/* One `temporal { ... }` block, checked and with its variables numbered. */
+#pragma once
+
+#include "policy-lang/syntax/tree.h"
+#include "policy-lang/temporal/blake2s.h"
+
+enum {
+    MAX_SLOTS = 64,
+    MAX_FORMULA_NODES = 1000, /* bounds the stack of a search */
+};
+
+/* A variable, or a value of the request such as `context.input.tree`. The condition refers to both
+ * as variables, which is what lets a table be indexed by the value that a later request will have.
+ */
+struct slot {
+    const struct type *type; /* declared, or for the request's value, what its uses need */
+    struct node *source;     /* the expression that gives the request's value, else NULL */
+    struct span spelling;    /* the source, encoded */
+    const struct node *declaration;
+    bool summed;
+};
+
+struct formula {
+    const struct node *condition;
+    const struct slot *slots;
+    size_t slot_count;
+    slot_set request_slots;
+    int64_t horizon;
+    uint8_t digest[BLAKE2S_BYTES]; /* of its meaning: not of its layout or its variables' names */
+    /* The predicates that bind a variable to a field whose type is known only at run time. */
+    const struct node *const *untyped;
+    size_t untyped_count;
+
+    /* Set by plan_formula. */
+    const struct step *plan;
+    size_t index;
+    size_t first_table;
+    size_t table_count;
+};
+
+static inline slot_set slot_bit(int slot)
+{
+    return (slot_set)1 << slot;
+}
+
+static inline bool is_aggregate(const struct node *node)
+{
+    return node->kind == NODE_COUNT || node->kind == NODE_SUM;
+}
+
+/* The variables of an aggregate's `for`. */
+slot_set aggregate_slots(const struct node *aggregate);
+
+/* `condition` has had its names resolved. */
+struct formula *formula_resolve(struct compiler *compiler, struct node *condition);
+
+/* Reading from left to right with `bound` known at first, finds a variable that is used before
+ * anything has given it values. Returns NULL if there is none. */
+const struct node *first_unbound(const struct formula *formula, const struct node *condition,
+                                 slot_set bound);
+/* Refuses what Dogwood's static rules do: unrestricted variables and parts that monitor nothing. */
+void formula_check_safety(struct compiler *compiler, const struct formula *formula);
+
+/* Equal encodings mean equal trees. */
+void node_encode(struct buffer *out, const struct node *node);
+void formula_set_digest(struct formula *formula);
