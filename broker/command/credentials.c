@@ -17,12 +17,13 @@ enum {
 static const char *const secret_endings[] = {
     "token",         "secret",        "password",  "passwd",     "passphrase",
     "apikey",        "accesskey",     "secretkey", "privatekey", "accountkey",
-    "secretkeybase", "authorization", "cookie",    "sshpass",
+    "secretkeybase", "authorization", "cookie",    "sshpass",    "secretstring",
 };
 /* These must be a word of their own. */
 static const char *const secret_words[] = {"pass", "pwd", "pat", "auth", "otp"};
 static const char *const query_names[] = {
     "key", "sig", "signature", "jwt", "x-amz-signature", "x-amz-credential", "x-goog-signature"};
+static const char *const header_endings[] = {"authorization", "apikey", "privatetoken", "jobtoken"};
 /* Options such as --no-password are switches. */
 static const char *const switch_prefixes[] = {"--no-", "--with-", "--ask-", "--use-", "--show-"};
 static const char *const settings[] = {"true", "false", "yes", "no", "none", "null", "0", "1", "-"};
@@ -57,6 +58,10 @@ static const struct secret_option secret_options[] = {
     {"mysql", "-p", WHOLE_SECRET, .only_attached = true},
     {"mysqldump", "-p", WHOLE_SECRET, .only_attached = true},
     {"redis-cli", "-a", WHOLE_SECRET},
+    {"scp", "-p", NOT_SECRET},      /* for after sshpass */
+    {"secret", "-b", WHOLE_SECRET}, /* of gh */
+    {"secret", "--body", WHOLE_SECRET},
+    {"ssh", "-p", NOT_SECRET},
     {"sshpass", "-p", WHOLE_SECRET},
     {"twine", "-p", WHOLE_SECRET},
     {NULL},
@@ -91,14 +96,21 @@ static bool has_ending(struct span name, const char *ending)
     return left == 0;
 }
 
+static bool has_any_ending(struct span name, const char *const *endings, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (has_ending(name, endings[i]))
+            return true;
+    return false;
+}
+
 bool names_credential(struct span name)
 {
     for (size_t i = 0; i < COUNT_OF(switch_prefixes); i++)
         if (has_prefix(name, switch_prefixes[i]))
             return false;
-    for (size_t i = 0; i < COUNT_OF(secret_endings); i++)
-        if (has_ending(name, secret_endings[i]))
-            return true;
+    if (has_any_ending(name, secret_endings, COUNT_OF(secret_endings)))
+        return true;
     size_t start = name.size;
     while (start && !is_separator(name.data[start - 1]))
         start--;
@@ -110,6 +122,12 @@ bool names_query_credential(struct span name)
 {
     return names_credential(name) || is_among(name, query_names, COUNT_OF(query_names)) ||
            is_among(name, secret_words, COUNT_OF(secret_words));
+}
+
+bool names_credential_header(struct span name)
+{
+    return has_any_ending(name, header_endings, COUNT_OF(header_endings)) ||
+           ((has_prefix(name, "x-") || has_prefix(name, "X-")) && names_credential(name));
 }
 
 /* Letters and digits both, with nothing else but `punctuation`. */
@@ -152,7 +170,8 @@ static bool is_reference(struct span value)
     while (name < value.size &&
            (isalnum((unsigned char)value.data[name]) || value.data[name] == '_'))
         name++;
-    return value.data[0] == '`' || (value.data[0] == '$' && name == value.size);
+    return value.data[0] == '`' ||
+           (value.data[0] == '$' && (name == value.size || strchr("/@:", value.data[name])));
 }
 
 bool may_be_credential(struct span value)
@@ -183,19 +202,28 @@ size_t json_web_token_length(struct span word)
     return word.size - (word.data[word.size - 1] == '.');
 }
 
-/* Lines may be joined by spaces or by escaped newlines. Only the last can be short, which keeps a
- * header without a footer from swallowing the text that follows. */
+/* In JSON and in variables, a key's lines are often joined by escapes or by spaces. */
+static const char *skip_line_break(const char *at)
+{
+    for (;;) {
+        at += strspn(at, " \t\r\n");
+        if (!starts_with(at, "\\n") && !starts_with(at, "\\r"))
+            return at;
+        at += 2;
+    }
+}
+
+/* Only the last line can be short, so a key without a footer can't swallow the text after it. */
 static const char *end_of_encoded_lines(const char *line)
 {
     for (const char *end = line;;) {
         size_t length = strspn(line, BASE64);
         if (length < SHORTEST_KEY_LINE) {
-            const char *next = line + length;
-            next += starts_with(next, "\\n") ? 2 : strspn(next, " \r\n");
+            const char *next = skip_line_break(line + length);
             return length && (starts_with(next, "-----END") || *next == '=') ? line + length : end;
         }
         end = line + length;
-        line = end + (starts_with(end, "\\n") ? 2 : strspn(end, " \t\r\n"));
+        line = skip_line_break(end);
     }
 }
 
@@ -204,7 +232,7 @@ struct span private_key_body(const char *text)
     if (!starts_with(text, "-----BEGIN "))
         return SPAN("");
     const char *label = memmem(text, strnlen(text, LONGEST_KEY_LABEL), "PRIVATE KEY", 11);
-    for (const char *at = label; at && *at && at < label + LONGEST_KEY_HEADERS;) {
+    for (const char *at = label; at && *at && at - label < LONGEST_KEY_HEADERS;) {
         size_t length = strspn(at, BASE64);
         if (length >= SHORTEST_KEY_LINE)
             return (struct span){at, end_of_encoded_lines(at) - at};

@@ -8,6 +8,9 @@ bool names_credential(struct span name);
 /* The same, with the names that are secret only in a URL's query: key, sig. */
 bool names_query_credential(struct span name);
 
+/* Of an HTTP header, beyond doubt: not "fix-token", which may be a branch or start a sentence. */
+bool names_credential_header(struct span name);
+
 /* False for what merely refers to a credential or stands in its place: $TOKEN, a path, "true". */
 bool may_be_credential(struct span value);
 /* Long, with letters and digits, and nothing that a name or a sentence would have. */

@@ -10,7 +10,7 @@ struct flags {
 };
 
 void flags_add(struct flags *flags, struct span name);
-/* Notes that a later --no-name undid the flag. It stays in the list. */
+/* The flag stays in the list but is no longer in force, as after --no-name, until added again. */
 void flags_cancel(struct flags *flags, const char *name);
 bool flags_any_in_force(const struct flags *flags, const struct string_list *names);
 /* Returns each flag once, in order of appearance, and releases the set. */

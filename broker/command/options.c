@@ -1,6 +1,5 @@
 /* Turns each spelling of an option into flags, and takes its value. */
 #include <ctype.h>
-#include <stdio.h>
 
 #include "broker/command/parse.h"
 

@@ -58,11 +58,25 @@ static const struct grammar *unlisted_command(const struct parse *parse, const c
     return command;
 }
 
+/* Whether the next operand names a command, be it listed or not. */
+static bool needs_command(const struct parse *parse)
+{
+    const struct grammar *grammar = parse->grammar;
+    int depth = 0;
+    for (; grammar->parent && !grammar->words_given; grammar = grammar->parent)
+        depth++;
+    return parse->operands.count == 0 && depth < grammar->words;
+}
+
+/* The outer options are hidden from the command's rules: `git -C x branch` is no `branch -C`. */
 static void enter(struct parse *parse, const struct grammar *command)
 {
+    struct flags *flags = &parse->line->flags;
+    VEC_EACH (name, &flags->names)
+        if (names_find(&parse->grammar->options, span_of(*name)))
+            flags_cancel(flags, *name);
+    parse->looked_ahead = 0;
     parse->grammar = command->same_as ? command->same_as : command;
-    parse->words_left =
-        parse->grammar->words_given ? parse->grammar->words : MAX(parse->words_left - 1, 0);
 }
 
 /* Enters the command that the last argument named. */
@@ -84,23 +98,24 @@ static void enter_by_word(struct parse *parse, const struct grammar *command)
 static bool listed_command_follows(struct parse *parse)
 {
     const struct line *line = parse->line;
-    size_t at = line->shown.count;
-    while (parse->command_ahead <= line->shown.count && ++at < line->count) {
-        if (looks_like_option(line->given[at]))
-            continue;
-        if (find_command(parse, line->given[at]))
-            parse->command_ahead = at;
-        else if (!looks_like_option(line->given[at - 1]))
+    if (parse->looked_ahead > line->shown.count)
+        return parse->command_ahead;
+    size_t at = line->shown.count + 1;
+    for (; at < line->count; at++)
+        if (!looks_like_option(line->given[at]) &&
+            (find_command(parse, line->given[at]) || !looks_like_option(line->given[at - 1])))
             break;
-    }
-    return parse->command_ahead > line->shown.count;
+    parse->looked_ahead = at;
+    parse->command_ahead = at < line->count && find_command(parse, line->given[at]);
+    return parse->command_ahead;
 }
 
 static void add_operand(struct parse *parse, const char *given, const char *shown)
 {
     const struct tool *tool = tool_of(parse);
     parse->operands.items[parse->operands.count++] = given;
-    parse->options_ended |= parse->operands.count == (size_t)parse->grammar->options_until;
+    size_t last = parse->grammar->options_until;
+    parse->options_ended |= last && parse->operands.count >= last && !parse->value_may_follow;
     if (!tool->interpreter || parse->operands.count > 1)
         return;
     parse->options_ended = true;
@@ -117,22 +132,21 @@ static void parse_word(struct parse *parse)
     const struct tool *tool = tool_of(parse);
     const char *given = line_peek(parse->line);
     bool first = parse->operands.count == 0;
-    bool needs_command = first && parse->words_left > 0;
+    bool needed = needs_command(parse);
 
     /* In `git stash -- list`, where no command is needed, the word is a file. */
-    bool may_be_command = needs_command || (first && !parse->options_ended);
+    bool may_be_command = needed || (first && !parse->options_ended);
     const struct grammar *command = may_be_command ? find_command(parse, given) : NULL;
     bool passed_over =
         !command && ((first && !parse->last_word && matches(tool->skip, given)) ||
-                     (needs_command && parse->value_may_follow && listed_command_follows(parse)));
-    parse->value_may_follow = false;
+                     (needed && parse->value_may_follow && listed_command_follows(parse)));
 
     const char *shown =
         line_take(parse->line,
                   command || tool->plain_operands ? ARGUMENT_IS_NO_VALUE : ARGUMENT_MAY_BE_VALUE);
-    if (passed_over || (!command && needs_command && shown != given))
+    if (passed_over || (!command && needed && shown != given))
         return;
-    if (!command && needs_command && looks_like_command(given))
+    if (!command && needed && looks_like_command(given))
         command = unlisted_command(parse, given);
     if (command)
         enter_by_word(parse, command);
@@ -188,7 +202,6 @@ struct parse parse_arguments(struct line *line, const struct tool *tool, const c
     size_t start = line->shown.count;
     struct parse parse = {.line = line, .tool = tool, .script = "", .git_dir = ""};
     parse.grammar = &tool_of(&parse)->grammar;
-    parse.words_left = parse.grammar->words;
     parse.operands.items = arena_new(line->arena, const char *, line->count - start);
     if (tool && tool->directory_option)
         parse.directories.items = arena_new(line->arena, const char *, line->count - start);
@@ -200,6 +213,7 @@ struct parse parse_arguments(struct line *line, const struct tool *tool, const c
     for (const char *argument; !parse.runs && (argument = line_peek(line));) {
         if (parse.options_ended || !is_option(&parse, argument)) {
             parse_word(&parse);
+            parse.value_may_follow = false;
         } else if (string_equal(argument, "--")) {
             line_take(line, ARGUMENT_IS_NO_VALUE);
             parse.options_ended = true;

@@ -28,9 +28,9 @@ struct parse {
     const struct tool *tool; /* NULL for a program without a grammar */
 
     const struct grammar *grammar; /* of the innermost command so far */
-    int words_left;
     struct command_word *last_word;
-    size_t command_ahead; /* where looking ahead last found a listed command */
+    size_t looked_ahead; /* where the last search for a listed command stopped */
+    bool command_ahead;  /* whether it found one */
     bool options_ended;
     bool value_may_follow; /* the last argument looked like an option, but isn't a known one */
     struct string_list operands;

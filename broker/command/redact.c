@@ -86,21 +86,33 @@ static void hide_value(struct scan *scan, struct span value, enum secret_kind ki
             hide(scan, user);
         value = colon ? (struct span){colon + 1, value.size - user.size - 1} : SPAN("");
     }
-    if (may_be_credential(value))
+    if (kind != NOT_SECRET && may_be_credential(value))
         hide(scan, value);
 }
 
-/* The value that starts at `start`: what is in quotes, or else what precedes any of `stops`. Each
- * byte is offered once, which keeps time linear. */
+/* What lies in the quotes that open at `start`, if any do. In `grep 'token=' file`, one closes. */
+static struct span quoted_at(const char *start)
+{
+    bool escaped = *start == '\\';
+    char quote = start[escaped];
+    if (!is_quote(quote))
+        return (struct span){start, 0};
+    char closing = escaped ? '\\' : quote;
+    struct span value = up_to(start + escaped + 1, (char[]){closing, '\n', '\0'});
+    if (*end_of(value) != closing || strchr(SPACES ";&|),", *value.data))
+        value.size = 0;
+    return value;
+}
+
+/* The value that starts at `start`: what is in quotes, or else what precedes any of `stops`. No
+ * byte is in two unquoted values, which keeps time linear. */
 static struct span take_value(struct scan *scan, const char *start, const char *stops)
 {
     if (start < scan->judged)
         return (struct span){start, 0};
     struct span value = up_to(start, stops);
-    if (value.size == 0 && *start == '\\' && is_quote(start[1]))
-        value = up_to(start + 2, "\\\n");
-    else if (value.size == 0 && is_quote(*start))
-        value = up_to(start + 1, *start == '"' ? "\"\n" : "'\n");
+    if (value.size == 0)
+        return quoted_at(start);
     scan->judged = end_of(value);
     if (*scan->judged == '(') /* a call, in code */
         value.size = 0;
@@ -111,8 +123,11 @@ static void scan_userinfo(struct scan *scan, const char *start)
 {
     struct span authority = up_to(start, SPACES "/?#\\'\"<>");
     const char *at_sign = memrchr(start, '@', authority.size);
-    if (at_sign)
-        hide_value(scan, (struct span){start, at_sign - start}, USER_AND_SECRET);
+    if (!at_sign)
+        return;
+    hide_value(scan, (struct span){start, at_sign - start}, USER_AND_SECRET);
+    if (scan->judged < at_sign)
+        scan->judged = at_sign;
 }
 
 static void scan_assignment(struct scan *scan, struct span name)
@@ -148,29 +163,35 @@ static void scan_cookies(struct scan *scan, const char *start)
     }
 }
 
-/* Prose such as "token: fix the expiry" is told from a header by its name and by going on. */
-static void scan_header(struct scan *scan, struct span name)
+/* Moves past a word such as "Bearer", if a header's value starts with one. */
+static const char *skip_scheme(const char *start)
 {
     static const char *const schemes[] = {"bearer", "basic", "token", "apikey", "negotiate", "bot"};
-    const char *start = end_of(name) + 1 + strspn(end_of(name) + 1, BLANKS);
+    struct span first = word_at(start);
+    const char *second = end_of(first) + strspn(end_of(first), BLANKS);
+    bool is_scheme = looks_random(word_at(second)) && !looks_random(first);
+    for (size_t i = 0; i < COUNT_OF(schemes); i++)
+        is_scheme |= is_named(first, schemes[i]);
+    return is_scheme && second > end_of(first) ? second : start;
+}
+
+/* Prose such as "authorization: fix the check" is told from a header by going on. */
+static void scan_header(struct scan *scan, struct span name)
+{
+    const char *after_colon = end_of(name) + 1;
+    const char *start = after_colon + strspn(after_colon, BLANKS);
     if (is_named(name, "cookie") || is_named(name, "set-cookie")) {
         scan_cookies(scan, start);
-        return;
+    } else if (names_credential_header(name)) {
+        struct span value = take_value(scan, skip_scheme(start), ENDS_SHELL_WORD);
+        if (value.data != start || start == after_colon || *end_of(value) != ' ' ||
+            looks_random(value))
+            hide_value(scan, value, WHOLE_SECRET);
+    } else if (start > after_colon && names_credential(name)) {
+        struct span value = take_value(scan, start, ENDS_SHELL_WORD);
+        if (value.data != start || looks_random(value))
+            hide_value(scan, value, WHOLE_SECRET);
     }
-    if (!names_credential(name))
-        return;
-    struct span first = word_at(start);
-    bool has_scheme = false;
-    for (size_t i = 0; i < COUNT_OF(schemes); i++)
-        has_scheme |= is_named(first, schemes[i]) && *end_of(first) == ' ';
-    if (has_scheme)
-        start = end_of(first) + strspn(end_of(first), BLANKS);
-
-    struct span value = take_value(scan, start, ENDS_SHELL_WORD);
-    bool header = memchr(name.data, '-', name.size) || is_named(name, "authorization") ||
-                  is_named(name, "apikey");
-    if (looks_random(value) || (header && (has_scheme || *end_of(value) != ' ')))
-        hide_value(scan, value, WHOLE_SECRET);
 }
 
 /* "name": "value", with its quotes escaped or not, and name = "value". */
@@ -238,7 +259,8 @@ static void note_word(struct word_context *context, struct span word)
 {
     const struct secret_option *tool = secret_options_of(word);
     context->tool = tool ? tool : context->tool;
-    context->after_set = span_is(word, "set");
+    context->after_set = context->after_config && span_is(word, "set");
+    context->after_config = span_is(word, "config") || span_is(word, "configure");
 }
 
 static void scan_word(struct scan *scan, struct span word)
@@ -278,8 +300,7 @@ static void scan_text(struct scan *scan)
 static const char *redact(const struct redactor *redactor, const char *text, enum secret_kind kind)
 {
     struct scan scan = {redactor->key, text, text, text, .context = redactor->context};
-    if (kind != NOT_SECRET)
-        hide_value(&scan, span_of(text), kind);
+    hide_value(&scan, span_of(text), kind);
     scan_text(&scan);
     if (scan.copied == text)
         return text;
@@ -300,17 +321,27 @@ struct redactor redactor_start(struct arena *arena, const struct token_key *key,
     return (struct redactor){arena, key, .context.tool = secret_options_of(span_of(program))};
 }
 
+static bool is_bare_option(const char *argument)
+{
+    while (*argument == '-' || isalpha((unsigned char)*argument))
+        argument++;
+    return !*argument;
+}
+
 const char *redact_argument(struct redactor *redactor, const char *argument,
                             enum argument_role role)
 {
-    bool is_value =
-        role == ARGUMENT_IS_VALUE || (role == ARGUMENT_MAY_BE_VALUE && argument[0] != '-');
+    /* Tools disagree on whether `--password --force` has a value, so --force always stays visible.
+     */
+    bool is_value = argument[0] == '-' ? role == ARGUMENT_IS_VALUE && !is_bare_option(argument)
+                                       : role != ARGUMENT_IS_NO_VALUE;
     const char *shown = redact(redactor, argument, is_value ? redactor->expected : NOT_SECRET);
 
     bool may_announce = role != ARGUMENT_IS_VALUE && shown == argument && *argument &&
                         !strpbrk(argument, SPACES "=");
     redactor->expected =
         may_announce ? kind_after(&redactor->context, span_of(argument)) : NOT_SECRET;
-    note_word(&redactor->context, span_of(path_name(argument)));
+    if (role != ARGUMENT_IS_VALUE)
+        note_word(&redactor->context, span_of(path_name(argument)));
     return shown;
 }

@@ -22,7 +22,8 @@ struct redactor {
     const struct token_key *key;
     struct word_context {
         const struct secret_option *tool; /* the options of the last tool that was named */
-        bool after_set;                   /* as in `config set NAME VALUE` */
+        bool after_config;
+        bool after_set; /* as in `config set NAME VALUE` */
     } context;
     enum secret_kind {
         NOT_SECRET,

@@ -1,0 +1,55 @@
+/* The input is NUL-separated: a user's grammar file, a program's name, and its argv. */
+#include "broker/command/command.h"
+#include "common/text.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
+
+static void check(struct grammars *grammars, const struct invocation *invocation,
+                  struct arena *arena)
+{
+    struct command command =
+        command_describe(grammars, &(struct token_key){{1}}, invocation, arena);
+    require(command.args.count == invocation->argc - 1);
+    require(invocation->installed_as || string_equal(command.program, invocation->path));
+    require(!command.on_repository || *command.effect);
+
+    cleanup_buffer struct buffer printable = {0};
+    text_add_printable(&printable, span_of(command.line), ESCAPE_NEWLINES);
+    require(string_equal(buffer_string(&printable), command.line));
+    for (size_t i = 0; i < command.args.count; i++)
+        require(string_equal(command.args.items[i], invocation->argv[i + 1]) ||
+                strstr(command.args.items[i], "<secret:"));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct grammars *built_in;
+    cleanup_arena struct arena arena = {0};
+    const char *input = arena_span(&arena, (struct span){(const char *)data, size});
+    const char **words = arena_new(&arena, const char *, size + 1);
+    size_t count = 0;
+    for (size_t at = 0; at <= size; at += strlen(input + at) + 1)
+        words[count++] = arena_string(&arena, input + at);
+    if (count < 3)
+        return 0;
+
+    if (!built_in)
+        built_in = grammars_new();
+    struct grammars *own = *input ? grammars_new() : NULL;
+    struct error err;
+    if (own && !grammars_add(own, "file", span_of(input), &err))
+        require(starts_with(err.message, "file:"));
+
+    struct invocation invocation = {words[1], words[1], words[2], words + 2, count - 2};
+    check(own ? own : built_in, &invocation, &arena);
+    invocation.installed_as = NULL;
+    check(own ? own : built_in, &invocation, &arena);
+    grammars_free(own);
+    return 0;
+}
