@@ -122,6 +122,8 @@ static const char *explain_token(struct span previous, struct span token, const 
         return "this is a curly quote; JSON needs straight double quotes (\")";
     if (begins(token, "'"))
         return "JSON needs double quotes (\"), not single ones";
+    if (begins(token, "```"))
+        return "this is a Markdown fence; remove the lines that start with ```";
     if (begins(token, "\u00A0"))
         return "this is a no-break space; replace it with an ordinary one";
     if (strstr(complaint, "invalid escape"))

@@ -148,6 +148,7 @@ TEST(habits_from_other_formats_are_named)
     check_rejected("{\"policy\": [],\n}", "1:14", "trailing comma");
     check_rejected("{“policy”: []}", "1:2", "curly quote");
     check_rejected("{'policy': []}", "1:2", "not single ones");
+    check_rejected("```json\n{}\n```", "1:1", "Markdown fence");
     check_rejected("{policy: []}", "1:2", "need double quotes");
     check_rejected("{\u00A0}", "1:2", "no-break space");
     check_rejected("{\"history\": \"C:\\work\"}", "1:13", "write \\\\ for a backslash");
