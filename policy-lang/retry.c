@@ -59,6 +59,16 @@ static bool passes_after(struct prober *prober, int64_t wait)
     return passes && evaluation->work >= 0;
 }
 
+/* Twice as long, unless some rule's windows have just emptied before that. */
+static int64_t next_wait(const struct action_index *action, int64_t wait)
+{
+    int64_t next = 2 * wait;
+    VEC_EACH (rule, &action->rules)
+        if ((*rule)->patience > wait)
+            next = MIN(next, (*rule)->patience);
+    return next;
+}
+
 /* Waiting can close a gate as well as refill a budget, so the search doubles the wait until it
  * passes, and only then bisects. It can miss a brief opening, but never names a time that fails. */
 int64_t find_retry_time(struct monitor *monitor, const struct event *request,
@@ -77,10 +87,10 @@ int64_t find_retry_time(struct monitor *monitor, const struct event *request,
 
     int64_t too_soon = 0, enough = MIN(MICROSECONDS, longest);
     while (!passes_after(&prober, enough)) {
-        if (enough == longest)
+        if (enough == longest || prober.inquiry.evaluation.work < 0)
             return 0;
         too_soon = enough;
-        enough = MIN(2 * enough, longest);
+        enough = next_wait(prober.action, enough);
     }
     while (enough - too_soon > 1) {
         int64_t middle = too_soon + (enough - too_soon) / 2;

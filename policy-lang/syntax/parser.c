@@ -57,7 +57,11 @@ static const char *advice_for_token(const struct parser *parser)
         if (table[i].language & (parser->temporal ? TEMPORAL : CEDAR) &&
             parser_at(parser, table[i].token))
             return table[i].advice;
-    if (parser->previous.kind == TOKEN_INTEGER && parser_at(parser, "."))
+    bool in_fraction =
+        parser->previous.kind == TOKEN_INTEGER
+            ? parser_at(parser, ".")
+            : parser->token.kind == TOKEN_INTEGER && span_is(parser->previous.place.text, ".");
+    if (in_fraction)
         return "\nnumbers are whole; a fraction is written decimal(\"1.5\")";
     if (parser->previous.kind == TOKEN_INTEGER && window_unit(parser->token.place.text))
         return "\na window belongs in `when temporal { ... }`; elsewhere write duration(\"1h\")";
