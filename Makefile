@@ -4,6 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
+FUZZ_SECONDS ?= 10
 
 WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers
@@ -27,7 +28,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,*_test.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all clean
+.PHONY: all help packages demo test test-programs bench lint fuzz fuzzers clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -66,7 +67,58 @@ $(BUILD)/tests/unit/%_test: $$@.o $(BUILD)/tests/unit/unit_main.o $$(call under_
 $(BUILD)/tests/fuzz/%_fuzz: $$@.o $$(call under_test,$$*)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
-clean:
+# The programs that tests run inside and around the sandbox are never sanitized.
+$(BUILD)/tests/programs/%: tests/programs/%.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $< $($*_FLAGS)
+payload_FLAGS := -static -pthread
+without_FLAGS := -lseccomp
+shift_date_FLAGS := -shared -fPIC
+
+test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS)
+fuzzers: $(FUZZERS)
+
+# The targets below install what they need, so they build in a make of their own.
+BUILD_NOW = $(MAKE) --no-print-directory -s -j$(JOBS)
+
+packages: ## Install what building needs
+	@scripts/install-packages build
+
+demo: ## Show the push gate on a real repository
+	@scripts/install-packages build demo
+	@$(BUILD_NOW) all
+	@examples/push-gate.sh $(BUILD)/weir
+
+test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's
+	@scripts/install-packages build test
+	@$(BUILD_NOW) test-programs
+	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(JOBS) $(TESTS)
+
+bench: ## Measure Weir beside bubblewrap and no sandbox
+	@scripts/install-packages build bench
+	@$(BUILD_NOW) all
+	@$(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
+
+fuzz: ## Run each fuzzer for FUZZ_SECONDS
+	@scripts/install-packages build fuzz
+	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(BUILD)/fuzz SANITIZE=address,undefined,fuzzer-no-link
+	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(BUILD)/fuzz/%)
+
+C_FILES = $(call files,$(PARTS) tests,*.[ch])
+
+lint: ## Run clang-format, clang-tidy, flake8 and shellcheck
+	@scripts/install-packages build lint
+	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h
+	@clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+	@$(PYTHON) -m flake8 tests
+	@shellcheck .ci/run scripts/* examples/*.sh
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 16
+
+clean: ## Remove what was built
 	rm -rf $(BUILD)
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -1,5 +1,29 @@
 #include "broker/cli/cli.h"
 #include "broker/session/session.h"
+#include "common/path.h"
+
+static bool has_settings(const char *folder, struct arena *arena)
+{
+    return access(arena_printf(arena, "%s/weir.json", folder), F_OK) == 0;
+}
+
+/* A subfolder, or a repository that an agent made in one, must not quietly run without the rules of
+ * the project around it. */
+static bool check_not_nested(const struct workspace *workspace, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    if (has_settings(workspace->root, &arena))
+        return true;
+    for (const char *outer = path_parent(&arena, workspace->root);
+         !path_below(workspace->home, outer); outer = path_parent(&arena, outer)) {
+        if (has_settings(outer, &arena))
+            return fail(err,
+                        "%s has no weir.json, but lies in %s, which has one. Say which is the "
+                        "workspace with --workspace",
+                        workspace->root, outer);
+    }
+    return true;
+}
 
 static bool run(char **argv, int *exit_status, struct error *err)
 {
@@ -31,6 +55,7 @@ static bool run(char **argv, int *exit_status, struct error *err)
     struct workspace workspace;
     return cli_parse(&syntax, argv, &command, &arena, err) &&
            workspace_find(&workspace, folder, &arena, err) &&
+           (folder || flags.config || flags.policies.count || check_not_nested(&workspace, err)) &&
            config_load(&config, &workspace, &flags, &arena, err) &&
            session_run(&(struct session_options){&workspace, &config, agent ? agent : "default",
                                                  (char *const *)command.items},

@@ -33,7 +33,6 @@ static const struct {
     {".bun/install/cache", "bun"},
     {".cargo/registry", "cargo-registry"},
     {".cargo/git", "cargo-git"},
-    {"go/pkg", "go-pkg"},
     {".m2/repository", "maven"},
     {".gradle", "gradle"},
 };
@@ -84,6 +83,9 @@ static bool add_caches(struct view *view, struct error *err)
         view_add(view, MOUNT_FOLDER, target, "");
         view_add(view, MOUNT_LINK, link, target);
     }
+    if (!is_granted_within(view, in_home(view, "go/pkg")))
+        view_add(view, MOUNT_FILE, in_home(view, ".config/go/env"),
+                 arena_printf(view->arena, "GOMODCACHE=%s/go-mod\n", cache));
     return true;
 }
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,42 @@ WEIR = BUILD / "weir"
 PROGRAMS = BUILD / "tests" / "programs"
 
 ALLOW_COMMANDS = 'permit (principal, action == Action::"shell:exec", resource);\n'
+PUSH_GATE = ALLOW_COMMANDS + """
+@id("push-needs-tests")
+@description("Run `make test` first.")
+forbid (principal, action, resource)
+when { context.input.effect == "git:push" }
+unless temporal { passed_within(15m, "make test") };
+"""
+REFUSED = 126
+WEIR_FAILED = 125
+
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="it checks a sandbox that root starts")
+
+
+def forbid(condition, name="no"):
+    """A policy that allows every command but those."""
+    rule = 'forbid (principal, action == Action::"shell:exec", resource)'
+    return f'{ALLOW_COMMANDS}@id("{name}") {rule} when {{ {condition} }};\n'
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def processes_mentioning(word, cwd=None):
+    """The ids of this machine's live processes with `word` in their command line."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            if word.encode() in path.read_bytes() and cwd in (None, (path.parent / "cwd").resolve()):
+                found.append(int(path.parent.name))
+        except OSError:
+            pass
+    return found
 
 
 class Project:
@@ -51,6 +88,22 @@ class Project:
 
     def configure(self, **settings):
         self.options += ["--config", self.write(self.base / "weir.json", json.dumps(settings))]
+
+    def without(self, *features):
+        """Starts Weir as on a machine that lacks them; tests/programs/without.c lists them."""
+        self.wrapper += [PROGRAMS / "without", *features, "--"]
+
+    def install(self, name, text):
+        """Installs a script, read-only, on PATH."""
+        tools = self.base / "tools"
+        if str(tools) not in self.env["PATH"]:
+            self.env["PATH"] = f"{tools}:{self.env['PATH']}"
+        return self.write(tools / name, text, 0o755)
+
+    def payload(self):
+        """Copies tests/programs/payload.c's program into the workspace."""
+        shutil.copy(PROGRAMS / "payload", self.root)
+        return "./payload"
 
     def spawn(self, *command, **how):
         """Starts a command on the host, in the workspace."""
@@ -95,6 +148,16 @@ class Project:
         listing = self.weir("log", "--json", "--all", *options, check=True).stdout
         return [json.loads(line) for line in listing.splitlines()]
 
+    def action(self, **fields):
+        """The one action whose input has these values."""
+        found = [a for a in self.actions() if fields.items() <= a["input"].items()]
+        assert len(found) == 1, found
+        return found[0]
+
+    def history(self):
+        (path,) = (self.base / "state").glob("weir/*/history.db")
+        return path
+
     def git(self, *arguments, **how):
         return self.host("git", *arguments, **how).stdout.strip()
 
@@ -124,3 +187,18 @@ def project():
 def repository(project):
     project.make_repository()
     return project
+
+
+@pytest.fixture(params=["this kernel", "old kernel"])
+def any_kernel(request, project):
+    """The project, once as it is and once without what Linux has gained since 5.19."""
+    if request.param == "old kernel":
+        project.without("pidfd-info", "landlock")
+    return project
+
+
+@pytest.fixture
+def gated(any_kernel):
+    any_kernel.make_repository()
+    any_kernel.policy(PUSH_GATE)
+    return any_kernel

@@ -1,0 +1,97 @@
+"""bench.py WEIR [NAME...]: Weir beside bubblewrap and no sandbox, as ratios in one run.
+
+Each session runs in a git repository under the policy that `weir init` writes. The commands that
+are compared take turns, and their medians are reported. Exits 1 if a target is missed.
+"""
+
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+
+BUBBLEWRAP = [
+    "/usr/bin/bwrap", "--unshare-all", "--die-with-parent", "--new-session",
+    "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", "--symlink", "usr/bin", "/bin",
+    "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64",
+    "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
+]
+
+
+class Bench:
+    def __init__(self, weir, base):
+        self.root = base / "work"
+        self.weir = [str(weir), "run", "--"]
+        self.missed = False
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(base / "home")}
+        (base / "home").mkdir()
+        shutil.copytree(SOURCE, self.root, ignore=shutil.ignore_patterns(".git", "build"))
+        self.run(["git", "init", "-q"])
+        self.run([weir, "init"])
+        self.run([*self.weir, "true"])
+
+    def run(self, command):
+        start = time.perf_counter()
+        subprocess.run(command, cwd=self.root, env=self.env, check=True,
+                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    def compare(self, ours, theirs, rounds, before=lambda: None):
+        times = [], []
+        for turn in range(rounds):
+            for side in (0, 1) if turn % 2 else (1, 0):
+                before()
+                times[side].append(self.run((ours, theirs)[side]))
+        return map(statistics.median, times)
+
+    def report(self, name, detail, figure, target, unit="x"):
+        met = figure <= target
+        self.missed |= not met
+        print(f"{name:<8}{detail:<62}{figure:6.2f}{unit:<4} target {target}{unit:<4}"
+              f"{'' if met else 'MISSED'}", flush=True)
+
+    def start(self):
+        peer = [*BUBBLEWRAP, "--bind", str(self.root), str(self.root), "true"]
+        ours, theirs = self.compare([*self.weir, "true"], peer, 300)
+        detail = f"weir run -- true {ours * 1e3:.2f} ms, bubblewrap {theirs * 1e3:.2f} ms"
+        self.report("start", detail, ours / theirs, 2)
+
+    def execs(self):
+        count = 2000
+        loop = ["sh", "-c", f"i=0; while [ $((i += 1)) -le {count} ]; do /bin/true; done"]
+        ours, theirs = self.compare([*self.weir, *loop], loop, 9)
+        detail = f"/bin/true in a loop {ours / count * 1e6:.0f} us, native {theirs / count * 1e6:.0f} us"
+        self.report("execs", detail, ours / theirs, 1.4)
+
+    def build(self):
+        make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
+        ours, theirs = self.compare([*self.weir, *make], make, 7,
+                                    lambda: shutil.rmtree(self.root / "build", ignore_errors=True))
+        self.report("build", f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s", ours / theirs, 1.05)
+
+    def memory(self):
+        script = "i=0; while [ $((i += 1)) -le 10000 ]; do /bin/true; done; echo; read x; true"
+        with subprocess.Popen([*self.weir, "sh", "-c", script], cwd=self.root, env=self.env,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+            session.stdout.readline()
+            status = Path(f"/proc/{session.pid}/status").read_text()
+        peak = int(re.search(r"VmHWM:\s*(\d+) kB", status).group(1)) * 1024 / 1e6
+        self.report("memory", "the broker's peak resident size over 10,000 commands", peak, 10, " MB")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as base:
+        bench = Bench(Path(sys.argv[1]).resolve(), Path(base).resolve())
+        for name in sys.argv[2:] or ["start", "execs", "build", "memory"]:
+            getattr(bench, name)()
+    return bench.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,100 @@
+"""On a machine that lacks something, nothing starts and the cause is named."""
+
+import json
+import re
+
+import pytest
+from conftest import WEIR, WEIR_FAILED
+
+
+def refusal(project):
+    result = project.run("touch", "made")
+    assert result.returncode == WEIR_FAILED
+    assert not (project.root / "made").exists()
+    return result.stderr
+
+
+def in_container(project, set_up):
+    """Starts Weir in a user and mount namespace of the test's own, after `set_up` there."""
+    project.wrapper += ["unshare", "--map-root-user", "--mount", "sh", "-c",
+                        f'{set_up} && exec "$@"', "sh"]
+
+
+def test_apparmors_restriction_gets_a_profile_for_weir_alone(project):
+    project.write("../kernel/apparmor_restrict_unprivileged_userns", "1\n")
+    project.write("../kernel/random/boot_id", "test\n")
+    in_container(project, "mount --bind ../kernel /proc/sys/kernel")
+    project.without("mounts")
+    message = refusal(project)
+    assert "AppArmor restricts user namespaces" in message
+    assert re.search(rf'profile weir "{WEIR.resolve()}" flags=\(unconfined\) {{\s+userns,', message)
+    assert "sysctl" not in message
+
+
+def test_forbidden_user_namespaces_name_the_container_options(project):
+    project.without("user-namespaces")
+    assert "--security-opt seccomp=unconfined" in refusal(project)
+
+
+def test_a_masked_proc_names_the_container_option(project):
+    in_container(project, "mount --bind /dev/null /proc/uptime")
+    assert "systempaths=unconfined" in refusal(project)
+
+
+def test_it_works_as_root_of_a_container(project):
+    in_container(project, "true")
+    assert project.out("id -u") == "0"
+
+
+@pytest.mark.parametrize("missing, explanation", [
+    ("free-listener", "already holds this process tree's one seccomp listener"),
+    ("notify", "Linux 5.19 or later"),
+])
+def test_a_taken_or_missing_listener_gets_its_own_explanation(project, missing, explanation):
+    project.without(missing)
+    assert explanation in refusal(project)
+    doctor = project.weir("doctor")
+    assert doctor.returncode == 1 and explanation in doctor.stdout
+
+
+def test_weir_inside_weir_is_refused_with_the_reason(project):
+    project.configure(files={"read": [str(WEIR)]})
+    result = project.run(WEIR, "run", "--", "true")
+    assert result.returncode == WEIR_FAILED
+    assert "Weir cannot run inside Weir" in result.stderr
+
+
+def test_doctor_passes_a_working_machine_and_leaves_no_history(any_kernel):
+    result = any_kernel.weir("doctor", "--json", check=True)
+    findings = {row["check"]: row for row in map(json.loads, result.stdout.splitlines())}
+    assert findings["sandbox"]["status"] == findings["history"]["status"] == "ok"
+    if any_kernel.wrapper:
+        assert "tracing" in findings["outcomes"]["detail"]
+    assert not (any_kernel.base / "state").exists()
+
+
+def test_doctor_reports_settings_that_would_stop_a_run(project):
+    project.write("weir.json", "{}")
+    result = project.weir("doctor")
+    assert result.returncode == 1 and "weir trust" in result.stdout
+
+
+@pytest.mark.parametrize("arguments, status, hint", [
+    (["rnu"], 2, "did you mean `weir run`"),
+    (["run", "--polcy", "x", "true"], WEIR_FAILED, "did you mean --policy"),
+    (["run", "--policy"], WEIR_FAILED, "needs a value"),
+    (["run", "--workspace", "none", "true"], WEIR_FAILED, "No such file"),
+    (["log", "--last", "x"], 2, "number of rows"),
+    (["log"], 2, "nothing has run"),
+])
+def test_bad_usage_names_the_remedy(project, arguments, status, hint):
+    result = project.weir(*arguments)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert hint in result.stderr
+
+
+def test_a_malformed_policy_starts_nothing_and_says_where(project):
+    project.policy('permit (principal, action, resource)\nwhen { context.input.efect == "" };')
+    message = refusal(project)
+    assert re.search(r"0\.dw:2:\d+", message)
+    assert 'when { context.input.efect == "" };' in message and "effect" in message
