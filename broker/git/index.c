@@ -3,21 +3,32 @@
 
 #include <limits.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/stat.h>
+
+#include "common/memory.h"
 
 enum {
     HEADER_SIZE = 12,
     MODE_OFFSET = 24,
     HASH_OFFSET = 40,
     FLAGS_SIZE = 2,
+    ALIGNMENT = 8,
     FLAG_EXTENDED = 0x4000,
     NAME_LENGTH_MASK = 0xfff,
     MODE_GITLINK = 0160000,
     SHA1_SIZE = 20,
     SHA256_SIZE = 32,
+    ENTRY_LIMIT = 2 * PATH_MAX,
+    WINDOW_SIZE = 64 << 10,
 };
 
+/* An index can be large, and reading it through a small window is several times faster. */
 struct cursor {
+    int fd;
+    unsigned char *window;
+    off_t end_offset; /* in the file, of `end` */
+    bool at_last_window;
     const unsigned char *at;
     const unsigned char *end;
     size_t hash_size;
@@ -25,6 +36,7 @@ struct cursor {
 
     /* Of the entry that was read last. */
     bool is_gitlink;
+    bool overlong;
     size_t name_size;
     char name[PATH_MAX]; /* cut short if it is longer, and so too long to enter */
 };
@@ -32,6 +44,22 @@ struct cursor {
 static uint32_t big_endian(const unsigned char *bytes)
 {
     return (uint32_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];
+}
+
+/* Makes sure that the window holds a whole entry. */
+static bool slide_window(struct cursor *cursor, struct error *err)
+{
+    if (cursor->at_last_window || cursor->end - cursor->at >= ENTRY_LIMIT)
+        return true;
+    off_t offset = cursor->end_offset - (cursor->end - cursor->at);
+    ssize_t got = pread(cursor->fd, cursor->window, WINDOW_SIZE, offset);
+    if (got < 0)
+        return fail_errno(err, "read");
+    cursor->at = cursor->window;
+    cursor->end = cursor->window + got;
+    cursor->end_offset = offset + got;
+    cursor->at_last_window = got < WINDOW_SIZE;
+    return true;
 }
 
 /* Shortens the last name to the part that the next one shares. */
@@ -68,7 +96,9 @@ static bool read_entry(struct cursor *cursor)
     size_t stated = flags & NAME_LENGTH_MASK;
     size_t added =
         stated == NAME_LENGTH_MASK ? strnlen((const char *)cursor->at, left) : stated - kept;
-    if (added >= left)
+    cursor->overlong =
+        stated == NAME_LENGTH_MASK && added + ALIGNMENT > left && !cursor->at_last_window;
+    if (added >= left || cursor->overlong)
         return false;
     if (kept < sizeof cursor->name) {
         size_t room = sizeof cursor->name - 1 - kept;
@@ -78,29 +108,38 @@ static bool read_entry(struct cursor *cursor)
 
     size_t size = cursor->at - start + added + 1;
     if (!cursor->shares_prefixes)
-        size = (size + 7) & ~(size_t)7;
+        size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     cursor->at = size < (size_t)(cursor->end - start) ? start + size : cursor->end;
     return true;
 }
 
-bool git_index_scan(struct span index, bool every_entry,
-                    void (*visit)(const char *path, void *context), void *context)
+static bool scan_with_hash(struct git_index_scan *scan, int fd, size_t hash_size, struct error *err)
 {
-    const unsigned char *bytes = (const unsigned char *)index.data;
-    if (index.size < HEADER_SIZE || memcmp(bytes, "DIRC", 4) != 0)
+    cleanup_free unsigned char *window = reallocate(NULL, WINDOW_SIZE, 1);
+    struct cursor cursor = {
+        .fd = fd, .window = window, .at = window, .end = window, .hash_size = hash_size};
+    if (!slide_window(&cursor, err))
         return false;
+    if (cursor.end - window < HEADER_SIZE || memcmp(window, "DIRC", 4) != 0)
+        return true;
+    cursor.shares_prefixes = big_endian(window + 4) == 4;
+    cursor.at += HEADER_SIZE;
 
-    /* The file does not say which hash it uses, and a path too many does no harm. */
-    bool unnamed = false;
-    for (size_t hash = SHA1_SIZE; hash <= SHA256_SIZE; hash += SHA256_SIZE - SHA1_SIZE) {
-        struct cursor cursor = {bytes + HEADER_SIZE, bytes + index.size, hash,
-                                big_endian(bytes + 4) == 4};
-        for (uint32_t left = big_endian(bytes + 8); left && read_entry(&cursor); left--) {
-            if (!cursor.name[0])
-                unnamed |= cursor.is_gitlink;
-            else if (cursor.is_gitlink || every_entry)
-                visit(cursor.name, context);
-        }
+    for (uint32_t left = big_endian(window + 8); left; left--) {
+        if (!slide_window(&cursor, err))
+            return false;
+        if (!read_entry(&cursor))
+            break;
+        if (!cursor.name[0])
+            scan->unnamed |= cursor.is_gitlink;
+        else if (cursor.is_gitlink || scan->every_entry)
+            scan->visit(cursor.name, scan->context);
     }
-    return unnamed;
+    return !cursor.overlong || fail(err, "an entry's name is too long to be a path");
+}
+
+bool git_index_scan(struct git_index_scan *scan, int fd, struct error *err)
+{
+    /* The file does not say which hash it uses, and a path too many does no harm. */
+    return scan_with_hash(scan, fd, SHA1_SIZE, err) && scan_with_hash(scan, fd, SHA256_SIZE, err);
 }

@@ -4,10 +4,6 @@
 #include "broker/git/index.h"
 #include "broker/git/layout.h"
 
-enum {
-    INDEX_LIMIT = 1 << 30
-};
-
 static void survey_folder(struct git_survey *survey, const char *path);
 
 static void note_failure(struct git_survey *survey, const struct error *err)
@@ -24,43 +20,42 @@ static void add_pointer(struct git_survey *survey, const char *entry, const char
         vec_push(&survey->pointers, (struct git_pointer){entry, target ? target : ""});
 }
 
-struct index_scan {
+struct indexed_tree {
     struct git_survey *survey;
     const char *tree;
 };
 
 static void survey_gitlink(const char *path, void *context)
 {
-    const struct index_scan *scan = context;
-    const char *tree = git_resolve(scan->survey->arena, scan->tree, path);
+    const struct indexed_tree *outer = context;
+    const char *tree = git_resolve(outer->survey->arena, outer->tree, path);
     if (tree)
-        git_survey_tree(scan->survey, tree);
+        git_survey_tree(outer->survey, tree);
 }
 
-/* Returns as git_index_scan. */
-static bool scan_index(struct index_scan *scan, const char *folder, const char *name, bool all)
+static void scan_index(struct git_survey *survey, struct git_index_scan *scan, const char *path)
 {
-    cleanup_buffer struct buffer index = {0};
-    const char *path = git_join(scan->survey->arena, folder, name);
+    cleanup_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct error err;
-    if (file_read(AT_FDCWD, path, INDEX_LIMIT, &index, &err))
-        return git_index_scan(buffer_span(&index), all, survey_gitlink, scan);
-    if (git_reach_covers(scan->survey->reach, path))
-        note_failure(scan->survey, &err);
-    return false;
+    bool scanned = fd >= 0 ? git_index_scan(scan, fd, &err) : fail_errno(&err, "open");
+    if (!scanned && git_reach_covers(survey->reach, path)) {
+        error_prepend(&err, "cannot read %s", path);
+        note_failure(survey, &err);
+    }
 }
 
 static void survey_gitlinks(struct git_survey *survey, const char *tree, const char *folder)
 {
-    struct index_scan scan = {survey, tree};
-    bool unnamed = scan_index(&scan, folder, "index", false);
+    struct git_index_scan scan = {survey_gitlink, &(struct indexed_tree){survey, tree}};
+    scan_index(survey, &scan, git_join(survey->arena, folder, "index"));
+    scan.every_entry = scan.unnamed;
     struct error ignored;
     cleanup_dir DIR *listing = git_reach_covers(survey->reach, folder)
                                    ? git_list_folder(folder, &ignored)
                                    : opendir(folder);
     for (const struct dirent *entry; listing && (entry = git_next_entry(listing));) {
         if (starts_with(entry->d_name, "sharedindex."))
-            scan_index(&scan, folder, entry->d_name, unnamed);
+            scan_index(survey, &scan, git_join(survey->arena, folder, entry->d_name));
     }
 }
 

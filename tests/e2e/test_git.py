@@ -374,6 +374,12 @@ def with_includes(project):
     project.git("config", "include.path", "../first.inc")
 
 
+def with_sha256(project):
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "-q", "--object-format=sha256")
+    project.git("add", "Makefile")
+
+
 def with_nothing(project):
     pass
 
@@ -433,6 +439,7 @@ PLANTS = {
     "new gitlink": (with_nothing, NESTED, "."),
     "new gitlink's hook": (with_nothing, "nest new; git add new; hook new/.git/hooks", "new"),
     "new gitlink, index 4": (with_nothing, f"git update-index --index-version 4; {NESTED}", "."),
+    "new gitlink, SHA-256": (with_sha256, f"export GIT_DEFAULT_HASH=sha256; {NESTED}", "."),
     "new gitlink, split index": (with_nothing, f"{NESTED}; git update-index --split-index", "."),
     "new gitlink, locked": (
         with_nothing,

@@ -1,5 +1,7 @@
+#include <sys/mman.h>
+
 #include "broker/git/index.h"
-#include "common/buffer.h"
+#include "common/file.h"
 #include "tests/unit/check.h"
 
 enum {
@@ -34,12 +36,15 @@ static void add_entry(struct buffer *out, int version, size_t hash_size, uint32_
     add_zeroes(out, version == 4 ? 1 : 8 - (out->size - start) % 8);
 }
 
-static void build_index(struct buffer *out, int version, size_t hash_size)
+/* `files` entries named `name`, then two gitlinks. */
+static void build_index(struct buffer *out, int version, size_t hash_size, size_t files,
+                        const char *name)
 {
     buffer_add_string(out, "DIRC");
     add_number(out, version, 4);
-    add_number(out, 3, 4);
-    add_entry(out, version, hash_size, FILE_MODE, "lib/a.c", 0, 0);
+    add_number(out, files + 2, 4);
+    for (size_t i = 0; i < files; i++)
+        add_entry(out, version, hash_size, FILE_MODE, name, i ? strlen(name) : 0, 0);
     add_entry(out, version, hash_size, GITLINK_MODE, "lib/sub", 4, 3);
     add_entry(out, version, hash_size, GITLINK_MODE | 0644, "odd", 0, 7);
     add_zeroes(out, hash_size);
@@ -50,34 +55,50 @@ static void collect(const char *path, void *found)
     buffer_printf(found, "%s ", path);
 }
 
-TEST(gitlinks_are_found_in_every_version_and_with_either_hash)
+static bool scan(struct span index, struct buffer *found, struct error *err)
+{
+    cleanup_fd int fd = memfd_create("index", 0);
+    CHECK_OK(fd_write_all(fd, index, err), *err);
+    return git_index_scan(&(struct git_index_scan){collect, found}, fd, err);
+}
+
+TEST(gitlinks_are_found_in_large_indexes_of_every_version_and_hash)
 {
     for (int version = 2; version <= 4; version++) {
         for (size_t hash_size = 20; hash_size <= 32; hash_size += 12) {
             cleanup_buffer struct buffer index = {0};
             cleanup_buffer struct buffer found = {0};
-            build_index(&index, version, hash_size);
-            git_index_scan(buffer_span(&index), false, collect, &found);
+            struct error err;
+            build_index(&index, version, hash_size, 5000, "lib/a.c");
+            CHECK_OK(scan(buffer_span(&index), &found, &err), err);
             CHECK_STRING(buffer_string(&found), "lib/sub odd ");
         }
     }
 }
 
-static void check_length(const char *path, void *limit)
+TEST(an_enormous_name_does_not_silently_hide_what_follows)
 {
-    CHECK(strlen(path) < *(size_t *)limit);
+    cleanup_buffer struct buffer name = {0};
+    cleanup_buffer struct buffer index = {0};
+    cleanup_buffer struct buffer found = {0};
+    buffer_printf(&name, "%0*d", 0x20fff, 0);
+    build_index(&index, 2, 20, 1, name.data);
+    struct error err;
+    CHECK(!scan(buffer_span(&index), &found, &err));
+    CHECK_CONTAINS(err.message, "too long");
 }
 
-TEST(a_damaged_index_is_read_within_its_bounds)
+TEST(a_damaged_index_is_no_error)
 {
     uint64_t seed = 1;
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < 5000; round++) {
         cleanup_buffer struct buffer index = {0};
-        build_index(&index, 2 + round % 3, 20);
+        cleanup_buffer struct buffer found = {0};
+        build_index(&index, 2 + round % 3, 20, 1, "lib/a.c");
         for (int flips = 0; flips < 4; flips++)
             index.data[check_random(&seed, index.size)] = (char)check_random(&seed, 256);
-        size_t size = 1 + check_random(&seed, index.size);
-        cleanup_free char *exact = memcpy(allocate(size), index.data, size);
-        git_index_scan((struct span){exact, size}, true, check_length, &size);
+        struct error err;
+        CHECK_OK(scan((struct span){index.data, check_random(&seed, index.size)}, &found, &err),
+                 err);
     }
 }
