@@ -24,8 +24,10 @@ void flags_add(struct flags *flags, struct span name)
     if (!flag) {
         flag = arena_new(flags->arena, struct flag, 1);
         flag->name = (struct span){arena_span(flags->arena, name), name.size};
-        if (!tsearch(flag, &flags->tree, compare))
+        if (!tsearch(flag, &flags->tree, compare)) {
+            report("out of memory");
             _exit(EXIT_WEIR_FAILED);
+        }
         vec_push(&flags->names, flag->name.data);
     }
     flag->cancelled = false;

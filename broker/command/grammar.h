@@ -48,6 +48,7 @@ struct grammar {
 
 struct tool {
     struct grammar grammar;
+    bool unknown; /* stands for any program that has no grammar */
 
     bool abbreviated_options;
     bool abbreviated_commands;

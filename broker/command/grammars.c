@@ -5,13 +5,12 @@
 #include "common/embed.h"
 
 /* Each file holds one key, so that its names can be read without parsing it. */
-#define BUILT_IN(X)                                                                              \
-    X(aws)                                                                                       \
-    X(cargo)                                                                                     \
-    X(docker)                                                                                    \
-    X(gh)                                                                                        \
-    X(git) X(go) X(kubectl) X(make) X(node) X(npm) X(npx) X(perl) X(pip) X(pnpm) X(python) X(rm) \
-        X(ruby) X(rustup) X(shell) X(ssh) X(terraform) X(twine) X(uv) X(uvx) X(yarn)
+// clang-format off
+#define BUILT_IN(X) \
+    X(aws) X(cargo) X(docker) X(gh) X(git) X(go) X(kubectl) X(make) X(node) X(npm) \
+    X(npx) X(perl) X(pip) X(pnpm) X(python) X(rm) X(ruby) X(rustup) X(shell) X(ssh) X(terraform) \
+    X(twine) X(uv) X(uvx) X(yarn)
+// clang-format on
 
 #define EMBED(name) EMBED_FILE(name##_grammar, "broker/command/data/" #name ".json")
 BUILT_IN(EMBED)

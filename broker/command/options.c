@@ -61,7 +61,7 @@ static struct span with_other_dashes(struct spelling *room, struct span name)
 static void add_flag(struct parse *parse, struct span name)
 {
     flags_add(&parse->line->flags, name);
-    if (parse->tool && parse->tool->one_dash_options && parse->tool->no_clusters) {
+    if (parse->tool->one_dash_options && parse->tool->no_clusters) {
         struct spelling room;
         struct span twin = with_other_dashes(&room, name);
         if (twin.size)
@@ -173,20 +173,20 @@ static void use_cluster(struct parse *parse, struct option_word word)
     }
 }
 
-void parse_option(struct parse *parse)
+void parse_option(struct parse *parse, const char *text)
 {
-    struct option_word word = {line_peek(parse->line), 0};
+    struct option_word word = {text, 0};
     const char *shown = line_take(parse->line, ARGUMENT_IS_NO_VALUE);
     while (word.text[word.visible] && word.text[word.visible] == shown[word.visible])
         word.visible++;
 
     parse->value_may_follow = false;
-    if (parse->tool && use_whole_word(parse, word))
+    if (use_whole_word(parse, word))
         return;
-    bool cluster = word.text[1] != '-' && !(parse->tool && parse->tool->no_clusters);
+    bool cluster = word.text[1] != '-' && !parse->tool->no_clusters;
     if (cluster)
         use_cluster(parse, word);
     /* Without a grammar, -name may be four options or one. */
-    if (!cluster || !parse->tool)
+    if (!cluster || parse->tool->unknown)
         add_unknown(parse, word);
 }

@@ -5,12 +5,7 @@
 #include <sys/param.h>
 
 /* A program without a grammar is taken to have one word of subcommand. */
-static const struct tool unknown_tool = {.grammar.words = 1};
-
-static const struct tool *tool_of(const struct parse *parse)
-{
-    return parse->tool ? parse->tool : &unknown_tool;
-}
+static const struct tool unknown_tool = {.grammar.words = 1, .unknown = true};
 
 /* The first pattern that fits decides; one that starts with '!' says no. */
 static bool matches(struct string_list patterns, const char *text)
@@ -40,7 +35,7 @@ static bool looks_like_command(const char *argument)
 static const struct grammar *find_command(const struct parse *parse, const char *word)
 {
     const struct grammar *command = names_find(&parse->grammar->commands, span_of(word));
-    if (command || !tool_of(parse)->abbreviated_commands || parse->grammar->parent || !*word)
+    if (command || !parse->tool->abbreviated_commands || parse->grammar->parent || !*word)
         return command;
     struct completion completion = {.prefix = span_of(word)};
     names_complete(&parse->grammar->commands, &completion);
@@ -112,7 +107,7 @@ static bool listed_command_follows(struct parse *parse)
 
 static void add_operand(struct parse *parse, const char *given, const char *shown)
 {
-    const struct tool *tool = tool_of(parse);
+    const struct tool *tool = parse->tool;
     parse->operands.items[parse->operands.count++] = given;
     size_t last = parse->grammar->options_until;
     parse->options_ended |= last && parse->operands.count >= last && !parse->value_may_follow;
@@ -126,11 +121,10 @@ static void add_operand(struct parse *parse, const char *given, const char *show
     }
 }
 
-/* Reads an argument that is not an option. */
-static void parse_word(struct parse *parse)
+/* Reads the next argument, `given`, which is not an option. */
+static void parse_word(struct parse *parse, const char *given)
 {
-    const struct tool *tool = tool_of(parse);
-    const char *given = line_peek(parse->line);
+    const struct tool *tool = parse->tool;
     bool first = parse->operands.count == 0;
     bool needed = needs_command(parse);
 
@@ -173,7 +167,7 @@ static bool asks_for_help(const struct parse *parse, size_t start)
 {
     const struct line *line = parse->line;
     size_t next = parse->last_word ? parse->last_word->index + 1 : start;
-    return next + 1 == line->count && list_contains(&tool_of(parse)->help, line->given[next]) &&
+    return next + 1 == line->count && list_contains(&parse->tool->help, line->given[next]) &&
            parse->operands.count == 0;
 }
 
@@ -200,10 +194,11 @@ static bool is_option(const struct parse *parse, const char *argument)
 struct parse parse_arguments(struct line *line, const struct tool *tool, const char *command)
 {
     size_t start = line->shown.count;
-    struct parse parse = {.line = line, .tool = tool, .script = "", .git_dir = ""};
-    parse.grammar = &tool_of(&parse)->grammar;
+    struct parse parse = {
+        .line = line, .tool = tool ? tool : &unknown_tool, .script = "", .git_dir = ""};
+    parse.grammar = &parse.tool->grammar;
     parse.operands.items = arena_new(line->arena, const char *, line->count - start);
-    if (tool && tool->directory_option)
+    if (parse.tool->directory_option)
         parse.directories.items = arena_new(line->arena, const char *, line->count - start);
     if (command) {
         const struct grammar *listed = find_command(&parse, command);
@@ -212,13 +207,13 @@ struct parse parse_arguments(struct line *line, const struct tool *tool, const c
 
     for (const char *argument; !parse.runs && (argument = line_peek(line));) {
         if (parse.options_ended || !is_option(&parse, argument)) {
-            parse_word(&parse);
+            parse_word(&parse, argument);
             parse.value_may_follow = false;
         } else if (string_equal(argument, "--")) {
             line_take(line, ARGUMENT_IS_NO_VALUE);
             parse.options_ended = true;
         } else {
-            parse_option(&parse);
+            parse_option(&parse, argument);
         }
     }
     const char *effect = apply_rules(&parse);

@@ -25,7 +25,7 @@ struct line {
 
 struct parse {
     struct line *line;
-    const struct tool *tool; /* NULL for a program without a grammar */
+    const struct tool *tool;
 
     const struct grammar *grammar; /* of the innermost command so far */
     struct command_word *last_word;
@@ -42,12 +42,13 @@ struct parse {
     const char *git_dir;
 };
 
-/* Reads the rest of `line`, or for an interpreter up to its script. `command`, unless it is NULL,
- * is a first command word that came with the program's name. */
+/* Reads the rest of `line`, or for an interpreter up to its script. `tool` is NULL for a
+ * program without a grammar. `command`, unless it is NULL, is a first command word that came with
+ * the program's name. */
 struct parse parse_arguments(struct line *line, const struct tool *tool, const char *command);
 
-/* Reads an option, and its value if it has one. */
-void parse_option(struct parse *parse);
+/* Reads the next argument, `text`, as an option, with its value if it has one. */
+void parse_option(struct parse *parse, const char *text);
 
 static inline const char *line_peek(const struct line *line)
 {

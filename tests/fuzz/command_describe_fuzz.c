@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (own && !grammars_add(own, "file", span_of(input), &err))
         require(starts_with(err.message, "file:"));
 
-    struct invocation invocation = {words[1], words[1], words[2], words + 2, count - 2};
+    struct invocation invocation = {words[1], "./file", words[1], words + 2, count - 2};
     check(own ? own : built_in, &invocation, &arena);
     invocation.installed_as = NULL;
     check(own ? own : built_in, &invocation, &arena);

@@ -3,10 +3,16 @@
 #include "broker/command/redact.h"
 #include "tests/unit/check.h"
 
-#define KEY_LINE "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7+abc/def0123"
-#define BODY "0123456789abcdefghijABCDEFGHIJ012345"
-
 static const struct token_key key = {{1}};
+
+/* Writes out each "…" as 36 letters and digits. */
+static const char *expand(struct arena *arena, const char *example)
+{
+    for (const char *mark; (mark = strstr(example, "…"));)
+        example = arena_printf(arena, "%.*s0123456789abcdefghijABCDEFGHIJ012345%s",
+                               (int)(mark - example), example, mark + strlen("…"));
+    return example;
+}
 
 /* In each example, «...» marks what must become a token; the rest must stay. */
 static void check_examples(const char *const *examples, size_t count)
@@ -15,7 +21,7 @@ static void check_examples(const char *const *examples, size_t count)
         cleanup_arena struct arena arena = {0};
         cleanup_buffer struct buffer text = {0};
         cleanup_buffer struct buffer expected = {0};
-        const char *rest = examples[i];
+        const char *rest = expand(&arena, examples[i]);
         for (const char *open; (open = strstr(rest, "«"));) {
             const char *start = open + strlen("«"), *close = strstr(start, "»");
             buffer_add(&text, rest, open - rest);
@@ -49,7 +55,7 @@ TEST(urls_lose_passwords_and_tokens_but_keep_their_hosts)
 {
     CHECK_EXAMPLES(
         "https://me:«pw»@host/a@b", "postgres://me:«p@w»@host:5432/db", "redis://:«pw»@host",
-        "https://«" BODY "»@host/", "https://«" BODY "»:«x-oauth-basic»@host",
+        "https://«…»@host/", "https://«…»:«x-oauth-basic»@host",
         "https://host/?a=1&access_token=«t»&key=«k»#top", "https://host/?X-Amz-Signature=«abc»&b=2",
         "https://x-access-token:$TOKEN@host/repo", "ssh://git@host:22/repo", "http://host:80/a@b");
 }
@@ -57,7 +63,7 @@ TEST(urls_lose_passwords_and_tokens_but_keep_their_hosts)
 TEST(headers_lose_their_credentials)
 {
     CHECK_EXAMPLES("Authorization: Bearer «a.b-c»", "authorization:«abc»", "X-Api-Key: «abc»",
-                   "PRIVATE-TOKEN: «abc»", "Authorization: SSWS «" BODY "»", "Cookie: a=«b»; c=«d»",
+                   "PRIVATE-TOKEN: «abc»", "Authorization: SSWS «…»", "Cookie: a=«b»; c=«d»",
                    "http.extraHeader=AUTHORIZATION: basic «YTpi==»",
                    "X-Auth-Token: «abc»\r\nHost: host");
 }
@@ -69,7 +75,7 @@ TEST(named_values_are_hidden)
                    "client_secret=«abc»&scope=x",
                    "AWS_SECRET_ACCESS_KEY=«/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY»",
                    "{\"password\": \"«a b»\", \"user\": \"me\"}", "{\\\"apiKey\\\":\\\"«abc»\\\"}",
-                   "connect(password='«abc»')", "token = \"«abc»\"", "token: «" BODY "»");
+                   "connect(password='«abc»')", "token = \"«abc»\"", "token: «…»");
 }
 
 TEST(in_a_shell_command_only_the_credential_goes)
@@ -84,24 +90,18 @@ TEST(in_a_shell_command_only_the_credential_goes)
 
 TEST(well_known_formats_are_hidden_anywhere)
 {
-    CHECK_EXAMPLES("«ghp_" BODY "»", "use «github_pat_11A_" BODY "».", "a/«glpat-" BODY "»/b",
-                   "«AKIA"
-                   "IOSFODNN7EXAMPLE»",
-                   "«xoxb-"
-                   "1-2-" BODY "»",
-                   "«sk-ant-api03-" BODY "»", "«sk-" BODY "»", "«sk-proj-" BODY "»",
-                   "«npm_" BODY "»", "«pypi-AgE" BODY "»", "«AIza" BODY "»", "«sk_live_" BODY "»",
-                   "x «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln-_» y");
+    CHECK_EXAMPLES("«ghp_…»", "use «github_pat_11A_…».", "a/«glpat-…»/b", "«AKIA…»", "«xoxb-1-2-…»",
+                   "«sk-ant-api03-…»", "«sk-…»", "«sk-proj-…»", "«npm_…»", "«pypi-AgE…»", "«AIza…»",
+                   "«sk_live_…»", "x «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln-_» y");
 }
 
 TEST(a_private_key_loses_its_body)
 {
     CHECK_EXAMPLES(
-        "-----BEGIN PRIVATE KEY-----\n«" KEY_LINE "\n" KEY_LINE
-        "\nAB==»\n-----END PRIVATE KEY-----",
-        "\"-----BEGIN RSA PRIVATE KEY-----\\n«" KEY_LINE "\\nAB»\\n-----END RSA PRIVATE KEY-----\"",
-        "# -----BEGIN PRIVATE KEY----- «" KEY_LINE "»\nrm -rf x\n# -----END PRIVATE KEY-----",
-        "-----BEGIN CERTIFICATE-----\n" KEY_LINE "\n-----END CERTIFICATE-----");
+        "-----BEGIN PRIVATE KEY-----\n«……\n……\nAB==»\n-----END PRIVATE KEY-----",
+        "\"-----BEGIN RSA PRIVATE KEY-----\\n«……\\nAB»\\n-----END RSA PRIVATE KEY-----\"",
+        "# -----BEGIN PRIVATE KEY----- «……»\nrm -rf x\n# -----END PRIVATE KEY-----",
+        "-----BEGIN CERTIFICATE-----\n……\n-----END CERTIFICATE-----");
 }
 
 TEST(ordinary_text_is_left_alone)
