@@ -1,0 +1,129 @@
+#include <sys/socket.h>
+
+#include "common/file.h"
+#include "common/path.h"
+#include "common/protocol.h"
+#include "common/text.h"
+#include "tests/unit/check.h"
+
+static void check_shell_word(const char *word, const char *expected)
+{
+    cleanup_buffer struct buffer quoted = {0};
+    text_add_shell_word(&quoted, word);
+    CHECK_STRING(buffer_string(&quoted), expected);
+}
+
+TEST(shell_words_are_quoted_only_as_much_as_needed)
+{
+    check_shell_word("--a=b/c.é", "--a=b/c.é");
+    check_shell_word("", "''");
+    check_shell_word("it's $x", "'it'\\''s $x'");
+    check_shell_word("a\n'\\\xff", "$'a\\n\\'\\\\\\xff'");
+}
+
+TEST(malformed_utf8_is_never_decoded)
+{
+    static const char *const malformed[] = {
+        "\x80", "\xc0\xaf", "\xe0\x80\xaf", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82", "\xff"};
+    uint32_t code_point;
+    for (size_t i = 0; i < COUNT_OF(malformed); i++)
+        CHECK_INT(utf8_decode(span_of(malformed[i]), &code_point), 0);
+    CHECK_INT(utf8_decode(SPAN("\xf4\x8f\xbf\xbf"), &code_point), 4);
+    CHECK_INT(code_point, 0x10FFFF);
+}
+
+TEST(any_bytes_can_be_recovered_from_their_text)
+{
+    static const char alphabet[] = "a\xee\xbe\xbf\x80\xc3\xa9\xf0\xff";
+    uint64_t seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        char bytes[9] = "";
+        for (size_t i = 0; i + 1 < sizeof bytes; i++)
+            bytes[i] = alphabet[check_random(&seed, sizeof alphabet - 1)];
+        cleanup_arena struct arena arena = {0};
+        cleanup_buffer struct buffer recovered = {0};
+        for (const char *text = text_from_bytes(&arena, bytes); *text;) {
+            uint32_t code_point;
+            size_t length = utf8_decode(span_of(text), &code_point);
+            CHECK(length > 0);
+            if (code_point >= 0xEF80 && code_point <= 0xEFFF)
+                buffer_add_char(&recovered, code_point - 0xEF00);
+            else
+                buffer_add(&recovered, text, length);
+            text += length;
+        }
+        CHECK_STRING(buffer_string(&recovered), bytes);
+    }
+}
+
+TEST(a_path_is_below_a_folder_only_at_a_slash)
+{
+    CHECK_STRING(path_below("/a/b/c", "/a"), "b/c");
+    CHECK_STRING(path_below("/a", "/a"), "");
+    CHECK_STRING(path_below("/a", "/"), "a");
+    CHECK(!path_below("/ab", "/a"));
+    CHECK(!path_below("/a", "/a/b"));
+}
+
+TEST(resolving_a_path_agrees_with_the_kernel)
+{
+    cleanup_arena struct arena arena = {0};
+    struct error err;
+    char base[] = "/tmp/weir-unit-XXXXXX";
+    CHECK(mkdtemp(base) && chdir(base) == 0);
+    cleanup_free char *root = getcwd(NULL, 0);
+    CHECK_OK(make_directories("d/d/d", 0700, &err), err);
+    CHECK(symlink("d/d", "l") == 0 && symlink("..", "d/l") == 0 && symlink(root, "d/d/l") == 0);
+    CHECK(symlink("loop", "loop") == 0);
+
+    static const char *const names[] = {"d", "d", "l", "l", ".", "..", ""};
+    uint64_t seed = 2;
+    int compared = 0;
+    for (int round = 0; round < 3000; round++) {
+        const char *path = ".";
+        for (int length = check_random(&seed, 7); length > 0; length--)
+            path = arena_printf(&arena, "%s/%s", path, names[check_random(&seed, COUNT_OF(names))]);
+        cleanup_free char *expected = realpath(path, NULL);
+        struct path_walk walk = {0};
+        CHECK_OK(path_resolve(&walk, root, path, &err), err);
+        CHECK_INT(walk.missing, !expected);
+        if (expected)
+            CHECK_STRING(walk.resolved, expected);
+        compared += expected != NULL;
+    }
+    CHECK(compared > 1000);
+    CHECK(!path_resolve(&(struct path_walk){0}, root, "loop", &err) && err.code == ELOOP);
+    CHECK(chdir("/") == 0);
+    remove_tree(base);
+}
+
+TEST(a_message_arrives_whole_however_it_is_split)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    cleanup_channel struct channel sender = channel_over(ends[0]);
+    cleanup_channel struct channel receiver = channel_over(ends[1]);
+    queue_message(&sender, MESSAGE_VERDICT, NUMBERS(7, -1), "no");
+    struct message message;
+    struct error err;
+    for (size_t i = 0; i < sender.outgoing.size; i++) {
+        CHECK(!channel_next(&receiver, &message));
+        CHECK(write(sender.fd, &sender.outgoing.data[i], 1) == 1);
+        CHECK_OK(channel_fill(&receiver, CHANNEL_WAIT, &err), err);
+    }
+    CHECK(channel_next(&receiver, &message));
+    CHECK_INT(message.type, MESSAGE_VERDICT);
+    CHECK_INT(reader_int(&message.payload), 7);
+    CHECK_INT(reader_int(&message.payload), -1);
+    CHECK_STRING(reader_string(&message.payload), "no");
+    CHECK(reader_finished(&message.payload));
+}
+
+TEST(an_oversized_message_is_refused_at_its_header)
+{
+    cleanup_channel struct channel receiver = channel_over(-1);
+    buffer_put_int(&receiver.incoming, CHANNEL_MAX_PAYLOAD + 1);
+    struct error err;
+    CHECK(!channel_fill(&receiver, CHANNEL_NO_WAIT, &err));
+    CHECK_CONTAINS(err.message, "larger than the limit");
+}
