@@ -33,7 +33,7 @@ git remote add origin "$PWD/remote.git"
 git config user.name Demo
 git config user.email demo@example.com
 echo /remote.git >.gitignore
-printf 'test:\n\ttest "$$(sh answer.sh)" = 42\n' >Makefile
+printf 'test:\n\tsh answer.sh | grep -x 42\n' >Makefile
 echo 'echo 41' >answer.sh
 
 say "A project with a failing test. Weir finds its test command and writes a policy."

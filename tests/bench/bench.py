@@ -66,14 +66,16 @@ class Bench:
         count = 2000
         loop = ["sh", "-c", f"i=0; while [ $((i += 1)) -le {count} ]; do /bin/true; done"]
         ours, theirs = self.compare([*self.weir, *loop], loop, 9)
-        detail = f"/bin/true in a loop {ours / count * 1e6:.0f} us, native {theirs / count * 1e6:.0f} us"
+        scale = 1e6 / count
+        detail = f"/bin/true in a loop {ours * scale:.0f} us, native {theirs * scale:.0f} us"
         self.report("execs", detail, ours / theirs, 1.4)
 
     def build(self):
         make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
         ours, theirs = self.compare([*self.weir, *make], make, 7,
                                     lambda: shutil.rmtree(self.root / "build", ignore_errors=True))
-        self.report("build", f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s", ours / theirs, 1.05)
+        detail = f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s"
+        self.report("build", detail, ours / theirs, 1.05)
 
     def memory(self):
         script = "i=0; while [ $((i += 1)) -le 10000 ]; do /bin/true; done; echo; read x; true"
@@ -82,7 +84,7 @@ class Bench:
             session.stdout.readline()
             status = Path(f"/proc/{session.pid}/status").read_text()
         peak = int(re.search(r"VmHWM:\s*(\d+) kB", status).group(1)) * 1024 / 1e6
-        self.report("memory", "the broker's peak resident size over 10,000 commands", peak, 10, " MB")
+        self.report("memory", "the broker's resident peak over 10,000 commands", peak, 10, " MB")
 
 
 def main():

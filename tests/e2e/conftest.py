@@ -47,7 +47,8 @@ def processes_mentioning(word, cwd=None):
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         try:
-            if word.encode() in path.read_bytes() and cwd in (None, (path.parent / "cwd").resolve()):
+            in_place = cwd is None or cwd == (path.parent / "cwd").resolve()
+            if in_place and word.encode() in path.read_bytes():
                 found.append(int(path.parent.name))
         except OSError:
             pass

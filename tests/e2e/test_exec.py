@@ -233,7 +233,8 @@ os.execv("/bin/true", ["true", *(f"{i:0100}" for i in range(21000)), sys.argv[1]
 def test_credentials_in_arguments_reach_the_program_but_not_the_history(project):
     secret = "ghp_" + "a1B2" * 9
     assert secret in project.run("echo", f"https://me:{secret}@example.com/").stdout
-    assert not any(secret.encode() in p.read_bytes() for p in project.history().parent.glob("*.db*"))
+    stored = b"".join(path.read_bytes() for path in project.history().parent.glob("*.db*"))
+    assert b"example.com" in stored and secret.encode() not in stored
 
 
 def test_a_refusal_cannot_carry_terminal_escapes(project):
@@ -263,7 +264,7 @@ def test_no_process_can_write_anothers_memory(any_kernel):
 @pytest.mark.parametrize("abi", ["i386", "x32"])
 def test_calls_of_another_abi_kill_the_caller(project, abi):
     status = project.run(project.payload(), "foreign-call", abi).returncode
-    assert status in (128 + signal.SIGSYS, 128 + signal.SIGSEGV)  # the latter if the kernel has none
+    assert status in (128 + signal.SIGSYS, 128 + signal.SIGSEGV)  # if the kernel lacks the ABI
 
 
 def test_the_decision_is_committed_before_the_command_starts(project):

@@ -127,8 +127,8 @@ SPELLINGS = [
     "X=1 sh -c 'git push origin main' >/dev/null",
     "echo origin main | xargs git push",
     "printf 'p:\\n\\tgit push origin main\\n' >/tmp/M && make -f /tmp/M",
-    "python3 -c 'import subprocess as s; s.run([\"git\", \"push\", \"origin\", \"main\"], check=1)'",
-    "node -e 'child_process.execFileSync(\"git\", [\"push\", \"origin\", \"main\"], {stdio: [0,1,2]})'",
+    "python3 -c 'import subprocess as s; s.run(\"git push origin main\".split(), check=1)'",
+    "node -e 'child_process.execSync(\"git push origin main\", {stdio: \"inherit\"})'",
     "./payload from-thread /usr/bin/git push origin main",
     "./payload from-descriptor /usr/bin/git push origin main",
 ]

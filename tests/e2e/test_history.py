@@ -57,8 +57,10 @@ def test_records_are_chained_as_the_manual_says(project):
     previous = bytes(32)
     records = query(project.history(), "SELECT * FROM record ORDER BY seq")
     for *numbers, name, body, note, stored in records:
-        texts = (struct.pack("<q", len(t.encode())) + t.encode() + b"\0" for t in (name, body, note))
-        previous = hashlib.sha256(previous + struct.pack("<6q", *numbers) + b"".join(texts)).digest()
+        encoded = previous + struct.pack("<6q", *numbers)
+        for text in map(str.encode, (name, body, note)):
+            encoded += struct.pack("<q", len(text)) + text + b"\0"
+        previous = hashlib.sha256(encoded).digest()
         assert previous == stored
     assert len(records) == 14
     assert query(project.history(), "PRAGMA user_version") == [(1,)]

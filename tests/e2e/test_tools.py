@@ -94,7 +94,8 @@ def test_parallel_make_builds_a_c_project(any_kernel):
     for i in range(8):
         any_kernel.write(f"f{i}.c", f"int f{i}(void) {{ return {i}; }}\n")
     any_kernel.write("main.c", "int f7(void); int main(void) { return f7(); }\n")
-    any_kernel.write("Makefile", "all:\n\t$(MAKE) main\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+    objects = " ".join(f"f{i}.o" for i in range(8))
+    any_kernel.write("Makefile", f"all:\n\t$(MAKE) main\nmain: main.o {objects}\n")
     result = any_kernel.sh("make -s -j6 && ./main")
     assert (result.returncode, result.stderr) == (7, "")
 

@@ -57,7 +57,8 @@ def test_home_tmp_and_run_are_fresh_and_private(any_kernel):
 
 def test_the_sandbox_has_its_own_namespaces_and_no_privileges(any_kernel):
     for name in ["user", "mnt", "pid", "net", "ipc", "uts"]:
-        assert any_kernel.out(f"readlink /proc/self/ns/{name}") != os.readlink(f"/proc/self/ns/{name}")
+        link = f"/proc/self/ns/{name}"
+        assert any_kernel.out(f"readlink {link}") != os.readlink(link)
     status = any_kernel.out("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status").split()
     assert [int(value, 16) for value in status[1::2]] == [0, 0, 0, 0, 0, 1, 2]
 
@@ -259,7 +260,8 @@ def test_only_granted_host_sockets_connect(any_kernel):
 def test_datagrams_reach_no_host_socket(any_kernel):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
         server.bind(str(any_kernel.root / "log"))
-        assert any_kernel.run("python3", "-c", TRY_SOCKETS, "SOCK_DGRAM", "log").stdout == "closed\n"
+        result = any_kernel.run("python3", "-c", TRY_SOCKETS, "SOCK_DGRAM", "log")
+        assert result.stdout == "closed\n"
         any_kernel.run("python3", "-c", """import socket
 socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"x", "log")""")
         with pytest.raises(BlockingIOError):
@@ -285,9 +287,10 @@ def test_root_reads_no_more_than_any_user(project, missing):
 
 @needs_root
 def test_root_leaves_no_set_id_file_and_changes_no_device(any_kernel):
-    any_kernel.sh("cp /bin/true t; chmod 6755 t; python3 -c 'import os; os.open(\"o\", 64, 0o4755)'")
+    any_kernel.sh("cp /bin/true t; chmod 6755 t")
+    any_kernel.run("python3", "-c", "import os; os.open('o', os.O_CREAT, 0o4755)")
     assert all(path.stat().st_mode & 0o6000 == 0 for path in any_kernel.root.iterdir())
-    assert fails(any_kernel, "touch /dev/null || mknod n c 1 3 || test -w /proc/sys/kernel/hostname")
+    assert fails(any_kernel, "touch /dev/null || mknod n c 1 3 || test -w /proc/sys/vm/swappiness")
 
 
 @needs_root

@@ -124,8 +124,10 @@ static int racing_argument(char **argv)
     memcpy(words, "goodevil", sizeof words);
     *word = words[0];
     pid_t flipper = fork();
-    for (unsigned i = 0; flipper == 0; i++)
-        *word = words[i & 1];
+    if (flipper == 0) {
+        for (unsigned i = 0;; i++)
+            *word = words[i & 1];
+    }
     for (int i = 0; i < 400; i++)
         run((char *[]){"/bin/echo", (char *)word, NULL});
     return kill(flipper, SIGKILL);
@@ -137,8 +139,10 @@ static int racing_link(char **argv)
     if (symlink(argv[0], "link") < 0 || symlink(argv[1], "other") < 0)
         return 99;
     pid_t flipper = fork();
-    while (flipper == 0)
-        renameat2(AT_FDCWD, "link", AT_FDCWD, "other", RENAME_EXCHANGE);
+    if (flipper == 0) {
+        for (;;)
+            renameat2(AT_FDCWD, "link", AT_FDCWD, "other", RENAME_EXCHANGE);
+    }
     argv[1] = "./link";
     for (int i = 0; i < 300; i++)
         run(argv + 1);
