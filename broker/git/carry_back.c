@@ -1,6 +1,7 @@
 #include "broker/git/edit.h"
 #include "broker/git/files.h"
 #include "broker/git/finish.h"
+#include "broker/git/private.h"
 #include "broker/git/settings.h"
 
 /* Room for a thousand new branches. It bounds the time that a merge takes. */
@@ -10,9 +11,13 @@ enum {
 
 struct merge {
     struct git_change change;
+    const struct git_config
+        *started_as; /* the copy, with the private settings of earlier sessions */
+    struct git_config *private_settings;
     struct git_config *host;
     bool host_changed;
     /* Lists of keys, for the user. */
+    struct buffer kept_private;
     struct buffer refused;
     struct buffer conflicting;
     struct buffer repointed;
@@ -39,6 +44,19 @@ static bool may_carry_all(const struct git_change *change, const char *key)
     return !each;
 }
 
+static void withhold(struct merge *merge, const char *key)
+{
+    const struct git_config *after = merge->change.after;
+    if (git_config_get(merge->host, key)) {
+        git_name_key(&merge->refused, key);
+        return;
+    }
+    for (const struct git_setting *each = NULL; (each = git_config_find(after, key, each));)
+        git_config_add(merge->private_settings, key, each->value);
+    if (!same_values(merge->started_as, after, key))
+        git_name_key(&merge->kept_private, key);
+}
+
 static void merge_key(struct merge *merge, const char *key)
 {
     const struct git_config *before = merge->change.before;
@@ -46,7 +64,7 @@ static void merge_key(struct merge *merge, const char *key)
     if (same_values(before, after, key) || same_values(merge->host, after, key))
         return;
     if (!may_carry_all(&merge->change, key)) {
-        git_name_key(&merge->refused, key);
+        withhold(merge, key);
         return;
     }
     if (!same_values(before, merge->host, key)) {
@@ -82,14 +100,16 @@ static void report_keys(const char *file, const char *what, struct buffer *keys)
     buffer_free(keys);
 }
 
-static bool merge_into_host(const struct git_change *change, const char *file, struct error *err)
+static bool merge_into_host(struct merge merge, const char *file, struct error *err)
 {
+    const struct git_change *change = &merge.change;
     CLEANUP(git_edit_close) struct git_edit edit;
     if (!git_edit_open(&edit, change->after->arena, file, err))
         return false;
-    struct merge merge = {*change, &edit.config};
+    merge.host = &edit.config;
     merge_keys(&merge, change->after, NULL);
     merge_keys(&merge, change->before, change->after);
+    report_keys(file, "these settings apply in the sandbox only", &merge.kept_private);
     report_keys(file, "these changes lasted for the session only", &merge.refused);
     report_keys(file, "changed both in the sandbox and outside, which wins", &merge.conflicting);
     report_keys(file, "the session changed where a remote points", &merge.repointed);
@@ -105,17 +125,22 @@ static bool carry_back_file(const struct git_record *record, const struct git_kn
     cleanup_buffer struct buffer text = {0};
     cleanup_fd int copy = git_open_plain(copies, git_record_copy_name(record, known), O_RDONLY,
                                          known->text.size + MAX_GROWTH, &text, err);
-    if (copy >= 0 && span_equal(buffer_span(&text), known->text))
+    if (copy >= 0 && span_equal(buffer_span(&text), known->copy_text))
         return true;
 
     struct git_config before = {record->arena};
     struct git_config after = {record->arena};
+    struct git_config started_as = {record->arena};
+    struct git_config private_settings = {record->arena};
     if (copy < 0 || !git_config_parse(&after, buffer_span(&text), err))
         return fail_within(err, "the sandbox's copy");
     struct git_change change = {path_parent(record->arena, known->entry), &before, &after,
                                 &record->reach};
     return git_config_parse(&before, known->text, err) &&
-           merge_into_host(&change, known->file, err);
+           git_config_parse(&started_as, known->copy_text, err) &&
+           merge_into_host((struct merge){change, &started_as, &private_settings}, known->file,
+                           err) &&
+           git_private_keep(record, known, &private_settings, err);
 }
 
 void git_carry_back(const struct git_record *record)

@@ -2,6 +2,7 @@
 
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
+#include "broker/git/private.h"
 
 #define COPIES_IN_SANDBOX "/run/weir/git"
 
@@ -96,6 +97,8 @@ static bool redirect(struct guarding *guarding, struct git_known_config *known, 
     if (is_hidden(guarding->view, known->file)) /* a copy would give it away */
         return true;
     known->redirected = true;
+    known->copy_text =
+        git_private_copy_text(guarding->record, guarding->view->workspace->state, known);
     const char *name = git_record_copy_name(guarding->record, known);
     return view_guard(guarding->view, GUARD_REDIRECT, known->entry,
                       git_join(guarding->view->arena, COPIES_IN_SANDBOX, name), err);

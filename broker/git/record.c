@@ -46,6 +46,7 @@ static void encode(const struct git_record *record, struct buffer *out)
         buffer_put_string(out, config->file);
         buffer_put_bytes(out, config->text);
         buffer_put_int(out, config->redirected);
+        buffer_put_bytes(out, config->copy_text);
     }
     buffer_put_int(out, ITEM_END);
 }
@@ -68,6 +69,7 @@ static bool decode(struct git_record *record, struct span bytes)
             struct git_known_config config = {path, reader_string(&reader)};
             config.text = reader_bytes(&reader);
             config.redirected = reader_int(&reader);
+            config.copy_text = reader_bytes(&reader);
             vec_push(&record->configs, config);
         }
     }
@@ -116,7 +118,7 @@ static bool write_copies(const struct git_record *record, struct error *err)
         const char *copy =
             git_join(record->arena, record->copies, git_record_copy_name(record, config));
         if (!make_directories(record->copies, 0700, err) ||
-            !file_write(AT_FDCWD, copy, O_CREAT | O_EXCL, 0600, config->text, err))
+            !file_write(AT_FDCWD, copy, O_CREAT | O_EXCL, 0600, config->copy_text, err))
             return false;
     }
     return true;

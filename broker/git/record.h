@@ -9,7 +9,8 @@ struct git_known_config {
     const char *entry; /* in its git folder */
     const char *file;  /* where that leads */
     struct span text;
-    bool redirected; /* to a copy; else the agent could write the file itself */
+    bool redirected;       /* to a copy; else the agent could write the file itself */
+    struct span copy_text; /* what that copy starts as */
 };
 
 /* Set `arena` and `root`, set `lock` to -1, and zero the rest. */

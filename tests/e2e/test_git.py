@@ -545,3 +545,15 @@ def test_a_subfolder_gets_nothing_outside_itself_and_hooks_in_it_are_guarded(rep
     repository.options += ["--workspace", repository.root / "part"]
     script = "test ! -e ../.git && ! touch hooks/pre-commit"
     assert repository.sh(script, cwd=repository.root / "part").returncode == 0
+
+
+def test_a_setting_that_the_host_must_not_get_lasts_in_the_sandbox(repository):
+    first = repository.sh("git config alias.hi '!echo hello' && git remote add near ./remote.git")
+    assert "in the sandbox only: alias.hi" in first.stderr
+    second = repository.sh("git hi && git push -q near main && git config user.name Other")
+    assert (second.stdout, second.stderr) == ("hello\n", "")
+    assert "hello" not in (repository.root / ".git/config").read_text()
+
+    repository.git("config", "alias.hi", "!echo outside")
+    assert repository.out("git hi && git remote remove near") == "outside"
+    assert repository.sh("git config remote.near.url").returncode == 1
