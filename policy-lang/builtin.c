@@ -154,15 +154,15 @@ static bool start_event(struct event *event, const struct policy_event *source)
     return action >= 0 && event->kind < COUNT_OF(kinds);
 }
 
-void monitor_observe(struct monitor *monitor, const struct policy_event *source)
+void monitor_observe(struct monitor *monitor, const struct policy_event *event)
 {
-    struct event event;
+    struct event converted;
     struct field_storage storage;
-    if (!start_event(&event, source))
+    if (!start_event(&converted, event))
         return;
-    if (monitor_listens(monitor, event.action, event.kind))
-        add_fields(&event, source, &storage);
-    monitor_observe_event(monitor, &event);
+    if (monitor_listens(monitor, converted.action, converted.kind))
+        add_fields(&converted, event, &storage);
+    monitor_observe_event(monitor, &converted);
 }
 
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,

@@ -22,9 +22,13 @@ static void check_encoding(struct lexer *lexer)
     if (starts_with(at, "\xFF\xFE") || starts_with(at, "\xFE\xFF") ||
         (end - at >= 4 && !at[0] != !at[1] && !at[0] == !at[2] && !at[1] == !at[3]))
         refuse(lexer->compiler, place_at(lexer, at, 1), "the file is UTF-16\nsave it as UTF-8");
-    while (at < end) {
+    for (;;) {
+        while ((signed char)*at > 0)
+            at++;
+        if (at == end)
+            return;
         uint32_t code_point;
-        size_t size = *at & 0x80 ? utf8_decode((struct span){at, end - at}, &code_point) : !!*at;
+        size_t size = *at ? utf8_decode((struct span){at, end - at}, &code_point) : 0;
         if (!size) {
             refuse(lexer->compiler, place_at(lexer, at, 1),
                    "this byte is not UTF-8 text\nsave the file as UTF-8");
@@ -53,17 +57,15 @@ static bool starts_name(char c)
 
 static void skip_blanks(struct lexer *lexer)
 {
+    const char *at = lexer->next;
     for (;;) {
-        const char *at = lexer->next;
-        if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
+        for (; *at == ' ' || (*at >= '\t' && *at <= '\r'); at++)
             lexer->line += *at == '\n';
-            lexer->next++;
-        } else if (at[0] == '/' && at[1] == '/') {
-            lexer->next += strcspn(at, "\r\n");
-        } else {
-            return;
-        }
+        if (at[0] != '/' || at[1] != '/')
+            break;
+        at += strcspn(at, "\r\n");
     }
+    lexer->next = at;
 }
 
 static const char *advice_for(uint32_t character)

@@ -59,7 +59,7 @@ static struct node *parse_primary(struct parser *parser)
     struct place start = parser->token.place;
     if (parser_accept(parser, "temporal")) {
         struct node *condition = parse_temporal_block(parser);
-        return NODE_OF(parser->compiler, NODE_TEMPORAL, parser_since(parser, start), condition);
+        return PARSED(parser, NODE_TEMPORAL, start, condition);
     }
     if (parser_accept(parser, "{"))
         return parse_record(parser, start);
@@ -89,9 +89,7 @@ static struct node *parse_method(struct parser *parser, const struct node *attri
     cleanup_vec node_vec arguments = {0};
     vec_push(&arguments, attribute->children[0]);
     parse_list(parser, parse_expression, ")", &arguments);
-    struct node *node =
-        node_new(parser->compiler, NODE_FUNCTION, parser_since(parser, attribute->place),
-                 arguments.items, arguments.count);
+    struct node *node = parser_node(parser, NODE_FUNCTION, attribute->place, &arguments);
     node->name = attribute->name;
     node->function = function;
     return node;
@@ -101,8 +99,7 @@ static struct node *parse_index(struct parser *parser, struct node *record)
 {
     struct token key = parser_take(parser, TOKEN_STRING, "the name of a field in quotes");
     parser_expect(parser, "]");
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_ATTRIBUTE, parser_since(parser, record->place), record);
+    struct node *node = PARSED(parser, NODE_ATTRIBUTE, record->place, record);
     node->name = token_string(parser->compiler, key);
     return node;
 }
@@ -132,7 +129,7 @@ static struct node *parse_signed(struct parser *parser)
     struct node *zero = node_new(parser->compiler, NODE_LITERAL, start, NULL, 0);
     zero->value = value_long(0);
     struct node *operand = parse_nested(parser, parse_signed);
-    return NODE_OF(parser->compiler, NODE_SUBTRACT, parser_since(parser, start), zero, operand);
+    return PARSED(parser, NODE_SUBTRACT, start, zero, operand);
 }
 
 static struct node *parse_unary(struct parser *parser)
@@ -144,7 +141,7 @@ static struct node *parse_right_side(struct parser *parser, enum node_kind kind,
                                      parse_function *operand)
 {
     struct node *right = operand(parser);
-    return NODE_OF(parser->compiler, kind, parser_since(parser, left->place), left, right);
+    return PARSED(parser, kind, left->place, left, right);
 }
 
 static struct node *parse_product(struct parser *parser)
@@ -175,8 +172,7 @@ static struct node *parse_has(struct parser *parser, struct node *record)
     } else {
         path = parse_path(parser);
     }
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_HAS, parser_since(parser, record->place), record);
+    struct node *node = PARSED(parser, NODE_HAS, record->place, record);
     node->path = path;
     return node;
 }
@@ -184,8 +180,7 @@ static struct node *parse_has(struct parser *parser, struct node *record)
 static struct node *parse_like(struct parser *parser, struct node *text)
 {
     struct spans glob = parse_glob(parser);
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_LIKE, parser_since(parser, text->place), text);
+    struct node *node = PARSED(parser, NODE_LIKE, text->place, text);
     node->glob = glob;
     return node;
 }
@@ -193,10 +188,9 @@ static struct node *parse_like(struct parser *parser, struct node *text)
 static struct node *parse_is(struct parser *parser, struct node *entity)
 {
     struct span type = parse_type_name(parser);
-    struct node *node =
-        parser_accept(parser, "in")
-            ? parse_right_side(parser, NODE_IS, entity, parse_sum)
-            : NODE_OF(parser->compiler, NODE_IS, parser_since(parser, entity->place), entity);
+    struct node *node = parser_accept(parser, "in")
+                            ? parse_right_side(parser, NODE_IS, entity, parse_sum)
+                            : PARSED(parser, NODE_IS, entity->place, entity);
     node->name = type;
     return node;
 }
@@ -230,5 +224,5 @@ struct node *parse_expression(struct parser *parser)
     struct node *yes = parse_nested(parser, parse_expression);
     parser_expect(parser, "else");
     struct node *no = parse_nested(parser, parse_expression);
-    return NODE_OF(parser->compiler, NODE_IF, parser_since(parser, start), test, yes, no);
+    return PARSED(parser, NODE_IF, start, test, yes, no);
 }

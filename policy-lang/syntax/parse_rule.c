@@ -27,14 +27,22 @@ static void expected_word(struct parser *parser, const char *const *words, const
     parser_expected(parser, what);
 }
 
+static bool is_one_line(struct span text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if ((unsigned char)text.data[i] < ' ')
+            return false;
+    return text.size > 0;
+}
+
 static void apply_annotation(struct parser *parser, struct rule *rule, struct span name,
                              struct span text, struct place place)
 {
     struct arena *arena = parser->compiler->arena;
     if (span_is(name, "id")) {
-        if (!text.size || memchr(text.data, 0, text.size))
+        if (!is_one_line(text))
             refuse(parser->compiler, place,
-                   "an id needs some text\nwrite it like @id(\"no-push\")");
+                   "an id needs some text, on one line\nwrite it like @id(\"no-push\")");
         rule->about.id = arena_span(arena, text);
         rule->named = true;
         rule->place = place;
@@ -143,7 +151,7 @@ static struct node *parse_clause(struct parser *parser)
     struct node *body;
     if (parser_accept(parser, "temporal")) {
         body = parse_temporal_block(parser);
-        body = NODE_OF(parser->compiler, NODE_TEMPORAL, parser_since(parser, start), body);
+        body = PARSED(parser, NODE_TEMPORAL, start, body);
     } else {
         if (!parser_accept(parser, "guardrails") && !parser_at(parser, "{"))
             expected_word(parser, (const char *[]){"temporal", NULL}, "`{` or `temporal {`");
@@ -151,7 +159,7 @@ static struct node *parse_clause(struct parser *parser)
     }
     if (span_is(start.text, "when"))
         return body;
-    return NODE_OF(parser->compiler, NODE_NOT, parser_since(parser, start), body);
+    return PARSED(parser, NODE_NOT, start, body);
 }
 
 static void parse_semicolon(struct parser *parser, const char *what)
@@ -201,8 +209,7 @@ static void parse_rule(struct parser *parser, struct program *program)
     while (parser_at(parser, "when") || parser_at(parser, "unless"))
         vec_push(&conjuncts, parse_clause(parser));
     parse_semicolon(parser, "`when`, `unless` or `;`");
-    rule.condition = node_new(parser->compiler, NODE_AND, parser_since(parser, start),
-                              conjuncts.items, conjuncts.count);
+    rule.condition = parser_node(parser, NODE_AND, start, &conjuncts);
     vec_push(&program->rules, rule);
 }
 

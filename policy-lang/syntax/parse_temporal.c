@@ -36,8 +36,7 @@ static struct node *parse_binder(struct parser *parser)
     parser_expect(parser, ":");
     struct span type = parse_type_name(parser);
     parser_expect(parser, ")");
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_BINDER, parser_since(parser, start), variable);
+    struct node *node = PARSED(parser, NODE_BINDER, start, variable);
     node->name = type;
     return node;
 }
@@ -51,11 +50,8 @@ static struct node *parse_window(struct parser *parser)
         return node;
     int64_t unit = window_unit(parser->token.place.text);
     if (!unit)
-        return parser_expected(parser, "a unit of time: s, m, h or d");
+        return parser_expected(parser, "one unit of time (s, m, h or d), as in `90m`");
     parser_advance(parser);
-    if (parser->token.kind == TOKEN_INTEGER)
-        refuse(parser->compiler, parser->token.place,
-               "a window has one unit\nwrite 90m, not 1h30m");
     node->kind = NODE_WINDOW;
     node->place = parser_since(parser, node->place);
     if (__builtin_mul_overflow(node->value.number, unit, &node->value.number))
@@ -115,9 +111,7 @@ static struct node *parse_predicate(struct parser *parser, const struct node *ac
         return parser_expected(parser, "the event's fields in braces, or `{}` for any");
     cleanup_vec node_vec patterns = {0};
     parse_pattern_blocks(parser, &patterns);
-    struct node *node =
-        node_new(parser->compiler, NODE_PREDICATE, parser_since(parser, action->place),
-                 patterns.items, patterns.count);
+    struct node *node = parser_node(parser, NODE_PREDICATE, action->place, &patterns);
     node->value = action->value;
     node->name = kind;
     return node;
@@ -128,8 +122,7 @@ static struct node *parse_refinement(struct parser *parser, struct node *paramet
     cleanup_vec node_vec parts = {0};
     vec_push(&parts, parameter);
     parse_pattern_blocks(parser, &parts);
-    return node_new(parser->compiler, NODE_REFINE, parser_since(parser, parameter->place),
-                    parts.items, parts.count);
+    return parser_node(parser, NODE_REFINE, parameter->place, &parts);
 }
 
 static struct node *parse_aggregate(struct parser *parser, enum node_kind kind)
@@ -145,7 +138,7 @@ static struct node *parse_aggregate(struct parser *parser, enum node_kind kind)
     parser_expect(parser, ".");
     parser_expect(parser, "where");
     vec_push(&parts, parse_nested(parser, parse_condition));
-    return node_new(parser->compiler, kind, parser_since(parser, start), parts.items, parts.count);
+    return parser_node(parser, kind, start, &parts);
 }
 
 static struct node *parse_tp(struct parser *parser)
@@ -154,7 +147,7 @@ static struct node *parse_tp(struct parser *parser)
     parser_expect(parser, "(");
     struct node *variable = parse_variable(parser);
     parser_expect(parser, ")");
-    return NODE_OF(parser->compiler, NODE_TP, parser_since(parser, start), variable);
+    return PARSED(parser, NODE_TP, start, variable);
 }
 
 /* What may follow a term that both languages have. */
@@ -240,12 +233,12 @@ static struct node *parse_conjunct(struct parser *parser)
         struct node *binder = parse_binder(parser);
         parser_expect(parser, ".");
         struct node *body = parse_nested(parser, parse_condition);
-        return NODE_OF(parser->compiler, NODE_EXISTS, parser_since(parser, start), binder, body);
+        return PARSED(parser, NODE_EXISTS, start, binder, body);
     }
     enum node_kind kind = span_is(start.text, "formerly") ? NODE_FORMERLY : NODE_PREVIOUS;
     struct node *window = parse_within(parser);
     struct node *body = parse_atom(parser);
-    return NODE_OF(parser->compiler, kind, parser_since(parser, start), window, body);
+    return PARSED(parser, kind, start, window, body);
 }
 
 static struct node *parse_since(struct parser *parser)
@@ -256,7 +249,7 @@ static struct node *parse_since(struct parser *parser)
         return left;
     struct node *window = parse_within(parser);
     struct node *anchor = parse_atom(parser);
-    return NODE_OF(parser->compiler, NODE_SINCE, parser_since(parser, start), window, anchor, left);
+    return PARSED(parser, NODE_SINCE, start, window, anchor, left);
 }
 
 static void refuse_misspelt_operator(struct parser *parser, const struct node *variable)

@@ -105,6 +105,13 @@ struct place parser_since(const struct parser *parser, struct place start)
     return start;
 }
 
+struct node *parser_node(struct parser *parser, enum node_kind kind, struct place start,
+                         const node_vec *children)
+{
+    return node_new(parser->compiler, kind, parser_since(parser, start), children->items,
+                    children->count);
+}
+
 struct node *parse_nested(struct parser *parser, parse_function *parse)
 {
     if (parser->depth == MAX_NESTING) {
@@ -134,7 +141,7 @@ struct node *parse_children(struct parser *parser, enum node_kind kind, struct p
 {
     cleanup_vec node_vec items = {0};
     parse_list(parser, item, close, &items);
-    return node_new(parser->compiler, kind, parser_since(parser, start), items.items, items.count);
+    return parser_node(parser, kind, start, &items);
 }
 
 struct node *parse_chain(struct parser *parser, enum node_kind kind, const char *symbol,
@@ -148,8 +155,7 @@ struct node *parse_chain(struct parser *parser, enum node_kind kind, const char 
     vec_push(&operands, first);
     while (parser_accept(parser, symbol))
         vec_push(&operands, operand(parser));
-    return node_new(parser->compiler, kind, parser_since(parser, start), operands.items,
-                    operands.count);
+    return parser_node(parser, kind, start, &operands);
 }
 
 struct node *parse_negations(struct parser *parser, parse_function *operand)
@@ -160,7 +166,7 @@ struct node *parse_negations(struct parser *parser, parse_function *operand)
         count++;
     struct node *node = operand(parser);
     for (; count && !parser->compiler->failed; count--)
-        node = NODE_OF(parser->compiler, NODE_NOT, parser_since(parser, start), node);
+        node = PARSED(parser, NODE_NOT, start, node);
     return node;
 }
 
@@ -183,8 +189,7 @@ struct node *parse_comparison(struct parser *parser, struct node *left, parse_fu
         return left;
     parser_advance(parser);
     struct node *right = operand(parser);
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_COMPARE, parser_since(parser, left->place), left, right);
+    struct node *node = PARSED(parser, NODE_COMPARE, left->place, left, right);
     node->comparison = comparison;
     if (comparison_at(parser))
         refuse(parser->compiler, parser->token.place,
@@ -352,8 +357,7 @@ struct node *parse_common_term(struct parser *parser, parse_function *item)
 struct node *parse_attribute(struct parser *parser, struct node *record)
 {
     struct span name = parser_take(parser, TOKEN_NAME, "the name of a field").place.text;
-    struct node *node =
-        NODE_OF(parser->compiler, NODE_ATTRIBUTE, parser_since(parser, record->place), record);
+    struct node *node = PARSED(parser, NODE_ATTRIBUTE, record->place, record);
     node->name = name;
     return node;
 }

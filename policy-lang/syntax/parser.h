@@ -26,6 +26,12 @@ struct token parser_take(struct parser *parser, enum token_kind kind, const char
 /* From `start` to the end of the last token taken. */
 struct place parser_since(const struct parser *parser, struct place start);
 
+/* A node whose text runs from `start` to the last token taken. */
+struct node *parser_node(struct parser *parser, enum node_kind kind, struct place start,
+                         const node_vec *children);
+#define PARSED(parser, kind, start, ...) \
+    NODE_OF((parser)->compiler, kind, parser_since(parser, start), __VA_ARGS__)
+
 static inline bool parser_at(const struct parser *parser, const char *text)
 {
     return span_is(parser->token.place.text, text);

@@ -56,7 +56,7 @@ struct formula *formula_resolve(struct compiler *compiler, struct node *conditio
 
 /* Reading from left to right with `bound` known at first, finds a variable that is used before
  * anything has given it values. Returns NULL if there is none. */
-const struct node *first_unbound(const struct formula *formula, const struct node *condition,
+const struct node *first_unbound(const struct formula *formula, const struct node *node,
                                  slot_set bound);
 /* Refuses what Dogwood's static rules do: unrestricted variables and parts that monitor nothing. */
 void formula_check_safety(struct compiler *compiler, const struct formula *formula);

@@ -49,7 +49,7 @@ bool search_all_hold(struct search *search, const struct step *steps, struct mom
 bool search_step_holds(struct search *search, const struct step *step, struct moment at);
 
 /* The rows of the table for the slots' values, in the `window` before `at`, from a position on. */
-struct rows search_rows(struct search *search, const struct table_plan *table, struct moment at,
+struct rows search_rows(struct search *search, const struct table_plan *plan, struct moment at,
                         int64_t window, int64_t first_position);
 /* The latest row that a scan finds, without regard to its breakers. */
 const struct row *search_latest(struct search *search, const struct step *scan, struct moment at,

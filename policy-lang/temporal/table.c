@@ -23,10 +23,16 @@ static size_t value_bytes(const struct table *table)
     return table->shape.value_count * sizeof(struct cell);
 }
 
-/* A summed row ends with the total of its key's rows up to it. */
+/* Such a row ends with the total of its key's rows up to it. In a distinct table each row counts 1,
+ * which numbers them. */
+static bool has_totals(const struct table *table)
+{
+    return table->shape.summed || table->shape.distinct;
+}
+
 static size_t stride(const struct table *table)
 {
-    return sizeof(struct row) + value_bytes(table) + (table->shape.summed ? sizeof(__int128) : 0);
+    return sizeof(struct row) + value_bytes(table) + (has_totals(table) ? sizeof(__int128) : 0);
 }
 
 static struct row *row_at(const struct table *table, const struct bucket *bucket, size_t i)
@@ -220,8 +226,8 @@ static void append_row(const struct table *table, struct bucket *bucket, const s
     struct row *added = row_at(table, bucket, bucket->count);
     *added = *row;
     memcpy(added + 1, values, value_bytes(table));
-    if (table->shape.summed) {
-        __int128 total = values[table->shape.summand].number;
+    if (has_totals(table)) {
+        __int128 total = table->shape.summed ? values[table->shape.summand].number : 1;
         if (bucket->count)
             total += total_through(table, row_at(table, bucket, bucket->count - 1));
         memcpy((char *)(added + 1) + value_bytes(table), &total, sizeof total);
@@ -229,10 +235,22 @@ static void append_row(const struct table *table, struct bucket *bucket, const s
     bucket->count++;
 }
 
-/* `latest` holds for each key and values a row whose `request` is that row's rank among the rows of
- * its event, which repacking can only lower. */
-static void supersede(struct table *table, struct bucket *bucket, const struct row *row,
-                      const struct cell *cells)
+/* The first of the rows before the last whose number is at least `number`, else the last. */
+static size_t find_numbered(const struct table *table, const struct bucket *bucket, int64_t number)
+{
+    size_t low = 0, high = bucket->count - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (total_through(table, row_at(table, bucket, middle)) < number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Marks the row, if any, that the bucket's last row repeats. */
+static void supersede(struct table *table, struct bucket *bucket, const struct cell *cells)
 {
     const struct table_shape *shape = &table->shape;
     if (!table->latest) {
@@ -240,22 +258,18 @@ static void supersede(struct table *table, struct bucket *bucket, const struct r
         table->latest->shape =
             (struct table_shape){shape->key_count + shape->value_count, 0, shape->horizon, 1};
     }
+    const struct row *added = row_at(table, bucket, bucket->count - 1);
     const struct bucket *known = find_bucket(table->latest, cells);
     if (known) {
-        const struct row *last = row_at(table->latest, known, 0);
-        size_t start = count_before(table, bucket, (struct moment){last->at.position, INT64_MIN});
-        for (size_t i = MIN(start + last->request + 1, bucket->count); i-- > start;) {
-            struct row *old = row_at(table, bucket, i);
-            if (!row_superseded(old) &&
-                cells_equal(row_values(old), cells + shape->key_count, shape->value_count)) {
-                old->request = INT64_MIN;
-                bucket->superseded++;
-                break;
-            }
+        int64_t number = row_at(table->latest, known, 0)->request;
+        struct row *old = row_at(table, bucket, find_numbered(table, bucket, number));
+        if (old != added && !row_superseded(old) &&
+            cells_equal(row_values(old), row_values(added), shape->value_count)) {
+            old->request = INT64_MIN;
+            bucket->superseded++;
         }
     }
-    size_t earlier = count_before(table, bucket, (struct moment){row->at.position, INT64_MIN});
-    table_add(table->latest, &(struct row){row->at, (int64_t)(bucket->count - earlier)}, cells);
+    table_add(table->latest, &(struct row){added->at, (int64_t)total_through(table, added)}, cells);
 }
 
 void table_add(struct table *table, const struct row *row, const struct cell *cells)
@@ -265,18 +279,19 @@ void table_add(struct table *table, const struct row *row, const struct cell *ce
         table_expire(table, row->at.time);
     struct bucket *bucket = find_bucket(table, cells) ?: add_bucket(table, cells);
     if (table->in_trial) {
+        append_row(table, bucket, row, cells + shape->key_count);
         vec_push(&table->tried, bucket);
-    } else {
-        drop_rows(table, bucket, count_expired(table, bucket, row->at.time));
-        if (shape->keep && bucket->count >= shape->keep)
-            drop_rows(table, bucket, bucket->count - shape->keep + 1);
-        if (shape->distinct)
-            supersede(table, bucket, row, cells);
-        bucket->last_time = row->at.time;
-        unlink_by_age(table, bucket);
-        link_as_newest(table, bucket);
+        return;
     }
+    drop_rows(table, bucket, count_expired(table, bucket, row->at.time));
+    if (shape->keep && bucket->count >= shape->keep)
+        drop_rows(table, bucket, bucket->count - shape->keep + 1);
     append_row(table, bucket, row, cells + shape->key_count);
+    if (shape->distinct)
+        supersede(table, bucket, cells);
+    bucket->last_time = row->at.time;
+    unlink_by_age(table, bucket);
+    link_as_newest(table, bucket);
 }
 
 bool table_add_new(struct table *table, const struct cell *key)

@@ -50,7 +50,9 @@ struct table {
     size_t bucket_count;
     struct bucket *oldest; /* by when they were last added to */
     struct bucket *newest;
-    struct table *latest; /* if distinct, the last position of each key and values */
+    /* If distinct, a row for each key and values, whose `request` is the number of their row here.
+     */
+    struct table *latest;
     struct table_gap *gap;
     bool in_trial;
     VEC(struct bucket *) tried;

@@ -17,6 +17,7 @@ static const char *const frames[][2] = {
 };
 
 /* clang-format off */
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): the macros are parts of phrases
 static const char *const phrases[] = {
     RULE, " when ", " unless ", " temporal ", "def cedar ", "def temporal ", "@id(\"a\")", "@ask ",
     " && ", " || ", " == ", " != ", " <= ", " if ", " then ", " else ", " has ", " like ", " is ",
@@ -33,6 +34,7 @@ static const char *const phrases[] = {
     CALL "::request{input.ancestors: contains s}", "input.tool: ", "input.args.n: ",
     "input.ancestors: ", "output.ok: ", "requestId: ", "callerPrincipal: ", " contains ",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 /* clang-format on */
 
 static void decide_some(struct scenario *scenario)

@@ -35,6 +35,8 @@ struct value notation_record(struct parser *parser, const char *close)
 
 struct value notation_value(struct parser *parser)
 {
+    if (parser_accept(parser, "null"))
+        return (struct value){0};
     if (parser_accept(parser, "{"))
         return notation_record(parser, "}");
     if (parser_accept(parser, "[")) {

@@ -155,6 +155,25 @@ TEST(distinct_values_are_counted_once_and_last_from_their_latest_use)
     check_wait(&s, "tool: \"c\"", SECONDS(50) + 1);
 }
 
+TEST(the_members_of_a_large_set_are_counted_once_however_often_it_recurs)
+{
+    enum {
+        MEMBERS = 30000
+    };
+    cleanup_scenario struct scenario s =
+        scenario_start(LIMIT("count_distinct_within(a, 1m, "
+                             "Action::\"shell:exec\"::allowed{input.args: contains a}) > 0"));
+    cleanup_buffer struct buffer args = {0};
+    for (int i = 0; i < MEMBERS; i++)
+        buffer_printf(&args, "\"%d\",", i);
+    struct policy_event command =
+        scenario_request(&s, "shell:exec", arena_printf(&s.arena, "args: [%s]", args.data));
+    for (int i = 0; i < 4; i++)
+        CHECK(scenario_decide(&s, &command));
+    CHECK(!call(&s, ""));
+    CHECK_CONTAINS(s.decision.reason, "the count is 30000,");
+}
+
 TEST(field_patterns_can_be_globs_or_members)
 {
     cleanup_scenario struct scenario s = scenario_start(
@@ -172,6 +191,33 @@ TEST(field_patterns_can_be_globs_or_members)
         s.decision.reason,
         "there was shell:exec allowed with command like \"cat *\", args like \"*.env\", flags "
         "containing \"-n\" and ancestors containing \"b\" in the last 1h");
+}
+
+TEST(a_member_of_an_open_record_correlates_whatever_its_type)
+{
+    cleanup_scenario struct scenario s = scenario_start(
+        LIMIT("formerly within 1h " CALL "::allowed{input.args.to: context.input.args.to}"));
+    static const char *const inputs[] = {"args: {to: 1}", "args: {to: \"1\"}", "args: {to: [1]}",
+                                         "args: {to: {a: [1, 2]}}", "args: {to: {b: [1, 2]}}"};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        CHECK(call(&s, inputs[i]) && !call(&s, inputs[i]));
+    CHECK(!call(&s, ""));
+    CHECK_CONTAINS(s.decision.reason, "context.input.args.to is missing");
+}
+
+TEST(blocks_inside_an_expression_are_explained_where_they_mattered)
+{
+    cleanup_scenario struct scenario s = scenario_start(
+        FORBID_CALLS "unless { if context.input.tool == \"a\" then"
+                     " temporal { formerly within 1m Action::\"fs:read\"::allowed{} } ||"
+                     " temporal { formerly within 2m Action::\"fs:write\"::allowed{} }"
+                     " else temporal { previous within 1m Action::\"fs:delete\"::allowed{} } };");
+    CHECK(!call(&s, "tool: \"a\""));
+    CHECK_STRING(s.decision.reason,
+                 "no fs:read allowed in the last 1m; no fs:write allowed in the last 2m");
+    scenario_begin(&s, "fs:write", "");
+    CHECK(call(&s, "tool: \"a\"") && !call(&s, "tool: \"b\""));
+    CHECK_STRING(s.decision.reason, "the previous event is not fs:delete allowed in the last 1m");
 }
 
 TEST(a_macro_can_add_fields_and_never_captures_a_variable)

@@ -86,6 +86,15 @@ TEST(sets_and_records_compare_by_their_contents)
              "(if 1 > 2 then {a: true} else {a: false}).a == false");
 }
 
+TEST(a_field_is_found_among_many)
+{
+    cleanup_buffer struct buffer text = {0};
+    for (int i = 0; i < 100; i++)
+        buffer_printf(&text, "%sf%d: %d", i ? ", " : "{", i, i);
+    buffer_add_string(&text, "}.f42 == 42");
+    ALL_TRUE(text.data);
+}
+
 TEST(the_request_has_its_entities)
 {
     ALL_TRUE("principal == Agent::\"default\"", "resource in [Session::\"one\", Session::\"two\"]",

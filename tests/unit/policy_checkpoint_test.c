@@ -62,6 +62,7 @@ TEST(truncated_state_fails_and_leaves_the_formula_empty)
     struct error err;
     cleanup_buffer struct buffer state = {0};
     cleanup_scenario struct scenario saved = after_two_reads(&state);
+    CHECK(!scenario_allows(&saved, "fs:read", ""));
     for (size_t size = 0; size < state.size; size++) {
         cleanup_scenario struct scenario s = scenario_start(two_reads);
         CHECK(!monitor_restore(s.monitor, 0, (struct span){state.data, size}, &err));

@@ -1,4 +1,5 @@
 /* Policies that must not load, and what their authors are told. */
+#include "common/file.h"
 #include "tests/policy/scenario.h"
 #include "tests/unit/check.h"
 
@@ -57,6 +58,22 @@ TEST(marks_comments_and_empty_files_load)
     loads(WHEN("false"));
 }
 
+TEST(the_examples_in_the_manual_load)
+{
+    struct error err;
+    cleanup_arena struct arena arena = {0};
+    cleanup_buffer struct buffer manual = {0};
+    CHECK_OK(file_read(AT_FDCWD, "docs/policies.md", 1 << 20, &manual, &err), err);
+    int count = 0;
+    for (const char *at = buffer_string(&manual); (at = strstr(at, "```cedar\n")); count++) {
+        at += strlen("```cedar\n");
+        const char *end = strstr(at, "```");
+        CHECK(end);
+        loads(arena_span(&arena, (struct span){at, end - at}));
+    }
+    CHECK(count > 0);
+}
+
 TEST(the_wrong_encoding_is_named)
 {
     struct error err = refusal_of(SPAN("\xFF\xFEp\0e\0"));
@@ -107,6 +124,7 @@ TEST(annotations_are_checked)
             "policy.dw:2:1: the rule at policy.dw:1 already has this id");
     refused("@id(\"a\") @id(\"b\") " RULE ";", "has @id twice");
     refused("@id " RULE ";", "needs some text");
+    refused("@id(\"a\\nb\") " RULE ";", "on one line");
     refused("@ask permit (principal, action, resource);", "no meaning on a permit");
 }
 
@@ -150,6 +168,9 @@ TEST(types_must_agree)
     refused(WHEN("[1, \"a\"].isEmpty()"), "expected a Long");
     refused(WHEN("[1].contains()"), "takes one argument");
     refused(WHEN("context.system.now > \"2027\""), "datetime(");
+    refused(WHEN("{a: 1} == {b: 1}"), "expected a Record");
+    refused(WHEN("action in [\"shell:exec\"]"), "written with its type");
+    refused(WHEN("context.input has args.amount"), "for shell:exec this is a Set<String>");
     refused(WHEN("principal is Session"), "can never apply");
     refused(TEMPORAL(ONCE("output.status: \"0\"")), "expected a Long");
     refused(TEMPORAL(ONCE("output.status: context.input.tree")), "expected a Long");
@@ -196,6 +217,9 @@ TEST(temporal_syntax_errors_get_their_fix)
     refused(TEMPORAL(ONCE("") " || " ONCE("")), "temporal { A } || temporal { B }");
     refused(TEMPORAL("formerly " EXEC "{}"), "expected `within`");
     refused(TEMPORAL("formerly within 5min " EXEC "{}"), "s, m, h or d");
+    refused(TEMPORAL("formerly within 1h30m " EXEC "{}"), "one unit of time");
+    refused(TEMPORAL(ONCE("input.tree: input.tree")), "context.input.NAME");
+    refused(TEMPORAL("formerly within 1h Agent::\"a\"::allowed{}"), "starts with an action");
     refused(TEMPORAL("formerly within 1h !" EXEC "{}"), "needs parentheses");
     refused(TEMPORAL("formerly within 1h " EXEC), "`{}` for any");
     refused(TEMPORAL("formerly within 1h Action::\"shell:exec\"{}"), "a kind of event");
@@ -279,6 +303,15 @@ TEST(long_chains_load_and_deep_nesting_is_refused)
     loads(repeated(&arena, "{", "1 < 2 && ", "true", " || 1 > 2", 20000));
 }
 
+static const char *numbered(struct arena *arena, const char *head, const char *before,
+                            const char *after, int count)
+{
+    cleanup_buffer struct buffer text = {0};
+    for (int i = 0; i < count; i++)
+        buffer_printf(&text, "%s%d%s", before, i, after);
+    return arena_printf(arena, "%s%s", head, text.data);
+}
+
 TEST(sizes_past_the_limits_are_refused)
 {
     cleanup_arena struct arena arena = {0};
@@ -287,6 +320,11 @@ TEST(sizes_past_the_limits_are_refused)
             "at most 1000 parts");
     refused(repeated(&arena, "temporal {", "(exists (t: Timepoint). tp(t)) && ", EXEC "{}", "", 65),
             "at most 64 variables");
+    refused(repeated(&arena, "{ {", "a: 1, ", "}", "", 1001), "more than 1000 fields");
+    refused(repeated(&arena, "{", "a", "", "", 257), "longer than 256 bytes");
+    refused(numbered(&arena, "", "@a", " ", 65), "at most 64 annotations");
+    refused(numbered(&arena, "def cedar m(", "?p", ",", 33), "at most 32 parameters");
+    refused(numbered(&arena, "", "def cedar m", "() { 1 };", 1001), "at most 1000 macros");
     refused(repeated(&arena, "{", "        ", "true", "", POLICY_MAX_SOURCE_BYTES / 8),
             "policy.dw: a policy file is at most 4 MB");
 }
