@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 
 #include "common/file.h"
-#include "shell-shim/identify.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/repository.h"
 
@@ -21,7 +20,7 @@ enum {
 bool execs_init(struct execs *execs, const struct plan *plan, struct channel *broker,
                 struct error *err)
 {
-    execs->plan = plan;
+    execs->identifier.plan = plan;
     execs->broker = broker;
     return tasks_init(&execs->tasks, broker, err);
 }
@@ -68,7 +67,8 @@ void execs_on_exec(struct execs *execs, const struct call *call)
     }
     call_continue(call);
     /* A task that has ended may have had this id. */
-    tasks_collect(&execs->tasks);
+    if (tasks_find(&execs->tasks, call->thread))
+        tasks_collect(&execs->tasks);
     tasks_find_or_add(&execs->tasks, call->thread)->traced = true;
 }
 
@@ -160,7 +160,7 @@ static void judge(struct execs *execs, struct task *task)
     if (!lineage_get(task->pid, &request.parent, &err) ||
         !image_read(&image, task->pid, &arena, &err) ||
         !check_own_directory(execs, task->pid, &err) ||
-        !identify_image(execs->plan, &image, &request, &is_script, &arena, &err)) {
+        !identify_image(&execs->identifier, &image, &request, &is_script, &arena, &err)) {
         if (err.code == ESRCH) {
             kill(task->pid, SIGKILL); /* it is dying already; this makes sure */
             return;
@@ -293,8 +293,10 @@ void execs_on_verdict(struct execs *execs, struct reader *payload)
     vec_remove(&execs->pending, found);
 
     struct task *task = waiting_task(execs, &pending);
-    struct error err = {0};
+    struct error err;
     if (task && action && lineage_set(task->pid, action, &err)) {
+        if (task->actions.count == 0)
+            tasks_set_newest(&execs->tasks, task);
         vec_push(&task->actions, action);
         task->state = TASK_RUNNING;
         resume(execs, task, 0, false);

@@ -3,7 +3,7 @@
  * that follows it, where the new program has not run and nothing else can change it. */
 #pragma once
 
-#include "shell-shim/plan.h"
+#include "shell-shim/identify.h"
 #include "shell-shim/tasks.h"
 
 /* An exec that awaits its verdict. */
@@ -15,7 +15,7 @@ struct pending_exec {
 };
 
 struct execs {
-    const struct plan *plan;
+    struct identifier identifier;
     struct channel *broker;
     struct tasks tasks;
     VEC(struct pending_exec) pending;

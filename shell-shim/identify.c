@@ -185,17 +185,47 @@ static bool find_running(const struct lookup *lookup, const struct stat *running
     return true;
 }
 
-bool identify_image(const struct plan *plan, struct image *image, struct exec_request *request,
-                    bool *is_script, struct arena *arena, struct error *err)
+/* As find_program for the path given to exec, which takes a system call for each of its parts. */
+static bool find_called(struct identifier *identifier, const struct lookup *lookup,
+                        const char *path, const struct stat *running, struct program *program)
 {
-    struct lookup lookup = {plan, arena, image->pid, proc_link(image->pid, "cwd", arena)};
+    size_t hash = 0;
+    for (const char *c = path; *c; c++)
+        hash = hash * 33 + *c;
+    struct known_binary *known = &identifier->known[hash % COUNT_OF(identifier->known)];
+    /* The time tells a new file from an old one whose inode it has reused. */
+    if (known->exec_path && string_equal(known->exec_path, path) &&
+        same_file(&known->status, running) &&
+        memcmp(&known->status.st_ctim, &running->st_ctim, sizeof running->st_ctim) == 0) {
+        *program = (struct program){.path = known->path, .entry = known->entry, .status = *running};
+        return true;
+    }
+    if (!find_program(lookup, path, program))
+        return false;
+    if (path[0] == '/' && program->entry && !program->movable &&
+        same_file(&program->status, running)) {
+        arena_free(&known->arena);
+        known->exec_path = arena_string(&known->arena, path);
+        known->path = arena_string(&known->arena, program->path);
+        known->entry = arena_string(&known->arena, program->entry);
+        known->status = *running;
+    }
+    return true;
+}
+
+bool identify_image(struct identifier *identifier, struct image *image,
+                    struct exec_request *request, bool *is_script, struct arena *arena,
+                    struct error *err)
+{
+    struct lookup lookup = {identifier->plan, arena, image->pid,
+                            proc_link(image->pid, "cwd", arena)};
     struct stat running;
     if (!lookup.cwd || stat(proc_path(image->pid, "exe").text, &running) < 0)
         return fail_errno(err, "cannot find its file and working directory");
 
     struct program program;
     size_t first = 0;
-    bool found = find_program(&lookup, image->exec_path, &program);
+    bool found = find_called(identifier, &lookup, image->exec_path, &running, &program);
     if (found && !same_file(&program.status, &running))
         found = (first = match_script(&lookup, image, &running, program)) > 0;
     if (!found && !find_running(&lookup, &running, &program, err))

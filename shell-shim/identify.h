@@ -1,14 +1,30 @@
 /* Which program a new image is: the file that runs, and the name under which it is installed. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "common/protocol.h"
 #include "shell-shim/image.h"
 #include "shell-shim/plan.h"
 
+/* Set `plan` and zero the rest. */
+struct identifier {
+    const struct plan *plan;
+    /* Binaries that were run by a path which the sandbox cannot change, by a hash of that path. */
+    struct known_binary {
+        struct arena arena;
+        const char *exec_path;
+        const char *path;
+        const char *entry;
+        struct stat status;
+    } known[32];
+};
+
 /* Fills the request's path, installed_as, called_as, cwd, argv and argc. Sets `*is_script` if the
  * file is a script, whose path is then argv[0]. */
-bool identify_image(const struct plan *plan, struct image *image, struct exec_request *request,
-                    bool *is_script, struct arena *arena, struct error *err) MUST_CHECK;
+bool identify_image(struct identifier *identifier, struct image *image,
+                    struct exec_request *request, bool *is_script, struct arena *arena,
+                    struct error *err) MUST_CHECK;
 
 /* The same fields as far as the caller of an exec that is going to be refused shows them. */
 void identify_attempt(pid_t thread, uint64_t path_address, uint64_t argv_address,

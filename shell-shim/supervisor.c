@@ -123,7 +123,9 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [BROKER] = {supervisor->broker.fd, POLLIN},
         [CALLS] = {supervisor->listener, POLLIN},
     };
-    int timeout = supervisor->files_changed ? GUARD_RETRY_MS : -1;
+    int timeout = tasks_timeout(&supervisor->execs.tasks);
+    if (timeout < 0 && supervisor->files_changed)
+        timeout = GUARD_RETRY_MS;
     if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
 
@@ -132,7 +134,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         on_call(supervisor);
     if (ready[SIGNALS].revents)
         on_signals(supervisor);
-    if (ready[ENDED].revents)
+    if (ready[ENDED].revents || tasks_timeout(&supervisor->execs.tasks) == 0)
         tasks_collect(&supervisor->execs.tasks);
     return check_guards(supervisor, err) &&
            (!ready[BROKER].revents || on_broker(supervisor, err)) &&

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 
 /* PIDFD_GET_INFO, which is newer than the oldest supported headers. */
@@ -18,6 +19,10 @@ struct process_info {
 #define GET_PROCESS_INFO _IOWR(0xFF, 11, struct process_info)
 enum {
     INFO_EXIT = 1 << 3
+};
+
+enum {
+    NEW_FOR_MILLISECONDS = 2
 };
 
 static int reaped_status(int pidfd)
@@ -74,15 +79,85 @@ struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid)
     return *link;
 }
 
+static bool wake_at_end(struct tasks *tasks, struct task *task)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
+    if (epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) < 0)
+        close_fd(&task->pidfd);
+    return task->pidfd >= 0;
+}
+
 bool tasks_watch(struct tasks *tasks, struct task *task)
 {
     if (task->pidfd >= 0)
         return true;
     task->pidfd = syscall(SYS_pidfd_open, task->pid, 0);
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
-    if (task->pidfd >= 0 && epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) < 0)
-        close_fd(&task->pidfd);
-    return task->pidfd >= 0;
+    return task->pidfd >= 0 && (task == tasks->newest || wake_at_end(tasks, task));
+}
+
+int exit_status_of(int status)
+{
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static void report_outcome(struct tasks *tasks, struct task *task)
+{
+    bool known = task->status != STATUS_UNKNOWN;
+    for (size_t i = task->actions.count; i-- > 0;)
+        queue_message(tasks->broker, MESSAGE_OUTCOME,
+                      NUMBERS(task->actions.items[i], known ? OUTCOME_EXITED : OUTCOME_UNKNOWN,
+                              known ? exit_status_of(task->status) : 0),
+                      NULL);
+    free(task->actions.items);
+    free(task->tracers.items);
+    free(task->script);
+    free(task);
+}
+
+static void mark_ended(struct tasks *tasks, struct task *task, int status)
+{
+    task->ended = true;
+    task->status = status;
+    task_admit_tracers(task);
+    *link_to(tasks, task->pid) = task->next;
+    close_fd(&task->pidfd);
+}
+
+/* From now on it is a task like any other. */
+static void age_newest(struct tasks *tasks)
+{
+    struct task *task = take_pointer(&tasks->newest);
+    if (task && task->pidfd >= 0) {
+        int status = reaped_status(task->pidfd);
+        if (status != STATUS_UNKNOWN || !wake_at_end(tasks, task))
+            mark_ended(tasks, task, status);
+    }
+    if (task && task->ended)
+        report_outcome(tasks, task);
+}
+
+void tasks_set_newest(struct tasks *tasks, struct task *task)
+{
+    age_newest(tasks);
+    tasks->newest = task;
+    tasks->newest_due = clock_microseconds(CLOCK_MONOTONIC) + NEW_FOR_MILLISECONDS * 1000;
+}
+
+int tasks_timeout(const struct tasks *tasks)
+{
+    if (!tasks->newest)
+        return -1;
+    int64_t left = tasks->newest_due - clock_microseconds(CLOCK_MONOTONIC);
+    return left > 0 ? (left + 999) / 1000 : 0;
+}
+
+void tasks_finish(struct tasks *tasks, struct task *task, int status)
+{
+    mark_ended(tasks, task, status);
+    if (task == tasks->newest)
+        return;
+    age_newest(tasks); /* a child's outcome comes before its parent's */
+    report_outcome(tasks, task);
 }
 
 /* The status of a process that has ended but that its parent has not reaped. */
@@ -121,6 +196,7 @@ static bool find_status(const struct tasks *tasks, const struct task *task, int 
 
 void tasks_collect(struct tasks *tasks)
 {
+    age_newest(tasks);
     struct epoll_event event;
     while (epoll_wait(tasks->ended, &event, 1, 0) == 1) {
         struct task *task = event.data.ptr;
@@ -139,26 +215,4 @@ void task_admit_tracers(struct task *task)
     VEC_EACH (call, &task->tracers)
         call_continue(call);
     task->tracers.count = 0;
-}
-
-int exit_status_of(int status)
-{
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-void tasks_finish(struct tasks *tasks, struct task *task, int status)
-{
-    bool known = status != STATUS_UNKNOWN;
-    for (size_t i = task->actions.count; i-- > 0;)
-        queue_message(tasks->broker, MESSAGE_OUTCOME,
-                      NUMBERS(task->actions.items[i], known ? OUTCOME_EXITED : OUTCOME_UNKNOWN,
-                              known ? exit_status_of(status) : 0),
-                      NULL);
-    task_admit_tracers(task);
-    *link_to(tasks, task->pid) = task->next;
-    close_fd(&task->pidfd);
-    free(task->actions.items);
-    free(task->tracers.items);
-    free(task->script);
-    free(task);
 }

@@ -16,6 +16,8 @@ struct task {
     enum task_state state;
     int64_t ticket; /* of the verdict that it awaits */
     bool traced;
+    bool ended;
+    int status;               /* once it has ended */
     int pidfd;                /* -1 unless its end is to be learnt that way */
     VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
     char *script;             /* the path of the script that its latest exec ran, or NULL */
@@ -27,6 +29,11 @@ struct tasks {
     struct channel *broker;
     int ended;                  /* an epoll descriptor that is readable when a pidfd is */
     bool pidfd_has_exit_status; /* even after the parent has reaped it: Linux 6.15 */
+
+    /* A command that has only just started, or NULL. If it ends at once, its outcome goes with the
+     * next request, which saves two wake-ups and a commit. */
+    struct task *newest;
+    int64_t newest_due; /* when it stops being new, in microseconds on the monotonic clock */
 };
 
 bool try_pidfd_exit_status(void);
@@ -36,13 +43,18 @@ struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid);
 
 /* Arranges to learn of the task's end without tracing it. */
 bool tasks_watch(struct tasks *tasks, struct task *task);
-/* Finishes the watched tasks that have ended. */
+/* Before a task resumes with its first allowed action. */
+void tasks_set_newest(struct tasks *tasks, struct task *task);
+/* Reports every outcome that can be known by now. */
 void tasks_collect(struct tasks *tasks);
+/* Milliseconds until tasks_collect is due even if `ended` stays quiet, or -1. */
+int tasks_timeout(const struct tasks *tasks);
 
 enum {
     STATUS_UNKNOWN = -1
 };
-/* Reports the outcome of its actions, and frees it. `status` is as from waitpid. */
+/* Takes a task that has ended, to report the outcome of its actions. `status` is as from waitpid.
+ */
 void tasks_finish(struct tasks *tasks, struct task *task, int status);
 /* Lets the calls that wait to trace it go on. */
 void task_admit_tracers(struct task *task);

@@ -135,6 +135,9 @@ static int wait_for_lock(void *unused, int attempts)
 static bool connect_to(struct database *database, const char *path, const char *parameters,
                        int flags, struct error *err)
 {
+    /* Only one thread uses SQLite. Once it has started, these are refused and change nothing. */
+    sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     cleanup_buffer struct buffer uri = {0};
     buffer_add_string(&uri, "file:");
     for (const char *c = path; *c; c++) {
@@ -143,8 +146,7 @@ static bool connect_to(struct database *database, const char *path, const char *
     }
     buffer_add_string(&uri, parameters);
     database->path = copy_string(path);
-    if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK)
+    if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
         return database_fail(database, NULL, err);
     sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
     return true;

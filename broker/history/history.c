@@ -93,6 +93,7 @@ static bool select_record(struct history *history, int64_t seq, struct query *qu
 bool history_seek(struct history *history, int64_t seq, struct error *err)
 {
     history->head = (struct head){0};
+    history->head_is_own = false;
     cleanup_query struct query query = {0};
     if (seq == 0 || !select_record(history, seq, &query, err))
         return seq == 0;
@@ -178,12 +179,22 @@ bool history_seq_before(struct history *history, int64_t age, int64_t *seq, stru
     return true;
 }
 
+/* Changes whenever the file does. SQLite brings it up to date as a transaction begins. */
+static unsigned data_version(const struct history *history)
+{
+    unsigned version = 0;
+    sqlite3_file_control(history->database.handle, NULL, SQLITE_FCNTL_DATA_VERSION, &version);
+    return version;
+}
+
 bool history_lock(struct history *history, record_visitor *visit, void *context, struct error *err)
 {
     bool locked = syncer_check(&history->syncer, err) &&
                   database_run(&history->database, "BEGIN IMMEDIATE", NULL, err) &&
-                  history_catch_up(history, visit, context, err);
+                  ((history->head_is_own && history->own_version == data_version(history)) ||
+                   history_catch_up(history, visit, context, err));
     history->head_before_writing = history->head;
+    history->head_is_own = false;
     return locked;
 }
 
@@ -253,6 +264,8 @@ bool history_commit(struct history *history, struct error *err)
 {
     if (!database_run(&history->database, "COMMIT", NULL, err))
         return false;
+    history->head_is_own = true;
+    history->own_version = data_version(history);
     syncer_touch(&history->syncer);
     return true;
 }

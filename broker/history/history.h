@@ -45,6 +45,8 @@ struct history {
     struct token_key token_key;
     struct head head;
     struct head head_before_writing;
+    bool head_is_own;     /* the head is where this process's latest commit left it */
+    unsigned own_version; /* of the file, then */
     int64_t clock_offset; /* from CLOCK_BOOTTIME */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
     struct syncer syncer;

@@ -43,9 +43,8 @@ static bool find_unfinished(struct history *history, int64_t session, struct seq
                             struct error *err)
 {
     cleanup_query struct query query = query_start(
-        &history->database,
-        "SELECT seq FROM record r WHERE seq > ?1 AND session = ?1 AND +kind = 5 AND NOT EXISTS"
-        " (SELECT 1 FROM record o WHERE o.kind >= 7 AND o.link = r.seq) ORDER BY seq DESC");
+        &history->database, "SELECT id FROM actions WHERE id > ?1 AND state = 'running' AND"
+                            " session = (SELECT name FROM record WHERE seq = ?1) ORDER BY id DESC");
     query_bind_int(&query, session);
     return collect(&query, actions, err);
 }

@@ -11,7 +11,8 @@ CREATE TABLE record (
   note TEXT NOT NULL,
   hash BLOB NOT NULL);
 CREATE INDEX record_marker ON record (kind, name) WHERE kind <= 4;
-CREATE INDEX record_outcome ON record (link) WHERE kind >= 7;
+-- Most outcomes come straight after their request, and need no entry to be found.
+CREATE INDEX record_outcome ON record (link) WHERE kind >= 7 AND seq - link > 1;
 
 CREATE TABLE token_key (bytes BLOB NOT NULL);
 CREATE TABLE open_session (seq INTEGER PRIMARY KEY);
@@ -56,5 +57,6 @@ CREATE VIEW actions AS SELECT
   json_extract(s.body, '$.policy') AS policy,
   coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets
 FROM record r LEFT JOIN record s ON s.seq = r.session
-  LEFT JOIN record o ON o.kind >= 7 AND o.link = r.seq
+  LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
+    (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
 WHERE +r.kind IN (5, 6);
