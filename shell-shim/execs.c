@@ -1,6 +1,5 @@
 #include "shell-shim/execs.h"
 
-#include <linux/kcmp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -8,8 +7,11 @@
 #include <sys/wait.h>
 
 #include "common/file.h"
+#include "common/path.h"
+#include "shell-shim/attempt.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/repository.h"
+#include "shell-shim/sharing.h"
 
 enum {
     TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
@@ -21,26 +23,18 @@ bool execs_init(struct execs *execs, const struct plan *plan, struct channel *br
                 struct error *err)
 {
     execs->identifier.plan = plan;
-    execs->broker = broker;
+    execs->broker = execs->tickets.broker = broker;
     return tasks_init(&execs->tasks, broker, err);
-}
-
-static void ask_broker(struct execs *execs, struct exec_request *request,
-                       struct pending_exec pending)
-{
-    request->ticket = pending.ticket = ++execs->last_ticket;
-    vec_push(&execs->pending, pending);
-    cleanup_buffer struct buffer payload = {0};
-    exec_request_put(&payload, request);
-    channel_queue(execs->broker, MESSAGE_EXEC, &payload);
 }
 
 static void refuse_untraceable(struct execs *execs, const struct call *call, const char *why)
 {
     cleanup_arena struct arena arena = {0};
-    struct exec_request request = {.unverified = why};
-    const uint64_t *args = call->args + (call->number == SYS_execveat);
-    identify_attempt(call->thread, args[0], args[1], &request, &arena);
+    const char *cwd = proc_link(call->thread, "cwd", &arena);
+    struct exec_request request = {.unverified = why, .installed_as = "", .cwd = cwd ? cwd : "/"};
+    request.path = path_absolute(&arena, request.cwd, attempt_path(call, &arena));
+    request.called_as = path_name(request.path);
+    attempt_arguments(call, &request.argv, &request.argc, &arena);
     /* A search along PATH tries files that do not exist, and those are not actions. */
     if (call->number == SYS_execve && access(request.path, F_OK) < 0 && errno == ENOENT) {
         call_answer(call, ENOENT);
@@ -49,27 +43,71 @@ static void refuse_untraceable(struct execs *execs, const struct call *call, con
     struct error ignored;
     lineage_get(call->thread, &request.parent, &ignored);
     tasks_collect(&execs->tasks);
-    ask_broker(execs, &request,
-               (struct pending_exec){.pid = call->thread, .before_exec = true, .call = *call});
+    tickets_ask(&execs->tickets, &request,
+                (struct ticket){.kind = TICKET_UNTRACEABLE, .pid = call->thread, .call = *call});
+}
+
+static bool trace(struct execs *execs, const struct call *call)
+{
+    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) == 0)
+        return true;
+    /* Only the kernel knows for sure whether the shim traces it already. */
+    long tracer = proc_status(call->thread, "TracerPid");
+    if (tracer != getpid())
+        refuse_untraceable(execs, call,
+                           tracer > 0 ? "a debugger or tracer is attached to its caller"
+                                      : "this machine does not let Weir trace its caller");
+    return tracer == getpid();
+}
+
+/* Ends an early ticket's wait. Unless its task now holds its number, its action never starts. */
+static void deliver_early(struct execs *execs, pid_t pid)
+{
+    struct ticket *ticket = tickets_find_early(&execs->tickets, pid);
+    if (!ticket)
+        return;
+    ticket->kind = TICKET_STOPPED;
+    cleanup_buffer struct buffer reply = ticket->reply;
+    ticket->reply = (struct buffer){0};
+    if (ticket->reply_type)
+        execs_on_reply(execs, (struct message){ticket->reply_type, {buffer_span(&reply)}});
+}
+
+/* The broker can decide while the kernel loads the program. The verdict counts only if the stopped
+ * program then gives the very same request. This is done where that is all but certain, since a
+ * wrong guess leaves an action that failed to start: for a known binary, and a process's first
+ * thread. */
+static void ask_early(struct execs *execs, struct task *task, struct exec_request *request,
+                      struct arena *arena)
+{
+    struct error ignored;
+    if (task->script || execs->directories_shared || !task_open_pidfd(task) ||
+        !(request->cwd = proc_link(task->pid, "cwd", arena)) ||
+        !lineage_get(task->pid, &request->parent, &ignored))
+        return;
+    struct ticket ticket = {.kind = TICKET_EARLY, .pid = task->pid};
+    tasks_collect(&execs->tasks); /* which frees the task, if it has been killed */
+    tickets_ask(&execs->tickets, request, ticket);
 }
 
 void execs_on_exec(struct execs *execs, const struct call *call)
 {
-    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) < 0) {
-        /* Only the kernel knows for sure whether the shim traces it already. */
-        long tracer = proc_status(call->thread, "TracerPid");
-        if (tracer != getpid()) {
-            refuse_untraceable(execs, call,
-                               tracer > 0 ? "a debugger or tracer is attached to its caller"
-                                          : "this machine does not let Weir trace its caller");
-            return;
-        }
-    }
+    deliver_early(execs, call->thread); /* its last exec failed */
+    if (!trace(execs, call))
+        return;
+    cleanup_arena struct arena arena = {0};
+    struct exec_request request = {.unverified = ""};
+    bool foreseen = identify_known(&execs->identifier, attempt_path(call, &arena), &request) &&
+                    attempt_arguments(call, &request.argv, &request.argc, &arena);
     call_continue(call);
+
     /* A task that has ended may have had this id. */
     if (tasks_find(&execs->tasks, call->thread))
         tasks_collect(&execs->tasks);
-    tasks_find_or_add(&execs->tasks, call->thread)->traced = true;
+    struct task *task = tasks_find_or_add(&execs->tasks, call->thread);
+    task->traced = true;
+    if (foreseen)
+        ask_early(execs, task, &request, &arena);
 }
 
 /* A process can have only one tracer, so the shim lets go before another may attach. */
@@ -93,34 +131,6 @@ void execs_on_shared_directory(struct execs *execs, const struct call *call)
 {
     execs->directories_shared = true;
     call_continue(call);
-}
-
-static bool any_thread_shares_directory(pid_t pid, pid_t process)
-{
-    cleanup_dir DIR *threads = opendir(proc_path(process, "task").text);
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-        pid_t thread = strtol(entry->d_name, NULL, 10);
-        long order = thread > 0 ? syscall(SYS_kcmp, pid, thread, KCMP_FS, 0, 0) : 1;
-        if (order == 0 || (order < 0 && errno == ENOSYS))
-            return true;
-    }
-    return false;
-}
-
-/* Sharing survives exec, and would let the other process change the directory that was judged. */
-static bool check_own_directory(const struct execs *execs, pid_t pid, struct error *err)
-{
-    if (!execs->directories_shared)
-        return true;
-    cleanup_dir DIR *processes = opendir("/proc");
-    if (!processes)
-        return fail_errno(err, "cannot list /proc");
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        pid_t other = strtol(entry->d_name, NULL, 10);
-        if (other > 1 && other != pid && any_thread_shares_directory(pid, other))
-            return fail(err, "it shares its working directory with another process");
-    }
-    return true;
 }
 
 static bool names_script(const struct exec_request *request, const char *script)
@@ -159,7 +169,7 @@ static void judge(struct execs *execs, struct task *task)
     bool is_script = false;
     if (!lineage_get(task->pid, &request.parent, &err) ||
         !image_read(&image, task->pid, &arena, &err) ||
-        !check_own_directory(execs, task->pid, &err) ||
+        (execs->directories_shared && !sharing_check(task->pid, &err)) ||
         !identify_image(&execs->identifier, &image, &request, &is_script, &arena, &err)) {
         if (err.code == ESRCH) {
             kill(task->pid, SIGKILL); /* it is dying already; this makes sure */
@@ -173,14 +183,17 @@ static void judge(struct execs *execs, struct task *task)
         free(task->script);
         task->script = is_script ? copy_string(request.argv[0]) : NULL;
     }
-    ask_broker(execs, &request, (struct pending_exec){.pid = task->pid});
-    task->ticket = request.ticket;
+    const struct ticket *early = tickets_find_early(&execs->tickets, task->pid);
+    task->ticket = early && ticket_asked(early, &request)
+                       ? early->number
+                       : tickets_ask(&execs->tickets, &request, (struct ticket){.pid = task->pid});
 }
 
 static void on_exec_stop(struct execs *execs, pid_t pid)
 {
-    /* Whatever has ended is reported before this is decided. */
-    tasks_collect(&execs->tasks);
+    /* Whatever has ended is reported before this is decided, as ask_early has seen to. */
+    if (!tickets_find_early(&execs->tickets, pid))
+        tasks_collect(&execs->tasks);
 
     /* A thread that execs takes its process's id. */
     unsigned long former = pid;
@@ -192,6 +205,7 @@ static void on_exec_stop(struct execs *execs, pid_t pid)
     struct task *task = tasks_find_or_add(&execs->tasks, pid);
     task->traced = true;
     task->state = TASK_AWAITING_VERDICT;
+    task->ticket = 0;
     judge(execs, task);
 }
 
@@ -231,6 +245,7 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
         resume(execs, task, 0, is_job_stop(status));
     else
         resume(execs, task, signal == SYSTEM_CALL_STOP ? 0 : signal, false);
+    deliver_early(execs, pid);
 }
 
 int execs_on_end(struct execs *execs, pid_t pid, int status)
@@ -240,6 +255,7 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
         status = W_EXITCODE(EXIT_REFUSED, 0);
     if (task)
         tasks_finish(&execs->tasks, task, status);
+    deliver_early(execs, pid);
     return exit_status_of(status);
 }
 
@@ -265,34 +281,19 @@ static void refuse(struct execs *execs, struct task *task, struct span message)
     }
 }
 
-static struct pending_exec *find_pending(const struct execs *execs, int64_t ticket)
-{
-    VEC_EACH (pending, &execs->pending) {
-        if (pending->ticket == ticket)
-            return pending;
-    }
-    return NULL;
-}
-
 /* NULL if it was killed while it waited. Its id may be another's by now, with another ticket. */
-static struct task *waiting_task(const struct execs *execs, const struct pending_exec *pending)
+static struct task *waiting_task(const struct execs *execs, const struct ticket *ticket)
 {
-    struct task *task = pending ? tasks_find(&execs->tasks, pending->pid) : NULL;
-    return task && task->state == TASK_AWAITING_VERDICT && task->ticket == pending->ticket ? task
-                                                                                           : NULL;
+    struct task *task = tasks_find(&execs->tasks, ticket->pid);
+    return task && task->state == TASK_AWAITING_VERDICT && task->ticket == ticket->number ? task
+                                                                                          : NULL;
 }
 
-void execs_on_verdict(struct execs *execs, struct reader *payload)
+static void on_verdict(struct execs *execs, struct ticket *ticket, struct reader *payload)
 {
-    struct pending_exec *found = find_pending(execs, reader_int(payload));
     int64_t action = reader_int(payload);
     struct span refusal = reader_bytes(payload);
-    if (!found)
-        return;
-    struct pending_exec pending = *found;
-    vec_remove(&execs->pending, found);
-
-    struct task *task = waiting_task(execs, &pending);
+    struct task *task = waiting_task(execs, ticket);
     struct error err;
     if (task && action && lineage_set(task->pid, action, &err)) {
         if (task->actions.count == 0)
@@ -307,26 +308,43 @@ void execs_on_verdict(struct execs *execs, struct reader *payload)
                       NULL);
     if (task) {
         refuse(execs, task, action ? span_of(err.message) : refusal);
-    } else if (pending.before_exec && call_is_waiting(&pending.call)) {
-        print_for(pending.pid, refusal);
-        call_answer(&pending.call, EPERM); /* unlike EACCES, this ends a search along PATH */
+    } else if (ticket->kind == TICKET_UNTRACEABLE && call_is_waiting(&ticket->call)) {
+        print_for(ticket->pid, refusal);
+        call_answer(&ticket->call, EPERM); /* unlike EACCES, this ends a search along PATH */
     }
 }
 
-void execs_on_find_repository(struct execs *execs, struct reader *payload)
+static void on_find_repository(struct execs *execs, const struct ticket *ticket,
+                               struct reader *payload)
 {
     cleanup_arena struct arena arena = {0};
-    int64_t ticket = reader_int(payload);
     const char *git_dir = reader_string(payload);
     size_t count;
     const char **directories = read_strings(payload, &count, &arena);
 
-    const struct task *task = waiting_task(execs, find_pending(execs, ticket));
+    const struct task *task = waiting_task(execs, ticket);
     cleanup_image struct image image = {0};
     struct error ignored;
     const char *found = task && image_read(&image, task->pid, &arena, &ignored)
                             ? repository_find(&image, git_dir, directories, count, &arena)
                             : "";
     tasks_collect(&execs->tasks);
-    queue_message(execs->broker, MESSAGE_REPOSITORY, NUMBERS(ticket), found);
+    queue_message(execs->broker, MESSAGE_REPOSITORY, NUMBERS(ticket->number), found);
+}
+
+void execs_on_reply(struct execs *execs, struct message message)
+{
+    struct span whole = message.payload.rest;
+    struct ticket *ticket = tickets_find(&execs->tickets, reader_int(&message.payload));
+    if (!ticket)
+        return;
+    if (ticket->kind == TICKET_EARLY) {
+        ticket->reply_type = message.type;
+        buffer_add(&ticket->reply, whole.data, whole.size);
+    } else if (message.type == MESSAGE_FIND_REPOSITORY) {
+        on_find_repository(execs, ticket, &message.payload);
+    } else {
+        on_verdict(execs, ticket, &message.payload);
+        tickets_close(&execs->tickets, ticket);
+    }
 }

@@ -5,21 +5,13 @@
 
 #include "shell-shim/identify.h"
 #include "shell-shim/tasks.h"
-
-/* An exec that awaits its verdict. */
-struct pending_exec {
-    int64_t ticket;
-    pid_t pid;
-    bool before_exec; /* it could not be traced, so `call` waits to be refused */
-    struct call call;
-};
+#include "shell-shim/tickets.h"
 
 struct execs {
     struct identifier identifier;
     struct channel *broker;
     struct tasks tasks;
-    VEC(struct pending_exec) pending;
-    int64_t last_ticket;
+    struct tickets tickets;
     bool directories_shared; /* some process has cloned with CLONE_FS */
 };
 
@@ -38,6 +30,5 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status);
 /* The same for an end, of any process. Returns its exit status. */
 int execs_on_end(struct execs *execs, pid_t pid, int status);
 
-/* Messages from the broker. */
-void execs_on_verdict(struct execs *execs, struct reader *payload);
-void execs_on_find_repository(struct execs *execs, struct reader *payload);
+/* MESSAGE_VERDICT or MESSAGE_FIND_REPOSITORY. */
+void execs_on_reply(struct execs *execs, struct message message);

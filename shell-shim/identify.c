@@ -185,14 +185,32 @@ static bool find_running(const struct lookup *lookup, const struct stat *running
     return true;
 }
 
+static struct known_binary *place_for(struct identifier *identifier, const char *exec_path)
+{
+    size_t hash = 0;
+    for (const char *c = exec_path; *c; c++)
+        hash = hash * 33 + *c;
+    return &identifier->known[hash % COUNT_OF(identifier->known)];
+}
+
+bool identify_known(struct identifier *identifier, const char *exec_path,
+                    struct exec_request *request)
+{
+    const struct known_binary *known = place_for(identifier, exec_path);
+    if (!known->exec_path || !string_equal(known->exec_path, exec_path) ||
+        is_dynamic_loader(known->path))
+        return false;
+    request->path = known->path;
+    request->installed_as = path_name(known->entry);
+    request->called_as = path_name(exec_path);
+    return true;
+}
+
 /* As find_program for the path given to exec, which takes a system call for each of its parts. */
 static bool find_called(struct identifier *identifier, const struct lookup *lookup,
                         const char *path, const struct stat *running, struct program *program)
 {
-    size_t hash = 0;
-    for (const char *c = path; *c; c++)
-        hash = hash * 33 + *c;
-    struct known_binary *known = &identifier->known[hash % COUNT_OF(identifier->known)];
+    struct known_binary *known = place_for(identifier, path);
     /* The time tells a new file from an old one whose inode it has reused. */
     if (known->exec_path && string_equal(known->exec_path, path) &&
         same_file(&known->status, running) &&
@@ -245,42 +263,4 @@ bool identify_image(struct identifier *identifier, struct image *image,
     request->argv = image->argv + first;
     request->argc = image->argc - first;
     return true;
-}
-
-static const char *read_string(pid_t thread, uint64_t address, struct arena *arena)
-{
-    enum {
-        CHUNK = 256
-    }; /* divides every page size, so no read crosses into an unmapped page */
-    char text[PATH_MAX + CHUNK] = "";
-    for (size_t size = 0; size < PATH_MAX && strlen(text) == size;) {
-        size_t chunk = CHUNK - (address + size) % CHUNK;
-        if (!memory_read(thread, address + size, text + size, chunk))
-            break;
-        size += chunk;
-    }
-    return arena_string(arena, text);
-}
-
-void identify_attempt(pid_t thread, uint64_t path_address, uint64_t argv_address,
-                      struct exec_request *request, struct arena *arena)
-{
-    enum {
-        MAX_ARGUMENTS = 256
-    };
-    const char *cwd = proc_link(thread, "cwd", arena);
-    request->cwd = cwd ? cwd : "/";
-    request->path = path_absolute(arena, request->cwd, read_string(thread, path_address, arena));
-    request->installed_as = "";
-    request->called_as = path_name(request->path);
-    request->argv = arena_new(arena, const char *, MAX_ARGUMENTS);
-    request->argv[0] = request->path;
-    uint64_t address;
-    for (request->argc = 1; request->argc < MAX_ARGUMENTS; request->argc++) {
-        if (!memory_read(thread, argv_address + request->argc * sizeof address, &address,
-                         sizeof address) ||
-            !address)
-            break;
-        request->argv[request->argc] = read_string(thread, address, arena);
-    }
 }

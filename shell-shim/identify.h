@@ -26,9 +26,9 @@ bool identify_image(struct identifier *identifier, struct image *image,
                     struct exec_request *request, bool *is_script, struct arena *arena,
                     struct error *err) MUST_CHECK;
 
-/* The same fields as far as the caller of an exec that is going to be refused shows them. */
-void identify_attempt(pid_t thread, uint64_t path_address, uint64_t argv_address,
-                      struct exec_request *request, struct arena *arena);
+/* Fills path, installed_as and called_as as they were when this path last ran, if it is known. */
+bool identify_known(struct identifier *identifier, const char *exec_path,
+                    struct exec_request *request);
 
 /* The text of a link in /proc/PID, or NULL with errno. */
 const char *proc_link(pid_t pid, const char *entry, struct arena *arena);

@@ -7,15 +7,6 @@
 
 #include "common/file.h"
 
-void notify_tune(int listener)
-{
-    /* Linux 6.6 can hand the caller's processor straight to the shim and back. */
-    enum {
-        SYNC_WAKE_UP = 1
-    };
-    ioctl(listener, SECCOMP_IOW(4, __u64), SYNC_WAKE_UP);
-}
-
 bool notify_receive(int listener, struct call *call)
 {
     struct seccomp_notif notice = {0};

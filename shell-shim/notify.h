@@ -16,7 +16,6 @@ struct call {
     uint64_t args[6];
 };
 
-void notify_tune(int listener);
 /* False if the caller has gone meanwhile. */
 bool notify_receive(int listener, struct call *call);
 /* Whether the caller still waits, and so whether what was read by its thread id was its own. */

@@ -71,10 +71,8 @@ static bool on_broker(struct supervisor *supervisor, struct error *err)
         return false;
     for (struct message message; channel_next(&supervisor->broker, &message);) {
         struct reader *payload = &message.payload;
-        if (message.type == MESSAGE_VERDICT) {
-            execs_on_verdict(&supervisor->execs, payload);
-        } else if (message.type == MESSAGE_FIND_REPOSITORY) {
-            execs_on_find_repository(&supervisor->execs, payload);
+        if (message.type == MESSAGE_VERDICT || message.type == MESSAGE_FIND_REPOSITORY) {
+            execs_on_reply(&supervisor->execs, message);
         } else if (message.type == MESSAGE_SIGNAL) {
             int signal = reader_int(payload);
             job_signal(&supervisor->job, signal, reader_int(payload));
@@ -165,7 +163,6 @@ bool supervise(struct supervisor *supervisor, struct error *err)
         return fail_errno(err, "cannot wait for signals");
     if (!execs_init(&supervisor->execs, supervisor->plan, &supervisor->broker, err))
         return false;
-    notify_tune(supervisor->listener);
 
     bool served = true;
     for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)

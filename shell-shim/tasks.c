@@ -79,20 +79,24 @@ struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid)
     return *link;
 }
 
+bool task_open_pidfd(struct task *task)
+{
+    if (task->pidfd < 0)
+        task->pidfd = syscall(SYS_pidfd_open, task->pid, 0);
+    return task->pidfd >= 0;
+}
+
 static bool wake_at_end(struct tasks *tasks, struct task *task)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
-    if (epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) < 0)
-        close_fd(&task->pidfd);
-    return task->pidfd >= 0;
+    return epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) == 0;
 }
 
 bool tasks_watch(struct tasks *tasks, struct task *task)
 {
-    if (task->pidfd >= 0)
-        return true;
-    task->pidfd = syscall(SYS_pidfd_open, task->pid, 0);
-    return task->pidfd >= 0 && (task == tasks->newest || wake_at_end(tasks, task));
+    task->watched = task->watched ||
+                    (task_open_pidfd(task) && (task == tasks->newest || wake_at_end(tasks, task)));
+    return task->watched;
 }
 
 int exit_status_of(int status)
@@ -127,7 +131,7 @@ static void mark_ended(struct tasks *tasks, struct task *task, int status)
 static void age_newest(struct tasks *tasks)
 {
     struct task *task = take_pointer(&tasks->newest);
-    if (task && task->pidfd >= 0) {
+    if (task && task->watched && !task->ended) {
         int status = reaped_status(task->pidfd);
         if (status != STATUS_UNKNOWN || !wake_at_end(tasks, task))
             mark_ended(tasks, task, status);

@@ -18,7 +18,8 @@ struct task {
     bool traced;
     bool ended;
     int status;               /* once it has ended */
-    int pidfd;                /* -1 unless its end is to be learnt that way */
+    int pidfd;                /* or -1 */
+    bool watched;             /* its end is to be learnt from that */
     VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
     char *script;             /* the path of the script that its latest exec ran, or NULL */
     VEC(struct call) tracers; /* calls that wait for the shim to let go of it */
@@ -41,6 +42,8 @@ bool tasks_init(struct tasks *tasks, struct channel *broker, struct error *err) 
 struct task *tasks_find(const struct tasks *tasks, pid_t pid);
 struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid);
 
+/* Fails for any thread but a process's first. */
+bool task_open_pidfd(struct task *task);
 /* Arranges to learn of the task's end without tracing it. */
 bool tasks_watch(struct tasks *tasks, struct task *task);
 /* Before a task resumes with its first allowed action. */

@@ -112,8 +112,29 @@ def test_arguments_changed_after_the_check_never_run(any_kernel):
     printed = any_kernel.run(any_kernel.payload(), "racing-argument").stdout.split()
     echoes = [a for a in any_kernel.actions() if a["input"]["program"] == "echo"]
     assert "evil" not in printed
-    assert printed == [a["input"]["args"][0] for a in echoes if a["verdict"] == "allow"]
-    assert 0 < len(printed) < len(echoes) == 400
+    assert printed == [a["input"]["args"][0] for a in echoes if a["state"] == "done"]
+    assert {a["state"] for a in echoes} - {"failed"} == {"done", "refused"}
+    assert 0 < len(printed) < 400
+
+
+def test_a_repeated_command_is_one_action_each_time(any_kernel):
+    payload = any_kernel.payload()
+    any_kernel.out(f"""for i in 1 2 3; do
+        /bin/true; {payload} from-thread /bin/true; cd /tmp; /bin/true {"x" * 600}; cd $OLDPWD
+        /bin/true $(seq 40); bash -c 'exec -a other /bin/true'
+    done""")
+    assert [a["state"] for a in any_kernel.actions() if a["input"]["name"] == "true"] == ["done"] * 15
+
+
+def test_an_exec_that_fails_after_its_verdict_is_recorded_as_failed(any_kernel):
+    any_kernel.run("python3", "-c", """import os
+os.system("/bin/true")
+try:
+    os.execve("/bin/true", ["true", "never"], {"TOO_LONG": "x" * 200000})
+except OSError:
+    os.execv("/bin/true", ["true", "instead"])""", check=True)
+    assert any_kernel.action(command="true never")["state"] == "failed"
+    assert any_kernel.action(command="true instead")["state"] == "done"
 
 
 @pytest.mark.parametrize("kind", ["binary", "script"])

@@ -1,0 +1,51 @@
+#include "shell-shim/attempt.h"
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+enum {
+    MAX_ARGUMENTS = 32,
+    MAX_STRING = 512,
+    SMALLEST_PAGE = 4096,
+};
+
+/* execveat's are those of execve, after a descriptor. */
+static uint64_t argument_of(const struct call *call, size_t index)
+{
+    return call->args[index + (call->number == SYS_execveat)];
+}
+
+/* Reads up to the first page that is not mapped, and leaves the rest of `bytes` as it is. */
+static void read_some(pid_t thread, uint64_t address, void *bytes, size_t size)
+{
+    size_t in_page = SMALLEST_PAGE - address % SMALLEST_PAGE;
+    size_t first = size < in_page ? size : in_page;
+    struct iovec there[] = {{(void *)address, first}, {(void *)(address + first), size - first}};
+    process_vm_readv(thread, &(struct iovec){bytes, size}, 1, there, COUNT_OF(there), 0);
+}
+
+static const char *read_string(pid_t thread, uint64_t address, struct arena *arena)
+{
+    char text[MAX_STRING + 1] = "";
+    read_some(thread, address, text, MAX_STRING);
+    return arena_string(arena, text);
+}
+
+const char *attempt_path(const struct call *call, struct arena *arena)
+{
+    return read_string(call->thread, argument_of(call, 0), arena);
+}
+
+bool attempt_arguments(const struct call *call, const char ***argv, size_t *argc,
+                       struct arena *arena)
+{
+    uint64_t addresses[MAX_ARGUMENTS + 1] = {0};
+    read_some(call->thread, argument_of(call, 1), addresses, sizeof addresses);
+    *argv = arena_new(arena, const char *, MAX_ARGUMENTS);
+    bool whole = true;
+    for (*argc = 0; *argc == 0 || (*argc < MAX_ARGUMENTS && addresses[*argc]); ++*argc) {
+        (*argv)[*argc] = read_string(call->thread, addresses[*argc], arena);
+        whole = whole && strlen((*argv)[*argc]) < MAX_STRING;
+    }
+    return whole && addresses[0] && !addresses[*argc];
+}
