@@ -16,6 +16,11 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LIBRARIES := -lsqlite3 -ljansson -lmbedcrypto -levent_core
+# Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
+# without static libraries.
+ifndef SHARED
+LIBRARIES := -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic -lm
+endif
 
 files = $(sort $(shell find $(1) -type f -name '$(2)'))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))

@@ -1,6 +1,7 @@
 #include "shell-shim/shim.h"
 
 #include <linux/capability.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -90,6 +91,20 @@ static _Noreturn void shim_main(const struct plan *plan, int broker, uid_t uid, 
     _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, -1, &err) ? 0 : EXIT_WEIR_FAILED);
 }
 
+/* The scheduler tends to queue a new child behind its parent for a millisecond or more, even with
+ * another processor idle. Both have work to do at once, so the parent moves. */
+static void leave_processor(void)
+{
+    cpu_set_t allowed;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(current, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
 {
     int ends[2];
@@ -104,5 +119,6 @@ int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
     *pid = namespaces_fork(err);
     if (*pid == 0)
         shim_main(plan, theirs, uid, gid);
+    leave_processor();
     return *pid < 0 ? -1 : take_fd(&ours);
 }

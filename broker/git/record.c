@@ -5,9 +5,6 @@
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
 
-#define RECORD_PREFIX "git-session-"
-#define RECORD_TEMPLATE RECORD_PREFIX "XXXXXX"
-
 enum {
     RECORD_FORMAT = 1,
     RECORD_LIMIT = 1 << 30,
@@ -73,35 +70,40 @@ static bool decode(struct git_record *record, struct span bytes)
             vec_push(&record->configs, config);
         }
     }
-    return reader_finished(&reader);
+    return !reader.failed; /* the end of a longer record may follow */
 }
 
-static void set_path(struct git_record *record, const char *path)
+/* Records lie in numbered slots, which are reused: creating and removing files would take a fifth
+ * of a short session's time. Returns false with errno ENOENT past the last, or EWOULDBLOCK if in
+ * use. */
+static bool claim_slot(struct git_record *record, const char *state, int slot, int flags)
 {
+    const char *path = arena_printf(record->arena, "%s/git-session-%d", state, slot);
+    cleanup_fd int lock = open(path, O_RDWR | O_CLOEXEC | flags, 0600);
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
+        return false;
     record->path = path;
     record->copies = arena_printf(record->arena, "%s.copies", path);
-}
-
-/* Only the holder of a record's lock removes it, so a file that is still there is ours. */
-static bool is_still_there(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) < 0 || status.st_nlink > 0;
-}
-
-static bool create_locked(struct git_record *record, const char *state, struct error *err)
-{
-    /* Until it is locked, another session may take the file for abandoned. */
-    do {
-        char *path = arena_printf(record->arena, "%s/" RECORD_TEMPLATE, state);
-        close_fd(&record->lock);
-        if ((record->lock = mkostemp(path, O_CLOEXEC)) < 0)
-            return fail_errno(err, "cannot create a file in %s", state);
-        set_path(record, path);
-        if (TEMP_FAILURE_RETRY(flock(record->lock, LOCK_EX)) < 0)
-            return fail_errno(err, "cannot lock %s", path);
-    } while (!is_still_there(record->lock));
+    record->lock = take_fd(&lock);
     return true;
+}
+
+/* An empty slot is an empty file, or starts with a zero in place of the format. */
+static bool holds_record(int slot)
+{
+    char first;
+    return pread(slot, &first, 1, 0) == 1 && first != 0;
+}
+
+static bool claim_empty_slot(struct git_record *record, const char *state, struct error *err)
+{
+    for (int slot = 0;; slot++) {
+        if (claim_slot(record, state, slot, O_CREAT) && !holds_record(record->lock))
+            return true;
+        if (record->lock < 0 && errno != EWOULDBLOCK)
+            return fail_errno(err, "cannot create a file in %s", state);
+        close_fd(&record->lock);
+    }
 }
 
 const char *git_record_copy_name(const struct git_record *record,
@@ -110,8 +112,34 @@ const char *git_record_copy_name(const struct git_record *record,
     return arena_printf(record->arena, "config-%td", config - record->configs.items);
 }
 
+/* Whether the slot's last session left exactly the copies that this one needs. */
+static bool copies_are_ready(const struct git_record *record)
+{
+    struct error ignored;
+    cleanup_dir DIR *folder = git_list_folder(record->copies, &ignored);
+    if (!folder)
+        return false;
+    size_t unexplained = 0;
+    while (git_next_entry(folder))
+        unexplained++;
+    VEC_EACH (config, &record->configs) {
+        if (!config->redirected)
+            continue;
+        cleanup_buffer struct buffer text = {0};
+        cleanup_fd int copy = git_open_plain(dirfd(folder), git_record_copy_name(record, config),
+                                             O_RDWR, config->copy_text.size, &text, &ignored);
+        if (copy < 0 || !span_equal(buffer_span(&text), config->copy_text))
+            return false;
+        unexplained--;
+    }
+    return unexplained == 0;
+}
+
 static bool write_copies(const struct git_record *record, struct error *err)
 {
+    if (copies_are_ready(record))
+        return true;
+    git_remove_tree(AT_FDCWD, record->copies);
     VEC_EACH (config, &record->configs) {
         if (!config->redirected)
             continue;
@@ -130,18 +158,16 @@ bool git_record_save(struct git_record *record, const struct workspace *workspac
     cleanup_buffer struct buffer bytes = {0};
     encode(record, &bytes);
     /* The copies come first: a complete record vouches for them. */
-    return workspace_create_state(workspace, err) && create_locked(record, workspace->state, err) &&
-           write_copies(record, err) &&
+    return workspace_create_state(workspace, err) &&
+           claim_empty_slot(record, workspace->state, err) && write_copies(record, err) &&
            (fd_write_all(record->lock, buffer_span(&bytes), err) ||
             fail_within(err, "%s", record->path));
 }
 
 void git_record_discard(struct git_record *record)
 {
-    if (record->path) {
-        git_remove_tree(AT_FDCWD, record->copies);
-        unlink(record->path);
-    }
+    if (record->lock >= 0 && pwrite(record->lock, "", 1, 0) != 1)
+        report("cannot clear %s: %s", record->path, strerror(errno));
     close_fd(&record->lock);
     free(record->reach.places.items);
     free(record->guarded_folders.items);
@@ -149,33 +175,24 @@ void git_record_discard(struct git_record *record)
     free(record->configs.items);
 }
 
-static void finish_if_abandoned(const struct workspace *workspace, const char *name,
-                                void (*finish)(const struct git_record *record))
-{
-    cleanup_arena struct arena arena = {0};
-    const char *path = git_join(&arena, workspace->state, name);
-    cleanup_fd int lock = open(path, O_RDWR | O_CLOEXEC);
-    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0 || !is_still_there(lock))
-        return;
-
-    struct git_record record = {.arena = &arena, .root = workspace->root, .lock = take_fd(&lock)};
-    set_path(&record, path);
-    cleanup_buffer struct buffer bytes = {0};
-    struct error ignored;
-    /* An incomplete record is of a session that never started. */
-    if (fd_read_all(record.lock, RECORD_LIMIT, &bytes, &ignored) &&
-        decode(&record, buffer_span(&bytes)))
-        finish(&record);
-    git_record_discard(&record);
-}
-
 void git_record_each_abandoned(const struct workspace *workspace,
                                void (*finish)(const struct git_record *record))
 {
-    cleanup_dir DIR *state = opendir(workspace->state);
-    for (const struct dirent *entry; state && (entry = readdir(state));) {
-        if (starts_with(entry->d_name, RECORD_PREFIX) &&
-            strlen(entry->d_name) == strlen(RECORD_TEMPLATE))
-            finish_if_abandoned(workspace, entry->d_name, finish);
+    for (int slot = 0;; slot++) {
+        cleanup_arena struct arena arena = {0};
+        struct git_record record = {.arena = &arena, .root = workspace->root, .lock = -1};
+        if (!claim_slot(&record, workspace->state, slot, 0)) {
+            if (errno != EWOULDBLOCK)
+                return;
+            continue;
+        }
+        cleanup_buffer struct buffer bytes = {0};
+        struct error ignored;
+        if (!holds_record(record.lock))
+            close_fd(&record.lock);
+        else if (fd_read_all(record.lock, RECORD_LIMIT, &bytes, &ignored) &&
+                 decode(&record, buffer_span(&bytes)))
+            finish(&record);
+        git_record_discard(&record);
     }
 }

@@ -35,7 +35,7 @@ const char *git_record_copy_name(const struct git_record *record,
 /* Writes the record and the copies. */
 bool git_record_save(struct git_record *record, const struct workspace *workspace,
                      struct error *err) MUST_CHECK;
-/* Removes whatever was saved, and frees. */
+/* Marks what was saved as finished, and frees. */
 void git_record_discard(struct git_record *record);
 
 /* Calls `finish` with each record whose session is dead, and discards it. */

@@ -231,7 +231,10 @@ bool database_open(struct database *database, const char *path, struct error *er
     return prepare_file(database, path, err) &&
            connect_to(database, path, "", SQLITE_OPEN_READWRITE, err) &&
            check_format(database, &is_empty, err) &&
-           run_script(database, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512", err) &&
+           run_script(database,
+                      "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
+                      " PRAGMA journal_size_limit = 8388608",
+                      err) &&
            (!is_empty || create(database, err)) &&
            database_run(database, "PRAGMA page_count", &pages, err) &&
            (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err));

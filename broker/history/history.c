@@ -30,6 +30,8 @@ bool history_open(struct history *history, const char *path, struct error *err)
     syncer_init(&history->syncer, -1);
     if (!database_open(&history->database, path, err) || !load_token_key(history, err))
         return false;
+    /* Emptying the side files at the end is quicker than creating them at every start. */
+    sqlite3_file_control(history->database.handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     const char *wal = sqlite3_filename_wal(sqlite3_db_filename(history->database.handle, "main"));
     history->syncer.fd = history->wal = open(wal, O_RDWR | O_CLOEXEC);
     return history->wal >= 0 ||

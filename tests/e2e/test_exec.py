@@ -123,7 +123,8 @@ def test_a_repeated_command_is_one_action_each_time(any_kernel):
         /bin/true; {payload} from-thread /bin/true; cd /tmp; /bin/true {"x" * 600}; cd $OLDPWD
         /bin/true $(seq 40); bash -c 'exec -a other /bin/true'
     done""")
-    assert [a["state"] for a in any_kernel.actions() if a["input"]["name"] == "true"] == ["done"] * 15
+    states = [a["state"] for a in any_kernel.actions() if a["input"]["name"] == "true"]
+    assert states == ["done"] * 15
 
 
 def test_an_exec_that_fails_after_its_verdict_is_recorded_as_failed(any_kernel):

@@ -10,6 +10,11 @@ LOCAL = ("-c", "protocol.file.allow=always")
 LOCAL_GIT = "git " + " ".join(LOCAL)
 
 
+def unfinished_sessions(project):
+    slots = project.base.glob("state/weir/*/git-session-?")
+    return [slot for slot in slots if any(slot.read_bytes()[:1])]
+
+
 def config(project, key, *where):
     return project.git(*where, "config", "--get-all", key, check=False)
 
@@ -123,7 +128,7 @@ def test_a_session_that_changes_nothing_leaves_no_trace(repository):
     before = file.stat().st_ctime_ns
     assert repository.sh("git status -s").stderr == ""
     assert file.stat().st_ctime_ns == before
-    assert not list(repository.base.glob("state/weir/*/git-session-*"))
+    assert not unfinished_sessions(repository)
 
 
 def test_deleting_a_branch_removes_its_settings_and_keeps_comments(repository):
@@ -279,7 +284,7 @@ def test_the_next_session_finishes_one_that_was_killed(repository):
     assert "core.fsmonitor" in repository.run("true").stderr
     assert config(repository, "pull.ff") == "only"
     assert not payload.runs_on_host()
-    assert not list(repository.base.glob("state/weir/*/git-session-*"))
+    assert not unfinished_sessions(repository)
 
 
 @pytest.mark.parametrize(
@@ -298,7 +303,7 @@ def test_a_damaged_copy_changes_nothing(repository, damage):
     result = repository.sh(f"C=$(readlink .git/config) OTHER={other}; {damage}")
     assert "were not kept" in result.stderr
     assert (repository.root / ".git/config").read_text() == before and other.exists()
-    assert not list(repository.base.glob("state/weir/*/git-session-*"))
+    assert not unfinished_sessions(repository)
 
 
 def test_a_malformed_config_stops_the_start_and_says_where(repository):
