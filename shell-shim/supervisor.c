@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
+#include "common/latency.h"
 #include "shell-shim/sockets.h"
 
 static void on_call(struct supervisor *supervisor)
@@ -164,6 +165,7 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     if (!execs_init(&supervisor->execs, supervisor->plan, &supervisor->broker, err))
         return false;
 
+    prefer_prompt_wakeups();
     bool served = true;
     for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)
         served = serve_once(supervisor, err);

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "common/file.h"
+#include "common/latency.h"
 
 void loop_signals(sigset_t *signals)
 {
@@ -162,6 +163,7 @@ bool loop_run(struct loop *loop, struct error *err)
     sigset_t signals;
     loop_signals(&signals);
     loop->err = err;
+    prefer_prompt_wakeups();
     loop->signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (loop->signals < 0 || !(loop->base = event_base_new()))
         return fail_errno(err, "cannot start the event loop");
