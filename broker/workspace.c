@@ -2,7 +2,7 @@
 
 #include <pwd.h>
 
-#include "broker/digest.h"
+#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
 

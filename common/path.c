@@ -24,9 +24,14 @@ const char *path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+struct span path_folder(const char *path)
+{
+    return (struct span){path, path_name(path) - path};
+}
+
 char *path_parent(struct arena *arena, const char *path)
 {
-    size_t length = path_name(path) - path;
+    size_t length = path_folder(path).size;
     return arena_span(arena, (struct span){path, length > 1 ? length - 1 : 1});
 }
 

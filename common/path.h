@@ -10,6 +10,8 @@
 const char *path_below(const char *path, const char *folder);
 /* The last component of any path. */
 const char *path_name(const char *path);
+/* What comes before that, with its final slash. */
+struct span path_folder(const char *path);
 char *path_parent(struct arena *arena, const char *path);
 /* Any `path`, taken from `base` if it is relative, with "." and ".." removed without looking at the
  * file system. */

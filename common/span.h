@@ -44,3 +44,11 @@ static inline bool string_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;
 }
+
+/* `list` ends with NULL. */
+static inline bool string_is_among(const char *string, const char *const *list)
+{
+    while (*list && !string_equal(string, *list))
+        list++;
+    return *list;
+}

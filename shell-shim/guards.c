@@ -141,18 +141,13 @@ static bool apply_in_folder(struct guards *guards, const char *folder, size_t fi
     return true;
 }
 
-static struct span folder_of(const struct plan_guard *guard)
-{
-    return (struct span){guard->path, path_name(guard->path) - guard->path};
-}
-
 bool guards_apply(struct guards *guards, struct error *err)
 {
     const struct plan_guard *all = guards->plan->guards.items;
     size_t count = guards->plan->guards.count;
     cleanup_arena struct arena arena = {0};
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && span_equal(folder_of(&all[first]), folder_of(&all[end])))
+        while (end < count && span_equal(path_folder(all[first].path), path_folder(all[end].path)))
             end++;
         if (!apply_in_folder(guards, path_parent(&arena, all[first].path), first, end, err))
             return false;

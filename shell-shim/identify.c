@@ -112,13 +112,6 @@ static bool is_dynamic_loader(const char *path)
     return fnmatch("ld-*.so*", path_name(path), 0) == 0 || string_equal(path_name(path), "ld.so");
 }
 
-static bool is_listed(const char *word, const char *const *list)
-{
-    while (*list && !string_equal(word, *list))
-        list++;
-    return *list;
-}
-
 /* For `ld.so [options] program...`, returns the index of the program, or 0 if it runs none. */
 static size_t find_loaded_program(const struct image *image, const char **argv0)
 {
@@ -132,9 +125,9 @@ static size_t find_loaded_program(const struct image *image, const char **argv0)
         const char *word = image->argv[i];
         if (!starts_with(word, "--"))
             return i;
-        if (is_listed(word, without_value))
+        if (string_is_among(word, without_value))
             continue;
-        if (!is_listed(word, with_value) || ++i == image->argc)
+        if (!string_is_among(word, with_value) || ++i == image->argc)
             return 0;
         if (string_equal(word, "--argv0"))
             *argv0 = image->argv[i];

@@ -1,12 +1,12 @@
 #include "shell-shim/shim.h"
 
 #include <linux/capability.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "common/file.h"
+#include "common/process.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/rootfs.h"
 #include "shell-shim/supervisor.h"
@@ -89,20 +89,6 @@ static _Noreturn void shim_main(const struct plan *plan, int broker, uid_t uid, 
     if (!build_sandbox(&supervisor, uid, gid, &err) || !supervise(&supervisor, &err))
         queue_message(&supervisor.broker, MESSAGE_FAILED, NO_NUMBERS, err.message);
     _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, -1, &err) ? 0 : EXIT_WEIR_FAILED);
-}
-
-/* The scheduler tends to queue a new child behind its parent for a millisecond or more, even with
- * another processor idle. Both have work to do at once, so the parent moves. */
-static void leave_processor(void)
-{
-    cpu_set_t allowed;
-    int current = sched_getcpu();
-    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
-        return;
-    cpu_set_t others = allowed;
-    CPU_CLR(current, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 int shim_start(const struct plan *plan, pid_t *pid, struct error *err)

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
-#include "common/latency.h"
+#include "common/process.h"
 #include "shell-shim/sockets.h"
 
 static void on_call(struct supervisor *supervisor)

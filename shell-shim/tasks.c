@@ -1,6 +1,5 @@
 #include "shell-shim/tasks.h"
 
-#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -8,6 +7,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/process.h"
 
 /* PIDFD_GET_INFO, which is newer than the oldest supported headers. */
 struct process_info {
@@ -32,19 +32,11 @@ static int reaped_status(int pidfd)
     return known ? info.exit_code : STATUS_UNKNOWN;
 }
 
-static int exit_at_once(void *unused)
-{
-    (void)unused;
-    return 0;
-}
-
 /* Linux 6.13 has the ioctl but not the status, so only a trial tells. */
 bool try_pidfd_exit_status(void)
 {
-    _Alignas(16) char stack[16 << 10];
     cleanup_fd int pidfd = -1;
-    pid_t pid = clone(exit_at_once, stack + sizeof stack,
-                      CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_PIDFD, NULL, &pidfd);
+    pid_t pid = start_empty_child(CLONE_PIDFD, &pidfd);
     return pid > 0 && waitpid(pid, NULL, __WALL) == pid && reaped_status(pidfd) == 0;
 }
 

@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "broker/command/credentials.h"
-#include "broker/digest.h"
+#include "common/digest.h"
 #include "common/path.h"
 #include "common/text.h"
 

@@ -1,7 +1,7 @@
 #include "broker/config/trust.h"
 
 #include "broker/config/diff.h"
-#include "broker/digest.h"
+#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
 

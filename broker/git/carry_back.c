@@ -47,7 +47,7 @@ static bool may_carry_all(const struct git_change *change, const char *key)
 static void withhold(struct merge *merge, const char *key)
 {
     const struct git_config *after = merge->change.after;
-    if (git_config_get(merge->host, key)) {
+    if (git_config_get(merge->host, key) || !git_key_has_section(key)) {
         git_name_key(&merge->refused, key);
         return;
     }

@@ -257,6 +257,11 @@ static struct git_setting *add_header(struct git_config *config, const char *sec
     return header;
 }
 
+bool git_key_has_section(const char *key)
+{
+    return key[0] != '.' && strchr(key, '.');
+}
+
 void git_config_add(struct git_config *config, const char *key, const char *value)
 {
     const char *name = strrchr(key, '.') + 1;

@@ -39,6 +39,8 @@ struct git_setting *git_config_find(const struct git_config *config, const char 
 const char *git_config_get(const struct git_config *config, const char *key);
 bool git_config_has(const struct git_config *config, const char *key, const char *value);
 
+/* Git reads a key outside any section, or in one with no name, but gives it no meaning. */
+bool git_key_has_section(const char *key);
 /* `key` has a section. Both strings must outlive `config`. */
 void git_config_add(struct git_config *config, const char *key, const char *value);
 /* Leaves out removed settings, and the headers of sections that lost all theirs. */

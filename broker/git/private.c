@@ -1,6 +1,6 @@
 #include "broker/git/private.h"
 
-#include "broker/digest.h"
+#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "broker/command/command.h"
-#include "broker/digest.h"
 #include "broker/history/database.h"
 #include "broker/history/syncer.h"
+#include "common/digest.h"
 
 /* These numbers are stored, and data/tables.sql spells them out. */
 enum record_kind {

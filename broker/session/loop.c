@@ -3,7 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "common/file.h"
-#include "common/latency.h"
+#include "common/process.h"
 
 void loop_signals(sigset_t *signals)
 {

@@ -1,13 +1,13 @@
 #include "broker/view/as_root.h"
 
 #include <grp.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "broker/view/hide.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/process.h"
 #include "shell-shim/mount.h"
 
 enum {
@@ -25,12 +25,6 @@ struct owner {
     gid_t gid;
 };
 
-static int exit_at_once(void *unused)
-{
-    (void)unused;
-    return 0;
-}
-
 static bool write_map(pid_t pid, const char *file, unsigned on_disk, unsigned shown)
 {
     cleanup_arena struct arena arena = {0};
@@ -43,9 +37,7 @@ static bool write_map(pid_t pid, const char *file, unsigned on_disk, unsigned sh
  */
 static int open_mapping(struct owner on_disk, struct owner shown)
 {
-    _Alignas(16) char stack[16 << 10];
-    pid_t pid = clone(exit_at_once, stack + sizeof stack,
-                      CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES, NULL);
+    pid_t pid = start_empty_child(CLONE_NEWUSER, NULL);
     if (pid < 0)
         return -1;
     cleanup_arena struct arena arena = {0};
@@ -95,15 +87,7 @@ static void write_as_owner(struct plan_mount *mount)
     map_owners(mount, mapping);
 }
 
-static bool is_listed(const char *path, const char *const *list, size_t count)
-{
-    while (count && !string_equal(path, list[count - 1]))
-        count--;
-    return count;
-}
-
-bool as_root_limit(struct view *view, const char *const *system_folders, size_t count,
-                   struct error *err)
+bool as_root_limit(struct view *view, const char *const *system_folders, struct error *err)
 {
     /* This fails in a user namespace that forbids it, whose groups are not root's. */
     setgroups(0, NULL);
@@ -113,7 +97,7 @@ bool as_root_limit(struct view *view, const char *const *system_folders, size_t 
     VEC_EACH (mount, &view->plan.mounts) {
         if (mount->kind == MOUNT_WRITE)
             write_as_owner(mount);
-        else if (mount->kind == MOUNT_READ && is_listed(mount->path, system_folders, count) &&
+        else if (mount->kind == MOUNT_READ && string_is_among(mount->path, system_folders) &&
                  !map_owners(mount, ownerless) && !hide_by_search(view, mount->path, err))
             return false;
     }

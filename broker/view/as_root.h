@@ -4,6 +4,7 @@
 #include "broker/view/view.h"
 
 /* After view_finish_mounts. Leaves the sandbox only what any user may read of the system folders,
- * and lets it write granted folders that belong to another user, as that user. */
-bool as_root_limit(struct view *view, const char *const *system_folders, size_t count,
+ * and lets it write granted folders that belong to another user, as that user. The list ends with
+ * NULL. */
+bool as_root_limit(struct view *view, const char *const *system_folders,
                    struct error *err) MUST_CHECK;

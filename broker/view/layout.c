@@ -18,6 +18,7 @@ static const char *const system_folders[] = {
     "/opt",
     "/nix/store",
     "/sys/devices/system/cpu",
+    NULL,
 };
 
 static const char *const shared_private_folders[] = {"/tmp", "/var/tmp", "/dev/shm"};
@@ -44,8 +45,8 @@ static const char *in_home(const struct view *view, const char *name)
 
 static bool add_system(struct view *view, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
-        if (!view_grant(view, MOUNT_READ, system_folders[i], err) && err->code != ENOENT)
+    for (const char *const *folder = system_folders; *folder; folder++) {
+        if (!view_grant(view, MOUNT_READ, *folder, err) && err->code != ENOENT)
             return false;
     }
     for (size_t i = 0; i < COUNT_OF(shared_private_folders); i++)
@@ -178,7 +179,7 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
 bool layout_finish(struct view *view, struct error *err)
 {
     view_finish_mounts(view);
-    if (geteuid() == 0 && !as_root_limit(view, system_folders, COUNT_OF(system_folders), err))
+    if (geteuid() == 0 && !as_root_limit(view, system_folders, err))
         return false;
     view_finish_guards(view);
     return true;

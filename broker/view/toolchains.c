@@ -59,13 +59,6 @@ static const struct {
     {".asdf/shims", ".tool-versions"},
 };
 
-static bool is_listed(const char *name, const char *const *list)
-{
-    while (*list && !string_equal(name, *list))
-        list++;
-    return *list;
-}
-
 static bool exists(const struct view *view, const char *folder, const char *name)
 {
     return access(arena_printf(view->arena, "%s/%s", folder, name), F_OK) == 0;
@@ -78,8 +71,9 @@ static bool is_shared(const struct view *view, const char *path)
     const char *in_home = path_below(path, view->workspace->home);
     return path_below(view->workspace->home, path) ||
            (mount && mount->kind == MOUNT_PRIVATE && string_equal(mount->path, path)) ||
-           (in_home && is_listed(in_home, (const char *[]){".local", ".local/share", ".config",
-                                                           ".cache", ".cargo", ".ssh", NULL}));
+           (in_home &&
+            string_is_among(in_home, (const char *[]){".local", ".local/share", ".config", ".cache",
+                                                      ".cargo", ".ssh", NULL}));
 }
 
 /* Returns where the path leads if that is newly shown, else NULL. An earlier session may have made
@@ -103,13 +97,13 @@ static bool belongs_to_installation(const struct view *view, const char *prefix,
         if (string_equal(name, conditions[i].name))
             return exists(view, prefix, conditions[i].only_with);
     }
-    return is_listed(name, installed_beside);
+    return string_is_among(name, installed_beside);
 }
 
 static void show_installation(struct view *view, const char *programs)
 {
     const char *prefix = path_parent(view->arena, programs);
-    if (!is_listed(path_name(programs), (const char *[]){"bin", "shims", NULL}) ||
+    if (!string_is_among(path_name(programs), (const char *[]){"bin", "shims", NULL}) ||
         is_shared(view, prefix))
         return;
     cleanup_dir DIR *dir = opendir(prefix);

@@ -205,15 +205,10 @@ static void pin_mounts(struct view *view)
     }
 }
 
-static struct span folder_of(const char *path)
-{
-    return (struct span){path, path_name(path) - path};
-}
-
 static int compare_guards(const void *first, const void *second)
 {
     const struct plan_guard *a = first, *b = second;
-    int order = span_compare(folder_of(a->path), folder_of(b->path));
+    int order = span_compare(path_folder(a->path), path_folder(b->path));
     if (order == 0)
         order = strcmp(path_name(a->path), path_name(b->path));
     return order ? order : (int)b->kind - (int)a->kind;

@@ -1,14 +1,14 @@
 #include "policy-lang/temporal/cell.h"
 
-#include "policy-lang/temporal/blake2s.h"
+#include "common/digest.h"
 
 static struct cell cell_of_bytes(enum value_type type, struct span bytes)
 {
     struct cell cell = {.type = type};
     if (bytes.size > sizeof cell.bytes) {
-        uint8_t digest[BLAKE2S_BYTES];
-        blake2s(bytes, digest);
-        memcpy(cell.bytes, digest, sizeof cell.bytes);
+        uint8_t hash[DIGEST_BYTES];
+        digest(bytes, hash);
+        memcpy(cell.bytes, hash, sizeof cell.bytes);
         cell.size = UINT8_MAX;
     } else if (bytes.size) {
         memcpy(cell.bytes, bytes.data, bytes.size);

@@ -41,5 +41,5 @@ void formula_set_digest(struct formula *formula)
     node_encode(&meaning, formula->condition);
     for (size_t i = 0; i < formula->slot_count; i++)
         buffer_put_bytes(&meaning, formula->slots[i].spelling);
-    blake2s(buffer_span(&meaning), formula->digest);
+    digest(buffer_span(&meaning), formula->digest);
 }

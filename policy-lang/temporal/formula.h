@@ -1,8 +1,8 @@
 /* One `temporal { ... }` block, checked and with its variables numbered. */
 #pragma once
 
+#include "common/digest.h"
 #include "policy-lang/syntax/tree.h"
-#include "policy-lang/temporal/blake2s.h"
 
 enum {
     MAX_SLOTS = 64,
@@ -26,7 +26,7 @@ struct formula {
     size_t slot_count;
     slot_set request_slots;
     int64_t horizon;
-    uint8_t digest[BLAKE2S_BYTES]; /* of its meaning: not of its layout or its variables' names */
+    uint8_t digest[DIGEST_BYTES]; /* of its meaning: not of its layout or its variables' names */
     /* The predicates that bind a variable to a field whose type is known only at run time. */
     const struct node *const *untyped;
     size_t untyped_count;

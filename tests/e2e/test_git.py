@@ -559,6 +559,9 @@ def test_a_setting_that_the_host_must_not_get_lasts_in_the_sandbox(repository):
     assert (second.stdout, second.stderr) == ("hello\n", "")
     assert "hello" not in (repository.root / ".git/config").read_text()
 
+    repository.out("sed -i --follow-symlinks '1i stray = 1\\n[.x]\\ny = 1' .git/config")
+    assert repository.out("git hi") == "hello"
+
     repository.git("config", "alias.hi", "!echo outside")
     assert repository.out("git hi && git remote remove near") == "outside"
     assert repository.sh("git config remote.near.url").returncode == 1

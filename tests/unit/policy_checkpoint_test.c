@@ -1,5 +1,4 @@
 #include "common/text.h"
-#include "policy-lang/temporal/blake2s.h"
 #include "tests/policy/scenario.h"
 #include "tests/unit/check.h"
 
@@ -78,26 +77,4 @@ TEST(a_request_older_than_the_checkpoint_is_denied)
     s.position = 0;
     CHECK(!scenario_allows(&s, "shell:exec", ""));
     CHECK_CONTAINS(s.decision.reason, "its checkpoint is later than the request");
-}
-
-static void check_digest(struct span input, const char *expected)
-{
-    uint8_t digest[BLAKE2S_BYTES];
-    blake2s(input, digest);
-    cleanup_buffer struct buffer hex = {0};
-    text_add_hex(&hex, digest, sizeof digest);
-    CHECK_STRING(hex.data, expected);
-}
-
-/* The expected values are those of Python's hashlib. */
-TEST(digests_are_blake2s)
-{
-    static const char zeroes[129];
-    check_digest(SPAN("abc"), "508c5e8c327c14e2e1a72ba34eeb452f37458b209ed63a294d999b4c86675982");
-    check_digest((struct span){zeroes, 0},
-                 "69217a3079908094e11121d042354a7c1f55b6482ca1a51e1b250dfd1ed0eef9");
-    check_digest((struct span){zeroes, 64},
-                 "ae09db7cd54f42b490ef09b6bc541af688e4959bb8c53f359a6f56e38ab454a3");
-    check_digest((struct span){zeroes, 129},
-                 "7ca3700762f3e0db5d2f32e782efa249295ad56fce3cc1eac8170efc713b7fbf");
 }

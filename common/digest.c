@@ -1,4 +1,4 @@
-#include "broker/digest.h"
+#include "common/digest.h"
 
 #include <mbedtls/md.h>
 

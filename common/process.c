@@ -1,0 +1,51 @@
+#include "common/process.h"
+
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static int exit_at_once(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
+pid_t start_empty_child(int flags, int *pidfd)
+{
+    _Alignas(16) char stack[16 << 10];
+    return clone(exit_at_once, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES | flags,
+                 NULL, pidfd);
+}
+
+void leave_processor(void)
+{
+    cpu_set_t allowed;
+    int current = sched_getcpu();
+    if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(current, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+/* The kernel's sched_attr, which only newer C libraries declare. */
+struct scheduling {
+    uint32_t size;
+    uint32_t policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_nanoseconds;
+    uint64_t deadline;
+    uint64_t period;
+};
+
+void prefer_prompt_wakeups(void)
+{
+    struct scheduling own;
+    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) < 0 || own.policy != SCHED_OTHER)
+        return;
+    own.slice_nanoseconds = 200000;
+    syscall(SYS_sched_setattr, 0, &own, 0);
+}

@@ -1,0 +1,16 @@
+/* Helpers for processes and their scheduling. */
+#pragma once
+
+#include <sched.h>
+
+/* Returns a child that has exited already, or -1. It sends no signal; reap it with __WALL. `flags`
+ * are clone's, and `pidfd` is for CLONE_PIDFD. */
+pid_t start_empty_child(int flags, int *pidfd);
+
+/* After a fork, where both have work to do at once. The scheduler tends to queue a child behind its
+ * parent for a millisecond or more, even with another processor idle. */
+void leave_processor(void);
+
+/* Asks the scheduler to run the calling thread sooner when it wakes, for no greater share of the
+ * processor. Linux 6.12 and later do; others ignore it. Children inherit it. */
+void prefer_prompt_wakeups(void);

@@ -1,0 +1,59 @@
+/* Any bytes as a git configuration or an index, both of which the sandbox can write. */
+#include <sys/mman.h>
+
+#include "broker/git/config.h"
+#include "broker/git/index.h"
+#include "common/file.h"
+#include "common/path.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* Settings that are copied to another file must read the same there, and bring no others along. */
+static void check_config(struct span text)
+{
+    cleanup_arena struct arena arena = {0};
+    struct git_config original = {&arena}, copy = {&arena}, reread = {&arena};
+    struct error err;
+    if (!git_config_parse(&original, text, &err))
+        return;
+    size_t unmatched = 0;
+    for (const struct git_setting *each = NULL; (each = git_config_next(&original, each));) {
+        if (git_key_has_section(each->key)) {
+            git_config_add(&copy, each->key, each->value);
+            unmatched++;
+        }
+    }
+    cleanup_buffer struct buffer rendered = {0};
+    git_config_render(&copy, &rendered);
+    if (!git_config_parse(&reread, buffer_span(&rendered), &err))
+        abort();
+    for (const struct git_setting *each = NULL; (each = git_config_next(&reread, each));) {
+        if (!git_config_has(&original, each->key, each->value))
+            abort();
+        unmatched--;
+    }
+    if (unmatched)
+        abort();
+}
+
+static void check_name(const char *path, void *unused)
+{
+    (void)unused;
+    if (strlen(path) >= PATH_MAX)
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct span bytes = {(const char *)data, size};
+    check_config(bytes);
+
+    cleanup_fd int index = memfd_create("index", MFD_CLOEXEC);
+    struct error err;
+    if (!fd_write_all(index, SPAN("DIRC\0\0\0"), &err) || !fd_write_all(index, bytes, &err))
+        abort();
+    struct git_index_scan scan = {.visit = check_name, .every_entry = true};
+    if (!git_index_scan(&scan, index, &err) && !*err.message)
+        abort();
+    return 0;
+}
