@@ -1,5 +1,6 @@
 #include "common/process.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,6 +16,15 @@ pid_t start_empty_child(int flags, int *pidfd)
     _Alignas(16) char stack[16 << 10];
     return clone(exit_at_once, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES | flags,
                  NULL, pidfd);
+}
+
+int start_detached_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    int code = pthread_create(&thread, NULL, run, argument);
+    if (code == 0)
+        pthread_detach(thread);
+    return code;
 }
 
 void leave_processor(void)

@@ -7,6 +7,9 @@
  * are clone's, and `pidfd` is for CLONE_PIDFD. */
 pid_t start_empty_child(int flags, int *pidfd);
 
+/* Returns 0 or an errno. */
+int start_detached_thread(void *(*run)(void *), void *argument);
+
 /* After a fork, where both have work to do at once. The scheduler tends to queue a child behind its
  * parent for a millisecond or more, even with another processor idle. */
 void leave_processor(void);

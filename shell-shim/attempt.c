@@ -1,7 +1,11 @@
 #include "shell-shim/attempt.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+
+#include "common/path.h"
+#include "shell-shim/mount.h"
 
 enum {
     MAX_ARGUMENTS = 32,
@@ -24,16 +28,36 @@ static void read_some(pid_t thread, uint64_t address, void *bytes, size_t size)
     process_vm_readv(thread, &(struct iovec){bytes, size}, 1, there, COUNT_OF(there), 0);
 }
 
-static const char *read_string(pid_t thread, uint64_t address, struct arena *arena)
+static const char *read_string(pid_t thread, uint64_t address, size_t limit, struct arena *arena)
 {
-    char text[MAX_STRING + 1] = "";
-    read_some(thread, address, text, MAX_STRING);
-    return arena_string(arena, text);
+    char *text = arena_new(arena, char, limit + 1);
+    read_some(thread, address, text, limit);
+    return text;
+}
+
+const char *attempt_string(pid_t thread, uint64_t address, struct arena *arena)
+{
+    const char *start = read_string(thread, address, MAX_STRING, arena);
+    return strlen(start) < MAX_STRING ? start : read_string(thread, address, PATH_MAX, arena);
+}
+
+int attempt_open(pid_t thread, int dir, const char *path)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *base = dir == AT_FDCWD ? "cwd" : arena_printf(&arena, "fd/%d", dir);
+    if (path[0] != '/')
+        path = arena_printf(&arena, "%s/%s", proc_path(thread, base).text, path);
+    struct path_walk walk = {.proc_self = thread};
+    struct error err;
+    if (path_resolve(&walk, "/", path, &err))
+        return open_without_links(AT_FDCWD, walk.resolved);
+    errno = err.code;
+    return -1;
 }
 
 const char *attempt_path(const struct call *call, struct arena *arena)
 {
-    return read_string(call->thread, argument_of(call, 0), arena);
+    return attempt_string(call->thread, argument_of(call, 0), arena);
 }
 
 bool attempt_arguments(const struct call *call, const char ***argv, size_t *argc,
@@ -44,7 +68,7 @@ bool attempt_arguments(const struct call *call, const char ***argv, size_t *argc
     *argv = arena_new(arena, const char *, MAX_ARGUMENTS);
     bool whole = true;
     for (*argc = 0; *argc == 0 || (*argc < MAX_ARGUMENTS && addresses[*argc]); ++*argc) {
-        (*argv)[*argc] = read_string(call->thread, addresses[*argc], arena);
+        (*argv)[*argc] = read_string(call->thread, addresses[*argc], MAX_STRING, arena);
         whole = whole && strlen((*argv)[*argc]) < MAX_STRING;
     }
     return whole && addresses[0] && !addresses[*argc];

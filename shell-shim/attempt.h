@@ -1,11 +1,18 @@
-/* An exec as its caller's memory shows it, before the kernel has copied it. That memory can change
- * at any moment, so nothing may run on the strength of this alone. */
+/* A call as its caller's memory shows it, before the kernel has copied it. That memory can change
+ * at any moment, so the kernel may not be left to act on the strength of this alone. */
 #pragma once
 
 #include "common/arena.h"
 #include "shell-shim/notify.h"
 
-/* As much of the path as can be read. */
+/* As much of a path as can be read. */
+const char *attempt_string(pid_t thread, uint64_t address, struct arena *arena);
+
+/* Opens, with O_PATH, what `path` means to the thread, from its descriptor `dir` or AT_FDCWD. Links
+ * in /proc are followed by their text, so the shim's own descriptors lead nowhere hidden. */
+int attempt_open(pid_t thread, int dir, const char *path);
+
+/* The rest are for an exec. */
 const char *attempt_path(const struct call *call, struct arena *arena);
 
 /* Reads at least one argument, and at most a few kilobytes. Returns whether that was all. */

@@ -35,8 +35,10 @@ static void refuse_untraceable(struct execs *execs, const struct call *call, con
     request.path = path_absolute(&arena, request.cwd, attempt_path(call, &arena));
     request.called_as = path_name(request.path);
     attempt_arguments(call, &request.argv, &request.argc, &arena);
-    /* A search along PATH tries files that do not exist, and those are not actions. */
-    if (call->number == SYS_execve && access(request.path, F_OK) < 0 && errno == ENOENT) {
+    /* A search along PATH tries files that do not exist, and those are not actions. Nor is the call
+     * of a process that has been killed. */
+    cleanup_fd int file = attempt_open(call->thread, AT_FDCWD, request.path);
+    if ((call->number == SYS_execve && file < 0 && errno == ENOENT) || !call_is_waiting(call)) {
         call_answer(call, ENOENT);
         return;
     }
@@ -47,17 +49,25 @@ static void refuse_untraceable(struct execs *execs, const struct call *call, con
                 (struct ticket){.kind = TICKET_UNTRACEABLE, .pid = call->thread, .call = *call});
 }
 
+/* Being named as a thread's tracer is not enough: a child can make the shim that with
+ * PTRACE_TRACEME, which gives no stop at exec. Only a seized thread can be interrupted. A process's
+ * first thread is spared that, as its id cannot pass to another until the shim has seen it end. */
+static bool is_seized(const struct execs *execs, pid_t thread)
+{
+    const struct task *task = tasks_find(&execs->tasks, thread);
+    return (task && task->traced && task->pidfd >= 0) ||
+           ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0;
+}
+
 static bool trace(struct execs *execs, const struct call *call)
 {
-    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) == 0)
+    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) == 0 || is_seized(execs, call->thread))
         return true;
-    /* Only the kernel knows for sure whether the shim traces it already. */
-    long tracer = proc_status(call->thread, "TracerPid");
-    if (tracer != getpid())
-        refuse_untraceable(execs, call,
-                           tracer > 0 ? "a debugger or tracer is attached to its caller"
-                                      : "this machine does not let Weir trace its caller");
-    return tracer == getpid();
+    refuse_untraceable(execs, call,
+                       proc_status(call->thread, "TracerPid") > 0
+                           ? "a debugger or tracer is attached to its caller"
+                           : "this machine does not let Weir trace its caller");
+    return false;
 }
 
 /* Ends an early ticket's wait. Unless its task now holds its number, its action never starts. */
@@ -81,7 +91,7 @@ static void ask_early(struct execs *execs, struct task *task, struct exec_reques
                       struct arena *arena)
 {
     struct error ignored;
-    if (task->script || execs->directories_shared || !task_open_pidfd(task) ||
+    if (task->script || execs->directories_shared ||
         !(request->cwd = proc_link(task->pid, "cwd", arena)) ||
         !lineage_get(task->pid, &request->parent, &ignored))
         return;
@@ -93,8 +103,10 @@ static void ask_early(struct execs *execs, struct task *task, struct exec_reques
 void execs_on_exec(struct execs *execs, const struct call *call)
 {
     deliver_early(execs, call->thread); /* its last exec failed */
-    if (!trace(execs, call))
+    pid_t process = flights_admit(&execs->flights, call);
+    if (!process || !trace(execs, call))
         return;
+    flights_begin(&execs->flights, call->thread, process);
     cleanup_arena struct arena arena = {0};
     struct exec_request request = {.unverified = ""};
     bool foreseen = identify_known(&execs->identifier, attempt_path(call, &arena), &request) &&
@@ -106,8 +118,16 @@ void execs_on_exec(struct execs *execs, const struct call *call)
         tasks_collect(&execs->tasks);
     struct task *task = tasks_find_or_add(&execs->tasks, call->thread);
     task->traced = true;
-    if (foreseen)
+    if (process == call->thread && task_open_pidfd(task) && foreseen)
         ask_early(execs, task, &request, &arena);
+}
+
+/* A first thread that has exited lingers while others run, but has no memory and never stops. */
+static bool will_stop(pid_t thread)
+{
+    cleanup_arena struct arena arena = {0};
+    return ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0 &&
+           (proc_link(thread, "exe", &arena) || errno != ENOENT);
 }
 
 /* A process can have only one tracer, so the shim lets go before another may attach. */
@@ -115,8 +135,7 @@ void execs_on_ptrace(struct execs *execs, const struct call *call)
 {
     pid_t target = (uint32_t)call->args[0] == PTRACE_TRACEME ? call->thread : (pid_t)call->args[1];
     struct task *task = target > 0 ? tasks_find(&execs->tasks, target) : NULL;
-    if (!task || !task->traced ||
-        (task->state == TASK_RUNNING && ptrace(PTRACE_INTERRUPT, target, 0, 0) < 0)) {
+    if (!task || !task->traced || (task->state == TASK_RUNNING && !will_stop(target))) {
         call_continue(call);
     } else if (target == call->thread) {
         /* It cannot stop while it waits for this answer, so it stops first and then calls again. */
@@ -227,6 +246,18 @@ static void resume(struct execs *execs, struct task *task, int signal, bool job_
         tasks_finish(&execs->tasks, task, STATUS_UNKNOWN);
 }
 
+/* Whatever exec the thread had begun is over, one way or the other. */
+static void after_stop_or_end(struct execs *execs, pid_t pid, bool all_threads)
+{
+    deliver_early(execs, pid);
+    cleanup_vec struct calls released = {0};
+    flights_end(&execs->flights, pid, all_threads, &released);
+    VEC_EACH (call, &released.all) {
+        if (call_is_waiting(call))
+            execs_on_exec(execs, call);
+    }
+}
+
 bool is_job_stop(int status)
 {
     return status >> 16 == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
@@ -245,7 +276,7 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
         resume(execs, task, 0, is_job_stop(status));
     else
         resume(execs, task, signal == SYSTEM_CALL_STOP ? 0 : signal, false);
-    deliver_early(execs, pid);
+    after_stop_or_end(execs, pid, event == PTRACE_EVENT_EXEC);
 }
 
 int execs_on_end(struct execs *execs, pid_t pid, int status)
@@ -255,7 +286,7 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
         status = W_EXITCODE(EXIT_REFUSED, 0);
     if (task)
         tasks_finish(&execs->tasks, task, status);
-    deliver_early(execs, pid);
+    after_stop_or_end(execs, pid, true);
     return exit_status_of(status);
 }
 

@@ -3,6 +3,7 @@
  * that follows it, where the new program has not run and nothing else can change it. */
 #pragma once
 
+#include "shell-shim/flights.h"
 #include "shell-shim/identify.h"
 #include "shell-shim/tasks.h"
 #include "shell-shim/tickets.h"
@@ -11,6 +12,7 @@ struct execs {
     struct identifier identifier;
     struct channel *broker;
     struct tasks tasks;
+    struct flights flights;
     struct tickets tickets;
     bool directories_shared; /* some process has cloned with CLONE_FS */
 };

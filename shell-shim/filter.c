@@ -12,7 +12,7 @@ struct program {
     unsigned short count;
 };
 
-_Static_assert(COUNT_OF(call_rules) + COUNT_OF(argument_rules) + COUNT_OF(set_id_rules) +
+_Static_assert(COUNT_OF(call_rules) + COUNT_OF(argument_rules) + COUNT_OF(root_rules) +
                        COUNT_OF(unix_datagram_rules) <=
                    BPF_MAXINSNS,
                "the rules fit one program");
@@ -46,8 +46,8 @@ int filter_install(struct filter_options options, struct error *err)
     program.count = 0;
     chain(&program, call_rules, COUNT_OF(call_rules));
     chain(&program, argument_rules, COUNT_OF(argument_rules));
-    if (options.refuse_set_id)
-        chain(&program, set_id_rules, COUNT_OF(set_id_rules));
+    if (options.for_root)
+        chain(&program, root_rules, COUNT_OF(root_rules));
     if (options.refuse_unix_datagrams)
         chain(&program, unix_datagram_rules, COUNT_OF(unix_datagram_rules));
 

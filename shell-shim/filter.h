@@ -3,7 +3,7 @@
 #include "common/error.h"
 
 struct filter_options {
-    bool refuse_set_id;
+    bool for_root;
     bool refuse_unix_datagrams;
 };
 

@@ -163,18 +163,22 @@ static void check_arguments(scmp_filter_ctx filter)
     REFUSE(EPERM, "ioctl", IS(1, TIOCSTI));
     REFUSE(EPERM, "ioctl", IS(1, TIOCLINUX));
     REFUSE(EPERM, "setrlimit", IS(0, LINEAGE_LIMIT));
-    REFUSE(EPERM, "prlimit64", IS(1, LINEAGE_LIMIT), SCMP_A2(SCMP_CMP_NE, 0));
-    REFUSE(EPERM, "prlimit64", IS(0, 1), SCMP_A2(SCMP_CMP_NE, 0)); /* the shim's own limits */
+    REFUSE(EPERM, "prlimit64", SCMP_A2(SCMP_CMP_NE, 0), SCMP_A0(SCMP_CMP_EQ, 0),
+           IS(1, LINEAGE_LIMIT));
+    RULE(SCMP_ACT_NOTIFY, "prlimit64", SCMP_A2(SCMP_CMP_NE, 0), SCMP_A0(SCMP_CMP_NE, 0));
+}
+
+static void check_chmod(scmp_filter_ctx filter, const char *call, int mode)
+{
+    REFUSE(EPERM, call, HAS(mode, S_ISUID));
+    RULE(SCMP_ACT_NOTIFY, call, BITS_ARE(mode, S_ISUID | S_ISGID, S_ISGID));
 }
 
 /* Root's files belong to root on the host too, where a set-id bit would hand that out. */
-static void refuse_set_id(scmp_filter_ctx filter)
+static void check_root(scmp_filter_ctx filter)
 {
     static const int bits[] = {S_ISUID, S_ISGID};
     for (size_t i = 0; i < COUNT_OF(bits); i++) {
-        REFUSE(EPERM, "chmod", HAS(1, bits[i]));
-        REFUSE(EPERM, "fchmod", HAS(1, bits[i]));
-        REFUSE(EPERM, "fchmodat", HAS(2, bits[i]));
         REFUSE(EPERM, "creat", HAS(1, bits[i]));
         REFUSE(EPERM, "mknod", HAS(1, bits[i]));
         REFUSE(EPERM, "mknodat", HAS(2, bits[i]));
@@ -184,6 +188,11 @@ static void refuse_set_id(scmp_filter_ctx filter)
         REFUSE(EPERM, "openat", HAS(2, O_TMPFILE), HAS(3, bits[i]));
     }
     add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2");
+    check_chmod(filter, "chmod", 1);
+    check_chmod(filter, "fchmod", 1);
+    check_chmod(filter, "fchmodat", 2);
+    /* Programs expect root to be able to give files away, but the sandbox has no other user. */
+    add_calls(filter, SCMP_ACT_ERRNO(0), "chown fchown fchownat lchown");
 }
 
 /* A Unix datagram names its recipient where no filter can see it. SOCK_RAW means the same. */
@@ -226,7 +235,7 @@ int main(void)
     must(seccomp_api_set(API_WITH_NOTIFY), "seccomp_api_set");
     print_program("call_rules", SCMP_ACT_ERRNO(ENOSYS), list_calls);
     print_program("argument_rules", SCMP_ACT_ALLOW, check_arguments);
-    print_program("set_id_rules", SCMP_ACT_ALLOW, refuse_set_id);
+    print_program("root_rules", SCMP_ACT_ALLOW, check_root);
     print_program("unix_datagram_rules", SCMP_ACT_ALLOW, refuse_unix_datagrams);
     return fflush(stdout) != 0;
 }

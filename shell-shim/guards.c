@@ -118,16 +118,27 @@ static bool watch_folder(int *watch, int dir)
     return fcntl(*watch, F_NOTIFY, DN_CREATE | DN_RENAME | DN_MULTISHOT) == 0;
 }
 
+/* If the folder is missing, this watches the nearest above it, and fails. Sets errno. */
+static int open_and_watch(const struct guards *guards, const char *folder, int *watch)
+{
+    if (!mount_is_host(plan_mount_of(guards->plan, folder)))
+        return open_without_links(guards->root, folder);
+    cleanup_fd int dir = open_without_links(guards->root, folder);
+    if (dir < 0 && is_gone(errno)) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_fd int above = open_and_watch(guards, path_parent(&arena, folder), watch);
+        dir = above < 0 ? -1 : open_without_links(above, path_name(folder));
+    }
+    return dir >= 0 && watch_folder(watch, dir) ? take_fd(&dir) : -1;
+}
+
 static bool apply_in_folder(struct guards *guards, const char *folder, size_t first, size_t end,
                             struct error *err)
 {
-    cleanup_fd int dir = open_without_links(guards->root, folder);
+    cleanup_fd int dir = open_and_watch(guards, folder, &guards->watches[first]);
     if (dir < 0)
         return is_gone(errno) || (guards->applied && errno == ELOOP) ||
                fail_errno(err, "cannot protect the files in %s", folder);
-    if (mount_is_host(plan_mount_of(guards->plan, folder)) &&
-        !watch_folder(&guards->watches[first], dir))
-        return fail_errno(err, "cannot watch %s for changes", folder);
 
     cleanup_fd int mirrored = -1;
     for (size_t i = first; i < end; i++) {

@@ -186,12 +186,22 @@ static struct known_binary *place_for(struct identifier *identifier, const char 
     return &identifier->known[hash % COUNT_OF(identifier->known)];
 }
 
+/* The time tells a new file from an old one whose inode it has reused. */
+static bool is_unchanged(const struct known_binary *known, const struct stat *status)
+{
+    return same_file(&known->status, status) &&
+           memcmp(&known->status.st_ctim, &status->st_ctim, sizeof status->st_ctim) == 0;
+}
+
 bool identify_known(struct identifier *identifier, const char *exec_path,
                     struct exec_request *request)
 {
     const struct known_binary *known = place_for(identifier, exec_path);
     if (!known->exec_path || !string_equal(known->exec_path, exec_path) ||
         is_dynamic_loader(known->path))
+        return false;
+    struct stat status;
+    if (stat(exec_path, &status) < 0 || !is_unchanged(known, &status))
         return false;
     request->path = known->path;
     request->installed_as = path_name(known->entry);
@@ -204,10 +214,7 @@ static bool find_called(struct identifier *identifier, const struct lookup *look
                         const char *path, const struct stat *running, struct program *program)
 {
     struct known_binary *known = place_for(identifier, path);
-    /* The time tells a new file from an old one whose inode it has reused. */
-    if (known->exec_path && string_equal(known->exec_path, path) &&
-        same_file(&known->status, running) &&
-        memcmp(&known->status.st_ctim, &running->st_ctim, sizeof running->st_ctim) == 0) {
+    if (known->exec_path && string_equal(known->exec_path, path) && is_unchanged(known, running)) {
         *program = (struct program){.path = known->path, .entry = known->entry, .status = *running};
         return true;
     }

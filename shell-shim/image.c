@@ -14,7 +14,7 @@ enum {
     WORD = sizeof(uint64_t),
     SMALLEST_PAGE = 4096,
     MAX_STACK_BYTES = 16 << 20,
-    REFUSAL_ROOM = 4096, /* below the stack pointer, where the kernel has mapped 128 KB */
+    REFUSAL_ROOM = 4096, /* below the stack pointer */
 };
 
 /* write(2, sp - REFUSAL_ROOM, size); exit_group(EXIT_REFUSED). */
@@ -140,7 +140,6 @@ static const char **strings_at(const struct image *image, size_t first, size_t c
     const char **strings = arena_new(arena, const char *, count + 1);
     for (size_t i = 0; i < count; i++) {
         size_t offset = word_at(image, first + i) - image->stack_pointer;
-        /* An argument that image_set_argument placed is within the copy too. */
         strings[i] = image->stack.data + MIN(offset, image->stack.size);
     }
     return strings;
@@ -179,6 +178,12 @@ const char *image_getenv(const struct image *image, const char *name)
     return NULL;
 }
 
+/* Writes below the stack pointer. Only ptrace's own write makes the stack grow to there. */
+static bool write_below_stack(pid_t pid, uint64_t address, const void *bytes, size_t size)
+{
+    return ptrace(PTRACE_POKEDATA, pid, address, 0) == 0 && memory_write(pid, address, bytes, size);
+}
+
 /* Moves the vectors down, and puts the string in the room that this leaves. */
 bool image_set_argument(struct image *image, size_t index, const char *value, struct error *err)
 {
@@ -194,7 +199,8 @@ bool image_set_argument(struct image *image, size_t index, const char *value, st
     uint64_t address = registers.STACK_REGISTER + image->vector_bytes;
     memcpy(moved + (index + 1) * WORD, &address, WORD);
     memcpy(moved + image->vector_bytes, value, strlen(value) + 1);
-    if (!memory_write(image->pid, registers.STACK_REGISTER, moved, image->vector_bytes + room) ||
+    if (!write_below_stack(image->pid, registers.STACK_REGISTER, moved,
+                           image->vector_bytes + room) ||
         ptrace(PTRACE_SETREGSET, image->pid, NT_PRSTATUS, &set) < 0)
         return fail_errno(err, "cannot fix the path of its program");
     image->argv[index] = value;
@@ -207,7 +213,7 @@ bool image_replace_with_refusal(pid_t pid, struct span message)
     struct error ignored;
     size_t size = MIN(message.size, REFUSAL_ROOM);
     if (!read_stop(pid, &stop, &ignored) ||
-        !memory_write(pid, stop.stack_pointer - REFUSAL_ROOM, message.data, size))
+        !write_below_stack(pid, stop.stack_pointer - REFUSAL_ROOM, message.data, size))
         return false;
     union refusal_code code = refusal_code(size);
     for (size_t i = 0; i < COUNT_OF(code.words); i++) {

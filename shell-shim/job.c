@@ -35,11 +35,33 @@ static bool join_terminal(const struct job *job, const struct plan *plan, struct
            fail_errno(err, "cannot give the command a process group");
 }
 
+/* Through the host's /dev/null, root could change that device's mode. The sandbox's is read-only.
+ */
+static bool use_own_devices(struct error *err)
+{
+    static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
+                                          "/dev/urandom"};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        struct stat stream, device;
+        if (fstat(fd, &stream) < 0 || !S_ISCHR(stream.st_mode))
+            continue;
+        for (size_t i = 0; i < COUNT_OF(devices); i++) {
+            if (stat(devices[i], &device) < 0 || device.st_rdev != stream.st_rdev)
+                continue;
+            cleanup_fd int own = open(devices[i], (fcntl(fd, F_GETFL) & O_ACCMODE) | O_CLOEXEC);
+            if (own < 0 || dup2(own, fd) < 0)
+                return fail_errno(err, "cannot open %s", devices[i]);
+            break;
+        }
+    }
+    return true;
+}
+
 /* Returns the filter's listener. */
 static int confine(const struct job *job, const struct plan *plan, struct error *err)
 {
     int landlock = landlock_version();
-    if (!join_terminal(job, plan, err) || !lineage_set(0, 0, err) ||
+    if (!join_terminal(job, plan, err) || !use_own_devices(err) || !lineage_set(0, 0, err) ||
         !capabilities_forbid_gaining(err) || !capabilities_limit(0, err) ||
         !landlock_confine(plan, landlock, err))
         return -1;
@@ -52,7 +74,7 @@ static int confine(const struct job *job, const struct plan *plan, struct error 
         return -1;
     }
     return filter_install(
-        (struct filter_options){.refuse_set_id = getuid() == 0,
+        (struct filter_options){.for_root = getuid() == 0,
                                 .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock)},
         err);
 }
@@ -73,7 +95,12 @@ static _Noreturn void become_command(const struct job *job, const struct plan *p
     environ = (char **)plan->env;
     execvp(plan->argv[0], plan->argv);
     int code = errno;
-    if (code == ENOENT)
+    struct stat status;
+    if (code == ENOENT && strchr(plan->argv[0], '/') && lstat(plan->argv[0], &status) == 0)
+        report("%s: the file that it links to, or its interpreter, is not in the sandbox; grant "
+               "that with files.read",
+               plan->argv[0]);
+    else if (code == ENOENT)
         report("%s: command not found. Outside the workspace, the sandbox has the system's "
                "programs, those on PATH, and what files.read grants",
                plan->argv[0]);

@@ -8,7 +8,9 @@
 static bool any_thread_shares_directory(pid_t pid, pid_t process)
 {
     cleanup_dir DIR *threads = opendir(proc_path(process, "task").text);
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    if (!threads)
+        return errno != ENOENT && errno != ESRCH;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
         pid_t thread = strtol(entry->d_name, NULL, 10);
         long order = thread > 0 ? syscall(SYS_kcmp, pid, thread, KCMP_FS, 0, 0) : 1;
         if (order == 0 || (order < 0 && errno == ENOSYS))

@@ -4,14 +4,14 @@
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 
 #include "common/file.h"
-#include "common/path.h"
+#include "common/process.h"
+#include "shell-shim/attempt.h"
 
 struct connection {
     struct call call;
@@ -69,7 +69,27 @@ static bool is_bound_inside(const struct stat *file)
     return false;
 }
 
-static bool may_connect(const struct plan *plan, const struct stat *file)
+/* The file system's own device number. On btrfs and overlayfs, stat gives another. */
+static dev_t device_of_mount(int fd)
+{
+    struct statx status;
+    cleanup_buffer struct buffer mounts = {0};
+    cleanup_arena struct arena arena = {0};
+    struct error ignored;
+    buffer_add_char(&mounts, '\n');
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) < 0 ||
+        !file_read(AT_FDCWD, "/proc/self/mountinfo", 1 << 28, &mounts, &ignored))
+        return 0;
+    /* A line starts "ID PARENT MAJOR:MINOR". */
+    const char *start = arena_printf(&arena, "\n%llu ", (unsigned long long)status.stx_mnt_id);
+    char *field = strstr(mounts.data, start);
+    if (!field)
+        return 0;
+    unsigned major_number = strtoul(strchrnul(field + strlen(start), ' '), &field, 10);
+    return makedev(major_number, strtoul(field + 1, NULL, 10));
+}
+
+static bool may_connect(const struct plan *plan, int fd, const struct stat *file)
 {
     VEC_EACH (mount, &plan->mounts) {
         struct stat status;
@@ -79,7 +99,8 @@ static bool may_connect(const struct plan *plan, const struct stat *file)
         if (mount->kind == MOUNT_PRIVATE ? status.st_dev == file->st_dev : same_file(&status, file))
             return true;
     }
-    return is_bound_inside(file);
+    struct stat bound = {.st_dev = device_of_mount(fd), .st_ino = file->st_ino};
+    return is_bound_inside(&bound);
 }
 
 /* Replaces a path with one that can only mean the file that was checked. Returns an errno. */
@@ -90,20 +111,35 @@ static int fix_target(const struct plan *plan, struct connection *connection)
         return 0;
 
     const char *path = connection->address.bytes + offsetof(struct sockaddr_un, sun_path);
-    const char *own = path_below(path, "/proc/self");
-    cleanup_fd int base =
-        open(proc_path(connection->call.thread, own ? "" : "cwd").text, O_PATH | O_CLOEXEC);
-    connection->target = base < 0 ? -1 : openat(base, own ? own : path, O_PATH | O_CLOEXEC);
+    connection->target = attempt_open(connection->call.thread, AT_FDCWD, path);
     struct stat file;
     if (connection->target < 0 || fstat(connection->target, &file) < 0)
         return errno;
     /* As for a socket that nobody serves, which is what a program that left one behind expects. */
-    if (!S_ISSOCK(file.st_mode) || !may_connect(plan, &file))
+    if (!S_ISSOCK(file.st_mode) || !may_connect(plan, connection->target, &file))
         return ECONNREFUSED;
 
     snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d", connection->target);
     connection->size = sizeof *address;
     return 0;
+}
+
+static uint64_t network_of(int socket)
+{
+    uint64_t cookie = 0;
+    getsockopt(socket, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &(socklen_t){sizeof cookie});
+    return cookie;
+}
+
+/* A socket that was given as a standard stream belongs to the host's network. Sets errno. */
+static bool is_own_socket(int fd)
+{
+    uint64_t network = network_of(fd);
+    cleanup_fd int own = network ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    if (own < 0)
+        return false;
+    errno = EPERM;
+    return network == network_of(own);
 }
 
 static int copy_request(struct connection *connection)
@@ -112,6 +148,8 @@ static int copy_request(struct connection *connection)
     connection->size = call->args[2];
     connection->socket = proc_take_fd(call->thread, call->args[0]);
     if (connection->socket < 0)
+        return errno;
+    if (!is_own_socket(connection->socket))
         return errno;
     if (connection->size > sizeof(struct sockaddr_storage))
         return EINVAL;
@@ -137,18 +175,15 @@ static void *dial(void *argument)
 }
 
 /* A blocking connect waits for as long as the server's backlog is full, so it gets a thread. The
- * caller can clear O_NONBLOCK after the check, but that only stalls its own sandbox. */
+ * caller can clear O_NONBLOCK after the check, but that only holds up its own sandbox's commands.
+ */
 static int start_dialling(struct connection *connection)
 {
     if (fcntl(connection->socket, F_GETFL) & O_NONBLOCK) {
         dial(connection);
         return 0;
     }
-    pthread_t thread;
-    int code = pthread_create(&thread, NULL, dial, connection);
-    if (code == 0)
-        pthread_detach(thread);
-    return code;
+    return start_detached_thread(dial, connection);
 }
 
 void sockets_connect(const struct plan *plan, const struct call *call)

@@ -2,13 +2,28 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "common/clock.h"
 #include "common/process.h"
+#include "shell-shim/lineage.h"
+#include "shell-shim/modes.h"
 #include "shell-shim/sockets.h"
+
+/* The kernel lets any process of the same user set the shim's limits, by any of its threads' ids.
+ */
+static void on_set_limit(const struct call *call)
+{
+    pid_t target = call->args[0];
+    if (target < 0 || (target > 0 && kill(target, 0) < 0))
+        call_answer(call, ESRCH);
+    else if ((uint32_t)call->args[1] == LINEAGE_LIMIT || tgkill(getpid(), target, 0) == 0)
+        call_answer(call, EPERM);
+    else
+        call_continue(call);
+}
 
 static void on_call(struct supervisor *supervisor)
 {
@@ -32,6 +47,16 @@ static void on_call(struct supervisor *supervisor)
     case SYS_socketpair:
         sockets_make_pair(&call);
         break;
+    case SYS_prlimit64:
+        on_set_limit(&call);
+        break;
+#ifdef SYS_chmod
+    case SYS_chmod:
+#endif
+    case SYS_fchmod:
+    case SYS_fchmodat:
+        modes_set_group_id(&call);
+        break;
     default:
         call_answer(&call, ENOSYS);
     }
@@ -48,6 +73,9 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
     }
     const struct task *task = tasks_find(&supervisor->execs.tasks, pid);
     bool traced = (task && task->traced) || status >> 16;
+    /* A child that asked to be traced by its parent is let go, with its signal. */
+    if (!traced && ptrace(PTRACE_DETACH, pid, 0, WSTOPSIG(status)) == 0)
+        return;
     if (is_command && (!traced || is_job_stop(status)))
         queue_message(&supervisor->broker, MESSAGE_STOPPED, NUMBERS(WSTOPSIG(status)), NULL);
     if (traced)
@@ -56,11 +84,9 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
 
 static void on_signals(struct supervisor *supervisor)
 {
-    struct signalfd_siginfo signals[2]; /* neither of the two can be pending twice */
-    ssize_t size = read(supervisor->signals, signals, sizeof signals);
-    for (ssize_t i = 0; i < size / (ssize_t)sizeof *signals; i++)
-        supervisor->files_changed |= signals[i].ssi_signo == SIGIO;
-
+    struct signalfd_siginfo taken;
+    if (read(supervisor->signals, &taken, sizeof taken) < 0)
+        return;
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
         on_child(supervisor, pid, status);
@@ -84,32 +110,8 @@ static bool on_broker(struct supervisor *supervisor, struct error *err)
     return true;
 }
 
-/* With thousands of guards and a busy folder, checking at every change would starve the rest. */
-static bool check_guards(struct supervisor *supervisor, struct error *err)
-{
-    enum {
-        QUICK_CHECK = 2000,
-        REST_PER_WORK = 4,
-    };
-    if (!supervisor->files_changed)
-        return true;
-    int64_t start = clock_microseconds(CLOCK_MONOTONIC);
-    if (start < supervisor->next_guard_check)
-        return true;
-    supervisor->files_changed = false;
-    int64_t work = -clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
-    if (!guards_apply(&supervisor->guards, err))
-        return false;
-    work += clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
-    supervisor->next_guard_check = work < QUICK_CHECK ? 0 : start + REST_PER_WORK * work;
-    return true;
-}
-
 static bool serve_once(struct supervisor *supervisor, struct error *err)
 {
-    enum {
-        GUARD_RETRY_MS = 5
-    };
     enum {
         SIGNALS,
         ENDED,
@@ -123,8 +125,6 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [CALLS] = {supervisor->listener, POLLIN},
     };
     int timeout = tasks_timeout(&supervisor->execs.tasks);
-    if (timeout < 0 && supervisor->files_changed)
-        timeout = GUARD_RETRY_MS;
     if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
 
@@ -135,8 +135,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         on_signals(supervisor);
     if (ready[ENDED].revents || tasks_timeout(&supervisor->execs.tasks) == 0)
         tasks_collect(&supervisor->execs.tasks);
-    return check_guards(supervisor, err) &&
-           (!ready[BROKER].revents || on_broker(supervisor, err)) &&
+    return (!ready[BROKER].revents || on_broker(supervisor, err)) &&
            channel_flush(&supervisor->broker, CHANNEL_WAIT, -1, err);
 }
 
@@ -158,7 +157,6 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
-    sigaddset(&wanted, SIGIO);
     supervisor->signals = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
     if (supervisor->signals < 0)
         return fail_errno(err, "cannot wait for signals");
@@ -166,13 +164,14 @@ bool supervise(struct supervisor *supervisor, struct error *err)
         return false;
 
     prefer_prompt_wakeups();
+    if (!keeper_start(&supervisor->keeper, &supervisor->guards, err))
+        return false;
     bool served = true;
     for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)
         served = serve_once(supervisor, err);
     end_everything(supervisor);
-    /* Once more, for what the last moments left. */
     struct error late;
-    if (!guards_apply(&supervisor->guards, served ? err : &late) || !served)
+    if (!keeper_finish(&supervisor->keeper, served ? err : &late) || !served)
         return false;
     queue_message(&supervisor->broker, MESSAGE_FINISHED, NUMBERS(supervisor->exit_status), NULL);
     return true;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "shell-shim/execs.h"
-#include "shell-shim/guards.h"
 #include "shell-shim/job.h"
+#include "shell-shim/keeper.h"
 
 struct supervisor {
     const struct plan *plan;
@@ -14,9 +14,8 @@ struct supervisor {
 
     struct execs execs;
     int signals;
-    bool files_changed;
-    int64_t next_guard_check; /* microseconds on the monotonic clock */
-    int exit_status;          /* the command's, or -1 while it runs */
+    struct keeper keeper;
+    int exit_status; /* the command's, or -1 while it runs */
 };
 
 /* Serves the sandbox until its command ends, then ends all else in it and queues MESSAGE_FINISHED.

@@ -64,7 +64,7 @@ static bool filter_config(const struct git_record *record, const struct git_know
     VEC_EACH (each, &going) {
         (*each)->removed = true;
         git_name_key(&keys, (*each)->key);
-        if (strchr((*each)->key, '.'))
+        if (git_key_has_section((*each)->key))
             git_config_add(&removed, (*each)->key, (*each)->value);
     }
     cleanup_buffer struct buffer text = {0};

@@ -34,13 +34,14 @@ static void add_users_patterns(struct buffer *out, const struct view *view,
     buffer_add_char(out, '\n');
 }
 
-/* `git add .` would fail on a file that it can't read. */
-static void add_hidden_paths(struct buffer *out, const struct view *view)
+/* `git add .` would fail on an untracked file that it can't read, and `git clean` and `git stash
+ * -u` on one that they can't remove. */
+static void add_guarded_paths(struct buffer *out, const struct view *view)
 {
     VEC_EACH (guard, &view->plan.guards) {
-        const char *path =
-            guard->kind == GUARD_HIDE ? path_below(guard->path, view->workspace->root) : NULL;
-        if (!path || !*path)
+        const char *path = path_below(guard->path, view->workspace->root);
+        if ((guard->kind != GUARD_HIDE && guard->kind != GUARD_READ_ONLY) || !path || !*path ||
+            strstr(guard->path, "/.git/"))
             continue;
         buffer_add_char(out, '/');
         for (; *path; path++) {
@@ -97,7 +98,7 @@ void git_home_add(struct view *view, const struct git_sources *global, bool seal
 
     cleanup_buffer struct buffer patterns = {0};
     add_users_patterns(&patterns, view, global);
-    add_hidden_paths(&patterns, view);
+    add_guarded_paths(&patterns, view);
     if (patterns.size) {
         add_file(view, IGNORE_FILE_IN_SANDBOX, &patterns);
         git_config_add(&config, IGNORE_FILE_KEY, IGNORE_FILE_IN_SANDBOX);

@@ -145,7 +145,6 @@ static bool connect_to(struct database *database, const char *path, const char *
         text_add_hex(&uri, c, 1);
     }
     buffer_add_string(&uri, parameters);
-    database->path = copy_string(path);
     if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
         return database_fail(database, NULL, err);
     sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
@@ -210,14 +209,15 @@ bool database_check(struct database *database, struct error *err)
 /* SQLite would create it readable by all, and takes a file of one byte for an empty one. */
 static bool prepare_file(struct database *database, const char *path, struct error *err)
 {
+    cleanup_arena struct arena arena = {0};
+    /* SQLite makes this only after it has written the file's first page. */
+    bool was_used = access(arena_printf(&arena, "%s-shm", path), F_OK) == 0;
     struct stat status;
     if (stat(path, &status) == 0) {
-        if (S_ISREG(status.st_mode) && status.st_size != 1)
-            return true;
-        database->damaged = true;
-        return fail(err, "%s is not a history; name another file", path);
+        if (!S_ISREG(status.st_mode) || status.st_size == 1)
+            return fail(err, "%s is not a history; name another file", path);
+        return status.st_size || !was_used || database_fail(database, "it has been emptied", err);
     }
-    cleanup_arena struct arena arena = {0};
     return (make_directories(path_parent(&arena, path), 0700, err) &&
             file_write(AT_FDCWD, path, O_CREAT, 0600, SPAN(""), err)) ||
            fail_within(err, "cannot create the history");
@@ -225,6 +225,7 @@ static bool prepare_file(struct database *database, const char *path, struct err
 
 bool database_open(struct database *database, const char *path, struct error *err)
 {
+    database->path = copy_string(path);
     bool is_empty;
     int64_t pages;
     /* NORMAL survives a kill; syncer.c covers a power cut. */
@@ -242,6 +243,7 @@ bool database_open(struct database *database, const char *path, struct error *er
 
 bool database_open_read_only(struct database *database, const char *path, struct error *err)
 {
+    database->path = copy_string(path);
     if (access(path, R_OK) < 0)
         return fail_errno(err, "cannot read the history %s", path);
     /* Reading a WAL database creates files beside it. Where that is impossible and it has none,

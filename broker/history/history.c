@@ -191,7 +191,15 @@ static unsigned data_version(const struct history *history)
 
 bool history_lock(struct history *history, record_visitor *visit, void *context, struct error *err)
 {
+    /* After a pause there may be much to read, and other sessions should not wait for that. */
+    enum {
+        PAUSE_MICROSECONDS = 100000
+    };
+    int64_t clock = clock_microseconds(CLOCK_BOOTTIME) + history->clock_offset;
+    if (clock - history->head.clock > PAUSE_MICROSECONDS)
+        history->head_is_own = false;
     bool locked = syncer_check(&history->syncer, err) &&
+                  (history->head_is_own || history_catch_up(history, visit, context, err)) &&
                   database_run(&history->database, "BEGIN IMMEDIATE", NULL, err) &&
                   ((history->head_is_own && history->own_version == data_version(history)) ||
                    history_catch_up(history, visit, context, err));

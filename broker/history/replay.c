@@ -8,6 +8,9 @@ enum {
     /* The hashes of this many of the latest records are checked at every start. */
     RECORDS_ALWAYS_READ = 32,
     RECORDS_BETWEEN_CHECKPOINTS = 32,
+    /* While a session runs, it waits for this many, and for more the larger the state is. */
+    RECORDS_UNTIL_OVERDUE = 2000,
+    STATE_BYTES_PER_RECORD = 100,
 };
 
 static const char *formula_name(const struct replay *replay, size_t formula, struct arena *arena)
@@ -52,6 +55,7 @@ static bool rebuild(struct replay *replay, struct error *err)
             return false;
         replay->started_at = MIN(replay->started_at, known);
     }
+    replay->saved_at = replay->started_at;
     int64_t first_read = MIN(replay->started_at, MAX(0, last - RECORDS_ALWAYS_READ));
     return history_seek(replay->history, first_read, err) &&
            history_catch_up(replay->history, replay_record, replay, err);
@@ -149,6 +153,7 @@ static bool save(struct replay *replay, size_t formula, struct error *err)
     cleanup_arena struct arena arena = {0};
     cleanup_buffer struct buffer state = {0};
     monitor_save(replay->monitor, formula, &state);
+    replay->saved_bytes += state.size;
     cleanup_query struct query query = query_start(
         &replay->history->database, "INSERT OR REPLACE INTO checkpoint VALUES (?, ?, ?, ?, ?)");
     query_bind_text(&query, span_of(formula_name(replay, formula, &arena)));
@@ -163,8 +168,10 @@ bool replay_checkpoint(struct replay *replay, struct error *err)
 {
     const struct head *head = &replay->history->head;
     size_t count = monitor_formula_count(replay->monitor);
-    if (count == 0 || head->seq - replay->started_at < RECORDS_BETWEEN_CHECKPOINTS)
+    if (count == 0 || head->seq - replay->saved_at < RECORDS_BETWEEN_CHECKPOINTS)
         return true;
+    replay->saved_at = head->seq;
+    replay->saved_bytes = 0;
     for (size_t formula = 0; formula < count; formula++) {
         if (!save(replay, formula, err))
             return false;
@@ -173,4 +180,11 @@ bool replay_checkpoint(struct replay *replay, struct error *err)
         query_start(&replay->history->database, "DELETE FROM checkpoint WHERE expires < ?");
     query_bind_int(&query, head->clock);
     return query_done(&query, err);
+}
+
+bool replay_checkpoint_overdue(const struct replay *replay)
+{
+    size_t unsaved = replay->history->head.seq - replay->saved_at;
+    return replay->monitor && monitor_formula_count(replay->monitor) &&
+           unsaved > RECORDS_UNTIL_OVERDUE + replay->saved_bytes / STATE_BYTES_PER_RECORD;
 }

@@ -10,6 +10,9 @@ struct replay {
     struct monitor *monitor; /* NULL when it has to be rebuilt */
     int64_t started_at;      /* the record that the oldest checkpoint or window began after */
 
+    int64_t saved_at; /* the same, or where this session last saved them */
+    size_t saved_bytes;
+
     /* The session of the latest record that was replayed. */
     int64_t session;
     const char *session_id;
@@ -33,3 +36,5 @@ void replay_verdict(struct replay *replay, struct policy_event request, bool all
 
 /* Under the lock: saves checkpoints, if the next start would otherwise have much to replay. */
 bool replay_checkpoint(struct replay *replay, struct error *err) MUST_CHECK;
+/* Whether replaying would now take much longer than saving does. */
+bool replay_checkpoint_overdue(const struct replay *replay);

@@ -99,7 +99,13 @@ static struct value script_of(const struct commands *commands, const struct open
         return lineage->caller;
     if (!*exec->command.script)
         return value_string(SPAN(""));
-    const char *path = path_absolute(arena, exec->request.cwd, exec->command.script);
+    /* After a link, ".." does not undo the name before it, so such a path stays as it was given. */
+    const char *script = exec->command.script;
+    const char *named = script;
+    while (starts_with(named, "../"))
+        named += strlen("../");
+    const char *path =
+        strstr(named, "/../") ? script : path_absolute(arena, exec->request.cwd, script);
     return value_from_bytes(workspace_spell(commands->workspace, path, arena), arena);
 }
 

@@ -39,8 +39,9 @@ static bool append_ending(struct decider *decider, const struct ending *ending, 
 /* Takes the history's lock, learns what other sessions have done, and writes what has ended. */
 static bool begin(struct decider *decider, struct error *err)
 {
-    if ((!decider->replay.monitor && !replay_rebuild(&decider->replay, err)) ||
-        !history_lock(&decider->history, replay_record, &decider->replay, err))
+    decider->locked = (decider->replay.monitor || replay_rebuild(&decider->replay, err)) &&
+                      history_lock(&decider->history, replay_record, &decider->replay, err);
+    if (!decider->locked)
         return false;
     VEC_EACH (ending, &decider->endings) {
         if (!append_ending(decider, ending, err))
@@ -64,7 +65,8 @@ static bool finish(struct decider *decider, bool written, struct error *err)
         return true;
     }
     history_abandon(&decider->history);
-    replay_discard(&decider->replay);
+    if (decider->locked) /* the monitor may have seen what is now not recorded */
+        replay_discard(&decider->replay);
     return false;
 }
 
@@ -224,6 +226,10 @@ void decider_record(struct decider *decider, struct action *action, enum outcome
 void decider_flush(struct decider *decider)
 {
     struct error ignored;
-    if (decider->endings.count)
-        finish(decider, begin(decider, &ignored), &ignored);
+    bool overdue = replay_checkpoint_overdue(&decider->replay);
+    if (decider->endings.count || overdue)
+        finish(decider,
+               begin(decider, &ignored) &&
+                   (!overdue || replay_checkpoint(&decider->replay, &ignored)),
+               &ignored);
 }

@@ -34,6 +34,7 @@ struct decider {
     struct history history;
     struct replay replay;
     int64_t session;              /* its record, or 0 before the start */
+    bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
     VEC(struct ending) endings;
 };
@@ -59,4 +60,5 @@ bool decider_look_up(struct decider *decider, int64_t id, struct action *found, 
  * decision or decider_flush; until it has been, every decision fails. */
 void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
                     struct value output);
+/* Between requests. It also keeps the checkpoints recent, in case the session is killed. */
 void decider_flush(struct decider *decider);

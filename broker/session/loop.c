@@ -130,6 +130,7 @@ static void forward(struct loop *loop, const struct signalfd_siginfo *signal)
     bool whole_group = signal->ssi_code == SI_KERNEL || number == SIGINT || number == SIGQUIT ||
                        number == SIGTSTP || number == SIGHUP;
     queue_message(loop->shim, MESSAGE_SIGNAL, NUMBERS(number, whole_group), NULL);
+    loop->interrupted |= number == SIGINT && signal->ssi_code == SI_KERNEL;
     loop->suspending |= number == SIGTSTP;
 }
 

@@ -19,7 +19,8 @@ struct loop {
     struct event *shim_writable;
     struct event *signalled;
     int signals;
-    bool suspending; /* Weir was sent SIGTSTP, and stops once the command has */
+    bool suspending;  /* Weir was sent SIGTSTP, and stops once the command has */
+    bool interrupted; /* Ctrl-C reached Weir itself */
     bool finished;
     int exit_status;
     struct error *err;

@@ -68,8 +68,13 @@ const char *refusal_message(const struct action *action, const struct policy_dec
     add_part(&out, action->summary, SUMMARY_BYTES);
     buffer_add_string(&out, "`\n");
     add_rules(&out, decision);
-    if (decision->rule_count == 0 && !action->fault)
-        buffer_add_string(&out, "  no rule of the policy permits it\n");
+    if (decision->rule_count == 0 && !action->fault) {
+        const char *caller = string_field(action->input, "caller", arena);
+        buffer_printf(&out, "  no rule of the policy permits it%s",
+                      *caller ? "; its caller is " : "");
+        add_part(&out, caller, SUMMARY_BYTES);
+        buffer_add_char(&out, '\n');
+    }
     if (*decision->reason) {
         buffer_add_string(&out, "  why: ");
         add_part(&out, decision->reason, PART_BYTES);

@@ -136,6 +136,21 @@ static bool close_session(struct session *session, int status, struct error *err
     return closed;
 }
 
+/* A shell gives up its script or loop only if Ctrl-C reached it too and killed its command. A raw
+ * terminal keeps the key from both. Where Weir leads the terminal's session, there is no such
+ * shell. */
+static void pass_on_interrupt(const struct session *session, int status)
+{
+    bool typed = session->terminal.interrupt_typed;
+    if (status != 128 + SIGINT || !(typed || session->loop.interrupted) || getsid(0) == getpid())
+        return;
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    kill(typed ? 0 : getpid(), SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
+}
+
 bool session_run(const struct session_options *options, int *exit_status, struct error *err)
 {
     struct session session = {.options = options, .shim = channel_over(-1), .loop.signals = -1};
@@ -145,5 +160,8 @@ bool session_run(const struct session_options *options, int *exit_status, struct
                plan_files(&session, err) && start_sandbox(&session, err) && serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
-    return close_session(&session, *exit_status, ran ? err : &late) && ran;
+    if (!close_session(&session, *exit_status, ran ? err : &late) || !ran)
+        return false;
+    pass_on_interrupt(&session, *exit_status);
+    return true;
 }

@@ -86,6 +86,7 @@ static void read_keys(int input, short what, void *argument)
     if (size > 0) {
         buffer_resize(&terminal->keys, terminal->keys.size + size);
         terminal->suspend_typed = memchr(keys, terminal->saved.c_cc[VSUSP], size);
+        terminal->interrupt_typed = memchr(keys, terminal->saved.c_cc[VINTR], size);
     }
     send_keys(terminal->master, what, terminal);
 }

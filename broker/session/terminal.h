@@ -15,7 +15,8 @@ struct terminal {
     int master;
     bool wanted;  /* the command is to get keys: always, unless a pipeline may need them more */
     bool engaged; /* the user's terminal is raw, and keys are relayed */
-    bool suspend_typed;
+    bool suspend_typed; /* among the latest keys */
+    bool interrupt_typed;
     bool modes_copied;
     struct termios saved;
     struct buffer keys; /* that the sandbox has not taken yet */

@@ -9,10 +9,10 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "shell-shim/mount.h"
+#include "shell-shim/notify.h"
 
-enum {
-    NOBODY = 65534
-};
+/* Every owner but nobody is left unmapped, so only the permissions for others apply. */
+#define OWNERLESS "65534 65534 1"
 
 /* Where secrets usually lie, for file systems that cannot show files under other owners. */
 static const struct {
@@ -20,33 +20,37 @@ static const struct {
     int depth;
 } searched_folders[] = {{"/etc", 16}, {"/usr/local/etc", 16}, {"/opt", 3}};
 
-struct owner {
-    uid_t uid;
-    gid_t gid;
-};
-
-static bool write_map(pid_t pid, const char *file, unsigned on_disk, unsigned shown)
+static bool write_map(pid_t pid, const char *file, const char *map)
 {
-    cleanup_arena struct arena arena = {0};
     struct error ignored;
-    return file_write(AT_FDCWD, arena_printf(&arena, "/proc/%d/%s", pid, file), 0, 0,
-                      span_of(arena_printf(&arena, "%u %u 1", on_disk, shown)), &ignored);
+    return file_write(AT_FDCWD, proc_path(pid, file).text, 0, 0, span_of(map), &ignored);
 }
 
-/* A user namespace to map a mount with, or -1. A child that has exited keeps its own until reaped.
+/* A user namespace to map a mount with, or -1. A child that has exited keeps its own until it is
+ * reaped. Each line of a map is the first id on the disk, the id that it is shown as, and a count.
  */
-static int open_mapping(struct owner on_disk, struct owner shown)
+static int open_mapping(const char *users, const char *groups)
 {
     pid_t pid = start_empty_child(CLONE_NEWUSER, NULL);
     if (pid < 0)
         return -1;
-    cleanup_arena struct arena arena = {0};
     int mapping = -1;
-    if (write_map(pid, "uid_map", on_disk.uid, shown.uid) &&
-        write_map(pid, "gid_map", on_disk.gid, shown.gid))
-        mapping = open(arena_printf(&arena, "/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
+    if (write_map(pid, "uid_map", users) && write_map(pid, "gid_map", groups))
+        mapping = open(proc_path(pid, "ns/user").text, O_RDONLY | O_CLOEXEC);
     waitpid(pid, NULL, __WALL);
     return mapping;
+}
+
+/* Exchanges `id` with root's. The rest stay mapped, or their files could not even be replaced. */
+static const char *swap_with_root(unsigned id, struct arena *arena)
+{
+    cleanup_buffer struct buffer map = {0};
+    buffer_printf(&map, "%u 0 1\n%u %u %u\n", id, id + 1, id + 1, UINT32_MAX - id - 1);
+    if (id > 0)
+        buffer_printf(&map, "0 %u 1\n", id);
+    if (id > 1)
+        buffer_printf(&map, "1 1 %u\n", id - 1);
+    return arena_span(arena, buffer_span(&map));
 }
 
 static bool map_owners(struct plan_mount *mount, int mapping)
@@ -82,8 +86,9 @@ static void write_as_owner(struct plan_mount *mount)
     struct stat status;
     if (stat(mount->source, &status) < 0 || status.st_uid == 0)
         return;
+    cleanup_arena struct arena arena = {0};
     cleanup_fd int mapping =
-        open_mapping((struct owner){status.st_uid, status.st_gid}, (struct owner){0, getegid()});
+        open_mapping(swap_with_root(status.st_uid, &arena), swap_with_root(status.st_gid, &arena));
     map_owners(mount, mapping);
 }
 
@@ -91,9 +96,7 @@ bool as_root_limit(struct view *view, const char *const *system_folders, struct 
 {
     /* This fails in a user namespace that forbids it, whose groups are not root's. */
     setgroups(0, NULL);
-    /* Every owner but nobody is left unmapped, so only the permissions for others apply. */
-    struct owner nobody = {NOBODY, NOBODY};
-    cleanup_fd int ownerless = open_mapping(nobody, nobody);
+    cleanup_fd int ownerless = open_mapping(OWNERLESS, OWNERLESS);
     VEC_EACH (mount, &view->plan.mounts) {
         if (mount->kind == MOUNT_WRITE)
             write_as_owner(mount);

@@ -179,6 +179,10 @@ void toolchains_grant(struct view *view)
         show_programs(view, folder, 0);
         show_rustup(view, folder);
     }
+    /* A virtual environment's python is a link to one of these, which need not be on PATH. */
+    static const char *const pythons[] = {".local/share/uv/python", ".pyenv/versions"};
+    for (size_t i = 0; i < COUNT_OF(pythons); i++)
+        show(view, arena_printf(view->arena, "%s/%s", view->workspace->home, pythons[i]));
     static const char *const roots[] = {"JAVA_HOME", "GOROOT"};
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         const char *root = getenv(roots[i]);

@@ -184,7 +184,63 @@ def test_a_program_that_hides_its_memory_can_still_start_others(any_kernel):
 
 def test_a_process_can_ask_its_parent_to_trace_it(any_kernel):
     payload = any_kernel.payload()
-    assert any_kernel.run(payload, "run", payload, "asking-to-be-traced", "5").returncode == 5
+    assert any_kernel.run(payload, "run", payload, "asking-to-be-traced").returncode == 5
+
+
+def test_making_weir_the_tracer_is_no_way_round(any_kernel):
+    payload = any_kernel.payload()
+    result = any_kernel.run(payload, "asking-to-be-traced", "/bin/touch", "made")
+    assert "cannot be verified" in result.stderr
+    any_kernel.run(payload, "as-orphan", payload, "asking-to-be-traced", "/bin/touch", "made")
+    assert not (any_kernel.root / "made").exists()
+    assert [a["verdict"] for a in any_kernel.actions() if "touch" == a["input"]["name"]] == [
+        "deny", "deny"
+    ]
+
+
+def test_of_threads_that_exec_together_one_runs(any_kernel):
+    result = any_kernel.run(any_kernel.payload(), "from-rival-threads", "/bin/echo", "x")
+    assert (result.returncode, result.stdout) == (0, "x\n" * 100)
+    assert outcomes(any_kernel)[1:] == [("echo x", "done", 0)] * 100
+
+
+def test_the_verdict_of_a_failed_exec_cannot_be_saved_for_later(any_kernel):
+    any_kernel.policy(forbid("""context.input.program == "touch" && temporal {
+        formerly within 1h Action::"shell:exec"::allowed{ input.program: "false" } }"""))
+    script = f"/bin/touch first; {any_kernel.payload()} after-failing /bin/touch made"
+    with any_kernel.start("sh", "-c", script) as session:
+        session.stdout.readline()
+        any_kernel.run("false")
+        session.communicate("\n")
+    assert session.returncode == REFUSED
+
+
+def test_a_program_that_the_host_replaces_is_still_one_action_each_time(project):
+    tool = project.install("tool", "")
+    shutil.copy("/bin/true", tool)
+    with project.start("sh", "-c", "tool; echo; read x; tool; tool") as session:
+        session.stdout.readline()
+        project.install("new", "#!/bin/sh\n").rename(tool)
+        session.communicate("\n")
+    assert outcomes(project)[1:] == [("tool", "done", 0)] * 3
+
+
+def test_a_script_cannot_pose_as_another_by_way_of_a_link(project):
+    project.out("mkdir -p /tmp/a/b/c /tmp/a/usr/bin; ln -s a/b/c /tmp/l; echo >/tmp/a/usr/bin/ldd;"
+                "sh /tmp/l/../../usr/bin/ldd")
+    assert project.actions()[-1]["input"]["script"] == "/tmp/l/../../usr/bin/ldd"
+
+
+def test_a_refusal_with_very_many_arguments_ends_as_any_other(any_kernel):
+    any_kernel.policy(NO_TOUCH)
+    result = any_kernel.run("bash", "-c", "touch $(seq 30000); echo $?")
+    assert (result.stdout, result.stderr.count("\n")) == ("126\n", 2)
+
+
+def test_limits_can_be_set_on_any_process_but_weirs(any_kernel):
+    any_kernel.out("prlimit --pid $$ --nofile=100 && test $(ulimit -n) = 100")
+    attempts = "for t in $(ls /proc/1/task); do prlimit --pid $t --nofile=9 && exit; done"
+    assert any_kernel.sh(f"{attempts}; prlimit --pid $$ --locks=5").returncode == 1
 
 
 def test_a_running_program_can_be_traced_and_never_gains_a_false_success(any_kernel):
@@ -205,6 +261,15 @@ def test_sanitized_programs_run_and_find_their_leaks(any_kernel):
     assert result.stdout == "0\n1\n"
     assert "9 byte(s) leaked" in result.stderr
     assert not (any_kernel.action(command="./a.out leak")["output"] or {}).get("ok")
+
+
+def test_a_sanitized_program_can_outlive_its_first_thread(any_kernel):
+    any_kernel.write("a.c", """void *last(void *unused) { usleep(100000); exit(4); }
+        int main() { long thread; pthread_create(&thread, 0, last, 0); pthread_exit(0); }""")
+    any_kernel.host("gcc", "-w", "-fsanitize=address", "-include", "pthread.h", "-include",
+                    "unistd.h", "-include", "stdlib.h", "a.c")
+    outside = any_kernel.host("./a.out", check=False)
+    assert any_kernel.run("./a.out").returncode == outside.returncode
 
 
 def test_stopping_and_continuing_work_on_any_process(any_kernel):

@@ -565,3 +565,9 @@ def test_a_setting_that_the_host_must_not_get_lasts_in_the_sandbox(repository):
     repository.git("config", "alias.hi", "!echo outside")
     assert repository.out("git hi && git remote remove near") == "outside"
     assert repository.sh("git config remote.near.url").returncode == 1
+
+
+def test_cleaning_and_stashing_pass_over_weirs_own_files(repository):
+    repository.weir("init", check=True)
+    repository.out("touch new && git stash -qu && git stash pop -q && git clean -qfd")
+    assert not (repository.root / "new").exists() and (repository.root / "policy.dw").exists()

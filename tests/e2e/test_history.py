@@ -128,6 +128,16 @@ def test_a_start_does_not_replay_what_a_checkpoint_covers(project):
     assert "record 20 does not match its hash" in project.weir("doctor").stdout
 
 
+def test_a_long_session_leaves_a_checkpoint_even_if_it_is_killed(project):
+    project.policy(budget(1))
+    script = "/bin/echo; for i in $(seq 1100); do /bin/true; done; echo up; read x"
+    with project.start("sh", "-c", script) as session:
+        assert session.stdout.readline() + session.stdout.readline() == "\nup\n"
+        session.kill()
+    assert query(project.history(), "SELECT seq > 2000 FROM checkpoint") == [(1,)]
+    assert project.run("echo").returncode == REFUSED
+
+
 def shift_date(project, seconds):
     project.env.update(LD_PRELOAD=str(PROGRAMS / "shift_date"), SHIFT_SECONDS=str(seconds),
                        ASAN_OPTIONS="verify_asan_link_order=0")
@@ -231,6 +241,7 @@ def overwrite(offset, data):
 
 DAMAGE = {
     "text": lambda path: path.write_text("not a database\n" * 100),
+    "emptied": lambda path: (path.write_text(""), path.with_suffix(".db-shm").touch()),
     "one byte": lambda path: path.write_text("\n"),
     "header": overwrite(0, b"x" * 32),
     "a page": overwrite(4096, b"\xff" * 4096),

@@ -46,6 +46,15 @@ def test_it_works_as_root_of_a_container(project):
     assert project.out("id -u") == "0"
 
 
+def test_sockets_work_where_stat_gives_another_device(project):
+    in_container(project, """mkdir ../low ../top && mount -t tmpfs none ../top &&
+        mkdir ../top/u ../top/w && mount -t overlay none "$PWD" \
+        -o lowerdir=../low,upperdir=../top/u,workdir=../top/w,userxattr,xino=off && cd "$PWD" """)
+    project.run("python3", "-c", """import socket
+server = socket.create_server("socket", family=socket.AF_UNIX)
+socket.socket(socket.AF_UNIX).connect("socket")""", check=True)
+
+
 @pytest.mark.parametrize("missing, explanation", [
     ("free-listener", "already holds this process tree's one seccomp listener"),
     ("notify", "Linux 5.19 or later"),

@@ -87,12 +87,25 @@ def test_a_resize_reaches_the_command(terminal):
 def test_ctrl_c_ends_the_whole_job_and_modes_are_restored(terminal):
     before = terminal.modes()
     mark = f"9999.{uuid.uuid4().int % 10**9}"
-    terminal.run(f"inside sh -c 'stty -echo; sleep {mark} | sleep {mark}'; echo status=$?")
+    terminal.run(f"inside sh -c 'stty -echo; sleep {mark} | sleep {mark}'")
     eventually(lambda: len(processes_mentioning(f"sleep\0{mark}")) == 2)
     terminal.type("\x03")
+    terminal.expect("host> ")
+    terminal.run("echo status=$?")
     terminal.expect("status=130")
     assert not processes_mentioning(mark)
     assert terminal.modes() == before
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize("redirection", ["", "</dev/null"])
+def test_ctrl_c_ends_the_script_that_called_weir(terminal, any_kernel, shell, redirection):
+    command = "sh -c 'echo up; exec sleep 60'"
+    any_kernel.write("script", f"{terminal.inside} {command} {redirection}; echo went on")
+    terminal.run(f"{shell} script")
+    terminal.expect("up")
+    terminal.type("\x03")
+    assert "went on" not in terminal.expect("host> ")
 
 
 def test_ctrl_z_gives_the_terminal_back_and_fg_resumes(terminal):

@@ -1,5 +1,6 @@
 """What the sandbox sees of the host's files, environment, network and sockets."""
 
+import errno
 import json
 import os
 import shutil
@@ -156,6 +157,16 @@ def test_a_file_that_the_host_replaces_or_creates_is_protected_again(project):
     assert (project.root / "rules/p.dw").read_text() == "edited"
 
 
+def test_a_file_is_hidden_even_if_its_folder_appears_later(project):
+    (project.home / "data").mkdir()
+    project.configure(files={"read": ["~/data"], "hide": ["~/data/a/b/secret"]})
+    script = "echo up; until [ -e ~/data/a/b/secret -a ! -r ~/data/a/b/secret ]; do :; done"
+    with project.start("timeout", "20", "sh", "-c", script) as session:
+        assert session.stdout.readline() == "up\n"
+        project.write(project.home / "data/a/b/secret", "secret")
+    assert session.returncode == 0
+
+
 def test_policy_and_configuration_cannot_be_changed_or_swapped(any_kernel):
     policy = any_kernel.write("conf/real/policy.dw", ALLOW_COMMANDS)
     (any_kernel.root / "conf/link").symlink_to("real")
@@ -257,6 +268,31 @@ def test_only_granted_host_sockets_connect(any_kernel):
         server.close()
 
 
+def test_a_socket_given_as_input_cannot_be_pointed_elsewhere(any_kernel):
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket() as given:
+        script = f"import socket; socket.socket(fileno=0).connect({server.getsockname()})"
+        assert "PermissionError" in any_kernel.run("python3", "-c", script, stdin=given).stderr
+
+
+def test_connecting_tells_nothing_of_hidden_folders(project):
+    project.write("vault/exists", "")
+    project.configure(files={"hide": ["work/vault"]})
+    result = project.run("python3", "-c", """import os, socket
+for fd in range(3, 30):
+    for start in [f"/dev/fd/{fd}", f"/proc/1/fd/{fd}", f"/proc/1/fd/{fd}/mirror"]:
+        print(socket.socket(socket.AF_UNIX).connect_ex(f"{start}{os.getcwd()}/vault/exists"))""")
+    assert set(result.stdout.split()) == {str(errno.ENOENT)}
+
+
+def test_a_virtual_environment_finds_its_python_under_home(project):
+    python = project.write(project.home / ".local/share/uv/python/3/bin/python",
+                           "#!/bin/sh\necho ran\n", 0o755)
+    (project.root / "python").symlink_to(python)
+    (project.root / "other").symlink_to(project.write(project.home / "elsewhere", "", 0o755))
+    assert project.out("./python") == "ran"
+    assert "files.read" in project.run("./other").stderr
+
+
 def test_datagrams_reach_no_host_socket(any_kernel):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
         server.bind(str(any_kernel.root / "log"))
@@ -287,7 +323,7 @@ def test_root_reads_no_more_than_any_user(project, missing):
 
 @needs_root
 def test_root_leaves_no_set_id_file_and_changes_no_device(any_kernel):
-    any_kernel.sh("cp /bin/true t; chmod 6755 t")
+    any_kernel.sh("cp /bin/true t; chmod 6755 t; chmod 2755 t; chmod 2755 /dev/fd/3 3<t")
     any_kernel.run("python3", "-c", "import os; os.open('o', os.O_CREAT, 0o4755)")
     assert all(path.stat().st_mode & 0o6000 == 0 for path in any_kernel.root.iterdir())
     assert fails(any_kernel, "touch /dev/null || mknod n c 1 3 || test -w /proc/sys/vm/swappiness")
@@ -297,5 +333,21 @@ def test_root_leaves_no_set_id_file_and_changes_no_device(any_kernel):
 def test_root_works_in_another_users_folder_as_that_user(project):
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, 12345, 12345)
-        project.out("touch made", cwd=folder)
+        Path(folder, "roots").touch()
+        project.out("touch made new && mv -f new roots", cwd=folder)
         assert os.stat(f"{folder}/made").st_uid == 12345
+
+
+@needs_root
+def test_root_has_no_hold_on_the_hosts_devices(project):
+    script = "import os; print(os.fstatvfs(0).f_flag & os.ST_RDONLY)"
+    with open("/dev/null") as nothing:
+        assert project.run("python3", "-c", script, stdin=nothing).stdout == "1\n"
+
+
+@needs_root
+def test_root_unpacks_archives_and_shares_folders(project):
+    project.host("tar", "-cf", "a.tar", "--owner=1000", "-C", "/etc", "passwd")
+    project.out("tar -xf a.tar && cp -p /etc/group . && git init -q --shared d && cp -a d e")
+    assert (project.root / "passwd").stat().st_uid == 0
+    assert (project.root / "e/.git/objects").stat().st_mode & 0o2000

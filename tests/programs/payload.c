@@ -109,9 +109,41 @@ static int without_reaping(char **argv)
     return run(argv + 1);
 }
 
+/* Then runs the command if there is one. Blocking the signal of a traced exec makes it go on. */
 static int asking_to_be_traced(char **argv)
 {
-    return ptrace(PTRACE_TRACEME, 0, 0, 0) < 0 ? 97 : (int)strtol(argv[0], NULL, 10);
+    sigset_t trap;
+    sigemptyset(&trap);
+    sigaddset(&trap, SIGTRAP);
+    sigprocmask(SIG_BLOCK, &trap, NULL);
+    if (ptrace(PTRACE_TRACEME, 0, 0, 0) < 0)
+        return 97;
+    return argv[0] ? exec(argv) : 5;
+}
+
+/* In each of 100 processes, three threads exec at once. */
+static int from_rival_threads(char **argv)
+{
+    for (int round = 0; round < 100; round++) {
+        pid_t pid = fork();
+        pthread_t thread;
+        for (int i = 0; pid == 0 && i < 3; i++)
+            pthread_create(&thread, NULL, exec_and_exit, argv);
+        if (pid == 0)
+            pause();
+        if (status_of(pid) != 0)
+            return 1;
+    }
+    return 0;
+}
+
+/* Fails to exec the command, waits for a line of input, then execs it from another thread. */
+static int after_failing(char **argv)
+{
+    static char too_long[200000];
+    memset(too_long, 'x', sizeof too_long - 1);
+    execve(argv[0], argv, (char *[]){too_long, NULL});
+    return write(STDOUT_FILENO, "\n", 1) < 0 || getchar() == EOF ? 99 : from_thread(argv);
 }
 
 /* Prints `echo`'s word 400 times, while another process flips it between "good" and "evil". */
@@ -215,6 +247,8 @@ int main(int argc, char **argv)
         {"as-orphan", as_orphan},
         {"without-reaping", without_reaping},
         {"asking-to-be-traced", asking_to_be_traced},
+        {"from-rival-threads", from_rival_threads},
+        {"after-failing", after_failing},
         {"racing-argument", racing_argument},
         {"racing-link", racing_link},
         {"probe", probe},

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "shell-shim/notify.h"
+
+/* Answers a chmod, fchmod or fchmodat of root's that asks for the set-group-id bit. The shim makes
+ * the change itself, and only on a folder, where the bit gives no privilege. */
+void modes_set_group_id(const struct call *call);
