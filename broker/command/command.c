@@ -44,6 +44,12 @@ static struct parse parse_script_arguments(const struct request *request, const 
     return *outer;
 }
 
+static void add_word(struct buffer *text, const char *word)
+{
+    buffer_add_char(text, ' ');
+    text_add_shell_word(text, word);
+}
+
 /* `first_word`, unless it is NULL, goes before the arguments. `folded` are the words to replace. */
 static const char *format_line(const struct line *line, const char *program, const char *first_word,
                                const struct command_word *folded)
@@ -55,18 +61,17 @@ static const char *format_line(const struct line *line, const char *program, con
 
     cleanup_buffer struct buffer text = {0};
     text_add_shell_word(&text, program);
-    if (first_word) {
-        buffer_add_char(&text, ' ');
-        text_add_shell_word(&text, first_word);
-    }
+    if (first_word)
+        add_word(&text, first_word);
     for (size_t i = 0; i < line->count; i++) {
-        struct string_list words = {&line->shown.items[i], 1};
-        if (folded && i <= folded->index && word_at[i])
-            words = split_words(line->arena, word_at[i]->folded ? word_at[i]->folded : "", " ");
-        VEC_EACH (word, &words) {
-            buffer_add_char(&text, ' ');
-            text_add_shell_word(&text, *word);
+        const struct command_word *named = folded && i <= folded->index ? word_at[i] : NULL;
+        if (named && named->folded) {
+            struct string_list words = split_words(line->arena, named->folded, " ");
+            VEC_EACH (word, &words)
+                add_word(&text, *word);
         }
+        if (!named || named->implied)
+            add_word(&text, line->shown.items[i]);
     }
     return arena_span(line->arena, buffer_span(&text));
 }
@@ -89,7 +94,7 @@ static struct command describe_as(const struct request *request, struct tool_mat
 
     struct command command = {
         .program = invocation->installed_as ? match.program : invocation->path,
-        .subcommand = parse.grammar->path ? parse.grammar->path : "",
+        .subcommand = parse.subcommand,
         .effect = parse.effect,
         .args = line.shown,
         .flags = flags_finish(&line.flags),
@@ -102,6 +107,8 @@ static struct command describe_as(const struct request *request, struct tool_mat
         command.directories = parse.directories;
         command.git_dir = parse.git_dir;
     }
+    if (invocation->installed_as && outer.first_word)
+        first_word = outer.first_word;
     /* A writable file may be anything, so the tool's synonyms are not assumed for it. */
     if (!invocation->installed_as && match.command &&
         string_equal(path_name(invocation->path), path_name(invocation->argv[0])))

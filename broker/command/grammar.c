@@ -176,10 +176,13 @@ static bool read_object(struct loader *loader, json_t *json, const struct key *k
 
 static const struct key rule_keys[] = {
     {"with", read_strings, offsetof(struct effect_rule, with)},
+    {"values", read_strings, offsetof(struct effect_rule, values)},
     {"without", read_strings, offsetof(struct effect_rule, without)},
     {"operands", read_count, offsetof(struct effect_rule, operands)},
+    {"operand_is", read_strings, offsetof(struct effect_rule, operand_is)},
     {"matching", read_strings, offsetof(struct effect_rule, matching)},
     {"effect", read_string, offsetof(struct effect_rule, effect)},
+    {"subcommand", read_string, offsetof(struct effect_rule, subcommand)},
     {"flags", read_strings, offsetof(struct effect_rule, flags)},
 };
 
@@ -194,8 +197,12 @@ static bool read_rules(struct loader *loader, json_t *json, void *field)
         descend(loader, NULL, i);
         if (!read_object(loader, json_array_get(json, i), rule_keys, COUNT_OF(rule_keys), rule))
             return false;
-        if (!rule->effect && !rule->flags.count)
-            return fail(loader->err, "a rule needs \"effect\" or \"flags\"");
+        if (!rule->effect && !rule->flags.count && !rule->subcommand)
+            return fail(loader->err, "a rule needs \"effect\" or \"flags\" or \"subcommand\"");
+        if (rule->values.count && !rule->with.count)
+            return fail(loader->err, "\"values\" needs \"with\" to name the options");
+        if (rule->operand_is.count && !rule->operands)
+            return fail(loader->err, "\"operand_is\" needs \"operands\" to say which");
         ascend(loader);
         rule->next = *link;
         *link = rule;
@@ -249,6 +256,7 @@ static const struct key tool_keys[] = {
     SHARED_KEYS,
     {"commands", read_commands, 0},
     {"words", read_words, 0},
+    GRAMMAR_KEY(default_command, read_string),
     TOOL_KEY(abbreviated_options, read_flag),
     TOOL_KEY(abbreviated_commands, read_flag),
     TOOL_KEY(negated_options, read_flag),
@@ -317,9 +325,10 @@ static bool link_synonym(struct loader *loader, const struct grammar *target,
     struct string_list words = split_words(loader->arena, synonym->target, " ");
     for (size_t i = 0; target && i < words.count; i++)
         target = names_find(&target->commands, span_of(words.items[i]));
-    loader->place = synonym->place;
-    if (!target || !target->path)
+    if (!target || !target->path) {
+        loader->place = synonym->place;
         return fail(loader->err, "there is no command \"%s\"", synonym->target);
+    }
     synonym->grammar->same_as = target;
     return true;
 }
@@ -331,6 +340,11 @@ bool tool_extend(struct tool *tool, struct arena *arena, const struct json_file 
     bool ok = read_object(&loader, json, tool_keys, COUNT_OF(tool_keys), tool);
     for (const struct synonym *synonym = loader.synonyms; ok && synonym; synonym = synonym->next)
         ok = link_synonym(&loader, &tool->grammar, synonym);
+    const char *fallback = tool->grammar.default_command;
+    if (ok && fallback && !names_find(&tool->grammar.commands, span_of(fallback))) {
+        descend(&loader, "default_command", 0);
+        ok = fail(err, "there is no command \"%s\"", fallback);
+    }
     if (!tool->grammar.words_given)
         tool->grammar.words = tool->grammar.commands.count > 0;
     return ok || json_blame(file, loader.place, err);

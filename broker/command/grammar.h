@@ -16,10 +16,13 @@ struct tool_option {
 
 struct effect_rule {
     struct string_list with;
+    struct string_list values;
     struct string_list without;
     int operands;
+    struct string_list operand_is;
     struct string_list matching;
-    const char *effect; /* NULL if the rule only adds flags */
+    const char *effect;     /* NULL if the rule leaves it open */
+    const char *subcommand; /* likewise */
     struct string_list flags;
     const struct effect_rule *next;
 };
@@ -37,6 +40,7 @@ struct grammar {
     struct string_list last_options;
 
     struct names commands; /* of struct grammar */
+    const char *default_command;
     bool words_given;
     int words; /* how many of the operands that follow name a command, listed or not */
 

@@ -101,6 +101,9 @@ static void use_option(struct parse *parse, const struct tool_option *option, co
         add_flag(parse, span_of(*spelling));
         parse->options_ended |= list_contains(&parse->grammar->last_options, *spelling);
     }
+    struct option_use *use = arena_new(parse->line->arena, struct option_use, 1);
+    *use = (struct option_use){option, value ? value : "", parse->last_option};
+    parse->last_option = use;
     note_repository(parse, option, value);
     if (value && is_named(option, parse->tool->module_option))
         parse->runs = value;

@@ -88,6 +88,18 @@ static void enter_by_word(struct parse *parse, const struct grammar *command)
     enter(parse, command);
 }
 
+/* Returns false if there is none. Else the last argument is to be its first operand. */
+static bool enter_default_command(struct parse *parse)
+{
+    const char *name = parse->grammar->default_command;
+    const struct grammar *command = name ? find_command(parse, name) : NULL;
+    if (!command)
+        return false;
+    enter_by_word(parse, command);
+    parse->last_word->implied = true;
+    return true;
+}
+
 /* After an option that the grammar lacks, is the next argument its value? It is taken to be if only
  * options and their possible values lie between it and a listed command. */
 static bool listed_command_follows(struct parse *parse)
@@ -140,7 +152,7 @@ static void parse_word(struct parse *parse, const char *given)
                   command || tool->plain_operands ? ARGUMENT_IS_NO_VALUE : ARGUMENT_MAY_BE_VALUE);
     if (passed_over || (!command && needed && shown != given))
         return;
-    if (!command && needed && looks_like_command(given))
+    if (!command && needed && !enter_default_command(parse) && looks_like_command(given))
         command = unlisted_command(parse, given);
     if (command)
         enter_by_word(parse, command);
@@ -148,11 +160,24 @@ static void parse_word(struct parse *parse, const char *given)
         add_operand(parse, given, shown);
 }
 
+static bool has_value(const struct parse *parse, const struct effect_rule *rule)
+{
+    for (const struct option_use *use = parse->last_option; use; use = use->earlier)
+        VEC_EACH (name, &rule->with)
+            if (list_contains(&use->option->spellings, *name) && matches(rule->values, use->value))
+                return true;
+    return false;
+}
+
 static bool rule_applies(const struct parse *parse, const struct effect_rule *rule)
 {
     const struct flags *flags = &parse->line->flags;
     if ((rule->with.count && !flags_any_in_force(flags, &rule->with)) ||
         flags_any_in_force(flags, &rule->without) || parse->operands.count < (size_t)rule->operands)
+        return false;
+    if ((rule->values.count && !has_value(parse, rule)) ||
+        (rule->operand_is.count &&
+         !matches(rule->operand_is, parse->operands.items[rule->operands - 1])))
         return false;
     if (rule->matching.count == 0)
         return true;
@@ -178,6 +203,7 @@ static const char *apply_rules(struct parse *parse)
         if (!rule_applies(parse, rule))
             continue;
         effect = effect ? effect : rule->effect;
+        parse->subcommand = parse->subcommand ? parse->subcommand : rule->subcommand;
         for (size_t i = 0; i < rule->flags.count; i++)
             flags_add(&parse->line->flags, span_of(rule->flags.items[i]));
     }
@@ -203,6 +229,7 @@ struct parse parse_arguments(struct line *line, const struct tool *tool, const c
     if (command) {
         const struct grammar *listed = find_command(&parse, command);
         enter(&parse, listed ? listed : unlisted_command(&parse, command));
+        parse.first_word = listed ? listed->name : NULL;
     }
 
     for (const char *argument; !parse.runs && (argument = line_peek(line));) {
@@ -218,5 +245,7 @@ struct parse parse_arguments(struct line *line, const struct tool *tool, const c
     }
     const char *effect = apply_rules(&parse);
     parse.effect = effect && !asks_for_help(&parse, start) ? effect : "";
+    if (!parse.subcommand)
+        parse.subcommand = parse.grammar->path ? parse.grammar->path : "";
     return parse;
 }

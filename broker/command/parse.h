@@ -11,6 +11,13 @@ struct command_word {
     size_t index;
     const char *folded; /* what stands for it in the `command` field; NULL for nothing */
     struct command_word *earlier;
+    bool implied; /* the argument is an operand of the default command, and follows `folded` */
+};
+
+struct option_use {
+    const struct tool_option *option;
+    const char *value; /* "" if it has none */
+    const struct option_use *earlier;
 };
 
 /* What the tools on one command line share: an interpreter, and the tool that it runs. */
@@ -28,13 +35,16 @@ struct parse {
     const struct tool *tool;
 
     const struct grammar *grammar; /* of the innermost command so far */
+    const char *first_word;        /* the listed command that came with the program's name */
     struct command_word *last_word;
+    const struct option_use *last_option;
     size_t looked_ahead; /* where the last search for a listed command stopped */
     bool command_ahead;  /* whether it found one */
     bool options_ended;
     bool value_may_follow; /* the last argument looked like an option, but isn't a known one */
     struct string_list operands;
 
+    const char *subcommand;
     const char *effect;
     const char *script; /* redacted */
     const char *runs;   /* an interpreter's script or module, whose arguments are still unread */

@@ -179,6 +179,43 @@ TEST(scripts_and_values_named_like_commands_have_no_effect)
                   "python3 app.py -m pip install", "node -e x npm publish");
 }
 
+TEST(an_options_value_can_decide_the_effect)
+{
+    EXPECT_EFFECT("package:publish", "docker buildx build --output type=registry .",
+                  "docker build -o type=image,name=x,push=true .",
+                  "docker build -otype=registry -o type=local .",
+                  "docker buildx bake --set *.output=type=registry");
+    EXPECT_EFFECT("", "docker build -o type=image,push=false .", "docker build -o out .",
+                  "docker build --label push=true -o out .");
+}
+
+TEST(only_a_tools_own_commands_install_and_publish)
+{
+    EXPECT_EFFECT("", "cargo install --list", "yarn workspace a run install",
+                  "yarn workspace a run publish", "yarn workspaces foreach -j 2 run publish",
+                  "yarn run publish", "yarn --ignore-engines build add", "pnpm build install");
+    EXPECT_EFFECT("package:install", "cargo update", "yarn workspace a add run",
+                  "yarn workspace run add x", "yarn --link-folder x", "yarn --prod true",
+                  "pnpm --state-dir list ic", "uv run --only-group g --link-mode copy --with x y");
+    EXPECT_EFFECT("package:publish", "yarn workspace a npm publish", "pnpm stage publish");
+}
+
+TEST(a_script_is_spelt_with_run)
+{
+    EXPECT_FIELD(command.line, {"yarn build", "yarn run build"},
+                 {"yarn run build", "yarn run build"}, {"yarn -s a^b -x", "yarn -s run 'a b' -x"},
+                 {"pnpm -F a build.prod", "pnpm -F a run build.prod"}, {"yarn why x", "yarn why x"},
+                 {"pnpm run why", "pnpm run why"}, {"yarn test", "yarn test"});
+    EXPECT_FIELD(command.subcommand, {"yarn build", "run"}, {"pnpm build", "run"});
+}
+
+TEST(a_flag_can_make_one_command_another)
+{
+    EXPECT_FIELD(command.subcommand, {"terraform apply -destroy", "destroy"},
+                 {"tofu apply --destroy=true", "destroy"}, {"terraform plan -destroy", "plan"},
+                 {"terraform apply -destroy=false", "apply"});
+}
+
 TEST(other_names_of_a_tool_fold_into_its_program)
 {
     EXPECT_FIELD(command.program, {"git-push", "git"}, {"npm-cli.js", "npm"}, {"gmake", "make"},
@@ -236,7 +273,7 @@ TEST(the_line_folds_synonyms_and_drops_nothing_else)
                  {"yarn run test", "yarn test"}, {"pnpm run test", "pnpm test"},
                  {"gmake -n test X=1", "make -n test X=1"}, {"cargo +beta t", "cargo +beta test"},
                  {"docker container ls -a", "docker ps -a"}, {"gh co main", "gh pr checkout main"},
-                 {"git stash save x", "git stash save x"},
+                 {"git stash save x", "git stash save x"}, {"git-stage x", "git add x"},
                  {"node /usr/bin/npm t", "node /usr/bin/npm t"}, {"make test^", "make 'test '"},
                  {"echo  \xff\n", "echo '' $'\\xff\\n'"});
     CHECK_STRING(joined(describe("npm run test -s").args), "run test -s");
@@ -247,7 +284,7 @@ TEST(subcommands_are_canonical_and_nest)
     EXPECT_FIELD(
         command.subcommand, {"git", ""}, {"git -C x stage", "add"}, {"git alias x", "alias"},
         {"git stash push", "stash push"}, {"gh pr -R a/b new", "pr create"}, {"gh api user", "api"},
-        {"gh co main", "pr checkout"}, {"gh run view x", "run view"},
+        {"gh co main", "pr checkout"}, {"gh cs ls", "codespace list"}, {"gh secret -e prod remove X", "secret delete"}, {"gh repo deploy-key add k", "repo deploy-key add"}, {"gh run view x", "run view"},
         {"aws --region r s3 --profile p cp a b", "s3 cp"},
         {"aws ec2 run-instances", "ec2 run-instances"},
         {"docker compose -f f up web", "compose up"}, {"kubectl -n get delete pod", "delete"},
