@@ -51,7 +51,7 @@ DEFINE_RECORD(system_type, FIELD("now", &type_datetime));
 DEFINE_INPUT(shell, FIELD("program", &type_string), FIELD("program_path", &type_string),
              FIELD("name", &type_string), FIELD("subcommand", &type_string),
              FIELD("command", &type_string), FIELD("args", &strings), FIELD("flags", &strings),
-             FIELD("cwd", &type_string));
+             FIELD("cwd", &type_string), FIELD("script", &type_string));
 DEFINE_OUTPUT(shell, FIELD("status", &type_long));
 DEFINE_ACTION(shell);
 
@@ -110,9 +110,10 @@ const struct schema builtin_schema = {
     .max_window = (int64_t)30 * 24 * 60 * 60 * MICROSECONDS,
 };
 
-struct policy *policy_load(const struct policy_source *sources, size_t count, struct error *err)
+struct policy *policy_load(const struct policy_source *sources, size_t count,
+                           const struct literal_check *check, struct error *err)
 {
-    return policy_load_for(&builtin_schema, sources, count, err);
+    return policy_load_for(&builtin_schema, sources, count, check, err);
 }
 
 /* What an event's `fields` point into. */

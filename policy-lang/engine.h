@@ -8,7 +8,7 @@ extern const struct schema builtin_schema;
 
 /* The schema must outlive the policy. */
 struct policy *policy_load_for(const struct schema *schema, const struct policy_source *sources,
-                               size_t count, struct error *err);
+                               size_t count, const struct literal_check *check, struct error *err);
 
 /* If not, the event's `fields` may be left absent. */
 bool monitor_listens(const struct monitor *monitor, size_t action, size_t kind);

@@ -5,6 +5,7 @@
 #include "policy-lang/cedar/names.h"
 #include "policy-lang/cedar/typecheck.h"
 #include "policy-lang/compiled.h"
+#include "policy-lang/literals.h"
 
 EMBED_FILE(bundled_macros, "policy-lang/data/macros.dw")
 
@@ -144,7 +145,7 @@ static void index_listeners(struct policy *policy)
 }
 
 struct policy *policy_load_for(const struct schema *schema, const struct policy_source *sources,
-                               size_t count, struct error *err)
+                               size_t count, const struct literal_check *check, struct error *err)
 {
     struct policy *policy = allocate(sizeof *policy);
     policy->schema = schema;
@@ -154,6 +155,9 @@ struct policy *policy_load_for(const struct schema *schema, const struct policy_
     parse_sources(&loader, sources, count);
     if (!loader.compiler.failed)
         check_ids(&loader.compiler, &policy->program);
+    VEC_EACH (rule, &policy->program.rules)
+        if (check && !loader.compiler.failed)
+            check_literals(&loader.compiler, check, rule->condition);
     bool *applies = arena_new(&policy->arena, bool, schema->action_count);
     VEC_EACH (rule, &policy->program.rules)
         if (!loader.compiler.failed)

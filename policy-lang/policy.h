@@ -23,9 +23,17 @@ struct policy_rule {
     bool ask;
 };
 
+/* Is asked about each string that a rule compares with a `field` of `input`, or looks for in one.
+ * If the field can never hold it, `advise` returns a line that says what to write; else NULL. */
+struct literal_check {
+    const char *(*advise)(void *context, struct span field, struct span text, struct arena *arena);
+    void *context;
+};
+
 /* Parses, expands macros and validates. Copies what it keeps of the sources. An error shows the
- * file, line, column, source line and a likely fix. */
-struct policy *policy_load(const struct policy_source *sources, size_t count, struct error *err);
+ * file, line, column, source line and a likely fix. `check` may be NULL. */
+struct policy *policy_load(const struct policy_source *sources, size_t count,
+                           const struct literal_check *check, struct error *err);
 void policy_free(struct policy *policy);
 
 /* The first rule that spells out `action` in its scope or conditions, or NULL. */

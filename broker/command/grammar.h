@@ -89,6 +89,14 @@ struct tool_match {
 
 struct tool_match grammars_find(struct grammars *grammars, const char *name);
 
+/* These parse no grammar. */
+/* `name` if `program` can hold it, else what an installed file of that name is recorded as. */
+const char *grammars_program(const struct grammars *grammars, const char *name);
+/* Every effect that a command can have, until the next grammars_add. */
+struct string_list grammars_effects(const struct grammars *grammars);
+/* Whether a user's file has been added. */
+bool grammars_extended(const struct grammars *grammars);
+
 static inline bool list_contains(const struct string_list *list, const char *string)
 {
     for (size_t i = 0; i < list->count; i++)

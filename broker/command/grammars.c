@@ -15,6 +15,10 @@
 #define EMBED(name) EMBED_FILE(name##_grammar, "broker/command/data/" #name ".json")
 BUILT_IN(EMBED)
 
+/* All that the built-in grammars may use. */
+static const char *const built_in_effects[] = {"git:push", "git:change", "package:install",
+                                               "package:publish"};
+
 struct entry {
     struct tool tool;
     struct span unparsed; /* a built-in's file, until its first use */
@@ -29,6 +33,8 @@ struct tool_name {
 struct grammars {
     struct arena arena;
     VEC(struct tool_name) names;
+    VEC(const char *) effects;
+    bool extended;
 };
 
 /* A final '#' in `pattern` stands for a version number, and a final '*' for a command. */
@@ -80,6 +86,8 @@ struct grammars *grammars_new(void)
     const struct span files[] = {BUILT_IN(FILE_OF)};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         add_built_in(grammars, files[i]);
+    for (size_t i = 0; i < COUNT_OF(built_in_effects); i++)
+        vec_push(&grammars->effects, built_in_effects[i]);
     return grammars;
 }
 
@@ -89,6 +97,7 @@ void grammars_free(struct grammars *grammars)
         return;
     arena_free(&grammars->arena);
     free(grammars->names.items);
+    free(grammars->effects.items);
     free(grammars);
 }
 
@@ -120,6 +129,41 @@ struct tool_match grammars_find(struct grammars *grammars, const char *name)
     return (struct tool_match){tool_of(grammars, found), found->program, command};
 }
 
+const char *grammars_program(const struct grammars *grammars, const char *name)
+{
+    VEC_EACH (known, &grammars->names)
+        if (string_equal(known->program, name))
+            return name;
+    const char *command;
+    const struct tool_name *found = find_name(grammars, name, &command);
+    return found ? found->program : name;
+}
+
+struct string_list grammars_effects(const struct grammars *grammars)
+{
+    return (struct string_list){grammars->effects.items, grammars->effects.count};
+}
+
+bool grammars_extended(const struct grammars *grammars)
+{
+    return grammars->extended;
+}
+
+/* `json` is part of a valid grammar, which bounds its depth. */
+static void note_effects(struct grammars *grammars, json_t *json)
+{
+    const char *effect = json_string_value(json_object_get(json, "effect"));
+    struct string_list known = grammars_effects(grammars);
+    if (effect && *effect && !list_contains(&known, effect))
+        vec_push(&grammars->effects, arena_string(&grammars->arena, effect));
+    for (size_t i = 0; i < json_array_size(json); i++)
+        note_effects(grammars, json_array_get(json, i));
+    const char *key;
+    json_t *value;
+    json_object_foreach (json, key, value)
+        note_effects(grammars, value);
+}
+
 /* `text` is a program's name and its other names. */
 static bool add_tool(struct grammars *grammars, const char *text, const struct json_file *file,
                      const struct json_place *place, json_t *json, struct error *err)
@@ -148,6 +192,7 @@ bool grammars_add(struct grammars *grammars, const char *file_name, struct span 
         return false;
     if (!json_is_object(json))
         return fail_at(&file, NULL, err, "expected an object with a key for each tool");
+    grammars->extended = true;
     const char *key;
     json_t *value;
     json_object_foreach (json, key, value) {
@@ -155,6 +200,8 @@ bool grammars_add(struct grammars *grammars, const char *file_name, struct span 
         VEC_EACH (program, &programs)
             if (!add_tool(grammars, *program, &file, &(struct json_place){.key = key}, value, err))
                 return false;
+        if (programs.count)
+            note_effects(grammars, value);
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #include <termios.h>
 
 #include "broker/config/settings.h"
+#include "broker/config/spelling.h"
 #include "broker/config/trust.h"
 #include "common/embed.h"
 #include "common/path.h"
@@ -202,21 +203,24 @@ static struct policy_source as_policy(const struct input *input)
     return (struct policy_source){input->source.name, input->source.text};
 }
 
-/* The error stands only if the policies that may be quoted give the same one by themselves. */
-static bool withhold_policy_error(const struct loader *loader, struct error *err)
+/* The error stands only if the files that may be quoted give the same one by themselves. */
+static bool withhold_policy_error(const struct loader *loader, const struct literal_check *check,
+                                  struct error *err)
 {
     cleanup_vec VEC(struct policy_source) quotable = {0};
     const struct input *withheld = NULL;
     VEC_EACH (input, &loader->inputs) {
         if (input->role == ROLE_POLICY && input->quotable)
             vec_push(&quotable, as_policy(input));
-        else if (input->role == ROLE_POLICY)
+        if (input->role != ROLE_SETTINGS && !input->quotable)
             withheld = input;
+        if (input->role == ROLE_GRAMMAR && !input->quotable)
+            check = NULL;
     }
     if (!withheld)
         return false;
     struct error alone;
-    struct policy *policy = policy_load(quotable.items, quotable.count, &alone);
+    struct policy *policy = policy_load(quotable.items, quotable.count, check, &alone);
     if (policy)
         policy_free(policy);
     else if (string_equal(alone.message, err->message))
@@ -254,9 +258,10 @@ static bool compile(const struct loader *loader, struct config *config, struct e
         config->policy_sources[config->policy_source_count++] =
             (struct policy_source){"built-in", default_policy()};
 
-    config->policy = policy_load(config->policy_sources, config->policy_source_count, err);
+    struct literal_check check = spelling_check(config->grammars);
+    config->policy = policy_load(config->policy_sources, config->policy_source_count, &check, err);
     return config->policy ? check_enforceable(config->policy, err)
-                          : withhold_policy_error(loader, err);
+                          : withhold_policy_error(loader, &check, err);
 }
 
 static const char *history_path(const struct loader *loader)

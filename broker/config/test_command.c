@@ -125,6 +125,22 @@ const char *test_command_find(const struct workspace *workspace, struct arena *a
     return follow_clues(projects, workspace->root, arena);
 }
 
+static bool suggests(const struct clue *clue, const char *command)
+{
+    for (;; clue++) {
+        if (clue->choices ? suggests(clue->choices, command)
+                          : clue->command && string_equal(clue->command, command))
+            return true;
+        if (!clue->file)
+            return false;
+    }
+}
+
+bool test_command_is_usual(const char *command)
+{
+    return suggests(projects, command);
+}
+
 /* The file that a shell would start for `word`, or NULL. */
 static const char *find_on_path(const char *word, struct arena *arena)
 {

@@ -10,3 +10,6 @@ const char *test_command_find(const struct workspace *workspace, struct arena *a
  * be the working directory. Fails for what could never match, such as a pipeline. */
 const char *test_command_spell(const struct workspace *workspace, const char *typed,
                                struct arena *arena, struct error *err);
+
+/* Whether test_command_find can give it. The built-in grammars fold none of those. */
+bool test_command_is_usual(const char *command);

@@ -256,13 +256,20 @@ static const struct type *type_of_comparison(struct checker *checker, struct nod
     return &type_bool;
 }
 
+static const char *membership_advice(struct checker *checker, const struct node *node)
+{
+    struct arena *arena = checker->compiler->arena;
+    return arena_printf(arena, "\nto look in a set of other values, write `%s.contains(%s)`",
+                        place_excerpt(arena, node->children[1]->place),
+                        place_excerpt(arena, node->children[0]->place));
+}
+
 static const struct type *type_of_membership(struct checker *checker, struct node *node)
 {
-    static const char advice[] = "\nto look in a set of other values, write `set.contains(item)`";
     const struct type *entity = type_of(checker, node->children[0]);
     if (entity->kind != VALUE_ENTITY && entity->kind != VALUE_ABSENT)
         return mismatch(checker, node->children[0], entity, "an entity",
-                        node->kind == NODE_IN ? advice : "");
+                        node->kind == NODE_IN ? membership_advice(checker, node) : "");
     bool known = entity->kind == VALUE_ENTITY;
     if (node->kind == NODE_IS && known && !span_equal(entity->name, node->name))
         return &never;

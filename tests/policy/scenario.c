@@ -12,7 +12,7 @@ static _Noreturn void give_up(const char *why)
 
 struct policy *load_text(struct span text, struct error *err)
 {
-    return policy_load(&(struct policy_source){"policy.dw", text}, 1, err);
+    return policy_load(&(struct policy_source){"policy.dw", text}, 1, NULL, err);
 }
 
 struct scenario scenario_start(const char *policy)

@@ -1,4 +1,7 @@
+#include <glob.h>
+
 #include "broker/command/grammar.h"
+#include "common/file.h"
 #include "tests/unit/check.h"
 
 static struct arena arena;
@@ -78,7 +81,8 @@ TEST(mistakes_are_explained_at_their_place)
         {"{'x': {'options': ['--out=FILE']}}", "tools.json:1:8:", "is not an option"},
         {"{'x': {'default_command': 'a'}}", "tools.json:1:8:", "no command \"a\""},
         {"{'x': {'rules': [{'values': ['a'], 'effect': ''}]}}", "tools.json:1:", "needs \"with\""},
-        {"{'x': {'rules': [{'operand_is': ['a'], 'effect': ''}]}}", "tools.json:1:", "needs \"operands\""},
+        {"{'x': {'rules': [{'operand_is': ['a'], 'effect': ''}]}}",
+         "tools.json:1:", "needs \"operands\""},
         {"{'x': {'skip': [1]}}", "tools.json:1:8:", "a list of strings"},
         {"{'x': {'words': -1}}", "tools.json:1:8:", "from 0 to 16"},
         {"{'x': {'interpreter': 'yes'}}", "tools.json:1:8:", "true or false"},
@@ -93,4 +97,19 @@ TEST(mistakes_are_explained_at_their_place)
         CHECK_CONTAINS(err.message, cases[i][1]);
         CHECK_CONTAINS(err.message, cases[i][2]);
     }
+}
+
+TEST(the_built_in_grammars_use_only_the_effects_that_are_listed)
+{
+    struct error err;
+    CHECK_OK(load("{}", &err), err);
+    size_t listed = grammars_effects(grammars).count;
+    CLEANUP(globfree) glob_t files = {0};
+    CHECK_INT(glob("broker/command/data/*.json", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        cleanup_buffer struct buffer text = {0};
+        CHECK_OK(file_read(AT_FDCWD, files.gl_pathv[i], 1 << 20, &text, &err), err);
+        CHECK_OK(grammars_add(grammars, files.gl_pathv[i], buffer_span(&text), &err), err);
+    }
+    CHECK_INT(grammars_effects(grammars).count, listed);
 }

@@ -236,7 +236,8 @@ TEST(a_call_prefers_the_macro_of_its_own_file)
         {"b.dw", SPAN("def cedar mine() { 2 };"
                       "permit (principal, action, resource) when { mine() + bind() == 5 };")},
     };
-    cleanup_scenario struct scenario s = {.policy = policy_load(sources, 2, &err), .agent = "a"};
+    cleanup_scenario struct scenario s = {.policy = policy_load(sources, 2, NULL, &err),
+                                          .agent = "a"};
     CHECK_OK(s.policy, err);
     s.monitor = monitor_new(s.policy);
     CHECK(scenario_allows(&s, "shell:exec", ""));

@@ -96,7 +96,7 @@ TEST(habits_from_other_languages_get_their_fix)
     refused(WHEN("not true"), "did you mean `!`?");
     refused(WHEN("1 < 2 < 3"), "cannot be chained");
     refused(WHEN("1.5 > 1"), "numbers are whole");
-    refused(WHEN("\"a\" in [\"a\"]"), "set.contains(item)");
+    refused(WHEN("\"a\" in [\"a\"]"), "write `[\"a\"].contains(\"a\")`");
     refused(WHEN("context.input.effect.startsWith(\"a\")"), "like \"prefix*\"");
     refused(WHEN("context.input.effect.contains(\"a\")"), "like \"*part*\"");
     refused(WHEN("\"\\d\" == \"\""), "unknown escape");
