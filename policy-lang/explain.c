@@ -129,6 +129,34 @@ static void explain_miss(struct explainer *explainer, const struct step *scan,
     blame(explainer, miss->request);
 }
 
+static bool share_a_constant(const struct node *left, const struct node *right)
+{
+    for (size_t i = 0; left && right && i < left->count; i++) {
+        for (size_t j = 0; j < right->count; j++) {
+            const struct node *a = left->children[i], *b = right->children[j];
+            if (a->attribute == b->attribute && a->count && b->count &&
+                a->children[0]->kind == NODE_LITERAL && b->children[0]->kind == NODE_LITERAL &&
+                value_compare(&a->children[0]->value, &b->children[0]->value) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The latest breaker that resembles the missing anchor, as a failing run does a passing one. */
+static struct witness find_failed_attempt(struct search *search, const struct step *scan)
+{
+    struct witness latest = {0};
+    for (const struct step *breaker = scan->breakers; breaker; breaker = breaker->next) {
+        const struct row *row = share_a_constant(scan->table->lead, breaker->table->lead)
+                                    ? search_latest(search, breaker, search->now, 0)
+                                    : NULL;
+        if (row && (!latest.row || row->at.position > latest.row->at.position))
+            latest = (struct witness){breaker->table, row};
+    }
+    return latest;
+}
+
 static void explain_failed_scan(struct explainer *explainer, const struct step *scan)
 {
     struct search *search = &explainer->search;
@@ -149,8 +177,10 @@ static void explain_failed_scan(struct explainer *explainer, const struct step *
     begin_clause(explainer, breaker.row ? "there was " : "no ");
     /* With a table of misses that is empty, the description alone is known to be unmet. */
     describe_scan(explainer, scan, !breaker.row && !scan->table->misses);
+    if (!anchor)
+        breaker = find_failed_attempt(search, scan);
     if (breaker.row) {
-        buffer_add_string(explainer->out, ", but since then: ");
+        buffer_add_string(explainer->out, anchor ? ", but since then: " : ", only: ");
         describe_events(explainer, breaker.table);
         blame(explainer, breaker.row->request);
     }
@@ -176,6 +206,20 @@ static enum comparison mirrored(enum comparison comparison)
            (comparison & GREATER ? LESS : 0);
 }
 
+/* Names the field whose different values a count ranges over, if there is one. */
+static void describe_distinct(struct explainer *explainer, const struct node *aggregate,
+                              const struct node *lead)
+{
+    for (size_t i = 0; aggregate->kind == NODE_COUNT && lead && i < lead->count; i++) {
+        const struct node *pattern = lead->children[i];
+        if (pattern->free && pattern->free == aggregate_slots(aggregate)) {
+            buffer_printf(explainer->out, "each distinct %.*s of ",
+                          SPAN_ARG(pattern->path.items[pattern->path.count - 1]));
+            return;
+        }
+    }
+}
+
 /* `total` is the side of a comparison that is the aggregate. */
 static void explain_limit(struct explainer *explainer, const struct step *step, int side,
                           const struct step *total, bool holds)
@@ -195,8 +239,11 @@ static void explain_limit(struct explainer *explainer, const struct step *step, 
                   holds ? "forbids" : "needs", phrases[comparison][0],
                   search_operand(search, step, !side, search->now).number, phrases[comparison][1]);
     const struct step *body = total->aggregates[total_side].body;
+    while (body->kind == STEP_NOT && body->next)
+        body = body->next;
     if (body->kind == STEP_SCAN && !body->next) {
         buffer_add_string(explainer->out, " (over ");
+        describe_distinct(explainer, total->node->children[total_side], body->table->lead);
         describe_scan(explainer, body, true);
         buffer_add_char(explainer->out, ')');
     }
@@ -219,9 +266,21 @@ static bool explain_comparison(struct explainer *explainer, const struct step *s
     return false;
 }
 
+static void quote(struct explainer *explainer, const struct node *node, bool holds)
+{
+    begin_clause(explainer, "");
+    buffer_printf(explainer->out, "`%s` %s",
+                  place_excerpt(explainer->search.evaluation->arena, node->place),
+                  holds ? "holds" : "does not hold");
+}
+
 static void explain_step(struct explainer *explainer, const struct step *step, bool holds)
 {
-    if (step->kind == STEP_NOT || step->kind == STEP_EXISTS) {
+    /* Where a macro joins several variables, its name says more than one failed choice of them. */
+    if (!holds && step->kind == STEP_EXISTS && step->body->kind == STEP_EXISTS &&
+        step->node->place.call) {
+        quote(explainer, step->node->place.call, holds);
+    } else if (step->kind == STEP_NOT || step->kind == STEP_EXISTS) {
         explain_steps(explainer, step->body, holds == (step->kind == STEP_EXISTS));
     } else if (step->kind == STEP_SCAN) {
         (holds ? explain_scan : explain_failed_scan)(explainer, step);
@@ -234,10 +293,7 @@ static void explain_step(struct explainer *explainer, const struct step *step, b
         buffer_printf(explainer->out, " in the last %s",
                       window_describe(explainer->search.evaluation->arena, step->window));
     } else if (step->kind != STEP_COMPARE || !explain_comparison(explainer, step, holds)) {
-        begin_clause(explainer, "");
-        buffer_printf(explainer->out, "`%s` %s",
-                      place_excerpt(explainer->search.evaluation->arena, step->node->place),
-                      holds ? "holds" : "does not hold");
+        quote(explainer, step->node, holds);
     }
 }
 

@@ -284,7 +284,9 @@ TEST(subcommands_are_canonical_and_nest)
     EXPECT_FIELD(
         command.subcommand, {"git", ""}, {"git -C x stage", "add"}, {"git alias x", "alias"},
         {"git stash push", "stash push"}, {"gh pr -R a/b new", "pr create"}, {"gh api user", "api"},
-        {"gh co main", "pr checkout"}, {"gh cs ls", "codespace list"}, {"gh secret -e prod remove X", "secret delete"}, {"gh repo deploy-key add k", "repo deploy-key add"}, {"gh run view x", "run view"},
+        {"gh co main", "pr checkout"}, {"gh cs ls", "codespace list"},
+        {"gh secret -e prod remove X", "secret delete"},
+        {"gh repo deploy-key add k", "repo deploy-key add"}, {"gh run view x", "run view"},
         {"aws --region r s3 --profile p cp a b", "s3 cp"},
         {"aws ec2 run-instances", "ec2 run-instances"},
         {"docker compose -f f up web", "compose up"}, {"kubectl -n get delete pod", "delete"},

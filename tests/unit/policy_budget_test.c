@@ -296,3 +296,22 @@ TEST(state_follows_the_window_and_not_the_size_of_values)
     scenario_begin(&s, "shell:exec", "");
     CHECK_INT(scenario_restart(&s), empty);
 }
+
+TEST(an_operation_counts_once_and_is_never_stopped_halfway)
+{
+    cleanup_scenario struct scenario s = scenario_start(
+        PERMIT_ALL "forbid (principal, action, resource) when { context.input.effect == \"e\" }"
+                   "when temporal { operations_within(1h, \"e\") >= 2 };");
+    static const char nested[] = "effect: \"e\", operation: \"a\", ancestor_effects: [\"e\"]";
+    CHECK(scenario_allows(&s, "shell:exec", "effect: \"e\", operation: \"a\""));
+    CHECK(scenario_allows(&s, "shell:exec", nested));
+    CHECK(scenario_allows(&s, "shell:exec", "effect: \"e\", operation: \"b\""));
+    CHECK(!scenario_allows(&s, "shell:exec", "effect: \"e\", operation: \"c\""));
+    CHECK_INT(s.decision.retry_after, HOURS(1) + 1);
+
+    s.time += HOURS(2); /* the first is still running, and others fill the budget again */
+    CHECK(scenario_allows(&s, "shell:exec", "effect: \"e\", operation: \"d\""));
+    CHECK(scenario_allows(&s, "shell:exec", "effect: \"e\", operation: \"e\""));
+    CHECK(scenario_allows(&s, "shell:exec", nested));
+    CHECK(scenario_allows(&s, "http:request", nested));
+}

@@ -49,11 +49,18 @@ TEST(only_a_passing_run_at_the_root_of_the_same_tree_opens_a_gate)
     for (int macro = 0; macro < 2; macro++) {
         cleanup_scenario struct scenario s = scenario_start(macro ? with_macro : spelt_out);
         check_refusal(&s, "no " PASSING_RUN " in the last 15m", 0);
-        run(&s, tests, failure);
+        run(&s, change, success);
         run(&s, "command: \"make test\", cwd: \"./docs\", tree: \"a\"", success);
         run(&s, "command: \"make test\", cwd: \".\", tree: \"b\"", success);
         run(&s, "command: \"make\", cwd: \".\", tree: \"a\"", success);
         check_refusal(&s, "no " PASSING_RUN " in the last 15m", 0);
+        int64_t failed = run(&s, tests, failure);
+        check_refusal(&s,
+                      macro
+                          ? "no " PASSING_RUN " in the last 15m, only: "
+                            "shell:exec response with command \"make test\", cwd \".\" and ok false"
+                          : "no " PASSING_RUN " in the last 15m",
+                      macro ? failed : 0);
         run(&s, tests, success);
         CHECK(may_push(&s));
         CHECK(scenario_allows(&s, "http:request", "effect: \"git:push\", tree: \"a\""));
