@@ -33,7 +33,8 @@ static void compose_policy(struct buffer *policy, const char *typed, const char 
     const char *rest = command ? gate().data : closed_gate().data;
     if (command) {
         fill_blank(policy, &rest, "%TYPED%", typed);
-        fill_blank(policy, &rest, "%COMMAND%", command);
+        while (strstr(rest, "%COMMAND%"))
+            fill_blank(policy, &rest, "%COMMAND%", command);
     }
     buffer_add_string(policy, rest);
 }

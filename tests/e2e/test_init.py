@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+from conftest import eventually
 
 NPM = {"package.json": '{"scripts": {"test": "node --test"}}'}
 PYTEST = {"pyproject.toml": "[tool.pytest.ini_options]\n"}
@@ -13,7 +14,7 @@ PUSH = ("git", "push", "-q", "origin", "main")
 
 def gated_command(project):
     policy = (project.root / "policy.dw").read_text()
-    found = re.search(r'^unless temporal { passed_within\(15m, (".*")\) };$', policy, re.M)
+    found = re.search(r'^unless temporal { passed_within\(15m, (".*")\) }$', policy, re.M)
     return found and json.loads(found[1])
 
 
@@ -111,6 +112,72 @@ def test_with_no_test_command_pushes_are_refused_until_one_is_named(repository):
     repository.weir("trust", check=True)
     repository.run("make", "test", check=True)
     assert repository.run(*PUSH).returncode == 0
+
+
+def test_the_refusal_says_which_runs_do_not_count(repository):
+    repository.weir("init", check=True)
+    repository.out("make -j2 test && mkdir sub && cp Makefile sub && cd sub && make test")
+    refusal = repository.run(*PUSH).stderr
+    assert "exactly `make test`" in refusal and "other arguments or in another folder" in refusal
+    repository.write("broken", "")
+    repository.run("make", "test")
+    why, cause = repository.run(*PUSH).stderr.splitlines()[2:]
+    assert why.endswith('only: shell:exec response with command "make test", cwd "." and ok false')
+    assert cause.startswith("  cause: `make test`")
+
+
+SCRATCH_PUSH = "git -C /tmp/a push -q /tmp/b main"
+SCRATCH_TESTS = f"""test:
+\tgit clone -q . /tmp/a && git init -q --bare /tmp/b
+\t{SCRATCH_PUSH}
+\tsh -c "$$THEN"
+scratch:
+\t{SCRATCH_PUSH}
+own:
+\t{" ".join(PUSH)}
+"""
+
+
+@pytest.fixture
+def excepted(repository):
+    """The starter with its exception uncommented, and tests that need it."""
+    repository.write("Makefile", SCRATCH_TESTS)
+    repository.weir("init", check=True)
+    assert "push-needs-tests" in repository.run("make", "test").stderr
+    policy = repository.root / "policy.dw"
+    policy.write_text(policy.read_text().replace("// unless", "unless"))
+    repository.weir("trust", check=True)
+    return repository
+
+
+def test_the_exception_lets_tests_push_between_their_own_repositories(excepted):
+    excepted.run("make", "test", check=True)
+    excepted.run(*PUSH, check=True)
+    assert excepted.pushed()
+
+
+def refused_commands(project):
+    return [a["summary"] for a in project.actions() if a["verdict"] == "deny"][1:]
+
+
+@pytest.mark.parametrize("script, push", [
+    ("THEN='make own' make test", " ".join(PUSH)),
+    ("make test && make scratch", SCRATCH_PUSH),
+    ("THEN='touch /tmp/on; until [ -e /tmp/off ]; do sleep .01; done' make test &"
+     f"until [ -e /tmp/on ]; do :; done; {SCRATCH_PUSH}; touch /tmp/off; wait", SCRATCH_PUSH),
+], ids=["the same tree", "after the tests", "beside the tests"])
+def test_the_exception_covers_no_other_push(excepted, script, push):
+    assert '; `scratch_work_of("make test")` does not hold' in excepted.sh(script).stderr
+    assert refused_commands(excepted) == [push]
+    assert not excepted.pushed()
+
+
+def test_the_exception_does_not_reach_another_session(excepted):
+    with excepted.start("env", "THEN=touch on; read _", "make", "test") as tests:
+        eventually((excepted.root / "on").exists)
+        excepted.sh("git clone -q . /tmp/a && git init -q --bare /tmp/b && make scratch")
+        tests.communicate("\n", 20)
+    assert refused_commands(excepted) == [SCRATCH_PUSH]
 
 
 def test_the_commented_example_works(repository):
