@@ -29,7 +29,7 @@ void exec_request_put(struct buffer *out, const struct exec_request *request)
     buffer_put_string(out, request->installed_as);
     buffer_put_string(out, request->called_as);
     buffer_put_string(out, request->cwd);
-    buffer_put_int(out, request->interprets_parent);
+    buffer_put_int(out, request->interprets);
     put_strings(out, request->argv, request->argc);
 }
 
@@ -43,7 +43,7 @@ bool exec_request_read(struct reader *payload, struct exec_request *request, str
     request->installed_as = reader_string(&copy);
     request->called_as = reader_string(&copy);
     request->cwd = reader_string(&copy);
-    request->interprets_parent = reader_int(&copy);
+    request->interprets = reader_int(&copy);
     request->argv = read_strings(&copy, &request->argc, arena);
     return reader_finished(&copy) && request->argc > 0;
 }

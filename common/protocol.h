@@ -37,7 +37,8 @@ struct exec_request {
     const char *installed_as; /* its name in a read-only place, or "" */
     const char *called_as;
     const char *cwd;
-    bool interprets_parent; /* as node does after a script that starts `#!/usr/bin/env node` */
+    /* The action whose script this goes on to run, as node does for `#!/usr/bin/env node`, or 0. */
+    int64_t interprets;
     const char **argv;
     size_t argc; /* at least 1 */
 };

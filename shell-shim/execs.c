@@ -190,15 +190,17 @@ static void judge(struct execs *execs, struct task *task)
         !image_read(&image, task->pid, &arena, &err) ||
         (execs->directories_shared && !sharing_check(task->pid, &err)) ||
         !identify_image(&execs->identifier, &image, &request, &is_script, &arena, &err)) {
-        if (err.code == ESRCH) {
+        if (ptrace(PTRACE_GETEVENTMSG, task->pid, 0, &(unsigned long){0}) < 0) {
             kill(task->pid, SIGKILL); /* it is dying already; this makes sure */
             return;
         }
         request.unverified = err.message;
         describe_unverified(task->pid, &image, &request, &arena);
     }
-    request.interprets_parent = names_script(&request, task->script);
-    if (is_script || !request.interprets_parent) {
+    if (names_script(&request, task->script) && task->script_exec < task->actions.count)
+        request.interprets = task->actions.items[task->script_exec];
+    if (is_script || !request.interprets) {
+        task->script_exec = task->actions.count;
         free(task->script);
         task->script = is_script ? copy_string(request.argv[0]) : NULL;
     }

@@ -22,6 +22,7 @@ struct task {
     bool watched;             /* its end is to be learnt from that */
     VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
     char *script;             /* the path of the script that its latest exec ran, or NULL */
+    size_t script_exec;       /* which of its actions that was */
     VEC(struct call) tracers; /* calls that wait for the shim to let go of it */
 };
 

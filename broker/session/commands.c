@@ -91,12 +91,12 @@ static bool find_lineage(struct commands *commands, const struct open_exec *exec
     return true;
 }
 
-static struct value script_of(const struct commands *commands, const struct open_exec *exec,
-                              const struct lineage *lineage)
+static struct value script_of(const struct commands *commands, const struct open_exec *exec)
 {
     struct arena *arena = &exec->action->arena;
-    if (exec->request.interprets_parent)
-        return lineage->caller;
+    const struct action *interpreted = decider_running(commands->decider, exec->request.interprets);
+    if (interpreted)
+        return copy_field(interpreted, "program", arena);
     if (!*exec->command.script)
         return value_string(SPAN(""));
     /* After a link, ".." does not undo the name before it, so such a path stays as it was given. */
@@ -137,7 +137,7 @@ static struct value input_of(struct commands *commands, const struct open_exec *
         FIELD("operation", lineage.operation),
         FIELD("program", value_from_bytes(command->program, arena)),
         FIELD("program_path", value_from_bytes(exec->path, arena)),
-        FIELD("script", script_of(commands, exec, &lineage)),
+        FIELD("script", script_of(commands, exec)),
         FIELD("subcommand", value_from_bytes(command->subcommand, arena)),
         FIELD("tree", lineage.tree),
     };

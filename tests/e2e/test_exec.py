@@ -93,6 +93,14 @@ def test_a_script_is_named_as_installed_and_is_the_caller_of_its_children(projec
     assert project.action(program="false")["input"]["caller"] == "./local.sh"
 
 
+def test_a_shim_for_an_interpreter_is_the_caller_of_its_own_children(project):
+    project.install("python3", '#!/usr/bin/env sh\n/bin/true\nexec /usr/bin/python3 "$@"\n')
+    project.write("t.py", "#!/usr/bin/env python3\nimport os; os.execl('/bin/false', 'f')", 0o755)
+    project.run("./t.py")
+    assert project.action(program="true")["input"]["caller"] == "python3"
+    assert project.action(program="false")["input"]["caller"] == "./t.py"
+
+
 def test_a_script_may_have_a_script_for_its_interpreter(project):
     outer = project.install("outer", '#!/bin/sh -e\necho "$@"\n')
     project.write("inner", f"#!  {outer}   one two  \n", 0o755)
