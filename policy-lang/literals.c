@@ -11,19 +11,30 @@ static struct span input_field(const struct node *node)
     return is_field ? node->name : SPAN("");
 }
 
-static void check_term(struct compiler *compiler, const struct literal_check *check,
-                       struct span field, const struct node *term)
+/* Returns the term to use. A macro's argument may stand in several places, so none is changed. */
+static struct node *check_term(struct compiler *compiler, const struct literal_check *check,
+                               struct span field, struct node *term)
 {
     if (!field.size || compiler->failed)
-        return;
-    for (size_t i = 0; term->kind == NODE_SET && i < term->count; i++)
-        check_term(compiler, check, field, term->children[i]);
+        return term;
+    if (term->kind == NODE_SET) {
+        struct node *set = node_new(compiler, NODE_SET, term->place, term->children, term->count);
+        for (size_t i = 0; i < set->count; i++)
+            set->children[i] = check_term(compiler, check, field, set->children[i]);
+        return set;
+    }
     if (term->kind != NODE_LITERAL || term->value.type != VALUE_STRING)
-        return;
-    const char *advice = check->advise(check->context, field, term->value.string, compiler->arena);
-    if (advice)
+        return term;
+    struct literal_fix fix =
+        check->review(check->context, field, term->value.string, compiler->arena);
+    if (fix.advice)
         refuse(compiler, term->place, "%s never occurs in `%.*s`\n%s",
-               place_excerpt(compiler->arena, term->place), SPAN_ARG(field), advice);
+               place_excerpt(compiler->arena, term->place), SPAN_ARG(field), fix.advice);
+    if (!fix.spelling)
+        return term;
+    struct node *respelt = node_new(compiler, NODE_LITERAL, term->place, NULL, 0);
+    respelt->value = value_string(span_of(arena_string(compiler->arena, fix.spelling)));
+    return respelt;
 }
 
 static bool tests_equality(const struct node *node)
@@ -38,10 +49,11 @@ void check_literals(struct compiler *compiler, const struct literal_check *check
                     const struct node *node)
 {
     for (int side = 0; side < 2 && tests_equality(node); side++)
-        check_term(compiler, check, input_field(node->children[side]), node->children[!side]);
+        node->children[!side] =
+            check_term(compiler, check, input_field(node->children[side]), node->children[!side]);
     if (node->kind == NODE_PATTERN && node->count && node->path.count == 2 &&
         span_is(node->path.items[0], "input"))
-        check_term(compiler, check, node->path.items[1], node->children[0]);
+        node->children[0] = check_term(compiler, check, node->path.items[1], node->children[0]);
     for (size_t i = 0; i < node->count; i++)
         check_literals(compiler, check, node->children[i]);
 }

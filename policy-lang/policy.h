@@ -23,10 +23,18 @@ struct policy_rule {
     bool ask;
 };
 
+/* What to make of a string that a field can never hold. With neither set, the field can. */
+struct literal_fix {
+    const char
+        *spelling;      /* what the field holds for the very same thing; the rule then uses this */
+    const char *advice; /* or a line that says what to write; loading then fails */
+};
+
 /* Is asked about each string that a rule compares with a `field` of `input`, or looks for in one.
- * If the field can never hold it, `advise` returns a line that says what to write; else NULL. */
+ */
 struct literal_check {
-    const char *(*advise)(void *context, struct span field, struct span text, struct arena *arena);
+    struct literal_fix (*review)(void *context, struct span field, struct span text,
+                                 struct arena *arena);
     void *context;
 };
 

@@ -1,4 +1,4 @@
-/* Finds the programs, commands and effects in a policy that Weir would never record. */
+/* Respells or refuses the programs, commands and effects in a policy that Weir never records. */
 #pragma once
 
 #include "broker/command/command.h"

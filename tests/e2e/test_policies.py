@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from conftest import ALLOW_COMMANDS, PUSH_GATE, REFUSED, SOURCE, WEIR_FAILED, eventually, forbid
+from conftest import ALLOW_COMMANDS, REFUSED, SOURCE, WEIR_FAILED, eventually, forbid
 
 PUSH = "git push -q origin main"
 PYENV = Path.home() / ".pyenv"
@@ -81,20 +81,29 @@ def once(pattern):
     return f'temporal {{ formerly within 1h Action::"shell:exec"::allowed{{ {pattern} }} }}'
 
 
+@pytest.mark.parametrize("condition, script", [
+    ('context.input.program == "python"', "python3 -V"),
+    ('!("python3.11" != context.input.program)', "python3 -V"),
+    ('["git", "gmake"].contains(context.input.program)', "make -v"),
+    ('context.input.ancestors.contains("gmake")', "echo 'a:; true' | make -f -"),
+    ('context.input.command == "make  test"', "make test"),
+    (once('input.program: "python3.11"'), "python3 -V && /bin/true"),
+    ('temporal { passed_within(15m, "python -V") }', "python3 -V && /bin/true"),
+])
+def test_a_rule_may_use_any_of_a_tools_names(project, condition, script):
+    project.policy(forbid(condition))
+    project.sh(script)
+    verdicts = [(action["verdict"], action["rules"]) for action in project.actions()]
+    assert verdicts[0][0] == "allow" and verdicts.count(("deny", ["no"])) == 1
+
+
 @pytest.mark.parametrize("condition, literal, advice", [
-    ('context.input.program == "python"', "python", 'program as "python3"'),
-    ('"pip3" != context.input.program', "pip3", 'program as "pip"'),
-    ('["git", "gmake"].contains(context.input.program)', "gmake", 'program as "make"'),
-    ('context.input.ancestors.contains("nodejs")', "nodejs", 'program as "node"'),
+    ('context.input.program == "git-push"', "git-push", "the command `git push`"),
     ('context.input.effect == "git:psuh"', "git:psuh", 'did you mean "git:push"?'),
     ('context.input.effect == "git push"', "git push", 'did you mean "git:push"?'),
     ('context.input.effect == "deploy"', "deploy", "the effects are: git:push, git:change, "),
-    ('context.input.command == "make  test"', "make  test", 'command as "make test"'),
-    ("context.input.command == \"python -c 'a b'\"", "python -c", 'program as "python3"'),
+    ("context.input.command == \"python -c 'a b'\"", "python -c", "program as `python3`"),
     ('context.input.command == "x --token=Hunter2"', "x --token", "in place of a credential"),
-    (once('input.program: "python3.11"'), "python3.11", 'program as "python3"'),
-    ('temporal { passed_within(15m, "npm run test") }', "npm run test", 'command as "npm test"'),
-    ('temporal { passed_within(15m, "python -m unittest") }', "python", '"python3 -m unittest"'),
     ('temporal { operations_within(1h, "git:psh") > 1 }', "git:psh", 'did you mean "git:push"?'),
 ])
 def test_a_spelling_that_is_never_recorded_stops_the_start(project, condition, literal, advice):
@@ -129,8 +138,8 @@ def test_spellings_are_checked_against_the_users_grammars(project):
     project.configure(grammars=[str(project.write("tools.json", json.dumps(grammars)))])
     project.policy(forbid('context.input.effect == "deploy"'))
     project.run("true", check=True)
-    project.policy(PUSH_GATE)
-    assert 'records this command as "make check"' in project.run("true").stderr
+    project.policy(forbid('context.input.command == "make test"', "other"))
+    assert project.run("make", "check").returncode == REFUSED
 
 
 def test_advice_does_not_quote_an_untrusted_grammar_from_outside(project):
