@@ -215,7 +215,7 @@ def test_toolchains_under_home_work_and_credentials_beside_them_stay_hidden(proj
     for name in secrets:
         project.write(home / name, "secret")
     for folder in [".pyenv/shims", ".nvm/versions/node/v20/bin", ".cargo/bin", ".local/bin", ""]:
-        project.env["PATH"] += f":{home / folder}"
+        project.env["PATH"] = f"{home / folder}:{project.env['PATH']}"
 
     assert project.out("py; js; rustup; lint").split() == ["ran"] * 4
     assert project.action(name="js")["input"]["program"] == "js"
