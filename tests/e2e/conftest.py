@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -174,6 +175,15 @@ class Project:
 
     def pushed(self):
         return self.git("--git-dir=remote.git", "for-each-ref") != ""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_not_ignored():
+    """`nohup` and a script's `&` leave these ignored, which the programs under test would inherit.
+    A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
