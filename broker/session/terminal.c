@@ -11,7 +11,8 @@ enum {
 
 void terminal_find(struct terminal *terminal)
 {
-    *terminal = (struct terminal){.input = -1, .output = -1, .master = -1};
+    *terminal = (struct terminal){
+        .input = -1, .output = -1, .master = -1, .relaying = PTHREAD_MUTEX_INITIALIZER};
     for (int fd = STDERR_FILENO; fd >= STDIN_FILENO; fd--) {
         if (!isatty(fd))
             continue;
@@ -35,27 +36,49 @@ static void wait_for(int fd, short event)
     poll(&(struct pollfd){fd, event, 0}, 1, -1);
 }
 
+/* Returns what reading gave, with -EAGAIN for nothing yet. If the user's terminal is gone, output
+ * is dropped. */
+static ssize_t relay_chunk(struct terminal *terminal)
+{
+    char bytes[CHUNK_BYTES];
+    pthread_mutex_lock(&terminal->relaying);
+    ssize_t size = read(terminal->master, bytes, sizeof bytes);
+    if (size < 0)
+        size = -errno;
+    for (ssize_t done = 0; done < size;) {
+        ssize_t written = write(terminal->output, bytes + done, size - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            wait_for(terminal->output, POLLOUT);
+        else
+            break;
+    }
+    pthread_mutex_unlock(&terminal->relaying);
+    return size;
+}
+
 /* On a thread, so that a slow or paused terminal holds up no decision. It ends when the last
- * descriptor of the sandbox's side closes. If the user's terminal is gone, output is dropped. */
+ * descriptor of the sandbox's side closes. */
 static void *relay_output(void *argument)
 {
-    const struct terminal *terminal = argument;
-    char bytes[CHUNK_BYTES];
+    struct terminal *terminal = argument;
     for (;;) {
         wait_for(terminal->master, POLLIN);
-        ssize_t size = read(terminal->master, bytes, sizeof bytes);
-        if (size == 0 || (size < 0 && errno != EAGAIN))
+        ssize_t size = relay_chunk(terminal);
+        if (size <= 0 && size != -EAGAIN)
             return NULL;
-        for (ssize_t done = 0; done < size;) {
-            ssize_t written = write(terminal->output, bytes + done, size - done);
-            if (written >= 0)
-                done += written;
-            else if (errno == EAGAIN)
-                wait_for(terminal->output, POLLOUT);
-            else
-                break;
-        }
     }
+}
+
+/* Stopping Weir stops the relay too, which would hold back the prompt that a job stopped at. */
+static void relay_backlog(struct terminal *terminal)
+{
+    enum {
+        MAX_CHUNKS = 32 /* more than a terminal holds, but other processes may go on writing */
+    };
+    for (int chunks = 0; chunks < MAX_CHUNKS && relay_chunk(terminal) > 0;)
+        chunks++;
 }
 
 /* No more keys are read until the sandbox has taken those before. */
@@ -141,9 +164,12 @@ static void take_typed_lines(struct terminal *terminal)
 
 void terminal_engage(struct terminal *terminal)
 {
+    if (terminal->master < 0 || terminal->engaged)
+        return;
+    if (!terminal_in_foreground(terminal))
+        relay_backlog(terminal);
     /* tcdrain is what raises SIGTTOU in the background, before the shell's own modes are read. */
-    if (terminal->master < 0 || terminal->engaged || tcdrain(terminal->input) < 0 ||
-        tcgetattr(terminal->input, &terminal->saved) < 0)
+    if (tcdrain(terminal->input) < 0 || tcgetattr(terminal->input, &terminal->saved) < 0)
         return;
     take_typed_lines(terminal);
     struct termios raw = terminal->saved;

@@ -23,6 +23,7 @@ struct terminal {
     struct event *key_typed;
     struct event *room_for_keys;
     pthread_t output_thread;
+    pthread_mutex_t relaying; /* keeps output in order */
 };
 
 void terminal_find(struct terminal *terminal);
