@@ -252,11 +252,12 @@ def test_limits_can_be_set_on_any_process_but_weirs(any_kernel):
 
 
 def test_a_running_program_can_be_traced_and_never_gains_a_false_success(any_kernel):
-    any_kernel.sh("""mkfifo go; sh -c 'touch up; read x <go; exit 3' &
-        until [ -e up ]; do :; done; strace -p $! -o trace 2>said &
-        until [ -s said ]; do :; done; echo >go; wait""")
+    # Yama lets a process trace only its descendants, so strace is the program's grandparent.
+    any_kernel.write("attach", """(sh -c 'echo $$ >up; read x <go; exit 3'; :) &
+        until [ -s up ]; do :; done; exec strace -p $(cat up) -o trace 2>said""")
+    any_kernel.sh("mkfifo go; sh attach & until [ -s said ]; do :; done; echo >go; wait")
     assert "exit_group(3)" in (any_kernel.root / "trace").read_text()
-    traced = any_kernel.action(command="sh -c 'touch up; read x <go; exit 3'")
+    traced = any_kernel.action(command="sh -c 'echo $$ >up; read x <go; exit 3'")
     assert (traced["state"], traced["output"]) in [
         ("done", {"ok": False, "status": 3}), ("unknown", None)
     ]
