@@ -228,14 +228,10 @@ static bool read_same_as(struct loader *loader, json_t *json, void *field)
 
 static bool read_commands(struct loader *loader, json_t *json, void *field);
 
-#define GRAMMAR_KEY(name, read)                     \
-    {                                               \
-#name, read, offsetof(struct grammar, name) \
-    }
-#define TOOL_KEY(name, read)                     \
-    {                                            \
-#name, read, offsetof(struct tool, name) \
-    }
+/* clang-format off */
+#define GRAMMAR_KEY(name, read) {#name, read, offsetof(struct grammar, name)}
+#define TOOL_KEY(name, read) {#name, read, offsetof(struct tool, name)}
+/* clang-format on */
 
 /* A tool starts with its struct grammar, so these fit both. */
 #define SHARED_KEYS                                                                      \

@@ -4,7 +4,7 @@
 
 #include "policy-lang/engine.h"
 
-#define SECONDS(count) ((int64_t)(count)*MICROSECONDS)
+#define SECONDS(count) (MICROSECONDS * (int64_t)(count))
 #define MINUTES(count) (60 * SECONDS(count))
 #define HOURS(count) (60 * MINUTES(count))
 

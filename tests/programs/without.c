@@ -8,10 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BITS(argument, mask, bits)               \
-    {                                            \
-        argument, SCMP_CMP_MASKED_EQ, mask, bits \
-    }
+/* clang-format off */
+#define BITS(argument, mask, bits) {argument, SCMP_CMP_MASKED_EQ, mask, bits}
+/* clang-format on */
 #define ANY BITS(0, 0, 0)
 #define LISTENER SECCOMP_FILTER_FLAG_NEW_LISTENER
 
