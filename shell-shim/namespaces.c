@@ -61,6 +61,15 @@ static bool explain(struct error *err)
     return false;
 }
 
+/* Yama's lower settings yield to the shim's CAP_SYS_PTRACE. */
+bool tracing_check_allowed(struct error *err)
+{
+    return !setting_is("/proc/sys/kernel/yama/ptrace_scope", "3") ||
+           fail(err, "this machine forbids all tracing, which Weir needs to verify each exec.\n"
+                     "An administrator can lower kernel.yama.ptrace_scope from 3 to 2 in "
+                     "/etc/sysctl.d, and restart the machine.");
+}
+
 pid_t namespaces_fork(struct error *err)
 {
     unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |

@@ -93,6 +93,8 @@ static _Noreturn void shim_main(const struct plan *plan, int broker, uid_t uid, 
 
 int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
 {
+    if (!tracing_check_allowed(err))
+        return -1;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_set_errno(err, "cannot create the channel to the sandbox");

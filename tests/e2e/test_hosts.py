@@ -31,6 +31,13 @@ def test_apparmors_restriction_gets_a_profile_for_weir_alone(project):
     assert "sysctl" not in message
 
 
+def test_yamas_ban_on_tracing_is_named(project):
+    project.write("../kernel/yama/ptrace_scope", "3\n")
+    project.write("../kernel/random/boot_id", "test\n")
+    in_container(project, "mount --bind ../kernel /proc/sys/kernel")
+    assert "kernel.yama.ptrace_scope" in refusal(project)
+
+
 def test_forbidden_user_namespaces_name_the_container_options(project):
     project.without("user-namespaces")
     assert "--security-opt seccomp=unconfined" in refusal(project)
