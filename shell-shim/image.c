@@ -120,8 +120,9 @@ static bool load_stack(struct image *image, size_t *env_count, size_t *path_offs
 
     *path_offset = SIZE_MAX;
     do {
-        if (!load_word(image, index++, &word) || !load_word(image, index++, &value))
+        if (!load_word(image, index, &word) || !load_word(image, index + 1, &value))
             return false;
+        index += 2;
         if (word == AT_EXECFN)
             *path_offset = value - image->stack_pointer;
     } while (word != AT_NULL);
