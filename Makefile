@@ -126,4 +126,4 @@ help:
 clean: ## Remove what was built
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,$(PARTS) tests) -name '*.d' 2>/dev/null)
