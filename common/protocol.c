@@ -30,7 +30,13 @@ void exec_request_put(struct buffer *out, const struct exec_request *request)
     buffer_put_string(out, request->called_as);
     buffer_put_string(out, request->cwd);
     buffer_put_int(out, request->interprets);
+    buffer_put_int(out, request->interpreted_argument);
     put_strings(out, request->argv, request->argc);
+    put_strings(out, request->interpreter.words, request->interpreter.word_count);
+    if (request->interpreter.word_count) {
+        buffer_put_string(out, request->interpreter.path);
+        buffer_put_string(out, request->interpreter.installed_as);
+    }
 }
 
 bool exec_request_read(struct reader *payload, struct exec_request *request, struct arena *arena)
@@ -44,8 +50,14 @@ bool exec_request_read(struct reader *payload, struct exec_request *request, str
     request->called_as = reader_string(&copy);
     request->cwd = reader_string(&copy);
     request->interprets = reader_int(&copy);
+    request->interpreted_argument = reader_int(&copy);
     request->argv = read_strings(&copy, &request->argc, arena);
-    return reader_finished(&copy) && request->argc > 0;
+    request->interpreter.words = read_strings(&copy, &request->interpreter.word_count, arena);
+    if (request->interpreter.word_count) {
+        request->interpreter.path = reader_string(&copy);
+        request->interpreter.installed_as = reader_string(&copy);
+    }
+    return reader_finished(&copy) && request->interpreted_argument < request->argc;
 }
 
 void queue_message(struct channel *channel, enum message_type type, const int64_t *numbers,

@@ -39,8 +39,17 @@ struct exec_request {
     const char *cwd;
     /* The action whose script this goes on to run, as node does for `#!/usr/bin/env node`, or 0. */
     int64_t interprets;
+    size_t interpreted_argument; /* which argument names that script */
     const char **argv;
     size_t argc; /* at least 1 */
+
+    /* For a script, the binary that its "#!" line leads to. */
+    struct {
+        const char **words; /* what the kernel put before `argv` */
+        size_t word_count;  /* 0 for anything but a script, and the rest is then unset */
+        const char *path;
+        const char *installed_as;
+    } interpreter;
 };
 
 void exec_request_put(struct buffer *out, const struct exec_request *request);

@@ -45,6 +45,9 @@ int attempt_open(pid_t thread, int dir, const char *path)
 {
     cleanup_arena struct arena arena = {0};
     const char *base = dir == AT_FDCWD ? "cwd" : arena_printf(&arena, "fd/%d", dir);
+    errno = ENOENT;
+    if (!*path)
+        return -1;
     if (path[0] != '/')
         path = arena_printf(&arena, "%s/%s", proc_path(thread, base).text, path);
     struct path_walk walk = {.proc_self = thread};

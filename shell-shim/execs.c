@@ -122,12 +122,9 @@ void execs_on_exec(struct execs *execs, const struct call *call)
         ask_early(execs, task, &request, &arena);
 }
 
-/* A first thread that has exited lingers while others run, but has no memory and never stops. */
 static bool will_stop(pid_t thread)
 {
-    cleanup_arena struct arena arena = {0};
-    return ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0 &&
-           (proc_link(thread, "exe", &arena) || errno != ENOENT);
+    return ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0 && thread_has_memory(thread);
 }
 
 /* A process can have only one tracer, so the shim lets go before another may attach. */
@@ -152,13 +149,22 @@ void execs_on_shared_directory(struct execs *execs, const struct call *call)
     call_continue(call);
 }
 
-static bool names_script(const struct exec_request *request, const char *script)
+/* Links the request to the script that the same process ran before, if it names that. */
+static void follow_script(struct task *task, struct exec_request *request)
 {
-    for (size_t i = 1; script && i < request->argc; i++) {
-        if (string_equal(request->argv[i], script))
-            return true;
+    for (size_t i = 1; task->script && !request->interprets && i < request->argc; i++) {
+        if (string_equal(request->argv[i], task->script) &&
+            task->script_exec < task->actions.count) {
+            request->interprets = task->actions.items[task->script_exec];
+            request->interpreted_argument = i;
+        }
     }
-    return false;
+    bool is_script = request->interpreter.word_count > 0;
+    if (is_script || !request->interprets) {
+        task->script_exec = task->actions.count;
+        free(task->script);
+        task->script = is_script ? copy_string(request->argv[0]) : NULL;
+    }
 }
 
 /* For the record of a refusal, from what can be known without the process's memory. */
@@ -174,6 +180,7 @@ static void describe_unverified(pid_t pid, const struct image *image, struct exe
     request->called_as = arena_span(arena, buffer_span(&name));
     request->path = path ? path : arena_printf(arena, "(%s)", request->called_as);
     request->installed_as = "";
+    request->interpreter.word_count = 0;
     request->cwd = cwd ? cwd : "/";
     request->argv = image->argv ? image->argv : &request->path;
     request->argc = image->argv ? image->argc : 1;
@@ -185,11 +192,10 @@ static void judge(struct execs *execs, struct task *task)
     cleanup_image struct image image = {0};
     struct exec_request request = {.unverified = ""};
     struct error err;
-    bool is_script = false;
     if (!lineage_get(task->pid, &request.parent, &err) ||
         !image_read(&image, task->pid, &arena, &err) ||
         (execs->directories_shared && !sharing_check(task->pid, &err)) ||
-        !identify_image(&execs->identifier, &image, &request, &is_script, &arena, &err)) {
+        !identify_image(&execs->identifier, &image, &request, &arena, &err)) {
         if (ptrace(PTRACE_GETEVENTMSG, task->pid, 0, &(unsigned long){0}) < 0) {
             kill(task->pid, SIGKILL); /* it is dying already; this makes sure */
             return;
@@ -197,13 +203,7 @@ static void judge(struct execs *execs, struct task *task)
         request.unverified = err.message;
         describe_unverified(task->pid, &image, &request, &arena);
     }
-    if (names_script(&request, task->script) && task->script_exec < task->actions.count)
-        request.interprets = task->actions.items[task->script_exec];
-    if (is_script || !request.interprets) {
-        task->script_exec = task->actions.count;
-        free(task->script);
-        task->script = is_script ? copy_string(request.argv[0]) : NULL;
-    }
+    follow_script(task, &request);
     const struct ticket *early = tickets_find_early(&execs->tickets, task->pid);
     task->ticket = early && ticket_asked(early, &request)
                        ? early->number
@@ -249,7 +249,7 @@ static void resume(struct execs *execs, struct task *task, int signal, bool job_
 }
 
 /* Whatever exec the thread had begun is over, one way or the other. */
-static void after_stop_or_end(struct execs *execs, pid_t pid, bool all_threads)
+static void after_exec(struct execs *execs, pid_t pid, bool all_threads)
 {
     deliver_early(execs, pid);
     cleanup_vec struct calls released = {0};
@@ -258,6 +258,24 @@ static void after_stop_or_end(struct execs *execs, pid_t pid, bool all_threads)
         if (call_is_waiting(call))
             execs_on_exec(execs, call);
     }
+}
+
+int execs_timeout(const struct execs *execs)
+{
+    enum {
+        RECHECK_MILLISECONDS = 5
+    };
+    int timeout = tasks_timeout(&execs->tasks);
+    return timeout < 0 && flights_keep_calls(&execs->flights) ? RECHECK_MILLISECONDS : timeout;
+}
+
+void execs_check_waits(struct execs *execs)
+{
+    if (tasks_timeout(&execs->tasks) == 0)
+        tasks_collect(&execs->tasks);
+    pid_t thread = flights_find_over(&execs->flights);
+    if (thread)
+        after_exec(execs, thread, false);
 }
 
 bool is_job_stop(int status)
@@ -278,7 +296,7 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
         resume(execs, task, 0, is_job_stop(status));
     else
         resume(execs, task, signal == SYSTEM_CALL_STOP ? 0 : signal, false);
-    after_stop_or_end(execs, pid, event == PTRACE_EVENT_EXEC);
+    after_exec(execs, pid, event == PTRACE_EVENT_EXEC);
 }
 
 int execs_on_end(struct execs *execs, pid_t pid, int status)
@@ -288,7 +306,7 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
         status = W_EXITCODE(EXIT_REFUSED, 0);
     if (task)
         tasks_finish(&execs->tasks, task, status);
-    after_stop_or_end(execs, pid, true);
+    after_exec(execs, pid, true);
     return exit_status_of(status);
 }
 

@@ -32,5 +32,9 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status);
 /* The same for an end, of any process. Returns its exit status. */
 int execs_on_end(struct execs *execs, pid_t pid, int status);
 
+/* Milliseconds until execs_check_waits is due even if nothing happens, or -1. */
+int execs_timeout(const struct execs *execs);
+void execs_check_waits(struct execs *execs);
+
 /* MESSAGE_VERDICT or MESSAGE_FIND_REPOSITORY. */
 void execs_on_reply(struct execs *execs, struct message message);

@@ -2,6 +2,9 @@
 
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "common/file.h"
 
 struct flight {
     pid_t thread;
@@ -42,4 +45,37 @@ void flights_end(struct flights *flights, pid_t pid, bool all_threads, struct ca
             return;
         }
     }
+}
+
+bool flights_keep_calls(const struct flights *flights)
+{
+    VEC_EACH (flight, &flights->open) {
+        if (flight->kept.all.count)
+            return true;
+    }
+    return false;
+}
+
+/* The file holds "running", or the number of the call that the thread waits in, or -1 for none. */
+static bool waits_outside_exec(pid_t thread)
+{
+    cleanup_buffer struct buffer text = {0};
+    struct error ignored;
+    if (!thread_has_memory(thread))
+        return access(proc_path(thread, "stat").text, F_OK) ==
+               0; /* else it took its process's id */
+    if (!file_read(AT_FDCWD, proc_path(thread, "syscall").text, 256, &text, &ignored))
+        return false;
+    char *end;
+    long call = strtol(buffer_string(&text), &end, 10);
+    return end != buffer_string(&text) && call != SYS_execve && call != SYS_execveat;
+}
+
+pid_t flights_find_over(const struct flights *flights)
+{
+    VEC_EACH (flight, &flights->open) {
+        if (flight->kept.all.count && waits_outside_exec(flight->thread))
+            return flight->thread;
+    }
+    return 0;
 }

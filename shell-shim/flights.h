@@ -20,3 +20,8 @@ void flights_begin(struct flights *flights, pid_t thread, pid_t process);
 /* When `pid` has stopped or ended; `all_threads` if that was an exec or an end. Moves the calls
  * that were kept to `released`. */
 void flights_end(struct flights *flights, pid_t pid, bool all_threads, struct calls *released);
+
+bool flights_keep_calls(const struct flights *flights);
+/* A thread that calls are kept for, whose exec is over but which cannot stop: it has exited, or
+ * waits where only a kill would wake it. Returns 0 if there is none. */
+pid_t flights_find_over(const struct flights *flights);

@@ -52,6 +52,15 @@ static bool is_gone(int code)
     return code == ENOENT || code == ENOTDIR;
 }
 
+/* What the host wrote there would land where the link leads, unguarded. A start follows links. */
+static bool fail_on_link(const char *path, struct error *err)
+{
+    return fail(err,
+                "cannot go on protecting %s: a link has appeared at it or on the way to it. "
+                "Remove the link unless it is yours, and start again",
+                path);
+}
+
 static bool set_aside(int dir, const struct plan_guard *guard, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
@@ -77,6 +86,10 @@ static bool apply_guard(const struct guards *guards, const struct plan_guard *gu
     bool is_mount = status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
     if (is_mount && (guards->applied || guard->kind == GUARD_PIN))
         return true;
+
+    if (S_ISLNK(status.stx_mode) && guard->kind != GUARD_PIN && guard->kind != GUARD_ABSENT &&
+        guards->applied)
+        return fail_on_link(guard->path, err);
 
     bool done = false;
     switch (guard->kind) {
@@ -136,9 +149,10 @@ static bool apply_in_folder(struct guards *guards, const char *folder, size_t fi
                             struct error *err)
 {
     cleanup_fd int dir = open_and_watch(guards, folder, &guards->watches[first]);
+    if (dir < 0 && errno == ELOOP)
+        return fail_on_link(guards->plan->guards.items[first].path, err);
     if (dir < 0)
-        return is_gone(errno) || (guards->applied && errno == ELOOP) ||
-               fail_errno(err, "cannot protect the files in %s", folder);
+        return is_gone(errno) || fail_errno(err, "cannot protect the files in %s", folder);
 
     cleanup_fd int mirrored = -1;
     for (size_t i = first; i < end; i++) {

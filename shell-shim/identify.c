@@ -81,18 +81,19 @@ static bool read_script_line(const struct lookup *lookup, const char *path,
     return true;
 }
 
-/* If `image` is exactly what running the script gives, returns how many arguments the kernel put
- * before the script's path. Else returns 0. */
+/* `*program` is a script. If `image` is exactly what running that gives, this moves `*program` on
+ * to the interpreter and returns how many arguments the kernel put before the script's path. Else
+ * 0. */
 static size_t match_script(const struct lookup *lookup, const struct image *image,
-                           const struct stat *running, struct program script)
+                           const struct stat *running, struct program *program)
 {
     const char *reversed[2 * MAX_SCRIPT_DEPTH];
     size_t count = 0;
-    for (int depth = 0; !same_file(&script.status, running); depth++) {
+    for (int depth = 0; !same_file(&program->status, running); depth++) {
         const char *interpreter, *argument;
         if (depth == MAX_SCRIPT_DEPTH ||
-            !read_script_line(lookup, script.path, &interpreter, &argument) ||
-            !find_program(lookup, interpreter, &script))
+            !read_script_line(lookup, program->path, &interpreter, &argument) ||
+            !find_program(lookup, interpreter, program))
             return 0;
         if (*argument)
             reversed[count++] = argument;
@@ -231,9 +232,13 @@ static bool find_called(struct identifier *identifier, const struct lookup *look
     return true;
 }
 
+static const char *installed_name(const struct program *program)
+{
+    return program->entry ? path_name(program->entry) : "";
+}
+
 bool identify_image(struct identifier *identifier, struct image *image,
-                    struct exec_request *request, bool *is_script, struct arena *arena,
-                    struct error *err)
+                    struct exec_request *request, struct arena *arena, struct error *err)
 {
     struct lookup lookup = {identifier->plan, arena, image->pid,
                             proc_link(image->pid, "cwd", arena)};
@@ -244,20 +249,26 @@ bool identify_image(struct identifier *identifier, struct image *image,
     struct program program;
     size_t first = 0;
     bool found = find_called(identifier, &lookup, image->exec_path, &running, &program);
-    if (found && !same_file(&program.status, &running))
-        found = (first = match_script(&lookup, image, &running, program)) > 0;
+    if (found && !same_file(&program.status, &running)) {
+        struct program interpreter = program;
+        size_t words = match_script(&lookup, image, &running, &interpreter);
+        found = words && !is_dynamic_loader(interpreter.path);
+        if (found) {
+            first = request->interpreter.word_count = words;
+            request->interpreter.words = image->argv;
+            request->interpreter.path = interpreter.path;
+            request->interpreter.installed_as = installed_name(&interpreter);
+        }
+    }
     if (!found && !find_running(&lookup, &running, &program, err))
         return false;
-
-    *is_script = first > 0;
-    if (*is_script && !fix_late_path(image, first, &program, err))
-        return false;
-    if (!*is_script && program.entry && is_dynamic_loader(program.path) &&
-        !see_through_loader(&lookup, image, &program, &first, err))
+    if (first ? !fix_late_path(image, first, &program, err)
+              : program.entry && is_dynamic_loader(program.path) &&
+                    !see_through_loader(&lookup, image, &program, &first, err))
         return false;
 
     request->path = program.path;
-    request->installed_as = program.entry ? path_name(program.entry) : "";
+    request->installed_as = installed_name(&program);
     request->called_as = path_name(image->exec_path);
     request->cwd = lookup.cwd;
     request->argv = image->argv + first;

@@ -20,10 +20,9 @@ struct identifier {
     } known[32];
 };
 
-/* Fills the request's path, installed_as, called_as, cwd, argv and argc. Sets `*is_script` if the
- * file is a script, whose path is then argv[0]. */
+/* Fills the request's path, installed_as, called_as, cwd, argv, argc and interpreter. */
 bool identify_image(struct identifier *identifier, struct image *image,
-                    struct exec_request *request, bool *is_script, struct arena *arena,
+                    struct exec_request *request, struct arena *arena,
                     struct error *err) MUST_CHECK;
 
 /* Fills path, installed_as and called_as as they were when this path last ran, if it is known. */

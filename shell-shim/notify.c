@@ -85,6 +85,12 @@ long proc_status(pid_t pid, const char *key)
     return line ? strtol(line + strlen(start), NULL, 10) : -1;
 }
 
+bool thread_has_memory(pid_t thread)
+{
+    char unused;
+    return readlink(proc_path(thread, "exe").text, &unused, 1) >= 0 || errno != ENOENT;
+}
+
 int proc_take_fd(pid_t thread, int fd)
 {
     /* Before Linux 6.9, only a process's first thread has a pidfd. */

@@ -124,7 +124,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [BROKER] = {supervisor->broker.fd, POLLIN},
         [CALLS] = {supervisor->listener, POLLIN},
     };
-    int timeout = tasks_timeout(&supervisor->execs.tasks);
+    int timeout = execs_timeout(&supervisor->execs);
     if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
 
@@ -133,8 +133,9 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         on_call(supervisor);
     if (ready[SIGNALS].revents)
         on_signals(supervisor);
-    if (ready[ENDED].revents || tasks_timeout(&supervisor->execs.tasks) == 0)
+    if (ready[ENDED].revents)
         tasks_collect(&supervisor->execs.tasks);
+    execs_check_waits(&supervisor->execs);
     return (!ready[BROKER].revents || on_broker(supervisor, err)) &&
            channel_flush(&supervisor->broker, CHANNEL_WAIT, -1, err);
 }

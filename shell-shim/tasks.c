@@ -172,8 +172,7 @@ static int zombie_status(const struct task *task)
 
     /* The field reads 0 for a process that the shim may not inspect, whose links give EACCES.
      * And if the process has been reaped by now, the line may be another's. */
-    char unused;
-    if (!field || readlink(proc_path(task->pid, "exe").text, &unused, 1) >= 0 || errno != ENOENT ||
+    if (!field || thread_has_memory(task->pid) ||
         syscall(SYS_pidfd_send_signal, task->pidfd, 0, NULL, 0) < 0)
         return STATUS_UNKNOWN;
     return strtol(field, NULL, 10);

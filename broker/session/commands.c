@@ -95,12 +95,13 @@ static struct value script_of(const struct commands *commands, const struct open
 {
     struct arena *arena = &exec->action->arena;
     const struct action *interpreted = decider_running(commands->decider, exec->request.interprets);
-    if (interpreted)
+    const char *script = exec->command.script;
+    if (interpreted &&
+        (!*script || string_equal(script, exec->request.argv[exec->request.interpreted_argument])))
         return copy_field(interpreted, "program", arena);
-    if (!*exec->command.script)
+    if (!*script)
         return value_string(SPAN(""));
     /* After a link, ".." does not undo the name before it, so such a path stays as it was given. */
-    const char *script = exec->command.script;
     const char *named = script;
     while (starts_with(named, "../"))
         named += strlen("../");
@@ -175,6 +176,46 @@ static void ask_for_repository(struct commands *commands, const struct open_exec
     vec_push(&commands->awaiting_repository, *exec);
 }
 
+static void describe(const struct commands *commands, struct open_exec *exec)
+{
+    struct arena *arena = &exec->action->arena;
+    const struct exec_request *request = &exec->request;
+    exec->path = workspace_spell(commands->workspace, request->path, arena);
+    struct invocation invocation = {
+        .installed_as = *request->installed_as ? request->installed_as : NULL,
+        .path = exec->path,
+        .called_as = request->called_as,
+        .argv = request->argv,
+        .argc = request->argc,
+    };
+    exec->command = command_describe(commands->grammars, &commands->decider->history.token_key,
+                                     &invocation, arena);
+}
+
+/* A "#!" line can name any program, such as `rm -rf`. A file that the sandbox could have written
+ * counts as a script only if its interpreter takes it for one, or is env, whose own exec is decided
+ * next. */
+static void see_through_script(const struct commands *commands, struct open_exec *exec)
+{
+    const struct exec_request *script = &exec->request;
+    size_t words = script->interpreter.word_count;
+    if (!words || *script->installed_as || string_equal(script->interpreter.installed_as, "env"))
+        return;
+    struct open_exec direct = *exec;
+    struct exec_request *request = &direct.request;
+    request->path = script->interpreter.path;
+    request->installed_as = script->interpreter.installed_as;
+    request->called_as = path_name(script->interpreter.words[0]);
+    request->argc += words;
+    request->interpreted_argument += words;
+    request->argv = arena_new(&exec->action->arena, const char *, request->argc + 1);
+    memcpy(request->argv, script->interpreter.words, words * sizeof *request->argv);
+    memcpy(request->argv + words, script->argv, script->argc * sizeof *request->argv);
+    describe(commands, &direct);
+    if (!*direct.command.script)
+        *exec = direct;
+}
+
 bool commands_on_exec(struct commands *commands, struct reader *payload)
 {
     struct open_exec exec = {.action = allocate(sizeof *exec.action)};
@@ -184,16 +225,8 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
         action_free(exec.action);
         return false;
     }
-    exec.path = workspace_spell(commands->workspace, request->path, arena);
-    struct invocation invocation = {
-        .installed_as = *request->installed_as ? request->installed_as : NULL,
-        .path = exec.path,
-        .called_as = request->called_as,
-        .argv = request->argv,
-        .argc = request->argc,
-    };
-    exec.command = command_describe(commands->grammars, &commands->decider->history.token_key,
-                                    &invocation, arena);
+    describe(commands, &exec);
+    see_through_script(commands, &exec);
     if (exec.command.on_repository)
         ask_for_repository(commands, &exec);
     else

@@ -212,6 +212,29 @@ def test_of_threads_that_exec_together_one_runs(any_kernel):
     assert outcomes(any_kernel)[1:] == [("echo x", "done", 0)] * 100
 
 
+def test_a_thread_can_exec_after_the_first_has_failed_to_and_gone(any_kernel):
+    result = any_kernel.run(any_kernel.payload(), "outliving-first-thread", "/bin/echo", "ran")
+    assert result.stdout == "ran\n"
+
+
+@pytest.mark.parametrize("line", ["/usr/bin/touch -a", "/usr/bin/env touch", "./inner",
+                                  "LOADER /usr/bin/touch"])
+def test_a_scripts_first_line_cannot_smuggle_a_command(project, line):
+    project.policy(NO_TOUCH)
+    loader = project.out("grep -om1 '/.*/ld-.*' /proc/self/maps")
+    project.write("inner", "#!/usr/bin/touch\n", 0o755)
+    project.write("x", f"#!{line.replace('LOADER', loader)}\n", 0o755)
+    assert project.run("./x", "made").returncode == REFUSED
+    assert not (project.root / "made").exists()
+
+
+def test_a_launcher_that_passes_its_own_name_is_not_the_script(project):
+    project.write("launch", '#!/bin/sh\nexec sh deploy.sh "$0"\n', 0o755)
+    project.write("deploy.sh", "")
+    project.run("./launch", check=True)
+    assert project.action(program="sh")["input"]["script"] == "./deploy.sh"
+
+
 def test_the_verdict_of_a_failed_exec_cannot_be_saved_for_later(any_kernel):
     any_kernel.policy(forbid("""context.input.program == "touch" && temporal {
         formerly within 1h Action::"shell:exec"::allowed{ input.program: "false" } }"""))

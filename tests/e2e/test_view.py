@@ -167,6 +167,13 @@ def test_a_file_is_hidden_even_if_its_folder_appears_later(project):
     assert session.returncode == 0
 
 
+@pytest.mark.parametrize("link", [".env", "secrets"])
+def test_a_link_where_a_hidden_file_may_appear_ends_the_session(project, link):
+    project.configure(files={"hide": ["work/.env", "work/secrets/key"]})
+    result = project.sh(f"mkdir open; ln -s open {link}; sleep 20")
+    assert result.returncode == WEIR_FAILED and "a link has appeared" in result.stderr
+
+
 def test_policy_and_configuration_cannot_be_changed_or_swapped(any_kernel):
     policy = any_kernel.write("conf/real/policy.dw", ALLOW_COMMANDS)
     (any_kernel.root / "conf/link").symlink_to("real")
@@ -349,5 +356,7 @@ def test_root_has_no_hold_on_the_hosts_devices(project):
 def test_root_unpacks_archives_and_shares_folders(project):
     project.host("tar", "-cf", "a.tar", "--owner=1000", "-C", "/etc", "passwd")
     project.out("tar -xf a.tar && cp -p /etc/group . && git init -q --shared d && cp -a d e")
+    nameless = project.run("python3", "-c", "import os; os.chmod('', 0o2700)")
+    assert "FileNotFoundError" in nameless.stderr
     assert (project.root / "passwd").stat().st_uid == 0
     assert (project.root / "e/.git/objects").stat().st_mode & 0o2000

@@ -47,6 +47,12 @@ static void *exec_and_exit(void *argv)
     exit(exec(argv));
 }
 
+static void *exec_later(void *argv)
+{
+    usleep(100000);
+    exit(exec(argv));
+}
+
 static int from_thread(char **argv)
 {
     pthread_t thread;
@@ -135,6 +141,14 @@ static int from_rival_threads(char **argv)
             return 1;
     }
     return 0;
+}
+
+static int outliving_first_thread(char **argv)
+{
+    pthread_t thread;
+    execv("/nonexistent", argv);
+    pthread_create(&thread, NULL, exec_later, argv);
+    pthread_exit(NULL);
 }
 
 /* Fails to exec the command, waits for a line of input, then execs it from another thread. */
@@ -248,6 +262,7 @@ int main(int argc, char **argv)
         {"without-reaping", without_reaping},
         {"asking-to-be-traced", asking_to_be_traced},
         {"from-rival-threads", from_rival_threads},
+        {"outliving-first-thread", outliving_first_thread},
         {"after-failing", after_failing},
         {"racing-argument", racing_argument},
         {"racing-link", racing_link},
