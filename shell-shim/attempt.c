@@ -69,10 +69,20 @@ bool attempt_arguments(const struct call *call, const char ***argv, size_t *argc
     uint64_t addresses[MAX_ARGUMENTS + 1] = {0};
     read_some(call->thread, argument_of(call, 1), addresses, sizeof addresses);
     *argv = arena_new(arena, const char *, MAX_ARGUMENTS);
+    for (*argc = 1; *argc < MAX_ARGUMENTS && addresses[*argc];)
+        ++*argc;
+    /* Arguments usually lie together, so one read brings several. */
+    const char *block = NULL;
+    uint64_t start = 0;
     bool whole = true;
-    for (*argc = 0; *argc == 0 || (*argc < MAX_ARGUMENTS && addresses[*argc]); ++*argc) {
-        (*argv)[*argc] = read_string(call->thread, addresses[*argc], MAX_STRING, arena);
-        whole = whole && strlen((*argv)[*argc]) < MAX_STRING;
+    for (size_t i = 0; i < *argc; i++) {
+        size_t offset = addresses[i] - start;
+        if (!block || offset >= MAX_STRING || offset + strlen(block + offset) == MAX_STRING) {
+            block = read_string(call->thread, start = addresses[i], MAX_STRING, arena);
+            offset = 0;
+        }
+        (*argv)[i] = block + offset;
+        whole = whole && strlen((*argv)[i]) < MAX_STRING;
     }
     return whole && addresses[0] && !addresses[*argc];
 }

@@ -2,10 +2,33 @@
 
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "common/clock.h"
 #include "common/file.h"
+
+/* Linux 6.6 can hand the caller's processor straight to the shim and back. That is best while long
+ * commands keep the processors busy. In a quick run of short ones, the shim does better on another
+ * processor, where its work overlaps the kernel's. */
+void pacer_note(struct pacer *pacer, int listener)
+{
+    enum {
+        QUICK_GAP = 3000,
+        LONGEST_GAP = 100000,
+        EXECS_AVERAGED = 16,
+    };
+    int64_t now = clock_microseconds(CLOCK_MONOTONIC);
+    pacer->mean_gap +=
+        (MIN(now - pacer->last_exec, LONGEST_GAP) - pacer->mean_gap) / EXECS_AVERAGED;
+    pacer->last_exec = now;
+    if (pacer->hands_over != (pacer->mean_gap > QUICK_GAP)) {
+        pacer->hands_over = !pacer->hands_over;
+        ioctl(listener, SECCOMP_IOW(4, __u64),
+              (unsigned long)pacer->hands_over); /* NOTIF_SET_FLAGS */
+    }
+}
 
 bool notify_receive(int listener, struct call *call)
 {

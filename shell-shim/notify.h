@@ -16,6 +16,16 @@ struct call {
     uint64_t args[6];
 };
 
+/* Chooses how the kernel wakes the shim. All zeroes is the start. */
+struct pacer {
+    int64_t last_exec; /* microseconds on the monotonic clock */
+    int64_t mean_gap;
+    bool hands_over;
+};
+
+/* At each exec. */
+void pacer_note(struct pacer *pacer, int listener);
+
 /* False if the caller has gone meanwhile. */
 bool notify_receive(int listener, struct call *call);
 /* Whether the caller still waits, and so whether what was read by its thread id was its own. */

@@ -34,6 +34,7 @@ static void on_call(struct supervisor *supervisor)
     case SYS_execve:
     case SYS_execveat:
         execs_on_exec(&supervisor->execs, &call);
+        pacer_note(&supervisor->pacer, call.listener);
         break;
     case SYS_ptrace:
         execs_on_ptrace(&supervisor->execs, &call);

@@ -13,6 +13,7 @@ struct supervisor {
     int listener;
 
     struct execs execs;
+    struct pacer pacer;
     int signals;
     struct keeper keeper;
     int exit_status; /* the command's, or -1 while it runs */
