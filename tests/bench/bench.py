@@ -77,6 +77,21 @@ class Bench:
         detail = f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s"
         self.report("build", detail, ours / theirs, 1.05)
 
+    def hiding(self):
+        keys = self.root / "keys"
+        keys.mkdir()
+        for number in range(20000):
+            (keys / f"{number}.key").touch()
+        settings = self.root / "hide.json"
+        settings.write_text('{"policy": ["policy.dw"], "files": {"hide": ["keys/*.key"]}}')
+        hiding = [self.weir[0], "run", "--config", settings, "--", "true"]
+        for layout in ["a folder of", "one by one,"]:
+            ours, plain = self.compare(hiding, [*self.weir, "true"], 9)
+            detail = f"{layout} 20,000 files {ours * 1e3:.0f} ms, none {plain * 1e3:.0f} ms"
+            print(f"{'hiding':<8}{detail:<62}{ours / plain:6.2f}x", flush=True)
+            (keys / "README").touch()
+        shutil.rmtree(keys)
+
     def memory(self):
         script = "i=0; while [ $((i += 1)) -le 10000 ]; do /bin/true; done; echo; read x; true"
         with subprocess.Popen([*self.weir, "sh", "-c", script], cwd=self.root, env=self.env,
@@ -90,7 +105,7 @@ class Bench:
 def main():
     with tempfile.TemporaryDirectory() as base:
         bench = Bench(Path(sys.argv[1]).resolve(), Path(base).resolve())
-        for name in sys.argv[2:] or ["start", "execs", "build", "memory"]:
+        for name in sys.argv[2:] or ["start", "execs", "build", "memory", "hiding"]:
             getattr(bench, name)()
     return bench.missed
 
