@@ -127,16 +127,16 @@ static bool watch_folder(int *watch, int dir)
     close_fd(watch);
     *watch = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*watch < 0)
-        return errno == EACCES || is_gone(errno); /* another user's, and not listable */
+        return is_gone(errno);
     return fcntl(*watch, F_NOTIFY, DN_CREATE | DN_RENAME | DN_MULTISHOT) == 0;
 }
 
 /* If the folder is missing, this watches the nearest above it, and fails. Sets errno. */
 static int open_and_watch(const struct guards *guards, const char *folder, int *watch)
 {
-    if (!mount_is_host(plan_mount_of(guards->plan, folder)))
-        return open_without_links(guards->root, folder);
     cleanup_fd int dir = open_without_links(guards->root, folder);
+    if (!mount_is_host(plan_mount_of(guards->plan, folder)))
+        return take_fd(&dir);
     if (dir < 0 && is_gone(errno)) {
         cleanup_arena struct arena arena = {0};
         cleanup_fd int above = open_and_watch(guards, path_parent(&arena, folder), watch);

@@ -360,3 +360,13 @@ def test_root_unpacks_archives_and_shares_folders(project):
     assert "FileNotFoundError" in nameless.stderr
     assert (project.root / "passwd").stat().st_uid == 0
     assert (project.root / "e/.git/objects").stat().st_mode & 0o2000
+
+
+@needs_root
+def test_a_guarded_folder_that_cannot_be_watched_stops_the_start(project):
+    secret = project.write(project.home / "data/theirs/secret", "secret")
+    os.chown(secret.parent, 12345, 12345)
+    secret.parent.chmod(0o711)
+    project.configure(files={"read": ["~/data"], "hide": ["~/data/theirs/secret"]})
+    result = project.run("true")
+    assert result.returncode == WEIR_FAILED and str(secret.parent) in result.stderr
