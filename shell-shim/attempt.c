@@ -10,7 +10,6 @@
 enum {
     MAX_ARGUMENTS = 32,
     MAX_STRING = 512,
-    SMALLEST_PAGE = 4096,
 };
 
 /* execveat's are those of execve, after a descriptor. */

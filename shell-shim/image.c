@@ -12,7 +12,6 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    SMALLEST_PAGE = 4096,
     MAX_STACK_BYTES = 16 << 20,
     REFUSAL_ROOM = 4096, /* below the stack pointer */
 };

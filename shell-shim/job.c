@@ -39,8 +39,7 @@ static bool join_terminal(const struct job *job, const struct plan *plan, struct
  */
 static bool use_own_devices(struct error *err)
 {
-    static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
-                                          "/dev/urandom"};
+    static const char *const devices[] = {PLAIN_DEVICES};
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         struct stat stream, device;
         if (fstat(fd, &stream) < 0 || !S_ISCHR(stream.st_mode))

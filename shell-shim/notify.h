@@ -37,6 +37,10 @@ void call_answer(const struct call *call, int code);
 /* Gives the caller a copy of `fd`. Returns its number there, or -1. */
 int call_give_fd(const struct call *call, int fd, bool close_on_exec);
 
+enum {
+    SMALLEST_PAGE = 4096
+};
+
 /* These move all the bytes, or fail and set errno. */
 bool memory_read(pid_t pid, uint64_t address, void *bytes, size_t size);
 bool memory_write(pid_t pid, uint64_t address, const void *bytes, size_t size);

@@ -7,6 +7,9 @@
 
 #include "common/memory.h"
 
+/* The host's devices that the shim shows, besides /dev/tty. None holds any state. */
+#define PLAIN_DEVICES "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
+
 enum mount_kind {
     MOUNT_READ,    /* the host's `source`, read-only */
     MOUNT_WRITE,   /* the host's `source` */

@@ -80,8 +80,7 @@ static bool add_mount(int root, const struct plan_mount *mount, struct error *er
 
 static bool add_devices(int root, struct error *err)
 {
-    static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
-                                          "/dev/random", "/dev/urandom", "/dev/tty"};
+    static const char *const devices[] = {PLAIN_DEVICES, "/dev/tty"};
     static const char *const links[][2] = {
         {"ptmx", "pts/ptmx"},          {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"},
         {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"},

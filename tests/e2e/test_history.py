@@ -224,7 +224,7 @@ def test_a_failed_sync_refuses_what_follows(project):
     assert not (project.root / "made").exists()
 
 
-def test_commits_are_synced_while_the_session_runs(project):
+def test_a_session_has_synced_its_history_by_its_end(project):
     project.env["ASAN_OPTIONS"] = "detect_leaks=0"  # which would trace
     project.wrapper += ["strace", "-o", "../calls", "-e", "trace=fdatasync", "-e", "signal=none"]
     project.run("true", check=True)
