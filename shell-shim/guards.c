@@ -117,7 +117,7 @@ static bool apply_guard(const struct guards *guards, const struct plan_guard *gu
     return false;
 }
 
-/* dnotify, because closing an inotify descriptor takes longer than a whole session's start. */
+/* dnotify, because closing an inotify descriptor would add milliseconds to every session. */
 static bool watch_folder(int *watch, int dir)
 {
     struct stat watched, current;
