@@ -15,19 +15,22 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-LIBRARIES := -lsqlite3 -ljansson -lmbedcrypto -levent_core
+LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -levent_core
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
 # without static libraries.
 ifndef SHARED
 LIBRARIES := -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic -lm
 endif
 
+# Only the gateway loads these: they would double the time that a short session takes.
+GATEWAY_LIBRARIES := -lcurl -lnghttp2 -lssl -lcrypto -lz -lseccomp
+
 files = $(sort $(shell find $(1) -type f -name '$(2)'))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))
-NOT_IN_LIBRARIES := broker/main.c shell-shim/filter_rules.c
+NOT_IN_LIBRARIES := broker/main.c net-gateway/main.c shell-shim/filter_rules.c
 
 # In the order that the linker needs: each part uses only those after it.
-PARTS := broker shell-shim policy-lang common
+PARTS := broker shell-shim net-gateway policy-lang common
 ARCHIVES := $(PARTS:%=$(BUILD)/%.a)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,*_test.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
@@ -43,6 +46,12 @@ all: $(BUILD)/weir
 $(BUILD)/weir: $(BUILD)/broker/main.o $(ARCHIVES)
 	$(LINK) -o $@ $^ $(LIBRARIES)
 
+$(BUILD)/net-gateway/program: $(addprefix $(BUILD)/,net-gateway/main.o net-gateway.a common.a)
+	$(LINK) -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES)
+
+# weir carries the gateway inside it, so that there is no second file for an agent to replace.
+$(BUILD)/broker/network/launch.o: $(BUILD)/net-gateway/program
+
 $(BUILD)/%.a: $$(call objects,$$*)
 	@rm -f $@
 	$(AR) qcs $@ $^
@@ -50,7 +59,7 @@ $(BUILD)/%.a: $$(call objects,$$*)
 # Data that a folder's sources embed lies in its data/.
 $(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
 	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c -o $@ $<
+	$(COMPILE) -Wa,-I$(BUILD) -MMD -MP -c -o $@ $<
 
 $(BUILD)/shell-shim/filter.o: $(BUILD)/shell-shim/filter_programs.h
 
@@ -67,10 +76,10 @@ POLICY_ONLY = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/policy/*.c)) \
 under_test = $(if $(filter policy_%,$(1)),$(POLICY_ONLY),$(ARCHIVES))
 
 $(BUILD)/tests/unit/%_test: $$@.o $(BUILD)/tests/unit/unit_main.o $$(call under_test,$$*)
-	$(LINK) -o $@ $^ $(LIBRARIES)
+	$(LINK) -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES)
 
 $(BUILD)/tests/fuzz/%_fuzz: $$@.o $$(call under_test,$$*)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES)
 
 # The programs that tests run inside and around the sandbox are never sanitized.
 $(BUILD)/tests/programs/%: tests/programs/%.c

@@ -109,6 +109,18 @@ int64_t reader_int(struct reader *reader)
     return le64toh(encoded);
 }
 
+int64_t reader_below(struct reader *reader, uint64_t limit)
+{
+    uint64_t number = reader_int(reader);
+    reader->failed |= number >= limit;
+    return reader->failed ? 0 : number;
+}
+
+size_t reader_count(struct reader *reader)
+{
+    return reader_below(reader, reader->rest.size / sizeof(int64_t));
+}
+
 struct span reader_bytes(struct reader *reader)
 {
     size_t size = reader_int(reader);

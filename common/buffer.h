@@ -51,6 +51,8 @@ struct reader {
 };
 
 int64_t reader_int(struct reader *reader);
+int64_t reader_below(struct reader *reader, uint64_t limit);
+size_t reader_count(struct reader *reader); /* of the items that follow, which must fit */
 struct span reader_bytes(struct reader *reader);
 const char *reader_string(struct reader *reader); /* fails on an inner NUL */
 

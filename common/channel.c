@@ -15,15 +15,21 @@ union one_descriptor {
 
 struct channel channel_over(int fd)
 {
-    return (struct channel){.fd = fd, .received_fd = -1};
+    return (struct channel){.fd = fd};
 }
 
 void channel_close(struct channel *channel)
 {
     close_fd(&channel->fd);
-    close_fd(&channel->received_fd);
+    VEC_EACH (fd, &channel->received)
+        close_fd(fd);
+    VEC_EACH (attached, &channel->attached)
+        close_fd(&attached->fd);
+    free(channel->received.items);
+    free(channel->attached.items);
     buffer_free(&channel->incoming);
     buffer_free(&channel->outgoing);
+    *channel = channel_over(-1);
 }
 
 /* Also gives back the memory that one huge message took. */
@@ -44,30 +50,52 @@ void channel_queue(struct channel *channel, int64_t type, const struct buffer *p
     buffer_add(&channel->outgoing, payload->data, payload->size);
 }
 
-bool channel_flush(struct channel *channel, enum channel_wait wait, int fd, struct error *err)
+/* Each descriptor goes with a byte of its own, so that one which the receiver has no room for does
+ * not shift those after it. */
+void channel_attach(struct channel *channel, int fd)
 {
-    int flags = MSG_NOSIGNAL | (wait ? 0 : MSG_DONTWAIT);
-    size_t done = 0;
+    size_t offset = channel->outgoing.size, count = channel->attached.count;
+    if (count)
+        offset = MAX(offset, channel->attached.items[count - 1].offset + 1);
+    vec_push(&channel->attached, (struct attached_fd){offset, fd});
+}
+
+static ssize_t send_piece(int socket, struct iovec piece, int fd, enum channel_wait wait)
+{
+    struct msghdr header = {.msg_iov = &piece, .msg_iovlen = 1};
+    union one_descriptor control = {.bytes = {0}};
+    if (fd >= 0) {
+        control.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof fd);
+        header.msg_control = &control;
+        header.msg_controllen = sizeof control;
+    }
+    return TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL | (wait ? 0 : MSG_DONTWAIT)));
+}
+
+bool channel_flush(struct channel *channel, enum channel_wait wait, struct error *err)
+{
+    struct attached_fd *attached = channel->attached.items;
+    size_t count = channel->attached.count, next = 0, done = 0;
+    ssize_t sent = 0;
     while (done < channel->outgoing.size) {
-        struct iovec rest = {channel->outgoing.data + done, channel->outgoing.size - done};
-        struct msghdr header = {.msg_iov = &rest, .msg_iovlen = 1};
-        union one_descriptor control = {.bytes = {0}};
-        if (fd >= 0 && done == 0) {
-            control.header = (struct cmsghdr){
-                .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-            memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof fd);
-            header.msg_control = &control;
-            header.msg_controllen = sizeof control;
-        }
-        ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel->fd, &header, flags));
-        if (sent < 0 && errno == EAGAIN)
+        bool carries = next < count && attached[next].offset == done;
+        size_t end = next + carries < count ? attached[next + carries].offset : SIZE_MAX;
+        struct iovec piece = {channel->outgoing.data + done,
+                              MIN(end, channel->outgoing.size) - done};
+        if ((sent = send_piece(channel->fd, piece, carries ? attached[next].fd : -1, wait)) < 0)
             break;
-        if (sent < 0)
-            return fail_errno(err, "cannot send a message");
+        if (carries)
+            close_fd(&attached[next++].fd);
         done += sent;
     }
+    bool healthy = sent >= 0 || errno == EAGAIN || fail_errno(err, "cannot send a message");
     drop_front(&channel->outgoing, done);
-    return true;
+    for (size_t i = next; i < count; i++)
+        attached[i - next] = (struct attached_fd){attached[i].offset - done, attached[i].fd};
+    channel->attached.count -= next;
+    return healthy;
 }
 
 static struct reader unread(const struct channel *channel)
@@ -102,10 +130,12 @@ bool channel_fill(struct channel *channel, enum channel_wait wait, struct error 
         return fail_errno(err, "cannot receive a message");
 
     buffer_resize(&channel->incoming, channel->incoming.size + got);
-    if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS) {
-        close_fd(&channel->received_fd);
-        memcpy(&channel->received_fd, control.bytes + CMSG_LEN(0), sizeof(int));
-    }
+    int fd = -1;
+    if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS &&
+        control.header.cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, control.bytes + CMSG_LEN(0), sizeof fd);
+    if (fd >= 0 || header.msg_flags & MSG_CTRUNC)
+        vec_push(&channel->received, fd);
     return true;
 }
 
@@ -119,4 +149,13 @@ bool channel_next(struct channel *channel, struct message *message)
     message->payload = (struct reader){{frame.rest.data, size}};
     channel->consumed += HEADER_BYTES + size;
     return true;
+}
+
+int channel_take_fd(struct channel *channel)
+{
+    if (channel->received.count == 0)
+        return -1;
+    int *fds = channel->received.items, oldest = fds[0];
+    memmove(fds, fds + 1, --channel->received.count * sizeof *fds);
+    return oldest;
 }

@@ -9,12 +9,18 @@ enum {
     CHANNEL_MAX_PAYLOAD = 16 << 20
 };
 
+struct attached_fd {
+    size_t offset; /* of the outgoing byte that carries it */
+    int fd;
+};
+
 struct channel {
     int fd;
-    int received_fd; /* the latest descriptor that came with a message, or -1 */
     struct buffer incoming;
     size_t consumed;
+    VEC(int) received; /* oldest first */
     struct buffer outgoing;
+    VEC(struct attached_fd) attached;
 };
 
 struct message {
@@ -32,12 +38,15 @@ void channel_close(struct channel *channel);
 #define cleanup_channel CLEANUP(channel_close)
 
 void channel_queue(struct channel *channel, int64_t type, const struct buffer *payload);
-/* Sends what is queued. With CHANNEL_NO_WAIT, some may remain in `outgoing`. `fd` goes with it,
- * unless it is -1. */
-bool channel_flush(struct channel *channel, enum channel_wait wait, int fd,
-                   struct error *err) MUST_CHECK;
+/* Takes `fd`, to send with the next message that is queued. A message can have up to 8. */
+void channel_attach(struct channel *channel, int fd);
+/* Sends what is queued. With CHANNEL_NO_WAIT, some may remain in `outgoing`. */
+bool channel_flush(struct channel *channel, enum channel_wait wait, struct error *err) MUST_CHECK;
 
 /* Reads once. Fails at the end of the stream, with EPIPE, and on a frame past the limit. */
 bool channel_fill(struct channel *channel, enum channel_wait wait, struct error *err) MUST_CHECK;
 /* Takes the next message, if all of it has been read. */
 bool channel_next(struct channel *channel, struct message *message);
+/* The next descriptor that came with the messages so far. Each must be taken, in order, when its
+ * message is. Returns -1 for one that this process had no room for, and if there is none. */
+int channel_take_fd(struct channel *channel);

@@ -9,11 +9,7 @@ void put_strings(struct buffer *out, const char *const *strings, size_t count)
 
 const char **read_strings(struct reader *payload, size_t *count, struct arena *arena)
 {
-    *count = reader_int(payload);
-    if (*count > payload->rest.size / sizeof(int64_t)) {
-        payload->failed = true;
-        *count = 0;
-    }
+    *count = reader_count(payload);
     const char **strings = arena_new(arena, const char *, *count + 1);
     for (size_t i = 0; i < *count; i++)
         strings[i] = reader_string(payload);

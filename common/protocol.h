@@ -1,5 +1,5 @@
-/* What the shim and the broker say to each other. No message names a process: the shim gives each
- * request a ticket, and the broker gives each action an id. */
+/* What the broker says to the shim and the gateway, and they to it. No message names a process:
+ * the asker gives each request a ticket, and the broker gives each action an id. */
 #pragma once
 
 #include "common/arena.h"
@@ -14,12 +14,40 @@ enum message_type {
     MESSAGE_OUTCOME,    /* action id; enum outcome; exit status */
     MESSAGE_STOPPED,    /* the signal that stopped the session's command */
     MESSAGE_FINISHED,   /* the command's exit status; nothing runs any more */
+    MESSAGE_CONNECTED,  /* a socket; the action that dialled, or 0; port; string: host */
+    MESSAGE_WANT_TRUST, /* nothing; a program waits to read one of the trust files */
+    MESSAGE_CAUGHT_UP,  /* nothing; answers one MESSAGE_CATCH_UP */
+    MESSAGE_DIALLED,    /* ticket; whether something listens, and if so a socket */
 
-    /* From the broker. */
+    /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */
     MESSAGE_FIND_REPOSITORY, /* ticket; string: git's --git-dir; count; strings: each of its -C */
     MESSAGE_SIGNAL,          /* signal; whether it is for the command's whole process group */
     MESSAGE_CONTINUE,        /* whether the command is to have the terminal's foreground */
+    MESSAGE_TRUST,           /* bytes: the contents of each enum trust_file */
+    MESSAGE_CATCH_UP,        /* nothing; asks for the outcomes of all that has ended by now */
+    MESSAGE_TELL,            /* action id; string: to print on that command's stderr */
+    MESSAGE_DIAL,            /* ticket; a port on the sandbox's loopback */
+
+    /* From the gateway, which may also send MESSAGE_FAILED. */
+    MESSAGE_NET_REQUEST = 201, /* struct net_request */
+    MESSAGE_NET_OUTCOME,       /* struct net_outcome */
+    MESSAGE_WANT_CERTIFICATE,  /* string: host; bytes: a SubjectPublicKeyInfo in DER */
+
+    /* To the gateway. The end of the stream tells it to report what is still open, and exit. */
+    MESSAGE_SETUP = 301, /* struct gateway_setup; the first message */
+    MESSAGE_CONNECTION,  /* as MESSAGE_CONNECTED */
+    MESSAGE_JOIN,        /* two sockets, to copy between with no decision */
+    MESSAGE_CERTIFICATE, /* string: host; bytes: its certificate in DER, or none after a fault */
+    MESSAGE_NET_VERDICT, /* struct net_verdict */
+};
+
+/* The files through which programs in the sandbox trust the session's certificate authority. */
+enum trust_file {
+    TRUST_AUTHORITY, /* PEM: the session's, and those of `network.ca` */
+    TRUST_BUNDLE,    /* PEM: those, and the host's roots */
+    TRUST_JAVA,      /* the bundle as a Java key store */
+    TRUST_FILE_COUNT,
 };
 
 enum outcome {

@@ -9,6 +9,11 @@ struct span {
     size_t size;
 };
 
+struct string_list {
+    const char **items;
+    size_t count;
+};
+
 #define SPAN(literal) ((struct span){"" literal, sizeof(literal) - 1})
 /* For "%.*s". */
 #define SPAN_ARG(span) (int)(span).size, (span).data

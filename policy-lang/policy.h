@@ -47,6 +47,11 @@ void policy_free(struct policy *policy);
 /* The first rule that spells out `action` in its scope or conditions, or NULL. */
 const struct policy_rule *policy_rule_naming(const struct policy *policy, const char *action);
 
+/* Whether some `permit` could apply to `action`. */
+bool policy_may_permit(const struct policy *policy, const char *action);
+/* Whether a verdict could depend on that `field` of the `input` of `action`, then or later. */
+bool policy_reads_input(const struct policy *policy, const char *action, const char *field);
+
 enum event_kind {
     EVENT_REQUEST,
     EVENT_ALLOWED,

@@ -83,11 +83,13 @@ static _Noreturn void become_command(const struct job *job, const struct plan *p
     struct channel shim = channel_over(shim_fd);
     struct error err, send_err;
     int listener = confine(job, plan, &err);
-    if (listener < 0)
+    if (listener < 0) {
         queue_message(&shim, MESSAGE_FAILED, NO_NUMBERS, err.message);
-    else
+    } else {
+        channel_attach(&shim, listener);
         queue_message(&shim, MESSAGE_READY, NO_NUMBERS, NULL);
-    if (!channel_flush(&shim, CHANNEL_WAIT, listener, &send_err) || listener < 0)
+    }
+    if (!channel_flush(&shim, CHANNEL_WAIT, &send_err) || listener < 0)
         _exit(EXIT_WEIR_FAILED);
 
     sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
@@ -117,9 +119,10 @@ static int receive_listener(struct channel *command, struct error *err)
             return -1;
         }
     }
-    if (command->received_fd < 0)
+    int listener = channel_take_fd(command);
+    if (listener < 0)
         error_set(err, "%s", reader_string(&message.payload));
-    return take_fd(&command->received_fd);
+    return listener;
 }
 
 int job_start(struct job *job, const struct plan *plan, struct error *err)

@@ -77,8 +77,10 @@ static bool build_sandbox(struct supervisor *supervisor, uid_t uid, gid_t gid, s
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot protect the sandbox's first process");
+    if (master >= 0)
+        channel_attach(&supervisor->broker, take_fd(&master));
     queue_message(&supervisor->broker, MESSAGE_READY, NO_NUMBERS, NULL);
-    return channel_flush(&supervisor->broker, CHANNEL_WAIT, master, err) &&
+    return channel_flush(&supervisor->broker, CHANNEL_WAIT, err) &&
            release_standard_streams(0, err);
 }
 
@@ -88,7 +90,7 @@ static _Noreturn void shim_main(const struct plan *plan, int broker, uid_t uid, 
     struct error err;
     if (!build_sandbox(&supervisor, uid, gid, &err) || !supervise(&supervisor, &err))
         queue_message(&supervisor.broker, MESSAGE_FAILED, NO_NUMBERS, err.message);
-    _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, -1, &err) ? 0 : EXIT_WEIR_FAILED);
+    _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, &err) ? 0 : EXIT_WEIR_FAILED);
 }
 
 int shim_start(const struct plan *plan, pid_t *pid, struct error *err)

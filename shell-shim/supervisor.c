@@ -138,7 +138,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         tasks_collect(&supervisor->execs.tasks);
     execs_check_waits(&supervisor->execs);
     return (!ready[BROKER].revents || on_broker(supervisor, err)) &&
-           channel_flush(&supervisor->broker, CHANNEL_WAIT, -1, err);
+           channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
 
 /* As pid 1, the shim inherits every process whose parent dies, so no child left means none at all.

@@ -20,11 +20,6 @@ struct invocation {
     size_t argc;             /* at least 1 */
 };
 
-struct string_list {
-    const char **items;
-    size_t count;
-};
-
 /* Strings are never NULL, and are arbitrary bytes except for `line`, which is printable UTF-8. */
 struct command {
     const char *program;

@@ -4,6 +4,7 @@
 
 #include "broker/command/command.h"
 #include "broker/workspace.h"
+#include "common/network.h"
 #include "policy-lang/policy.h"
 
 /* NULL or empty where the flag was not given. Paths are as typed. */
@@ -12,6 +13,19 @@ struct config_flags {
     const char *history;
     const char *isolation;
     struct string_list policies;
+};
+
+enum secret_origin {
+    SECRET_FROM_ENV,
+    SECRET_FROM_FILE,
+    SECRET_FROM_COMMAND,
+};
+
+struct secret_source {
+    enum secret_origin origin;
+    const char *where;  /* a variable's name, an absolute path or a line for the shell */
+    const char *folder; /* of the file that configures it */
+    int64_t ttl;        /* the most seconds for which a command's answer is reused */
 };
 
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
@@ -24,6 +38,17 @@ struct config {
     struct string_list files_write;
     struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
+
+    struct network_settings network;      /* with the proxies of Weir's own environment */
+    struct secret_source *secret_sources; /* one for each of `network.secrets` */
+    struct span extra_roots;              /* the PEM text of `network.ca` */
+    struct port_list {
+        struct published_port {
+            int outside;
+            int inside;
+        } * items;
+        size_t count;
+    } publish;
 
     struct policy_source *policy_sources; /* the built-in default if none is named */
     size_t policy_source_count;

@@ -144,7 +144,7 @@ static bool read_string(const struct parser *parser, const struct node *node)
 }
 
 /* Reads the items of a list, or the members of an object. */
-static bool read_strings(const struct parser *parser, const struct node *node)
+static bool read_list(const struct parser *parser, const struct node *node)
 {
     size_t count = json_array_size(node->value) + json_object_size(node->value);
     struct string_list *list = destination(parser, node);
@@ -243,22 +243,22 @@ static bool read_members(const struct parser *parser, const struct node *node)
 #define INTO(member) offsetof(struct settings, member)
 
 static const struct key env_keys[] = {
-    {"pass", JSON_ARRAY, "[\"EDITOR\"]", read_strings, as_variable, INTO(env_pass)},
-    {"set", JSON_OBJECT, "{\"CI\": \"1\"}", read_strings, as_assignment, INTO(env_set)},
+    {"pass", JSON_ARRAY, "[\"EDITOR\"]", read_list, as_variable, INTO(env_pass)},
+    {"set", JSON_OBJECT, "{\"CI\": \"1\"}", read_list, as_assignment, INTO(env_set)},
     {0},
 };
 
 static const struct key files_keys[] = {
-    {"read", JSON_ARRAY, "[\"~/data\"]", read_strings, as_path, INTO(files_read)},
-    {"write", JSON_ARRAY, "[\"~/output\"]", read_strings, as_path, INTO(files_write)},
-    {"hide", JSON_ARRAY, "[\".env\"]", read_strings, as_pattern, INTO(files_hide)},
-    {"sockets", JSON_ARRAY, "[\"~/db.sock\"]", read_strings, as_path, INTO(files_sockets)},
+    {"read", JSON_ARRAY, "[\"~/data\"]", read_list, as_path, INTO(files_read)},
+    {"write", JSON_ARRAY, "[\"~/output\"]", read_list, as_path, INTO(files_write)},
+    {"hide", JSON_ARRAY, "[\".env\"]", read_list, as_pattern, INTO(files_hide)},
+    {"sockets", JSON_ARRAY, "[\"~/db.sock\"]", read_list, as_path, INTO(files_sockets)},
     {0},
 };
 
 static const struct key top_keys[] = {
-    {"policy", JSON_ARRAY, "[\"policy.dw\"]", read_strings, as_path, INTO(policy)},
-    {"grammars", JSON_ARRAY, "[\"tools.json\"]", read_strings, as_path, INTO(grammars)},
+    {"policy", JSON_ARRAY, "[\"policy.dw\"]", read_list, as_path, INTO(policy)},
+    {"grammars", JSON_ARRAY, "[\"tools.json\"]", read_list, as_path, INTO(grammars)},
     {"history", JSON_STRING, "\"~/team/history.db\"", read_string, as_path, INTO(history)},
     {"isolation", JSON_STRING, "\"auto\"", read_isolation},
     {"env", JSON_OBJECT, "{\"pass\": [\"EDITOR\"]}", read_members, .members = env_keys},

@@ -19,7 +19,7 @@ static void send_queued(int fd, short what, void *argument)
     (void)fd, (void)what;
     struct loop *loop = argument;
     struct error gone; /* which reading will find too, after the shim's last words */
-    if (channel_flush(loop->shim, CHANNEL_NO_WAIT, -1, &gone) && loop->shim->outgoing.size)
+    if (channel_flush(loop->shim, CHANNEL_NO_WAIT, &gone) && loop->shim->outgoing.size)
         event_add(loop->shim_writable, NULL);
 }
 
@@ -68,7 +68,7 @@ static bool on_ready(struct loop *loop, struct error *err)
 {
     struct terminal *terminal = loop->terminal;
     if (terminal->fds) {
-        if (!terminal_attach(terminal, take_fd(&loop->shim->received_fd), loop->base, err))
+        if (!terminal_attach(terminal, channel_take_fd(loop->shim), loop->base, err))
             return false;
         if (terminal->wanted && terminal_in_foreground(terminal))
             terminal_engage(terminal);

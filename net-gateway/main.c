@@ -1,0 +1,6 @@
+#include "common/error.h"
+
+int main(void)
+{
+    return EXIT_WEIR_FAILED;
+}
