@@ -32,7 +32,7 @@ enum address_class address_classify(struct address address);
  * localhost and the names below it, and of the clouds' metadata names. Else ADDRESS_PUBLIC. */
 enum address_class host_classify(const char *host);
 
-/* `range` is an address with an optional "/bits". False if it is neither. */
+/* `range` is an address in its usual spelling, with an optional "/bits". False if it is neither. */
 bool address_range_is_valid(const char *range);
 bool address_in_range(struct address address, const char *range);
 

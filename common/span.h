@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 struct span {
@@ -56,4 +57,51 @@ static inline bool string_is_among(const char *string, const char *const *list)
     while (*list && !string_equal(string, *list))
         list++;
     return *list;
+}
+
+/* All but the first `count` bytes, which it must have. */
+static inline struct span span_after(struct span span, size_t count)
+{
+    return (struct span){span.data + count, span.size - count};
+}
+
+/* Moves `*rest` past `prefix`, if it starts with that. */
+static inline bool span_skip(struct span *rest, const char *prefix)
+{
+    size_t size = strlen(prefix);
+    if (rest->size < size || memcmp(rest->data, prefix, size) != 0)
+        return false;
+    *rest = span_after(*rest, size);
+    return true;
+}
+
+/* Moves `*rest` past its first `separator`, and sets `*before` to what came before that. If there
+ * is none, it takes all of `*rest` and returns false. */
+static inline bool span_cut(struct span *rest, char separator, struct span *before)
+{
+    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
+    *before = (struct span){rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    *rest = span_after(*rest, before->size + (found != NULL));
+    return found;
+}
+
+/* Of a decimal or hexadecimal digit, or else -1. */
+static inline int digit_value(char c)
+{
+    if (c >= '0' && c <= '9')
+        return c - '0';
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
+}
+
+/* False unless it is digits alone, with no sign, space or overflow. */
+static inline bool span_to_number(struct span digits, int base, int64_t *number)
+{
+    *number = 0;
+    for (size_t i = 0; i < digits.size; i++) {
+        int digit = digit_value(digits.data[i]);
+        if (digit < 0 || digit >= base || *number > (INT64_MAX - digit) / base)
+            return false;
+        *number = *number * base + digit;
+    }
+    return digits.size > 0;
 }

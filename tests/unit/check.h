@@ -31,3 +31,10 @@ uint64_t check_random(uint64_t *seed, uint64_t bound);
 #define CHECK_INT(actual, expected) check_int(__FILE__, __LINE__, actual, expected)
 #define CHECK_STRING(actual, expected) check_string(__FILE__, __LINE__, actual, expected)
 #define CHECK_CONTAINS(text, part) check_contains(__FILE__, __LINE__, text, part)
+
+/* A loop in which `item` is each of the strings in turn. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator
+#define EACH_STRING(item, ...)                                                       \
+    for (const char *const *rest_ = (const char *const[]){__VA_ARGS__, NULL}, *item; \
+         (item = *rest_); rest_++)
+// NOLINTEND(bugprone-macro-parentheses)
