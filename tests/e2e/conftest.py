@@ -102,6 +102,14 @@ class Project:
             self.env["PATH"] = f"{tools}:{self.env['PATH']}"
         return self.write(tools / name, text, 0o755)
 
+    def use(self, tool):
+        """Puts one of this machine's tools on PATH and returns its path, or skips the test."""
+        path = shutil.which(tool)
+        if not path:
+            pytest.skip(f"{tool} is not installed")
+        self.env["PATH"] += f":{Path(path).parent}"
+        return Path(path)
+
     def payload(self):
         """Copies tests/programs/payload.c's program into the workspace."""
         shutil.copy(PROGRAMS / "payload", self.root)
@@ -187,11 +195,16 @@ def signals_not_ignored():
 
 
 @pytest.fixture
-def project():
-    base = Path(tempfile.mkdtemp(prefix="weir-test-")).resolve()
-    yield Project(base)
-    subprocess.run(["chmod", "-R", "u+rwx", base], check=False)
-    shutil.rmtree(base)
+def base():
+    folder = Path(tempfile.mkdtemp(prefix="weir-test-")).resolve()
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwx", folder], check=False)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def project(base):
+    return Project(base)
 
 
 @pytest.fixture
@@ -213,3 +226,15 @@ def gated(any_kernel):
     any_kernel.make_repository()
     any_kernel.policy(PUSH_GATE)
     return any_kernel
+
+
+@pytest.fixture
+def net(base):
+    """A project that can reach mocks: see network.py."""
+    from network import Networked  # which builds on this file
+
+    project = Networked(base)
+    yield project
+    for server in project.servers:
+        server.close()
+    assert [fault for server in project.servers for fault in server.faults] == []

@@ -1,20 +1,11 @@
 """It feels like no sandbox: streams, signals, lifetimes and real toolchains."""
 
 import os
-import shutil
 import signal
 import uuid
-from pathlib import Path
 
 import pytest
 from conftest import eventually, processes_mentioning
-
-
-def use_host_tool(project, name):
-    path = shutil.which(name)
-    if not path:
-        pytest.skip(f"{name} is not installed")
-    project.env["PATH"] += f":{Path(path).parent}"
 
 
 def test_streams_pass_through_untouched(any_kernel):
@@ -135,7 +126,7 @@ if __name__ == "__main__":
 
 
 def test_node_workers_children_and_servers_work(any_kernel):
-    use_host_tool(any_kernel, "node")
+    any_kernel.use("node")
     any_kernel.write("work.js", """
 const { fork, execSync } = require("child_process");
 const { Worker, isMainThread } = require("worker_threads");
@@ -157,7 +148,7 @@ else (async () => {
 
 
 def test_npm_installs_and_tests_with_a_cache_of_its_own(project):
-    use_host_tool(project, "npm")
+    project.use("npm")
     project.write("dep/package.json", '{"name": "dep", "version": "1.0.0"}')
     project.write("dep/index.js", "console.log('tested')")
     project.write("package.json", '{"scripts": {"test": "node -e \\"require(\'dep\')\\""}}')
@@ -169,7 +160,7 @@ def test_npm_installs_and_tests_with_a_cache_of_its_own(project):
 
 
 def test_go_builds_with_a_cache_of_its_own(project):
-    use_host_tool(project, "go")
+    project.use("go")
     project.write("go.mod", "module hello\n")
     project.write("main.go", 'package main\nfunc main() { println("built") }\n')
     assert project.sh("go build && ./hello", timeout=300).stderr == "built\n"
@@ -179,7 +170,7 @@ def test_go_builds_with_a_cache_of_its_own(project):
 
 
 def test_uv_makes_an_environment_with_a_cache_of_its_own(project):
-    use_host_tool(project, "uv")
+    project.use("uv")
     project.write("pyproject.toml", '[project]\nname = "hello"\nversion = "1"\n')
     assert project.out("uv run -q --offline python -c 'print(1)'") == "1"
     assert project.out("ls ~/.cache/uv")

@@ -1,0 +1,230 @@
+"""A project whose sandbox can reach mocks by name, and a way to dial from inside it."""
+
+import contextlib
+import hashlib
+import http.client
+import json
+import re
+import socket
+import ssl
+import types
+from pathlib import Path
+
+from conftest import ALLOW_COMMANDS, Project
+from mocks.certificates import Authority
+from mocks.servers import PATIENCE, Origin, Server
+
+CURL = f"curl -sS --max-time {PATIENCE}"
+
+
+def placeholder(name):
+    return "weir_placeholder_" + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+class Networked(Project):
+    """Its settings and policy are written at each start, so they can be changed until then.
+
+    A permitted name with no route would be looked up by this machine's resolver. So names are
+    permitted along with their routes, and no rule here permits every host.
+    """
+
+    def __init__(self, base):
+        super().__init__(base)
+        self.authority = Authority(base / "company")
+        self.servers = []
+        self.network = {"routes": {}, "tunnels": [], "ca": [str(self.authority.path)]}
+        self.settings = {"network": self.network, "secrets": {}}
+        self.rules = ALLOW_COMMANDS
+
+    def run_line(self, *command):
+        settings = self.write(self.base / "weir.json", json.dumps(self.settings))
+        policy = self.write(self.base / "policy.dw", self.rules)
+        line = super().run_line(*command)
+        at = line.index("--", len(self.wrapper))
+        return [*line[:at], "--config", settings, "--policy", policy, *line[at:]]
+
+    def keep(self, server):
+        """Has the server closed, and its faults reported, when the test ends."""
+        self.servers.append(server)
+        return server
+
+    def permit(self, host, action="http:request"):
+        self.rules += (f'permit (principal, action == Action::"{action}", resource)'
+                       f' when {{ context.input.host == "{host}" }};\n')
+
+    def forbid(self, condition, name="no", temporal=None):
+        """Forbids the HTTP requests for which both conditions hold."""
+        self.rules += (f'@id("{name}") forbid (principal, action == Action::"http:request", '
+                       f'resource) when {{ {condition} }}'
+                       + (f" when temporal {{ {temporal} }};\n" if temporal else ";\n"))
+
+    def route(self, name, port, permit=True):
+        """Sends every port of the name to one on loopback."""
+        self.network["routes"][name] = f"127.0.0.1:{port}"
+        if permit:
+            self.permit(name)
+
+    def origin(self, name="api.test", permit=True):
+        """An Origin at http://name and https://name."""
+        origin = self.keep(Origin(self.authority.server_context(name)))
+        self.route(name, origin.port, permit)
+        return origin
+
+    def raw_origin(self, name, serve):
+        """Likewise, but `serve(socket)` says all that it says."""
+        server = self.keep(Server(serve, self.authority.server_context(name)))
+        self.route(name, server.port)
+        return server
+
+    def tunnel(self, name, dialled_port, port, permit=True):
+        self.network["routes"][f"{name}:{dialled_port}"] = f"127.0.0.1:{port}"
+        self.network["tunnels"].append(f"{name}:{dialled_port}")
+        if permit:
+            self.permit(name, "net:connect")
+
+    def secret(self, name, value, hosts=("api.test",), **settings):
+        """Gives Weir a secret in its environment. Returns the placeholder."""
+        self.env[name] = value
+        self.settings["secrets"][name] = {"from": f"env:{name}", "hosts": hosts, **settings}
+        return settings.get("placeholder", placeholder(name))
+
+    def curl(self, arguments, **how):
+        """The output of a curl that must succeed, whatever status it is given."""
+        return self.out(f"{CURL} {arguments}", **how)
+
+    def python(self, source, **how):
+        return self.run("/usr/bin/python3", "-c", source, check=True, **how).stdout.strip()
+
+    def requests(self, action="http:request"):
+        return [row for row in self.actions() if row["action"] == action]
+
+    def connects(self):
+        return self.requests("net:connect")
+
+    def history_bytes(self):
+        """All that Weir keeps for itself."""
+        return b"".join(p.read_bytes() for p in (self.base / "state").rglob("*") if p.is_file())
+
+    @contextlib.contextmanager
+    def session(self):
+        """A session that lasts for the block, and must then end well."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = self.start("/usr/bin/python3", "-ISc", DIALLER, stdin=theirs)
+        session = Session(process, ours)
+        try:
+            yield session
+        finally:
+            session.end()
+        assert process.returncode == 0, session.stderr
+
+
+# Runs in the sandbox. It hands out each socket that it is asked to connect, and its trusted roots.
+DIALLER = """
+import _socket, os, sys
+test = _socket.socket(fileno=0)
+while order := test.recv(999).decode().split():
+    if order == ["roots"]:
+        held = open(os.environ.get("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt"))
+    else:
+        held = _socket.socket()
+        held.connect((order[0].encode(), int(order[1])))
+    number = held.fileno().to_bytes(4, sys.byteorder)
+    test.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)])
+    held.close()
+"""
+
+
+def certificates_in(text):
+    return set(re.findall(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----\n", text))
+
+
+class Session:
+    """Lets a test play the client, on connections that a program in the sandbox has made."""
+
+    def __init__(self, process, dialler):
+        self.process = process
+        self.dialler = dialler
+        self.dialler.settimeout(PATIENCE)
+        self.opened = contextlib.ExitStack()
+        self.authority = None
+        self.stderr = None  # Weir's, once the session has ended
+
+    def end(self):
+        self.opened.close()
+        self.dialler.close()
+        try:
+            self.stderr = self.process.communicate(timeout=PATIENCE)[1]
+            print(self.stderr)  # pytest shows it with a failure
+        finally:
+            self.process.kill()
+
+    def ask(self, order):
+        self.dialler.send(order.encode())
+        (descriptor,) = socket.recv_fds(self.dialler, 1, 1)[1]
+        return descriptor
+
+    def context(self):
+        """Trusts only what the sandbox does and this machine does not, which loads quickly."""
+        if not self.authority:
+            usual = Path("/etc/ssl/certs/ca-certificates.crt").read_text()
+            with open(self.ask("roots")) as roots:
+                self.authority = "".join(certificates_in(roots.read()) - certificates_in(usual))
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.load_verify_locations(cadata=self.authority)
+        return context
+
+    def dial(self, name="api.test", port=80):
+        peer = self.opened.enter_context(socket.socket(fileno=self.ask(f"{name} {port}")))
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        peer.settimeout(PATIENCE)
+        return peer
+
+    def dial_tls(self, name="api.test", port=443, sni=None, context=None):
+        peer = (context or self.context()).wrap_socket(
+            self.dial(name, port), server_hostname=sni or name)
+        return self.opened.enter_context(peer)
+
+    def connection(self, name="api.test", tls=True):
+        """An HTTP/1.1 connection that fails rather than connect again."""
+        connection = http.client.HTTPConnection(name)
+        connection.auto_open = False
+        connection.sock = self.dial_tls(name) if tls else self.dial(name)
+        return connection
+
+    def fetch(self, url, method="GET", body=None, headers={}):
+        """The response to one request on a connection of its own."""
+        scheme, name, target = re.fullmatch(r"(\w+)://([^/]*)(.*)", url).groups()
+        connection = self.connection(name, tls=scheme == "https")
+        connection.request(method, target, body, headers)
+        return whole(connection.getresponse())
+
+    def processes(self):
+        """The /proc folders of the broker and its children: the shim and the gateway."""
+        broker = Path(f"/proc/{self.process.pid}")
+        children = " ".join(path.read_text() for path in broker.glob("task/*/children"))
+        return [broker, *(Path("/proc", child) for child in children.split())]
+
+
+def whole(response):
+    """The response, with its `body` read."""
+    response.body = response.read()
+    return response
+
+
+def read_response(peer, method="GET"):
+    """The next response on a socket, with nothing read beyond it."""
+    bytewise = types.SimpleNamespace(makefile=lambda mode: peer.makefile(mode, buffering=1))
+    response = http.client.HTTPResponse(bytewise, method=method)
+    response.begin()
+    return whole(response)
+
+
+def read_to_end(peer):
+    """All that comes until the connection is closed or reset."""
+    data = b""
+    with contextlib.suppress(ConnectionError, ssl.SSLError):
+        while piece := peer.recv(65536):
+            data += piece
+    return data
