@@ -120,13 +120,14 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
 
-lint: ## Run clang-format, clang-tidy, flake8 and shellcheck
+lint: ## Run clang-format, clang-tidy, flake8, mypy and shellcheck
 	@scripts/install-packages build lint
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
-	@$(PYTHON) -m flake8 tests
+	@$(PYTHON) -m flake8 tests examples
+	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples
 	@shellcheck .ci/run scripts/* examples/*.sh
 
 help:
