@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <termios.h>
 
+#include "broker/config/certificates.h"
+#include "broker/config/proxy.h"
 #include "broker/config/settings.h"
 #include "broker/config/spelling.h"
 #include "broker/config/trust.h"
@@ -21,6 +23,7 @@ enum role {
     ROLE_SETTINGS,
     ROLE_POLICY,
     ROLE_GRAMMAR,
+    ROLE_CERTIFICATES,
 };
 
 enum origin {
@@ -44,6 +47,7 @@ struct loader {
     struct settings settings;
     VEC(struct input) inputs;
     size_t total_bytes;
+    struct buffer roots;
 };
 
 static struct loader loader_new(const struct workspace *workspace, const struct config_flags *flags,
@@ -56,6 +60,7 @@ static void loader_free(struct loader *loader)
 {
     trust_free(&loader->trust);
     free(loader->inputs.items);
+    buffer_free(&loader->roots);
 }
 #define cleanup_loader CLEANUP(loader_free)
 
@@ -148,38 +153,48 @@ static bool read_own_settings(struct loader *loader, struct error *err)
     return input->quotable ? false : fail_without_quoting(input, err);
 }
 
-static bool read_listed(struct loader *loader, const char *key, struct string_list paths,
-                        enum role role, struct error *err)
+static bool read_named(struct loader *loader, const char *path, enum role role, struct error *err)
 {
-    struct json_place list = {.key = key};
-    if (paths.count > MAX_NAMED_FILES)
-        return fail_at(&loader->settings_file, &list, err,
-                       "\"%s\" names more than the limit of %d files; merge some", key,
-                       MAX_NAMED_FILES);
     enum origin origin = loader->flags->config ? NAMED_BY_CONFIG_FLAG : FOUND_IN_WORKSPACE;
+    const struct input *input = read_input(loader, path, role, origin, err);
+    if (!input && err->code == ENOENT) {
+        trust_add_missing(&loader->trust, path);
+        error_append(err, "; put the file there, or correct this list");
+    }
+    if (!input || role != ROLE_CERTIFICATES)
+        return input != NULL;
+    if (certificates_add(&loader->roots, input->source.text, err))
+        return true;
+    loader->settings.unquotable = true; /* what is no certificate may be a key */
+    return fail_within(err, "%s", input->source.name);
+}
+
+static bool read_listed(struct loader *loader, const struct json_place *list,
+                        struct string_list paths, enum role role, struct error *err)
+{
+    if (paths.count > MAX_NAMED_FILES)
+        return fail_at(&loader->settings_file, list, err,
+                       "\"%s\" names more than the limit of %d files; merge some", list->key,
+                       MAX_NAMED_FILES);
     for (size_t i = 0; i < paths.count; i++) {
-        if (read_input(loader, paths.items[i], role, origin, err))
-            continue;
-        if (err->code == ENOENT) {
-            trust_add_missing(&loader->trust, paths.items[i]);
-            error_append(err, "; put the file there, or correct this list");
-        }
-        return json_blame(&loader->settings_file, &(struct json_place){&list, NULL, i}, err);
+        if (!read_named(loader, paths.items[i], role, err))
+            return json_blame(&loader->settings_file, &(struct json_place){list, NULL, i}, err);
     }
     return true;
 }
 
 static bool read_policies(struct loader *loader, struct error *err)
 {
+    static const struct json_place place = {.key = "policy"};
     struct string_list listed = loader->settings.policy;
     struct string_list flagged = loader->flags->policies;
     if (flagged.count == 0 && listed.items) {
         /* It could mean "no rules, so refuse everything" or "the default, so allow commands". */
         if (listed.count == 0)
-            return fail_at(&loader->settings_file, &(struct json_place){.key = "policy"}, err,
+            return fail_at(&loader->settings_file, &place, err,
                            "\"policy\" names no file; name one, or remove the key to allow every "
                            "command");
-        return read_listed(loader, "policy", listed, ROLE_POLICY, err);
+        return read_listed(loader, &place, listed, ROLE_POLICY, err);
     }
     trust_keep(&loader->trust, listed);
     for (size_t i = 0; i < flagged.count; i++) {
@@ -192,10 +207,13 @@ static bool read_policies(struct loader *loader, struct error *err)
 
 static bool read_everything(struct loader *loader, struct error *err)
 {
+    static const struct json_place grammars = {.key = "grammars"}, network = {.key = "network"},
+                                   ca = {&network, "ca"};
     bool read =
         loader->flags->config ? read_flagged_settings(loader, err) : read_own_settings(loader, err);
     return read && read_policies(loader, err) &&
-           read_listed(loader, "grammars", loader->settings.grammars, ROLE_GRAMMAR, err);
+           read_listed(loader, &grammars, loader->settings.grammars, ROLE_GRAMMAR, err) &&
+           read_listed(loader, &ca, loader->settings.ca, ROLE_CERTIFICATES, err);
 }
 
 static struct policy_source as_policy(const struct input *input)
@@ -212,7 +230,7 @@ static bool withhold_policy_error(const struct loader *loader, const struct lite
     VEC_EACH (input, &loader->inputs) {
         if (input->role == ROLE_POLICY && input->quotable)
             vec_push(&quotable, as_policy(input));
-        if (input->role != ROLE_SETTINGS && !input->quotable)
+        if ((input->role == ROLE_POLICY || input->role == ROLE_GRAMMAR) && !input->quotable)
             withheld = input;
         if (input->role == ROLE_GRAMMAR && !input->quotable)
             check = NULL;
@@ -289,7 +307,12 @@ static bool load(struct loader *loader, struct config *config, struct error *err
         .files_write = settings->files_write,
         .files_hide = settings->files_hide,
         .files_sockets = settings->files_sockets,
+        .network = settings->network,
+        .secret_sources = settings->secret_sources,
+        .extra_roots = {arena_span(loader->arena, buffer_span(&loader->roots)), loader->roots.size},
+        .publish = settings->publish,
     };
+    config->proxy_fault = proxies_choose(&config->network, settings->proxy, loader->arena);
     VEC_EACH (input, &loader->inputs) {
         if (input->source.location)
             config->sources.items[config->sources.count++] = input->source.path;
@@ -330,7 +353,8 @@ static bool load_trusted(struct loader *loader, struct config *config, struct er
     bool loaded = load(loader, config, err);
     if (!trust_differs(&loader->trust))
         return loaded;
-    trust_show_difference(&loader->trust, stderr);
+    if (!loader->settings.unquotable)
+        trust_show_difference(&loader->trust, stderr);
     if (!loaded) {
         error_append(err,
                      "\nThese files are also not trusted as they stand; once they are right, "
@@ -347,6 +371,13 @@ static bool load_trusted(struct loader *loader, struct config *config, struct er
                 trust_command(loader));
 }
 
+static void warn_of_unusable_proxy(const struct config *config)
+{
+    if (*config->proxy_fault && (policy_may_permit(config->policy, "http:request") ||
+                                 policy_may_permit(config->policy, "net:connect")))
+        report("%s", config->proxy_fault);
+}
+
 bool config_load(struct config *config, const struct workspace *workspace,
                  const struct config_flags *flags, struct arena *arena, struct error *err)
 {
@@ -354,8 +385,10 @@ bool config_load(struct config *config, const struct workspace *workspace,
     if (flags->isolation && !settings_check_isolation("--isolation", flags->isolation, err))
         return false;
     cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
-    if (load_trusted(&loader, config, err))
+    if (load_trusted(&loader, config, err)) {
+        warn_of_unusable_proxy(config);
         return true;
+    }
     config_free(config);
     return false;
 }
@@ -381,7 +414,8 @@ bool config_trust(const struct workspace *workspace, enum trust_outcome *outcome
         return loaded;
     }
     *outcome = TRUST_RECORDED;
-    trust_show_difference(&loader.trust, stdout);
+    if (!loader.settings.unquotable)
+        trust_show_difference(&loader.trust, stdout);
     return loaded && trust_write_record(&loader.trust, err);
 }
 

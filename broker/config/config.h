@@ -31,7 +31,7 @@ struct secret_source {
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
 struct config {
     const char *history;        /* the default lies in the workspace's state */
-    struct string_list sources; /* every file that was read: configuration, policies, grammars */
+    struct string_list sources; /* every file that was read */
     struct string_list env_pass;
     struct string_list env_set; /* "NAME=value" */
     struct string_list files_read;
@@ -40,6 +40,7 @@ struct config {
     struct string_list files_sockets;
 
     struct network_settings network;      /* with the proxies of Weir's own environment */
+    const char *proxy_fault;              /* what is wrong with one of those, or "" */
     struct secret_source *secret_sources; /* one for each of `network.secrets` */
     struct span extra_roots;              /* the PEM text of `network.ca` */
     struct port_list {

@@ -64,12 +64,12 @@ static void add_excerpt(struct buffer *out, const char *start, const char *at, c
     buffer_add_char(out, '^');
 }
 
-static void blame_position(const char *name, struct span text, const char *at, struct error *err)
+static void blame_position(struct json_file file, const char *at, struct error *err)
 {
-    const char *line_start = text.data;
+    const char *line_start = file.text.data;
     size_t line = 1;
     size_t column = 1;
-    for (const char *c = text.data; c < at; c++) {
+    for (const char *c = file.text.data; c < at; c++) {
         column += !continues_character(*c);
         if (*c == '\n') {
             line++;
@@ -78,11 +78,13 @@ static void blame_position(const char *name, struct span text, const char *at, s
         }
     }
     cleanup_buffer struct buffer message = {0};
-    text_add_printable(&message, span_of(name), ESCAPE_NEWLINES);
+    text_add_printable(&message, span_of(file.name), ESCAPE_NEWLINES);
     buffer_printf(&message, ":%zu:%zu: ", line, column);
     text_add_printable(&message, span_of(err->message), ESCAPE_NEWLINES);
-    buffer_add_char(&message, '\n');
-    add_excerpt(&message, line_start, at, end_of(text));
+    if (!file.unquoted) {
+        buffer_add_char(&message, '\n');
+        add_excerpt(&message, line_start, at, end_of(file.text));
+    }
     error_set(err, "%s", message.data);
 }
 
@@ -184,7 +186,7 @@ json_t *json_parse_file(const char *name, struct span text, struct error *err)
     json_t *top =
         json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     if (!top)
-        blame_position(name, text, explain(text, &error, err), err);
+        blame_position((struct json_file){name, text}, explain(text, &error, err), err);
     return top;
 }
 
@@ -221,7 +223,8 @@ static struct span find_place(struct span text, const struct json_place *place)
 
 bool json_blame(const struct json_file *file, const struct json_place *place, struct error *err)
 {
-    struct span text = without_byte_order_mark(file->text);
-    blame_position(file->name, text, find_place(text, place).data, err);
+    struct json_file bare = *file;
+    bare.text = without_byte_order_mark(file->text);
+    blame_position(bare, find_place(bare.text, place).data, err);
     return false;
 }

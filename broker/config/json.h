@@ -17,6 +17,7 @@ json_t *json_parse_file(const char *name, struct span text, struct error *err);
 struct json_file {
     const char *name;
     struct span text;
+    bool unquoted; /* errors give the position, but not the line */
 };
 
 /* The way to a value, as a chain from it up to the top value, whose place is NULL. */

@@ -21,6 +21,14 @@ struct settings {
     struct string_list files_write;
     struct string_list files_hide;
     struct string_list files_sockets;
+
+    struct network_settings network; /* without the proxies */
+    struct secret_source *secret_sources;
+    struct port_list publish;
+    struct string_list ca;
+    const char *proxy; /* NULL if the file leaves it out */
+
+    bool unquotable; /* after a failure: the file may hold a credential, so show none of it */
 };
 
 /* What relative paths and "~" start from. */
@@ -29,8 +37,9 @@ struct path_bases {
     const char *home;
 };
 
-bool settings_parse(struct settings *settings, const struct json_file *file,
-                    struct path_bases bases, struct arena *arena, struct error *err) MUST_CHECK;
+/* Makes `file` unquoted if it holds a password. */
+bool settings_parse(struct settings *settings, struct json_file *file, struct path_bases bases,
+                    struct arena *arena, struct error *err) MUST_CHECK;
 
 const char *settings_expand_path(struct path_bases bases, const char *path, struct arena *arena);
 

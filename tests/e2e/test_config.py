@@ -126,8 +126,6 @@ def test_policies_that_are_too_large_together_state_the_limit(project):
 
 @pytest.mark.parametrize("key, value", [
     ("limits", {"memory": "8G"}),
-    ("network", {"publish": [3000]}),
-    ("secrets", {"TOKEN": {"from": "env:TOKEN"}}),
     ("mcp", {"docs": {"command": ["true"]}}),
     ("isolation", "vm"),
 ])
