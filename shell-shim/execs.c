@@ -1,6 +1,5 @@
 #include "shell-shim/execs.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -12,6 +11,7 @@
 #include "shell-shim/lineage.h"
 #include "shell-shim/repository.h"
 #include "shell-shim/sharing.h"
+#include "shell-shim/tell.h"
 
 enum {
     TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
@@ -310,15 +310,11 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
     return exit_status_of(status);
 }
 
-/* For a process that cannot be made to print its own refusal. A full pipe loses the message, which
- * is better than stalling the shim. */
+/* For a process that cannot be made to print its own refusal. */
 static void print_for(pid_t thread, struct span message)
 {
-    cleanup_fd int taken = proc_take_fd(thread, STDERR_FILENO);
-    struct pollfd target = {taken >= 0 ? taken : STDERR_FILENO, POLLOUT, 0};
-    struct error ignored;
-    if (poll(&target, 1, 0) == 1 && !fd_write_all(target.fd, message, &ignored))
-        return;
+    if (!tell_thread(thread, message))
+        tell_session(message);
 }
 
 static void refuse(struct execs *execs, struct task *task, struct span message)

@@ -11,15 +11,33 @@
 #define FOLDER_MASK "folder"
 #define MIRROR "mirror"
 
-struct link_name {
-    char text[32];
+/* What a guard puts over its entry has this name backstage. */
+struct stand_in {
+    char name[32];
 };
 
-static struct link_name link_name(const struct guards *guards, const struct plan_guard *guard)
+static struct stand_in stand_in_for(const struct guards *guards, const struct plan_guard *guard)
 {
-    struct link_name name;
-    snprintf(name.text, sizeof name.text, "link%td", guard - guards->plan->guards.items);
-    return name;
+    struct stand_in stand_in;
+    snprintf(stand_in.name, sizeof stand_in.name, "guard%td", guard - guards->plan->guards.items);
+    return stand_in;
+}
+
+static bool create_stand_in(const struct guards *guards, const struct plan_guard *guard,
+                            struct error *err)
+{
+    if (guard->kind == GUARD_COVER_TEXT)
+        return file_write(guards->backstage, stand_in_for(guards, guard).name, O_CREAT | O_EXCL,
+                          0644, span_of(guard->target), err) ||
+               fail_within(err, "cannot give the sandbox %s", guard->path);
+    return (guard->kind != GUARD_REDIRECT && guard->kind != GUARD_COVER_LINK) ||
+           symlinkat(guard->target, guards->backstage, stand_in_for(guards, guard).name) == 0 ||
+           fail_errno(err, "cannot create the link for %s", guard->path);
+}
+
+static bool is_cover(const struct plan_guard *guard)
+{
+    return guard->kind <= GUARD_COVER_LINK;
 }
 
 bool guards_prepare(struct guards *guards, const struct plan *plan, int root, int backstage,
@@ -33,9 +51,8 @@ bool guards_prepare(struct guards *guards, const struct plan *plan, int root, in
         mkdirat(backstage, MIRROR, 0700) < 0)
         return fail_errno(err, "cannot create the masks");
     VEC_EACH (guard, &plan->guards) {
-        if (guard->kind == GUARD_REDIRECT &&
-            symlinkat(guard->target, backstage, link_name(guards, guard).text) < 0)
-            return fail_errno(err, "cannot create the link for %s", guard->path);
+        if (!create_stand_in(guards, guard, err))
+            return false;
     }
     guards->mirror = mount_copy(root, "", 0);
     return (guards->mirror >= 0 && mount_attach(guards->mirror, backstage, MIRROR)) ||
@@ -88,7 +105,7 @@ static bool apply_guard(const struct guards *guards, const struct plan_guard *gu
         return true;
 
     if (S_ISLNK(status.stx_mode) && guard->kind != GUARD_PIN && guard->kind != GUARD_ABSENT &&
-        guards->applied)
+        !is_cover(guard) && guards->applied)
         return fail_on_link(guard->path, err);
 
     bool done = false;
@@ -102,8 +119,10 @@ static bool apply_guard(const struct guards *guards, const struct plan_guard *gu
     case GUARD_HIDE:
         done = guards_mask(guards, dir, name, S_ISDIR(status.stx_mode));
         break;
+    case GUARD_COVER_TEXT:
+    case GUARD_COVER_LINK:
     case GUARD_REDIRECT:
-        done = mount_bind(guards->backstage, link_name(guards, guard).text, dir, name, 0);
+        done = mount_bind(guards->backstage, stand_in_for(guards, guard).name, dir, name, 0);
         break;
     case GUARD_ABSENT:
         return set_aside(dir, guard, err);
@@ -145,10 +164,20 @@ static int open_and_watch(const struct guards *guards, const char *folder, int *
     return dir >= 0 && watch_folder(watch, dir) ? take_fd(&dir) : -1;
 }
 
+static bool are_all_covers(const struct guards *guards, size_t first, size_t end)
+{
+    while (first < end && is_cover(&guards->plan->guards.items[first]))
+        first++;
+    return first == end;
+}
+
 static bool apply_in_folder(struct guards *guards, const char *folder, size_t first, size_t end,
                             struct error *err)
 {
     cleanup_fd int dir = open_and_watch(guards, folder, &guards->watches[first]);
+    if (dir < 0 && are_all_covers(guards, first, end) &&
+        (dir = open_without_links(guards->root, folder)) < 0)
+        return true;
     if (dir < 0 && errno == ELOOP)
         return fail_on_link(guards->plan->guards.items[first].path, err);
     if (dir < 0)
@@ -160,7 +189,8 @@ static bool apply_in_folder(struct guards *guards, const char *folder, size_t fi
         bool pin = guard->kind == GUARD_PIN;
         if (pin && mirrored < 0 && (mirrored = open_without_links(guards->mirror, folder)) < 0)
             return is_gone(errno) || fail_errno(err, "cannot protect %s", guard->path);
-        if (!apply_guard(guards, guard, pin ? mirrored : dir, err))
+        if (!apply_guard(guards, guard, pin ? mirrored : dir, err) &&
+            !(is_cover(guard) && guards->applied))
             return false;
     }
     return true;

@@ -110,34 +110,33 @@ static _Noreturn void become_command(const struct job *job, const struct plan *p
     _exit(code == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED);
 }
 
-static int receive_listener(struct channel *command, struct error *err)
+bool job_start(struct job *job, const struct plan *plan, struct error *err)
 {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (job->pid = fork()) < 0)
+        return fail_errno(err, "cannot start the command");
+    if (job->pid == 0)
+        become_command(job, plan, ends[1]);
+    close(ends[1]);
+    job->set_up = ends[0];
+    job->foreground = job->pid;
+    return true;
+}
+
+int job_await_listener(struct job *job, struct error *err)
+{
+    cleanup_channel struct channel command = channel_over(take_fd(&job->set_up));
     struct message message;
-    while (!channel_next(command, &message)) {
-        if (!channel_fill(command, CHANNEL_WAIT, err)) {
+    while (!channel_next(&command, &message)) {
+        if (!channel_fill(&command, CHANNEL_WAIT, err)) {
             error_prepend(err, "the command's process ended during its set-up");
             return -1;
         }
     }
-    int listener = channel_take_fd(command);
+    int listener = channel_take_fd(&command);
     if (listener < 0)
         error_set(err, "%s", reader_string(&message.payload));
     return listener;
-}
-
-int job_start(struct job *job, const struct plan *plan, struct error *err)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (job->pid = fork()) < 0) {
-        error_set_errno(err, "cannot start the command");
-        return -1;
-    }
-    if (job->pid == 0)
-        become_command(job, plan, ends[1]);
-    close(ends[1]);
-    job->foreground = job->pid;
-    cleanup_channel struct channel command = channel_over(ends[0]);
-    return receive_listener(&command, err);
 }
 
 void job_signal(const struct job *job, int signal, bool whole_group)

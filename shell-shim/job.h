@@ -8,6 +8,7 @@
 
 struct job {
     pid_t pid;        /* also its process group */
+    int set_up;       /* the socket on which it says how its confinement went */
     int terminal;     /* the sandbox's side, or -1 */
     pid_t foreground; /* the group that gets the terminal back when the job is continued */
 };
@@ -17,8 +18,10 @@ struct job {
 bool job_open_terminal(struct job *job, const struct plan *plan, int *master,
                        struct error *err) MUST_CHECK;
 
-/* Forks the command, confined, and returns the listener that its exec is waiting on. */
-int job_start(struct job *job, const struct plan *plan, struct error *err);
+/* Forks the command, which goes on to confine itself. */
+bool job_start(struct job *job, const struct plan *plan, struct error *err) MUST_CHECK;
+/* Once it has, returns the listener that its exec is waiting on. */
+int job_await_listener(struct job *job, struct error *err);
 
 void job_signal(const struct job *job, int signal, bool whole_group);
 void job_continue(struct job *job, bool in_foreground);

@@ -2,10 +2,8 @@
 
 #include <linux/capability.h>
 #include <linux/securebits.h>
-#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -96,14 +94,6 @@ static bool map_identity(uid_t uid, gid_t gid, struct error *err)
            write_own("/proc/self/gid_map", arena_printf(&arena, "%u %u 1", gid, gid), err);
 }
 
-static bool raise_loopback(struct error *err)
-{
-    cleanup_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    return (control >= 0 && ioctl(control, SIOCSIFFLAGS, &request) == 0) ||
-           fail_errno(err, "cannot bring up the sandbox's loopback");
-}
-
 static bool detach_from_host_mounts(struct error *err)
 {
     return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 ||
@@ -112,8 +102,7 @@ static bool detach_from_host_mounts(struct error *err)
 
 bool namespaces_set_up(uid_t uid, gid_t gid, struct error *err)
 {
-    return (map_identity(uid, gid, err) && detach_from_host_mounts(err) && raise_loopback(err)) ||
-           explain(err);
+    return (map_identity(uid, gid, err) && detach_from_host_mounts(err)) || explain(err);
 }
 
 bool capabilities_limit(unsigned keep, struct error *err)

@@ -10,7 +10,7 @@ bool tracing_check_allowed(struct error *err) MUST_CHECK;
  * The caller must have no other threads. */
 pid_t namespaces_fork(struct error *err);
 
-/* In that child: maps the caller's user and group to themselves, and brings up loopback. */
+/* In that child: maps the caller's user and group to themselves, and makes its mounts its own. */
 bool namespaces_set_up(uid_t uid, gid_t gid, struct error *err) MUST_CHECK;
 
 /* Leaves the calling thread only the capabilities in `keep`, a mask of bits. */

@@ -10,6 +10,12 @@
 /* The host's devices that the shim shows, besides /dev/tty. None holds any state. */
 #define PLAIN_DEVICES "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 
+/* Where the shim puts each enum trust_file. */
+#define TRUST_FOLDER "/run/weir"
+#define TRUST_AUTHORITY_PATH TRUST_FOLDER "/ca.pem"
+#define TRUST_BUNDLE_PATH TRUST_FOLDER "/ca-bundle.pem"
+#define TRUST_JAVA_PATH TRUST_FOLDER "/cacerts.jks"
+
 enum mount_kind {
     MOUNT_READ,    /* the host's `source`, read-only */
     MOUNT_WRITE,   /* the host's `source` */
@@ -29,13 +35,16 @@ struct plan_mount {
 
 /* Guards protect entries inside the host's folders. They create nothing there. Each is put back if
  * the host replaces its entry during the session, and applies to an entry that appears then.
- * The kinds go from the weakest to the strongest. */
+ * The kinds go from the weakest to the strongest. Covers protect nothing, so the session goes on if
+ * one cannot be put back. */
 enum guard_kind {
-    GUARD_PIN,       /* cannot be renamed or removed */
-    GUARD_READ_ONLY, /* nor changed */
-    GUARD_REDIRECT,  /* a file, covered by a symbolic link to `target` */
-    GUARD_HIDE,      /* cannot be read either */
-    GUARD_ABSENT,    /* must not appear: if it does, it is set aside and the session ends */
+    GUARD_COVER_TEXT, /* a file or link, covered by a file whose contents are `target` */
+    GUARD_COVER_LINK, /* the same, by a symbolic link to `target` */
+    GUARD_PIN,        /* cannot be renamed or removed */
+    GUARD_READ_ONLY,  /* nor changed */
+    GUARD_REDIRECT,   /* a file, covered by a symbolic link to `target` */
+    GUARD_HIDE,       /* cannot be read either */
+    GUARD_ABSENT,     /* must not appear: if it does, it is set aside and the session ends */
 };
 
 struct plan_guard {
@@ -47,6 +56,7 @@ struct plan_guard {
 struct plan {
     VEC(struct plan_mount) mounts; /* parents first */
     VEC(struct plan_guard) guards; /* by folder, parents first */
+    bool has_trust_files;
     const char *cwd;
     char *const *argv;
     char *const *env;

@@ -61,6 +61,15 @@ static bool prepare_process(const struct plan *plan, int broker, struct error *e
     return close_inherited(plan, broker, err);
 }
 
+/* After the command's fork, so that it inherits none of this and confines itself meanwhile. */
+static bool open_network(struct supervisor *supervisor, struct error *err)
+{
+    supervisor->inbound = (struct inbound){&supervisor->broker, .settled = -1};
+    return resolver_open(&supervisor->resolver, err) &&
+           capture_open(&supervisor->capture, &supervisor->resolver.book, err) &&
+           trust_create(&supervisor->trust, supervisor->plan, err);
+}
+
 static bool build_sandbox(struct supervisor *supervisor, uid_t uid, gid_t gid, struct error *err)
 {
     const struct plan *plan = supervisor->plan;
@@ -71,7 +80,8 @@ static bool build_sandbox(struct supervisor *supervisor, uid_t uid, gid_t gid, s
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
-    if ((supervisor->listener = job_start(&supervisor->job, plan, err)) < 0 ||
+    if (!job_start(&supervisor->job, plan, err) || !open_network(supervisor, err) ||
+        (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0 ||
         !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */

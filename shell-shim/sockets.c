@@ -20,6 +20,7 @@ struct connection {
     union {
         struct sockaddr any;
         struct sockaddr_un local;
+        union inet_address inet;
         char bytes[sizeof(struct sockaddr_storage) + 1]; /* always ends in NUL */
     } address;
     socklen_t size;
@@ -177,16 +178,18 @@ static void *dial(void *argument)
 /* A blocking connect waits for as long as the server's backlog is full, so it gets a thread. The
  * caller can clear O_NONBLOCK after the check, but that only holds up its own sandbox's commands.
  */
-static int start_dialling(struct connection *connection)
+static void start_dialling(struct connection *connection)
 {
     if (fcntl(connection->socket, F_GETFL) & O_NONBLOCK) {
         dial(connection);
-        return 0;
+        return;
     }
-    return start_detached_thread(dial, connection);
+    int code = start_detached_thread(dial, connection);
+    if (code != 0)
+        finish(connection, code);
 }
 
-void sockets_connect(const struct plan *plan, const struct call *call)
+void sockets_connect(const struct plan *plan, struct capture *capture, const struct call *call)
 {
     struct connection *connection = allocate(sizeof *connection);
     connection->call = *call;
@@ -195,8 +198,11 @@ void sockets_connect(const struct plan *plan, const struct call *call)
     if (code == 0)
         code = fix_target(plan, connection);
     if (code == 0)
-        code = start_dialling(connection);
-    if (code != 0)
+        code = capture_connect(capture, call, connection->socket, &connection->address.inet,
+                               connection->size);
+    if (code == CAPTURE_UNFINISHED)
+        start_dialling(connection);
+    else
         finish(connection, code);
 }
 

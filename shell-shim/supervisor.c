@@ -11,6 +11,7 @@
 #include "shell-shim/lineage.h"
 #include "shell-shim/modes.h"
 #include "shell-shim/sockets.h"
+#include "shell-shim/tell.h"
 
 /* The kernel lets any process of the same user set the shim's limits, by any of its threads' ids.
  */
@@ -43,7 +44,7 @@ static void on_call(struct supervisor *supervisor)
         execs_on_shared_directory(&supervisor->execs, &call);
         break;
     case SYS_connect:
-        sockets_connect(supervisor->plan, &call);
+        sockets_connect(supervisor->plan, &supervisor->capture, &call);
         break;
     case SYS_socketpair:
         sockets_make_pair(&call);
@@ -83,32 +84,90 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
         execs_on_stop(&supervisor->execs, pid, status);
 }
 
+static void reap_children(struct supervisor *supervisor)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
+        on_child(supervisor, pid, status);
+}
+
 static void on_signals(struct supervisor *supervisor)
 {
     struct signalfd_siginfo taken;
     if (read(supervisor->signals, &taken, sizeof taken) < 0)
         return;
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
-        on_child(supervisor, pid, status);
+    if (taken.ssi_signo == TRUST_SIGNAL)
+        supervisor->trust.wanted = true;
+    else
+        reap_children(supervisor);
+}
+
+/* Reports all that has ended. A kernel whose pidfds have no exit status tells only the tracer. */
+static void catch_up(struct supervisor *supervisor)
+{
+    if (!supervisor->execs.tasks.pidfd_has_exit_status)
+        reap_children(supervisor);
+    tasks_collect(&supervisor->execs.tasks);
+}
+
+static void on_tell(struct supervisor *supervisor, struct reader *payload)
+{
+    catch_up(supervisor); /* or the id of one that has ended might be another's by now */
+    const struct task *task = tasks_find_action(&supervisor->execs.tasks, reader_int(payload));
+    if (task)
+        tell_thread(task->pid, reader_bytes(payload));
+}
+
+static void on_message(struct supervisor *supervisor, struct message message)
+{
+    struct reader *payload = &message.payload;
+    switch (message.type) {
+    case MESSAGE_VERDICT:
+    case MESSAGE_FIND_REPOSITORY:
+        execs_on_reply(&supervisor->execs, message);
+        break;
+    case MESSAGE_SIGNAL: {
+        int signal = reader_int(payload);
+        job_signal(&supervisor->job, signal, reader_int(payload));
+        break;
+    }
+    case MESSAGE_CONTINUE:
+        job_continue(&supervisor->job, reader_int(payload));
+        break;
+    case MESSAGE_TRUST:
+        trust_fill(&supervisor->trust, payload);
+        break;
+    case MESSAGE_CATCH_UP:
+        catch_up(supervisor);
+        queue_message(&supervisor->broker, MESSAGE_CAUGHT_UP, NO_NUMBERS, NULL);
+        break;
+    case MESSAGE_TELL:
+        on_tell(supervisor, payload);
+        break;
+    case MESSAGE_DIAL:
+        inbound_dial(&supervisor->inbound, payload);
+        break;
+    default:
+        break;
+    }
 }
 
 static bool on_broker(struct supervisor *supervisor, struct error *err)
 {
     if (!channel_fill(&supervisor->broker, CHANNEL_NO_WAIT, err))
         return false;
-    for (struct message message; channel_next(&supervisor->broker, &message);) {
-        struct reader *payload = &message.payload;
-        if (message.type == MESSAGE_VERDICT || message.type == MESSAGE_FIND_REPOSITORY) {
-            execs_on_reply(&supervisor->execs, message);
-        } else if (message.type == MESSAGE_SIGNAL) {
-            int signal = reader_int(payload);
-            job_signal(&supervisor->job, signal, reader_int(payload));
-        } else if (message.type == MESSAGE_CONTINUE) {
-            job_continue(&supervisor->job, reader_int(payload));
-        }
-    }
+    for (struct message message; channel_next(&supervisor->broker, &message);)
+        on_message(supervisor, message);
     return true;
+}
+
+static int timeout_of(const struct supervisor *supervisor)
+{
+    enum {
+        RETRY_ACCEPT_MILLISECONDS = 20
+    };
+    int timeout = execs_timeout(&supervisor->execs);
+    return timeout < 0 && supervisor->capture.starved ? RETRY_ACCEPT_MILLISECONDS : timeout;
 }
 
 static bool serve_once(struct supervisor *supervisor, struct error *err)
@@ -117,26 +176,41 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         SIGNALS,
         ENDED,
         BROKER,
-        CALLS
+        CALLS,
+        QUERIES,
+        CAPTURED,
+        DIALLED,
     };
     struct pollfd ready[] = {
         [SIGNALS] = {supervisor->signals, POLLIN},
         [ENDED] = {supervisor->execs.tasks.ended, POLLIN},
         [BROKER] = {supervisor->broker.fd, POLLIN},
         [CALLS] = {supervisor->listener, POLLIN},
+        [QUERIES] = {supervisor->resolver.socket, POLLIN},
+        [CAPTURED] = {capture_fd(&supervisor->capture), POLLIN},
+        [DIALLED] = {supervisor->inbound.settled, POLLIN},
     };
-    int timeout = execs_timeout(&supervisor->execs);
-    if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
+    if (poll(ready, COUNT_OF(ready), timeout_of(supervisor)) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
 
     /* Calls come first: until it is received, a signal can interrupt one. */
     if (ready[CALLS].revents & POLLIN)
         on_call(supervisor);
+    if (ready[QUERIES].revents)
+        resolver_serve(&supervisor->resolver);
+    if (ready[CAPTURED].revents || supervisor->capture.starved)
+        capture_accept(&supervisor->capture, &supervisor->broker);
+    if (ready[DIALLED].revents)
+        inbound_collect(&supervisor->inbound);
     if (ready[SIGNALS].revents)
         on_signals(supervisor);
     if (ready[ENDED].revents)
         tasks_collect(&supervisor->execs.tasks);
     execs_check_waits(&supervisor->execs);
+
+    /* For a program that will look at a file's size first, or open it without waiting. */
+    supervisor->trust.wanted |= supervisor->resolver.used || supervisor->capture.used;
+    trust_ask_if_wanted(&supervisor->trust, &supervisor->broker);
     return (!ready[BROKER].revents || on_broker(supervisor, err)) &&
            channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
@@ -159,6 +233,7 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, TRUST_SIGNAL);
     supervisor->signals = signalfd(-1, &wanted, SFD_NONBLOCK | SFD_CLOEXEC);
     if (supervisor->signals < 0)
         return fail_errno(err, "cannot wait for signals");
@@ -168,6 +243,7 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     prefer_prompt_wakeups();
     if (!keeper_start(&supervisor->keeper, &supervisor->guards, err))
         return false;
+    trust_ask_if_wanted(&supervisor->trust, &supervisor->broker); /* ahead of the first exec */
     bool served = true;
     for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)
         served = serve_once(supervisor, err);

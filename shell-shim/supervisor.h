@@ -1,9 +1,13 @@
 /* The shim's event loop. */
 #pragma once
 
+#include "shell-shim/capture.h"
 #include "shell-shim/execs.h"
+#include "shell-shim/inbound.h"
 #include "shell-shim/job.h"
 #include "shell-shim/keeper.h"
+#include "shell-shim/resolver.h"
+#include "shell-shim/trust.h"
 
 struct supervisor {
     const struct plan *plan;
@@ -11,6 +15,10 @@ struct supervisor {
     struct guards guards;
     struct job job;
     int listener;
+    struct resolver resolver;
+    struct capture capture;
+    struct inbound inbound;
+    struct trust trust;
 
     struct execs execs;
     struct pacer pacer;

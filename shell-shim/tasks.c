@@ -71,6 +71,19 @@ struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid)
     return *link;
 }
 
+struct task *tasks_find_action(const struct tasks *tasks, int64_t action)
+{
+    for (size_t i = 0; i < COUNT_OF(tasks->buckets); i++) {
+        for (struct task *task = tasks->buckets[i]; task; task = task->next) {
+            VEC_EACH (own, &task->actions) {
+                if (*own == action)
+                    return task;
+            }
+        }
+    }
+    return NULL;
+}
+
 bool task_open_pidfd(struct task *task)
 {
     if (task->pidfd < 0)

@@ -42,6 +42,8 @@ bool try_pidfd_exit_status(void);
 bool tasks_init(struct tasks *tasks, struct channel *broker, struct error *err) MUST_CHECK;
 struct task *tasks_find(const struct tasks *tasks, pid_t pid);
 struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid);
+/* The task that runs `action`, or NULL. Looks through them all. */
+struct task *tasks_find_action(const struct tasks *tasks, int64_t action);
 
 /* Fails for any thread but a process's first. */
 bool task_open_pidfd(struct task *task);

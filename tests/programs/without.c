@@ -23,6 +23,7 @@ static const struct {
     {"pidfd-info", "ioctl", SCMP_ACT_ERRNO(ENOTTY), BITS(1, 0xFFFF, 0xFF0B)},
     {"pidfd-info", "pidfd_open", SCMP_ACT_ERRNO(EINVAL), BITS(1, O_EXCL, O_EXCL)},
     {"landlock", "landlock_create_ruleset", SCMP_ACT_ERRNO(ENOSYS), ANY},
+    {"leases", "fcntl", SCMP_ACT_ERRNO(EINVAL), BITS(1, 0xFFFFFFFF, F_SETLEASE)},
     {"user-namespaces", "clone", SCMP_ACT_ERRNO(EPERM), BITS(0, CLONE_NEWUSER, CLONE_NEWUSER)},
     {"mounts", "mount", SCMP_ACT_ERRNO(EACCES), ANY},
     {"mapped-mounts", "clone", SCMP_ACT_ERRNO(EPERM),
