@@ -1,5 +1,9 @@
 #include "broker/view/layout.h"
 
+#include <fcntl.h>
+
+#include "broker/view/network.h"
+
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* These say who the user is, how to show text and which toolchain to use. */
@@ -34,49 +38,126 @@ static const char *const harmless[] = {
     "CONDA_PREFIX",
 };
 
-struct environment {
-    char **entries;
-    size_t count;
+/* Each of these replaces a program's own roots, so it names the file that has the host's too. */
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "HTTPLIB2_CA_CERTS",
+    "CONDA_SSL_VERIFY",
+    "CARGO_HTTP_CAINFO",
+    "HEX_CACERTS_PATH",
+    "AWS_CA_BUNDLE",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NIX_SSL_CERT_FILE",
 };
 
-static void set(struct environment *environment, char *entry)
+#define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
+#define JAVA_TRUST "-Djavax.net.ssl.trustStore=" TRUST_JAVA_PATH
+
+struct environment {
+    struct arena *arena;
+    VEC(char *) entries;
+};
+
+/* `name` ends at its first "=", if it has one. */
+static char **find(const struct environment *environment, const char *name)
 {
-    size_t name_and_sign = strcspn(entry, "=") + 1;
-    size_t i = 0;
-    while (i < environment->count && strncmp(environment->entries[i], entry, name_and_sign) != 0)
-        i++;
-    environment->entries[i] = entry;
-    environment->count += i == environment->count;
+    size_t length = strcspn(name, "=");
+    VEC_EACH (entry, &environment->entries) {
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return entry;
+    }
+    return NULL;
 }
 
-static void pass(struct environment *environment, const char *const *names, size_t count,
-                 struct arena *arena)
+static void put(struct environment *environment, char *entry)
+{
+    char **present = find(environment, entry);
+    if (present)
+        *present = entry;
+    else
+        vec_push(&environment->entries, entry);
+}
+
+static void set(struct environment *environment, const char *name, const char *value)
+{
+    put(environment, arena_printf(environment->arena, "%s=%s", name, value));
+}
+
+static void pass(struct environment *environment, const char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *value = getenv(names[i]);
         if (value)
-            set(environment, arena_printf(arena, "%s=%s", names[i], value));
+            set(environment, names[i], value);
     }
+}
+
+static void add_trust(struct environment *environment)
+{
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        set(environment, bundle_variables[i], TRUST_BUNDLE_PATH);
+    set(environment, "NODE_EXTRA_CA_CERTS", TRUST_AUTHORITY_PATH);
+    set(environment, "DENO_CERT", TRUST_AUTHORITY_PATH);
+}
+
+/* The user's own options come after, and so win. */
+static void add_java_trust(struct environment *environment)
+{
+    char **own = find(environment, JAVA_VARIABLE);
+    set(environment, JAVA_VARIABLE,
+        own ? arena_printf(environment->arena, JAVA_TRUST " %s", strchr(*own, '=') + 1)
+            : JAVA_TRUST);
+}
+
+/* Even `env.pass` does not bring in a variable that a secret comes from. */
+static void add_placeholder(struct environment *environment, const struct secret_rule *secret,
+                            const struct secret_source *source)
+{
+    if (source->origin == SECRET_FROM_ENV && find(environment, source->where))
+        set(environment, source->where, secret->placeholder);
+    if (!secret->aws) {
+        set(environment, secret->name, secret->placeholder);
+        return;
+    }
+    set(environment, "AWS_ACCESS_KEY_ID", secret->placeholder);
+    set(environment, "AWS_SECRET_ACCESS_KEY", secret->placeholder);
+    char **session_token = find(environment, "AWS_SESSION_TOKEN");
+    if (session_token)
+        vec_remove(&environment->entries, session_token);
 }
 
 char *const *layout_environment(struct view *view, const struct config *config,
                                 const char *session_id)
 {
-    struct arena *arena = view->arena;
-    char *const own[] = {
-        arena_string(arena, "PATH=" DEFAULT_PATH),
-        arena_printf(arena, "HOME=%s", view->workspace->home),
-        arena_printf(arena, "PWD=%s", view->plan.cwd),
-        arena_printf(arena, "WEIR_SESSION=%s", session_id),
-    };
-    size_t most =
-        COUNT_OF(own) + COUNT_OF(harmless) + config->env_pass.count + config->env_set.count;
-    struct environment environment = {arena_new(arena, char *, most + 1), 0};
-    for (size_t i = 0; i < COUNT_OF(own); i++)
-        set(&environment, own[i]);
-    pass(&environment, harmless, COUNT_OF(harmless), arena);
-    pass(&environment, config->env_pass.items, config->env_pass.count, arena);
+    struct environment environment = {view->arena};
+    set(&environment, "PATH", DEFAULT_PATH);
+    set(&environment, "HOME", view->workspace->home);
+    set(&environment, "PWD", view->plan.cwd);
+    set(&environment, "WEIR_SESSION", session_id);
+    if (view->plan.has_trust_files)
+        add_trust(&environment);
+    /* With no file to cover, resolvers ask 127.0.0.1, but search the host name's domain first. */
+    if (faccessat(AT_FDCWD, RESOLVER_SETTINGS_PATH, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        set(&environment, "LOCALDOMAIN", ".");
+
+    pass(&environment, harmless, COUNT_OF(harmless));
+    pass(&environment, config->env_pass.items, config->env_pass.count);
     for (size_t i = 0; i < config->env_set.count; i++)
-        set(&environment, arena_string(arena, config->env_set.items[i]));
-    return environment.entries;
+        put(&environment, arena_string(view->arena, config->env_set.items[i]));
+    /* Every JVM prints a line about this variable, so it is set only where it can be of use. */
+    if (view->plan.has_trust_files && policy_may_permit(config->policy, "http:request"))
+        add_java_trust(&environment);
+    for (size_t i = 0; i < config->network.secrets.count; i++)
+        add_placeholder(&environment, &config->network.secrets.items[i],
+                        &config->secret_sources[i]);
+
+    char **entries = arena_new(view->arena, char *, environment.entries.count + 1);
+    memcpy(entries, environment.entries.items, environment.entries.count * sizeof *entries);
+    free(environment.entries.items);
+    return entries;
 }

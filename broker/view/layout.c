@@ -2,6 +2,7 @@
 
 #include "broker/view/as_root.h"
 #include "broker/view/hide.h"
+#include "broker/view/network.h"
 #include "broker/view/toolchains.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -173,7 +174,7 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
             return fail_within(err, "files.hide");
     }
     return view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
-           guard_history(view, config->history, err);
+           guard_history(view, config->history, err) && view_add_network(view, config, err);
 }
 
 bool layout_finish(struct view *view, struct error *err)

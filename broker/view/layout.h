@@ -11,7 +11,7 @@ bool layout_writable(struct view *view, const struct config *config, struct erro
 bool layout_readable(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
 
 bool layout_shows_history(const struct view *view, const struct config *config);
-/* Guards Weir's own files and `files.hide`. */
+/* Guards Weir's own files and `files.hide`, and covers the host's network settings. */
 bool layout_guard(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
 bool layout_finish(struct view *view, struct error *err) MUST_CHECK;
 

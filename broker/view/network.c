@@ -1,6 +1,17 @@
 #include "broker/view/network.h"
 
-#include "common/memory.h"
+#include "broker/view/hosts.h"
+#include "common/file.h"
+#include "common/path.h"
+
+#define HOSTS_PATH "/etc/hosts"
+#define PLAIN_HOSTS "127.0.0.1 localhost\n::1 localhost\n"
+/* Without a search line, resolvers make one from the host name. */
+#define RESOLVER_SETTINGS "nameserver 127.0.0.1\nsearch .\noptions ndots:0\n"
+
+enum {
+    MAX_HOSTS_BYTES = 1 << 20
+};
 
 /* In the order in which Go and others try them. */
 static const char *const root_bundles[] = {
@@ -18,4 +29,59 @@ const char *host_root_bundle(void)
             return root_bundles[i];
     }
     return NULL;
+}
+
+static void cover_hosts(struct view *view, const struct network_settings *network)
+{
+    cleanup_buffer struct buffer original = {0};
+    cleanup_buffer struct buffer kept = {0};
+    struct error err;
+    if (file_read(AT_FDCWD, HOSTS_PATH, MAX_HOSTS_BYTES, &original, &err)) {
+        if (hosts_filter(buffer_string(&original), network, &kept))
+            view_cover(view, GUARD_COVER_TEXT, HOSTS_PATH, buffer_string(&kept));
+    } else if (err.code == EFBIG) {
+        view_cover(view, GUARD_COVER_TEXT, HOSTS_PATH, PLAIN_HOSTS);
+    }
+}
+
+/* A distribution has several links to its bundle, so it is the file itself that is covered. */
+static void add_trust(struct view *view)
+{
+    const struct plan_mount *mount = plan_mount_of(&view->plan, TRUST_FOLDER);
+    view->plan.has_trust_files = !mount_is_host(mount);
+    if (!view->plan.has_trust_files) {
+        report("programs in the sandbox will not trust the gateway, whose certificates belong in "
+               "%s. Grant only what they need of %s",
+               TRUST_FOLDER, mount->path);
+        return;
+    }
+    const char *bundle = host_root_bundle();
+    struct path_walk walk = {0};
+    struct error ignored;
+    if (bundle && path_resolve(&walk, "/", bundle, &ignored))
+        view_cover(view, GUARD_COVER_LINK, walk.resolved, TRUST_BUNDLE_PATH);
+}
+
+static bool guard_sources(struct view *view, const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < config->network.secrets.count; i++) {
+        const struct secret_source *source = &config->secret_sources[i];
+        if (source->origin == SECRET_FROM_FILE &&
+            !view_guard(view, GUARD_HIDE, source->where, NULL, err))
+            return fail_within(err, "secrets.%s", config->network.secrets.items[i].name);
+    }
+    const char *roots = getenv("SSL_CERT_FILE");
+    if (!roots || !*roots)
+        return true;
+    if (roots[0] != '/')
+        roots = arena_printf(view->arena, "%s/%s", view->workspace->cwd, roots);
+    return view_guard(view, GUARD_READ_ONLY, roots, NULL, err) || fail_within(err, "SSL_CERT_FILE");
+}
+
+bool view_add_network(struct view *view, const struct config *config, struct error *err)
+{
+    view_cover(view, GUARD_COVER_TEXT, RESOLVER_SETTINGS_PATH, RESOLVER_SETTINGS);
+    cover_hosts(view, &config->network);
+    add_trust(view);
+    return guard_sources(view, config, err);
 }

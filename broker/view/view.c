@@ -152,6 +152,12 @@ bool view_guard(struct view *view, enum guard_kind kind, const char *path, const
     return true;
 }
 
+void view_cover(struct view *view, enum guard_kind kind, const char *path, const char *target)
+{
+    if (showing(view, path))
+        add_guard(view, kind, path, target);
+}
+
 static int compare_mounts(const void *first, const void *second)
 {
     const struct plan_mount *a = first, *b = second;

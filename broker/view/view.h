@@ -22,6 +22,9 @@ void view_add(struct view *view, enum mount_kind kind, const char *path, const c
 bool view_guard(struct view *view, enum guard_kind kind, const char *path, const char *target,
                 struct error *err) MUST_CHECK;
 
+/* Covers the entry at `path`, which has no link before its last component and need not exist. */
+void view_cover(struct view *view, enum guard_kind kind, const char *path, const char *target);
+
 /* Whether the sandbox sees the host's file at the resolved `path`. */
 bool view_shows(const struct view *view, const char *path);
 /* Whether the sandbox could change what `path` leads to, or what is there, but for guards. */
