@@ -1,5 +1,6 @@
 #include "broker/git/home.h"
 
+#include "broker/git/credentials.h"
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
 #include "common/file.h"
@@ -80,7 +81,8 @@ static void add_file(struct view *view, const char *path, const struct buffer *t
     view_add(view, MOUNT_FILE, path, arena_span(view->arena, buffer_span(text)));
 }
 
-void git_home_add(struct view *view, const struct git_sources *global, bool sealed)
+void git_home_add(struct view *view, const struct git_sources *global, bool sealed,
+                  const struct network_settings *network)
 {
     const char *place = free_place(view);
     if (!place)
@@ -95,6 +97,9 @@ void git_home_add(struct view *view, const struct git_sources *global, bool seal
         git_config_add(&config, "gc.reflogexpire", "never");
         git_config_add(&config, "gc.reflogexpireunreachable", "never");
     }
+    const char *helper = git_credential_helper(network, global->arena);
+    if (helper)
+        git_config_add(&config, "credential.helper", helper);
 
     cleanup_buffer struct buffer patterns = {0};
     add_users_patterns(&patterns, view, global);

@@ -73,7 +73,8 @@ struct git_session *git_session_begin(struct view *view, struct error *err)
     return git;
 }
 
-bool git_session_guard(struct git_session *git, struct view *view, struct error *err)
+bool git_session_guard(struct git_session *git, struct view *view,
+                       const struct network_settings *network, struct error *err)
 {
     struct git_reach *reach = &git->record.reach;
     reach->places.count = 0;
@@ -86,7 +87,7 @@ bool git_session_guard(struct git_session *git, struct view *view, struct error 
         return fail_within(err, "cannot protect git's hooks and configuration");
     git->guarded = true;
     git_query_collect(&git->query, &git->global);
-    git_home_add(view, &git->global, sealed);
+    git_home_add(view, &git->global, sealed, network);
     return true;
 }
 

@@ -56,8 +56,8 @@ static bool plan_files(struct session *session, struct error *err)
      * Any other history is opened later, while the shim builds the sandbox. */
     if (layout_shows_history(view, config) && !open_history(session, err))
         return false;
-    return layout_guard(view, config, err) && git_session_guard(session->git, view, err) &&
-           layout_finish(view, err);
+    return layout_guard(view, config, err) &&
+           git_session_guard(session->git, view, &config->network, err) && layout_finish(view, err);
 }
 
 /* A folder would be a way to the host's files, by way of /proc/self/fd. */
