@@ -16,12 +16,6 @@ bool may_be_credential(struct span value);
 /* Long, with letters and digits, and nothing that a name or a sentence would have. */
 bool looks_random(struct span text);
 
-/* The length of the credential in a well-known format that starts `text`, or 0. */
-size_t known_token_length(const char *text);
-size_t json_web_token_length(struct span word);
-/* If `text` starts a PEM private key, its encoded body; else an empty span. */
-struct span private_key_body(const char *text);
-
 /* An option that takes a credential, though its name doesn't say so. */
 struct secret_option {
     const char *tool;

@@ -10,10 +10,10 @@
 #include "common/digest.h"
 #include "common/path.h"
 #include "common/text.h"
+#include "common/tokens.h"
 
 enum {
-    TOKEN_BYTES = 8,
-    SHORTEST_KNOWN_TOKEN = 20,
+    TOKEN_BYTES = 8
 };
 
 #define BLANKS " \t"
