@@ -7,7 +7,8 @@
 struct frame_scrubber *frame_scrubber_new(struct scrubber *scrubber);
 void frame_scrubber_free(struct frame_scrubber *frames); /* takes NULL too */
 
-/* Takes all of `input`, and appends frames to `out`. It holds at most 1 MB: a larger frame becomes
- * fragments. Fails on a frame that is masked or uses an extension. */
+/* Takes all of `input`, and appends frames to `out`. A message in one frame stays in one, whatever
+ * its size; fragments may be cut anew. It holds only a control frame, or what may start a secret.
+ * Fails on a frame that is malformed, is masked or uses an extension, and must then be freed. */
 bool frames_scrub(struct frame_scrubber *frames, struct span input, struct buffer *out,
                   struct error *err) MUST_CHECK;
