@@ -5,6 +5,7 @@
 #define NAME(text) {text, sizeof(text) - 1}
 #define FIELD(name, type) {NAME(name), type}
 #define OPAQUE_FIELD(name, type) {NAME(name), type, .opaque = true}
+#define UNCERTAIN_FIELD(name, type) {NAME(name), type, .may_be_unknown = true}
 /* clang-format on */
 
 static const struct type action_type = {VALUE_ENTITY, NAME("Action")};
@@ -57,8 +58,8 @@ DEFINE_ACTION(shell);
 
 DEFINE_INPUT(http, FIELD("scheme", &type_string), FIELD("host", &type_string),
              FIELD("port", &type_long), FIELD("method", &type_string), FIELD("path", &type_string),
-             FIELD("query", &type_string), FIELD("body_bytes", &type_long),
-             FIELD("detected", &strings), FIELD("refs", &strings));
+             FIELD("query", &type_string), UNCERTAIN_FIELD("body_bytes", &type_long),
+             FIELD("detected", &strings), UNCERTAIN_FIELD("refs", &strings));
 DEFINE_OUTPUT(http, FIELD("status", &type_long), FIELD("bytes_sent", &type_long),
               FIELD("bytes_received", &type_long));
 DEFINE_ACTION(http);

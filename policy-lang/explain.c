@@ -62,8 +62,9 @@ static void describe_pattern(struct explainer *explainer, const struct node *pat
 /* As in: shell:exec response with command "make test", cwd "." and status 0 */
 static void describe_predicate(struct explainer *explainer, const struct node *predicate)
 {
-    buffer_printf(explainer->out, "%.*s %.*s", SPAN_ARG(predicate->value.entity.id),
-                  SPAN_ARG(predicate->name));
+    struct span action =
+        predicate->event.action == ANY_ACTION ? SPAN("action") : predicate->value.entity.id;
+    buffer_printf(explainer->out, "%.*s %.*s", SPAN_ARG(action), SPAN_ARG(predicate->name));
     size_t total = 0, done = 0;
     for (size_t i = 0; i < predicate->count; i++)
         total += is_shown(explainer, predicate->children[i]);

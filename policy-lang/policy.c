@@ -104,7 +104,8 @@ static void note_naming(struct policy *policy, const struct rule *rule, const st
 /* Compiles the rule's formulas, and notes the actions that it names and how time affects it. */
 static void survey(struct loader *loader, struct rule *rule, struct node *node)
 {
-    if (node->kind == NODE_LITERAL || node->kind == NODE_PREDICATE)
+    if (node->kind == NODE_LITERAL ||
+        (node->kind == NODE_PREDICATE && node->event.action != ANY_ACTION))
         note_naming(loader->policy, rule, &node->value);
     if (node->kind == NODE_ATTRIBUTE && span_is(node->name, "system"))
         rule->patience = MAX(rule->patience, loader->policy->schema->max_window);

@@ -37,7 +37,7 @@ static int depth_of(const struct node *node, const struct sought *sought)
 
 static bool predicate_reads(const struct node *predicate, const struct sought *sought)
 {
-    for (size_t i = 0; predicate->event.action == sought->action && i < predicate->count; i++) {
+    for (size_t i = 0; predicate_covers(predicate, sought->action) && i < predicate->count; i++) {
         int depth = 0;
         VEC_EACH (name, &predicate->children[i]->path)
             depth = follow(depth, *name, sought);

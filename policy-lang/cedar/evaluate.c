@@ -26,6 +26,14 @@ void evaluation_reject(struct evaluation *evaluation, const char *what, const st
                         buffer_string(&shown), wanted);
 }
 
+void evaluation_lack(struct evaluation *evaluation, struct span field)
+{
+    if (evaluation->fault)
+        return;
+    evaluation_fail(evaluation, "its %.*s is unknown", SPAN_ARG(field));
+    evaluation->unknown = evaluation->fault;
+}
+
 static struct value reject(struct evaluation *evaluation, const struct node *node,
                            struct value value, enum value_type wanted)
 {
@@ -113,10 +121,26 @@ bool evaluate_condition(struct evaluation *evaluation, const struct node *node)
     return !evaluation->fault && value.boolean;
 }
 
+/* Of a field that `record` lacks: whether that is the request's input, which has it unseen. */
+static bool is_unknown(const struct evaluation *evaluation, struct value record, struct span name)
+{
+    const struct event *event = evaluation->event;
+    struct value input = value_field(event->context, SPAN("input"));
+    if (record.type != VALUE_RECORD || input.type != VALUE_RECORD ||
+        record.record.fields != input.record.fields)
+        return false;
+    const struct attribute *group =
+        type_attribute(evaluation->schema->actions[event->action].context, SPAN("input"));
+    const struct attribute *field = group ? type_attribute(group->type, name) : NULL;
+    return field && field->may_be_unknown;
+}
+
 static struct value evaluate_attribute(struct evaluation *evaluation, const struct node *node)
 {
-    struct value value =
-        value_field(evaluate_as(evaluation, node->children[0], VALUE_RECORD), node->name);
+    struct value record = evaluate_as(evaluation, node->children[0], VALUE_RECORD);
+    struct value value = value_field(record, node->name);
+    if (value.type == VALUE_ABSENT && is_unknown(evaluation, record, node->name))
+        evaluation_lack(evaluation, node->name);
     if (value.type == VALUE_ABSENT || value.type == VALUE_FOREIGN)
         return reject(evaluation, node, value, VALUE_ABSENT);
     return value;
@@ -130,7 +154,11 @@ static struct value evaluate_has(struct evaluation *evaluation, const struct nod
             evaluation_fail(evaluation, "%s looks inside a %s",
                             place_excerpt(evaluation->arena, node->place),
                             value_type_name(value.type));
-        value = value_field(value, node->path.items[i]);
+        struct value record = value;
+        value = value_field(record, node->path.items[i]);
+        /* Were it false, `has refs && ...` would let an unreadable push past a forbid. */
+        if (value.type == VALUE_ABSENT && is_unknown(evaluation, record, node->path.items[i]))
+            return value_bool(true);
     }
     return value_bool(value.type != VALUE_ABSENT);
 }
@@ -156,12 +184,20 @@ static struct value evaluate_record(struct evaluation *evaluation, const struct 
     return (struct value){.type = VALUE_RECORD, .record = {fields, node->count}};
 }
 
+/* An unknown value does not matter where a later operand settles the chain. */
 static struct value evaluate_chain(struct evaluation *evaluation, const struct node *node)
 {
     bool decisive = node->kind == NODE_OR;
-    for (size_t i = 0; i < node->count && !evaluation->fault; i++)
-        if (evaluate_condition(evaluation, node->children[i]) == decisive)
+    const char *unknown = NULL;
+    for (size_t i = 0; i < node->count && !evaluation->fault; i++) {
+        bool value = evaluate_condition(evaluation, node->children[i]);
+        if (!evaluation->fault && value == decisive)
             return value_bool(decisive);
+        if (evaluation->fault && evaluation->fault == evaluation->unknown)
+            unknown = take_pointer(&evaluation->fault);
+    }
+    if (unknown && !evaluation->fault)
+        evaluation->fault = evaluation->unknown = unknown;
     return value_bool(!decisive);
 }
 

@@ -16,6 +16,7 @@ struct evaluation {
     int64_t work;      /* steps left; negative once they have run out */
     const char *fault; /* why it failed, or NULL. Values mean nothing while it is set. */
     bool (*temporal)(struct evaluation *evaluation, const struct formula *formula);
+    const char *unknown; /* equals `fault` if that is only for want of an unknown value */
 };
 
 /* Keeps only the first fault. */
@@ -23,6 +24,8 @@ void evaluation_fail(struct evaluation *evaluation, const char *format, ...) PRI
 /* For a `value` of `what` that is absent, or is not of the type `wanted`. */
 void evaluation_reject(struct evaluation *evaluation, const char *what, const struct value *value,
                        const char *wanted);
+/* For a field that `may_be_unknown`, and is. */
+void evaluation_lack(struct evaluation *evaluation, struct span field);
 
 /* Returns false if the evaluation has failed, now or before. */
 static inline bool evaluation_spend(struct evaluation *evaluation, size_t steps)

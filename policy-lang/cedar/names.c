@@ -81,7 +81,8 @@ static void resolve_predicate(struct compiler *compiler, struct node *node)
         refuse(compiler, place_within(node->place, type),
                "an event pattern starts with an action\nwrite `%.*s::\"...\"`",
                SPAN_ARG(schema->action_type->name));
-    node->event.action = resolve_action(compiler, node);
+    node->event.action =
+        span_is(node->value.entity.id, "*") ? ANY_ACTION : (size_t)resolve_action(compiler, node);
     int kind = schema_find_kind(schema, node->name);
     if (kind >= 0) {
         node->event.kind = kind;

@@ -136,6 +136,14 @@ struct node {
 
 typedef VEC(struct node *) node_vec;
 
+/* The `event.action` of a predicate on Action::"*". */
+#define ANY_ACTION SIZE_MAX
+
+static inline bool predicate_covers(const struct node *predicate, size_t action)
+{
+    return predicate->event.action == action || predicate->event.action == ANY_ACTION;
+}
+
 /* Only the first error is kept. A pass goes on with placeholders after it, so callers test `failed`
  * between passes and not after every call. */
 struct compiler {

@@ -11,7 +11,7 @@ struct resolver {
     struct slot slots[MAX_SLOTS];
     slot_set in_scope;
     size_t node_count;
-    node_vec untyped;
+    node_vec vetted;
 };
 
 static void resolve_condition(struct resolver *resolver, struct node *node);
@@ -248,10 +248,10 @@ static void resolve_comparison(struct resolver *resolver, struct node *node)
     node->free = left_node->free | right_node->free;
 }
 
-static const struct attribute *
-resolve_field(struct compiler *compiler, const struct node *predicate, const struct node *pattern)
+static const struct attribute *field_of(struct compiler *compiler,
+                                        const struct schema_action *action,
+                                        const struct node *predicate, const struct node *pattern)
 {
-    const struct schema_action *action = &compiler->schema->actions[predicate->event.action];
     const struct type *type = action->events[predicate->event.kind];
     const struct attribute *attribute = NULL;
     for (size_t i = 0; i < pattern->path.count; i++, type = attribute->type) {
@@ -266,6 +266,17 @@ resolve_field(struct compiler *compiler, const struct node *predicate, const str
     }
     if (type->kind == VALUE_RECORD)
         refuse(compiler, pattern->place, "this is a group of fields\nname one of them after a dot");
+    return attribute;
+}
+
+/* Every action that the predicate covers must have the field. */
+static const struct attribute *
+resolve_field(struct compiler *compiler, const struct node *predicate, const struct node *pattern)
+{
+    const struct attribute *attribute = type_attribute(&type_any, SPAN(""));
+    for (size_t i = 0; i < compiler->schema->action_count && !compiler->failed; i++)
+        if (predicate_covers(predicate, i))
+            attribute = field_of(compiler, &compiler->schema->actions[i], predicate, pattern);
     return attribute;
 }
 
@@ -336,23 +347,24 @@ static void resolve_predicate(struct resolver *resolver, struct node *node)
 {
     cleanup_vec node_vec extracted = {0};
     size_t kept = 0, constants = 0;
-    bool untyped = false;
+    bool vetted = false;
     for (size_t i = 0; i < node->count && !resolver->compiler->failed; i++) {
         struct node *pattern = node->children[i];
         if (!resolve_pattern(resolver, node, pattern, &extracted))
             continue;
         node->free |= pattern->free;
-        untyped |= pattern->attribute->type->kind == VALUE_ABSENT &&
-                   (pattern->free & ~resolver->formula->request_slots);
+        vetted |= pattern->attribute->type->kind == VALUE_ABSENT &&
+                  (pattern->free & ~resolver->formula->request_slots);
+        vetted |= pattern->attribute->may_be_unknown;
         /* Constants go first: they turn most events away, and cheaply. */
         size_t at = pattern->free ? kept : constants++;
         memmove(&node->children[at + 1], &node->children[at], (kept++ - at) * sizeof pattern);
         node->children[at] = pattern;
     }
     node->count = kept;
-    if (untyped) {
-        vec_push(&resolver->untyped, arena_new(resolver->compiler->arena, struct node, 1));
-        *resolver->untyped.items[resolver->untyped.count - 1] = *node;
+    if (vetted) {
+        vec_push(&resolver->vetted, arena_new(resolver->compiler->arena, struct node, 1));
+        *resolver->vetted.items[resolver->vetted.count - 1] = *node;
     }
     VEC_EACH (test, &extracted)
         conjoin_extracted(resolver->compiler, node, *test);
@@ -435,11 +447,11 @@ struct formula *formula_resolve(struct compiler *compiler, struct node *conditio
 
     struct slot *slots = arena_new(arena, struct slot, formula->slot_count);
     formula->slots = memcpy(slots, resolver.slots, formula->slot_count * sizeof *slots);
-    const struct node **untyped = arena_new(arena, const struct node *, resolver.untyped.count);
-    VEC_EACH (predicate, &resolver.untyped)
-        untyped[formula->untyped_count++] = *predicate;
-    free(resolver.untyped.items);
-    formula->untyped = untyped;
+    const struct node **vetted = arena_new(arena, const struct node *, resolver.vetted.count);
+    VEC_EACH (predicate, &resolver.vetted)
+        vetted[formula->vetted_count++] = *predicate;
+    free(resolver.vetted.items);
+    formula->vetted = vetted;
     formula->condition = condition;
     if (!compiler->failed)
         formula_check_safety(compiler, formula);

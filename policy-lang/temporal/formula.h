@@ -27,9 +27,10 @@ struct formula {
     slot_set request_slots;
     int64_t horizon;
     uint8_t digest[DIGEST_BYTES]; /* of its meaning: not of its layout or its variables' names */
-    /* The predicates that bind a variable to a field whose type is known only at run time. */
-    const struct node *const *untyped;
-    size_t untyped_count;
+    /* The predicates that bind a variable to a field whose type is known only at run time, or
+     * that test a field which may be unknown. */
+    const struct node *const *vetted;
+    size_t vetted_count;
 
     /* Set by plan_formula. */
     const struct step *plan;

@@ -8,9 +8,33 @@ struct cell search_cell(struct search *search, const struct value *value)
     return cell_of(value);
 }
 
+static bool is_unknown(const struct node *pattern, const struct value *field)
+{
+    return field->type == VALUE_ABSENT && pattern->attribute->may_be_unknown;
+}
+
+/* Patterns for unknown values are passed over, so that the others can still rule the event out.
+ * If they don't, this fails the evaluation. */
+static bool check_known(struct search *search, const struct node *predicate)
+{
+    for (size_t i = 0; i < predicate->count; i++) {
+        const struct node *pattern = predicate->children[i];
+        if (!pattern->attribute->may_be_unknown ||
+            value_at(search->evaluation->event->fields, pattern->path).type != VALUE_ABSENT)
+            continue;
+        search->unusable = !search->evaluation->fault;
+        search->unknown = search->unusable ? pattern : NULL;
+        evaluation_lack(search->evaluation, pattern->attribute->name);
+        return false;
+    }
+    return true;
+}
+
 static bool constant_matches(struct search *search, const struct node *pattern,
                              const struct value *field)
 {
+    if (is_unknown(pattern, field))
+        return true;
     if (pattern->match == MATCH_LIKE)
         return value_like(search->evaluation, field, pattern->glob);
     const struct value *wanted = &pattern->children[0]->value;
@@ -54,9 +78,11 @@ static bool match_variables(struct search *search, const struct node *predicate,
                             slot_set bound, const struct sequel *sequel)
 {
     if (index == predicate->count)
-        return sequel->run(search, sequel);
+        return !check_known(search, predicate) || sequel->run(search, sequel);
     const struct node *pattern = predicate->children[index];
     struct value field = value_at(search->evaluation->event->fields, pattern->path);
+    if (is_unknown(pattern, &field))
+        return match_variables(search, predicate, index + 1, bound, sequel);
     struct value items = candidates(pattern, &field);
     struct cell *slot = &search->cells[pattern->children[0]->slot];
     for (size_t i = 0; i < items.set.count; i++) {
@@ -76,7 +102,7 @@ bool search_match(struct search *search, const struct node *predicate, slot_set 
                   const struct sequel *sequel)
 {
     const struct event *event = search->evaluation->event;
-    if (event->action != predicate->event.action || event->kind != predicate->event.kind)
+    if (!predicate_covers(predicate, event->action) || event->kind != predicate->event.kind)
         return false;
     size_t index = 0;
     for (; index < predicate->count && !predicate->children[index]->free; index++) {
@@ -103,11 +129,12 @@ static void vet_against(struct search *search, const struct node *predicate)
                 !check_usable(search, pattern, &items.set.items[j]))
                 return;
     }
+    check_known(search, predicate);
 }
 
 void search_vet_request(struct search *search)
 {
-    for (size_t i = 0; i < search->formula->untyped_count; i++)
-        if (search->formula->untyped[i]->event.action == search->evaluation->event->action)
-            vet_against(search, search->formula->untyped[i]);
+    for (size_t i = 0; i < search->formula->vetted_count; i++)
+        if (predicate_covers(search->formula->vetted[i], search->evaluation->event->action))
+            vet_against(search, search->formula->vetted[i]);
 }

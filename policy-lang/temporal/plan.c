@@ -125,9 +125,26 @@ static void plan_misses(struct planner *planner, struct table_plan *table)
     if (table->shape.keep != 1 || !table->lead || table->keys & ~table->lead->free ||
         !has_since(table->producer))
         return;
-    struct table_plan misses = {.shape = table->shape, .keys = table->keys, .is_misses = true};
+    struct table_plan misses = {.shape = table->shape, .keys = table->keys, .is_auxiliary = true};
     misses.shape.value_count = 1;
     table->misses = add_table(planner, misses);
+}
+
+static void plan_unknowns(struct planner *planner, struct table_plan *table)
+{
+    slot_set certain = 0;
+    for (size_t i = 0; table->lead && i < table->lead->count; i++) {
+        const struct node *pattern = table->lead->children[i];
+        if (pattern->attribute->may_be_unknown)
+            table->uncertain = table->uncertain ?: pattern;
+        else if (pattern->match == MATCH_EQUAL)
+            certain |= pattern->free;
+    }
+    if (!table->uncertain || !table->keys || table->keys & ~certain)
+        return;
+    struct table_shape shape = {table->shape.key_count, .horizon = table->shape.horizon, .keep = 1};
+    table->unknowns = add_table(
+        planner, (struct table_plan){.shape = shape, .keys = table->keys, .is_auxiliary = true});
 }
 
 static struct table_plan *plan_table(struct planner *planner, const conjunct_vec *early,
@@ -175,6 +192,7 @@ static void plan_scan(struct planner *planner, struct step *step, const struct n
         table->shape.distinct = table->values && setting.distance == 0;
     }
     plan_misses(planner, table);
+    plan_unknowns(planner, table);
 
     setting.bound |= free_from(&early, 0);
     setting.distance = ANY_DISTANCE;

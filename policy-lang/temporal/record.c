@@ -11,8 +11,8 @@ struct recording {
 bool table_plan_listens(const struct table_plan *plan, size_t action, size_t kind)
 {
     const struct node *lead = plan->lead;
-    return !plan->is_misses &&
-           (!lead || (lead->event.action == action && lead->event.kind == kind));
+    return !plan->is_auxiliary &&
+           (!lead || (predicate_covers(lead, action) && lead->event.kind == kind));
 }
 
 static bool add_row(struct search *search, const struct sequel *sequel)
@@ -56,6 +56,10 @@ void record_event(struct evaluation *evaluation, const struct table_plan *plan,
     } else if (search.unusable && evaluation->schema->kinds[evaluation->event->kind].attempt) {
         /* The request is refused for its value. That must not shut out the requests after it. */
         evaluation->fault = NULL;
+    } else if (plan->unknowns && search.unknown == plan->uncertain) {
+        struct cell key[MAX_SLOTS];
+        search_gather(&search, plan->keys, key);
+        table_add(&tables[plan->unknowns->index], &recording.row, key);
     } else if (!tables[plan->index].in_trial) {
         table_set_gap(&tables[plan->index], &recording.row, evaluation->fault);
     }

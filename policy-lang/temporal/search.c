@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#define INCOMPLETE_WINDOW "an earlier event could not be taken into account: "
+
 void search_start(struct search *search, struct evaluation *evaluation,
                   const struct formula *formula, struct table *tables)
 {
@@ -48,10 +50,13 @@ __attribute__((noinline)) struct rows search_rows(struct search *search,
     struct moment from = {first_position, at.time - window};
     const struct table_gap *gap = table->gap;
     if (gap && gap->row.at.time >= from.time && gap->row.at.position >= from.position)
-        evaluation_fail(search->evaluation, "an earlier event could not be taken into account: %s",
-                        gap->why);
+        evaluation_fail(search->evaluation, INCOMPLETE_WINDOW "%s", gap->why);
     struct cell key[MAX_SLOTS];
     search_gather(search, plan->keys, key);
+    struct table *unknowns = plan->unknowns ? &search->tables[plan->unknowns->index] : NULL;
+    if (unknowns && table_find(unknowns, key, from, search->now.position, search->now.time).count)
+        evaluation_fail(search->evaluation, INCOMPLETE_WINDOW "its %.*s is unknown",
+                        SPAN_ARG(plan->uncertain->attribute->name));
     return table_find(table, key, from, at.position, search->now.time);
 }
 

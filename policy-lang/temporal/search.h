@@ -22,7 +22,8 @@ struct search {
     struct moment now;
     const struct row *found; /* by the last scan that was stopped */
     struct witness blocker;  /* the last breaker that was found */
-    bool unusable;           /* the fault is a value of the wrong type in the current event */
+    bool unusable;           /* the fault is an unknown or ill-typed value in the current event */
+    const struct node *unknown; /* if unknown, the pattern that wanted it */
     struct cell cells[MAX_SLOTS];
 };
 
