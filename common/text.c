@@ -46,6 +46,13 @@ static bool stands_for_stray_byte(uint32_t code_point)
     return code_point >= STRAY_BYTE_BASE + 0x80 && code_point <= STRAY_BYTE_BASE + 0xFF;
 }
 
+bool text_is_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
 bool is_printable(uint32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7F && c < 0xA0);

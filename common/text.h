@@ -12,6 +12,8 @@ void utf8_add(struct buffer *out, uint32_t code_point);
  * does each byte of a character that was already in that range. Other text is returned as it is. */
 const char *text_from_bytes(struct arena *arena, const char *bytes);
 
+bool text_is_ascii(const char *text);
+
 /* False for what text_add_printable escapes. */
 bool is_printable(uint32_t c);
 

@@ -25,8 +25,8 @@ static struct node *check_term(struct compiler *compiler, const struct literal_c
     }
     if (term->kind != NODE_LITERAL || term->value.type != VALUE_STRING)
         return term;
-    struct literal_fix fix =
-        check->review(check->context, field, term->value.string, compiler->arena);
+    struct literal_fix fix = check->review(
+        check->context, (struct literal){field, term->value.string, true, true}, compiler->arena);
     if (fix.advice)
         refuse(compiler, term->place, "%s never occurs in `%.*s`\n%s",
                place_excerpt(compiler->arena, term->place), SPAN_ARG(field), fix.advice);
@@ -37,6 +37,22 @@ static struct node *check_term(struct compiler *compiler, const struct literal_c
     return respelt;
 }
 
+static void check_glob(struct compiler *compiler, const struct literal_check *check,
+                       struct span field, struct node *node)
+{
+    struct spans glob = node->glob;
+    struct span *parts = arena_new(compiler->arena, struct span, glob.count);
+    for (size_t i = 0; i < glob.count; i++) {
+        struct literal part = {field, glob.items[i], i == 0, i + 1 == glob.count};
+        struct literal_fix fix = check->review(check->context, part, compiler->arena);
+        if (fix.advice)
+            refuse(compiler, node->place, "this pattern never matches `%.*s`\n%s", SPAN_ARG(field),
+                   fix.advice);
+        parts[i] = fix.spelling ? span_of(arena_string(compiler->arena, fix.spelling)) : part.text;
+    }
+    node->glob.items = parts;
+}
+
 static bool tests_equality(const struct node *node)
 {
     if (node->kind == NODE_COMPARE)
@@ -45,15 +61,20 @@ static bool tests_equality(const struct node *node)
            starts_with(node->function->name, "contains");
 }
 
-void check_literals(struct compiler *compiler, const struct literal_check *check,
-                    const struct node *node)
+void check_literals(struct compiler *compiler, const struct literal_check *check, struct node *node)
 {
     for (int side = 0; side < 2 && tests_equality(node); side++)
         node->children[!side] =
             check_term(compiler, check, input_field(node->children[side]), node->children[!side]);
-    if (node->kind == NODE_PATTERN && node->count && node->path.count == 2 &&
-        span_is(node->path.items[0], "input"))
-        node->children[0] = check_term(compiler, check, node->path.items[1], node->children[0]);
+    if (node->kind == NODE_LIKE && input_field(node->children[0]).size)
+        check_glob(compiler, check, input_field(node->children[0]), node);
+    if (node->kind == NODE_PATTERN && node->path.count == 2 &&
+        span_is(node->path.items[0], "input")) {
+        if (node->match == MATCH_LIKE)
+            check_glob(compiler, check, node->path.items[1], node);
+        else
+            node->children[0] = check_term(compiler, check, node->path.items[1], node->children[0]);
+    }
     for (size_t i = 0; i < node->count; i++)
         check_literals(compiler, check, node->children[i]);
 }

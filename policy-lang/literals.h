@@ -5,4 +5,4 @@
 
 /* After macros are expanded, and before constant sets are folded, which loses their places. */
 void check_literals(struct compiler *compiler, const struct literal_check *check,
-                    const struct node *node);
+                    struct node *node);

@@ -30,11 +30,17 @@ struct literal_fix {
     const char *advice; /* or a line that says what to write; loading then fails */
 };
 
-/* Is asked about each string that a rule compares with a `field` of `input`, or looks for in one.
- */
+/* A string that a rule compares with a `field` of `input` or looks for in one, or a part of a
+ * `like` pattern between its wildcards. */
+struct literal {
+    struct span field;
+    struct span text;
+    bool starts; /* no wildcard comes before it */
+    bool ends;   /* nor after it */
+};
+
 struct literal_check {
-    struct literal_fix (*review)(void *context, struct span field, struct span text,
-                                 struct arena *arena);
+    struct literal_fix (*review)(void *context, struct literal literal, struct arena *arena);
     void *context;
 };
 

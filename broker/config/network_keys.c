@@ -8,13 +8,6 @@ enum {
     MAX_PUBLISHED_PORTS = 256,
 };
 
-static bool is_ascii(const char *text)
-{
-    while (*text && !(*text & 0x80))
-        text++;
-    return !*text;
-}
-
 /* The advice for a URL. Only the host is repeated, since the rest may hold a credential. */
 static bool reject_url(const struct parser *parser, const struct node *node, const char *url)
 {
@@ -37,7 +30,7 @@ static bool reject_host(const struct parser *parser, const struct node *node, co
 {
     if (strpbrk(text, "/@"))
         return reject_url(parser, node, text);
-    if (!is_ascii(text))
+    if (!text_is_ascii(text))
         return reject(parser, node,
                       "\"%s\" takes hosts in ASCII; write this one in punycode (xn--...), as "
                       "clients send it",

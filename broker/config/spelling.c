@@ -1,18 +1,9 @@
 #include "broker/config/spelling.h"
 
 #include "broker/command/grammar.h"
+#include "broker/config/spelling_network.h"
 #include "broker/config/test_command.h"
 #include "common/text.h"
-
-static struct literal_fix respell(const char *written, const char *recorded)
-{
-    return (struct literal_fix){.spelling = string_equal(written, recorded) ? NULL : recorded};
-}
-
-static struct literal_fix advise(const char *advice)
-{
-    return (struct literal_fix){.advice = advice};
-}
 
 static struct command describe(struct grammars *grammars, struct string_list words,
                                struct arena *arena)
@@ -74,28 +65,33 @@ static struct literal_fix review_command(struct grammars *grammars, const char *
     return respell(line, command.line);
 }
 
-static struct literal_fix review_effect(struct grammars *grammars, const char *name,
-                                        struct arena *arena)
+struct literal_fix review_choice(const char *name, struct string_list choices, const char *plural,
+                                 struct arena *arena)
 {
-    struct string_list effects = grammars_effects(grammars);
-    if (!*name || list_contains(&effects, name))
+    if (list_contains(&choices, name))
         return (struct literal_fix){0};
     struct suggestion nearest = {.word = span_of(name)};
     cleanup_buffer struct buffer all = {0};
-    VEC_EACH (effect, &effects) {
-        suggestion_offer(&nearest, span_of(*effect));
-        buffer_add_string(&all, all.size ? ", " : "the effects are: ");
-        text_add_printable(&all, span_of(*effect), ESCAPE_NEWLINES);
+    VEC_EACH (choice, &choices) {
+        suggestion_offer(&nearest, span_of(*choice));
+        buffer_add_string(&all, all.size ? ", " : "");
+        text_add_printable(&all, span_of(*choice), ESCAPE_NEWLINES);
     }
     if (!nearest.best.size)
-        return advise(arena_span(arena, buffer_span(&all)));
+        return advise(arena_printf(arena, "the %s are: %s", plural, buffer_string(&all)));
     cleanup_buffer struct buffer shown = {0};
     text_add_printable(&shown, nearest.best, ESCAPE_NEWLINES);
     return advise(arena_printf(arena, "did you mean \"%s\"?", buffer_string(&shown)));
 }
 
-static struct literal_fix review(void *grammars, struct span field, struct span text,
-                                 struct arena *arena)
+static struct literal_fix review_effect(struct grammars *grammars, const char *name,
+                                        struct arena *arena)
+{
+    return *name ? review_choice(name, grammars_effects(grammars), "effects", arena)
+                 : (struct literal_fix){0};
+}
+
+static struct literal_fix review(void *grammars, struct literal literal, struct arena *arena)
 {
     static const struct {
         const char *field;
@@ -106,10 +102,10 @@ static struct literal_fix review(void *grammars, struct span field, struct span 
         {"ancestors", review_program}, {"command", review_command},
         {"effect", review_effect},     {"ancestor_effects", review_effect},
     };
-    for (size_t i = 0; i < COUNT_OF(checks); i++)
-        if (span_is(field, checks[i].field))
-            return checks[i].review(grammars, arena_span(arena, text), arena);
-    return (struct literal_fix){0};
+    for (size_t i = 0; i < COUNT_OF(checks) && literal.starts && literal.ends; i++)
+        if (span_is(literal.field, checks[i].field))
+            return checks[i].review(grammars, arena_span(arena, literal.text), arena);
+    return spelling_review_network(literal, arena);
 }
 
 struct literal_check spelling_check(struct grammars *grammars)

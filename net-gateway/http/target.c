@@ -186,7 +186,7 @@ static bool remove_dot_segments(struct span path, struct buffer *sent, struct er
     return true;
 }
 
-static const char *judged_path(struct span sent, struct arena *arena)
+const char *judged_path(struct span sent, struct arena *arena)
 {
     cleanup_buffer struct buffer path = {0};
     percent_decode(&path, sent);

@@ -15,6 +15,9 @@ struct target {
 bool target_resolve(struct request *request, const char *scheme, struct endpoint dialled,
                     struct target *target, struct arena *arena, struct error *err) MUST_CHECK;
 
+/* Decodes a path, or a part of one, and merges its doubled slashes. */
+const char *judged_path(struct span sent, struct arena *arena);
+
 /* Appends `text` with each %XX decoded. A % that starts none stays. */
 void percent_decode(struct buffer *out, struct span text);
 /* Appends `bytes` with all but letters, digits, -._~ and `spared` as %XX. */
