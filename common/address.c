@@ -81,7 +81,7 @@ static const struct {
 /* Where an IPv6 address holds an IPv4 one that its packets may be passed on to. */
 static const struct {
     struct range range;
-    size_t at;
+    int at;
     uint32_t flipped;
 } carriers[] = {
     {{V6(0, 0, 0, 0, 0, 0, 0, 0, 96)}, 12},                  /* IPv4-compatible */

@@ -20,6 +20,7 @@ enum section {
 struct push {
     enum section section;
     VEC(struct span) refs;
+    size_t name_bytes;
 };
 
 static void push_free(struct push *push)
@@ -56,7 +57,9 @@ static bool read_command(struct push *push, struct span line)
         if (!skip_object_id(&line) || !span_skip(&line, " "))
             return false;
     }
-    if (!is_plain_ref(line) || push->refs.count == MAX_PUSHED_REFS)
+    push->name_bytes += line.size;
+    if (!is_plain_ref(line) || push->refs.count == MAX_PUSHED_REFS ||
+        push->name_bytes > MAX_PUSHED_NAME_BYTES)
         return false;
     vec_push(&push->refs, line);
     return true;
@@ -82,8 +85,11 @@ static bool read_certificate_packet(struct push *push, struct span packet)
     struct span line;
     if (!span_cut(&packet, '\n', &line) || packet.size || memchr(line.data, '\0', line.size))
         return false;
-    if (span_is(line, "push-cert-end"))
-        return push->section++ == CERTIFICATE_SIGNATURE;
+    if (span_is(line, "push-cert-end")) {
+        bool whole = push->section == CERTIFICATE_SIGNATURE;
+        push->section = AFTER_CERTIFICATE;
+        return whole;
+    }
     switch (push->section) {
     case CERTIFICATE_START:
         push->section = CERTIFICATE_HEADER;
