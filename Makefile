@@ -87,6 +87,7 @@ $(BUILD)/tests/programs/%: tests/programs/%.c
 	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $< $($*_FLAGS)
 payload_FLAGS := -static -pthread
 without_FLAGS := -lseccomp
+static_get_FLAGS := -static -lresolv
 shift_date_FLAGS := -shared -fPIC
 
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS)

@@ -27,6 +27,8 @@ unless temporal { passed_within(15m, "make test") };
 REFUSED = 126
 WEIR_FAILED = 125
 
+pytest.register_assert_rewrite("network")
+
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="it checks a sandbox that root starts")
 
 

@@ -10,7 +10,10 @@ import ssl
 import types
 from pathlib import Path
 
-from conftest import ALLOW_COMMANDS, Project
+import h2.config
+import h2.connection
+import h2.events
+from conftest import ALLOW_COMMANDS, WEIR, Project
 from mocks.certificates import Authority
 from mocks.servers import PATIENCE, Origin, Server
 
@@ -97,6 +100,10 @@ class Networked(Project):
 
     def requests(self, action="http:request"):
         return [row for row in self.actions() if row["action"] == action]
+
+    def verdicts(self, field="path"):
+        """Of each request in turn, that field of its input and its verdict."""
+        return [(row["input"].get(field), row["verdict"]) for row in self.requests()]
 
     def connects(self):
         return self.requests("net:connect")
@@ -200,11 +207,83 @@ class Session:
         connection.request(method, target, body, headers)
         return whole(connection.getresponse())
 
+    def http2(self, name="api.test"):
+        context = self.context()
+        context.set_alpn_protocols(["h2"])
+        return Http2(self.dial_tls(name, context=context), name)
+
     def processes(self):
         """The /proc folders of the broker and its children: the shim and the gateway."""
         broker = Path(f"/proc/{self.process.pid}")
         children = " ".join(path.read_text() for path in broker.glob("task/*/children"))
         return [broker, *(Path("/proc", child) for child in children.split())]
+
+    def assert_memory_is_bounded(self):
+        """Far less than the large bodies that tests send. A sanitizer holds on to much more."""
+        if b"__asan_init" not in WEIR.read_bytes():
+            for process in self.processes():
+                peak = re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())
+                assert int(peak[1]) < 60_000
+
+
+class Http2:
+    """A client that sends whatever headers it is given."""
+
+    def __init__(self, peer, name):
+        assert peer.selected_alpn_protocol() == "h2"
+        self.peer = peer
+        self.name = name
+        self.state = h2.connection.H2Connection(h2.config.H2Configuration(
+            header_encoding="ascii", validate_outbound_headers=False,
+            normalize_outbound_headers=False))
+        self.state.initiate_connection()
+        self.responses = {}
+
+    def flush(self):
+        self.peer.sendall(self.state.data_to_send())
+
+    def send(self, path, headers={}, body=None):
+        """Starts a request, and returns the number of its stream."""
+        stream = self.state.get_next_available_stream_id()
+        fields = {":method": "GET" if body is None else "POST", ":scheme": "https",
+                  ":authority": self.name, ":path": path, **headers}
+        self.state.send_headers(stream, list(fields.items()), end_stream=body is None)
+        if body is not None:
+            self.state.send_data(stream, body, end_stream=True)
+        self.flush()
+        self.responses[stream] = types.SimpleNamespace(status=None, headers={}, body=b"", end=None)
+        return stream
+
+    def wait(self, stream, until=lambda response: response.end):
+        """Its response, whose `end` is "complete", "reset" or None."""
+        while not until(self.responses[stream]):
+            data = self.peer.recv(65536)
+            assert data, "the connection was closed"
+            for event in self.state.receive_data(data):
+                if response := self.responses.get(getattr(event, "stream_id", None)):
+                    self.take(event, response)
+            self.flush()
+        return self.responses[stream]
+
+    def take(self, event, response):
+        if isinstance(event, (h2.events.ResponseReceived, h2.events.TrailersReceived)):
+            response.headers.update(event.headers)
+            response.status = int(response.headers[":status"])
+        elif isinstance(event, h2.events.DataReceived):
+            response.body += event.data
+            self.state.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
+        elif isinstance(event, h2.events.StreamEnded):
+            response.end = "complete"
+        elif isinstance(event, h2.events.StreamReset):
+            response.end = response.end or "reset"
+
+    def fetch(self, *request, **more):
+        return self.wait(self.send(*request, **more))
+
+
+def mark(response):
+    """Its status, and what it says of being Weir's own."""
+    return response.status, response.headers.get("x-weir")
 
 
 def whole(response):

@@ -15,12 +15,12 @@ class Server:
     """Calls `serve(socket)` for each connection, within TLS if the client starts with that and
     there is a context `tls`. What it raises, other than a lost connection, is kept in `faults`."""
 
-    def __init__(self, serve, tls=None, port=0):
+    def __init__(self, serve, tls=None, listener=None):
         self.serve = serve
         self.tls = tls
         self.connections = 0
         self.faults = []
-        self.listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+        self.listener = listener or socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self.listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
         threading.Thread(target=self.accept, daemon=True).start()
@@ -48,6 +48,11 @@ class Server:
     def close(self):
         with contextlib.suppress(OSError):
             self.listener.shutdown(socket.SHUT_RDWR)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def read_exactly(stream, size):
@@ -128,11 +133,11 @@ class Request:
 class Origin(Server):
     """Speaks HTTP and HTTPS on one port, and keeps `requests`. Its default answer is "hello"."""
 
-    def __init__(self, tls=None, port=0):
+    def __init__(self, tls=None, listener=None):
         self.requests = []
         self.handlers = {}
         self.on("", lambda request: request.reply("hello\n"))
-        super().__init__(self.converse, tls, port)
+        super().__init__(self.converse, tls, listener)
 
     def on(self, prefix, handler, streaming=False):
         """Has `handler(request)` answer the paths for which this is the longest prefix. The body
