@@ -46,6 +46,13 @@ class Networked(Project):
         at = line.index("--", len(self.wrapper))
         return [*line[:at], "--config", settings, "--policy", policy, *line[at:]]
 
+    def init(self):
+        """Runs `weir init`, then adds the settings, but no rule. For `self.weir("run", ...)`."""
+        self.weir("init", check=True)
+        written = json.loads((self.root / "weir.json").read_text())
+        self.write("weir.json", json.dumps({**written, **self.settings}))
+        self.weir("trust", check=True)
+
     def keep(self, server):
         """Has the server closed, and its faults reported, when the test ends."""
         self.servers.append(server)
@@ -146,6 +153,12 @@ def certificates_in(text):
     return set(re.findall(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----\n", text))
 
 
+def children(broker):
+    """The /proc folders of the shim and, once it has started, the gateway."""
+    lists = Path(f"/proc/{broker.pid}").glob("task/*/children")
+    return {Path("/proc", child) for path in lists for child in path.read_text().split()}
+
+
 class Session:
     """Lets a test play the client, on connections that a program in the sandbox has made."""
 
@@ -212,16 +225,10 @@ class Session:
         context.set_alpn_protocols(["h2"])
         return Http2(self.dial_tls(name, context=context), name)
 
-    def processes(self):
-        """The /proc folders of the broker and its children: the shim and the gateway."""
-        broker = Path(f"/proc/{self.process.pid}")
-        children = " ".join(path.read_text() for path in broker.glob("task/*/children"))
-        return [broker, *(Path("/proc", child) for child in children.split())]
-
     def assert_memory_is_bounded(self):
         """Far less than the large bodies that tests send. A sanitizer holds on to much more."""
         if b"__asan_init" not in WEIR.read_bytes():
-            for process in self.processes():
+            for process in [Path(f"/proc/{self.process.pid}"), *children(self.process)]:
                 peak = re.search(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())
                 assert int(peak[1]) < 60_000
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PROGRAMS
-from network import CURL
+from network import CURL, children
 
 NODE_FETCH = "fetch('https://api.test/').then(reply => reply.text()).then(console.log)"
 URLLIB = "import urllib.request as u; print(u.urlopen('https://api.test/').read().decode())"
@@ -119,9 +119,9 @@ def test_a_session_starts_no_gateway_until_it_connects(net):
     net.origin()
     with net.session() as session:
         session.context()
-        before = len(session.processes())
+        before = len(children(session.process))
         assert session.fetch("http://api.test/").status == 200
-        assert len(session.processes()) == before + 1
+        assert len(children(session.process)) == before + 1
 
 
 def test_the_gateway_is_confined_and_has_none_of_weirs_environment(net):
@@ -129,9 +129,9 @@ def test_the_gateway_is_confined_and_has_none_of_weirs_environment(net):
     net.secret("TOKEN", "kept-by-the-broker-alone")
     with net.session() as session:
         session.context()
-        before = set(session.processes())
+        before = children(session.process)
         session.fetch("https://api.test/")
-        (gateway,) = set(session.processes()) - before
+        (gateway,) = children(session.process) - before
         status = (gateway / "status").read_text()
         assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
         assert "CapEff:\t0000000000000000" in status

@@ -21,12 +21,7 @@ def test_a_first_npm_install_works_after_weir_init(net):
     registry = net.origin("registry.npmjs.org")
     packages.serve_npm(registry, "registry.npmjs.org")
     net.write("package.json", '{"dependencies": {"@scope/greeting": "1.0.0"}}')
-    net.weir("init", check=True)
-    settings = json.loads((net.root / "weir.json").read_text())
-    settings["network"] = {**settings.get("network", {}), **net.network}
-    net.write("weir.json", json.dumps(settings))
-    net.weir("trust", check=True)
-
+    net.init()
     script = "npm install --silent && node -e 'require(\"@scope/greeting\")'"
     assert net.weir("run", "--", "sh", "-c", script, check=True).stdout == "installed\n"
     assert "/@scope%2fgreeting" in registry.targets()
@@ -95,7 +90,8 @@ def use_cargo(net):
         path = subprocess.check_output(["rustup", "which", "cargo"], text=True)
         net.env["PATH"] = f"{path.rpartition('/')[0]}:{net.env['PATH']}"
     # Before Rust 1.68, sparse registries must be asked for.
-    net.settings["env"] = {"set": {"RUSTC_BOOTSTRAP": "1", "CARGO_UNSTABLE_SPARSE_REGISTRY": "true"}}
+    unstable = {"RUSTC_BOOTSTRAP": "1", "CARGO_UNSTABLE_SPARSE_REGISTRY": "true"}
+    net.settings["env"] = {"set": unstable}
 
 
 def test_cargo_fetches_from_a_sparse_registry_and_its_upload_is_known(net):

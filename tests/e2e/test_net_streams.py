@@ -12,6 +12,7 @@ import pytest
 from conftest import eventually
 from mocks import websocket
 from mocks.servers import PATIENCE, chunk
+from mocks.websocket import HANDSHAKE
 from network import mark, read_response, read_to_end
 
 EVENTS = {"Content-Type": "text/event-stream"}
@@ -100,8 +101,6 @@ async def talk():
 
 asyncio.run(talk())
 """
-HANDSHAKE = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
-             "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA=="}
 
 
 @pytest.mark.parametrize("scheme", ["ws", "wss"])

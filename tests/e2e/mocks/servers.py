@@ -176,8 +176,8 @@ class Proxy(Origin):
     """A company's proxy, which reaches only `servers`, by "name:port". It answers plain HTTP
     itself, as an Origin does."""
 
-    def __init__(self, servers):
-        super().__init__()
+    def __init__(self, servers, listener=None):
+        super().__init__(listener=listener)
         self.servers = servers
         self.on("", self.connect)
         self.on("http://", lambda request: request.reply("by proxy\n"))
