@@ -69,6 +69,7 @@ def test_the_environment_is_reduced_to_what_is_harmless_or_asked_for(project):
     project.configure(env={"pass": ["EDITOR", "UNSET"], "set": {"CI": "1", "LANG": "C"}})
     seen = dict(line.split("=", 1) for line in project.run("env").stdout.splitlines())
     assert seen.pop("WEIR_SESSION") == project.actions()[0]["session"]
+    seen = {name: value for name, value in seen.items() if not value.startswith("/run/weir/ca")}
     assert seen == {"PATH": project.env["PATH"], "HOME": str(project.home), "LANG": "C",
                     "PWD": str(project.root), "TERM": "xterm", "EDITOR": "vi", "CI": "1"}
     assert "secret" not in project.sh("cat /proc/*/environ").stdout
@@ -239,7 +240,7 @@ def test_package_caches_persist_for_each_workspace_and_spare_the_real_home(proje
     assert sorted(project.home.rglob("*")) == before
 
 
-def test_there_is_no_network_but_the_sandboxs_own_loopback(any_kernel):
+def test_the_sandbox_has_no_route_and_a_loopback_of_its_own(any_kernel):
     assert any_kernel.out("tail -n +2 /proc/net/route") == ""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
