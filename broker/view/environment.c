@@ -114,21 +114,11 @@ static void add_java_trust(struct environment *environment)
             : JAVA_TRUST);
 }
 
-/* Even `env.pass` does not bring in a variable that a secret comes from. */
-static void add_placeholder(struct environment *environment, const struct secret_rule *secret,
-                            const struct secret_source *source)
+static void add_placeholder(struct environment *environment, const struct secret_rule *secret)
 {
-    if (source->origin == SECRET_FROM_ENV && find(environment, source->where))
-        set(environment, source->where, secret->placeholder);
-    if (!secret->aws) {
-        set(environment, secret->name, secret->placeholder);
-        return;
-    }
-    set(environment, "AWS_ACCESS_KEY_ID", secret->placeholder);
-    set(environment, "AWS_SECRET_ACCESS_KEY", secret->placeholder);
-    char **session_token = find(environment, "AWS_SESSION_TOKEN");
-    if (session_token)
-        vec_remove(&environment->entries, session_token);
+    if (secret->aws)
+        set(environment, "AWS_ACCESS_KEY_ID", secret->placeholder);
+    set(environment, secret->aws ? "AWS_SECRET_ACCESS_KEY" : secret->name, secret->placeholder);
 }
 
 char *const *layout_environment(struct view *view, const struct config *config,
@@ -152,9 +142,8 @@ char *const *layout_environment(struct view *view, const struct config *config,
     /* Every JVM prints a line about this variable, so it is set only where it can be of use. */
     if (view->plan.has_trust_files && policy_may_permit(config->policy, "http:request"))
         add_java_trust(&environment);
-    for (size_t i = 0; i < config->network.secrets.count; i++)
-        add_placeholder(&environment, &config->network.secrets.items[i],
-                        &config->secret_sources[i]);
+    VEC_EACH (secret, &config->network.secrets)
+        add_placeholder(&environment, secret);
 
     char **entries = arena_new(view->arena, char *, environment.entries.count + 1);
     memcpy(entries, environment.entries.items, environment.entries.count * sizeof *entries);

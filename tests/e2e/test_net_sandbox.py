@@ -2,9 +2,11 @@
 
 import ipaddress
 import os
+import resource
 import shutil
 import socket
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -13,12 +15,7 @@ from network import certificates_in, placeholder
 BUNDLE = "/run/weir/ca-bundle.pem"
 SYSTEM_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
-
-def has_ipv6():
-    return Path("/proc/net/if_inet6").exists()
-
-
-needs_ipv6 = pytest.mark.skipif(not has_ipv6(), reason="this machine has no IPv6")
+needs_ipv6 = pytest.mark.skipif(not Path("/proc/net/if_inet6").exists(), reason="no IPv6 here")
 
 
 def python(net, source, **how):
@@ -131,9 +128,9 @@ def test_the_sandboxs_own_servers_need_no_rule(net, bound, dialled):
 # Captured connections
 
 GET = """
-def get(client, path="/"):
+def get(client, port=80):
     client.settimeout(30)
-    client.sendall(f"GET {path} HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n".encode())
+    client.sendall(f"GET /{port} HTTP/1.1\\r\\nHost: api.test:{port}\\r\\n\\r\\n".encode())
     return client.recv(999).split()[1].decode()
 to = gethostbyname("api.test"), 80
 mapped = "::ffff:" + to[0], 80
@@ -169,12 +166,9 @@ def test_connections_are_not_mixed_up_by_threads_or_signals(net):
         import signal, threading
         def work(first):
             for port in range(first, first + 25):
-                client = socket()
-                while client.connect_ex((to[0], port)):
-                    pass
-                client.sendall(f"GET /{port} HTTP/1.1\\r\\nHost: api.test:{port}\\r\\n\\r\\n".encode())
-                assert client.recv(999)
+                get(create_connection((to[0], port)), port)
         signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.siginterrupt(signal.SIGALRM, False)
         signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
         threads = [threading.Thread(target=work, args=[n]) for n in (1000, 2000, 3000)]
         [thread.start() for thread in threads]
@@ -209,18 +203,45 @@ def test_the_shims_listener_drops_what_it_did_not_dial(net):
     assert len(net.actions()) == 2
 
 
+def test_a_shim_with_no_descriptor_left_waits_for_one(net):
+    net.origin()
+    source = "from socket import *" + GET + textwrap.dedent("""
+        client = socket()
+        for fast_open_option in (30, 34):  # so that the handshake waits for the first write
+            client.setsockopt(IPPROTO_TCP, fast_open_option, 1)
+        client.connect(to)
+        open("/run/weir/ca.pem").close()
+        input("dialled\\n")
+        print(get(client))
+    """)
+    with net.start("/usr/bin/python3", "-uc", source) as session:
+        assert session.stdout.readline() == "dialled\n"
+        children = Path(f"/proc/{session.pid}/task/{session.pid}/children").read_text()
+        shim = int(children.split()[0])
+        limits = resource.prlimit(shim, resource.RLIMIT_NOFILE)
+        resource.prlimit(shim, resource.RLIMIT_NOFILE, (7, limits[1]))
+        busy_before = int(Path(f"/proc/{shim}/schedstat").read_text().split()[0])
+        print(file=session.stdin, flush=True)
+        time.sleep(0.5)
+        busy = int(Path(f"/proc/{shim}/schedstat").read_text().split()[0]) - busy_before
+        resource.prlimit(shim, resource.RLIMIT_NOFILE, limits)
+        assert session.communicate()[0] == "200\n"
+    assert busy < 50e6  # nanoseconds
+
+
 # Trust files
 
 def test_the_trust_files_are_empty_until_one_is_opened(net):
     sizes = "stat -c %s /run/weir/ca.pem /run/weir/ca-bundle.pem /run/weir/cacerts.jks"
-    before, size, *after = net.out(f"echo $({sizes}); wc -c <{BUNDLE}; cat /run/weir/ca* >/dev/null;"
-                                   f"{sizes}").splitlines()
+    script = f"echo $({sizes}); wc -c <{BUNDLE}; cat /run/weir/ca* >/dev/null; {sizes}"
+    before, size, *after = net.out(script).splitlines()
     assert before == "0 0 0"
     assert after[1] == size and all(int(each) > 0 for each in after)
 
 
 def test_the_systems_bundle_has_its_own_roots_and_the_sessions(net):
-    own, bundle = net.out(f"cat /run/weir/ca.pem; echo @; env -i cat {SYSTEM_BUNDLE}; echo .").split("@")
+    script = f"cat /run/weir/ca.pem; echo @; env -i cat {SYSTEM_BUNDLE}"
+    own, bundle = net.sh(script, check=True).stdout.split("@")
     assert len(certificates_in(own)) == 2
     usual = certificates_in(Path(SYSTEM_BUNDLE).read_text())
     assert certificates_in(bundle) == certificates_in(own) | usual
@@ -360,7 +381,6 @@ def test_secrets_appear_as_placeholders(net):
     net.secret("KEY", "real-key", placeholder="sk-made-up-0123456789abcdef")
     aws = net.secret("AWS_SECRET_ACCESS_KEY", "real-aws-key")
     net.env.update(AWS_ACCESS_KEY_ID="real-id", AWS_SESSION_TOKEN="real-session")
-    net.settings["env"] = {"pass": ["AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN"]}
     seen = environment(net)
     assert (seen["TOKEN"], seen["KEY"]) == (token, "sk-made-up-0123456789abcdef")
     assert seen["AWS_ACCESS_KEY_ID"] == seen["AWS_SECRET_ACCESS_KEY"] == aws
@@ -390,7 +410,7 @@ def test_the_roots_that_weir_itself_is_given_cannot_be_changed(net):
     ("https://me@Forge.test:8443/a.git", "me", "FORGE"),
     ("https://a.b.corp.test", "x-access-token", "CORP"),
     ("https://one.test", "x-access-token", "CORP"),
-    ("https://[::1]:444", "x-access-token", "CORP"),
+    ("https://[2001:db8::1]:444", "x-access-token", "CORP"),
     ("https://one.test:444", None, None),
     ("https://corp.test", None, None),
     ("https://forge.test.other.test", None, None),
@@ -399,9 +419,10 @@ def test_the_roots_that_weir_itself_is_given_cannot_be_changed(net):
 ])
 def test_git_is_given_the_placeholder_for_a_secrets_hosts(net, url, user, secret):
     net.secret("FORGE", "real-forge", hosts=["forge.test"])
-    net.secret("CORP", "real-corp", hosts=["*.corp.test", "one.test:443", "[::1]:444"])
+    net.secret("CORP", "real-corp", hosts=["*.corp.test", "one.test:443", "[2001:db8::1]:444"])
     net.secret("AWS_SECRET_ACCESS_KEY", "real-aws-key", hosts=["aws.test"])
     net.env["AWS_ACCESS_KEY_ID"] = "real-id"
     result = net.sh("GIT_TERMINAL_PROMPT=0 git credential fill", input=f"url={url}\n")
     answer = dict(line.split("=", 1) for line in result.stdout.splitlines())
-    assert (answer.get("username"), answer.get("password")) == (user, secret and placeholder(secret))
+    assert answer.get("username") == user
+    assert answer.get("password") == (secret and placeholder(secret))

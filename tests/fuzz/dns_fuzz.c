@@ -19,7 +19,7 @@ static void check_name(const char *name, const char *labels)
     cleanup_arena struct arena arena = {0};
     const char *normal = host_normalise(span_of(name), &arena);
     require(normal && string_equal(normal, name) && !address_parse(name, &(struct address){0}));
-    for (size_t length; (length = *labels); labels += length + 1) {
+    for (size_t length; (length = (uint8_t)*labels); labels += length + 1) {
         require(strcspn(name, ".") == length && strncasecmp(name, labels + 1, length) == 0);
         name += length + (name[length] == '.');
     }
