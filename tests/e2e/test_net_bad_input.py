@@ -52,7 +52,7 @@ def post(fields, body=b""):
 
 SMUGGLED = b"GET /smuggled HTTP/1.1\r\nHost: api.test\r\n\r\n"
 MALFORMED = {
-    "length and chunks": (post(b"Content-Length: 5\r\nTransfer-Encoding: chunked", chunk(b"")), 400),
+    "both framings": (post(b"Content-Length: 5\r\nTransfer-Encoding: chunked", chunk(b"")), 400),
     "two lengths": (post(b"Content-Length: 0\r\nContent-Length: 44"), 400),
     "a list of lengths": (post(b"Content-Length: 0, 44"), 400),
     "a signed length": (post(b"Content-Length: +0"), 400),
@@ -90,7 +90,7 @@ def test_a_malformed_head_is_refused_and_logged_and_nothing_after_it_is_read(net
 def test_a_broken_body_never_reaches_the_upstream_as_a_whole_one(net, origin):
     chunked = post(b"Transfer-Encoding: chunked", chunk(b"good"))
     with with_neighbour(net) as session:
-        for rest in b"zz\r\n", b"-1\r\n", b"1" + b"0" * 16 + b"\r\n", b"1\r\nab\r\n", b"1\nx\n0\n\n":
+        for rest in b"zz\r\n", b"-1\r\n", b"%x\r\n" % 2**64, b"1\r\nab\r\n", b"1\nx\n0\n\n":
             peer = session.dial()
             peer.sendall(chunked + rest + SMUGGLED)
             assert read_response(peer).status == 400, rest
@@ -213,7 +213,8 @@ def test_a_response_that_is_cut_short_never_looks_complete(net):
 
 def test_an_upstream_cannot_answer_a_request_that_has_not_been_made(net):
     def overflow(request):
-        request.send_head(200, {"Content-Length": 2}, b"ok" + OK + b"Content-Length: 6\r\n\r\nforged")
+        forged = OK + b"Content-Length: 6\r\n\r\nforged"
+        request.send_head(200, {"Content-Length": 2}, b"ok" + forged)
         request.answered = True
 
     net.origin().on("/overflow", overflow)

@@ -9,7 +9,7 @@ from network import mark, read_response
 
 CAP = 16 << 20
 SAMPLES = {
-    "private_key": "-----BEGIN PRIVATE KEY-----\n" + "TUFERSBVUA" * 6 + "\n-----END PRIVATE KEY-----",
+    "private_key": f"-----BEGIN PRIVATE KEY-----\n{'MadeUp00' * 8}\n-----END PRIVATE KEY-----",
     "token": "ghp_" + "a1B2c3D4e5F6" * 3,
     "email": "someone@example.com",
     "card": "4111 1111 1111 1111",

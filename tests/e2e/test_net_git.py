@@ -9,11 +9,10 @@ from conftest import ALLOW_COMMANDS, PUSH_GATE
 
 TOKEN = "the-forges-real-token"
 URL = "https://git.test/remote.git"
-HELPER = "!f() { echo username=agent; echo password=$GIT_TOKEN; }; f"
 PUSH = "git push -q origin main"
-# No grammar knows these as a push: git's own helper does the work, under another name.
-RENAMED = "cp $(git --exec-path)/git-remote-https /tmp/renamed &&"
-PUSH_BY_HELPER = f"""{RENAMED} printf 'list for-push\\npush HEAD:refs/heads/main\\n\\n\\n' |
+# No grammar knows this as a push: git's own helper does the work, under another name.
+PUSH_BY_HELPER = f"""cp $(git --exec-path)/git-remote-https /tmp/renamed &&
+    printf 'list for-push\\npush HEAD:refs/heads/main\\n\\n\\n' |
     GIT_DIR=.git /tmp/renamed origin {URL}"""
 
 
@@ -27,7 +26,6 @@ def forge(net):
     """The origin git.test, which is the workspace's remote and demands the token."""
     net.make_repository()
     net.git("remote", "set-url", "origin", URL)
-    net.git("config", "credential.helper", HELPER)
     net.secret("GIT_TOKEN", TOKEN, ["git.test"])
     origin = net.origin("git.test")
     origin.on("", functools.partial(serve_git, net.root))
@@ -43,8 +41,7 @@ def remote_refs(net):
 
 
 def test_git_pushes_and_clones_with_a_token_that_the_sandbox_never_holds(net, forge):
-    assert "Start" in net.out(f"{PUSH} && git -c credential.helper='{HELPER}' clone -q {URL} /tmp/c"
-                              " && git -C /tmp/c log")
+    assert "Start" in net.out(f"{PUSH} && git clone -q {URL} /tmp/c && git -C /tmp/c log")
     (push,) = pushes(net)
     assert (push["input"]["method"], push["input"]["path"], push["input"]["refs"]) == \
         ("POST", "/remote.git/git-receive-pack", ["refs/heads/main"])
@@ -58,7 +55,7 @@ def test_git_pushes_and_clones_with_a_token_that_the_sandbox_never_holds(net, fo
 def test_a_second_forge_gets_only_the_placeholder(net, forge):
     second = net.origin("second.test")
     second.on("", functools.partial(serve_git, net.root))
-    result = net.sh("git push https://second.test/remote.git main")
+    result = net.sh("git push https://agent:$GIT_TOKEN@second.test/remote.git main")
     assert "Authentication failed" in result.stderr
     assert any(request.headers["Authorization"] for request in second.requests)
     assert not any(git_server.has_token(request.headers, TOKEN) for request in second.requests)

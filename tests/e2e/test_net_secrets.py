@@ -245,7 +245,9 @@ def test_a_vaults_token_is_refreshed_when_it_expires(net, origin):
     use_vault(net, "1s")
     with net.session() as session:
         client = session.http2()
-        eventually(lambda: client.fetch("/", BEARER) and "Bearer from-the-vault-2" in tokens(origin))
+        eventually(lambda: client.fetch("/", BEARER) and len(set(tokens(origin))) > 1)
+    assert (tokens(origin)[0], tokens(origin)[-1]) == \
+        ("Bearer from-the-vault-1", "Bearer from-the-vault-2")
 
 
 @pytest.mark.parametrize("command", ["echo half-a-real-secret; exit 1", "true",
@@ -260,7 +262,7 @@ def test_a_source_that_fails_sends_nothing_and_says_so(net, origin, command):
     assert origin.connections == 0
 
 
-AWS = {"AccessKeyId": "ASIAREALKEYID0123456", "SecretAccessKey": "real/secret+access/key/0123456789",
+AWS = {"AccessKeyId": "ASIAREALKEYID0123456", "SecretAccessKey": "real/secret+access/key/01234567",
        "SessionToken": "real-session-token-0123456789"}
 AWS_CLIENT = """
 import botocore.config, botocore.session
@@ -279,7 +281,7 @@ client("lambda").get_alias(FunctionName="arn:aws:lambda:eu-west-1:1:function:f",
 
 
 def is_signed(request):
-    """Whether botocore, given the real key, would sign the request as it arrived in the same way."""
+    """Whether botocore, given the real key, signs what arrived in the same way."""
     from botocore import auth, awsrequest, credentials
 
     key_id, region, service, names, signature = re.fullmatch(
@@ -319,8 +321,8 @@ def test_a_key_from_the_environment_signs_and_is_scrubbed(net, aws):
     net.secret("AWS_SECRET_ACCESS_KEY", AWS["SecretAccessKey"], ["aws.test"])
     net.env.update(AWS_ACCESS_KEY_ID=AWS["AccessKeyId"], AWS_SESSION_TOKEN=AWS["SessionToken"])
     aws.on("", lambda request: request.reply(request.head))
-    seen = net.curl("--aws-sigv4 aws:amz:eu-west-1:sts -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY "
-                    "-d Action=GetCallerIdentity https://aws.test/; env")
+    seen = net.curl("--aws-sigv4 aws:amz:eu-west-1:sts -d Action=GetCallerIdentity "
+                    "-u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY https://aws.test/; env")
     assert list(map(is_signed, aws.requests)) == [True]
     for value in AWS["SecretAccessKey"], AWS["SessionToken"]:
         assert value not in seen and value.encode() not in net.history_bytes()
@@ -333,7 +335,7 @@ def test_a_signature_over_each_chunk_is_refused_as_unsupported(net, aws):
         response = session.fetch("https://aws.test/bucket/key", "PUT", b"chunks", {
             "X-Amz-Date": "20300101T000000Z",
             "X-Amz-Content-SHA256": "STREAMING-AWS4-HMAC-SHA256-PAYLOAD",
-            "Authorization": f"AWS4-HMAC-SHA256 Credential={held}/20300101/eu-west-1/s3/aws4_request"
-                             f", SignedHeaders=host;x-amz-date, Signature={'0' * 64}"})
+            "Authorization": f"AWS4-HMAC-SHA256 Credential={held}/20300101/eu-west-1/s3/"
+                             f"aws4_request, SignedHeaders=host, Signature={'0' * 64}"})
     assert mark(response)[1] == "refused" and b"support" in response.body
     assert aws.connections == 0

@@ -222,7 +222,7 @@ def send_watching(peer, pieces, stalled):
             if not select.select([], [peer], [], 0.1)[1]:
                 stalled(sent)
             peer.sendall(piece[start:start + 65536])
-            sent = sent + min(65536, len(piece) - start)
+            sent += min(65536, len(piece) - start)
     stalled(sent)
 
 
