@@ -88,6 +88,7 @@ $(BUILD)/tests/programs/%: tests/programs/%.c
 payload_FLAGS := -static -pthread
 without_FLAGS := -lseccomp
 static_get_FLAGS := -static -lresolv
+timed_client_FLAGS := -lcurl
 shift_date_FLAGS := -shared -fPIC
 
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS)
@@ -109,10 +110,10 @@ test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler'
 	@$(BUILD_NOW) test-programs
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(JOBS) $(TESTS)
 
-bench: ## Measure Weir beside bubblewrap and no sandbox
+bench: ## Measure Weir beside bubblewrap, mitmproxy and no sandbox
 	@scripts/install-packages build bench
-	@$(BUILD_NOW) all
-	@$(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
+	@$(BUILD_NOW) all $(BUILD)/tests/programs/timed_client
+	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
 fuzz: ## Run each fuzzer for FUZZ_SECONDS
 	@scripts/install-packages build fuzz

@@ -1,113 +1,32 @@
-"""bench.py WEIR [NAME...]: Weir beside bubblewrap and no sandbox, as ratios in one run.
+"""bench.py WEIR [NAME...]: Weir beside its peers and no sandbox, as ratios in one run.
 
-Each session runs in a git repository under the policy that `weir init` writes. The commands that
-are compared take turns, and their medians are reported. Exits 1 if a target is missed.
+What is compared takes turns, and medians are reported. Exits 1 if a target is missed.
 """
 
-import os
-import re
-import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+from gateway import GatewayBench
+from report import Report
+from sandbox import SandboxBench
 
-BUBBLEWRAP = [
-    "/usr/bin/bwrap", "--unshare-all", "--die-with-parent", "--new-session",
-    "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", "--symlink", "usr/bin", "/bin",
-    "--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64",
-    "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp",
-]
-
-
-class Bench:
-    def __init__(self, weir, base):
-        self.root = base / "work"
-        self.weir = [str(weir), "run", "--"]
-        self.missed = False
-        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(base / "home")}
-        (base / "home").mkdir()
-        shutil.copytree(SOURCE, self.root, ignore=shutil.ignore_patterns(".git", "build"))
-        self.run(["git", "init", "-q"])
-        self.run([weir, "init"])
-        self.run([*self.weir, "true"])
-
-    def run(self, command):
-        start = time.perf_counter()
-        subprocess.run(command, cwd=self.root, env=self.env, check=True,
-                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
-
-    def compare(self, ours, theirs, rounds, before=lambda: None):
-        times = [], []
-        for turn in range(rounds):
-            for side in (0, 1) if turn % 2 else (1, 0):
-                before()
-                times[side].append(self.run((ours, theirs)[side]))
-        return map(statistics.median, times)
-
-    def report(self, name, detail, figure, target, unit="x"):
-        met = figure <= target
-        self.missed |= not met
-        print(f"{name:<8}{detail:<62}{figure:6.2f}{unit:<4} target {target}{unit:<4}"
-              f"{'' if met else 'MISSED'}", flush=True)
-
-    def start(self):
-        peer = [*BUBBLEWRAP, "--bind", str(self.root), str(self.root), "true"]
-        ours, theirs = self.compare([*self.weir, "true"], peer, 300)
-        detail = f"weir run -- true {ours * 1e3:.2f} ms, bubblewrap {theirs * 1e3:.2f} ms"
-        self.report("start", detail, ours / theirs, 2)
-
-    def execs(self):
-        count = 2000
-        loop = ["sh", "-c", f"i=0; while [ $((i += 1)) -le {count} ]; do /bin/true; done"]
-        ours, theirs = self.compare([*self.weir, *loop], loop, 9)
-        scale = 1e6 / count
-        detail = f"/bin/true in a loop {ours * scale:.0f} us, native {theirs * scale:.0f} us"
-        self.report("execs", detail, ours / theirs, 1.4)
-
-    def build(self):
-        make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
-        ours, theirs = self.compare([*self.weir, *make], make, 7,
-                                    lambda: shutil.rmtree(self.root / "build", ignore_errors=True))
-        detail = f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s"
-        self.report("build", detail, ours / theirs, 1.05)
-
-    def hiding(self):
-        keys = self.root / "keys"
-        keys.mkdir()
-        for number in range(20000):
-            (keys / f"{number}.key").touch()
-        settings = self.root / "hide.json"
-        settings.write_text('{"policy": ["policy.dw"], "files": {"hide": ["keys/*.key"]}}')
-        hiding = [self.weir[0], "run", "--config", settings, "--", "true"]
-        for layout in ["a folder of", "one by one,"]:
-            ours, plain = self.compare(hiding, [*self.weir, "true"], 9)
-            detail = f"{layout} 20,000 files {ours * 1e3:.0f} ms, none {plain * 1e3:.0f} ms"
-            print(f"{'hiding':<8}{detail:<62}{ours / plain:6.2f}x", flush=True)
-            (keys / "README").touch()
-        shutil.rmtree(keys)
-
-    def memory(self):
-        script = "i=0; while [ $((i += 1)) -le 10000 ]; do /bin/true; done; echo; read x; true"
-        with subprocess.Popen([*self.weir, "sh", "-c", script], cwd=self.root, env=self.env,
-                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
-            session.stdout.readline()
-            status = Path(f"/proc/{session.pid}/status").read_text()
-        peak = int(re.search(r"VmHWM:\s*(\d+) kB", status).group(1)) * 1024 / 1e6
-        self.report("memory", "the broker's resident peak over 10,000 commands", peak, 10, " MB")
+GROUPS = [SandboxBench, GatewayBench]
 
 
 def main():
-    with tempfile.TemporaryDirectory() as base:
-        bench = Bench(Path(sys.argv[1]).resolve(), Path(base).resolve())
-        for name in sys.argv[2:] or ["start", "execs", "build", "memory", "hiding"]:
-            getattr(bench, name)()
-    return bench.missed
+    known = [name for group in GROUPS for name in group.NAMES]
+    names = sys.argv[2:] or known
+    if len(sys.argv) < 2 or not set(names) <= set(known):
+        sys.exit(f"usage: bench.py WEIR [{'|'.join(known)}]...")
+    report = Report()
+    for group in GROUPS:
+        if chosen := [name for name in names if name in group.NAMES]:
+            with tempfile.TemporaryDirectory() as base:
+                bench = group(Path(sys.argv[1]).resolve(), Path(base).resolve(), report)
+                for name in chosen:
+                    getattr(bench, name)()
+    return report.missed
 
 
 if __name__ == "__main__":

@@ -1,0 +1,32 @@
+"""Taking figures, and printing them against their targets."""
+
+import re
+import statistics
+from pathlib import Path
+
+
+def medians(measure, sides, rounds):
+    """Of `measure(side)` for each side. They take turns, and each goes first as often."""
+    figures = [[] for _ in sides]
+    for turn in range(rounds):
+        for step in range(len(sides)):
+            at = (turn + step) % len(sides)
+            figures[at].append(measure(sides[at]))
+    return list(map(statistics.median, figures))
+
+
+def peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
+
+
+class Report:
+    missed = False
+
+    def line(self, name, detail, figure, unit="x", at_most=None, at_least=None):
+        met = (at_most is None or figure <= at_most) and (at_least is None or figure >= at_least)
+        self.missed |= not met
+        target = f"at most {at_most}{unit}" if at_most else \
+            f"at least {at_least}{unit}" if at_least else ""
+        print(f"{name:<9}{detail:<70}{figure:7.2f}{unit:<4}{target}{'' if met else '  MISSED'}",
+              flush=True)
