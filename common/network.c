@@ -114,6 +114,18 @@ bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, str
     return reader_finished(&copy) && network->secrets.count <= MAX_SECRETS;
 }
 
+struct net_request net_request_for(struct endpoint to, int64_t parent)
+{
+    return (struct net_request){.parent = parent,
+                                .fault = "",
+                                .to = to,
+                                .scheme = "",
+                                .method = "",
+                                .path = "",
+                                .query = "",
+                                .effect = ""};
+}
+
 void net_request_put(struct buffer *out, const struct net_request *request)
 {
     buffer_put_int(out, request->ticket);

@@ -96,6 +96,8 @@ struct net_request {
     bool mute;         /* its client will not show a refusal, so the command is told directly */
 };
 
+/* A `net:connect`, to which the rest can be added. */
+struct net_request net_request_for(struct endpoint to, int64_t parent);
 void net_request_put(struct buffer *out, const struct net_request *request);
 bool net_request_read(struct reader *payload, struct net_request *request, struct arena *arena);
 

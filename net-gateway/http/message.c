@@ -94,3 +94,11 @@ void headers_remove_hop_by_hop(struct headers *headers)
     }
     headers->count = kept;
 }
+
+void header_put(struct buffer *out, const char *name, const char *value)
+{
+    buffer_add_string(out, name);
+    buffer_add(out, ": ", 2);
+    buffer_add_string(out, value);
+    buffer_add(out, "\r\n", 2);
+}

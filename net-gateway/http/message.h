@@ -6,6 +6,7 @@
 enum {
     MAX_HEAD_BYTES = 128 << 10,
     MAX_HEADERS = 512,
+    HEAD_MILLISECONDS = 20000, /* from its first byte to its last */
 };
 
 /* A name keeps the case that it came in. A value has no NUL, CR or LF, and no space at its ends. */
@@ -33,6 +34,9 @@ void headers_remove(struct headers *headers, const char *name);
 void headers_set(struct headers *headers, const char *name, const char *value);
 /* Removes those that concern one connection only, those that Connection names among them. */
 void headers_remove_hop_by_hop(struct headers *headers);
+
+/* Appends an HTTP/1 header line. */
+void header_put(struct buffer *out, const char *name, const char *value);
 
 /* How a body's end is known. */
 enum framing {

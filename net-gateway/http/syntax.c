@@ -330,3 +330,19 @@ bool http1_parse_response(struct span head, struct response *response, enum fram
     }
     return true;
 }
+
+bool http_response_length(const struct headers *headers, int64_t *length, struct error *err)
+{
+    enum framing framing = FRAMING_CLOSE;
+    *length = UNKNOWN_LENGTH;
+    return find_framing(headers, 11, &framing, length, err);
+}
+
+const char *http1_reason_phrase(struct span head, int status, struct arena *arena)
+{
+    struct span line = first_line(&head), skipped;
+    span_cut(&line, ' ', &skipped);
+    span_cut(&line, ' ', &skipped);
+    line = trim(line);
+    return line.size && !has_control(line) ? arena_span(arena, line) : http_status_phrase(status);
+}

@@ -24,6 +24,11 @@ bool http1_parse_request(struct span head, struct request *request, struct arena
 /* Of a response to a GET. */
 bool http1_parse_response(struct span head, struct response *response, enum framing *framing,
                           int64_t *length, struct arena *arena, struct error *err) MUST_CHECK;
+/* The words that end the status line at the start of `head`, or else the usual ones. */
+const char *http1_reason_phrase(struct span head, int status, struct arena *arena);
+/* Sets the length of a response's body, or UNKNOWN_LENGTH, from headers of any version. */
+bool http_response_length(const struct headers *headers, int64_t *length,
+                          struct error *err) MUST_CHECK;
 /* One "Name: value" line, with or without its line end. */
 bool http1_parse_header(struct span line, struct header *header, struct arena *arena,
                         struct error *err) MUST_CHECK;

@@ -1,0 +1,298 @@
+#include "net-gateway/exchange.h"
+
+#include "net-gateway/reply.h"
+#include "net-gateway/upstream/passage.h"
+#include "net-gateway/upstream/reach.h"
+#include "net-gateway/upstream/transfer.h"
+
+enum {
+    MAX_GATHERED_BYTES = 256 << 20, /* by all exchanges together */
+    STALL_SECONDS = 60,
+    /* A streaming call's client may send no more until it has had an answer. */
+    STREAMING_CALL_MICROSECONDS = 100000,
+};
+
+struct exchange *exchange_new(struct connection *connection)
+{
+    struct exchange *exchange = allocate(sizeof *exchange);
+    exchange->connection = connection;
+    exchange->request = (struct request){.method = "", .target = ""};
+    exchange->inspection.asked = net_request_for(connection->dialled, connection->parent);
+    return exchange;
+}
+
+const char *exchange_scheme(const struct exchange *exchange)
+{
+    return exchange->is_tunnel ? "" : exchange->connection->stream.tls ? "https" : "http";
+}
+
+static void count_gathered(struct exchange *exchange, size_t size)
+{
+    exchange->connection->gateway->gathered_bytes += size - exchange->gathered;
+    exchange->gathered = size;
+}
+
+void exchange_report(struct exchange *exchange, bool complete, const char *reason)
+{
+    struct net_outcome *outcome = &exchange->outcome;
+    if (!outcome->action)
+        return;
+    outcome->ok = complete && outcome->status < 400;
+    outcome->reason = reason;
+    outcome_report(exchange->connection->gateway, outcome);
+    outcome->action = 0;
+}
+
+static void end(struct exchange *exchange)
+{
+    exchange->stage = STAGE_OVER;
+    connection_wake(exchange->connection);
+}
+
+void exchange_complete(struct exchange *exchange)
+{
+    if (exchange->scrubber)
+        scrub_finish(exchange->scrubber, &exchange->download.bytes);
+    exchange_report(exchange, true, "");
+    end(exchange);
+}
+
+void exchange_fail(struct exchange *exchange, int status, const char *message)
+{
+    if (exchange->stage == STAGE_OVER)
+        return;
+    if (exchange->scrubber)
+        message = scrub_string(exchange->scrubber, message, &exchange->arena);
+    if (exchange->reply.status || exchange->is_tunnel)
+        exchange->reply.broken = true;
+    else
+        reply_with_failure(exchange, status, message);
+    exchange_report(exchange, false, message);
+    end(exchange);
+}
+
+static void carry(struct exchange *exchange, const struct net_verdict *verdict)
+{
+    struct request *request = &exchange->request;
+    exchange->stage = STAGE_CARRYING;
+    exchange->outcome = (struct net_outcome){verdict->action, OUTCOME_NOT_STARTED};
+    exchange->scrubber = exchange->is_tunnel ? NULL : scrubber_new(verdict->secrets);
+    if (exchange->scrubber) { /* compression that could not be undone */
+        headers_remove(&request->headers, "Sec-WebSocket-Extensions");
+        headers_remove(&request->headers, "grpc-accept-encoding");
+    }
+    struct error err;
+    if (exchange->inspection.needs.secrets &&
+        !swap_apply(request, &exchange->connection->gateway->setup.network,
+                    exchange->inspection.needs, verdict->secrets, queue_span(&exchange->upload),
+                    time(NULL), exchange->scrubber, &exchange->arena, &err))
+        exchange_fail(exchange, 502, err.message);
+    else if (exchange->is_tunnel || exchange->is_websocket)
+        exchange->carrier = passage_start(exchange);
+    else
+        exchange->carrier = transfer_start(exchange);
+}
+
+static void on_verdict(struct ticket *ticket, const struct net_verdict *verdict)
+{
+    struct exchange *exchange = CONTAINER_OF(ticket, struct exchange, ticket);
+    if (verdict->answer == NET_ALLOWED) {
+        carry(exchange, verdict);
+        connection_wake(exchange->connection);
+    } else {
+        reply_with_verdict(exchange, verdict);
+        end(exchange);
+    }
+}
+
+static void ask(struct exchange *exchange)
+{
+    if (exchange->patience)
+        event_free(take_pointer(&exchange->patience));
+    exchange->stage = STAGE_WAITING;
+    exchange->ticket.answer = on_verdict;
+    ticket_ask(exchange->connection->gateway, &exchange->ticket, &exchange->inspection.asked);
+}
+
+static void describe(struct exchange *exchange)
+{
+    struct net_request *asked = &exchange->inspection.asked;
+    asked->scheme = exchange_scheme(exchange);
+    asked->method = exchange->request.method;
+}
+
+void exchange_reject(struct exchange *exchange, const struct error *err)
+{
+    struct net_request *asked = &exchange->inspection.asked;
+    if (exchange->stage == STAGE_CARRYING) {
+        exchange_fail(exchange, err->code, err->message);
+        return;
+    }
+    if (exchange->stage == STAGE_OVER || *asked->fault)
+        return;
+    if (exchange->stage == STAGE_NEW && !exchange->is_tunnel)
+        inspect_faulty(&exchange->inspection, &exchange->request, &exchange->arena);
+    ticket_cancel(exchange->connection->gateway, &exchange->ticket);
+    describe(exchange);
+    asked->fault = arena_string(&exchange->arena, err->message);
+    asked->secrets = 0;
+    exchange->refusal_status = err->code;
+    ask(exchange);
+}
+
+static bool check_server_name(const struct exchange *exchange, struct error *err)
+{
+    const struct connection *connection = exchange->connection;
+    const SSL *tls = connection->stream.tls;
+    const char *sent = tls ? SSL_get_servername(tls, TLSEXT_NAMETYPE_host_name) : NULL;
+    if (!sent || string_equal(sent, connection->dialled.host))
+        return true;
+    cleanup_arena struct arena arena = {0};
+    const char *name = host_normalise(span_of(sent), &arena);
+    return (name && string_equal(name, connection->dialled.host)) ||
+           fail_http(err, 403,
+                     "its TLS server name is %.255s, but it dialled %s; connect to a host by its "
+                     "own name",
+                     sent, connection->dialled.host);
+}
+
+static bool check_reach(const struct exchange *exchange, struct error *err)
+{
+    const struct connection *connection = exchange->connection;
+    return reach_check_host(&connection->gateway->setup.network, connection->dialled, err);
+}
+
+static void read_connection_headers(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    struct headers *headers = &request->headers;
+    bool has_body = request->framing == FRAMING_CHUNKED || request->length;
+    exchange->is_websocket = request->version == 11 && string_equal(request->method, "GET") &&
+                             !has_body && headers_have_token(headers, "Upgrade", "websocket") &&
+                             headers_have_token(headers, "Connection", "upgrade");
+    exchange->wants_trailers = headers_have_token(headers, "TE", "trailers");
+    exchange->expects_continue =
+        has_body && request->version > 10 && headers_have_token(headers, "Expect", "100-continue");
+    headers_remove_hop_by_hop(headers);
+    headers_remove(headers, "Expect");
+}
+
+void exchange_begin(struct exchange *exchange)
+{
+    read_connection_headers(exchange);
+    describe(exchange);
+    exchange->stage = STAGE_GATHERING;
+    struct error err;
+    if (!inspect_head(&exchange->inspection, &exchange->request,
+                      &exchange->connection->gateway->setup, &exchange->arena, &err) ||
+        !check_server_name(exchange, &err) || !check_reach(exchange, &err))
+        exchange_reject(exchange, &err);
+    exchange->inspection.asked.read_only &= !exchange->is_websocket;
+}
+
+void exchange_begin_tunnel(struct exchange *exchange)
+{
+    exchange->is_tunnel = exchange->inspection.asked.mute = true;
+    struct error err;
+    if (check_reach(exchange, &err))
+        ask(exchange);
+    else
+        exchange_reject(exchange, &err);
+}
+
+static void on_stall(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct exchange *exchange = argument;
+    exchange->impatient = true;
+    connection_wake(exchange->connection);
+}
+
+static void await_more(struct exchange *exchange)
+{
+    bool is_first = !exchange->patience;
+    if (is_first)
+        exchange->patience = evtimer_new(exchange->connection->gateway->base, on_stall, exchange);
+    struct timeval limit = {STALL_SECONDS, 0};
+    if (request_is_grpc(&exchange->request))
+        limit = (struct timeval){0, STREAMING_CALL_MICROSECONDS};
+    if (is_first || queue_size(&exchange->upload) > exchange->gathered)
+        evtimer_add(exchange->patience, &limit);
+    count_gathered(exchange, queue_size(&exchange->upload));
+}
+
+static bool gather(struct exchange *exchange, struct error *err)
+{
+    struct gateway *gateway = exchange->connection->gateway;
+    bool cut = exchange->impatient || queue_size(&exchange->upload) > MAX_SCANNED_BYTES;
+    enum body_extent extent = cut ? BODY_CUT : BODY_GROWING;
+    if (exchange->upload_ended && queue_size(&exchange->upload) <= MAX_SCANNED_BYTES)
+        extent = BODY_WHOLE;
+    else if (exchange->impatient && !request_is_grpc(&exchange->request))
+        return fail_http(err, 408, "its body stopped coming for %d seconds", STALL_SECONDS);
+
+    bool ready;
+    if (!inspect_body(&exchange->inspection, &exchange->request, &exchange->upload.bytes, extent,
+                      &gateway->setup, &ready, &exchange->arena, err))
+        return false;
+    if (ready) {
+        count_gathered(exchange, queue_size(&exchange->upload));
+        ask(exchange);
+        return true;
+    }
+    await_more(exchange);
+    return gateway->gathered_bytes <= MAX_GATHERED_BYTES || exchange->gathered <= QUEUE_FULL ||
+           fail_http(err, 503,
+                     "more than %d MiB of bodies are being held for inspection; send fewer large "
+                     "requests at once",
+                     MAX_GATHERED_BYTES >> 20);
+}
+
+void exchange_advance(struct exchange *exchange)
+{
+    struct error err;
+    if (exchange->stage == STAGE_GATHERING && !gather(exchange, &err))
+        exchange_reject(exchange, &err);
+    if (exchange->stage == STAGE_CARRYING)
+        exchange->carrier->advance(exchange->carrier);
+    if (exchange->stage == STAGE_OVER) {
+        if (exchange->carrier)
+            exchange->carrier->free(exchange->carrier);
+        exchange->carrier = NULL;
+        queue_clear(&exchange->upload);
+    }
+    if (exchange->stage != STAGE_GATHERING && queue_size(&exchange->upload) <= QUEUE_FULL)
+        count_gathered(exchange, 0);
+}
+
+bool exchange_has_room(const struct exchange *exchange)
+{
+    return exchange->stage == STAGE_GATHERING || queue_size(&exchange->upload) < QUEUE_FULL;
+}
+
+bool exchange_wants_body(const struct exchange *exchange)
+{
+    return exchange->stage == STAGE_GATHERING ||
+           (exchange->stage == STAGE_CARRYING && !exchange->reply.status);
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    if (!exchange)
+        return;
+    exchange_report(exchange, false, "the client closed the connection before the end");
+    ticket_cancel(exchange->connection->gateway, &exchange->ticket);
+    if (exchange->carrier)
+        exchange->carrier->free(exchange->carrier);
+    if (exchange->patience)
+        event_free(exchange->patience);
+    count_gathered(exchange, 0);
+    scrubber_free(exchange->scrubber);
+    queue_clear(&exchange->upload);
+    queue_clear(&exchange->download);
+    free(exchange->request.headers.items);
+    free(exchange->reply.headers.items);
+    free(exchange->reply.trailers.items);
+    arena_free(&exchange->arena);
+    free(exchange);
+}

@@ -1,0 +1,129 @@
+#include "net-gateway/inspect/inspect.h"
+
+#include "net-gateway/inspect/coding.h"
+#include "net-gateway/inspect/detect.h"
+
+bool request_is_grpc(const struct request *request)
+{
+    const char *type = headers_get(&request->headers, "Content-Type");
+    return request->version == 20 && type && starts_with(type, "application/grpc");
+}
+
+static bool resolve(struct inspection *inspection, struct request *request, struct arena *arena,
+                    struct error *err)
+{
+    struct net_request *asked = &inspection->asked;
+    bool resolved =
+        target_resolve(request, asked->scheme, asked->to, &inspection->target, arena, err);
+    asked->path = inspection->target.path;
+    asked->query = inspection->target.query;
+    return resolved;
+}
+
+void inspect_faulty(struct inspection *inspection, struct request *request, struct arena *arena)
+{
+    struct error ignored;
+    inspection->asked.body_bytes = UNKNOWN_LENGTH;
+    resolve(inspection, request, arena, &ignored);
+}
+
+bool inspect_head(struct inspection *inspection, struct request *request,
+                  const struct gateway_setup *setup, struct arena *arena, struct error *err)
+{
+    struct net_request *asked = &inspection->asked;
+    VEC_EACH (mask, &setup->network.masks) {
+        if (endpoint_matches(mask->hosts, asked->to))
+            inspection->masked |= mask->kinds;
+    }
+    const char *agent = headers_get(&request->headers, "User-Agent");
+    asked->read_only =
+        string_equal(request->method, "GET") || string_equal(request->method, "HEAD");
+    asked->mute = agent && starts_with(agent, "git/") && !asked->read_only;
+    asked->body_bytes = request->framing == FRAMING_CHUNKED ? UNKNOWN_LENGTH : request->length;
+    if (!resolve(inspection, request, arena, err))
+        return false;
+
+    const char *unmasked = request->target;
+    asked->detected = detect_in_head(request, &setup->network, inspection->masked, arena);
+    if (request->target != unmasked && !resolve(inspection, request, arena, err))
+        return false;
+    if (string_equal(asked->scheme, "https") &&
+        !swap_find(request, asked->to, &setup->network, &inspection->needs, arena, err))
+        return false;
+    asked->secrets = inspection->needs.secrets;
+    return true;
+}
+
+/* Looks again only when the body has doubled, so that a trickle costs no more than one piece. */
+static bool find_effect(struct inspection *inspection, const struct request *request,
+                        struct span body, enum body_extent extent, struct arena *arena)
+{
+    if (inspection->effect_found)
+        return true;
+    if (extent == BODY_GROWING && body.size < 2 * inspection->effect_tried)
+        return false;
+    inspection->effect_tried = body.size;
+    struct net_request *asked = &inspection->asked;
+    struct effect effect;
+    if (!effect_find(request, asked->to.host, &inspection->target, body, extent, &effect, arena))
+        return false;
+    asked->effect = effect.name;
+    asked->refs = effect.refs;
+    asked->refs_unknown = effect.refs_unknown;
+    return inspection->effect_found = true;
+}
+
+/* A compressed body that has to be masked goes on uncompressed. */
+static unsigned scan(const struct inspection *inspection, struct request *request,
+                     struct buffer *body, bool is_whole, const struct network_settings *network)
+{
+    cleanup_buffer struct buffer plain = {0};
+    struct headers *headers = &request->headers;
+    enum decoded decoded = coding_undo(headers, buffer_span(body), MAX_SCANNED_BYTES, &plain);
+    if (decoded == DECODED_AS_IS)
+        return detect_in_body(body, headers, network, inspection->masked) |
+               (is_whole && !headers_get(headers, "grpc-encoding") ? 0 : DETECTED_UNSCANNED);
+
+    unsigned found = detect_in_body(&plain, headers, network, 0);
+    if (!is_whole || decoded != DECODED_WHOLE)
+        return found | DETECTED_UNSCANNED;
+    if (!(found & inspection->masked))
+        return found;
+    headers_remove(headers, "Content-Encoding");
+    request->length = request->framing == FRAMING_LENGTH ? plain.size : 0;
+    buffer_resize(body, 0);
+    buffer_add(body, plain.data, plain.size);
+    return detect_in_body(body, headers, network, inspection->masked);
+}
+
+static bool fail_to_hold(const char *purpose, struct error *err)
+{
+    return fail_http(err, 413,
+                     "Weir must read all of its body to %s, and cannot: send at most %d MiB in "
+                     "one go, uncompressed or with gzip",
+                     purpose, MAX_SCANNED_BYTES >> 20);
+}
+
+bool inspect_body(struct inspection *inspection, struct request *request, struct buffer *body,
+                  enum body_extent extent, const struct gateway_setup *setup, bool *ready,
+                  struct arena *arena, struct error *err)
+{
+    struct net_request *asked = &inspection->asked;
+    bool is_whole = extent == BODY_WHOLE;
+    bool scanned = setup->rules_read_detected || inspection->masked;
+    bool held = scanned || inspection->needs.whole_body ||
+                (setup->rules_read_body_bytes && asked->body_bytes == UNKNOWN_LENGTH);
+    *ready = find_effect(inspection, request, buffer_span(body), extent, arena) &&
+             !(held && extent == BODY_GROWING);
+    if (!*ready)
+        return true;
+
+    if (body->size || !is_whole)
+        asked->detected |= scanned ? scan(inspection, request, body, is_whole, &setup->network)
+                                   : DETECTED_UNSCANNED;
+    if (is_whole)
+        asked->body_bytes = body->size;
+    if (inspection->masked && asked->detected & DETECTED_UNSCANNED)
+        return fail_to_hold("mask it", err);
+    return is_whole || !inspection->needs.whole_body || fail_to_hold("sign it", err);
+}

@@ -1,0 +1,182 @@
+#include "net-gateway/reply.h"
+
+#include <jansson.h>
+#include <strings.h>
+
+#include "common/text.h"
+#include "net-gateway/http/syntax.h"
+
+#define OWN_HEADER "X-Weir"
+
+static bool answers_head(const struct exchange *exchange)
+{
+    return string_equal(exchange->request.method, "HEAD");
+}
+
+static void add_header(struct exchange *exchange, const char *name, const char *value)
+{
+    vec_push(&exchange->reply.headers, (struct header){name, value});
+}
+
+static void add_number(struct exchange *exchange, const char *name, int64_t number)
+{
+    add_header(exchange, name, arena_printf(&exchange->arena, "%lld", (long long)number));
+}
+
+/* A gRPC client shows these two, and never a body. */
+static void explain_in_grpc(struct exchange *exchange, int status, const char *text)
+{
+    enum {
+        PERMISSION_DENIED = 7,
+        RESOURCE_EXHAUSTED = 8,
+        UNAVAILABLE = 14,
+    };
+    cleanup_buffer struct buffer encoded = {0};
+    percent_encode(&encoded, span_of(text), "`:/,");
+    add_header(exchange, "Content-Type", "application/grpc");
+    add_number(exchange, "grpc-status",
+               status >= 502   ? UNAVAILABLE
+               : status == 429 ? RESOURCE_EXHAUSTED
+                               : PERMISSION_DENIED);
+    add_header(exchange, "grpc-message", arena_span(&exchange->arena, buffer_span(&encoded)));
+}
+
+/* Package managers and API clients show the `error` of a JSON body, and no other. */
+static void explain_in_body(struct exchange *exchange, const char *text)
+{
+    const char *accepted = headers_get(&exchange->request.headers, "Accept");
+    json_auto_t *json =
+        accepted && strstr(accepted, "json") ? json_pack("{ss}", "error", text) : NULL;
+    cleanup_free char *encoded = json ? json_dumps(json, 0) : NULL;
+    struct span body = span_of(encoded ? encoded : text);
+    add_header(exchange, "Content-Type",
+               encoded ? "application/json" : "text/plain; charset=utf-8");
+    add_header(exchange, "X-Content-Type-Options", "nosniff");
+    if (answers_head(exchange))
+        return;
+    exchange->reply.has_body = true;
+    exchange->reply.length = body.size;
+    queue_add(&exchange->download, body);
+}
+
+static void reply_locally(struct exchange *exchange, int status, int64_t action, const char *text)
+{
+    exchange->reply.status = status;
+    exchange->reply.phrase = http_status_phrase(status);
+    if (exchange->is_tunnel) {
+        exchange->reply.broken = true;
+        return;
+    }
+    add_header(exchange, OWN_HEADER, status == 502 || status == 504 ? "error" : "refused");
+    if (action)
+        add_number(exchange, OWN_HEADER "-Action", action);
+    add_header(exchange, "Cache-Control", "no-store");
+    if (request_is_grpc(&exchange->request))
+        explain_in_grpc(exchange, status, text);
+    else
+        explain_in_body(exchange, text);
+}
+
+void reply_with_verdict(struct exchange *exchange, const struct net_verdict *verdict)
+{
+    int status = verdict->retry_after ? 429 : 403;
+    if (exchange->refusal_status)
+        status = exchange->refusal_status;
+    else if (verdict->answer == NET_FAILED)
+        status = 502;
+    reply_locally(exchange, status, verdict->action, verdict->message);
+    if (status == 429)
+        add_number(exchange, "Retry-After", verdict->retry_after);
+}
+
+void reply_with_failure(struct exchange *exchange, int status, const char *message)
+{
+    cleanup_buffer struct buffer text = {0};
+    buffer_printf(&text, "weir: %s %s: ", status < 500 ? "refused a request to" : "no answer from",
+                  endpoint_text(exchange->connection->dialled, 0, &exchange->arena));
+    text_add_printable(&text, span_of(message), ESCAPE_NEWLINES);
+    buffer_add_char(&text, '\n');
+    reply_locally(exchange, status, exchange->outcome.action, text.data);
+}
+
+static bool names_coding(const struct headers *headers, const char *name)
+{
+    VEC_EACH (header, headers) {
+        if (header_is(header, name) && *header->value && strcasecmp(header->value, "identity") != 0)
+            return true;
+    }
+    return false;
+}
+
+/* These describe the bytes that were compressed, which the client does not get. */
+static bool describes_coded_body(const struct header *header)
+{
+    static const char *const starts[] = {"content-encoding", "content-md5",     "content-digest",
+                                         "digest",           "x-amz-checksum-", "x-amz-crc32",
+                                         "x-goog-hash"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (strncasecmp(header->name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void pass_on(struct exchange *exchange, struct headers *to, struct header header)
+{
+    if (strncasecmp(header.name, OWN_HEADER, strlen(OWN_HEADER)) == 0)
+        return;
+    if (exchange->scrubber) {
+        header.name = scrub_string(exchange->scrubber, header.name, &exchange->arena);
+        header.value = scrub_string(exchange->scrubber, header.value, &exchange->arena);
+    }
+    vec_push(to, header);
+}
+
+bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,
+                         bool decoded, struct error *err)
+{
+    cleanup_vec struct headers headers = response->headers;
+    response->headers = (struct headers){0};
+    int status = response->status;
+    exchange->outcome.outcome = OUTCOME_EXITED;
+    exchange->outcome.status = status;
+    struct reply reply = {
+        .status = status,
+        .phrase = exchange->scrubber ? scrub_string(exchange->scrubber, phrase, &exchange->arena)
+                                     : phrase,
+        .has_body = !answers_head(exchange) && status >= 200 && status != 204 && status != 304,
+    };
+    if (reply.has_body && !http_response_length(&headers, &reply.length, err))
+        return fail_within(err, "its response is malformed");
+
+    bool coded = exchange->scrubber && reply.has_body && names_coding(&headers, "Content-Encoding");
+    if ((coded && !decoded) || (exchange->scrubber && names_coding(&headers, "grpc-encoding")))
+        return fail(err, "its response is compressed in a way that Weir cannot search for "
+                         "secrets; turn compression off in the client");
+    if (coded)
+        reply.length = UNKNOWN_LENGTH;
+    headers_remove_hop_by_hop(&headers);
+    VEC_EACH (header, &headers) {
+        if (!(reply.has_body && header_is(header, "Content-Length")) &&
+            !(coded && describes_coded_body(header)))
+            pass_on(exchange, &reply.headers, *header);
+    }
+    exchange->reply = reply;
+    connection_wake(exchange->connection);
+    return true;
+}
+
+void reply_add_body(struct exchange *exchange, struct span bytes)
+{
+    exchange->outcome.bytes_received += bytes.size;
+    if (exchange->scrubber)
+        scrub_piece(exchange->scrubber, bytes, &exchange->download.bytes);
+    else
+        queue_add(&exchange->download, bytes);
+    connection_wake(exchange->connection);
+}
+
+void reply_add_trailer(struct exchange *exchange, struct header trailer)
+{
+    pass_on(exchange, &exchange->reply.trailers, trailer);
+}

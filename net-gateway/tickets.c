@@ -1,0 +1,43 @@
+#include "net-gateway/tickets.h"
+
+void ticket_ask(struct gateway *gateway, struct ticket *ticket, struct net_request *request)
+{
+    request->ticket = ticket->number = ++gateway->last_ticket;
+    TAILQ_INSERT_TAIL(&gateway->tickets, ticket, link);
+    cleanup_buffer struct buffer payload = {0};
+    net_request_put(&payload, request);
+    channel_queue(&gateway->broker, MESSAGE_NET_REQUEST, &payload);
+}
+
+void ticket_cancel(struct gateway *gateway, struct ticket *ticket)
+{
+    if (ticket->number)
+        TAILQ_REMOVE(&gateway->tickets, ticket, link);
+    ticket->number = 0;
+}
+
+bool tickets_on_verdict(struct gateway *gateway, struct reader *payload)
+{
+    cleanup_arena struct arena arena = {0};
+    struct net_verdict verdict;
+    if (!net_verdict_read(payload, &verdict, &arena))
+        return false;
+    struct ticket *ticket = TAILQ_FIRST(&gateway->tickets);
+    while (ticket && ticket->number != verdict.ticket)
+        ticket = TAILQ_NEXT(ticket, link);
+    if (ticket) {
+        ticket_cancel(gateway, ticket);
+        ticket->answer(ticket, &verdict);
+    } else if (verdict.answer == NET_ALLOWED) {
+        outcome_report(gateway, &(struct net_outcome){verdict.action, OUTCOME_NOT_STARTED,
+                                                      .reason = "the client had gone"});
+    }
+    return true;
+}
+
+void outcome_report(struct gateway *gateway, const struct net_outcome *outcome)
+{
+    cleanup_buffer struct buffer payload = {0};
+    net_outcome_put(&payload, outcome);
+    channel_queue(&gateway->broker, MESSAGE_NET_OUTCOME, &payload);
+}

@@ -1,0 +1,20 @@
+/* The gateway's two calls to the broker: to have an action decided, and to report its outcome. */
+#pragma once
+
+#include "net-gateway/gateway.h"
+
+/* All zeroes is one that is not waiting. */
+struct ticket {
+    TAILQ_ENTRY(ticket) link;
+    int64_t number;
+    /* The verdict lasts for the call. */
+    void (*answer)(struct ticket *ticket, const struct net_verdict *verdict);
+};
+
+void ticket_ask(struct gateway *gateway, struct ticket *ticket, struct net_request *request);
+/* Stops waiting. If the action is allowed after all, it is reported as not started. */
+void ticket_cancel(struct gateway *gateway, struct ticket *ticket);
+/* Returns false if the payload is malformed. */
+bool tickets_on_verdict(struct gateway *gateway, struct reader *payload);
+
+void outcome_report(struct gateway *gateway, const struct net_outcome *outcome);

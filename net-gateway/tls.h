@@ -1,0 +1,27 @@
+/* TLS toward the sandbox. The gateway has one key, and the broker certifies it for each host. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "common/protocol.h"
+
+struct tls_server {
+    SSL_CTX *context; /* made for the first connection that needs it */
+    EVP_PKEY *key;
+    struct buffer public_key;
+    VEC(struct leaf) leaves;
+    size_t oldest;
+};
+
+enum tls_start {
+    TLS_STARTED,
+    TLS_WAITING, /* for the certificate: try again once it has come */
+    TLS_FAILED,
+};
+
+enum tls_start tls_server_start(struct tls_server *server, struct channel *broker, const char *host,
+                                SSL **tls);
+/* Takes the rest of MESSAGE_CERTIFICATE. */
+void tls_server_certify(struct tls_server *server, const char *host, struct span certificate);
+
+bool tls_chose_http2(const SSL *tls);

@@ -1,0 +1,52 @@
+#include "net-gateway/tunnel.h"
+
+#include "net-gateway/upstream/passage.h"
+
+static void copy(struct connection *connection)
+{
+    struct exchange *exchange = connection->state;
+    struct stream *stream = &connection->stream;
+    if (exchange_has_room(exchange))
+        queue_move(&exchange->upload, &stream->in);
+    exchange->upload_ended = stream->ended && queue_size(&stream->in) == 0;
+    exchange_advance(exchange);
+    if (!stream_is_full(stream) && queue_size(&exchange->download)) {
+        queue_move(&stream->out, &exchange->download);
+        connection_wake(connection);
+    }
+
+    if (stream->failed) {
+        exchange_report(exchange, true, ""); /* many clients leave with input unread */
+        connection_cut(connection);
+    } else if (queue_size(&exchange->download)) {
+        return;
+    } else if (exchange->stage != STAGE_OVER) {
+        stream->finishing = exchange->download_ended;
+    } else if (exchange->reply.broken) {
+        connection_cut(connection);
+    } else {
+        connection_finish(connection);
+    }
+}
+
+static void release(struct connection *connection)
+{
+    exchange_free(connection->state);
+}
+
+static const struct protocol tunnel = {copy, .release = release, .outlasts_session = true};
+
+void tunnel_start(struct connection *connection)
+{
+    connection_speak(connection, &tunnel, exchange_new(connection));
+    exchange_begin_tunnel(connection->state);
+}
+
+void tunnel_join(struct connection *connection, int fd)
+{
+    struct exchange *exchange = exchange_new(connection);
+    connection_speak(connection, &tunnel, exchange);
+    exchange->is_tunnel = true;
+    exchange->stage = STAGE_CARRYING;
+    exchange->carrier = passage_over(exchange, fd);
+}

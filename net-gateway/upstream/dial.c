@@ -1,0 +1,189 @@
+#include "net-gateway/upstream/dial.h"
+
+#include "common/clock.h"
+#include "net-gateway/upstream/reach.h"
+#include "net-gateway/upstream/roots.h"
+
+enum {
+    CONNECT_SECONDS = 30,
+    PROBE_MILLISECONDS = 2000,
+    PROBES_KEPT = 256,
+    PROBES_KEPT_MICROSECONDS = 300 * MICROSECONDS_PER_SECOND,
+};
+
+static struct gateway *gateway_of(const struct dial *dial)
+{
+    return dial->exchange->connection->gateway;
+}
+
+static bool check_address(struct dial *dial, const struct curl_sockaddr *target)
+{
+    struct exchange *exchange = dial->exchange;
+    struct address address;
+    struct error err;
+    int port;
+    if (!address_of_socket(&target->addr, target->addrlen, &address, &port))
+        return false;
+    if (reach_check_address(&gateway_of(dial)->setup.network, exchange->connection->dialled,
+                            address, &err))
+        return true;
+    dial->refusal = arena_string(&exchange->arena, err.message);
+    return false;
+}
+
+/* libcurl connects the socket to this very address. */
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *target)
+{
+    (void)purpose;
+    struct dial *dial = context;
+    if (!*dial->proxy && !check_address(dial, target))
+        return CURL_SOCKET_BAD;
+    dial->dialled = true;
+    return socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+}
+
+static curl_socket_t only_check(void *context, curlsocktype purpose, struct curl_sockaddr *target)
+{
+    (void)purpose;
+    check_address(context, target);
+    return CURL_SOCKET_BAD;
+}
+
+static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context)
+{
+    (void)easy;
+    struct gateway *gateway = context;
+    X509_STORE **roots = &gateway->pools.roots;
+    if (!*roots)
+        *roots = roots_new(gateway->setup.roots);
+    SSL_CTX_set_mode(tls_context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    return *roots && SSL_CTX_set1_verify_cert_store(tls_context, *roots) ? CURLE_OK
+                                                                         : CURLE_SSL_CACERT_BADFILE;
+}
+
+static void finish(struct pool_member *member, CURLcode result)
+{
+    struct dial *dial = CONTAINER_OF(member, struct dial, member);
+    dial->finished = true;
+    dial->result = result;
+    connection_wake(dial->exchange->connection);
+}
+
+static bool open_handle(struct dial *dial, struct exchange *exchange, enum pool_kind kind)
+{
+    struct pools *pools = &exchange->connection->gateway->pools;
+    const char *url = arena_printf(
+        &exchange->arena, "%s://%s/", exchange->is_tunnel ? "http" : exchange_scheme(exchange),
+        endpoint_text(exchange->connection->dialled, 0, &exchange->arena));
+    *dial = (struct dial){{finish}, exchange, curl_easy_init(), &pools->each[kind], .proxy = ""};
+    /* Without QUICK_EXIT, giving up during a lookup would wait for the resolver's thread. */
+    return dial->easy && SET(URL, url) && SET(PRIVATE, &dial->member) &&
+           SET(ERRORBUFFER, dial->problem) && SET(SHARE, pools->shared) && SET(NOSIGNAL, 1L) &&
+           SET(QUICK_EXIT, 1L) && SET(OPENSOCKETDATA, dial) && SET(NOPROXY, "");
+}
+
+/* A proxy looks the name up for itself, so this is as near as the address can be checked. Where
+ * only the proxy can look it up, it is left to the proxy. */
+static bool open_probe(struct dial *dial, struct exchange *exchange)
+{
+    return open_handle(dial, exchange, POOL_RAW) && SET(PROXY, "") && SET(CONNECT_ONLY, 1L) &&
+           SET(OPENSOCKETFUNCTION, only_check) && SET(CONNECTTIMEOUT_MS, (long)PROBE_MILLISECONDS);
+}
+
+static bool was_probed(struct probed *probed, struct endpoint to)
+{
+    int64_t now = clock_microseconds(CLOCK_BOOTTIME);
+    if (now > probed->until || probed->hosts.count > PROBES_KEPT) {
+        arena_free(&probed->arena);
+        probed->hosts.count = 0;
+        probed->until = now + PROBES_KEPT_MICROSECONDS;
+    }
+    return endpoints_match((struct endpoints){probed->hosts.items, probed->hosts.count}, to);
+}
+
+static void note_probed(struct probed *probed, struct endpoint to)
+{
+    if (!was_probed(probed, to))
+        vec_push(&probed->hosts, (struct endpoint){arena_string(&probed->arena, to.host), to.port});
+}
+
+static bool choose_way(struct dial *dial)
+{
+    struct exchange *exchange = dial->exchange;
+    const struct network_settings *network = &gateway_of(dial)->setup.network;
+    struct endpoint to = exchange->connection->dialled, route = reach_route(network, to);
+    dial->proxy = reach_proxy(network, exchange_scheme(exchange), to);
+    if (route.host) {
+        const char *rule =
+            arena_printf(&exchange->arena, "::%s", endpoint_text(route, 0, &exchange->arena));
+        if (!(dial->route = curl_slist_append(NULL, rule)) || !SET(CONNECT_TO, dial->route))
+            return false;
+    }
+    if (*dial->proxy && !was_probed(&gateway_of(dial)->pools.probed, to) &&
+        !open_probe(dial->probe = allocate(sizeof *dial->probe), exchange))
+        return false;
+    return SET(PROXY, dial->proxy) && SET(SUPPRESS_CONNECT_HEADERS, 1L);
+}
+
+bool dial_prepare(struct dial *dial, struct exchange *exchange, enum pool_kind kind)
+{
+    return open_handle(dial, exchange, kind) && choose_way(dial) &&
+           SET(OPENSOCKETFUNCTION, open_socket) && SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS) &&
+           SET(TCP_KEEPALIVE, 1L) && SET(SSL_CTX_FUNCTION, prepare_tls) &&
+           SET(SSL_CTX_DATA, gateway_of(dial)) && SET(CAINFO, NULL) && SET(CAPATH, NULL) &&
+           SET(PROXY_CAINFO, NULL) && SET(PROXY_CAPATH, NULL) && SET(CA_CACHE_TIMEOUT, 0L);
+}
+
+static void end_probe(struct dial *dial)
+{
+    if (dial->probe)
+        dial_free(dial->probe);
+    free(take_pointer(&dial->probe));
+}
+
+void dial_advance(struct dial *dial)
+{
+    if (dial->probe) {
+        dial_advance(dial->probe);
+        if (!dial->probe->finished)
+            return;
+        if ((dial->refusal = dial->probe->refusal))
+            finish(&dial->member, CURLE_COULDNT_CONNECT);
+        else
+            note_probed(&gateway_of(dial)->pools.probed, dial->exchange->connection->dialled);
+        end_probe(dial);
+    }
+    if (dial->started || dial->finished)
+        return;
+    dial->started = curl_multi_add_handle(dial->pool->multi, dial->easy) == CURLM_OK;
+    if (!dial->started)
+        finish(&dial->member, CURLE_FAILED_INIT);
+}
+
+void dial_explain(struct dial *dial)
+{
+    struct exchange *exchange = dial->exchange;
+    if (dial->refusal && !dial->dialled) {
+        exchange_fail(exchange, 403, dial->refusal);
+        return;
+    }
+    const char *advice = "";
+    if (dial->result == CURLE_PEER_FAILED_VERIFICATION)
+        advice = ". If a private authority signed it, the operator can add that to network.ca in "
+                 "weir.json";
+    const char *cause = *dial->problem ? dial->problem : curl_easy_strerror(dial->result);
+    /* libcurl would quote the proxy's URL, with its password. */
+    if (*dial->proxy && strstr(cause, dial->proxy))
+        cause = "the proxy's URL is not valid";
+    exchange_fail(exchange, dial->result == CURLE_OPERATION_TIMEDOUT ? 504 : 502,
+                  arena_printf(&exchange->arena, "%s%s", cause, advice));
+}
+
+void dial_free(struct dial *dial)
+{
+    end_probe(dial);
+    if (dial->started)
+        curl_multi_remove_handle(dial->pool->multi, dial->easy);
+    curl_easy_cleanup(dial->easy);
+    curl_slist_free_all(dial->route);
+}

@@ -1,0 +1,283 @@
+#include "net-gateway/upstream/transfer.h"
+
+#include "net-gateway/http/syntax.h"
+#include "net-gateway/reply.h"
+#include "net-gateway/upstream/dial.h"
+
+struct transfer {
+    struct carrier carrier;
+    struct dial dial;
+    struct curl_slist *lines;
+    bool sent;
+    int paused;               /* CURLPAUSE_ bits */
+    struct response response; /* while its head comes */
+    const char *phrase;       /* NULL before its first line */
+    size_t head_bytes;
+    const char *fault; /* why a callback stopped it */
+};
+
+static size_t stop(struct transfer *transfer, const char *why)
+{
+    transfer->fault = arena_string(&transfer->dial.exchange->arena, why);
+    return CURL_WRITEFUNC_ERROR;
+}
+
+/* When a reused connection turns out to be dead, libcurl sends the request again on another. The
+ * server may have acted on the first, and only one was allowed. */
+static int before_sending(void *context, char *peer, char *own, int peer_port, int own_port)
+{
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    struct transfer *transfer = context;
+    struct exchange *exchange = transfer->dial.exchange;
+    if (transfer->sent && !exchange->inspection.asked.read_only) {
+        stop(transfer, "it closed the connection without a response");
+        return CURL_PREREQFUNC_ABORT;
+    }
+    transfer->sent = true;
+    exchange->outcome.outcome = OUTCOME_UNKNOWN;
+    return CURL_PREREQFUNC_OK;
+}
+
+static size_t give_body(char *out, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    struct exchange *exchange = transfer->dial.exchange;
+    if (!exchange_has_room(exchange))
+        connection_wake(exchange->connection);
+    size_t taken = queue_take(&exchange->upload, out, size * count);
+    exchange->outcome.bytes_sent += taken;
+    if (taken || exchange->upload_ended)
+        return taken;
+    transfer->paused |= CURLPAUSE_SEND;
+    return CURL_READFUNC_PAUSE;
+}
+
+/* The client will take this for the end, though libcurl may not have seen the stream's yet. */
+static void report_if_whole(struct exchange *exchange)
+{
+    const struct reply *reply = &exchange->reply;
+    if ((!reply->has_body || exchange->outcome.bytes_received == reply->length) &&
+        exchange->upload_ended && queue_size(&exchange->upload) == 0)
+        exchange_report(exchange, true, "");
+}
+
+static void take_status_line(struct transfer *transfer, struct span line)
+{
+    long status = 0;
+    curl_easy_getinfo(transfer->dial.easy, CURLINFO_RESPONSE_CODE, &status);
+    transfer->response.status = status;
+    transfer->response.headers.count = 0;
+    transfer->phrase = http1_reason_phrase(line, status, &transfer->dial.exchange->arena);
+}
+
+static bool end_head(struct transfer *transfer, struct error *err)
+{
+    struct exchange *exchange = transfer->dial.exchange;
+    int status = transfer->response.status;
+    if (status == 101 || status < 100 || status > 999)
+        return fail(err, "it answered with the status %d, which was not asked for", status);
+    if (status < 200) {
+        transfer->phrase = NULL; /* the real head follows */
+        return true;
+    }
+    if (!reply_with_response(exchange, &transfer->response, transfer->phrase, true, err))
+        return false;
+    report_if_whole(exchange);
+    return true;
+}
+
+static void unfold(struct headers *headers, struct span line, struct arena *arena)
+{
+    struct header *last = &headers->items[headers->count - 1], joined;
+    struct error ignored;
+    const char *whole = arena_printf(arena, "%s: %s%.*s", last->name, last->value, SPAN_ARG(line));
+    if (http1_parse_header(span_of(whole), &joined, arena, &ignored))
+        *last = joined;
+}
+
+/* libcurl has framed the response, and the client's head is written afresh, so a line that is no
+ * header can be dropped. */
+static size_t take_header(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    struct exchange *exchange = transfer->dial.exchange;
+    struct headers *headers = &transfer->response.headers;
+    struct span line = {data, size * count};
+    bool is_empty = span_is(line, "\r\n") || span_is(line, "\n");
+    bool is_folded = headers->count && line.size && (*data == ' ' || *data == '\t');
+    transfer->head_bytes += line.size;
+    if (is_folded)
+        transfer->head_bytes += strlen(headers->items[headers->count - 1].value);
+    if (transfer->head_bytes > MAX_HEAD_BYTES)
+        return stop(transfer, arena_printf(&exchange->arena, "its headers exceed %d KiB",
+                                           MAX_HEAD_BYTES >> 10));
+    struct header header;
+    struct error err;
+    if (exchange->reply.status) {
+        if (!is_empty && http1_parse_header(line, &header, &exchange->arena, &err))
+            reply_add_trailer(exchange, header);
+    } else if (!transfer->phrase) {
+        take_status_line(transfer, line);
+    } else if (is_empty) {
+        return end_head(transfer, &err) ? line.size : stop(transfer, err.message);
+    } else if (is_folded) {
+        unfold(headers, line, &exchange->arena);
+    } else if (http1_parse_header(line, &header, &exchange->arena, &err)) {
+        vec_push(headers, header);
+    }
+    return line.size;
+}
+
+static size_t take_body(char *data, size_t size, size_t count, void *context)
+{
+    struct transfer *transfer = context;
+    struct exchange *exchange = transfer->dial.exchange;
+    const struct reply *reply = &exchange->reply;
+    struct span bytes = {data, size * count};
+    if (queue_size(&exchange->download) >= 2 * QUEUE_FULL) {
+        transfer->paused |= CURLPAUSE_RECV;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    if (!reply->has_body ||
+        (reply->length != UNKNOWN_LENGTH &&
+         exchange->outcome.bytes_received + (int64_t)bytes.size > reply->length))
+        return stop(transfer, "it sent more than its response's headers announce");
+    reply_add_body(exchange, bytes);
+    report_if_whole(exchange);
+    transfer->dial.pool->all->more_waiting =
+        bytes.size >= CURL_MAX_WRITE_SIZE / 4 && queue_size(&exchange->download) < QUEUE_FULL;
+    return bytes.size;
+}
+
+/* Puts it first, since appending would walk the whole list. */
+static bool add_line(struct transfer *transfer, const char *line)
+{
+    struct curl_slist *first = curl_slist_append(NULL, line);
+    if (!first)
+        return false;
+    first->next = transfer->lines;
+    transfer->lines = first;
+    return true;
+}
+
+static bool add_header(struct transfer *transfer, const char *name, const char *value)
+{
+    cleanup_buffer struct buffer line = {0};
+    buffer_add_string(&line, name);
+    buffer_add_string(&line, *value ? ": " : ";");
+    buffer_add_string(&line, value);
+    return add_line(transfer, line.data);
+}
+
+/* In reverse. A line with no value keeps libcurl from adding that header itself. */
+static bool list_headers(struct transfer *transfer)
+{
+    const struct exchange *exchange = transfer->dial.exchange;
+    const struct request *request = &exchange->request;
+    const struct headers *headers = &request->headers;
+    bool listed = add_line(transfer, "Expect:") && add_line(transfer, "Accept:") &&
+                  add_line(transfer, "Accept-Encoding:") &&
+                  (!exchange->wants_trailers || request->version != 20 ||
+                   add_header(transfer, "TE", "trailers"));
+    for (size_t i = headers->count; listed && i-- > 0;)
+        listed = add_header(transfer, headers->items[i].name, headers->items[i].value);
+    return listed && add_header(transfer, "Host", request->authority);
+}
+
+static bool set_version(struct dial *dial)
+{
+    const struct exchange *exchange = dial->exchange;
+    if (exchange->request.version != 20)
+        return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    if (exchange->connection->stream.tls)
+        return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
+    /* libcurl 7.88 cannot reuse such a connection. */
+    return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE) && SET(FORBID_REUSE, 1L) &&
+           SET(FRESH_CONNECT, 1L) && SET(HTTPPROXYTUNNEL, 1L);
+}
+
+/* Plain HTTP goes to an HTTP proxy as a whole URL. That names the host that was judged. */
+static const char *target_to_send(const struct dial *dial)
+{
+    struct exchange *exchange = dial->exchange;
+    const struct request *request = &exchange->request;
+    if (!*dial->proxy || starts_with(dial->proxy, "socks") || exchange->connection->stream.tls ||
+        request->version == 20)
+        return request->target;
+    return arena_printf(&exchange->arena, "http://%s%s",
+                        endpoint_text(exchange->connection->dialled, 80, &exchange->arena),
+                        *request->target == '/' ? request->target : "");
+}
+
+static bool set_request(struct transfer *transfer)
+{
+    struct dial *dial = &transfer->dial;
+    const struct request *request = &dial->exchange->request;
+    curl_off_t length = request->framing == FRAMING_CHUNKED ? -1 : request->length;
+    bool is_head = string_equal(request->method, "HEAD");
+    return set_version(dial) && list_headers(transfer) && SET(HTTPHEADER, transfer->lines) &&
+           SET(REQUEST_TARGET, target_to_send(dial)) && SET(CUSTOMREQUEST, request->method) &&
+           (is_head ? SET(NOBODY, 1L)
+                    : request->framing == FRAMING_NONE ||
+                          (SET(UPLOAD, 1L) && SET(INFILESIZE_LARGE, length))) &&
+           (dial->exchange->scrubber ? SET(ACCEPT_ENCODING, "") : SET(HTTP_CONTENT_DECODING, 0L)) &&
+           SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
+           SET(READFUNCTION, give_body) && SET(READDATA, transfer) &&
+           SET(HEADERFUNCTION, take_header) && SET(HEADERDATA, transfer) &&
+           SET(WRITEFUNCTION, take_body) && SET(WRITEDATA, transfer);
+}
+
+static void resume(struct transfer *transfer)
+{
+    struct dial *dial = &transfer->dial;
+    const struct exchange *exchange = dial->exchange;
+    int paused = transfer->paused;
+    if (queue_size(&exchange->upload) || exchange->upload_ended)
+        transfer->paused &= ~CURLPAUSE_SEND;
+    if (queue_size(&exchange->download) < QUEUE_FULL)
+        transfer->paused &= ~CURLPAUSE_RECV;
+    if (transfer->paused != paused &&
+        (dial->result = curl_easy_pause(dial->easy, transfer->paused)))
+        dial->finished = true;
+}
+
+static void advance(struct carrier *carrier)
+{
+    struct transfer *transfer = CONTAINER_OF(carrier, struct transfer, carrier);
+    struct dial *dial = &transfer->dial;
+    struct exchange *exchange = dial->exchange;
+    const struct reply *reply = &exchange->reply;
+    dial_advance(dial);
+    if (!dial->finished)
+        resume(transfer);
+    if (!dial->finished)
+        return;
+    if (transfer->fault)
+        exchange_fail(exchange, 502, transfer->fault);
+    else if (dial->result != CURLE_OK)
+        dial_explain(dial);
+    else if (!reply->status ||
+             (reply->has_body && exchange->outcome.bytes_received < reply->length))
+        exchange_fail(exchange, 502, "it closed the connection before the end of its response");
+    else
+        exchange_complete(exchange);
+}
+
+static void release(struct carrier *carrier)
+{
+    struct transfer *transfer = CONTAINER_OF(carrier, struct transfer, carrier);
+    dial_free(&transfer->dial);
+    curl_slist_free_all(transfer->lines);
+    free(transfer->response.headers.items);
+    free(transfer);
+}
+
+struct carrier *transfer_start(struct exchange *exchange)
+{
+    struct transfer *transfer = allocate(sizeof *transfer);
+    transfer->carrier = (struct carrier){advance, release};
+    enum pool_kind kind = exchange->request.version == 20 ? POOL_HTTP2 : POOL_HTTP1;
+    if (!dial_prepare(&transfer->dial, exchange, kind) || !set_request(transfer))
+        exchange_fail(exchange, 502, "libcurl cannot make such a request");
+    return &transfer->carrier;
+}

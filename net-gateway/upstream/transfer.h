@@ -1,0 +1,6 @@
+/* Carries an allowed HTTP request to its host with libcurl, and the response back. */
+#pragma once
+
+#include "net-gateway/exchange.h"
+
+struct carrier *transfer_start(struct exchange *exchange);
