@@ -26,8 +26,7 @@ struct unit {
 static struct unit hex_unit(const char *at, size_t lead, size_t digits)
 {
     int64_t value;
-    if (strnlen(at + lead, digits) < digits ||
-        !span_to_number((struct span){at + lead, digits}, 16, &value))
+    if (!span_to_number((struct span){at + lead, digits}, 16, &value))
         return (struct unit){*at, 1};
     /* No item holds a character beyond ASCII. */
     return (struct unit){digits > 2 && value > 127 ? '?' : value, lead + digits};
@@ -54,35 +53,32 @@ static struct unit unit_at(const char *at, enum layer layer)
     return (struct unit){layer == FORM && *at == '+' ? ' ' : *at, 1};
 }
 
-/* Where the next unit that may not be itself starts, or `end`. */
-static const char *next_escape(const char *at, const char *end, enum layer layer)
+/* Appends text that lies between escapes. */
+static char *add_between(char *next, const char *at, const char *end, enum layer layer)
 {
-    if (layer == FORM) {
-        while (at < end && *at != '%' && *at != '+')
-            at++;
-        return at;
-    }
-    const char *escape = memchr(at, layer == JSON ? '\\' : '%', end - at);
-    return escape ? escape : end;
+    if (layer != FORM)
+        return mempcpy(next, at, end - at);
+    for (; at < end; at++)
+        *next++ = *at == '+' ? ' ' : *at;
+    return next;
 }
 
-/* Returns false, and leaves `out` empty, if `text` has no escape of this layer. */
+/* Returns false, and leaves `out` empty, if there is nothing to decode. */
 static bool decode(struct span text, enum layer layer, struct buffer *out)
 {
-    const char *copied = text.data, *end = text.data + text.size;
-    char *next = NULL;
-    for (const char *at = copied; (at = next_escape(at, end, layer)) < end;) {
-        struct unit unit = unit_at(at, layer);
-        if (unit.size > 1 || unit.value != *at) {
-            next = mempcpy(next ? next : buffer_reserve(out, text.size), copied, at - copied);
-            *next++ = unit.value;
-            copied = at + unit.size;
-        }
-        at += unit.size;
+    const char *at = text.data, *end = text.data + text.size;
+    char introducer = layer == JSON ? '\\' : '%';
+    if (layer != FORM && !memchr(at, introducer, text.size))
+        return false;
+    char *next = buffer_reserve(out, text.size);
+    for (const char *escape; (escape = memchr(at, introducer, end - at));) {
+        struct unit unit = unit_at(escape, layer);
+        next = add_between(next, at, escape, layer);
+        *next++ = unit.value;
+        at = escape + unit.size;
     }
-    if (next)
-        buffer_resize(out, (char *)mempcpy(next, copied, end - copied) - out->data);
-    return next;
+    buffer_resize(out, add_between(next, at, end, layer) - out->data);
+    return true;
 }
 
 static void copy_masks_back(char *text, enum layer layer, struct span decoded)
@@ -141,10 +137,10 @@ static const char *scan_value(const char *value, struct findings *findings, stru
     const char *encoded = basic_decode(value, &credentials);
     if (encoded && scan(credentials.data, credentials.size, text_layers, findings)) {
         cleanup_buffer struct buffer masked = {0};
-        buffer_add(&masked, value, encoded - value);
         base64_add(&masked, buffer_span(&credentials));
-        /* It may have come without its padding. */
-        value = arena_printf(arena, "%.*s", (int)strlen(value), masked.data);
+        char *copy = arena_string(arena, value);
+        memcpy(copy + (encoded - value), masked.data, strcspn(encoded, "="));
+        value = copy;
     }
     char *text = findings->masked ? arena_string(arena, value) : (char *)value;
     return scan(text, strlen(text), percent_layers, findings) ? text : value;

@@ -9,6 +9,7 @@
 
 enum {
     LONGEST_KEY_GAP = 256,
+    TOKEN_BLOCK = SHORTEST_KNOWN_TOKEN / 2, /* wherever blocks start, a token holds a whole one */
     LONGEST_DOMAIN = 253,
     LONGEST_TOP_LEVEL = 24,
     LONGEST_CHANCE_ADDRESS = 14,
@@ -62,22 +63,6 @@ static size_t length_of(const char *at, unsigned class)
 static char before(const struct text *text, const char *at, size_t distance)
 {
     return (size_t)(at - text->start) >= distance ? *(at - distance) : '\0';
-}
-
-/* The next run of at least `shortest` characters of a class, or NULL. It looks from the far end of
- * each place where one could be, and so reads little of ordinary text. */
-static char *next_run(const struct text *text, char *from, unsigned class, size_t shortest)
-{
-    for (char *known = from; (size_t)(text->end - from) >= shortest;) {
-        char *at = from + shortest;
-        while (at > known && is(at[-1], class))
-            at--;
-        if (at == known)
-            return from;
-        known = from + shortest;
-        from = at;
-    }
-    return NULL;
 }
 
 static bool is_wanted(const struct text *text, unsigned kind)
@@ -140,7 +125,8 @@ static void find_keys(const struct text *text)
     while (is_wanted(text, DETECTED_PRIVATE_KEY) &&
            (at = memmem(at, text->end - at, PEM_BEGIN, strlen(PEM_BEGIN)))) {
         struct span body = private_key_body(at);
-        if (body.size && note(text, DETECTED_PRIVATE_KEY, body))
+        struct span line = {body.data, base64_length(body.data)};
+        if (line.size && !may_be_bare_in_json(line) && note(text, DETECTED_PRIVATE_KEY, body))
             mask_key(at + (body.data - at), end_of_key(body.data + body.size));
         at += strlen(PEM_BEGIN);
     }
@@ -161,14 +147,28 @@ static void find_tokens_in_run(const struct text *text, char *at, const char *en
     }
 }
 
+/* Without a branch for each byte, since in ordinary text none could be foreseen. */
+static bool is_token_block(const char *at)
+{
+    unsigned shared = IN_TOKEN;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < TOKEN_BLOCK; i++)
+        shared &= classes[(unsigned char)at[i]];
+    return shared;
+}
+
 static void find_tokens(const struct text *text)
 {
-    char *at = text->start;
-    while (is_wanted(text, DETECTED_TOKEN) &&
-           (at = next_run(text, at, IN_TOKEN, SHORTEST_KNOWN_TOKEN))) {
-        char *end = at + length_of(at, IN_TOKEN);
-        find_tokens_in_run(text, at, end);
-        at = end;
+    for (char *at = text->start; text->end - at >= TOKEN_BLOCK;) {
+        if (!is_token_block(at)) {
+            at += TOKEN_BLOCK;
+            continue;
+        }
+        char *start = at;
+        while (is(before(text, start, 1), IN_TOKEN))
+            start--;
+        at += length_of(at, IN_TOKEN);
+        find_tokens_in_run(text, start, at);
     }
 }
 
@@ -359,11 +359,21 @@ static void note_card(const struct text *text, char *card, size_t size)
     *card = bare ? '1' : '*';
 }
 
+static bool may_be_in_card(char first, char second)
+{
+    unsigned a = classes[(unsigned char)first], b = classes[(unsigned char)second];
+    return ((a & b & IN_CARD) | ((a | b) & DIGIT)) == (IN_CARD | DIGIT);
+}
+
 static void find_cards(const struct text *text)
 {
     char *at = text->start;
-    while (is_wanted(text, DETECTED_CARD) && (at = next_run(text, at, IN_CARD, SHORTEST_CARD))) {
-        while (is(*at, IN_CARD)) {
+    while (text->end - at >= SHORTEST_CARD && is_wanted(text, DETECTED_CARD)) {
+        /* A number that starts before `last` holds it, and the character before it. */
+        char *last = at + SHORTEST_CARD - 1;
+        if (!may_be_in_card(last[-1], *last))
+            at = last;
+        while (at < last) {
             size_t digits = length_of(at, DIGIT);
             size_t length = digits >= 4 && may_start_number(text, at) ? card_length(at, digits) : 0;
             if (length)
