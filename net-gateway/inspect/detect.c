@@ -94,7 +94,7 @@ static void copy_masks_back(char *text, enum layer layer, struct span decoded)
 /* A NUL must follow `text`. Returns whether it was changed. */
 static bool scan(char *text, size_t size, const enum layer *layers, struct findings *findings)
 {
-    if (size < SHORTEST_ITEM)
+    if (!text || size < SHORTEST_ITEM)
         return false;
     cleanup_buffer struct buffer decoded = {0};
     while (*layers != PLAIN && !decode((struct span){text, size}, *layers, &decoded))
