@@ -50,6 +50,12 @@ struct endpoint {
 bool endpoint_parse(struct span text, struct endpoint *endpoint, struct arena *arena);
 bool endpoint_parse_pattern(struct span text, struct endpoint *pattern, struct arena *arena);
 bool endpoint_matches(struct endpoint pattern, struct endpoint endpoint);
+
+static inline int usual_port_of(const char *scheme)
+{
+    return string_equal(scheme, "https") ? 443 : 80;
+}
+
 /* The reverse of parsing. Leaves out a port of 0 or `usual_port`. */
 const char *endpoint_text(struct endpoint endpoint, int usual_port, struct arena *arena);
 

@@ -34,6 +34,11 @@ bool fd_write_all(int fd, struct span bytes, struct error *err)
 bool file_read(int dir, const char *path, size_t limit, struct buffer *out, struct error *err)
 {
     cleanup_fd int fd = openat(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return file_read_opened(fd, path, limit, out, err);
+}
+
+bool file_read_opened(int fd, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(err, "cannot read %s", path);

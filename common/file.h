@@ -13,6 +13,9 @@ bool fd_write_all(int fd, struct span bytes, struct error *err) MUST_CHECK;
 /* Reads regular files only, so that a pipe put in a file's place cannot stall the caller. */
 bool file_read(int dir, const char *path, size_t limit, struct buffer *out,
                struct error *err) MUST_CHECK;
+/* The same, for the result of opening `path` with O_NONBLOCK, which may be -1. */
+bool file_read_opened(int fd, const char *path, size_t limit, struct buffer *out,
+                      struct error *err) MUST_CHECK;
 /* Opens with O_WRONLY and `flags`, and writes. */
 bool file_write(int dir, const char *path, int flags, mode_t mode, struct span bytes,
                 struct error *err) MUST_CHECK;

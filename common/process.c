@@ -1,9 +1,27 @@
 #include "common/process.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+int spawn_with_default_signals(pid_t *pid, const char *program,
+                               const posix_spawn_file_actions_t *files, short flags,
+                               char *const argv[], char *const env[])
+{
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, flags | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    int failure = posix_spawn(pid, program, files, &attributes, argv, env);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
 
 static int exit_at_once(void *unused)
 {

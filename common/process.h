@@ -2,6 +2,12 @@
 #pragma once
 
 #include <sched.h>
+#include <spawn.h>
+
+/* As posix_spawn, with no signal blocked or ignored. `flags` are further POSIX_SPAWN_ ones. */
+int spawn_with_default_signals(pid_t *pid, const char *program,
+                               const posix_spawn_file_actions_t *files, short flags,
+                               char *const argv[], char *const env[]);
 
 /* Returns a child that has exited already, or -1. It sends no signal; reap it with __WALL. `flags`
  * are clone's, and `pidfd` is for CLONE_PIDFD. */

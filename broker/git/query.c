@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #include "broker/git/layout.h"
 #include "common/file.h"
+#include "common/process.h"
 
 /* The agent could have left a pipe where git expects a file. */
 enum {
@@ -32,18 +32,8 @@ static pid_t spawn(const char *program, char *const argv[], int output)
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_adddup2(&files, STDIN_FILENO, STDERR_FILENO);
 
-    posix_spawnattr_t attributes;
-    sigset_t signals;
-    posix_spawnattr_init(&attributes);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
     pid_t pid;
-    int failure = posix_spawn(&pid, program, &files, &attributes, argv, environ);
-    posix_spawnattr_destroy(&attributes);
+    int failure = spawn_with_default_signals(&pid, program, &files, 0, argv, environ);
     posix_spawn_file_actions_destroy(&files);
     return failure ? 0 : pid;
 }

@@ -112,7 +112,7 @@ static bool resolve_authority(struct request *request, const struct parts *parts
                               const char *scheme, struct endpoint dialled, struct arena *arena,
                               struct error *err)
 {
-    int usual_port = string_equal(scheme, "https") ? 443 : 80;
+    int usual_port = usual_port_of(scheme);
     if (parts->scheme.size) {
         if (!check_authority("the URL", parts->authority, usual_port, dialled, arena, err))
             return false;

@@ -1,10 +1,7 @@
-/* Base64 (RFC 4648), and the Basic credentials that are written in it (RFC 7617). */
+/* Basic credentials (RFC 7617), which are written in base64. */
 #pragma once
 
-#include "common/buffer.h"
-
-/* With padding. */
-void base64_add(struct buffer *out, struct span bytes);
+#include "common/base64.h"
 
 /* If a header's value is Basic credentials, padded or not, appends "user:password" and returns
  * where in `value` its encoding starts. Else NULL. */
