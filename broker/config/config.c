@@ -274,7 +274,7 @@ static bool compile(const struct loader *loader, struct config *config, struct e
     }
     if (config->policy_source_count == 0)
         config->policy_sources[config->policy_source_count++] =
-            (struct policy_source){"built-in", default_policy()};
+            (struct policy_source){BUILT_IN_POLICY, default_policy()};
 
     struct literal_check check = spelling_check(config->grammars);
     config->policy = policy_load(config->policy_sources, config->policy_source_count, &check, err);

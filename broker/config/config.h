@@ -28,6 +28,8 @@ struct secret_source {
     int64_t ttl;        /* the most seconds for which a command's answer is reused */
 };
 
+#define BUILT_IN_POLICY "built-in" /* the name of its source */
+
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
 struct config {
     const char *history;        /* the default lies in the workspace's state */

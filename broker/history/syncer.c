@@ -1,5 +1,8 @@
 #include "broker/history/syncer.h"
 
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
 #include "common/clock.h"
 #include "common/memory.h"
 
@@ -9,19 +12,29 @@ enum {
 
 void syncer_init(struct syncer *syncer, int fd)
 {
-    *syncer = (struct syncer){
-        .fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *syncer = (struct syncer){.fd = fd,
+                              .bell = -1,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER};
+}
+
+static bool is_dirty(const struct syncer *syncer)
+{
+    return syncer->commits > syncer->taken;
 }
 
 /* Called and returns with the lock held. */
 static void sync_now(struct syncer *syncer)
 {
-    syncer->dirty = false;
+    int64_t covered = syncer->taken = syncer->commits;
     pthread_mutex_unlock(&syncer->lock);
     int code = fdatasync(syncer->fd) < 0 ? errno : 0;
     pthread_mutex_lock(&syncer->lock);
     if (code)
         syncer->failure = code;
+    if (syncer->awaited > syncer->synced)
+        eventfd_write(syncer->bell, 1);
+    syncer->synced = MAX(syncer->synced, covered);
 }
 
 static void *keep_synced(void *argument)
@@ -29,15 +42,16 @@ static void *keep_synced(void *argument)
     struct syncer *syncer = argument;
     pthread_mutex_lock(&syncer->lock);
     while (!syncer->stopping) {
-        if (!syncer->dirty) {
+        if (!is_dirty(syncer)) {
             pthread_cond_wait(&syncer->changed, &syncer->lock);
             continue;
         }
         int64_t due = clock_microseconds(CLOCK_MONOTONIC) + GATHER_MICROSECONDS;
         struct timespec until = {due / MICROSECONDS_PER_SECOND,
                                  due % MICROSECONDS_PER_SECOND * 1000};
-        if (pthread_cond_clockwait(&syncer->changed, &syncer->lock, CLOCK_MONOTONIC, &until) != 0 ||
-            !syncer->stopping)
+        if (syncer->awaited <= syncer->taken)
+            pthread_cond_clockwait(&syncer->changed, &syncer->lock, CLOCK_MONOTONIC, &until);
+        if (is_dirty(syncer))
             sync_now(syncer);
     }
     pthread_mutex_unlock(&syncer->lock);
@@ -47,14 +61,33 @@ static void *keep_synced(void *argument)
 void syncer_touch(struct syncer *syncer)
 {
     pthread_mutex_lock(&syncer->lock);
-    if (!syncer->dirty)
+    if (!is_dirty(syncer))
         pthread_cond_signal(&syncer->changed);
-    syncer->dirty = true;
+    syncer->commits++;
     if (!syncer->started)
         syncer->started = pthread_create(&syncer->thread, NULL, keep_synced, syncer) == 0;
     if (!syncer->started)
         sync_now(syncer);
     pthread_mutex_unlock(&syncer->lock);
+}
+
+void syncer_hurry(struct syncer *syncer, int bell)
+{
+    pthread_mutex_lock(&syncer->lock);
+    syncer->bell = bell;
+    syncer->awaited = syncer->commits;
+    if (syncer->synced == syncer->awaited)
+        eventfd_write(bell, 1);
+    pthread_mutex_unlock(&syncer->lock);
+    pthread_cond_signal(&syncer->changed);
+}
+
+int64_t syncer_progress(struct syncer *syncer)
+{
+    pthread_mutex_lock(&syncer->lock);
+    int64_t synced = syncer->synced;
+    pthread_mutex_unlock(&syncer->lock);
+    return synced;
 }
 
 bool syncer_check(struct syncer *syncer, struct error *err)
@@ -71,7 +104,7 @@ bool syncer_stop(struct syncer *syncer, struct error *err)
     pthread_mutex_lock(&syncer->lock);
     syncer->stopping = true;
     pthread_cond_signal(&syncer->changed);
-    if (syncer->dirty)
+    if (is_dirty(syncer))
         sync_now(syncer);
     pthread_mutex_unlock(&syncer->lock);
     if (syncer->started)

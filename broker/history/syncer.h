@@ -1,18 +1,23 @@
-/* Gets each commit to the disk within 100 ms, on a thread, so that no decision waits for it. */
+/* Gets each commit to the disk within 100 ms, on a thread, so that no decision waits for it.
+ * Whoever must know that a commit is there can ask for that at once, and be told. */
 #pragma once
 
 #include <pthread.h>
+#include <stdint.h>
 
 #include "common/error.h"
 
-/* All zeroes is one that has not started. */
 struct syncer {
     bool started;
     int fd;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool dirty;
+    int64_t commits; /* so far. Only the committing thread changes it */
+    int64_t taken;   /* of those, how many the latest sync that has begun covers */
+    int64_t synced;
+    int64_t awaited;
+    int bell; /* an eventfd, or -1 */
     bool stopping;
     int failure; /* the errno of a failed sync. The kernel reports it once, so it is kept. */
 };
@@ -20,6 +25,11 @@ struct syncer {
 void syncer_init(struct syncer *syncer, int fd);
 /* After each commit. */
 void syncer_touch(struct syncer *syncer);
+/* Syncs the commits so far without delay, and then writes to the eventfd `bell`, which must stay
+ * open until syncer_stop. */
+void syncer_hurry(struct syncer *syncer, int bell);
+/* How many commits a sync has been tried for. They are on the disk if syncer_check passes. */
+int64_t syncer_progress(struct syncer *syncer);
 bool syncer_check(struct syncer *syncer, struct error *err) MUST_CHECK;
 /* Syncs what is left. */
 bool syncer_stop(struct syncer *syncer, struct error *err) MUST_CHECK;

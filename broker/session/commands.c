@@ -12,89 +12,11 @@ struct open_exec {
     const char *tree; /* NULL unless it was found from a repository */
 };
 
-/* What a command takes from the one that made it. */
-struct lineage {
-    struct value caller;
-    struct value ancestors;
-    struct value ancestor_effects;
-    struct value operation; /* absent unless an ancestor has the same effect */
-    struct value tree;      /* that ancestor's */
-};
-
-static struct value copy_string_value(struct value string, struct arena *arena)
-{
-    struct span text = string.type == VALUE_STRING ? string.string : SPAN("");
-    return value_string((struct span){arena_span(arena, text), text.size});
-}
-
-static struct value copy_field(const struct action *from, const char *name, struct arena *arena)
-{
-    return copy_string_value(value_field(from->input, span_of(name)), arena);
-}
-
-/* A copy of one of an action's sets, with those of two more strings that are not empty. */
-static struct value extend_set(const struct action *from, const char *name, struct value first,
-                               struct value second, struct arena *arena)
-{
-    struct value set = value_field(from->input, span_of(name));
-    size_t count = set.type == VALUE_SET ? set.set.count : 0;
-    struct value *items = arena_new(arena, struct value, count + 2);
-    for (size_t i = 0; i < count; i++)
-        items[i] = copy_string_value(set.set.items[i], arena);
-    if (first.string.size)
-        items[count++] = first;
-    if (second.string.size)
-        items[count++] = second;
-    return value_set(items, count);
-}
-
-static bool set_has(struct value set, const char *string)
-{
-    for (size_t i = 0; i < set.set.count; i++) {
-        if (span_is(set.set.items[i].string, string))
-            return true;
-    }
-    return false;
-}
-
-static struct lineage lineage_under(const struct action *parent, struct arena *arena)
-{
-    struct value program = copy_field(parent, "program", arena);
-    struct value script = copy_field(parent, "script", arena);
-    return (struct lineage){
-        .caller = script.string.size ? script : program,
-        .ancestors = extend_set(parent, "ancestors", program, script, arena),
-        .ancestor_effects =
-            extend_set(parent, "ancestor_effects", copy_field(parent, "effect", arena),
-                       value_string(SPAN("")), arena),
-    };
-}
-
-static bool find_lineage(struct commands *commands, const struct open_exec *exec,
-                         struct lineage *lineage, struct error *err)
-{
-    struct arena *arena = &exec->action->arena;
-    cleanup_arena struct arena scratch = {0};
-    struct action ancestor = {0};
-    bool found = !exec->request.parent ||
-                 decider_look_up(commands->decider, exec->request.parent, &ancestor, &scratch, err);
-    *lineage = lineage_under(&ancestor, arena);
-    if (!found || !set_has(lineage->ancestor_effects, exec->command.effect))
-        return found;
-
-    while (!span_is(copy_field(&ancestor, "effect", &scratch).string, exec->command.effect)) {
-        if (!decider_look_up(commands->decider, ancestor.parent, &ancestor, &scratch, err))
-            return false;
-    }
-    lineage->operation = copy_field(&ancestor, "operation", arena);
-    lineage->tree = copy_field(&ancestor, "tree", arena);
-    return true;
-}
-
 static struct value script_of(const struct commands *commands, const struct open_exec *exec)
 {
     struct arena *arena = &exec->action->arena;
-    const struct action *interpreted = decider_running(commands->decider, exec->request.interprets);
+    const struct action *interpreted =
+        decider_running_command(commands->decider, exec->request.interprets);
     const char *script = exec->command.script;
     if (interpreted &&
         (!*script || string_equal(script, exec->request.argv[exec->request.interpreted_argument])))
@@ -110,20 +32,13 @@ static struct value script_of(const struct commands *commands, const struct open
     return value_from_bytes(workspace_spell(commands->workspace, path, arena), arena);
 }
 
-static struct value input_of(struct commands *commands, const struct open_exec *exec,
+static struct value input_of(const struct commands *commands, const struct open_exec *exec,
                              struct lineage lineage)
 {
     struct arena *arena = &exec->action->arena;
     const struct command *command = &exec->command;
-    if (lineage.operation.type == VALUE_ABSENT) {
-        const char *fresh = *command->effect
-                                ? arena_printf(arena, "%s-%lld", commands->decider->facts.id,
-                                               (long long)++commands->operations)
-                                : "";
-        lineage.operation = value_string(span_of(fresh));
-    }
-    if (exec->tree || lineage.tree.type == VALUE_ABSENT)
-        lineage.tree = value_string(span_of(exec->tree ? exec->tree : commands->workspace->id));
+    if (exec->tree)
+        lineage.tree = value_string(span_of(exec->tree));
     const char *cwd = workspace_spell(commands->workspace, exec->request.cwd, arena);
     const struct field fields[] = {
         FIELD("ancestor_effects", lineage.ancestor_effects),
@@ -148,20 +63,17 @@ static struct value input_of(struct commands *commands, const struct open_exec *
 static void decide(struct commands *commands, const struct open_exec *exec)
 {
     struct action *action = exec->action;
-    struct lineage lineage;
-    struct error err;
-    bool related = find_lineage(commands, exec, &lineage, &err);
-    const char *unverified = related ? exec->request.unverified : err.message;
-    if (*unverified)
-        action->fault = arena_printf(&action->arena, "it cannot be verified: %s", unverified);
-    action->name = "shell:exec";
-    action->parent = related ? exec->request.parent : 0;
-    action->summary = exec->command.line;
+    if (*exec->request.unverified)
+        action_doubt(action, exec->request.unverified);
+    struct lineage lineage =
+        lineage_adopt(commands->lineages, action, exec->request.parent, exec->command.effect);
+    action->name = SHELL_EXEC;
     action->input = input_of(commands, exec, lineage);
 
     cleanup_arena struct arena arena = {0};
     struct verdict verdict = decider_decide(commands->decider, action, &arena);
-    queue_message(commands->shim, MESSAGE_VERDICT, NUMBERS(exec->request.ticket, verdict.action),
+    queue_message(commands->shim, MESSAGE_VERDICT,
+                  NUMBERS(exec->request.ticket, verdict.allowed ? verdict.action : 0),
                   verdict.refusal);
 }
 
@@ -265,7 +177,7 @@ bool commands_on_repository(struct commands *commands, struct reader *payload)
 
 bool commands_on_outcome(struct commands *commands, struct reader *payload)
 {
-    struct action *action = decider_running(commands->decider, reader_int(payload));
+    struct action *action = decider_running_command(commands->decider, reader_int(payload));
     uint64_t outcome = reader_int(payload);
     int64_t status = reader_int(payload);
     if (!action || outcome > OUTCOME_UNKNOWN || !reader_finished(payload))
@@ -274,7 +186,7 @@ bool commands_on_outcome(struct commands *commands, struct reader *payload)
     if (outcome == OUTCOME_EXITED)
         output = RECORD_OF(&action->arena, FIELD("ok", value_bool(status == 0)),
                            FIELD("status", value_long(status)));
-    decider_record(commands->decider, action, outcome, output);
+    decider_record(commands->decider, action, outcome, output, "");
     return true;
 }
 

@@ -1,17 +1,17 @@
 /* Turns the shim's execs into `shell:exec` actions. */
 #pragma once
 
-#include "broker/session/decider.h"
+#include "broker/session/lineage.h"
 #include "broker/workspace.h"
 
 struct commands {
     struct decider *decider;
+    struct lineages *lineages;
     struct channel *shim;
     struct grammars *grammars;
     const struct workspace *workspace;
     const char *git_common_dir; /* of the workspace's repository, or NULL */
     VEC(struct open_exec) awaiting_repository;
-    int64_t operations;
 };
 
 /* Each handles one type of message, and returns false if it is malformed. */

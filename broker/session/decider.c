@@ -9,6 +9,11 @@ void action_free(struct action *action)
     free(action);
 }
 
+void action_doubt(struct action *action, const char *why)
+{
+    action->fault = arena_printf(&action->arena, "it cannot be verified: %s", why);
+}
+
 static struct policy_event own_event(const struct decider *decider, const struct record *record,
                                      const struct action *action)
 {
@@ -25,10 +30,16 @@ static bool append_ending(struct decider *decider, const struct ending *ending, 
     cleanup_buffer struct buffer body = {0};
     if (ending->kind == RECORD_RESPONSE)
         encode_value(&body, ending->output);
+    cleanup_buffer struct buffer note = {0};
+    struct arena *arena = &ending->action->arena;
+    if (*ending->reason)
+        encode_value(&note,
+                     RECORD_OF(arena, FIELD("reason", value_from_bytes(ending->reason, arena))));
     struct record record = {.kind = ending->kind,
                             .session = decider->session,
                             .link = ending->action->id,
-                            .body = buffer_span(&body)};
+                            .body = buffer_span(&body),
+                            .note = buffer_span(&note)};
     history_stamp(&decider->history, &record);
     struct policy_event event = own_event(decider, &record, ending->action);
     event.output = ending->output;
@@ -95,7 +106,7 @@ static bool end_session(struct decider *decider, int status, struct error *err)
 {
     while (decider->running.count)
         decider_record(decider, decider->running.items[decider->running.count - 1], OUTCOME_UNKNOWN,
-                       (struct value){0});
+                       (struct value){0}, "");
     bool written = begin(decider, err) &&
                    sessions_end(&decider->history, decider->session, status, err) &&
                    replay_checkpoint(&decider->replay, err);
@@ -114,20 +125,36 @@ bool decider_close(struct decider *decider, int status, struct error *err)
     return history_close(&decider->history, ended ? err : &late) && ended;
 }
 
-static struct value note_of(const struct policy_decision *decision, struct arena *arena)
+static struct value note_of(const struct action *action, const struct ruling *ruling,
+                            struct arena *arena)
 {
+    const struct policy_decision *decision = &ruling->decision;
     const char **ids = arena_new(arena, const char *, decision->rule_count);
     for (size_t i = 0; i < decision->rule_count; i++)
         ids[i] = decision->rules[i]->id;
-    bool explained = !decision->allow && *decision->reason;
-    return RECORD_OF(
-        arena, FIELD("rules", set_from_bytes(ids, decision->rule_count, arena)),
-        FIELD("reason", explained ? value_from_bytes(decision->reason, arena) : (struct value){0}));
+    const char *reason = decision->allow ? "" : decision->reason;
+    if (ruling->permit)
+        reason = arena_printf(arena, "no rule permits it; this would: %s", ruling->permit);
+    return RECORD_OF(arena, FIELD("rules", set_from_bytes(ids, decision->rule_count, arena)),
+                     FIELD("reason", *reason ? value_from_bytes(reason, arena) : (struct value){0}),
+                     FIELD("secrets", decision->allow ? action->secrets : (struct value){0}));
+}
+
+static struct ruling rule_on(struct decider *decider, const struct action *action,
+                             const struct policy_event *event, struct arena *arena)
+{
+    struct policy_decision decision = monitor_decide(decider->replay.monitor, event, arena);
+    if (action->fault)
+        return (struct ruling){{.reason = arena_string(arena, action->fault)}};
+    /* A permit with a gate or a budget gives a reason, and a new one would go round it. */
+    bool unforeseen = !decision.allow && decision.rule_count == 0 && !*decision.reason;
+    return (struct ruling){decision, unforeseen && action->suggest_permit
+                                         ? action->suggest_permit(action, arena)
+                                         : NULL};
 }
 
 static bool append_decision(struct decider *decider, struct action *action, struct span input,
-                            struct policy_decision *decision, struct arena *arena,
-                            struct error *err)
+                            struct ruling *ruling, struct arena *arena, struct error *err)
 {
     struct record record = {.kind = RECORD_DENIED,
                             .session = decider->session,
@@ -138,15 +165,13 @@ static bool append_decision(struct decider *decider, struct action *action, stru
     action->id = record.seq;
 
     struct policy_event event = own_event(decider, &record, action);
-    *decision = monitor_decide(decider->replay.monitor, &event, arena);
-    if (action->fault)
-        *decision = (struct policy_decision){.reason = arena_string(arena, action->fault)};
-    replay_verdict(&decider->replay, event, decision->allow);
+    *ruling = rule_on(decider, action, &event, arena);
+    replay_verdict(&decider->replay, event, ruling->decision.allow);
 
     cleanup_buffer struct buffer note = {0};
-    encode_value(&note, note_of(decision, arena));
+    encode_value(&note, note_of(action, ruling, arena));
     record.note = buffer_span(&note);
-    if (decision->allow)
+    if (ruling->decision.allow)
         record.kind = RECORD_ALLOWED;
     return history_append(&decider->history, &record, err);
 }
@@ -155,21 +180,26 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
 {
     cleanup_buffer struct buffer input = {0};
     encode_value(&input, action->input);
-    struct policy_decision decision = {0};
+    struct ruling ruling = {0};
     struct error err;
     bool written = begin(decider, &err) &&
-                   append_decision(decider, action, buffer_span(&input), &decision, arena, &err);
+                   append_decision(decider, action, buffer_span(&input), &ruling, arena, &err);
     if (!finish(decider, written, &err)) {
+        action->id = 0;
         action->fault = err.message;
-        decision = (struct policy_decision){.reason = err.message};
+        ruling = (struct ruling){{.reason = err.message}};
     }
-    if (decision.allow) {
+    if (ruling.decision.allow) {
         vec_push(&decider->running, action);
-        return (struct verdict){action->id, ""};
+        return (struct verdict){.allowed = true, .action = action->id, .refusal = ""};
     }
-    const char *refusal = refusal_message(action, &decision, &decider->history, arena);
+    struct verdict verdict = {
+        .action = action->id,
+        .retry_after = seconds_until_retry(&ruling.decision),
+        .refusal = refusal_message(action, &ruling, &decider->history, arena),
+    };
     action_free(action);
-    return (struct verdict){0, refusal};
+    return verdict;
 }
 
 static int compare_with_id(const void *id, const void *item)
@@ -192,27 +222,30 @@ struct action *decider_running(const struct decider *decider, int64_t id)
     return place ? *place : NULL;
 }
 
-bool decider_look_up(struct decider *decider, int64_t id, struct action *found, struct arena *arena,
-                     struct error *err)
+struct action *decider_running_command(const struct decider *decider, int64_t id)
 {
-    const struct action *running = decider_running(decider, id);
-    if (running) {
-        *found = (struct action){.id = id, .parent = running->parent, .input = running->input};
-        return true;
-    }
+    struct action *action = decider_running(decider, id);
+    return action && string_equal(action->name, SHELL_EXEC) ? action : NULL;
+}
+
+bool decider_look_up_command(struct decider *decider, int64_t id, struct action *found,
+                             struct error *err)
+{
     struct record record = {0};
     if (id > 0 && id <= decider->history.head.seq &&
-        !history_get(&decider->history, id, &record, arena, err))
+        !history_get(&decider->history, id, &record, &found->arena, err))
         return false;
-    if (record.kind != RECORD_ALLOWED || record.session != decider->session)
+    if (record.kind != RECORD_ALLOWED || record.session != decider->session ||
+        !span_is(record.name, SHELL_EXEC))
         return fail(err, "it descends from a command that this session did not allow");
-    *found =
-        (struct action){.id = id, .parent = record.link, .input = decode_value(record.body, arena)};
+    found->id = id;
+    found->parent = record.link;
+    found->input = decode_value(record.body, &found->arena);
     return true;
 }
 
 void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
-                    struct value output)
+                    struct value output, const char *reason)
 {
     static const enum record_kind kinds[] = {[OUTCOME_EXITED] = RECORD_RESPONSE,
                                              [OUTCOME_NOT_STARTED] = RECORD_FAILED,
@@ -220,7 +253,8 @@ void decider_record(struct decider *decider, struct action *action, enum outcome
     struct action **place = place_of(decider, action->id);
     struct action **end = decider->running.items + --decider->running.count;
     memmove(place, place + 1, (end - place) * sizeof *place);
-    vec_push(&decider->endings, (struct ending){action, kinds[outcome], output});
+    vec_push(&decider->endings,
+             (struct ending){action, kinds[outcome], output, arena_string(&action->arena, reason)});
 }
 
 void decider_flush(struct decider *decider)

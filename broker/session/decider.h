@@ -5,21 +5,32 @@
 #include "broker/history/sessions.h"
 #include "common/protocol.h"
 
+#define SHELL_EXEC "shell:exec"
+#define HTTP_REQUEST "http:request"
+#define NET_CONNECT "net:connect"
+
 struct action {
     int64_t id;     /* set when it is decided */
     int64_t parent; /* the command that made it, or 0 */
     const char *name;
-    const char *summary;
     struct value input;
-    const char *fault;  /* if not NULL, why it must be refused whatever the policy says */
+    struct value secrets; /* the names of those that it carries, or absent */
+    const char *fault;    /* if not NULL, why it must be refused whatever the policy says */
+    /* If not NULL, is called when no rule has anything to say, for a `permit` that would. */
+    const char *(*suggest_permit)(const struct action *action, struct arena *arena);
+    void *detail;       /* for whoever made it */
     struct arena arena; /* holds all of the above */
 };
 
 void action_free(struct action *action);
+/* Gives it a fault: what is said about it cannot be relied on. */
+void action_doubt(struct action *action, const char *why);
 
 struct verdict {
-    int64_t action;      /* its id if it is allowed, else 0 */
-    const char *refusal; /* the message for the agent, else "" */
+    bool allowed;
+    int64_t action;      /* its id, or 0 if it could not be recorded */
+    int64_t retry_after; /* seconds until waiting alone lets it pass, or 0 */
+    const char *refusal; /* the message for the agent, or "" if it is allowed */
 };
 
 /* An action that has ended, but whose outcome is not yet in the history. */
@@ -27,6 +38,7 @@ struct ending {
     struct action *action;
     enum record_kind kind;
     struct value output;
+    const char *reason;
 };
 
 struct decider {
@@ -52,13 +64,15 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
 
 /* NULL unless it is running. */
 struct action *decider_running(const struct decider *decider, int64_t id);
-/* Any allowed action of this session, running or not. One from the history lives in `arena`. */
-bool decider_look_up(struct decider *decider, int64_t id, struct action *found, struct arena *arena,
-                     struct error *err) MUST_CHECK;
+struct action *decider_running_command(const struct decider *decider, int64_t id);
+/* Reads an allowed command of this session from the history, into `found` and its arena. */
+bool decider_look_up_command(struct decider *decider, int64_t id, struct action *found,
+                             struct error *err) MUST_CHECK;
 
-/* Notes the end of a running action. `output` is in its arena. The record is written by the next
- * decision or decider_flush; until it has been, every decision fails. */
+/* Notes the end of a running action. `output` is in its arena; `reason` says what went wrong, or is
+ * "". The record is written by the next decision or decider_flush; until it has been, every
+ * decision fails. */
 void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
-                    struct value output);
+                    struct value output, const char *reason);
 /* Between requests. It also keeps the checkpoints recent, in case the session is killed. */
 void decider_flush(struct decider *decider);

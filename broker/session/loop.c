@@ -14,21 +14,12 @@ void loop_signals(sigset_t *signals)
         sigaddset(signals, taken[i]);
 }
 
-static void send_queued(int fd, short what, void *argument)
-{
-    (void)fd, (void)what;
-    struct loop *loop = argument;
-    struct error gone; /* which reading will find too, after the shim's last words */
-    if (channel_flush(loop->shim, CHANNEL_NO_WAIT, &gone) && loop->shim->outgoing.size)
-        event_add(loop->shim_writable, NULL);
-}
-
 static void continue_command(struct loop *loop)
 {
     struct terminal *terminal = loop->terminal;
     if (terminal->wanted && terminal_in_foreground(terminal))
         terminal_engage(terminal);
-    queue_message(loop->shim, MESSAGE_CONTINUE, NUMBERS(terminal->engaged), NULL);
+    queue_message(&loop->shim->channel, MESSAGE_CONTINUE, NUMBERS(terminal->engaged), NULL);
 }
 
 /* Stops Weir as the command was stopped, so that the user's shell sees a stopped job. A Ctrl-Z that
@@ -55,7 +46,7 @@ static void on_command_stopped(struct loop *loop, int signal)
         terminal_engage(terminal);
         /* With no shell left to give Weir the terminal, the kernel would hang the job up too. */
         if (!terminal->engaged)
-            queue_message(loop->shim, MESSAGE_SIGNAL, NUMBERS(SIGHUP, true), NULL);
+            queue_message(&loop->shim->channel, MESSAGE_SIGNAL, NUMBERS(SIGHUP, true), NULL);
     } else if (terminal->engaged || loop->suspending) {
         suspend(loop);
     } else {
@@ -68,7 +59,7 @@ static bool on_ready(struct loop *loop, struct error *err)
 {
     struct terminal *terminal = loop->terminal;
     if (terminal->fds) {
-        if (!terminal_attach(terminal, channel_take_fd(loop->shim), loop->base, err))
+        if (!terminal_attach(terminal, channel_take_fd(&loop->shim->channel), loop->base, err))
             return false;
         if (terminal->wanted && terminal_in_foreground(terminal))
             terminal_engage(terminal);
@@ -86,6 +77,7 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_FAILED:
         return fail(err, "%s", reader_string(payload));
     case MESSAGE_EXEC:
+        network_catch_up(loop->network);
         understood = commands_on_exec(loop->commands, payload);
         break;
     case MESSAGE_REPOSITORY:
@@ -102,7 +94,7 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         loop->finished = true;
         break;
     default:
-        understood = false;
+        understood = network_on_shim(loop->network, message);
     }
     return (understood && !payload->failed) ||
            fail(err, "the sandbox sent a malformed message of type %lld", (long long)message->type);
@@ -110,16 +102,18 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
 
 static void on_shim_readable(int fd, short what, void *argument)
 {
+    (void)fd, (void)what;
     struct loop *loop = argument;
-    bool healthy = channel_fill(loop->shim, CHANNEL_NO_WAIT, loop->err) ||
+    bool healthy = channel_fill(&loop->shim->channel, CHANNEL_NO_WAIT, loop->err) ||
                    fail_within(loop->err, "the sandbox ended unexpectedly");
-    for (struct message message; healthy && !loop->finished && channel_next(loop->shim, &message);)
+    for (struct message message;
+         healthy && !loop->finished && channel_next(&loop->shim->channel, &message);)
         healthy = on_message(loop, &message, loop->err);
     if (!healthy || loop->finished) {
         event_base_loopbreak(loop->base);
         return;
     }
-    send_queued(fd, what, loop);
+    network_send(loop->network);
     decider_flush(loop->commands->decider);
 }
 
@@ -129,13 +123,14 @@ static void forward(struct loop *loop, const struct signalfd_siginfo *signal)
     /* Keys and hang-ups reach a whole job; `kill` reaches one process. */
     bool whole_group = signal->ssi_code == SI_KERNEL || number == SIGINT || number == SIGQUIT ||
                        number == SIGTSTP || number == SIGHUP;
-    queue_message(loop->shim, MESSAGE_SIGNAL, NUMBERS(number, whole_group), NULL);
+    queue_message(&loop->shim->channel, MESSAGE_SIGNAL, NUMBERS(number, whole_group), NULL);
     loop->interrupted |= number == SIGINT && signal->ssi_code == SI_KERNEL;
     loop->suspending |= number == SIGTSTP;
 }
 
 static void on_signal(int fd, short what, void *argument)
 {
+    (void)what;
     struct loop *loop = argument;
     for (struct signalfd_siginfo signal; read(fd, &signal, sizeof signal) == sizeof signal;) {
         switch (signal.ssi_signo) {
@@ -156,7 +151,7 @@ static void on_signal(int fd, short what, void *argument)
             forward(loop, &signal);
         }
     }
-    send_queued(fd, what, loop);
+    peer_send(loop->shim);
 }
 
 bool loop_run(struct loop *loop, struct error *err)
@@ -169,12 +164,11 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->signals < 0 || !(loop->base = event_base_new()))
         return fail_errno(err, "cannot start the event loop");
 
-    int shim = loop->shim->fd;
-    loop->shim_readable = event_new(loop->base, shim, EV_READ | EV_PERSIST, on_shim_readable, loop);
-    loop->shim_writable = event_new(loop->base, shim, EV_WRITE, send_queued, loop);
     loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
-    if (!loop->shim_readable || !loop->shim_writable || !loop->signalled ||
-        event_add(loop->shim_readable, NULL) < 0 || event_add(loop->signalled, NULL) < 0 ||
+    if (!peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) ||
+        !network_start(loop->network, loop->base, err))
+        return false;
+    if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
     return loop->finished;
@@ -182,11 +176,8 @@ bool loop_run(struct loop *loop, struct error *err)
 
 void loop_free(struct loop *loop)
 {
-    struct event *events[] = {loop->shim_readable, loop->shim_writable, loop->signalled};
-    for (size_t i = 0; i < COUNT_OF(events); i++) {
-        if (events[i])
-            event_free(events[i]);
-    }
+    if (loop->signalled)
+        event_free(loop->signalled);
     if (loop->base)
         event_base_free(loop->base);
     close_fd(&loop->signals);

@@ -1,8 +1,10 @@
-/* The broker's event loop for one session: the shim's messages, signals and the terminal. */
+/* The broker's event loop for one session: the shim's messages, signals and the terminal. The
+ * network adds its own events to it. */
 #pragma once
 
 #include <signal.h>
 
+#include "broker/network/network.h"
 #include "broker/session/commands.h"
 #include "broker/session/terminal.h"
 
@@ -10,13 +12,12 @@
 void loop_signals(sigset_t *signals);
 
 struct loop {
-    struct channel *shim;
+    struct peer *shim;
     struct commands *commands;
+    struct network *network;
     struct terminal *terminal;
 
     struct event_base *base;
-    struct event *shim_readable;
-    struct event *shim_writable;
     struct event *signalled;
     int signals;
     bool suspending;  /* Weir was sent SIGTSTP, and stops once the command has */
@@ -28,5 +29,5 @@ struct loop {
 
 /* Serves the sandbox until nothing runs in it. Sets `exit_status` on success. */
 bool loop_run(struct loop *loop, struct error *err) MUST_CHECK;
-/* After the terminal is closed. */
+/* After all else that has events in it. */
 void loop_free(struct loop *loop);

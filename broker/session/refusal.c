@@ -1,6 +1,7 @@
 #include "broker/session/refusal.h"
 
 #include "broker/history/encoding.h"
+#include "common/address.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -23,6 +24,22 @@ static void add_part(struct buffer *out, const char *text, size_t limit)
     buffer_add_string(out, "...");
 }
 
+/* As `summary` in the history's view. */
+static const char *summary_of(const char *name, struct value input, struct arena *arena)
+{
+    if (string_equal(name, SHELL_EXEC))
+        return string_field(input, "command", arena);
+    struct endpoint to = {string_field(input, "host", arena),
+                          value_field(input, SPAN("port")).number};
+    if (string_equal(name, NET_CONNECT))
+        return arena_printf(arena, "connect %s", endpoint_text(to, 0, arena));
+    const char *method = string_field(input, "method", arena);
+    const char *scheme = string_field(input, "scheme", arena);
+    return arena_printf(arena, "%s%s%s://%s%s", method, *method ? " " : "", scheme,
+                        endpoint_text(to, usual_port_of(scheme), arena),
+                        string_field(input, "path", arena));
+}
+
 static void add_duration(struct buffer *out, int64_t seconds)
 {
     if (seconds >= 3600)
@@ -39,7 +56,8 @@ static void add_cause(struct buffer *out, struct history *history, int64_t id, s
     if (!history_get(history, id, &cause, arena, &ignored))
         return;
     buffer_add_string(out, "  cause: `");
-    add_part(out, string_field(decode_value(cause.body, arena), "command", arena), SUMMARY_BYTES);
+    add_part(out, summary_of(cause.name.data, decode_value(cause.body, arena), arena),
+             SUMMARY_BYTES);
     buffer_add_string(out, "`, started ");
     add_duration(out, (history->head.clock - cause.clock) / MICROSECONDS_PER_SECOND);
     buffer_printf(out, " ago (action %lld)\n", (long long)id);
@@ -60,12 +78,18 @@ static void add_rules(struct buffer *out, const struct policy_decision *decision
         buffer_printf(out, "  and %zu more rules\n", decision->rule_count - RULES_SHOWN);
 }
 
-const char *refusal_message(const struct action *action, const struct policy_decision *decision,
+int64_t seconds_until_retry(const struct policy_decision *decision)
+{
+    return decision->retry_after ? (decision->retry_after - 1) / MICROSECONDS_PER_SECOND + 1 : 0;
+}
+
+const char *refusal_message(const struct action *action, const struct ruling *ruling,
                             struct history *history, struct arena *arena)
 {
+    const struct policy_decision *decision = &ruling->decision;
     cleanup_buffer struct buffer out = {0};
     buffer_add_string(&out, "weir: refused `");
-    add_part(&out, action->summary, SUMMARY_BYTES);
+    add_part(&out, summary_of(action->name, action->input, arena), SUMMARY_BYTES);
     buffer_add_string(&out, "`\n");
     add_rules(&out, decision);
     if (decision->rule_count == 0 && !action->fault) {
@@ -73,6 +97,11 @@ const char *refusal_message(const struct action *action, const struct policy_dec
         buffer_printf(&out, "  no rule of the policy permits it%s",
                       *caller ? "; its caller is " : "");
         add_part(&out, caller, SUMMARY_BYTES);
+        buffer_add_char(&out, '\n');
+    }
+    if (ruling->permit) {
+        buffer_add_string(&out, "  the operator has to permit this host; ask them to add:\n  ");
+        add_part(&out, ruling->permit, PART_BYTES);
         buffer_add_char(&out, '\n');
     }
     if (*decision->reason) {
@@ -84,7 +113,7 @@ const char *refusal_message(const struct action *action, const struct policy_dec
         add_cause(&out, history, decision->cause, arena);
     if (decision->retry_after) {
         buffer_add_string(&out, "  retry in ");
-        add_duration(&out, (decision->retry_after - 1) / MICROSECONDS_PER_SECOND + 1);
+        add_duration(&out, seconds_until_retry(decision));
         buffer_add_char(&out, '\n');
     }
     return arena_span(arena, buffer_span(&out));

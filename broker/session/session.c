@@ -20,9 +20,11 @@ struct session {
     struct terminal terminal;
     struct decider decider;
     bool history_opened;
-    struct channel shim;
+    struct peer shim;
     pid_t shim_pid;
+    struct lineages lineages;
     struct commands commands;
+    struct network *network;
     struct loop loop;
 };
 
@@ -71,6 +73,14 @@ static bool check_standard_streams(struct error *err)
     return true;
 }
 
+static bool plan_network(struct session *session, struct error *err)
+{
+    session->lineages = (struct lineages){&session->decider, session->options->workspace->id};
+    session->network = network_new(session->options->config, &session->view, &session->lineages,
+                                   &session->shim, err);
+    return session->network;
+}
+
 static bool start_sandbox(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
@@ -87,8 +97,8 @@ static bool start_sandbox(struct session *session, struct error *err)
     loop_signals(&signals);
     sigprocmask(SIG_BLOCK, &signals, &plan->blocked_signals);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
-    session->shim = channel_over(shim_start(plan, &session->shim_pid, err));
-    return session->shim.fd >= 0;
+    session->shim.channel = channel_over(shim_start(plan, &session->shim_pid, err));
+    return session->shim.channel.fd >= 0;
 }
 
 static bool serve(struct session *session, struct error *err)
@@ -107,12 +117,14 @@ static bool serve(struct session *session, struct error *err)
         return false;
 
     session->commands = (struct commands){.decider = &session->decider,
-                                          .shim = &session->shim,
+                                          .lineages = &session->lineages,
+                                          .shim = &session->shim.channel,
                                           .grammars = options->config->grammars,
                                           .workspace = options->workspace,
                                           .git_common_dir = git_session_common_dir(session->git)};
     session->loop.shim = &session->shim;
     session->loop.commands = &session->commands;
+    session->loop.network = session->network;
     session->loop.terminal = &session->terminal;
     return loop_run(&session->loop, err);
 }
@@ -122,15 +134,20 @@ static bool close_session(struct session *session, int status, struct error *err
 {
     if (session->shim_pid > 0)
         kill(session->shim_pid, SIGKILL);
+    if (session->network)
+        network_stop(session->network);
     bool closed = !session->history_opened || decider_close(&session->decider, status, err);
     if (session->shim_pid > 0)
         waitpid(session->shim_pid, NULL, 0);
     terminal_close(&session->terminal);
     if (session->git)
         git_session_end(session->git);
+    if (session->network)
+        network_close(session->network);
+    peer_close(&session->shim);
     loop_free(&session->loop);
     commands_free(&session->commands);
-    channel_close(&session->shim);
+    lineages_free(&session->lineages);
     view_free(&session->view);
     arena_free(&session->arena);
     return closed;
@@ -153,11 +170,13 @@ static void pass_on_interrupt(const struct session *session, int status)
 
 bool session_run(const struct session_options *options, int *exit_status, struct error *err)
 {
-    struct session session = {.options = options, .shim = channel_over(-1), .loop.signals = -1};
+    struct session session = {
+        .options = options, .shim.channel = channel_over(-1), .loop.signals = -1};
     session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
     terminal_find(&session.terminal);
     bool ran = check_standard_streams(err) && choose_id(&session, err) &&
-               plan_files(&session, err) && start_sandbox(&session, err) && serve(&session, err);
+               plan_files(&session, err) && plan_network(&session, err) &&
+               start_sandbox(&session, err) && serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
     if (!close_session(&session, *exit_status, ran ? err : &late) || !ran)

@@ -45,14 +45,23 @@ CREATE VIEW actions AS SELECT
   json_extract(s.body, '$.agent') AS agent,
   nullif(r.link, 0) AS parent,
   r.name AS action,
-  substr(json_extract(r.body, '$.command'), 1, 500) AS summary,
+  substr(CASE r.name WHEN 'shell:exec' THEN json_extract(r.body, '$.command') ELSE (
+    SELECT CASE r.name WHEN 'net:connect' THEN 'connect '
+        ELSE ltrim(method || ' ') || scheme || '://' END
+      || iif(instr(host, ':'), '[' || host || ']', host)
+      || iif((scheme, port) IN (VALUES ('http', 80), ('https', 443)), '', ':' || port)
+      || coalesce(path, '')
+    FROM (SELECT json_extract(r.body, '$.method') AS method,
+      json_extract(r.body, '$.scheme') AS scheme, json_extract(r.body, '$.host') AS host,
+      json_extract(r.body, '$.port') AS port, json_extract(r.body, '$.path') AS path))
+    END, 1, 500) AS summary,
   r.body AS input,
   nullif(o.body, '') AS output,
   CASE r.kind WHEN 5 THEN 'allow' ELSE 'deny' END AS verdict,
   CASE WHEN r.kind = 6 THEN 'refused' WHEN o.kind = 7 THEN 'done' WHEN o.kind = 8 THEN 'failed'
     WHEN o.kind = 9 THEN 'unknown' ELSE 'running' END AS state,
   json_extract(r.note, '$.rules') AS rules,
-  json_extract(r.note, '$.reason') AS reason,
+  json_extract(coalesce(nullif(o.note, ''), r.note), '$.reason') AS reason,
   json_extract(r.note, '$.would_deny') AS would_deny,
   json_extract(s.body, '$.policy') AS policy,
   coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets

@@ -1,0 +1,137 @@
+#include "broker/network/describe.h"
+
+#include "broker/command/credentials.h"
+#include "broker/history/encoding.h"
+#include "net-gateway/http/target.h"
+
+bool request_is_sane(const struct net_request *request, struct arena *arena)
+{
+    static const char *const schemes[] = {"", "http", "https", NULL};
+    if (!string_is_among(request->scheme, schemes))
+        return false;
+    if (*request->fault)
+        return true;
+    const char *host = host_normalise(span_of(request->to.host), arena);
+    bool reads = *request->scheme &&
+                 (string_equal(request->method, "GET") || string_equal(request->method, "HEAD"));
+    return host && string_equal(host, request->to.host) && request->to.port &&
+           (reads || !request->read_only);
+}
+
+typedef const char *redactor_of_part(struct arena *arena, const struct token_key *key,
+                                     const char *part);
+
+/* Part by part, so that something which looks like a credential cannot take what follows it out of
+ * the rules' sight. */
+static const char *redact_parts(struct arena *arena, const struct token_key *key, const char *text,
+                                const char *separator, redactor_of_part *redact)
+{
+    cleanup_buffer struct buffer out = {0};
+    size_t copied = 0;
+    char *parts = arena_string(arena, text);
+    for (char *rest = parts, *part; (part = strsep(&rest, separator));) {
+        const char *shown = redact(arena, key, part);
+        if (shown == part)
+            continue;
+        buffer_add(&out, text + copied, part - parts - copied);
+        buffer_add_string(&out, shown);
+        copied = part - parts + strlen(part);
+    }
+    return copied ? arena_printf(arena, "%s%s", out.data, text + copied) : text;
+}
+
+const char *redact_path(struct arena *arena, const struct token_key *key, const char *path)
+{
+    return redact_parts(arena, key, path, "/", redact_text);
+}
+
+static const char *redact_parameter(struct arena *arena, const struct token_key *key,
+                                    const char *parameter)
+{
+    const char *equals = strchr(parameter, '='), *value = equals ? equals + 1 : parameter;
+    cleanup_buffer struct buffer name = {0};
+    cleanup_buffer struct buffer decoded = {0};
+    percent_decode(&name, (struct span){parameter, equals ? (size_t)(equals - parameter) : 0});
+    percent_decode(&decoded, span_of(value));
+    const char *text = buffer_string(&decoded);
+    /* In a query, a value that starts like a path or a variable is neither. */
+    bool named = names_query_credential(buffer_span(&name)) && decoded.size &&
+                 (may_be_credential(buffer_span(&decoded)) || decoded.size > strlen("false"));
+    if (!named && redact_text(arena, key, text) == text)
+        return redact_text(arena, key, parameter);
+
+    cleanup_buffer struct buffer out = {0};
+    buffer_add(&out, parameter, value - parameter);
+    redact_add_token(&out, key, buffer_span(&decoded));
+    return arena_span(arena, buffer_span(&out));
+}
+
+const char *redact_query(struct arena *arena, const struct token_key *key, const char *query)
+{
+    return *query ? redact_parts(arena, key, query, "&", redact_parameter) : query;
+}
+
+static struct value detected_set(unsigned detected, struct arena *arena)
+{
+    const char *names[sizeof detected * 8];
+    size_t count = 0;
+    for (size_t bit = 0; detection_names[bit]; bit++) {
+        if (detected & 1U << bit)
+            names[count++] = detection_names[bit];
+    }
+    return set_from_bytes(names, count, arena);
+}
+
+void describe_request(struct action *action, const struct net_request *request,
+                      struct lineages *lineages)
+{
+    struct arena *arena = &action->arena;
+    const struct token_key *key = &lineages->decider->history.token_key;
+    const char *host = request->to.host, *method = request->method;
+    if (*request->fault) {
+        action->fault = redact_text(arena, key, request->fault);
+        host = redact_text(arena, key, host);
+        method = redact_text(arena, key, method);
+    }
+    struct lineage lineage = lineage_adopt(lineages, action, request->parent, request->effect);
+    const struct value absent = {0};
+    const struct field fields[] = {
+        FIELD("ancestor_effects", lineage.ancestor_effects),
+        FIELD("ancestors", lineage.ancestors),
+        FIELD("caller", lineage.caller),
+        FIELD("effect", value_from_bytes(request->effect, arena)),
+        FIELD("host", value_from_bytes(host, arena)),
+        FIELD("operation", lineage.operation),
+        FIELD("port", value_long(request->to.port)),
+        FIELD("tree", lineage.tree),
+
+        FIELD("body_bytes",
+              request->body_bytes == UNKNOWN_LENGTH ? absent : value_long(request->body_bytes)),
+        FIELD("detected", detected_set(request->detected, arena)),
+        FIELD("method", value_from_bytes(method, arena)),
+        FIELD("path", value_from_bytes(redact_path(arena, key, request->path), arena)),
+        FIELD("query", value_from_bytes(redact_query(arena, key, request->query), arena)),
+        FIELD("refs", request->refs_unknown
+                          ? absent
+                          : set_from_bytes(request->refs.items, request->refs.count, arena)),
+        FIELD("scheme", value_from_bytes(request->scheme, arena)),
+    };
+    enum {
+        FIELDS_OF_A_TUNNEL = 8
+    };
+    action->name = *request->scheme ? HTTP_REQUEST : NET_CONNECT;
+    action->input =
+        record_from_fields(fields, *request->scheme ? COUNT_OF(fields) : FIELDS_OF_A_TUNNEL, arena);
+}
+
+struct value describe_outcome(struct action *action, const struct net_outcome *outcome)
+{
+    const struct value absent = {0};
+    if (outcome->outcome != OUTCOME_EXITED)
+        return absent;
+    bool has_status = string_equal(action->name, HTTP_REQUEST);
+    return RECORD_OF(&action->arena, FIELD("bytes_received", value_long(outcome->bytes_received)),
+                     FIELD("bytes_sent", value_long(outcome->bytes_sent)),
+                     FIELD("ok", value_bool(outcome->ok)),
+                     FIELD("status", has_status ? value_long(outcome->status) : absent));
+}

@@ -1,0 +1,20 @@
+/* Turns what the gateway says into the input and output that rules and the history see. */
+#pragma once
+
+#include "broker/session/lineage.h"
+#include "common/network.h"
+
+/* False for what no gateway in its right mind would ask without naming a fault. */
+bool request_is_sane(const struct net_request *request, struct arena *arena);
+
+/* Sets the action's name, parent, input and fault, with credentials redacted. `request` must be in
+ * its arena. */
+void describe_request(struct action *action, const struct net_request *request,
+                      struct lineages *lineages);
+
+/* Absent unless it ended with a response. It lives in the action's arena. */
+struct value describe_outcome(struct action *action, const struct net_outcome *outcome);
+
+/* These return their input if it holds no credential. */
+const char *redact_path(struct arena *arena, const struct token_key *key, const char *path);
+const char *redact_query(struct arena *arena, const struct token_key *key, const char *query);

@@ -1,0 +1,31 @@
+/* The gateway's process: started when it is first needed, and again after a failure. */
+#pragma once
+
+#include "broker/session/watch.h"
+#include "common/protocol.h"
+
+struct gateway_calls {
+    /* Each gets `context`. `greet` queues the first message to a new process. */
+    bool (*greet)(void *context, struct error *err);
+    /* If it fails, the process is ended. */
+    bool (*on_message)(void *context, struct message *message, struct error *err);
+    void (*on_end)(void *context, const char *why);
+    void (*after_messages)(void *context);
+    void *context;
+};
+
+struct gateway {
+    struct gateway_calls calls;
+    struct event_base *base;
+    struct peer peer; /* whose channel starts closed */
+    pid_t pid;        /* or 0 */
+    int failures;     /* in a row. The owner resets it when some work has been done */
+};
+
+/* Takes the sockets, and queues them with a message. They are closed if there can be no gateway. */
+void gateway_hand_over(struct gateway *gateway, const int *sockets, size_t count,
+                       enum message_type type, const struct buffer *payload);
+/* Handles all that it has sent so far. */
+void gateway_catch_up(struct gateway *gateway);
+/* Takes its last reports, for at most 2 seconds, and ends it. */
+void gateway_stop(struct gateway *gateway);

@@ -1,0 +1,247 @@
+#include "broker/network/network.h"
+
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#include "broker/network/authority.h"
+#include "broker/network/publish.h"
+#include "broker/network/requests.h"
+#include "broker/network/trust.h"
+
+enum {
+    OPEN_FILES_WANTED = 1 << 16
+};
+
+struct network {
+    const struct config *config;
+    const struct view *view;
+    struct gateway gateway;
+    struct requests requests;
+    struct secrets secrets;
+    struct publisher publisher;
+    struct authority *authority; /* or NULL, until it is needed */
+    struct buffer roots;
+    bool roots_read;
+};
+
+/* Keeps core dumps, and the user's other processes, away from this one's memory. */
+static bool protect_memory(struct error *err)
+{
+    return prctl(PR_SET_DUMPABLE, 0) == 0 || fail_errno(err, "cannot protect the broker's memory");
+}
+
+/* Sockets on their way to the gateway count against this limit, even once they are sent. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, OPEN_FILES_WANTED));
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static struct span roots_of(struct network *network)
+{
+    if (!network->roots_read)
+        trust_add_roots(&network->roots, network->view, network->config->extra_roots);
+    network->roots_read = true;
+    return buffer_span(&network->roots);
+}
+
+static bool make_authority(struct network *network, struct error *err)
+{
+    const char *session = network->requests.lineages->decider->facts.id;
+    return network->authority ||
+           (protect_memory(err) && (network->authority = authority_new(session, err))) ||
+           fail_within(err, "HTTPS cannot work without the session's certificate authority");
+}
+
+static void send_trust(struct network *network)
+{
+    struct span authority = SPAN("");
+    struct error err;
+    if (make_authority(network, &err))
+        authority = authority_certificate(network->authority);
+    else
+        report("%s", err.message);
+    struct buffer files[TRUST_FILE_COUNT] = {0};
+    trust_make_files(files, authority, network->config->extra_roots, roots_of(network));
+    cleanup_buffer struct buffer payload = {0};
+    for (size_t i = 0; i < TRUST_FILE_COUNT; i++) {
+        buffer_put_bytes(&payload, buffer_span(&files[i]));
+        buffer_free(&files[i]);
+    }
+    channel_queue(&network->requests.shim->channel, MESSAGE_TRUST, &payload);
+}
+
+static bool send_certificate(struct network *network, struct reader *request)
+{
+    const char *host = reader_string(request);
+    struct span key = reader_bytes(request);
+    if (!reader_finished(request))
+        return false;
+    cleanup_buffer struct buffer certificate = {0};
+    struct error err;
+    if (!make_authority(network, &err) ||
+        !authority_issue(network->authority, host, key, &certificate, &err))
+        report("%s", err.message);
+    cleanup_buffer struct buffer payload = {0};
+    buffer_put_string(&payload, host);
+    buffer_put_bytes(&payload, buffer_span(&certificate));
+    channel_queue(&network->gateway.peer.channel, MESSAGE_CERTIFICATE, &payload);
+    return true;
+}
+
+static bool greet_gateway(void *context, struct error *err)
+{
+    struct network *network = context;
+    const struct policy *policy = network->config->policy;
+    allow_many_files();
+    const struct gateway_setup setup = {
+        .network = network->config->network,
+        .roots = roots_of(network),
+        .rules_read_detected = policy_reads_input(policy, HTTP_REQUEST, "detected"),
+        .rules_read_body_bytes = policy_reads_input(policy, HTTP_REQUEST, "body_bytes"),
+    };
+    cleanup_buffer struct buffer payload = {0};
+    gateway_setup_put(&payload, &setup);
+    channel_queue(&network->gateway.peer.channel, MESSAGE_SETUP, &payload);
+    return requests_watch(&network->requests, network->gateway.base, err);
+}
+
+static bool on_gateway_message(void *context, struct message *message, struct error *err)
+{
+    struct network *network = context;
+    struct reader *payload = &message->payload;
+    bool understood = false;
+    switch (message->type) {
+    case MESSAGE_FAILED:
+        return fail(err, "%s", reader_string(payload));
+    case MESSAGE_NET_REQUEST:
+        understood = requests_on_request(&network->requests, payload);
+        break;
+    case MESSAGE_NET_OUTCOME:
+        understood = requests_on_outcome(&network->requests, payload);
+        if (understood)
+            network->gateway.failures = 0;
+        break;
+    case MESSAGE_WANT_CERTIFICATE:
+        understood = send_certificate(network, payload);
+        break;
+    default:
+        break;
+    }
+    return understood ||
+           fail(err, "it sent a malformed message of type %lld", (long long)message->type);
+}
+
+static void on_gateway_end(void *context, const char *why)
+{
+    struct network *network = context;
+    requests_abandon(&network->requests, why);
+}
+
+static void after_gateway_messages(void *network)
+{
+    network_send(network);
+}
+
+static void on_secret_loaded(void *context)
+{
+    struct network *network = context;
+    requests_release(&network->requests);
+    network_send(network);
+}
+
+struct network *network_new(const struct config *config, const struct view *view,
+                            struct lineages *lineages, struct peer *shim, struct error *err)
+{
+    struct network *network = allocate(sizeof *network);
+    struct gateway *gateway = &network->gateway;
+    *network = (struct network){
+        .config = config,
+        .view = view,
+        .gateway = {{greet_gateway, on_gateway_message, on_gateway_end, after_gateway_messages,
+                     network},
+                    .peer.channel = channel_over(-1)},
+        .requests = {lineages, &network->secrets, shim, &gateway->peer},
+        .secrets = {config, view, on_secret_loaded, network},
+        .publisher = {shim, gateway},
+    };
+    requests_init(&network->requests);
+    if (secrets_open(&network->secrets, err) &&
+        publisher_listen(&network->publisher, config->publish, err))
+        return network;
+    network_close(network);
+    return NULL;
+}
+
+bool network_start(struct network *network, struct event_base *base, struct error *err)
+{
+    network->gateway.base = network->secrets.base = base;
+    if (network->config->publish.count)
+        allow_many_files();
+    return (network->config->network.secrets.count == 0 || protect_memory(err)) &&
+           publisher_watch(&network->publisher, base, err);
+}
+
+static bool on_connected(struct network *network, struct reader *payload)
+{
+    cleanup_buffer struct buffer same = {0};
+    buffer_put_int(&same, reader_int(payload));
+    buffer_put_int(&same, reader_below(payload, UINT16_MAX + 1));
+    buffer_put_string(&same, reader_string(payload));
+    cleanup_fd int socket = channel_take_fd(&network->requests.shim->channel);
+    if (socket >= 0 && reader_finished(payload))
+        gateway_hand_over(&network->gateway, (int[]){take_fd(&socket)}, 1, MESSAGE_CONNECTION,
+                          &same);
+    return reader_finished(payload);
+}
+
+bool network_on_shim(struct network *network, struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_CONNECTED:
+        return on_connected(network, &message->payload);
+    case MESSAGE_WANT_TRUST:
+        send_trust(network);
+        return true;
+    case MESSAGE_CAUGHT_UP:
+        return requests_on_caught_up(&network->requests);
+    case MESSAGE_DIALLED:
+        return publisher_on_dialled(&network->publisher, &message->payload);
+    default:
+        return false;
+    }
+}
+
+void network_catch_up(struct network *network)
+{
+    if (!TAILQ_EMPTY(&network->requests.running))
+        gateway_catch_up(&network->gateway);
+}
+
+void network_send(struct network *network)
+{
+    requests_send(&network->requests);
+}
+
+void network_stop(struct network *network)
+{
+    gateway_stop(&network->gateway);
+    requests_finish(&network->requests);
+}
+
+void network_close(struct network *network)
+{
+    cleanup_buffer struct buffer advice = {0};
+    permits_describe(&network->requests.permits, network->config, &advice);
+    if (advice.size)
+        report("%s", advice.data);
+    secrets_close(&network->secrets);
+    requests_free(&network->requests);
+    publisher_free(&network->publisher);
+    authority_free(network->authority);
+    buffer_free(&network->roots);
+    free(network);
+}

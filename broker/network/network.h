@@ -1,0 +1,24 @@
+/* The broker's side of the network. A session that never connects starts nothing of it. */
+#pragma once
+
+#include "broker/config/config.h"
+#include "broker/session/lineage.h"
+#include "broker/session/watch.h"
+#include "broker/view/view.h"
+
+/* Before the shim is forked: checks the secrets' sources, and takes the published ports. */
+struct network *network_new(const struct config *config, const struct view *view,
+                            struct lineages *lineages, struct peer *shim, struct error *err);
+bool network_start(struct network *network, struct event_base *base, struct error *err) MUST_CHECK;
+
+/* Returns false if the message is not the network's, or is malformed. */
+bool network_on_shim(struct network *network, struct message *message);
+/* Before a command is decided: takes the outcomes that the gateway has sent so far. */
+void network_catch_up(struct network *network);
+/* After the shim's messages: sends all that is queued, to the gateway and to the shim. */
+void network_send(struct network *network);
+
+/* Once nothing runs in the sandbox, and before the history is closed. */
+void network_stop(struct network *network);
+/* After the history and the terminal are closed: tells the operator what needs doing, and frees. */
+void network_close(struct network *network);

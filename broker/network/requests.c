@@ -1,0 +1,313 @@
+#include "broker/network/requests.h"
+
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "broker/network/describe.h"
+#include "common/text.h"
+
+enum {
+    OUTCOME_DELAY_NANOSECONDS = 2000000,
+    MOST_REPEATS = 3,
+};
+
+/* The `detail` of its action, in whose arena it lives. */
+struct open_request {
+    TAILQ_ENTRY(open_request) place;
+    struct requests *owner;
+    struct action *action;
+    struct net_request request;
+    struct secret_use secrets;
+    int64_t catch_up; /* how many must have been answered before it is decided */
+    int64_t commit;   /* how many must be on the disk before it starts */
+    bool abandoned;
+    bool started;
+};
+
+struct late_verdict {
+    STAILQ_ENTRY(late_verdict) place;
+    int64_t catch_up;
+    struct buffer payload;
+};
+
+static struct decider *decider_of(const struct requests *requests)
+{
+    return requests->lineages->decider;
+}
+
+void requests_init(struct requests *requests)
+{
+    TAILQ_INIT(&requests->undecided);
+    TAILQ_INIT(&requests->held);
+    TAILQ_INIT(&requests->running);
+    STAILQ_INIT(&requests->late);
+}
+
+static void on_synced(int fd, short what, void *requests)
+{
+    (void)what;
+    eventfd_read(fd, &(eventfd_t){0});
+    requests_release(requests);
+    requests_send(requests);
+}
+
+static void on_outcomes_due(int fd, short what, void *argument)
+{
+    (void)what;
+    struct requests *requests = argument;
+    eventfd_read(fd, &(eventfd_t){0}); /* a timer reads the same */
+    requests->outcomes_timed = false;
+    decider_flush(decider_of(requests));
+}
+
+bool requests_watch(struct requests *requests, struct event_base *base, struct error *err)
+{
+    if (!requests->synced)
+        requests->synced =
+            watch_fd(base, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_synced, requests, err);
+    /* libevent's own timers are either a whole tick late, or cost a system call at every turn. */
+    if (requests->synced && !requests->outcomes_due)
+        requests->outcomes_due =
+            watch_fd(base, timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
+                     on_outcomes_due, requests, err);
+    return requests->outcomes_due;
+}
+
+/* Returns how many catch-ups will have been answered once the shim has seen all that is queued. */
+static int64_t want_catch_up(struct requests *requests)
+{
+    requests->catch_up_wanted = true;
+    return requests->catch_ups_sent + 1;
+}
+
+void requests_send(struct requests *requests)
+{
+    if (requests->catch_up_wanted) {
+        queue_message(&requests->shim->channel, MESSAGE_CATCH_UP, NO_NUMBERS, NULL);
+        requests->catch_ups_sent++;
+        requests->catch_up_wanted = false;
+    }
+    peer_send(requests->gateway);
+    peer_send(requests->shim);
+}
+
+bool requests_on_request(struct requests *requests, struct reader *payload)
+{
+    struct action *action = allocate(sizeof *action);
+    struct open_request *open = action->detail = arena_new(&action->arena, struct open_request, 1);
+    if (!net_request_read(payload, &open->request, &action->arena) ||
+        !request_is_sane(&open->request, &action->arena)) {
+        action_free(action);
+        return false;
+    }
+    open->owner = requests;
+    open->action = action;
+    open->catch_up = want_catch_up(requests);
+    TAILQ_INSERT_TAIL(&requests->undecided, open, place);
+    return true;
+}
+
+/* The record waits a moment, to share the commit of the next decision. */
+static void record(struct requests *requests, struct action *action, enum outcome outcome,
+                   struct value output, const char *reason)
+{
+    struct decider *decider = decider_of(requests);
+    decider_record(decider, action, outcome, output,
+                   redact_text(&action->arena, &decider->history.token_key, reason));
+    if (requests->outcomes_timed)
+        return;
+    const struct itimerspec soon = {.it_value.tv_nsec = OUTCOME_DELAY_NANOSECONDS};
+    requests->outcomes_timed =
+        timerfd_settime(event_get_fd(requests->outcomes_due), 0, &soon, NULL) == 0;
+}
+
+bool requests_on_outcome(struct requests *requests, struct reader *payload)
+{
+    struct reader ahead = *payload;
+    struct action *action = decider_running(decider_of(requests), reader_int(&ahead));
+    struct open_request *open = action ? action->detail : NULL;
+    struct net_outcome outcome;
+    if (!open || !open->started || !net_outcome_read(payload, &outcome, &action->arena))
+        return false;
+    TAILQ_REMOVE(&requests->running, open, place);
+    if (outcome.status == 401)
+        secrets_rejected(requests->secrets, &open->secrets);
+    record(requests, action, outcome.outcome, describe_outcome(action, &outcome), outcome.reason);
+    return true;
+}
+
+static void queue_verdict(struct requests *requests, const struct net_verdict *verdict)
+{
+    cleanup_secret struct buffer payload = {0};
+    net_verdict_put(&payload, verdict);
+    channel_queue(&requests->gateway->channel, MESSAGE_NET_VERDICT, &payload);
+}
+
+/* Answers an allowed request, which is in no queue. */
+static void start(struct requests *requests, struct open_request *open)
+{
+    struct arena *arena = &open->action->arena;
+    struct net_verdict verdict = {open->request.ticket, NET_ALLOWED, open->action->id,
+                                  .message = ""};
+    struct error err;
+    if ((!open->commit || syncer_check(&decider_of(requests)->history.syncer, &err)) &&
+        secrets_collect(requests->secrets, &open->secrets, &verdict.secrets, arena, &err)) {
+        open->started = true;
+        TAILQ_INSERT_TAIL(&requests->running, open, place);
+        queue_verdict(requests, &verdict);
+        return;
+    }
+    cleanup_buffer struct buffer message = {0};
+    buffer_add_string(&message, "weir: ");
+    text_add_printable(&message, span_of(err.message), ESCAPE_NEWLINES);
+    buffer_add_char(&message, '\n');
+    queue_verdict(requests, &(struct net_verdict){verdict.ticket, NET_FAILED, verdict.action,
+                                                  .message = message.data});
+    record(requests, open->action, OUTCOME_NOT_STARTED, (struct value){0}, err.message);
+}
+
+void requests_release(struct requests *requests)
+{
+    int64_t synced = syncer_progress(&decider_of(requests)->history.syncer);
+    for (struct open_request *open = TAILQ_FIRST(&requests->held), *next; open; open = next) {
+        next = TAILQ_NEXT(open, place);
+        if (open->commit > synced || !secrets_prepare(requests->secrets, &open->secrets))
+            continue;
+        TAILQ_REMOVE(&requests->held, open, place);
+        start(requests, open);
+    }
+}
+
+/* A client that retries without end should not flood its command's stderr. */
+static bool is_worth_telling(struct requests *requests, int64_t command, const char *refusal)
+{
+    cleanup_buffer struct buffer first_line = {0};
+    buffer_put_int(&first_line, command);
+    buffer_add(&first_line, refusal, strcspn(refusal, "\n"));
+    struct told fresh = {0};
+    digest(buffer_span(&first_line), fresh.subject);
+    struct told *told = &requests->told[fresh.subject[0] % COUNT_OF(requests->told)];
+    if (memcmp(told->subject, fresh.subject, sizeof fresh.subject) != 0)
+        *told = fresh;
+    return told->times < MOST_REPEATS && ++told->times;
+}
+
+/* `command` is the one to tell directly, or 0. Its client may exit as soon as it is answered. */
+static void refuse(struct requests *requests, const struct net_verdict *verdict, int64_t command)
+{
+    if (!command || !is_worth_telling(requests, command, verdict->message)) {
+        queue_verdict(requests, verdict);
+        return;
+    }
+    queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(command), verdict->message);
+    struct late_verdict *late = allocate(sizeof *late);
+    late->catch_up = want_catch_up(requests);
+    net_verdict_put(&late->payload, verdict);
+    STAILQ_INSERT_TAIL(&requests->late, late, place);
+}
+
+static void drop_late_verdict(struct requests *requests)
+{
+    struct late_verdict *late = STAILQ_FIRST(&requests->late);
+    STAILQ_REMOVE_HEAD(&requests->late, place);
+    buffer_free(&late->payload);
+    free(late);
+}
+
+static const char *suggest_permit(const struct action *action, struct arena *arena)
+{
+    struct open_request *open = action->detail;
+    return permits_suggest(&open->owner->permits, &open->request, arena);
+}
+
+/* Returns whether it waits for the disk. */
+static bool decide(struct requests *requests, struct open_request *open)
+{
+    struct decider *decider = decider_of(requests);
+    struct action *action = open->action;
+    const struct net_request *request = &open->request;
+    describe_request(action, request, requests->lineages);
+    action->suggest_permit = suggest_permit;
+    open->secrets = secrets_use(requests->secrets, request);
+    action->secrets = secrets_names(requests->secrets, &open->secrets, &action->arena);
+
+    /* A refusal frees `open`. */
+    int64_t ticket = request->ticket, to_tell = request->mute ? action->parent : 0;
+    bool abandoned = open->abandoned;
+    cleanup_arena struct arena arena = {0};
+    struct verdict verdict = decider_decide(decider, action, &arena);
+    if (!verdict.allowed) {
+        const struct net_verdict refusal = {ticket, NET_REFUSED, verdict.action,
+                                            verdict.retry_after, verdict.refusal};
+        if (!abandoned)
+            refuse(requests, &refusal, to_tell);
+        return false;
+    }
+    open->commit = request->read_only ? 0 : decider->history.syncer.commits;
+    if (secrets_prepare(requests->secrets, &open->secrets) && !open->commit)
+        start(requests, open);
+    else
+        TAILQ_INSERT_TAIL(&requests->held, open, place);
+    return open->commit;
+}
+
+static void decide_up_to(struct requests *requests, int64_t catch_up)
+{
+    bool needs_sync = false;
+    for (struct open_request *open;
+         (open = TAILQ_FIRST(&requests->undecided)) && open->catch_up <= catch_up;) {
+        TAILQ_REMOVE(&requests->undecided, open, place);
+        needs_sync |= decide(requests, open);
+    }
+    if (needs_sync)
+        syncer_hurry(&decider_of(requests)->history.syncer, event_get_fd(requests->synced));
+}
+
+bool requests_on_caught_up(struct requests *requests)
+{
+    if (requests->catch_ups_answered == requests->catch_ups_sent)
+        return false;
+    int64_t answered = ++requests->catch_ups_answered;
+    for (struct late_verdict *late;
+         (late = STAILQ_FIRST(&requests->late)) && late->catch_up <= answered;) {
+        channel_queue(&requests->gateway->channel, MESSAGE_NET_VERDICT, &late->payload);
+        drop_late_verdict(requests);
+    }
+    decide_up_to(requests, answered);
+    return true;
+}
+
+static void close_all(struct requests *requests, struct request_queue *queue, enum outcome outcome,
+                      const char *why)
+{
+    for (struct open_request *open; (open = TAILQ_FIRST(queue));) {
+        TAILQ_REMOVE(queue, open, place);
+        record(requests, open->action, outcome, (struct value){0}, why);
+    }
+}
+
+void requests_abandon(struct requests *requests, const char *why)
+{
+    close_all(requests, &requests->running, OUTCOME_UNKNOWN, why);
+    close_all(requests, &requests->held, OUTCOME_NOT_STARTED, why);
+    while (!STAILQ_EMPTY(&requests->late))
+        drop_late_verdict(requests);
+    for (struct open_request *open = TAILQ_FIRST(&requests->undecided); open;
+         open = TAILQ_NEXT(open, place)) {
+        open->abandoned = true;
+        if (!*open->request.fault)
+            open->request.fault = arena_string(&open->action->arena, why);
+    }
+}
+
+void requests_finish(struct requests *requests)
+{
+    decide_up_to(requests, INT64_MAX);
+}
+
+void requests_free(struct requests *requests)
+{
+    unwatch(&requests->synced);
+    unwatch(&requests->outcomes_due);
+    permits_free(&requests->permits);
+}

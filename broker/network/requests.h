@@ -1,0 +1,60 @@
+/* Takes each of the gateway's requests through its decision to its outcome. A request waits for the
+ * shim to report what ended before it; once allowed, it may wait for the disk and for a secret. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "broker/network/permits.h"
+#include "broker/network/secrets.h"
+#include "broker/session/lineage.h"
+#include "broker/session/watch.h"
+
+TAILQ_HEAD(request_queue, open_request);
+
+struct requests {
+    struct lineages *lineages;
+    struct secrets *secrets;
+    struct peer *shim;
+    struct peer *gateway;
+
+    struct request_queue undecided;
+    struct request_queue held; /* allowed, but the gateway has not been told */
+    struct request_queue running;
+    STAILQ_HEAD(, late_verdict) late; /* refusals that the shim is to print first */
+    int64_t catch_ups_sent;
+    int64_t catch_ups_answered;
+    bool catch_up_wanted;
+
+    struct event *synced;
+    struct event *outcomes_due;
+    bool outcomes_timed;
+
+    struct permits permits;
+    struct told {
+        unsigned char subject[DIGEST_BYTES];
+        int times;
+    } told[16];
+};
+
+/* Once the first four members are set. */
+void requests_init(struct requests *requests);
+/* Before each gateway starts. */
+bool requests_watch(struct requests *requests, struct event_base *base,
+                    struct error *err) MUST_CHECK;
+
+/* Each handles one type of message, and returns false if it is malformed or out of place. */
+bool requests_on_request(struct requests *requests, struct reader *payload);
+bool requests_on_outcome(struct requests *requests, struct reader *payload);
+bool requests_on_caught_up(struct requests *requests);
+
+/* Answers those that have nothing more to wait for. */
+void requests_release(struct requests *requests);
+/* After each batch of messages: sends all that is queued, to the gateway and to the shim. */
+void requests_send(struct requests *requests);
+
+/* The gateway is gone. Closes its actions with that reason, and will refuse what it had asked. */
+void requests_abandon(struct requests *requests, const char *why);
+/* The shim is gone too: records those refusals. */
+void requests_finish(struct requests *requests);
+/* After the history is closed. */
+void requests_free(struct requests *requests);

@@ -1,0 +1,111 @@
+#include "broker/network/trust.h"
+
+#include <sys/param.h>
+
+#include "broker/network/key_store.h"
+#include "broker/view/network.h"
+#include "common/base64.h"
+#include "common/file.h"
+#include "common/path.h"
+
+#define BEGIN "-----BEGIN CERTIFICATE-----"
+#define END "-----END CERTIFICATE-----"
+
+enum {
+    MAX_BUNDLE_BYTES = 2 << 20, /* ten times the usual; the trust files must fit in one message */
+    BYTES_IN_A_LINE = 48,
+};
+
+/* Takes the base64 of the next certificate. All else is skipped, so that a private key which
+ * shares the file stays on the host. */
+static bool next_certificate(struct span *pem, struct span *encoded)
+{
+    const char *end = pem->data + pem->size;
+    for (const char *at = pem->data; at < end;) {
+        const char *begin = memmem(at, end - at, BEGIN, strlen(BEGIN));
+        const char *body = begin ? begin + strlen(BEGIN) : end;
+        if (!(at = memchr(body, '-', end - body)))
+            break;
+        *pem = (struct span){at, end - at};
+        *encoded = (struct span){body, at - body};
+        if (pem->size >= strlen(END) && memcmp(at, END, strlen(END)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_certificates(struct buffer *out, struct span pem)
+{
+    for (struct span encoded; pem.size && next_certificate(&pem, &encoded);) {
+        buffer_add_string(out, BEGIN);
+        buffer_add(out, encoded.data, encoded.size);
+        buffer_add_string(out, END "\n");
+    }
+}
+
+static void add_file(struct buffer *out, const char *path)
+{
+    cleanup_buffer struct buffer pem = {0};
+    struct error err;
+    if (file_read(AT_FDCWD, path, MAX_BUNDLE_BYTES, &pem, &err))
+        add_certificates(out, buffer_span(&pem));
+    else
+        report("some root certificates are left out: %s", err.message);
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && same_file(&a, &b);
+}
+
+void trust_add_roots(struct buffer *out, const struct view *view, struct span extra)
+{
+    const char *bundle = host_root_bundle(), *chosen = getenv("SSL_CERT_FILE");
+    if (bundle)
+        add_file(out, bundle);
+    if (chosen && *chosen && !(bundle && is_same_file(bundle, chosen))) {
+        cleanup_arena struct arena arena = {0};
+        const char *path = path_absolute(&arena, view->workspace->cwd, chosen);
+        if (view_can_alter(view, path))
+            report("SSL_CERT_FILE is not used, since the sandbox can write %s; name it in "
+                   "network.ca",
+                   path);
+        else
+            add_file(out, path);
+    }
+    add_certificates(out, extra);
+}
+
+static void add_as_pem(struct buffer *out, struct span der)
+{
+    buffer_add_string(out, BEGIN "\n");
+    for (size_t done = 0; done < der.size; done += BYTES_IN_A_LINE) {
+        base64_add(out, (struct span){der.data + done, MIN(BYTES_IN_A_LINE, der.size - done)});
+        buffer_add_char(out, '\n');
+    }
+    buffer_add_string(out, END "\n");
+}
+
+static void add_key_store(struct buffer *out, struct span pem)
+{
+    struct key_store store = {0};
+    for (struct span encoded; next_certificate(&pem, &encoded);) {
+        cleanup_buffer struct buffer der = {0};
+        if (base64_decode(&der, encoded))
+            key_store_add(&store, buffer_span(&der));
+    }
+    key_store_finish(&store, out);
+}
+
+void trust_make_files(struct buffer files[TRUST_FILE_COUNT], struct span authority,
+                      struct span extra, struct span roots)
+{
+    if (authority.size) {
+        add_as_pem(&files[TRUST_AUTHORITY], authority);
+        add_as_pem(&files[TRUST_BUNDLE], authority);
+    }
+    add_certificates(&files[TRUST_AUTHORITY], extra);
+    buffer_add(&files[TRUST_BUNDLE], roots.data, roots.size);
+    add_key_store(&files[TRUST_JAVA], buffer_span(&files[TRUST_BUNDLE]));
+}

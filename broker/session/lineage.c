@@ -1,0 +1,109 @@
+#include "broker/session/lineage.h"
+
+static struct value copy_string_value(struct value string, struct arena *arena)
+{
+    struct span text = string.type == VALUE_STRING ? string.string : SPAN("");
+    return value_string((struct span){arena_span(arena, text), text.size});
+}
+
+struct value copy_field(const struct action *from, const char *name, struct arena *arena)
+{
+    return copy_string_value(value_field(from->input, span_of(name)), arena);
+}
+
+/* A copy of one of an action's sets, with those of two more strings that are not empty. */
+static struct value extend_set(const struct action *from, const char *name, struct value first,
+                               struct value second, struct arena *arena)
+{
+    struct value set = value_field(from->input, span_of(name));
+    size_t count = set.type == VALUE_SET ? set.set.count : 0;
+    struct value *items = arena_new(arena, struct value, count + 2);
+    for (size_t i = 0; i < count; i++)
+        items[i] = copy_string_value(set.set.items[i], arena);
+    if (first.string.size)
+        items[count++] = first;
+    if (second.string.size)
+        items[count++] = second;
+    return value_set(items, count);
+}
+
+static bool set_has(struct value set, const char *string)
+{
+    for (size_t i = 0; i < set.set.count; i++) {
+        if (span_is(set.set.items[i].string, string))
+            return true;
+    }
+    return false;
+}
+
+static struct lineage lineage_under(const struct action *parent, struct arena *arena)
+{
+    struct value program = copy_field(parent, "program", arena);
+    struct value script = copy_field(parent, "script", arena);
+    return (struct lineage){
+        .caller = script.string.size ? script : program,
+        .ancestors = extend_set(parent, "ancestors", program, script, arena),
+        .ancestor_effects =
+            extend_set(parent, "ancestor_effects", copy_field(parent, "effect", arena),
+                       value_string(SPAN("")), arena),
+    };
+}
+
+/* The result lasts until the next call. */
+static const struct action *find_command(struct lineages *lineages, int64_t id, struct error *err)
+{
+    const struct action *running = decider_running_command(lineages->decider, id);
+    if (running)
+        return running;
+    struct action *ended = &lineages->ended[(uint64_t)id % COUNT_OF(lineages->ended)];
+    if (id && ended->id == id)
+        return ended;
+    arena_free(&ended->arena);
+    ended->id = 0;
+    return decider_look_up_command(lineages->decider, id, ended, err) ? ended : NULL;
+}
+
+static bool inherit(struct lineages *lineages, int64_t parent, const char *effect,
+                    struct lineage *lineage, struct arena *arena, struct error *err)
+{
+    static const struct action nobody;
+    const struct action *ancestor = parent ? find_command(lineages, parent, err) : &nobody;
+    *lineage = lineage_under(ancestor ? ancestor : &nobody, arena);
+    if (!ancestor || !set_has(lineage->ancestor_effects, effect))
+        return ancestor;
+
+    while (!span_is(copy_field(ancestor, "effect", arena).string, effect)) {
+        if (!(ancestor = find_command(lineages, ancestor->parent, err)))
+            return false;
+    }
+    lineage->operation = copy_field(ancestor, "operation", arena);
+    lineage->tree = copy_field(ancestor, "tree", arena);
+    return true;
+}
+
+struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
+                             const char *effect)
+{
+    struct lineage lineage;
+    struct error err;
+    if (inherit(lineages, parent, effect, &lineage, &action->arena, &err))
+        action->parent = parent;
+    else
+        action_doubt(action, err.message);
+    if (lineage.operation.type != VALUE_ABSENT)
+        return lineage;
+
+    const char *fresh = *effect
+                            ? arena_printf(&action->arena, "%s-%lld", lineages->decider->facts.id,
+                                           (long long)++lineages->operations)
+                            : "";
+    lineage.operation = value_string(span_of(fresh));
+    lineage.tree = value_string(span_of(lineages->workspace_tree));
+    return lineage;
+}
+
+void lineages_free(struct lineages *lineages)
+{
+    for (size_t i = 0; i < COUNT_OF(lineages->ended); i++)
+        arena_free(&lineages->ended[i].arena);
+}

@@ -1,0 +1,29 @@
+/* The fields of `input` that an action takes from the commands above it. */
+#pragma once
+
+#include "broker/session/decider.h"
+
+struct lineage {
+    struct value caller;
+    struct value ancestors;
+    struct value ancestor_effects;
+    struct value operation; /* that of the nearest ancestor with the same effect, or a new one */
+    struct value tree;      /* that ancestor's, or the workspace's */
+};
+
+struct lineages {
+    struct decider *decider;
+    const char *workspace_tree;
+    int64_t operations;
+    /* By id. A daemon outlives its command, and would cost a query for each thing it does. */
+    struct action ended[8];
+};
+
+/* The result lives in the action's arena. If `parent` is not a command of this session, the action
+ * gets a fault in place of a parent. */
+struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
+                             const char *effect);
+void lineages_free(struct lineages *lineages);
+
+/* A copy of a string in the input of another action, which may end first. */
+struct value copy_field(const struct action *from, const char *name, struct arena *arena);
