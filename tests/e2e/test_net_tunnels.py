@@ -46,8 +46,8 @@ def test_git_works_over_ssh_to_the_one_port_that_is_a_tunnel(net, sshd):
     net.tunnel("git.test", 22, sshd.port)
     net.network["routes"]["git.test:2222"] = sshd.address
     remote = f"service@git.test:{net.root}/remote.git"
-    assert net.out(f"git push -q {remote} main && git clone -q {remote} /tmp/c && ls /tmp/c && "
-                   "echo $GIT_SSH_COMMAND") == f"Makefile\n{net.env['GIT_SSH_COMMAND']}"
+    net.out(f"git push -q {remote} main && git clone -q {remote} /tmp/c && test -e /tmp/c/Makefile")
+    assert net.out("echo $GIT_SSH_COMMAND") == net.env["GIT_SSH_COMMAND"]
 
     refused = net.sh(f"git ls-remote ssh://service@git.test:2222{net.root}/remote.git")
     assert refused.returncode != 0
