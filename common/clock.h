@@ -1,11 +1,14 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/time.h>
 #include <time.h>
 
 enum {
     MICROSECONDS_PER_SECOND = 1000000
 };
+
+#define MILLISECONDS(count) ((struct timeval){(count) / 1000, (count) % 1000 * 1000})
 
 static inline int64_t clock_microseconds(clockid_t clock)
 {

@@ -1,5 +1,6 @@
 #include "net-gateway/connection.h"
 
+#include "common/clock.h"
 #include "net-gateway/http/message.h"
 
 enum {
@@ -28,8 +29,7 @@ void connection_set_deadline(struct connection *connection, int milliseconds)
 {
     connection->expired = false;
     if (milliseconds)
-        evtimer_add(connection->timer,
-                    (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000}));
+        evtimer_add(connection->timer, &MILLISECONDS(milliseconds));
     else
         evtimer_del(connection->timer);
 }

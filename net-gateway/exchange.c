@@ -1,5 +1,6 @@
 #include "net-gateway/exchange.h"
 
+#include "common/clock.h"
 #include "net-gateway/reply.h"
 #include "net-gateway/upstream/passage.h"
 #include "net-gateway/upstream/reach.h"
@@ -8,8 +9,8 @@
 enum {
     MAX_GATHERED_BYTES = 256 << 20, /* by all exchanges together */
     STALL_SECONDS = 60,
-    /* A streaming call's client may send no more until it has had an answer. */
-    STREAMING_CALL_MICROSECONDS = 100000,
+    /* Either side of a stream may send no more until it has had an answer. */
+    PAUSE_MILLISECONDS = 250,
 };
 
 struct exchange *exchange_new(struct connection *connection)
@@ -208,17 +209,29 @@ static void on_stall(int fd, short what, void *argument)
     connection_wake(exchange->connection);
 }
 
-static void await_more(struct exchange *exchange)
+/* Sets `impatient` once `seen` has stayed the same for so long. */
+static void await_more(struct exchange *exchange, int64_t seen, int milliseconds)
 {
-    bool is_first = !exchange->patience;
-    if (is_first)
+    if (exchange->patience && seen == exchange->seen)
+        return;
+    if (!exchange->patience)
         exchange->patience = evtimer_new(exchange->connection->gateway->base, on_stall, exchange);
-    struct timeval limit = {STALL_SECONDS, 0};
-    if (request_is_grpc(&exchange->request))
-        limit = (struct timeval){0, STREAMING_CALL_MICROSECONDS};
-    if (is_first || queue_size(&exchange->upload) > exchange->gathered)
-        evtimer_add(exchange->patience, &limit);
-    count_gathered(exchange, queue_size(&exchange->upload));
+    exchange->seen = seen;
+    exchange->impatient = false;
+    evtimer_add(exchange->patience, &MILLISECONDS(milliseconds));
+}
+
+/* An open-ended response may pause until the client has answered what the scrubber holds. */
+static void release_in_pauses(struct exchange *exchange)
+{
+    const struct reply *reply = &exchange->reply;
+    if (!exchange->scrubber || !reply->has_body || reply->length != UNKNOWN_LENGTH ||
+        reply->in_messages)
+        return;
+    await_more(exchange, exchange->outcome.bytes_received, PAUSE_MILLISECONDS);
+    /* With a full queue, it is the client that has paused. */
+    if (exchange->impatient && queue_size(&exchange->download) == 0)
+        scrub_pause(exchange->scrubber, &exchange->download.bytes);
 }
 
 static bool gather(struct exchange *exchange, struct error *err)
@@ -240,7 +253,9 @@ static bool gather(struct exchange *exchange, struct error *err)
         ask(exchange);
         return true;
     }
-    await_more(exchange);
+    count_gathered(exchange, queue_size(&exchange->upload));
+    await_more(exchange, exchange->gathered,
+               request_is_grpc(&exchange->request) ? PAUSE_MILLISECONDS : STALL_SECONDS * 1000);
     return gateway->gathered_bytes <= MAX_GATHERED_BYTES || exchange->gathered <= QUEUE_FULL ||
            fail_http(err, 503,
                      "more than %d MiB of bodies are being held for inspection; send fewer large "
@@ -255,6 +270,8 @@ void exchange_advance(struct exchange *exchange)
         exchange_reject(exchange, &err);
     if (exchange->stage == STAGE_CARRYING)
         exchange->carrier->advance(exchange->carrier);
+    if (exchange->stage == STAGE_CARRYING)
+        release_in_pauses(exchange);
     if (exchange->stage == STAGE_OVER) {
         if (exchange->carrier)
             exchange->carrier->free(exchange->carrier);

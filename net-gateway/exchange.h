@@ -4,7 +4,7 @@
 
 #include "net-gateway/connection.h"
 #include "net-gateway/inspect/inspect.h"
-#include "net-gateway/secrets/scrub.h"
+#include "net-gateway/secrets/messages.h"
 
 enum exchange_stage {
     STAGE_NEW,
@@ -27,7 +27,9 @@ struct reply {
     struct headers trailers;
     bool has_body;
     int64_t length; /* or UNKNOWN_LENGTH */
-    bool broken;    /* what `download` has is not all of it */
+    bool in_messages;
+    struct message_position message;
+    bool broken; /* what `download` has is not all of it */
 };
 
 struct exchange {
@@ -44,7 +46,9 @@ struct exchange {
     struct queue upload;
     bool upload_ended;
     size_t gathered; /* its share of the gateway's count */
+    /* Runs while bytes are held that wait for more: first of the upload, then of the download. */
     struct event *patience;
+    int64_t seen; /* how many had come when it was started */
     bool impatient;
 
     struct ticket ticket;

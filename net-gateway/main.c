@@ -8,6 +8,7 @@
 #include <sanitizer/lsan_interface.h>
 #endif
 
+#include "common/clock.h"
 #include "common/process.h"
 #include "net-gateway/confine.h"
 #include "net-gateway/greeting.h"
@@ -15,7 +16,7 @@
 
 enum {
     BROKER_FD = 3,
-    CLOSING_MICROSECONDS = 900000,
+    CLOSING_MILLISECONDS = 900,
 };
 
 struct process {
@@ -86,7 +87,7 @@ static void on_broker_readable(int fd, short what, void *argument)
         process->failed = process->err.code != EPIPE;
         gateway->closing = true;
         event_del(process->broker_readable);
-        evtimer_add(process->closing_ends, (&(struct timeval){0, CLOSING_MICROSECONDS}));
+        evtimer_add(process->closing_ends, &MILLISECONDS(CLOSING_MILLISECONDS));
         connections_close(gateway, false);
     }
     for (struct message message; !process->failed && channel_next(&gateway->broker, &message);) {

@@ -7,6 +7,9 @@
 #include "net-gateway/http/syntax.h"
 
 #define OWN_HEADER "X-Weir"
+#define UNSEARCHABLE                                                                             \
+    "its response is compressed in a way that Weir cannot search for secrets; turn compression " \
+    "off in the client"
 
 static bool answers_head(const struct exchange *exchange)
 {
@@ -150,9 +153,9 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
         return fail_within(err, "its response is malformed");
 
     bool coded = exchange->scrubber && reply.has_body && names_coding(&headers, "Content-Encoding");
-    if ((coded && !decoded) || (exchange->scrubber && names_coding(&headers, "grpc-encoding")))
-        return fail(err, "its response is compressed in a way that Weir cannot search for "
-                         "secrets; turn compression off in the client");
+    if (coded && !decoded)
+        return fail(err, UNSEARCHABLE);
+    reply.in_messages = messages_are_in(&headers);
     if (coded)
         reply.length = UNKNOWN_LENGTH;
     headers_remove_hop_by_hop(&headers);
@@ -166,14 +169,18 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     return true;
 }
 
-void reply_add_body(struct exchange *exchange, struct span bytes)
+bool reply_add_body(struct exchange *exchange, struct span bytes, struct error *err)
 {
+    struct buffer *out = &exchange->download.bytes;
     exchange->outcome.bytes_received += bytes.size;
-    if (exchange->scrubber)
-        scrub_piece(exchange->scrubber, bytes, &exchange->download.bytes);
-    else
-        queue_add(&exchange->download, bytes);
     connection_wake(exchange->connection);
+    if (!exchange->scrubber)
+        buffer_add(out, bytes.data, bytes.size);
+    else if (!exchange->reply.in_messages)
+        scrub_piece(exchange->scrubber, bytes, out);
+    else if (!messages_scrub(&exchange->reply.message, exchange->scrubber, bytes, out))
+        return fail(err, UNSEARCHABLE);
+    return true;
 }
 
 void reply_add_trailer(struct exchange *exchange, struct header trailer)

@@ -11,5 +11,5 @@ void reply_with_failure(struct exchange *exchange, int status, const char *messa
  * Fails if the response cannot be passed on safely. */
 bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,
                          bool decoded, struct error *err) MUST_CHECK;
-void reply_add_body(struct exchange *exchange, struct span bytes);
+bool reply_add_body(struct exchange *exchange, struct span bytes, struct error *err) MUST_CHECK;
 void reply_add_trailer(struct exchange *exchange, struct header trailer);

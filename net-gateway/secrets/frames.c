@@ -102,7 +102,7 @@ static bool start_frame(struct frame_scrubber *frames, struct buffer *out, struc
 static void add_fragment(struct frame_scrubber *frames, struct span piece, struct buffer *out)
 {
     cleanup_buffer struct buffer scrubbed = {0};
-    scrub_part(frames->scrubber, piece, &scrubbed);
+    scrub_piece(frames->scrubber, piece, &scrubbed);
     frames->held = frames->held + piece.size - scrubbed.size;
     if (scrubbed.size == 0)
         return;
@@ -117,7 +117,7 @@ static void take_payload(struct frame_scrubber *frames, struct span piece, struc
     if (frames->head[0] & CONTROL)
         buffer_add(&frames->control, piece.data, piece.size);
     else if (frames->head[0] & FINAL)
-        scrub_part(frames->scrubber, piece, out);
+        scrub_piece(frames->scrubber, piece, out);
     else
         add_fragment(frames, piece, out);
 }

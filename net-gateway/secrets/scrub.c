@@ -4,6 +4,7 @@
 #include "net-gateway/secrets/scrub.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "net-gateway/secrets/base64.h"
 
@@ -12,6 +13,7 @@ enum {
     SHORTEST_BASE64 = 8,
     MOST_LET_THROUGH = 3,
     MOST_FORMS = 6,
+    LONGEST_FORM = 6,
 };
 
 /* A set of pairs of bytes. It ignores their top bits. */
@@ -22,10 +24,11 @@ struct pairs {
 struct scrubber {
     VEC(struct buffer) spellings;
     size_t window;        /* no spelling is shorter */
+    size_t reach;         /* nor longer, however it is escaped */
     struct pairs first;   /* that start a spelling */
     struct pairs early;   /* within WIDEST_WINDOW of a start */
     struct buffer tail;   /* the end of the stream that may start a secret, as it came */
-    struct buffer unsent; /* as much of its end as is held back, scrubbed as far as is known */
+    struct buffer unsent; /* the end that is held back, scrubbed as far as is known */
 };
 
 static void pairs_add(struct pairs *pairs, unsigned char a, unsigned char b)
@@ -91,6 +94,7 @@ void scrubber_add(struct scrubber *scrubber, struct span spelling)
     buffer_add(&copy, spelling.data, spelling.size);
     vec_push(&scrubber->spellings, copy);
 
+    scrubber->reach = MAX(scrubber->reach, LONGEST_FORM * spelling.size);
     if (spelling.size < scrubber->window)
         scrubber->window = spelling.size;
     note_pairs(&scrubber->first, spelling);
@@ -272,8 +276,16 @@ static void keep_end(struct buffer *kept, struct span text, size_t size)
     buffer_add(kept, text.data + text.size - size, size);
 }
 
-static void scrub_next(struct scrubber *scrubber, struct span piece, size_t let_through,
-                       struct buffer *out)
+static size_t printable_end(struct span text, size_t limit)
+{
+    size_t size = 0;
+    while (size < text.size && size < limit &&
+           isprint((unsigned char)text.data[text.size - size - 1]))
+        size++;
+    return size;
+}
+
+void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *out)
 {
     if (piece.size == 0)
         return;
@@ -285,26 +297,28 @@ static void scrub_next(struct scrubber *scrubber, struct span piece, size_t let_
         buffer_add(&joined, piece.data, piece.size);
         text = buffer_span(&joined);
     }
-    size_t sent = scrubber->tail.size - scrubber->unsent.size, unsent = text.size - sent;
+    size_t unsent = scrubber->unsent.size + piece.size;
     char *copy = buffer_reserve(out, unsent);
     buffer_add(out, scrubber->unsent.data, scrubber->unsent.size);
     buffer_add(out, piece.data, piece.size);
 
-    size_t tail = text.size - overwrite(scrubber, text, sent, copy);
-    size_t held = tail <= let_through ? 0 : tail < unsent ? tail : unsent;
+    size_t shared = MIN(text.size, unsent);
+    size_t open = overwrite(scrubber, text, text.size - shared, copy + unsent - shared);
+    size_t tail = text.size - open;
+    size_t held =
+        MAX(MIN(tail, unsent), printable_end((struct span){copy, unsent}, scrubber->reach));
     keep_end(&scrubber->tail, text, tail);
     keep_end(&scrubber->unsent, buffer_span(out), held);
     buffer_resize(out, out->size - held);
 }
 
-void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *out)
+void scrub_pause(struct scrubber *scrubber, struct buffer *out)
 {
-    scrub_next(scrubber, piece, MOST_LET_THROUGH, out);
-}
-
-void scrub_part(struct scrubber *scrubber, struct span piece, struct buffer *out)
-{
-    scrub_next(scrubber, piece, 0, out);
+    size_t tail = scrubber->tail.size;
+    size_t held = tail <= MOST_LET_THROUGH ? 0 : MIN(tail, scrubber->unsent.size);
+    buffer_add(out, scrubber->unsent.data, scrubber->unsent.size);
+    keep_end(&scrubber->unsent, buffer_span(out), held);
+    buffer_resize(out, out->size - held);
 }
 
 void scrub_finish(struct scrubber *scrubber, struct buffer *out)

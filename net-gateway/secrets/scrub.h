@@ -16,11 +16,13 @@ const char *scrub_string(const struct scrubber *scrubber, const char *text, stru
 /* The same for any bytes, which it appends. It leaves the stream alone. */
 void scrub_whole(const struct scrubber *scrubber, struct span text, struct buffer *out);
 
-/* For the pieces of one stream. Appends to `out` all but an end that may be the start of a secret.
- * Up to three bytes of such a start are let through and only the rest overwritten: a message that
- * happens to end like that must not wait for the next, which may be waiting for its answer. */
+/* For the pieces of one stream. Holds back a printable end, as much of it as a secret could fill.
+ * It does so whatever the text: the client sees what is held, and could otherwise have a host echo
+ * guesses and learn a secret byte by byte. */
 void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *out);
-/* The same where the rest is sure to come unasked, so that no such start is let through. */
-void scrub_part(struct scrubber *scrubber, struct span piece, struct buffer *out);
+/* For when the sender has paused, and may be waiting for an answer. Appends what was held back but
+ * for four or more bytes that do start a secret. Of one that starts with fewer, the rest is still
+ * overwritten. */
+void scrub_pause(struct scrubber *scrubber, struct buffer *out);
 /* Appends what was held back, and starts a new stream. */
 void scrub_finish(struct scrubber *scrubber, struct buffer *out);

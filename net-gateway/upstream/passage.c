@@ -106,9 +106,9 @@ static bool read_declining_body(struct passage *passage, struct error *err)
     struct stream *stream = &passage->stream;
     struct span input = queue_span(&stream->in), data;
     while (input.size && !passage->body.done) {
-        if (!body_decode(&passage->body, &input, &data, err))
+        if (!body_decode(&passage->body, &input, &data, err) ||
+            !reply_add_body(passage->exchange, data, err))
             return false;
-        reply_add_body(passage->exchange, data);
     }
     queue_clear(&stream->in);
     if (passage->body.done ||

@@ -1,5 +1,7 @@
 #include "net-gateway/upstream/pools.h"
 
+#include "common/clock.h"
+
 enum {
     IDLE_CONNECTIONS = 256,
     /* libcurl reads one TLS record for each call. Several in a row make one write to the client. */
@@ -56,8 +58,7 @@ static int set_timer(CURLM *multi, long milliseconds, void *context)
     pool->due = milliseconds == 0;
     if (milliseconds <= 0)
         return evtimer_del(pool->timer);
-    return evtimer_add(pool->timer,
-                       (&(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000}));
+    return evtimer_add(pool->timer, &MILLISECONDS(milliseconds));
 }
 
 static bool open_pool(struct pool *pool)

@@ -142,7 +142,9 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
         (reply->length != UNKNOWN_LENGTH &&
          exchange->outcome.bytes_received + (int64_t)bytes.size > reply->length))
         return stop(transfer, "it sent more than its response's headers announce");
-    reply_add_body(exchange, bytes);
+    struct error err;
+    if (!reply_add_body(exchange, bytes, &err))
+        return stop(transfer, err.message);
     report_if_whole(exchange);
     transfer->dial.pool->all->more_waiting =
         bytes.size >= CURL_MAX_WRITE_SIZE / 4 && queue_size(&exchange->download) < QUEUE_FULL;

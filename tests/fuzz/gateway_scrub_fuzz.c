@@ -1,6 +1,7 @@
 /* The input is a byte that sizes the pieces, a secret up to a NUL, and a response, which is also
- * read as WebSocket frames. */
+ * read as gRPC messages and as WebSocket frames. */
 #include "net-gateway/secrets/frames.h"
+#include "net-gateway/secrets/messages.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -26,16 +27,24 @@ static void check_stream(struct scrubber *scrubber, struct span secret, struct s
             !memmem(whole.data, whole.size, secret.data, secret.size));
 
     for (struct span rest = text; rest.size;)
-        scrub_part(scrubber, next_piece(&rest, step), &exact);
+        scrub_piece(scrubber, next_piece(&rest, step), &exact);
     scrub_finish(scrubber, &exact);
     require(span_equal(buffer_span(&exact), buffer_span(&whole)));
 
-    for (struct span rest = text; rest.size;)
+    for (struct span rest = text; rest.size; scrub_pause(scrubber, &prompt))
         scrub_piece(scrubber, next_piece(&rest, step), &prompt);
     scrub_finish(scrubber, &prompt);
     require(prompt.size == text.size);
     for (size_t i = 0; i < text.size; i++)
         require(prompt.data[i] == whole.data[i] || prompt.data[i] == text.data[i]);
+
+    cleanup_buffer struct buffer messages = {0};
+    struct message_position position = {0};
+    bool plain = true;
+    for (struct span rest = text; plain && rest.size;)
+        plain = messages_scrub(&position, scrubber, next_piece(&rest, step), &messages);
+    scrub_finish(scrubber, &messages);
+    require(plain ? messages.size == text.size : messages.size < text.size);
 }
 
 static bool pass_frames(struct scrubber *scrubber, struct span input, size_t step,

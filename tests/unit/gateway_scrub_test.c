@@ -1,5 +1,6 @@
 #include "net-gateway/secrets/base64.h"
 #include "net-gateway/secrets/frames.h"
+#include "net-gateway/secrets/messages.h"
 #include "tests/unit/check.h"
 
 #define SECRET "open-sesame-0123456789"
@@ -93,17 +94,46 @@ TEST(all_three_parts_of_an_aws_key_are_scrubbed)
                  "******* ****** *********** ****");
 }
 
-TEST(three_bytes_of_a_start_pass_and_four_wait)
+TEST(what_is_held_back_does_not_tell_a_right_guess_from_a_wrong_one)
+{
+    static const char *const guesses[] = {"line\nopen-ses", "line\nopen-sez", "line\nanything"};
+    for (size_t i = 0; i < COUNT_OF(guesses); i++) {
+        cleanup_scrubber struct scrubber *scrubber = scrubber_of(SECRET, "");
+        cleanup_buffer struct buffer out = {0};
+        scrub_piece(scrubber, span_of(guesses[i]), &out);
+        CHECK_STRING(out.data, "line\n");
+    }
+}
+
+TEST(in_a_pause_three_bytes_of_a_start_pass_and_four_wait)
 {
     cleanup_scrubber struct scrubber *scrubber = scrubber_of(SECRET, "");
     cleanup_buffer struct buffer out = {0};
     scrub_piece(scrubber, SPAN("1 ope"), &out);
+    scrub_pause(scrubber, &out);
     CHECK_STRING(out.data, "1 ope");
     scrub_piece(scrubber, SPAN("n-sesame-0123456789 2 open"), &out);
+    scrub_pause(scrubber, &out);
     CHECK_STRING(out.data, "1 ope******************* 2 ");
     scrub_finish(scrubber, &out);
     scrub_piece(scrubber, SPAN("-sesame-0123456789."), &out);
+    scrub_finish(scrubber, &out);
     CHECK_STRING(out.data, "1 ope******************* 2 open-sesame-0123456789.");
+}
+
+TEST(each_grpc_message_passes_once_it_is_whole)
+{
+    struct span input = SPAN("\0\0\0\0\x16" SECRET "\0\0\0\0\0\0\0\0\0\x04open");
+    for (size_t split = 0; split <= input.size; split++) {
+        cleanup_scrubber struct scrubber *scrubber = scrubber_of(SECRET, "");
+        cleanup_buffer struct buffer out = {0};
+        struct message_position position = {0};
+        CHECK(messages_scrub(&position, scrubber, (struct span){input.data, split}, &out));
+        CHECK(messages_scrub(&position, scrubber, span_after(input, split), &out));
+        CHECK(
+            span_equal(buffer_span(&out), SPAN("\0\0\0\0\x16" STARS "\0\0\0\0\0\0\0\0\0\x04open")));
+        CHECK(!messages_scrub(&position, scrubber, SPAN("\1"), &out));
+    }
 }
 
 static const char *random_word(uint64_t *seed, const char *alphabet, struct arena *arena)
@@ -170,7 +200,9 @@ TEST(any_split_gives_the_result_of_the_whole_text)
         for (size_t at = 0, size; at < text.size; at += size) {
             size = 1 + check_random(&seed, check_random(&seed, 4) ? 1 + (text.size - at) / 9
                                                                   : text.size - at);
-            (exact ? scrub_part : scrub_piece)(scrubber, (struct span){text.data + at, size}, &out);
+            scrub_piece(scrubber, (struct span){text.data + at, size}, &out);
+            if (!exact)
+                scrub_pause(scrubber, &out);
             /* Only the last three bytes of a piece may go out before they are known. */
             for (size_t i = at + size > 3 ? at + size - 3 : 0; !exact && i < out.size; i++)
                 out.data[i] = out.data[i] == text.data[i] ? whole[i] : out.data[i];
@@ -233,7 +265,10 @@ TEST(a_secret_is_followed_across_fragments_and_past_a_ping)
 {
     check_frames(SPAN("\x01\x04> op\x89\x16" SECRET "\x00\x03"
                       "en-\x80\x11sesame-0123456789"),
-                 100, SPAN("\x01\x02> \x89\x16" STARS "\x80\x16" STARS));
+                 100, SPAN("\x89\x16" STARS "\x81\x18> " STARS));
+    check_frames(SPAN("\x01\x04>\nop\x80\x02"
+                      "en"),
+                 100, SPAN("\x01\x02>\n\x80\x04open"));
     check_frames(SPAN("\x02\x04open\x00\x00\x80\x00\x81\x01!"), 100, SPAN("\x82\x04open\x81\x01!"));
 }
 
