@@ -2,12 +2,12 @@
 #include "broker/config/settings.h"
 #include "broker/config/test_command.h"
 #include "broker/config/trust.h"
+#include "broker/init/needs.h"
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/text.h"
 
-EMBED_FILE(starter_settings, "broker/cli/data/starter.json")
 EMBED_FILE(starter_policy, "broker/cli/data/starter.dw")
 EMBED_FILE(gate, "broker/cli/data/gate.dw")
 EMBED_FILE(closed_gate, "broker/cli/data/closed_gate.dw")
@@ -27,9 +27,11 @@ static void fill_blank(struct buffer *out, const char **rest, const char *blank,
     }
 }
 
-static void compose_policy(struct buffer *policy, const char *typed, const char *command)
+static void compose_policy(struct buffer *policy, const struct needs *needs, const char *typed,
+                           const char *command)
 {
     buffer_add_string(policy, starter_policy().data);
+    needs_add_rules(needs, policy);
     const char *rest = command ? gate().data : closed_gate().data;
     if (command) {
         fill_blank(policy, &rest, "%TYPED%", typed);
@@ -37,6 +39,13 @@ static void compose_policy(struct buffer *policy, const char *typed, const char 
             fill_blank(policy, &rest, "%COMMAND%", command);
     }
     buffer_add_string(policy, rest);
+}
+
+static void compose_settings(struct buffer *settings, const struct needs *needs)
+{
+    buffer_add_string(settings, "{\n  \"policy\": [\"" POLICY_FILE "\"]");
+    needs_add_settings(needs, settings);
+    buffer_add_string(settings, "\n}\n");
 }
 
 /* O_EXCL follows no link. A file that cannot be finished is removed. */
@@ -56,11 +65,11 @@ static bool create(const struct source *file, struct error *err)
 
 /* Does it all or leaves nothing. What it trusts is the text in memory, not what it finds on disk.
  */
-static bool install(const struct workspace *workspace, struct span policy, struct arena *arena,
-                    struct error *err)
+static bool install(const struct workspace *workspace, struct span settings, struct span policy,
+                    struct arena *arena, struct error *err)
 {
     struct source files[] = {
-        {.name = SETTINGS_FILE, .text = starter_settings()},
+        {.name = SETTINGS_FILE, .text = settings},
         {.name = POLICY_FILE, .text = policy},
     };
     cleanup_trust struct trust trust = {workspace, arena};
@@ -79,19 +88,22 @@ static bool install(const struct workspace *workspace, struct span policy, struc
     return false;
 }
 
-static void print_next_steps(const struct workspace *workspace, const char *typed)
+static void print_next_steps(const struct needs *needs, const char *typed)
 {
     cleanup_buffer struct buffer root = {0};
-    text_add_printable(&root, span_of(workspace->root), ESCAPE_NEWLINES);
+    text_add_printable(&root, span_of(needs->workspace->root), ESCAPE_NEWLINES);
     printf("Wrote and trusted " SETTINGS_FILE " and " POLICY_FILE " in %s.\n", root.data);
     if (typed)
-        printf("Commands are allowed; a push needs `%s` to have passed within 15 minutes.\n\n"
-               "Next, from that folder:\n  weir run -- %s\n",
-               typed, typed);
+        printf("Commands are allowed; a push needs `%s` to have passed within 15 minutes.\n\n",
+               typed);
     else
         printf("Commands are allowed. No test command was found, so every push is refused until\n"
-               "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n"
-               "Next, from that folder:\n");
+               "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n");
+    cleanup_buffer struct buffer network = {0};
+    needs_describe(needs, &network);
+    printf("%sNext, from that folder:\n", buffer_string(&network));
+    if (typed)
+        printf("  weir run -- %s\n", typed);
     printf("  weir run -- YOUR-AGENT\n  weir log\n");
 }
 
@@ -110,11 +122,17 @@ static bool initialise(const struct workspace *workspace, const char *test, stru
             return false;
         text_add_printable(&typed, span_of(test), ESCAPE_NEWLINES);
     }
+    cleanup_needs struct needs needs = {workspace, arena};
+    needs_find_remotes(&needs);
+    needs_find_registries(&needs);
+
+    cleanup_buffer struct buffer settings = {0};
     cleanup_buffer struct buffer policy = {0};
-    compose_policy(&policy, typed.data, command);
-    if (!install(workspace, buffer_span(&policy), arena, err))
+    compose_settings(&settings, &needs);
+    compose_policy(&policy, &needs, typed.data, command);
+    if (!install(workspace, buffer_span(&settings), buffer_span(&policy), arena, err))
         return false;
-    print_next_steps(workspace, typed.data);
+    print_next_steps(&needs, typed.data);
     return true;
 }
 
@@ -130,7 +148,8 @@ int cli_init(char **argv)
     const struct cli_syntax syntax = {
         .usage = "weir init [options]",
         .summary = "Writes and trusts a starter weir.json and policy.dw, which allow commands and\n"
-                   "refuse a push unless the tests have just passed. It overwrites nothing.",
+                   "the project's registries and git remotes, and refuse a push unless the tests\n"
+                   "have just passed. It overwrites nothing.",
         .options = options,
     };
 

@@ -225,3 +225,166 @@ def test_init_takes_a_workspace(project):
     project.weir("init", "--workspace", "../work", cwd=project.home, check=True)
     assert gated_command(project) == "go test ./..."
     assert "already trusted" in project.weir("trust", check=True).stdout
+
+
+def initialised(project, files={}, remotes={}):
+    """Runs `weir init`, which sends nothing. Returns its output and the hosts that it permits."""
+    project.env.setdefault("PIP_CONFIG_FILE", "/dev/null")  # not this machine's /etc/pip.conf
+    for name, text in files.items():
+        project.write(name, text)
+    if remotes:
+        project.git("init", "-q")
+    for name, url in remotes.items():
+        project.git("config", f"remote.{name}.url", url)
+    said = project.weir("init", check=True).stdout
+    assert "already trusted" in project.weir("trust", check=True).stdout
+    hosts = set(re.findall(r'host == "(.*?)"', (project.root / "policy.dw").read_text()))
+    assert all(host in said for host in hosts)
+    return said, hosts
+
+
+def settings_of(project):
+    return json.loads((project.root / "weir.json").read_text())
+
+
+def all_written(project, said):
+    return said + "".join((project.root / name).read_text() for name in ("weir.json", "policy.dw"))
+
+
+NPMJS = "registry.npmjs.org"
+PYPI = "pypi.org files.pythonhosted.org"
+CRATES = "index.crates.io static.crates.io"
+CENTRAL = "repo.maven.apache.org repo1.maven.org"
+GRADLE = f"{CENTRAL} plugins.gradle.org plugins-artifacts.gradle.org dl.google.com"
+
+
+@pytest.mark.parametrize("files, hosts", [
+    ({"package.json": '{"homepage": "https://no.test"}'}, NPMJS),
+    ({**NPM, ".npmrc": '\ufeffregistry = "https://A.test/"\r\n@s:registry=https://b.test/x/\r\n'
+                       "; registry=https://no.test\r\nproxy=http://no.test\r\n"},
+     f"{NPMJS} a.test b.test"),
+    ({**NPM, "package-lock.json": '{"a":{"resolved":"https://a.test/a.tgz","funding":'
+                                  '{"url":"https://no.test"}},"b":{"resolved":"file:../b"}}'},
+     f"{NPMJS} a.test"),
+    ({**NPM, "yarn.lock": '  resolved "https://a.test/a.tgz#1"\n',
+      ".yarnrc.yml": 'npmScopes:\n  s:\n    npmRegistryServer: "https://b.test"\n'},
+     f"{NPMJS} registry.yarnpkg.com a.test b.test"),
+    ({**NPM, "pnpm-lock.yaml": "    resolution: {tarball: https://a.test}\n"}, f"{NPMJS} a.test"),
+    ({"requirements-dev.txt": "-i https://a.test/simple\nx  # see https://no.test\n"
+                              "y @ git+https://b.test/y@v1\n"}, f"{PYPI} a.test b.test"),
+    ({"pyproject.toml": '[project]\ndependencies = ["x @ https://c.test/x.whl"]\n'
+                        '[[tool.uv.index]]\nurl = "https://a.test/simple"\n'
+                        '[project.urls]\nurl = "https://no.test"\n'
+                        '[tool.uv]\nextra-index-url = [\n  "https://b.test",\n]\n'},
+     f"{PYPI} a.test b.test c.test"),
+    ({"setup.py": "", "uv.lock": 'wheels = [\n  { url = "https://a.test/x.whl" },\n]\n'},
+     f"{PYPI} a.test"),
+    ({"Cargo.toml": 'repository = "https://no.test"\nx = { git = "https://b.test/x" }\n',
+      ".cargo/config.toml": '[registries.own]\nindex = "sparse+https://a.test/index/"\n'},
+     f"{CRATES} a.test b.test"),
+    ({"go.mod": ""}, "proxy.golang.org sum.golang.org storage.googleapis.com"),
+    ({"pom.xml": "<url>https://no.test</url>\n<repositories>\n<url>https://a.test/m2</url>\n"
+                 "</repositories>\n<scm><url>https://no.test</url></scm>\n"}, f"{CENTRAL} a.test"),
+    ({"build.gradle.kts": 'repositories {\n  maven { url = uri("https://a.test") }\n'
+                          '  maven("https://b.test")\n}\nurl = "https://no.test"\n',
+      "gradle/wrapper/gradle-wrapper.properties": "distributionUrl=https\\://c.test/g.zip\n"},
+     f"{GRADLE} a.test b.test c.test github.com release-assets.githubusercontent.com"),
+    ({"Gemfile": "source 'https://a.test'\n", "Gemfile.lock": "GIT\n  remote: https://b.test/x\n"},
+     "rubygems.org index.rubygems.org a.test b.test"),
+    ({".gitmodules": '[submodule "x"]\n\turl = https://a.test/x\n'}, "a.test"),
+])
+def test_the_projects_registries_are_permitted(project, files, hosts):
+    assert initialised(project, files)[1] == set(hosts.split())
+    assert settings_of(project) == {"policy": ["policy.dw"]}
+    assert "git-receive-pack" not in all_written(project, "")
+
+
+def test_a_project_that_needs_no_network_gets_none(repository):
+    repository.env["npm_config_registry"] = "https://mirror.test"
+    said, hosts = initialised(repository, remotes={"near": "../a:b", "file": "file:///a"})
+    assert not hosts and "permitted" not in said and "secrets" not in all_written(repository, said)
+    assert (repository.root / "weir.json").read_text() == '{\n  "policy": ["policy.dw"]\n}\n'
+
+
+def test_remotes_get_a_path_or_a_tunnel(project):
+    project.git("init", "-q")
+    project.git("config", "url.https://d.test/.insteadOf", "short:")
+    said, hosts = initialised(project, remotes={
+        "origin": "https://a.test:8443/o/r.git", "scp": "git@b.test:o/r.git",
+        "ssh": "ssh://git@c.test:2222/r", "same": "b.test:other", "alias": "short:r"})
+    assert hosts == {"a.test", "b.test", "c.test", "d.test"}
+    assert settings_of(project)["network"] == {"tunnels": ["b.test:22", "c.test:2222"]}
+    assert "https://a.test:8443/o/r " in said and "SSH_AUTH_SOCK" in said
+
+    (example,) = re.findall(r'^//   ("secrets".*)', all_written(project, ""), re.M)
+    project.configure(**json.loads("{" + example + "}"))
+    assert project.out("echo $GIT_TOKEN").startswith("weir_placeholder_")
+
+
+def test_the_users_own_mirrors_are_carried_in(project):
+    project.write(project.home / ".npmrc", "registry=https://a.test/npm/\n_authToken=hunter2\n")
+    project.write(project.home / ".config/pip/pip.conf",
+                  "[global]\nindex-url = http://b.test:81/simple\n"
+                  "extra-index-url =\n  https://c.test/1\n  https://c.test/2\n")
+    project.env.update(GOPROXY="https://me:hunter2@d.test/go|direct", PIP_CONFIG_FILE="")
+    said, hosts = initialised(project, {**NPM, **PYTEST, "go.mod": ""})
+    assert {"a.test", "b.test", "c.test", "d.test"} < hosts
+    assert settings_of(project)["env"]["set"] == {
+        "npm_config_registry": "https://a.test/npm/",
+        "PIP_INDEX_URL": "http://b.test:81/simple",
+        "PIP_EXTRA_INDEX_URL": "https://c.test/1 https://c.test/2",
+        "PIP_TRUSTED_HOST": "b.test:81",
+        "GOPROXY": "https://d.test/go|direct"}
+    assert "a.test:443" in settings_of(project)["network"]["private"]
+    assert "hunter2" not in all_written(project, said)
+
+
+def test_the_projects_own_registry_wins_over_the_users(project):
+    project.write(project.home / ".npmrc", "registry=https://no.test/\n")
+    hosts = initialised(project, {**NPM, ".npmrc": "registry=https://a.test"})[1]
+    assert hosts == {NPMJS, "a.test"} and "env" not in settings_of(project)
+
+
+@pytest.mark.parametrize("url, advice", [
+    ("http://localhost:4873", '"routes": {"local.host:4873": "localhost:4873"}'),
+    ("http://0x7f.1", '"local.host:80": "127.0.0.1:80"'),
+    ("https://10.1.2.3/npm", '"private": ["10.1.2.3:443"]'),
+    ("https://${HOST}/npm", "has a variable or a token in it"),
+    ("https://a.test/ghp_" + "aB3" * 12, "has a variable or a token in it"),
+])
+def test_what_is_not_permitted_is_named(project, url, advice):
+    project.env["npm_config_registry"] = url
+    said, hosts = initialised(project, {**NPM, ".npmrc": f"@s:registry={url}"}, {"origin": url})
+    assert hosts == {NPMJS} and advice in said and "ghp_" not in said
+    assert settings_of(project) == {"policy": ["policy.dw"]}
+
+
+@pytest.mark.parametrize("url", [
+    "https://me:hunter2@a.test/r", "https://hunter2@a.test/r", "https://me:p@hunter2@a.test/r",
+    "https://a.test/r?token=hunter2", "https://me:12/hunter2@a.test/r", "ssh://me:hunter2@a.test/r",
+])
+def test_a_credential_in_a_url_is_not_copied(project, url):
+    said, hosts = initialised(project, {**NPM, ".npmrc": f"registry={url}"}, {"origin": url})
+    assert hosts <= {NPMJS, "a.test"} and "hunter2" not in all_written(project, said)
+
+
+def test_text_from_the_project_stays_text(project):
+    rule = "permit (principal, action, resource);"
+    said, hosts = initialised(
+        project, {f"requirements\n{rule}\x1b[2J.txt": "-i https://a.test/simple"},
+        {f"x\r{rule}\x1b[2J": f'https://b.test/"}};{rule}\\*\n\x1b[2J'})
+    assert hosts == {*PYPI.split(), "a.test", "b.test"}
+    written = all_written(project, said)
+    assert "\x1b" not in written and "\r" not in written and f"\n{rule}" not in written
+
+
+def test_a_link_out_of_the_workspace_is_not_read(project):
+    (project.root / ".npmrc").symlink_to(
+        project.write(project.base / "other", "registry=https://no.test"))
+    assert initialised(project, NPM)[1] == {NPMJS}
+
+
+def test_the_number_of_destinations_is_bounded(project):
+    lock = "".join(f'"resolved": "https://h{n}.test/a.tgz",\n' for n in range(20000))
+    said, hosts = initialised(project, {**NPM, "package-lock.json": lock})
+    assert len(hosts) == 64 and "after the first 64" in said

@@ -1,0 +1,60 @@
+/* Whatever URLs a project's file holds, `weir init` makes a policy and settings that load, and a
+ * printable report. */
+#include "broker/config/settings.h"
+#include "broker/config/spelling.h"
+#include "broker/init/needs.h"
+#include "common/text.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require_loading(const struct needs *needs)
+{
+    static struct grammars *grammars;
+    grammars = grammars ?: grammars_new();
+    struct literal_check check = spelling_check(grammars);
+    struct error err;
+    cleanup_buffer struct buffer rules = {0};
+    needs_add_rules(needs, &rules);
+    struct policy *policy =
+        policy_load(&(struct policy_source){"policy.dw", buffer_span(&rules)}, 1, &check, &err);
+
+    cleanup_buffer struct buffer json = {0};
+    buffer_add_string(&json, "{\"policy\": []");
+    needs_add_settings(needs, &json);
+    buffer_add_char(&json, '}');
+    struct settings settings;
+    if (!policy || !settings_parse(&settings, &(struct json_file){"weir.json", buffer_span(&json)},
+                                   (struct path_bases){"/work", "/home"}, needs->arena, &err)) {
+        report("%s", err.message);
+        abort();
+    }
+    policy_free(policy);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *text = arena_span(&arena, (struct span){(const char *)data, size});
+    cleanup_vec string_vec urls = {0};
+    urls_find(text, (struct url_context){0}, &urls, &arena);
+    vec_push(&urls, text);
+    vec_push(&urls, arena_printf(&arena, "https://%s", text));
+    vec_push(&urls, arena_printf(&arena, "https://github.com/%s", text));
+    vec_push(&urls, arena_printf(&arena, "https://a/%s.git", text));
+
+    cleanup_needs struct needs needs = {.arena = &arena};
+    VEC_EACH (url, &urls) {
+        for (enum use use = USE_DOWNLOADS; use <= USE_REMOTE; use++)
+            needs_add(&needs, *url, use,
+                      (struct finding){"any", "a file", size % 2 ? FROM_USER : FROM_PROJECT});
+    }
+    require_loading(&needs);
+
+    cleanup_buffer struct buffer shown = {0};
+    cleanup_buffer struct buffer printable = {0};
+    needs_describe(&needs, &shown);
+    text_add_printable(&printable, buffer_span(&shown), KEEP_NEWLINES);
+    if (!span_equal(buffer_span(&shown), buffer_span(&printable)))
+        abort();
+    return 0;
+}
