@@ -6,6 +6,7 @@
 #include "broker/history/encoding.h"
 #include "broker/history/history.h"
 #include "broker/session/session.h"
+#include "broker/view/network.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -120,6 +121,54 @@ static void check_history(struct doctor *doctor, const char *path)
                : err.message);
 }
 
+/* Leaves out any user name and password. */
+static const char *proxy_host(const char *url)
+{
+    return (strrchr(url, '@') ?: strrchr(url, '/')) + 1;
+}
+
+static void check_network(struct doctor *doctor, const struct config *config)
+{
+    if (!policy_may_permit(config->policy, "http:request") &&
+        !policy_may_permit(config->policy, "net:connect")) {
+        tell(doctor, "network", FINE, "no rule permits a connection");
+        return;
+    }
+    const char *roots = getenv("SSL_CERT_FILE");
+    roots = roots && *roots ? roots : host_root_bundle();
+    if (roots && access(roots, R_OK) == 0)
+        tell(doctor, "network", FINE, arena_printf(&doctor->arena, "roots from %s", roots));
+    else
+        tell(doctor, "network", config->extra_roots.size ? NOTE : PROBLEM,
+             roots ? "cannot read the file that SSL_CERT_FILE names; correct or unset it"
+                   : "this machine has no root certificates; install ca-certificates");
+    const char *proxy =
+        *config->network.https_proxy ? config->network.https_proxy : config->network.http_proxy;
+    if (*config->proxy_fault)
+        tell(doctor, "proxy", PROBLEM, config->proxy_fault);
+    else if (*proxy)
+        tell(doctor, "proxy", FINE, proxy_host(proxy));
+}
+
+/* Runs no command, since one may ask for a password or spend a token. */
+static void check_secret(struct doctor *doctor, const char *name,
+                         const struct secret_source *source)
+{
+    const char *state = "comes from a command, which was not run";
+    bool found = true;
+    if (source->origin == SECRET_FROM_ENV) {
+        found = *(getenv(source->where) ?: "");
+        state = arena_printf(&doctor->arena, "comes from $%s%s", source->where,
+                             found ? "" : ", which is not set");
+    } else if (source->origin == SECRET_FROM_FILE) {
+        found = access(source->where, R_OK) == 0;
+        state = arena_printf(&doctor->arena, "comes from %s%s", source->where,
+                             found ? "" : ", which cannot be read");
+    }
+    tell(doctor, "secret", found ? FINE : PROBLEM,
+         arena_printf(&doctor->arena, "%s %s", name, state));
+}
+
 static void check_workspace(struct doctor *doctor, const char *folder,
                             const struct config_flags *flags)
 {
@@ -139,6 +188,9 @@ static void check_workspace(struct doctor *doctor, const char *folder,
     for (size_t i = 0; i < config.policy_source_count; i++)
         buffer_printf(&names, "%s%s", i ? ", " : "policy: ", config.policy_sources[i].name);
     tell(doctor, "settings", FINE, buffer_string(&names));
+    check_network(doctor, &config);
+    for (size_t i = 0; i < config.network.secrets.count; i++)
+        check_secret(doctor, config.network.secrets.items[i].name, &config.secret_sources[i]);
     check_history(doctor, config.history);
 }
 

@@ -76,11 +76,13 @@ static void row_as_listing(struct buffer *out, sqlite3_stmt *row)
     buffer_add_char(out, '\n');
 }
 
-#define LISTING                                                                       \
-    "id, substr(time, 1, 19) || 'Z', verdict,"                                        \
-    " coalesce('exit ' || json_extract(output, '$.status'), state), parent, summary," \
-    " CASE verdict WHEN 'deny' THEN coalesce((SELECT group_concat(value, ', ') FROM"  \
-    " json_each(rules)), reason, 'no permit') END"
+#define LISTING                                                                         \
+    "id, substr(time, 1, 19) || 'Z', verdict,"                                          \
+    " coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') || json_extract(output, " \
+    "'$.status'),"                                                                      \
+    " state), parent, summary,"                                                         \
+    " CASE verdict WHEN 'deny' THEN coalesce((SELECT group_concat(value, ', ') FROM"    \
+    " json_each(rules)), reason, 'no permit') ELSE reason END"
 
 /* Sets the id after which to list, so that `count` rows are left; 0 for all. */
 static bool find_start(struct database *database, int64_t count, int64_t *start, struct error *err)
@@ -132,7 +134,8 @@ static bool show(char **argv, struct arena *arena, struct error *err)
     if (start && !options.last)
         report("showing the latest %d actions; --all shows every one", ROWS_ON_A_TERMINAL);
     if (!options.json)
-        printf("%6s  %-20s  %-5s  %-8s  %s\n", "ID", "TIME", "", "OUTCOME", "COMMAND [RULE]");
+        printf("%6s  %-20s  %-5s  %-8s  %s\n", "ID", "TIME", "", "OUTCOME",
+               "ACTION [RULE OR REASON]");
     return rows_print(&database, rows, options.json ? row_as_json : row_as_listing, err);
 }
 
