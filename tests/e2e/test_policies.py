@@ -28,7 +28,7 @@ def test_a_budget_counts_each_push_once(repository):
     assert result.returncode == REFUSED
     why, retry = result.stderr.splitlines()[2:]
     assert why == ("  why: the count is 2, and the rule forbids 2 or more (over each distinct "
-                   'operation of shell:exec allowed with effect "git:push" in the last 1h)')
+                   'operation of action allowed with effect "git:push" in the last 1h)')
     assert re.fullmatch(r"  retry in (1h 0m|59m) \d+s", retry)
 
 
