@@ -132,7 +132,7 @@ class Project:
             finally:
                 process.kill()
         result = subprocess.CompletedProcess(command, process.returncode, *output)
-        assert not check or result.returncode == 0, result
+        assert not check or result.returncode == 0, f"{command}: {result.stdout}{result.stderr}"
         return result
 
     def weir(self, *arguments, check=False, **how):

@@ -72,6 +72,7 @@ def copy_jdk(home, copy):
     for folder in "bin", "lib", "conf":
         shutil.copytree(home / folder, copy / folder, copy_function=place,
                         ignore=shutil.ignore_patterns("src.zip"))
+    shutil.copy(home / "release", copy)
 
 
 def test_java_works_as_installed_and_from_a_tarball(net):

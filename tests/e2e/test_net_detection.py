@@ -83,16 +83,17 @@ def test_a_body_is_not_scanned_unless_a_rule_needs_it(net, origin):
 def test_a_body_is_scanned_up_to_the_cap_and_unscanned_past_it(net, origin):
     net.forbid('context.input.detected.contains("card")')
     at_the_cap = EMAIL.rjust(CAP)
-    bomb = gzip.compress(b" " + at_the_cap, 1)
+    past_the_cap = EMAIL.rjust(CAP + 1_000_000)
+    bomb = gzip.compress(past_the_cap, 1)
     with net.session() as session:
-        for body in at_the_cap, b" " * 100 + at_the_cap, iter([EMAIL + b" ", at_the_cap]):
+        for body in at_the_cap, past_the_cap, iter([EMAIL + b" ", at_the_cap]):
             assert post(session, body).status == 200
         post(session, bomb, {"Content-Encoding": "gzip", **TEXT})
         post(session, EMAIL[::-1], {"Content-Encoding": "mirror", **TEXT})
     assert [detected for detected, _ in net.verdicts("detected")] == \
         [["email"], ["unscanned"], ["email", "unscanned"], ["unscanned"], ["unscanned"]]
     assert [request.body for request in origin.requests[:4]] == \
-        [at_the_cap, b" " * 100 + at_the_cap, EMAIL + b" " + at_the_cap, bomb]
+        [at_the_cap, past_the_cap, EMAIL + b" " + at_the_cap, bomb]
 
 
 def test_a_client_that_waits_for_100_is_asked_for_the_body_to_scan(net, origin):

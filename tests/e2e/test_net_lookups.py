@@ -28,15 +28,13 @@ web, spare = (socket.create_server(("127.0.0.1", port)) for port in (80, 3128))
 socket.send_fds(test, [b"."], [dns.fileno(), web.fileno(), spare.fileno()])
 test.recv(1)'
 """
-SPELLINGS = {"plain.test": "127.0.0.1", "mapped.test": "::ffff:127.0.0.1", "zero.test": "0.0.0.0"}
 
 
 @pytest.fixture
 def world(net):
     """Its `resolver` sends every name to its `origin`, on port 80 of its loopback. The socket
     `spare` listens on port 3128 there."""
-    hosts = "".join(f"{address} {name}\n" for name, address in SPELLINGS.items())
-    net.write("../etc/hosts", f"127.0.0.1 localhost\n{hosts}")
+    net.write("../etc/hosts", "127.0.0.1 localhost\n")
     net.write("../etc/resolv.conf", "nameserver 127.0.0.1\n")
     net.write("../etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
     ours, theirs = socket.socketpair()
@@ -72,7 +70,9 @@ def test_nothing_is_looked_up_or_dialled_until_a_request_is_allowed(net, world):
 
 
 def test_a_name_for_loopback_is_refused_in_any_spelling(net, world):
-    names = ["api.test", *SPELLINGS]
+    names = world.resolver.addresses = {
+        "plain.test": ["127.0.0.1"], "mapped.test": ["::ffff:127.0.0.1"], "six.test": ["::1"],
+        "zero.test": ["0.0.0.0"]}
     net.network["tunnels"] = ["tunnel.test:80"]
     net.permit("tunnel.test", "net:connect")
     for name in names:
@@ -100,7 +100,7 @@ def test_a_grant_of_a_private_name_covers_no_other(net, world, grant):
 
 def test_each_address_that_is_dialled_is_checked(net, world):
     net.permit("api.test")
-    world.resolver.addresses = ["127.0.0.2", "127.0.0.1"]  # nothing listens at the first
+    world.resolver.default = ["127.0.0.2", "127.0.0.1"]  # nothing listens at the first
     net.network["private"] = ["127.0.0.2/32"]
     with net.session() as session:
         assert mark(session.fetch("http://api.test/")) in [(403, "refused"), (502, "error")]
@@ -112,7 +112,7 @@ def test_each_address_that_is_dialled_is_checked(net, world):
 
 def test_a_name_that_does_not_resolve_is_an_error_that_says_so(net, world):
     net.permit("api.test")
-    world.resolver.addresses = []
+    world.resolver.default = []
     with net.session() as session:
         response = session.fetch("https://api.test/")
     assert mark(response) == (502, "error") and b"api.test" in response.body
@@ -120,11 +120,12 @@ def test_a_name_that_does_not_resolve_is_an_error_that_says_so(net, world):
 
 @pytest.fixture
 def proxy(net, world):
-    """At proxy.test:3128. It alone reaches `proxy.origin`, which is api.test."""
+    """At proxy.test:3128. It alone can find `proxy.origin`, which is api.test."""
     origin = net.keep(Origin(net.authority.server_context("api.test")))
     proxy = net.keep(Proxy({"api.test:443": origin, "echo.test:7": net.keep(Server(echo))},
                            world.spare))
     proxy.origin = origin
+    world.resolver.addresses = {"api.test": [], "echo.test": [], "blocked.test": []}
     net.permit("api.test")
     return proxy
 
@@ -167,7 +168,7 @@ def test_tunnels_and_websockets_go_through_the_proxy(net, proxy):
 def test_a_proxys_refusal_is_an_error_and_no_proxy_goes_round_it(net, world, proxy):
     net.network.update(proxy="http://proxy.test:3128", no_proxy=["corp.test"],
                        private=["git.corp.test"])
-    for name in "blocked.test", "git.corp.test", "wiki.corp.test":
+    for name in "blocked.test", "git.corp.test", "wiki.corp.test", "loopback.test":
         net.permit(name)
     net.route("routed.test", 80)
     with net.session() as session:
@@ -175,4 +176,5 @@ def test_a_proxys_refusal_is_an_error_and_no_proxy_goes_round_it(net, world, pro
         assert session.fetch("http://git.corp.test/").body == b"hello\n"
         assert session.fetch("http://routed.test/").body == b"hello\n"
         assert mark(session.fetch("http://wiki.corp.test/")) == (403, "refused")
+        assert mark(session.fetch("http://loopback.test/")) == (403, "refused")
     assert proxy.targets() == ["blocked.test:443"]

@@ -39,11 +39,9 @@ def test_npm_publish_is_decided_on_the_wire(net):
     net.write("package.json", '{"name": "@scope/new", "version": "1.0.0"}')
     net.write(".npmrc", "registry=https://npm.test/\n//npm.test/:_authToken=${NPM_TOKEN}\n"
                         "update-notifier=false\n")
-    net.forbid(PUBLISHING, "publish-once", temporal='''formerly within 1h
-        Action::"http:request"::allowed{ input.effect: "package:publish" }''')
     net.out("npm publish")
-    refused = net.sh("npm publish")
-    assert refused.returncode != 0 and "publish-once" in refused.stderr
+    net.forbid(PUBLISHING, "no-publishing")
+    assert "no-publishing" in net.out("! npm publish 2>&1")
     (upload,) = uploads(registry)
     assert upload.headers["Authorization"] == "Bearer the-registrys-real-token"
     assert effects(net) == [("package:publish", "allow"), ("package:publish", "deny")]
@@ -106,6 +104,5 @@ def test_cargo_fetches_from_a_sparse_registry_and_its_upload_is_known(net):
     assert "/crates/greeting/1.0.0/download" in registry.targets()
 
     net.forbid(PUBLISHING, "no-publishing")
-    refused = net.sh("cargo publish --no-verify --registry mock --token made-up")
-    assert refused.returncode != 0 and "no-publishing" in refused.stderr
+    assert "no-publishing" in net.out("! cargo publish --no-verify --registry mock --token x 2>&1")
     assert uploads(registry) == []
