@@ -90,6 +90,7 @@ without_FLAGS := -lseccomp
 static_get_FLAGS := -static -lresolv
 timed_client_FLAGS := -lcurl
 shift_date_FLAGS := -shared -fPIC
+slow_disk_FLAGS := -shared -fPIC
 
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS)
 fuzzers: $(FUZZERS)

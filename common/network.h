@@ -88,10 +88,10 @@ struct net_request {
     const char *query;
     const char *effect;
     int64_t body_bytes; /* or UNKNOWN_LENGTH */
-    unsigned detected;
+    uint64_t secrets;   /* those that it would carry */
     struct string_list refs;
+    unsigned detected;
     bool refs_unknown; /* it is a push whose commands could not be read */
-    uint64_t secrets;  /* those that it would carry */
     bool read_only;    /* GET or HEAD, and no upgrade: its record need not reach the disk first */
     bool mute;         /* its client will not show a refusal, so the command is told directly */
 };

@@ -14,7 +14,6 @@ enum {
 
 struct network {
     const struct config *config;
-    const struct view *view;
     struct gateway gateway;
     struct requests requests;
     struct secrets secrets;
@@ -43,7 +42,7 @@ static void allow_many_files(void)
 static struct span roots_of(struct network *network)
 {
     if (!network->roots_read)
-        trust_add_roots(&network->roots, network->view, network->config->extra_roots);
+        trust_add_roots(&network->roots, network->config->extra_roots);
     network->roots_read = true;
     return buffer_span(&network->roots);
 }
@@ -160,7 +159,6 @@ struct network *network_new(const struct config *config, const struct view *view
     struct gateway *gateway = &network->gateway;
     *network = (struct network){
         .config = config,
-        .view = view,
         .gateway = {{greet_gateway, on_gateway_message, on_gateway_end, after_gateway_messages,
                      network},
                     .peer.channel = channel_over(-1)},

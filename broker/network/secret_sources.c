@@ -85,8 +85,10 @@ static const char *expand_variable(struct buffer *out, const char *at, struct ar
     struct span name = {at + 1 + braced, 0};
     while (isalnum((unsigned char)name.data[name.size]) || name.data[name.size] == '_')
         name.size++;
-    /* The shell sets its own. */
-    const char *value = span_is(name, "PWD") ? "." : getenv(arena_span(arena, name));
+    /* The command does not get Weir's own values of these two. */
+    const char *value = span_is(name, "PWD")    ? "."
+                        : span_is(name, "PATH") ? ""
+                                                : getenv(arena_span(arena, name));
     buffer_add_string(out, value ? value : "");
     const char *end = name.data + name.size;
     return end + (braced && *end == '}');

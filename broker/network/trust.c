@@ -6,7 +6,6 @@
 #include "broker/view/network.h"
 #include "common/base64.h"
 #include "common/file.h"
-#include "common/path.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"
@@ -59,21 +58,13 @@ static bool is_same_file(const char *first, const char *second)
     return stat(first, &a) == 0 && stat(second, &b) == 0 && same_file(&a, &b);
 }
 
-void trust_add_roots(struct buffer *out, const struct view *view, struct span extra)
+void trust_add_roots(struct buffer *out, struct span extra)
 {
     const char *bundle = host_root_bundle(), *chosen = getenv("SSL_CERT_FILE");
     if (bundle)
         add_file(out, bundle);
-    if (chosen && *chosen && !(bundle && is_same_file(bundle, chosen))) {
-        cleanup_arena struct arena arena = {0};
-        const char *path = path_absolute(&arena, view->workspace->cwd, chosen);
-        if (view_can_alter(view, path))
-            report("SSL_CERT_FILE is not used, since the sandbox can write %s; name it in "
-                   "network.ca",
-                   path);
-        else
-            add_file(out, path);
-    }
+    if (chosen && *chosen && !(bundle && is_same_file(bundle, chosen)))
+        add_file(out, chosen);
     add_certificates(out, extra);
 }
 
