@@ -23,7 +23,7 @@ LIBRARIES := -Wl,-Bstatic $(LIBRARIES) -Wl,-Bdynamic -lm
 endif
 
 # Only the gateway loads these: they would double the time that a short session takes.
-GATEWAY_LIBRARIES := -lcurl -lnghttp2 -lssl -lcrypto -lz -lseccomp
+GATEWAY_LIBRARIES := -lcurl -lnghttp2 -lssl -lcrypto -lz -lbrotlidec -lzstd -lseccomp
 
 files = $(sort $(shell find $(1) -type f -name '$(2)'))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))

@@ -52,10 +52,7 @@ static void end(struct exchange *exchange)
 
 void exchange_complete(struct exchange *exchange)
 {
-    if (exchange->scrubber)
-        scrub_finish(exchange->scrubber, &exchange->download.bytes);
-    exchange_report(exchange, true, "");
-    end(exchange);
+    exchange->stage = STAGE_SIEVING;
 }
 
 void exchange_fail(struct exchange *exchange, int status, const char *message)
@@ -125,7 +122,7 @@ static void describe(struct exchange *exchange)
 void exchange_reject(struct exchange *exchange, const struct error *err)
 {
     struct net_request *asked = &exchange->inspection.asked;
-    if (exchange->stage == STAGE_CARRYING) {
+    if (exchange->stage == STAGE_CARRYING || exchange->stage == STAGE_SIEVING) {
         exchange_fail(exchange, err->code, err->message);
         return;
     }
@@ -224,14 +221,33 @@ static void await_more(struct exchange *exchange, int64_t seen, int milliseconds
 /* An open-ended response may pause until the client has answered what the scrubber holds. */
 static void release_in_pauses(struct exchange *exchange)
 {
-    const struct reply *reply = &exchange->reply;
-    if (!exchange->scrubber || !reply->has_body || reply->length != UNKNOWN_LENGTH ||
-        reply->in_messages)
+    if (exchange->reply.length != UNKNOWN_LENGTH || exchange->sieve.in_messages)
         return;
     await_more(exchange, exchange->outcome.bytes_received, PAUSE_MILLISECONDS);
-    /* With a full queue, it is the client that has paused. */
-    if (exchange->impatient && queue_size(&exchange->download) == 0)
+    /* Until it has taken everything, it may be the client that has paused. */
+    if (exchange->impatient && reply_backlog(exchange) == 0 && !exchange->sieve.has_more)
         scrub_pause(exchange->scrubber, &exchange->download.bytes);
+}
+
+static bool deliver(struct exchange *exchange, struct error *err)
+{
+    struct sieve *sieve = &exchange->sieve;
+    if (sieve->scrubber) {
+        size_t before = reply_backlog(exchange);
+        if (!sieve_run(sieve, &exchange->download, err))
+            return false;
+        if (reply_backlog(exchange) != before ||
+            (sieve->has_more && queue_size(&exchange->download) < QUEUE_FULL))
+            connection_wake(exchange->connection);
+        release_in_pauses(exchange);
+    }
+    if (exchange->stage != STAGE_SIEVING || sieve->has_more)
+        return true;
+    if (sieve->scrubber && !sieve_finish(sieve, &exchange->download, err))
+        return false;
+    exchange_report(exchange, true, "");
+    end(exchange);
+    return true;
 }
 
 static bool gather(struct exchange *exchange, struct error *err)
@@ -270,9 +286,10 @@ void exchange_advance(struct exchange *exchange)
         exchange_reject(exchange, &err);
     if (exchange->stage == STAGE_CARRYING)
         exchange->carrier->advance(exchange->carrier);
-    if (exchange->stage == STAGE_CARRYING)
-        release_in_pauses(exchange);
-    if (exchange->stage == STAGE_OVER) {
+    if ((exchange->stage == STAGE_CARRYING || exchange->stage == STAGE_SIEVING) &&
+        !deliver(exchange, &err))
+        exchange_fail(exchange, 502, err.message);
+    if (exchange->stage >= STAGE_SIEVING) {
         if (exchange->carrier)
             exchange->carrier->free(exchange->carrier);
         exchange->carrier = NULL;
@@ -304,6 +321,7 @@ void exchange_free(struct exchange *exchange)
     if (exchange->patience)
         event_free(exchange->patience);
     count_gathered(exchange, 0);
+    sieve_close(&exchange->sieve);
     scrubber_free(exchange->scrubber);
     queue_clear(&exchange->upload);
     queue_clear(&exchange->download);

@@ -4,14 +4,15 @@
 
 #include "net-gateway/connection.h"
 #include "net-gateway/inspect/inspect.h"
-#include "net-gateway/secrets/messages.h"
+#include "net-gateway/secrets/sieve.h"
 
 enum exchange_stage {
     STAGE_NEW,
     STAGE_GATHERING, /* as much of the body as the decision needs */
     STAGE_WAITING,   /* for the verdict */
     STAGE_CARRYING,
-    STAGE_OVER, /* `download` has all that it will get, and `upload` is discarded */
+    STAGE_SIEVING, /* the carrier has brought all of the response */
+    STAGE_OVER,    /* `download` has all that it will get, and `upload` is discarded */
 };
 
 struct carrier {
@@ -27,9 +28,7 @@ struct reply {
     struct headers trailers;
     bool has_body;
     int64_t length; /* or UNKNOWN_LENGTH */
-    bool in_messages;
-    struct message_position message;
-    bool broken; /* what `download` has is not all of it */
+    bool broken;    /* what `download` has is not all of it */
 };
 
 struct exchange {
@@ -58,6 +57,7 @@ struct exchange {
     struct carrier *carrier;
 
     struct reply reply;
+    struct sieve sieve;
     struct queue download;
     bool download_ended; /* but the upload of a tunnel may go on */
 };

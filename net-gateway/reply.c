@@ -7,9 +7,6 @@
 #include "net-gateway/http/syntax.h"
 
 #define OWN_HEADER "X-Weir"
-#define UNSEARCHABLE                                                                             \
-    "its response is compressed in a way that Weir cannot search for secrets; turn compression " \
-    "off in the client"
 
 static bool answers_head(const struct exchange *exchange)
 {
@@ -102,15 +99,6 @@ void reply_with_failure(struct exchange *exchange, int status, const char *messa
     reply_locally(exchange, status, exchange->outcome.action, text.data);
 }
 
-static bool names_coding(const struct headers *headers, const char *name)
-{
-    VEC_EACH (header, headers) {
-        if (header_is(header, name) && *header->value && strcasecmp(header->value, "identity") != 0)
-            return true;
-    }
-    return false;
-}
-
 /* These describe the bytes that were compressed, which the client does not get. */
 static bool describes_coded_body(const struct header *header)
 {
@@ -136,7 +124,7 @@ static void pass_on(struct exchange *exchange, struct headers *to, struct header
 }
 
 bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,
-                         bool decoded, struct error *err)
+                         struct error *err)
 {
     cleanup_vec struct headers headers = response->headers;
     response->headers = (struct headers){0};
@@ -152,10 +140,10 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     if (reply.has_body && !http_response_length(&headers, &reply.length, err))
         return fail_within(err, "its response is malformed");
 
-    bool coded = exchange->scrubber && reply.has_body && names_coding(&headers, "Content-Encoding");
-    if (coded && !decoded)
-        return fail(err, UNSEARCHABLE);
-    reply.in_messages = messages_are_in(&headers);
+    if (exchange->scrubber && reply.has_body &&
+        !sieve_open(&exchange->sieve, exchange->scrubber, &headers, err))
+        return false;
+    bool coded = exchange->sieve.decoder;
     if (coded)
         reply.length = UNKNOWN_LENGTH;
     headers_remove_hop_by_hop(&headers);
@@ -169,18 +157,16 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     return true;
 }
 
-bool reply_add_body(struct exchange *exchange, struct span bytes, struct error *err)
+void reply_add_body(struct exchange *exchange, struct span bytes)
 {
-    struct buffer *out = &exchange->download.bytes;
     exchange->outcome.bytes_received += bytes.size;
+    queue_add(exchange->sieve.scrubber ? &exchange->sieve.waiting : &exchange->download, bytes);
     connection_wake(exchange->connection);
-    if (!exchange->scrubber)
-        buffer_add(out, bytes.data, bytes.size);
-    else if (!exchange->reply.in_messages)
-        scrub_piece(exchange->scrubber, bytes, out);
-    else if (!messages_scrub(&exchange->reply.message, exchange->scrubber, bytes, out))
-        return fail(err, UNSEARCHABLE);
-    return true;
+}
+
+size_t reply_backlog(const struct exchange *exchange)
+{
+    return queue_size(&exchange->download) + queue_size(&exchange->sieve.waiting);
 }
 
 void reply_add_trailer(struct exchange *exchange, struct header trailer)

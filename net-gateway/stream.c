@@ -9,9 +9,8 @@ static void on_ready(int fd, short what, void *argument)
 {
     (void)fd;
     struct stream *stream = argument;
-    stream->readable |= (what & (EV_READ | EV_CLOSED)) != 0;
+    stream->readable |= (what & EV_READ) != 0;
     stream->writable |= (what & EV_WRITE) != 0;
-    stream->hung_up |= (what & EV_CLOSED) != 0;
     stream->wake(stream->context);
 }
 
@@ -26,7 +25,7 @@ void stream_open(struct stream *stream, struct event_base *base, int fd, void (*
     *stream = (struct stream){
         .fd = fd, .wake = wake, .context = context, .readable = true, .writable = true};
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    short events = EV_READ | EV_WRITE | EV_CLOSED | EV_ET | EV_PERSIST;
+    short events = EV_READ | EV_WRITE | EV_ET | EV_PERSIST;
     stream->event = event_new(base, fd, events, on_ready, stream);
     if (fd < 0 || !stream->event || event_add(stream->event, NULL) < 0)
         break_off(stream);
@@ -63,10 +62,7 @@ static ssize_t receive_some(struct stream *stream, void *bytes, size_t room)
         CURLcode result = curl_easy_recv(stream->curl, bytes, room, &count);
         return from_curl(result, count);
     }
-    ssize_t got = recv(stream->fd, bytes, room, MSG_DONTWAIT);
-    if (got > 0 && (size_t)got < room && !stream->hung_up)
-        stream->readable = false; /* saves the call that would say so */
-    return got;
+    return recv(stream->fd, bytes, room, MSG_DONTWAIT);
 }
 
 static ssize_t send_some(struct stream *stream, struct span bytes)
@@ -140,6 +136,7 @@ void stream_start_tls(struct stream *stream, SSL *tls)
 static size_t unseal(struct stream *stream, void *bytes, size_t room)
 {
     size_t count = 0;
+    ERR_clear_error(); /* one left by another connection would be taken for this one's */
     if (SSL_read_ex(stream->tls, bytes, room, &count))
         return count;
     int cause = SSL_get_error(stream->tls, 0);
@@ -149,7 +146,6 @@ static size_t unseal(struct stream *stream, void *bytes, size_t room)
         stream_flush(stream); /* its alert */
         break_off(stream);
     }
-    ERR_clear_error();
     return 0;
 }
 
@@ -181,7 +177,7 @@ static void send_queue(struct stream *stream, struct queue *queue)
         else if (errno == EAGAIN)
             stream->writable = false;
         else
-            stream->failed = stream->readable = stream->hung_up = true;
+            stream->failed = stream->readable = true;
     }
 }
 
@@ -197,8 +193,6 @@ static void seal(struct stream *stream)
     }
     if (stream->finishing && !(SSL_get_shutdown(stream->tls) & SSL_SENT_SHUTDOWN))
         SSL_shutdown(stream->tls);
-    if (stream->failed || stream->finishing)
-        ERR_clear_error();
 }
 
 void stream_flush(struct stream *stream)

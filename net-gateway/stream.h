@@ -23,7 +23,6 @@ struct stream {
     /* The kernel reports only changes, so these remember. */
     bool readable;
     bool writable;
-    bool hung_up;
 
     bool ended;     /* nothing more will be read */
     bool failed;    /* nothing more can be written, and the end is not a clean one */

@@ -103,12 +103,6 @@ static void read_body(struct http1 *http, struct stream *stream)
         exchange->upload_ended = http->body.done || drained;
 }
 
-static void put_headers(struct buffer *out, const struct headers *headers)
-{
-    VEC_EACH (header, headers)
-        header_put(out, header->name, header->value);
-}
-
 static void write_head(struct http1 *http, struct buffer *out)
 {
     struct exchange *exchange = http->exchange;
@@ -117,7 +111,7 @@ static void write_head(struct http1 *http, struct buffer *out)
     http->head_sent = true;
     http->upgraded = reply->status == 101;
     buffer_printf(out, "HTTP/1.1 %d %s\r\n", reply->status, reply->phrase);
-    put_headers(out, &reply->headers);
+    headers_put(out, &reply->headers);
 
     bool open_ended = reply->has_body && reply->length == UNKNOWN_LENGTH;
     http->chunked = open_ended && !is_old;
@@ -178,7 +172,7 @@ static bool end_exchange(struct connection *connection)
     if (http->chunked) {
         http->chunked = false;
         buffer_add_string(out, "0\r\n");
-        put_headers(out, &exchange->reply.trailers);
+        headers_put(out, &exchange->reply.trailers);
         buffer_add_string(out, "\r\n");
     }
     if (!http->keep_alive) {

@@ -102,3 +102,9 @@ void header_put(struct buffer *out, const char *name, const char *value)
     buffer_add_string(out, value);
     buffer_add(out, "\r\n", 2);
 }
+
+void headers_put(struct buffer *out, const struct headers *headers)
+{
+    VEC_EACH (header, headers)
+        header_put(out, header->name, header->value);
+}

@@ -35,8 +35,9 @@ void headers_set(struct headers *headers, const char *name, const char *value);
 /* Removes those that concern one connection only, those that Connection names among them. */
 void headers_remove_hop_by_hop(struct headers *headers);
 
-/* Appends an HTTP/1 header line. */
+/* These append HTTP/1 header lines. */
 void header_put(struct buffer *out, const char *name, const char *value);
+void headers_put(struct buffer *out, const struct headers *headers);
 
 /* How a body's end is known. */
 enum framing {

@@ -4,7 +4,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "net-gateway/inspect/coding.h"
+#include "net-gateway/http/coding.h"
 #include "net-gateway/inspect/push.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "net-gateway/inspect/inspect.h"
 
-#include "net-gateway/inspect/coding.h"
+#include "net-gateway/http/coding.h"
 #include "net-gateway/inspect/detect.h"
 
 bool request_is_grpc(const struct request *request)
@@ -73,6 +73,20 @@ static bool find_effect(struct inspection *inspection, const struct request *req
     return inspection->effect_found = true;
 }
 
+/* How much has come beyond the cap is a matter of timing, which no verdict should be. */
+static unsigned scan_up_to_cap(struct buffer *body, const struct headers *headers,
+                               const struct network_settings *network, unsigned masked)
+{
+    if (body->size <= MAX_SCANNED_BYTES)
+        return detect_in_body(body, headers, network, masked);
+    struct buffer start = *body;
+    char next = body->data[MAX_SCANNED_BYTES];
+    buffer_resize(&start, MAX_SCANNED_BYTES);
+    unsigned found = detect_in_body(&start, headers, network, masked);
+    body->data[MAX_SCANNED_BYTES] = next;
+    return found;
+}
+
 /* A compressed body that has to be masked goes on uncompressed. */
 static unsigned scan(const struct inspection *inspection, struct request *request,
                      struct buffer *body, bool is_whole, const struct network_settings *network)
@@ -81,7 +95,7 @@ static unsigned scan(const struct inspection *inspection, struct request *reques
     struct headers *headers = &request->headers;
     enum decoded decoded = coding_undo(headers, buffer_span(body), MAX_SCANNED_BYTES, &plain);
     if (decoded == DECODED_AS_IS)
-        return detect_in_body(body, headers, network, inspection->masked) |
+        return scan_up_to_cap(body, headers, network, inspection->masked) |
                (is_whole && !headers_get(headers, "grpc-encoding") ? 0 : DETECTED_UNSCANNED);
 
     unsigned found = detect_in_body(&plain, headers, network, 0);
@@ -100,7 +114,7 @@ static bool fail_to_hold(const char *purpose, struct error *err)
 {
     return fail_http(err, 413,
                      "Weir must read all of its body to %s, and cannot: send at most %d MiB in "
-                     "one go, uncompressed or with gzip",
+                     "one go, in a usual Content-Encoding",
                      purpose, MAX_SCANNED_BYTES >> 20);
 }
 

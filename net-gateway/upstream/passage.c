@@ -40,10 +40,7 @@ static void send_handshake(struct passage *passage)
     header_put(out, "Host", exchange->request.authority);
     header_put(out, "Upgrade", "websocket");
     header_put(out, "Connection", "Upgrade");
-    VEC_EACH (header, &exchange->request.headers) {
-        if (!exchange->scrubber || !header_is(header, "Accept-Encoding"))
-            header_put(out, header->name, header->value);
-    }
+    headers_put(out, &exchange->request.headers);
     buffer_add_string(out, "\r\n");
     passage->stage = PASSAGE_HANDSHAKING;
 }
@@ -98,7 +95,7 @@ static bool read_handshake(struct passage *passage, struct error *err)
     if (upgraded && exchange->scrubber)
         passage->frames = frame_scrubber_new(exchange->scrubber);
     exchange->upload_ended = !upgraded;
-    return reply_with_response(exchange, &response, phrase, false, err);
+    return reply_with_response(exchange, &response, phrase, err);
 }
 
 static bool read_declining_body(struct passage *passage, struct error *err)
@@ -106,9 +103,9 @@ static bool read_declining_body(struct passage *passage, struct error *err)
     struct stream *stream = &passage->stream;
     struct span input = queue_span(&stream->in), data;
     while (input.size && !passage->body.done) {
-        if (!body_decode(&passage->body, &input, &data, err) ||
-            !reply_add_body(passage->exchange, data, err))
+        if (!body_decode(&passage->body, &input, &data, err))
             return false;
+        reply_add_body(passage->exchange, data);
     }
     queue_clear(&stream->in);
     if (passage->body.done ||
@@ -174,7 +171,7 @@ static void advance(struct carrier *carrier)
         await_connection(passage);
     if (passage->stage == PASSAGE_DIALLING)
         return;
-    if (queue_size(&exchange->download) < QUEUE_FULL) {
+    if (reply_backlog(exchange) < QUEUE_FULL) {
         stream_read(stream);
         if (stream_has_more(stream))
             connection_wake(exchange->connection);

@@ -80,7 +80,7 @@ static bool end_head(struct transfer *transfer, struct error *err)
         transfer->phrase = NULL; /* the real head follows */
         return true;
     }
-    if (!reply_with_response(exchange, &transfer->response, transfer->phrase, true, err))
+    if (!reply_with_response(exchange, &transfer->response, transfer->phrase, err))
         return false;
     report_if_whole(exchange);
     return true;
@@ -134,7 +134,7 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
     struct exchange *exchange = transfer->dial.exchange;
     const struct reply *reply = &exchange->reply;
     struct span bytes = {data, size * count};
-    if (queue_size(&exchange->download) >= 2 * QUEUE_FULL) {
+    if (reply_backlog(exchange) >= 2 * QUEUE_FULL) {
         transfer->paused |= CURLPAUSE_RECV;
         return CURL_WRITEFUNC_PAUSE;
     }
@@ -142,12 +142,10 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
         (reply->length != UNKNOWN_LENGTH &&
          exchange->outcome.bytes_received + (int64_t)bytes.size > reply->length))
         return stop(transfer, "it sent more than its response's headers announce");
-    struct error err;
-    if (!reply_add_body(exchange, bytes, &err))
-        return stop(transfer, err.message);
+    reply_add_body(exchange, bytes);
     report_if_whole(exchange);
     transfer->dial.pool->all->more_waiting =
-        bytes.size >= CURL_MAX_WRITE_SIZE / 4 && queue_size(&exchange->download) < QUEUE_FULL;
+        bytes.size >= CURL_MAX_WRITE_SIZE / 4 && reply_backlog(exchange) < QUEUE_FULL;
     return bytes.size;
 }
 
@@ -178,7 +176,6 @@ static bool list_headers(struct transfer *transfer)
     const struct request *request = &exchange->request;
     const struct headers *headers = &request->headers;
     bool listed = add_line(transfer, "Expect:") && add_line(transfer, "Accept:") &&
-                  add_line(transfer, "Accept-Encoding:") &&
                   (!exchange->wants_trailers || request->version != 20 ||
                    add_header(transfer, "TE", "trailers"));
     for (size_t i = headers->count; listed && i-- > 0;)
@@ -222,9 +219,8 @@ static bool set_request(struct transfer *transfer)
            (is_head ? SET(NOBODY, 1L)
                     : request->framing == FRAMING_NONE ||
                           (SET(UPLOAD, 1L) && SET(INFILESIZE_LARGE, length))) &&
-           (dial->exchange->scrubber ? SET(ACCEPT_ENCODING, "") : SET(HTTP_CONTENT_DECODING, 0L)) &&
-           SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
-           SET(READFUNCTION, give_body) && SET(READDATA, transfer) &&
+           SET(HTTP_CONTENT_DECODING, 0L) && SET(PREREQFUNCTION, before_sending) &&
+           SET(PREREQDATA, transfer) && SET(READFUNCTION, give_body) && SET(READDATA, transfer) &&
            SET(HEADERFUNCTION, take_header) && SET(HEADERDATA, transfer) &&
            SET(WRITEFUNCTION, take_body) && SET(WRITEDATA, transfer);
 }
@@ -236,7 +232,7 @@ static void resume(struct transfer *transfer)
     int paused = transfer->paused;
     if (queue_size(&exchange->upload) || exchange->upload_ended)
         transfer->paused &= ~CURLPAUSE_SEND;
-    if (queue_size(&exchange->download) < QUEUE_FULL)
+    if (reply_backlog(exchange) < QUEUE_FULL)
         transfer->paused &= ~CURLPAUSE_RECV;
     if (transfer->paused != paused &&
         (dial->result = curl_easy_pause(dial->easy, transfer->paused)))

@@ -2,7 +2,7 @@
  * the second how much of the body has come. */
 #include <zlib.h>
 
-#include "net-gateway/inspect/coding.h"
+#include "net-gateway/http/coding.h"
 #include "net-gateway/inspect/effect.h"
 
 #define ID "1234567890123456789012345678901234567890"

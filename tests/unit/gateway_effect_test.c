@@ -1,7 +1,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "net-gateway/inspect/coding.h"
+#include "net-gateway/http/coding.h"
 #include "net-gateway/inspect/effect.h"
 #include "net-gateway/inspect/push.h"
 #include "tests/unit/check.h"

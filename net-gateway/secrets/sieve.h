@@ -1,0 +1,25 @@
+/* Makes a response's body fit for the sandbox: uncompressed, with no secret in it. Pure. */
+#pragma once
+
+#include "net-gateway/queue.h"
+#include "net-gateway/secrets/messages.h"
+
+struct sieve {
+    struct scrubber *scrubber; /* borrowed; NULL for no sieve */
+    struct decoder *decoder;   /* NULL unless the body is compressed */
+    bool in_messages;
+    struct message_position message;
+    struct queue waiting; /* add to it what comes */
+    bool has_more;        /* for sieve_run to give, once there is room */
+    bool unfinished;      /* the compression has begun and not ended */
+};
+
+/* Fails for a compression that it cannot undo. */
+bool sieve_open(struct sieve *sieve, struct scrubber *scrubber, const struct headers *headers,
+                struct error *err) MUST_CHECK;
+void sieve_close(struct sieve *sieve);
+
+/* Passes on some of what waits, unless `out` is full. */
+bool sieve_run(struct sieve *sieve, struct queue *out, struct error *err) MUST_CHECK;
+/* At the body's end, once it has no more. */
+bool sieve_finish(struct sieve *sieve, struct queue *out, struct error *err) MUST_CHECK;
