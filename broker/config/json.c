@@ -64,6 +64,18 @@ static void add_excerpt(struct buffer *out, const char *start, const char *at, c
     buffer_add_char(out, '^');
 }
 
+/* Whether a URL on the line has a user name, and so perhaps a password. */
+static bool has_user(const char *line, const char *end)
+{
+    bool in_url = false;
+    for (const char *c = line; c < end && *c != '\n'; c++) {
+        if (in_url && *c == '@')
+            return true;
+        in_url = *c != '"' && (in_url || begins(between(c, end), "://"));
+    }
+    return false;
+}
+
 static void blame_position(struct json_file file, const char *at, struct error *err)
 {
     const char *line_start = file.text.data;
@@ -81,7 +93,7 @@ static void blame_position(struct json_file file, const char *at, struct error *
     text_add_printable(&message, span_of(file.name), ESCAPE_NEWLINES);
     buffer_printf(&message, ":%zu:%zu: ", line, column);
     text_add_printable(&message, span_of(err->message), ESCAPE_NEWLINES);
-    if (!file.unquoted) {
+    if (!file.unquoted && !has_user(line_start, end_of(file.text))) {
         buffer_add_char(&message, '\n');
         add_excerpt(&message, line_start, at, end_of(file.text));
     }

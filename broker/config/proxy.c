@@ -65,7 +65,7 @@ static const char *proxy_from(const char *lower, const char *upper, const char *
 {
     const char *name = first_set((const char *[]){lower, upper, "all_proxy", "ALL_PROXY", NULL});
     struct error err;
-    const char *url = name ? proxy_url(getenv(name), arena, &err) : "";
+    const char *url = name ? proxy_url(getenv(name) ?: "", arena, &err) : "";
     if (url)
         return url;
     *fault = arena_printf(arena,
@@ -98,6 +98,6 @@ const char *proxies_choose(struct network_settings *network, const char *configu
     network->https_proxy = configured ?: proxy_from("https_proxy", "HTTPS_PROXY", &fault, arena);
     const char *exceptions = first_set((const char *[]){"no_proxy", "NO_PROXY", NULL});
     if (!configured && exceptions)
-        add_exceptions(&network->no_proxy, getenv(exceptions), arena);
+        add_exceptions(&network->no_proxy, getenv(exceptions) ?: "", arena);
     return fault;
 }

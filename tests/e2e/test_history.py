@@ -268,6 +268,17 @@ def test_a_damaged_history_is_reported_and_left_untouched(project, kind):
     assert path.read_bytes() == before
 
 
+def test_log_lists_requests_with_their_status_or_reason(net):
+    net.origin()
+    net.origin("other.test", permit=False)
+    net.raw_origin("mute.test", lambda peer: None)
+    net.curl("https://api.test/a https://other.test/b https://mute.test/c")
+    done, refused, failed = net.weir("log", check=True).stdout.splitlines()[-3:]
+    assert re.search(r"allow +HTTP 200 +GET https://api.test/a$", done)
+    assert re.search(r"deny +refused +GET https://other.test/b +\[no rule permits it", refused)
+    assert re.search(r"allow +(failed|unknown) +GET https://mute.test/c +\[.+\]$", failed)
+
+
 def test_log_lists_actions_with_the_agents_text_as_text(project):
     project.policy(forbid('context.input.program == "touch"'))
     project.sh("/bin/echo '\x1b[2J\u202e\x9b'; touch x")

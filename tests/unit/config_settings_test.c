@@ -172,6 +172,12 @@ TEST(other_encodings_are_named)
     check_rejected("{\"history\": \"caf\xE9\"}", "1:17", "save the file as UTF-8");
 }
 
+TEST(a_line_with_a_password_in_a_url_is_not_shown)
+{
+    CHECK_STRING(rejection(SPAN("{\"proxy\": \"http://me:hunter2@proxy.test\",}")).message,
+                 "weir.json:1:41: JSON allows no trailing comma; remove it");
+}
+
 TEST(a_key_cannot_add_lines_or_controls_to_a_message)
 {
     check_rejected("{\"a\\nb\\u001b\": 1}", "1:2", "unknown key \"a\\nb\\x1b\"");
