@@ -41,12 +41,22 @@ static void explain_in_grpc(struct exchange *exchange, int status, const char *t
     add_header(exchange, "grpc-message", arena_span(&exchange->arena, buffer_span(&encoded)));
 }
 
+static bool speaks_json(const struct headers *headers)
+{
+    VEC_EACH (header, headers) {
+        if (header_is(header, "npm-command") ||
+            ((header_is(header, "Accept") || header_is(header, "Content-Type")) &&
+             strstr(header->value, "json")))
+            return true;
+    }
+    return false;
+}
+
 /* Package managers and API clients show the `error` of a JSON body, and no other. */
 static void explain_in_body(struct exchange *exchange, const char *text)
 {
-    const char *accepted = headers_get(&exchange->request.headers, "Accept");
     json_auto_t *json =
-        accepted && strstr(accepted, "json") ? json_pack("{ss}", "error", text) : NULL;
+        speaks_json(&exchange->request.headers) ? json_pack("{ss}", "error", text) : NULL;
     cleanup_free char *encoded = json ? json_dumps(json, 0) : NULL;
     struct span body = span_of(encoded ? encoded : text);
     add_header(exchange, "Content-Type",

@@ -46,7 +46,7 @@ static const struct {
     const char *name;
     const char *only_with;
 } conditions[] = {
-    {"pkg", "VERSION"},    {"src", "VERSION"},     {"conf", "jmods"},
+    {"pkg", "VERSION"},    {"src", "VERSION"},     {"conf", "lib/modules"},
     {"ssl", "conda-meta"}, {"tools", "bin/volta"}, {"plugins", "shims"},
 };
 
