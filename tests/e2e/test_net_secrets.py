@@ -136,7 +136,6 @@ CODINGS = {
     "deflate": zlib.compress,
     "br": lambda data: brotli.compress(data, quality=1),
     "zstd": zstandard.compress,
-    "gzip, gzip": lambda data: gzip.compress(gzip.compress(data)),
 }
 
 
@@ -148,10 +147,12 @@ def test_a_compressed_echo_is_scrubbed(net, origin, coding):
         f"{'.' * 100_000}<{STARS.decode()}>"
 
 
-def test_a_response_that_cannot_be_unpacked_is_withheld(net, origin):
-    origin.on("", lambda request: request.reply(SECRET[::-1], 200, {"Content-Encoding": "mirror"}))
-    result = net.sh(f'{CURL} -H "Authorization: $TOKEN" https://api.test/')
-    assert origin.requests and SECRET[::-1] not in result.stdout
+@pytest.mark.parametrize("coding", ["mirror", "gzip, gzip"])
+def test_a_response_that_cannot_be_unpacked_is_withheld(net, origin, coding):
+    packed = gzip.compress(gzip.compress(SECRET.encode()))
+    origin.on("", lambda request: request.reply(packed, 200, {"Content-Encoding": coding}))
+    answer = net.curl('-H "Authorization: $TOKEN" https://api.test/')
+    assert origin.requests and answer.endswith("turn compression off in the client")
 
 
 def test_a_compression_bomb_takes_bounded_memory(net, origin):
