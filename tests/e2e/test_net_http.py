@@ -81,6 +81,15 @@ def test_each_version_of_http_carries_bodies_both_ways(net, flag):
     assert [row["output"]["bytes_received"] for row in net.requests()] == [len(data)] * 2
 
 
+def test_an_upstream_is_offered_http2_only_if_the_client_speaks_it(net):
+    chosen = []
+    server = net.raw_origin("api.test", lambda peer: chosen.append(peer.selected_alpn_protocol()))
+    server.tls.set_alpn_protocols(["h2", "http/1.1"])
+    for flag in "--http1.1", "--http2":
+        net.curl(f"{flag} https://api.test/")
+    assert (chosen[0], chosen[-1]) == ("http/1.1", "h2")
+
+
 def test_an_http_1_0_client_gets_no_chunks(net):
     net.origin().on("", lambda request: request.reply_in_chunks([b"one ", b"two"]))
     with net.session() as session:

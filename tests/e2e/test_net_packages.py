@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 from mocks import packages
 
 PUBLISHING = 'context.input.effect == "package:publish"'
@@ -85,8 +86,9 @@ def test_go_downloads_a_module_with_its_own_resolver(net):
 def use_cargo(net):
     """Behind rustup, cargo is found through the real home, which the project does not have."""
     if net.use("cargo").with_name("rustup").exists():
-        path = subprocess.check_output(["rustup", "which", "cargo"], text=True)
-        net.env["PATH"] = f"{path.rpartition('/')[0]}:{net.env['PATH']}"
+        path = subprocess.run(["rustup", "which", "cargo"], capture_output=True, text=True).stdout
+        folder = path.rpartition("/")[0] or pytest.skip("rustup has no toolchain for this user")
+        net.env["PATH"] = f"{folder}:{net.env['PATH']}"
     # Before Rust 1.68, sparse registries must be asked for.
     unstable = {"RUSTC_BOOTSTRAP": "1", "CARGO_UNSTABLE_SPARSE_REGISTRY": "true"}
     net.settings["env"] = {"set": unstable}

@@ -141,7 +141,9 @@ def test_a_handshake_that_the_server_declines_opens_no_tunnel(net):
 GRPC_CLIENT = """
 import grpc, json, os, queue
 
-channel = grpc.secure_channel("api.test:443", grpc.ssl_channel_credentials())
+target = input()
+channel = grpc.insecure_channel(target) if target.endswith(":80") else \\
+    grpc.secure_channel(target, grpc.ssl_channel_credentials())
 how = dict(metadata=[("authorization", "Bearer " + os.environ["TOKEN"])], timeout=30)
 seen = {}
 
@@ -168,7 +170,7 @@ print(json.dumps(seen))
 
 @pytest.fixture
 def grpc_tokens(net):
-    """Starts a gRPC server at api.test, and gives the tokens that it is sent."""
+    """Starts a gRPC server at api.test, and without TLS at plain.test. Gives the tokens that it is sent."""
     import grpc  # which takes too long to load for every test
 
     tokens = []
@@ -185,6 +187,7 @@ def grpc_tokens(net):
     pem = net.authority.issue("api.test").read_bytes()
     credentials = grpc.ssl_server_credentials([(pem, pem)])
     net.route("api.test", server.add_secure_port("127.0.0.1:0", credentials))
+    net.route("plain.test", server.add_insecure_port("127.0.0.1:0"))
     server.start()
     yield tokens
     server.stop(0).wait()
@@ -193,7 +196,7 @@ def grpc_tokens(net):
 def test_grpc_calls_carry_a_secret_and_trailers_with_one_row_each(net, grpc_tokens):
     net.secret("TOKEN", "the-real-token")
     net.forbid('context.input.path == "/Echo/Forbidden"', "not-that-method")
-    seen = json.loads(net.python(GRPC_CLIENT))
+    seen = json.loads(net.python(GRPC_CLIENT, input="api.test:443"))
     trailers = {"cost": "3", "you-sent": "Bearer " + "*" * len("the-real-token")}
     assert (seen["once"], seen["each"]) == ([True, trailers], [[], trailers])
     assert grpc_tokens == ["Bearer the-real-token"] * 2
@@ -201,6 +204,13 @@ def test_grpc_calls_carry_a_secret_and_trailers_with_one_row_each(net, grpc_toke
     assert seen["Forbidden"][0] == "PERMISSION_DENIED" and "not-that-method" in seen["Forbidden"][1]
     assert net.verdicts() == [("/Echo/Once", "allow"), ("/Echo/Each", "allow"),
                               ("/Echo/Missing", "allow"), ("/Echo/Forbidden", "deny")]
+
+
+def test_grpc_works_without_tls_but_carries_no_secret(net, grpc_tokens):
+    held = net.secret("TOKEN", "the-real-token", ["plain.test"])
+    seen = json.loads(net.python(GRPC_CLIENT, input="plain.test:80"))
+    assert (seen["once"][0], seen["each"][1]["cost"]) == (True, "3")
+    assert grpc_tokens == [f"Bearer {held}"] * 2
 
 
 def digest(pieces):

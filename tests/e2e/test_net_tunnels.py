@@ -130,15 +130,16 @@ def test_a_tunnel_to_a_closed_port_is_logged_as_failed(net):
 @pytest.mark.parametrize("tls, greeting", [
     (False, b"SSH-2.0-OpenSSH_9.2\r\n"),
     (False, b"*1\r\n$4\r\nPING\r\n"),
+    (False, b""),
     (True, b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x3c\x00\x00"),
-], ids=["ssh", "redis", "mqtt in tls"])
+], ids=["ssh", "redis", "the server speaks first", "mqtt in tls"])
 def test_no_permit_lets_another_protocol_out(net, tls, greeting):
-    server = net.raw_origin("api.test", echo)
+    server = net.raw_origin("api.test", lambda peer: peer.sendall(b"upstream"))
     net.permit("api.test", "net:connect")
     with net.session() as session:
         peer = (session.dial_tls if tls else session.dial)("api.test", 9000)
         peer.sendall(greeting)
-        assert greeting not in read_to_end(peer)
+        assert b"upstream" not in read_to_end(peer)
     assert server.connections == 0
     (row,) = net.connects()
     assert (row["verdict"], row["input"]["port"]) == ("deny", 9000)
