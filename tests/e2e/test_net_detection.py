@@ -5,6 +5,7 @@ import json
 import urllib.parse
 
 import pytest
+from conftest import eventually
 from network import mark, read_response
 
 CAP = 16 << 20
@@ -73,9 +74,13 @@ def test_a_token_in_a_url_stays_out_of_the_history(net, origin):
 
 
 def test_a_body_is_not_scanned_unless_a_rule_needs_it(net, origin):
+    def unhurried():
+        yield EMAIL
+        eventually(lambda: len(origin.requests) == 2)
+
     with net.session() as session:
         post(session, EMAIL)
-        post(session, iter([EMAIL]))
+        post(session, unhurried())
     assert net.verdicts("detected") == [(["unscanned"], "allow")] * 2
     assert [size for size, _ in net.verdicts("body_bytes")] == [len(EMAIL), None]
 

@@ -170,7 +170,7 @@ print(json.dumps(seen))
 
 @pytest.fixture
 def grpc_tokens(net):
-    """Starts a gRPC server at api.test, and without TLS at plain.test. Gives the tokens that it is sent."""
+    """Those that a gRPC server is sent. It is at api.test, and without TLS at plain.test."""
     import grpc  # which takes too long to load for every test
 
     tokens = []
@@ -200,7 +200,7 @@ def test_grpc_calls_carry_a_secret_and_trailers_with_one_row_each(net, grpc_toke
     trailers = {"cost": "3", "you-sent": "Bearer " + "*" * len("the-real-token")}
     assert (seen["once"], seen["each"]) == ([True, trailers], [[], trailers])
     assert grpc_tokens == ["Bearer the-real-token"] * 2
-    assert seen["Missing"][0] == "UNIMPLEMENTED"
+    assert seen["Missing"][0] == "UNIMPLEMENTED", (seen, net.action(path="/Echo/Missing"))
     assert seen["Forbidden"][0] == "PERMISSION_DENIED" and "not-that-method" in seen["Forbidden"][1]
     assert net.verdicts() == [("/Echo/Once", "allow"), ("/Echo/Each", "allow"),
                               ("/Echo/Missing", "allow"), ("/Echo/Forbidden", "deny")]
