@@ -24,6 +24,11 @@ def placeholder(name):
     return "weir_placeholder_" + hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
+def assert_sanitizers_are_quiet(stderr):
+    """What they find in the gateway does not show in the session's exit status."""
+    assert not re.search(r"ERROR: \w+Sanitizer|: runtime error: ", stderr), stderr
+
+
 class Networked(Project):
     """Its settings and policy are written at each start, so they can be changed until then.
 
@@ -45,6 +50,11 @@ class Networked(Project):
         line = super().run_line(*command)
         at = line.index("--", len(self.wrapper))
         return [*line[:at], "--config", settings, "--policy", policy, *line[at:]]
+
+    def run(self, *command, **how):
+        result = super().run(*command, **how)
+        assert_sanitizers_are_quiet(result.stderr)
+        return result
 
     def init(self):
         """Runs `weir init`, then adds the settings, but no rule. For `self.weir("run", ...)`."""
@@ -131,6 +141,7 @@ class Networked(Project):
         finally:
             session.end()
         assert process.returncode == 0, session.stderr
+        assert_sanitizers_are_quiet(session.stderr)
 
 
 # Runs in the sandbox. It hands out each socket that it is asked to connect, and its trusted roots.

@@ -200,7 +200,7 @@ def test_grpc_calls_carry_a_secret_and_trailers_with_one_row_each(net, grpc_toke
     trailers = {"cost": "3", "you-sent": "Bearer " + "*" * len("the-real-token")}
     assert (seen["once"], seen["each"]) == ([True, trailers], [[], trailers])
     assert grpc_tokens == ["Bearer the-real-token"] * 2
-    assert seen["Missing"][0] == "UNIMPLEMENTED", (seen, net.action(path="/Echo/Missing"))
+    assert seen["Missing"][0] == "UNIMPLEMENTED", seen["Missing"][1]
     assert seen["Forbidden"][0] == "PERMISSION_DENIED" and "not-that-method" in seen["Forbidden"][1]
     assert net.verdicts() == [("/Echo/Once", "allow"), ("/Echo/Each", "allow"),
                               ("/Echo/Missing", "allow"), ("/Echo/Forbidden", "deny")]
