@@ -121,6 +121,8 @@ struct policy *policy_load(const struct policy_source *sources, size_t count,
 struct field_storage {
     struct field fields[6];
     char digits[20];
+    struct field system[1];
+    struct field context[2];
 };
 
 static struct value sorted_record(const struct field *fields, size_t count)
@@ -167,17 +169,36 @@ void monitor_observe(struct monitor *monitor, const struct policy_event *event)
     monitor_observe_event(monitor, &converted);
 }
 
+static bool start_request(struct event *event, const struct policy_event *request,
+                          struct field_storage *storage)
+{
+    if (!start_event(event, request) || request->kind != EVENT_REQUEST)
+        return false;
+    add_fields(event, request, storage);
+    storage->system[0] =
+        (struct field){SPAN("now"), {VALUE_DATETIME, .number = request->now / 1000}};
+    storage->context[0] = (struct field){SPAN("input"), request->input};
+    storage->context[1] =
+        (struct field){SPAN("system"), sorted_record(storage->system, COUNT_OF(storage->system))};
+    event->context = sorted_record(storage->context, COUNT_OF(storage->context));
+    return true;
+}
+
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena)
 {
     struct event event;
     struct field_storage storage;
-    if (!start_event(&event, request) || request->kind != EVENT_REQUEST)
+    if (!start_request(&event, request, &storage))
         return (struct policy_decision){.reason = "it is not a request for any known action"};
-    add_fields(&event, request, &storage);
-    const struct field system[] = {{SPAN("now"), {VALUE_DATETIME, .number = request->now / 1000}}};
-    const struct field context[] = {{SPAN("input"), request->input},
-                                    {SPAN("system"), sorted_record(system, COUNT_OF(system))}};
-    event.context = sorted_record(context, COUNT_OF(context));
     return monitor_decide_event(monitor, &event, arena);
+}
+
+bool policy_looks_back(const struct policy *policy, const struct policy_event *request,
+                       struct arena *arena)
+{
+    struct event event;
+    struct field_storage storage;
+    return !start_request(&event, request, &storage) ||
+           policy_looks_back_for(policy, &event, arena);
 }

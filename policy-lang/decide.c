@@ -149,3 +149,29 @@ struct policy_decision monitor_decide_event(struct monitor *monitor, const struc
         explain_denial(inquiry_start(monitor, request, arena), outcomes, count, &decision);
     return decision;
 }
+
+struct glance {
+    struct evaluation evaluation; /* first, so that its `temporal` can find the rest */
+    bool looked_back;
+};
+
+static bool note_look_back(struct evaluation *evaluation, const struct formula *formula)
+{
+    (void)formula;
+    return ((struct glance *)evaluation)->looked_back = true;
+}
+
+bool policy_looks_back_for(const struct policy *policy, const struct event *request,
+                           struct arena *arena)
+{
+    const struct action_index *action = &policy->actions[request->action];
+    struct glance glance = {
+        {policy->schema, request, arena, WORK_LIMIT, .temporal = note_look_back}};
+    for (size_t i = 0; i < action->rules.count && !glance.looked_back && !glance.evaluation.fault;
+         i++) {
+        const struct rule *rule = action->rules.items[i];
+        if (rule->patience)
+            evaluate_condition(&glance.evaluation, rule->condition);
+    }
+    return glance.looked_back || glance.evaluation.fault;
+}

@@ -94,6 +94,11 @@ struct policy_decision {
     int64_t retry_after; /* microseconds until waiting alone lets it pass, or 0 for never */
 };
 
+/* Whether deciding the request would come to a temporal condition. If not, no earlier event can
+ * change its verdict. */
+bool policy_looks_back(const struct policy *policy, const struct policy_event *request,
+                       struct arena *arena);
+
 /* A monitor holds what a policy's temporal formulas need of the past. */
 struct monitor *monitor_new(const struct policy *policy);
 void monitor_free(struct monitor *monitor);

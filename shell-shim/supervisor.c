@@ -198,8 +198,10 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         on_call(supervisor);
     if (ready[QUERIES].revents)
         resolver_serve(&supervisor->resolver);
-    if (ready[CAPTURED].revents || supervisor->capture.starved)
+    if (ready[CAPTURED].revents || supervisor->capture.starved) {
+        catch_up(supervisor);
         capture_accept(&supervisor->capture, &supervisor->broker);
+    }
     if (ready[DIALLED].revents)
         inbound_collect(&supervisor->inbound);
     if (ready[SIGNALS].revents)

@@ -82,6 +82,9 @@ static int64_t want_catch_up(struct requests *requests)
 
 void requests_send(struct requests *requests)
 {
+    if (requests->sync_wanted)
+        syncer_hurry(&decider_of(requests)->history.syncer, event_get_fd(requests->synced));
+    requests->sync_wanted = false;
     if (requests->catch_up_wanted) {
         queue_message(&requests->shim->channel, MESSAGE_CATCH_UP, NO_NUMBERS, NULL);
         requests->catch_ups_sent++;
@@ -89,22 +92,6 @@ void requests_send(struct requests *requests)
     }
     peer_send(requests->gateway);
     peer_send(requests->shim);
-}
-
-bool requests_on_request(struct requests *requests, struct reader *payload)
-{
-    struct action *action = allocate(sizeof *action);
-    struct open_request *open = action->detail = arena_new(&action->arena, struct open_request, 1);
-    if (!net_request_read(payload, &open->request, &action->arena) ||
-        !request_is_sane(&open->request, &action->arena)) {
-        action_free(action);
-        return false;
-    }
-    open->owner = requests;
-    open->action = action;
-    open->catch_up = want_catch_up(requests);
-    TAILQ_INSERT_TAIL(&requests->undecided, open, place);
-    return true;
 }
 
 /* The record waits a moment, to share the commit of the next decision. */
@@ -226,7 +213,6 @@ static bool decide(struct requests *requests, struct open_request *open)
     struct decider *decider = decider_of(requests);
     struct action *action = open->action;
     const struct net_request *request = &open->request;
-    describe_request(action, request, requests->lineages);
     action->suggest_permit = suggest_permit;
     open->secrets = secrets_use(requests->secrets, request);
     action->secrets = secrets_names(requests->secrets, &open->secrets, &action->arena);
@@ -253,14 +239,30 @@ static bool decide(struct requests *requests, struct open_request *open)
 
 static void decide_up_to(struct requests *requests, int64_t catch_up)
 {
-    bool needs_sync = false;
     for (struct open_request *open;
          (open = TAILQ_FIRST(&requests->undecided)) && open->catch_up <= catch_up;) {
         TAILQ_REMOVE(&requests->undecided, open, place);
-        needs_sync |= decide(requests, open);
+        requests->sync_wanted |= decide(requests, open);
     }
-    if (needs_sync)
-        syncer_hurry(&decider_of(requests)->history.syncer, event_get_fd(requests->synced));
+}
+
+bool requests_on_request(struct requests *requests, struct reader *payload)
+{
+    struct action *action = allocate(sizeof *action);
+    struct open_request *open = action->detail = arena_new(&action->arena, struct open_request, 1);
+    if (!net_request_read(payload, &open->request, &action->arena) ||
+        !request_is_sane(&open->request, &action->arena)) {
+        action_free(action);
+        return false;
+    }
+    open->owner = requests;
+    open->action = action;
+    describe_request(action, &open->request, requests->lineages);
+    if (!TAILQ_EMPTY(&requests->undecided) || decider_needs_outcomes(decider_of(requests), action))
+        open->catch_up = want_catch_up(requests);
+    TAILQ_INSERT_TAIL(&requests->undecided, open, place);
+    decide_up_to(requests, 0);
+    return true;
 }
 
 bool requests_on_caught_up(struct requests *requests)
@@ -295,8 +297,8 @@ void requests_abandon(struct requests *requests, const char *why)
     for (struct open_request *open = TAILQ_FIRST(&requests->undecided); open;
          open = TAILQ_NEXT(open, place)) {
         open->abandoned = true;
-        if (!*open->request.fault)
-            open->request.fault = arena_string(&open->action->arena, why);
+        if (!open->action->fault)
+            open->action->fault = arena_string(&open->action->arena, why);
     }
 }
 

@@ -23,6 +23,7 @@ struct requests {
     STAILQ_HEAD(, late_verdict) late; /* refusals that the shim is to print first */
     int64_t catch_ups_sent;
     int64_t catch_ups_answered;
+    bool sync_wanted;
     bool catch_up_wanted;
 
     struct event *synced;

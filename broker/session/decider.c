@@ -191,6 +191,7 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
     }
     if (ruling.decision.allow) {
         vec_push(&decider->running, action);
+        decider->running_commands += string_equal(action->name, SHELL_EXEC);
         return (struct verdict){.allowed = true, .action = action->id, .refusal = ""};
     }
     struct verdict verdict = {
@@ -228,6 +229,18 @@ struct action *decider_running_command(const struct decider *decider, int64_t id
     return action && string_equal(action->name, SHELL_EXEC) ? action : NULL;
 }
 
+bool decider_needs_outcomes(const struct decider *decider, struct action *action)
+{
+    size_t ancestors = 0;
+    for (const struct action *above = action; (above = decider_running(decider, above->parent));)
+        ancestors++;
+    struct record record = {.kind = RECORD_DENIED};
+    history_stamp(&decider->history, &record);
+    struct policy_event event = own_event(decider, &record, action);
+    return ancestors < decider->running_commands ||
+           policy_looks_back(decider->replay.policy, &event, &action->arena);
+}
+
 bool decider_look_up_command(struct decider *decider, int64_t id, struct action *found,
                              struct error *err)
 {
@@ -252,6 +265,7 @@ void decider_record(struct decider *decider, struct action *action, enum outcome
                                              [OUTCOME_UNKNOWN] = RECORD_UNKNOWN};
     struct action **place = place_of(decider, action->id);
     struct action **end = decider->running.items + --decider->running.count;
+    decider->running_commands -= string_equal(action->name, SHELL_EXEC);
     memmove(place, place + 1, (end - place) * sizeof *place);
     vec_push(&decider->endings,
              (struct ending){action, kinds[outcome], output, arena_string(&action->arena, reason)});

@@ -48,6 +48,7 @@ struct decider {
     int64_t session;              /* its record, or 0 before the start */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
+    size_t running_commands;
     VEC(struct ending) endings;
 };
 
@@ -61,6 +62,10 @@ bool decider_close(struct decider *decider, int status, struct error *err) MUST_
 /* Takes `action`. An action is allowed only once its record is committed; any fault refuses. The
  * verdict lives in `arena`. */
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena);
+
+/* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or
+ * because a command is running that it does not descend from, and may have waited for. */
+bool decider_needs_outcomes(const struct decider *decider, struct action *action);
 
 /* NULL unless it is running. */
 struct action *decider_running(const struct decider *decider, int64_t id);
