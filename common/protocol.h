@@ -42,6 +42,12 @@ enum message_type {
     MESSAGE_NET_VERDICT, /* struct net_verdict */
 };
 
+/* The gateway's channels. The second carries MESSAGE_NET_OUTCOME alone, and is flushed first. */
+enum {
+    GATEWAY_CHANNEL_FD = 3,
+    GATEWAY_OUTCOMES_FD = 4,
+};
+
 /* The files through which programs in the sandbox trust the session's certificate authority. */
 enum trust_file {
     TRUST_AUTHORITY, /* PEM: the session's, and those of `network.ca` */

@@ -180,7 +180,7 @@ bool connections_serve(struct gateway *gateway, struct error *err)
         if (served[i]->over)
             connection_free(take_pointer(&served[i]));
     }
-    if (!channel_flush(&gateway->broker, CHANNEL_WAIT, err))
+    if (!broker_flush(gateway, err))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (served[i])

@@ -87,8 +87,8 @@ static void carry(struct exchange *exchange, const struct net_verdict *verdict)
         exchange_fail(exchange, 502, err.message);
     else if (exchange->is_tunnel || exchange->is_websocket)
         exchange->carrier = passage_start(exchange);
-    else
-        exchange->carrier = transfer_start(exchange);
+    else if (!exchange->carrier)
+        exchange->carrier = transfer_new(exchange);
 }
 
 static void on_verdict(struct ticket *ticket, const struct net_verdict *verdict)
@@ -110,6 +110,7 @@ static void ask(struct exchange *exchange)
     exchange->stage = STAGE_WAITING;
     exchange->ticket.answer = on_verdict;
     ticket_ask(exchange->connection->gateway, &exchange->ticket, &exchange->inspection.asked);
+    connection_wake(exchange->connection);
 }
 
 static void describe(struct exchange *exchange)
@@ -281,6 +282,10 @@ static bool gather(struct exchange *exchange, struct error *err)
 
 void exchange_advance(struct exchange *exchange)
 {
+    /* On the turn after the broker was asked, so that the two work at once. */
+    if (exchange->stage == STAGE_WAITING && !exchange->carrier && !exchange->is_tunnel &&
+        !exchange->is_websocket && !exchange->refusal_status)
+        exchange->carrier = transfer_new(exchange);
     struct error err;
     if (exchange->stage == STAGE_GATHERING && !gather(exchange, &err))
         exchange_reject(exchange, &err);

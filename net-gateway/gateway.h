@@ -19,6 +19,7 @@ struct gateway {
     struct gateway_setup setup;
     struct event_base *base;
     struct channel broker;
+    struct channel outcomes;
     TAILQ_HEAD(, ticket) tickets; /* oldest first */
     int64_t last_ticket;
     struct tls_server tls;

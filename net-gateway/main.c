@@ -1,4 +1,4 @@
-/* The gateway's process. The broker starts it with their channel, and sends it each connection. */
+/* The gateway's process. The broker starts it with their channels, and sends it each connection. */
 #include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -15,7 +15,6 @@
 #include "net-gateway/tunnel.h"
 
 enum {
-    BROKER_FD = 3,
     CLOSING_MILLISECONDS = 900,
 };
 
@@ -116,8 +115,8 @@ static bool prepare(struct process *process, struct error *err)
         !(gateway->base = event_base_new()))
         return fail_errno(err, "cannot prepare the gateway");
     process->closing_ends = evtimer_new(gateway->base, end_closing, gateway);
-    process->broker_readable =
-        event_new(gateway->base, BROKER_FD, EV_READ | EV_PERSIST, on_broker_readable, process);
+    process->broker_readable = event_new(gateway->base, GATEWAY_CHANNEL_FD, EV_READ | EV_PERSIST,
+                                         on_broker_readable, process);
     if (!process->closing_ends || !process->broker_readable ||
         event_add(process->broker_readable, NULL) < 0)
         return fail_errno(err, "cannot start the gateway's event loop");
@@ -142,11 +141,12 @@ int main(void)
 {
     static struct process process;
     struct gateway *gateway = &process.gateway;
-    gateway->broker = channel_over(BROKER_FD);
+    gateway->broker = channel_over(GATEWAY_CHANNEL_FD);
+    gateway->outcomes = channel_over(GATEWAY_OUTCOMES_FD);
     bool served = prepare(&process, &process.err) && serve(&process, &process.err);
     if (!served)
         queue_message(&gateway->broker, MESSAGE_FAILED, NO_NUMBERS, process.err.message);
-    served &= channel_flush(&gateway->broker, CHANNEL_WAIT, &process.err);
+    served &= broker_flush(gateway, &process.err);
 #ifdef __SANITIZE_ADDRESS__
     __lsan_do_leak_check();
 #endif

@@ -39,5 +39,11 @@ void outcome_report(struct gateway *gateway, const struct net_outcome *outcome)
 {
     cleanup_buffer struct buffer payload = {0};
     net_outcome_put(&payload, outcome);
-    channel_queue(&gateway->broker, MESSAGE_NET_OUTCOME, &payload);
+    channel_queue(&gateway->outcomes, MESSAGE_NET_OUTCOME, &payload);
+}
+
+bool broker_flush(struct gateway *gateway, struct error *err)
+{
+    return channel_flush(&gateway->outcomes, CHANNEL_WAIT, err) &&
+           channel_flush(&gateway->broker, CHANNEL_WAIT, err);
 }

@@ -18,3 +18,6 @@ void ticket_cancel(struct gateway *gateway, struct ticket *ticket);
 bool tickets_on_verdict(struct gateway *gateway, struct reader *payload);
 
 void outcome_report(struct gateway *gateway, const struct net_outcome *outcome);
+
+/* Sends all that is queued. */
+bool broker_flush(struct gateway *gateway, struct error *err) MUST_CHECK;

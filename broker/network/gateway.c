@@ -2,8 +2,10 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include "broker/network/launch.h"
@@ -11,6 +13,7 @@
 
 enum {
     MOST_FAILURES = 5,
+    OUTCOMES_WAIT_NANOSECONDS = 2000000,
     LAST_WORDS_MILLISECONDS = 2000,
     /* What may wait for a gateway that does not read. */
     MOST_QUEUED_SOCKETS = 4096,
@@ -27,6 +30,9 @@ static int end_process(struct gateway *gateway)
     }
     gateway->pid = 0;
     peer_close(&gateway->peer);
+    peer_close(&gateway->outcomes);
+    unwatch(&gateway->outcomes_due);
+    gateway->outcomes_wait = false;
     return status;
 }
 
@@ -47,22 +53,57 @@ static void give_up_on(struct gateway *gateway, struct error *err)
                MOST_FAILURES);
 }
 
-/* Reads once. Returns how many bytes came, or -1. */
-static ssize_t receive(struct gateway *gateway, struct error *err)
+static bool fill(struct channel *channel, struct error *err)
+{
+    if (!channel_fill(channel, CHANNEL_NO_WAIT, err))
+        return false;
+    return (channel->received.count == 0 || fail(err, "it sent a descriptor")) &&
+           (channel->outgoing.size <= MOST_QUEUED_BYTES || fail(err, "it does not read"));
+}
+
+static bool handle(struct gateway *gateway, struct channel *channel, struct error *err)
+{
+    for (struct message message; channel_next(channel, &message);) {
+        if ((message.type == MESSAGE_NET_OUTCOME) != (channel == &gateway->outcomes.channel))
+            return fail(err, "it sent a message on the wrong channel");
+        if (!gateway->calls.on_message(gateway->calls.context, &message, err))
+            return false;
+    }
+    return true;
+}
+
+/* Reads only what has come by now, however fast more follows. */
+static bool take_outcomes(struct gateway *gateway, struct error *err)
+{
+    struct channel *channel = &gateway->outcomes.channel;
+    int waiting = 0;
+    ioctl(channel->fd, FIONREAD, &waiting);
+    while (waiting > 0) {
+        size_t unread = channel->incoming.size - channel->consumed;
+        if (!fill(channel, err) || !handle(gateway, channel, err))
+            return false;
+        waiting -= channel->incoming.size - unread;
+    }
+    return true;
+}
+
+/* The outcomes that were sent before a request are taken before it, and those of a gateway that has
+ * died, before its end. */
+static bool receive(struct gateway *gateway, struct error *err)
 {
     struct channel *channel = &gateway->peer.channel;
-    size_t unread = channel->incoming.size - channel->consumed;
-    if (!channel_fill(channel, CHANNEL_NO_WAIT, err))
-        return -1;
-    if (channel->received.count || channel->outgoing.size > MOST_QUEUED_BYTES) {
-        error_set(err, channel->received.count ? "it sent a descriptor" : "it does not read");
-        return -1;
-    }
-    for (struct message message; channel_next(channel, &message);) {
-        if (!gateway->calls.on_message(gateway->calls.context, &message, err))
-            return -1;
-    }
-    return channel->incoming.size - unread;
+    bool filled = fill(channel, err);
+    return take_outcomes(gateway, err) && filled && handle(gateway, channel, err);
+}
+
+static void let_outcomes_wait(struct gateway *gateway)
+{
+    const struct itimerspec soon = {.it_value.tv_nsec = OUTCOMES_WAIT_NANOSECONDS};
+    if (gateway->outcomes_wait || !gateway->pid ||
+        timerfd_settime(event_get_fd(gateway->outcomes_due), 0, &soon, NULL) < 0)
+        return;
+    gateway->outcomes_wait = true;
+    event_del(gateway->outcomes.readable);
 }
 
 static void on_readable(int fd, short what, void *argument)
@@ -70,28 +111,53 @@ static void on_readable(int fd, short what, void *argument)
     (void)fd, (void)what;
     struct gateway *gateway = argument;
     struct error err;
-    if (receive(gateway, &err) < 0)
+    if (!receive(gateway, &err))
         give_up_on(gateway, &err);
     gateway->calls.after_messages(gateway->calls.context);
+    let_outcomes_wait(gateway);
+}
+
+static void on_outcomes(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct gateway *gateway = argument;
+    struct channel *channel = &gateway->outcomes.channel;
+    struct error err;
+    if (!fill(channel, &err) || !handle(gateway, channel, &err)) {
+        struct error first = err;
+        give_up_on(gateway, receive(gateway, &err) ? &first : &err); /* it may have said why */
+    }
+    gateway->calls.after_messages(gateway->calls.context);
+}
+
+static void on_outcomes_due(int fd, short what, void *argument)
+{
+    struct gateway *gateway = argument;
+    eventfd_read(fd, &(eventfd_t){0}); /* a timer reads the same */
+    gateway->outcomes_wait = false;
+    event_add(gateway->outcomes.readable, NULL);
+    on_outcomes(fd, what, gateway);
 }
 
 void gateway_catch_up(struct gateway *gateway)
 {
-    int waiting = 0;
-    ioctl(gateway->peer.channel.fd, FIONREAD, &waiting);
     struct error err;
-    for (ssize_t got = 1; waiting > 0 && got > 0; waiting -= got) {
-        if ((got = receive(gateway, &err)) < 0)
-            give_up_on(gateway, &err);
-    }
+    if (!take_outcomes(gateway, &err))
+        give_up_on(gateway, &err);
 }
 
+/* libevent's own timers are either a whole tick late, or cost a system call at every turn. */
 static bool start(struct gateway *gateway)
 {
     struct error err;
-    gateway->peer.channel = channel_over(launch_gateway(&gateway->pid, &err));
-    if (gateway->peer.channel.fd >= 0 &&
-        peer_watch(&gateway->peer, gateway->base, on_readable, gateway, &err) &&
+    struct event_base *base = gateway->base;
+    if (launch_gateway(&gateway->pid, &gateway->peer.channel.fd, &gateway->outcomes.channel.fd,
+                       &err) &&
+        peer_watch(&gateway->peer, base, on_readable, gateway, &err) &&
+        peer_watch(&gateway->outcomes, base, on_outcomes, gateway, &err) &&
+        (gateway->outcomes_due =
+             watch_fd(base, timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
+                      on_outcomes_due, gateway, &err)) &&
         gateway->calls.greet(gateway->calls.context, &err))
         return true;
     give_up_on(gateway, &err);
@@ -119,13 +185,14 @@ void gateway_stop(struct gateway *gateway)
     if (!gateway->pid)
         return;
     peer_send(&gateway->peer);
-    struct pollfd readable = {gateway->peer.channel.fd, POLLIN};
-    shutdown(readable.fd, SHUT_WR);
+    struct pollfd readable[] = {{gateway->peer.channel.fd, POLLIN},
+                                {gateway->outcomes.channel.fd, POLLIN}};
+    shutdown(readable[0].fd, SHUT_WR);
     int64_t began = clock_microseconds(CLOCK_MONOTONIC);
     struct error err = {.code = EPIPE};
-    for (int left = LAST_WORDS_MILLISECONDS; left > 0 &&
-                                             TEMP_FAILURE_RETRY(poll(&readable, 1, left)) > 0 &&
-                                             receive(gateway, &err) >= 0;)
+    for (int left = LAST_WORDS_MILLISECONDS;
+         left > 0 && TEMP_FAILURE_RETRY(poll(readable, COUNT_OF(readable), left)) > 0 &&
+         receive(gateway, &err);)
         left = LAST_WORDS_MILLISECONDS - (clock_microseconds(CLOCK_MONOTONIC) - began) / 1000;
     if (!err.code)
         report("the network gateway failed: %s", err.message);

@@ -18,14 +18,19 @@ struct gateway {
     struct gateway_calls calls;
     struct event_base *base;
     struct peer peer; /* whose channel starts closed */
-    pid_t pid;        /* or 0 */
-    int failures;     /* in a row. The owner resets it when some work has been done */
+    /* Outcomes have a channel of their own, which is not watched for a moment after a request. A
+     * quick one then wakes nobody, and shares the commit of the next decision. */
+    struct peer outcomes;
+    struct event *outcomes_due;
+    bool outcomes_wait;
+    pid_t pid;    /* or 0 */
+    int failures; /* in a row. The owner resets it when some work has been done */
 };
 
 /* Takes the sockets, and queues them with a message. They are closed if there can be no gateway. */
 void gateway_hand_over(struct gateway *gateway, const int *sockets, size_t count,
                        enum message_type type, const struct buffer *payload);
-/* Handles all that it has sent so far. */
+/* Handles all the outcomes that it has sent so far. */
 void gateway_catch_up(struct gateway *gateway);
 /* Takes its last reports, for at most 2 seconds, and ends it. */
 void gateway_stop(struct gateway *gateway);

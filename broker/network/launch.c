@@ -7,6 +7,7 @@
 
 #include "common/embed.h"
 #include "common/file.h"
+#include "common/protocol.h"
 
 EMBED_FILE(gateway_program, "net-gateway/program")
 
@@ -15,9 +16,13 @@ EMBED_FILE(gateway_program, "net-gateway/program")
 #endif
 
 #define PROGRAM_NAME "weir-gateway"
-enum {
-    CHANNEL_FD = 3
-};
+
+/* Takes `fd`, and returns a copy that is not where the gateway's own will go. */
+static int out_of_the_way(int fd)
+{
+    cleanup_fd int original = fd;
+    return fcntl(original, F_DUPFD_CLOEXEC, GATEWAY_OUTCOMES_FD + 1);
+}
 
 static int open_program(struct error *err)
 {
@@ -33,11 +38,10 @@ static int open_program(struct error *err)
     if (!fd_write_all(fd, gateway_program(), err))
         return -1;
     int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
-    int clear_of_channel =
-        fcntl(fd, F_ADD_SEALS, seals) < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, CHANNEL_FD + 1);
-    if (clear_of_channel < 0)
+    int sealed = fcntl(fd, F_ADD_SEALS, seals) < 0 ? -1 : out_of_the_way(take_fd(&fd));
+    if (sealed < 0)
         error_set_errno(err, "cannot seal its program");
-    return clear_of_channel;
+    return sealed;
 }
 
 /* Weir's environment may hold secrets. */
@@ -54,28 +58,28 @@ static bool is_passed_on(const char *entry)
 }
 
 /* Runs in the broker's memory. Returns only if it fails, with an errno. */
-static int become_gateway(int program, int channel, char *const *env)
+static int become_gateway(int program, const int channels[2], char *const *env)
 {
     static char *const argv[] = {PROGRAM_NAME, NULL};
     sigset_t none;
     sigemptyset(&none);
     struct error ignored;
     if (setsid() >= 0 && chdir("/") == 0 && release_standard_streams(0, &ignored) &&
-        dup2(channel, CHANNEL_FD) >= 0 && fcntl(CHANNEL_FD, F_SETFD, 0) == 0 &&
-        close_range(CHANNEL_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
+        dup2(channels[0], GATEWAY_CHANNEL_FD) >= 0 && dup2(channels[1], GATEWAY_OUTCOMES_FD) >= 0 &&
+        close_range(GATEWAY_OUTCOMES_FD + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0 &&
         sigprocmask(SIG_SETMASK, &none, NULL) == 0)
         fexecve(program, argv, env);
     return errno;
 }
 
 /* posix_spawn cannot run a descriptor, and a fork would copy the broker's secrets. */
-static pid_t spawn(int program, int channel, char *const *env, struct error *err)
+static pid_t spawn(int program, const int channels[2], char *const *env, struct error *err)
 {
     volatile int failure = 0;
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
     pid_t pid = vfork();
     if (pid == 0) {
-        failure = become_gateway(program, channel, env);
+        failure = become_gateway(program, channels, env);
         _exit(EXIT_WEIR_FAILED);
     }
     // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
@@ -89,24 +93,29 @@ static pid_t spawn(int program, int channel, char *const *env, struct error *err
     return -1;
 }
 
-int launch_gateway(pid_t *pid, struct error *err)
+static bool open_channel(int *ours, int *theirs, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+        *ours = ends[0];
+        *theirs = out_of_the_way(ends[1]);
+    }
+    return *theirs >= 0 || fail_errno(err, "cannot create its channel");
+}
+
+bool launch_gateway(pid_t *pid, int *channel, int *outcomes, struct error *err)
 {
     cleanup_fd int program = open_program(err);
-    if (program < 0)
-        return -1;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_set_errno(err, "cannot create its channel");
-        return -1;
-    }
-    cleanup_fd int ours = ends[0];
-    cleanup_fd int theirs = ends[1];
+    cleanup_fd int first = -1;
+    cleanup_fd int second = -1;
+    if (program < 0 || !open_channel(channel, &first, err) || !open_channel(outcomes, &second, err))
+        return false;
     cleanup_vec VEC(char *) env = {0};
     for (char **entry = environ; *entry; entry++) {
         if (is_passed_on(*entry))
             vec_push(&env, *entry);
     }
     vec_push(&env, NULL);
-    *pid = spawn(program, theirs, env.items, err);
-    return *pid < 0 ? -1 : take_fd(&ours);
+    *pid = spawn(program, (int[]){first, second}, env.items, err);
+    return *pid > 0;
 }

@@ -5,5 +5,5 @@
 
 #include "common/error.h"
 
-/* Returns the broker's end of its channel, or -1. */
-int launch_gateway(pid_t *pid, struct error *err);
+/* Sets the broker's ends of its two channels, which the caller closes even after a failure. */
+bool launch_gateway(pid_t *pid, int *channel, int *outcomes, struct error *err) MUST_CHECK;

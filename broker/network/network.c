@@ -140,9 +140,12 @@ static void on_gateway_end(void *context, const char *why)
     requests_abandon(&network->requests, why);
 }
 
-static void after_gateway_messages(void *network)
+static void after_gateway_messages(void *context)
 {
+    struct network *network = context;
     network_send(network);
+    if (!network->gateway.outcomes_wait)
+        decider_flush(network->requests.lineages->decider);
 }
 
 static void on_secret_loaded(void *context)
@@ -161,7 +164,8 @@ struct network *network_new(const struct config *config, const struct view *view
         .config = config,
         .gateway = {{greet_gateway, on_gateway_message, on_gateway_end, after_gateway_messages,
                      network},
-                    .peer.channel = channel_over(-1)},
+                    .peer.channel = channel_over(-1),
+                    .outcomes.channel = channel_over(-1)},
         .requests = {lineages, &network->secrets, shim, &gateway->peer},
         .secrets = {config, view, on_secret_loaded, network},
         .publisher = {shim, gateway},

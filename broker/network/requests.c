@@ -1,13 +1,11 @@
 #include "broker/network/requests.h"
 
 #include <sys/eventfd.h>
-#include <sys/timerfd.h>
 
 #include "broker/network/describe.h"
 #include "common/text.h"
 
 enum {
-    OUTCOME_DELAY_NANOSECONDS = 2000000,
     MOST_REPEATS = 3,
 };
 
@@ -51,26 +49,12 @@ static void on_synced(int fd, short what, void *requests)
     requests_send(requests);
 }
 
-static void on_outcomes_due(int fd, short what, void *argument)
-{
-    (void)what;
-    struct requests *requests = argument;
-    eventfd_read(fd, &(eventfd_t){0}); /* a timer reads the same */
-    requests->outcomes_timed = false;
-    decider_flush(decider_of(requests));
-}
-
 bool requests_watch(struct requests *requests, struct event_base *base, struct error *err)
 {
     if (!requests->synced)
         requests->synced =
             watch_fd(base, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_synced, requests, err);
-    /* libevent's own timers are either a whole tick late, or cost a system call at every turn. */
-    if (requests->synced && !requests->outcomes_due)
-        requests->outcomes_due =
-            watch_fd(base, timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC),
-                     on_outcomes_due, requests, err);
-    return requests->outcomes_due;
+    return requests->synced;
 }
 
 /* Returns how many catch-ups will have been answered once the shim has seen all that is queued. */
@@ -94,18 +78,12 @@ void requests_send(struct requests *requests)
     peer_send(requests->shim);
 }
 
-/* The record waits a moment, to share the commit of the next decision. */
 static void record(struct requests *requests, struct action *action, enum outcome outcome,
                    struct value output, const char *reason)
 {
     struct decider *decider = decider_of(requests);
     decider_record(decider, action, outcome, output,
                    redact_text(&action->arena, &decider->history.token_key, reason));
-    if (requests->outcomes_timed)
-        return;
-    const struct itimerspec soon = {.it_value.tv_nsec = OUTCOME_DELAY_NANOSECONDS};
-    requests->outcomes_timed =
-        timerfd_settime(event_get_fd(requests->outcomes_due), 0, &soon, NULL) == 0;
 }
 
 bool requests_on_outcome(struct requests *requests, struct reader *payload)
@@ -151,6 +129,7 @@ static void start(struct requests *requests, struct open_request *open)
     queue_verdict(requests, &(struct net_verdict){verdict.ticket, NET_FAILED, verdict.action,
                                                   .message = message.data});
     record(requests, open->action, OUTCOME_NOT_STARTED, (struct value){0}, err.message);
+    decider_flush(decider_of(requests));
 }
 
 void requests_release(struct requests *requests)
@@ -310,6 +289,5 @@ void requests_finish(struct requests *requests)
 void requests_free(struct requests *requests)
 {
     unwatch(&requests->synced);
-    unwatch(&requests->outcomes_due);
     permits_free(&requests->permits);
 }

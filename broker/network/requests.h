@@ -27,8 +27,6 @@ struct requests {
     bool catch_up_wanted;
 
     struct event *synced;
-    struct event *outcomes_due;
-    bool outcomes_timed;
 
     struct permits permits;
     struct told {

@@ -213,7 +213,8 @@ struct carrier *passage_start(struct exchange *exchange)
     struct passage *passage = passage_new(exchange);
     struct dial *dial = &passage->dial;
     if (!dial_prepare(dial, exchange, POOL_RAW) || !SET(CONNECT_ONLY, 1L) ||
-        !SET(HTTPPROXYTUNNEL, 1L) || !SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
+        !SET(HTTPPROXYTUNNEL, 1L) || !SET(BUFFERSIZE, 1024L) ||
+        !SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
         exchange_fail(exchange, 502, "libcurl cannot make such a connection");
     return &passage->carrier;
 }

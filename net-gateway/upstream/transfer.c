@@ -8,6 +8,7 @@ struct transfer {
     struct carrier carrier;
     struct dial dial;
     struct curl_slist *lines;
+    bool prepared;
     bool sent;
     int paused;               /* CURLPAUSE_ bits */
     struct response response; /* while its head comes */
@@ -208,21 +209,31 @@ static const char *target_to_send(const struct dial *dial)
                         *request->target == '/' ? request->target : "");
 }
 
-static bool set_request(struct transfer *transfer)
+/* All that no secret can change. */
+static bool set_form(struct transfer *transfer)
 {
     struct dial *dial = &transfer->dial;
     const struct request *request = &dial->exchange->request;
     curl_off_t length = request->framing == FRAMING_CHUNKED ? -1 : request->length;
     bool is_head = string_equal(request->method, "HEAD");
-    return set_version(dial) && list_headers(transfer) && SET(HTTPHEADER, transfer->lines) &&
-           SET(REQUEST_TARGET, target_to_send(dial)) && SET(CUSTOMREQUEST, request->method) &&
+    /* libcurl keeps this buffer for as long as the response lasts. */
+    long upload_buffer = length >= 0 && length < QUEUE_FULL ? CURL_MAX_WRITE_SIZE : QUEUE_FULL / 2;
+    return set_version(dial) && SET(CUSTOMREQUEST, request->method) &&
            (is_head ? SET(NOBODY, 1L)
                     : request->framing == FRAMING_NONE ||
                           (SET(UPLOAD, 1L) && SET(INFILESIZE_LARGE, length))) &&
-           SET(HTTP_CONTENT_DECODING, 0L) && SET(PREREQFUNCTION, before_sending) &&
-           SET(PREREQDATA, transfer) && SET(READFUNCTION, give_body) && SET(READDATA, transfer) &&
+           SET(UPLOAD_BUFFERSIZE, upload_buffer) && SET(HTTP_CONTENT_DECODING, 0L) &&
+           SET(PREREQFUNCTION, before_sending) && SET(PREREQDATA, transfer) &&
+           SET(READFUNCTION, give_body) && SET(READDATA, transfer) &&
            SET(HEADERFUNCTION, take_header) && SET(HEADERDATA, transfer) &&
            SET(WRITEFUNCTION, take_body) && SET(WRITEDATA, transfer);
+}
+
+static bool set_head(struct transfer *transfer)
+{
+    struct dial *dial = &transfer->dial;
+    return list_headers(transfer) && SET(HTTPHEADER, transfer->lines) &&
+           SET(REQUEST_TARGET, target_to_send(dial));
 }
 
 static void resume(struct transfer *transfer)
@@ -245,6 +256,10 @@ static void advance(struct carrier *carrier)
     struct dial *dial = &transfer->dial;
     struct exchange *exchange = dial->exchange;
     const struct reply *reply = &exchange->reply;
+    if (!transfer->prepared || (!transfer->lines && !set_head(transfer))) {
+        exchange_fail(exchange, 502, "libcurl cannot make such a request");
+        return;
+    }
     dial_advance(dial);
     if (!dial->finished)
         resume(transfer);
@@ -270,12 +285,11 @@ static void release(struct carrier *carrier)
     free(transfer);
 }
 
-struct carrier *transfer_start(struct exchange *exchange)
+struct carrier *transfer_new(struct exchange *exchange)
 {
     struct transfer *transfer = allocate(sizeof *transfer);
     transfer->carrier = (struct carrier){advance, release};
     enum pool_kind kind = exchange->request.version == 20 ? POOL_HTTP2 : POOL_HTTP1;
-    if (!dial_prepare(&transfer->dial, exchange, kind) || !set_request(transfer))
-        exchange_fail(exchange, 502, "libcurl cannot make such a request");
+    transfer->prepared = dial_prepare(&transfer->dial, exchange, kind) && set_form(transfer);
     return &transfer->carrier;
 }

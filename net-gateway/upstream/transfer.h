@@ -3,4 +3,5 @@
 
 #include "net-gateway/exchange.h"
 
-struct carrier *transfer_start(struct exchange *exchange);
+/* It does nothing until it is advanced. */
+struct carrier *transfer_new(struct exchange *exchange);
