@@ -18,7 +18,8 @@
 #define SANITIZER_FOLDERS "/proc",
 #define SANITIZER_CALLS                                                                     \
     SCMP_SYS(clone), SCMP_SYS(ptrace), SCMP_SYS(wait4), SCMP_SYS(prctl), SCMP_SYS(getppid), \
-        SCMP_SYS(sigaltstack), SCMP_SYS(readlink), SCMP_SYS(open), SCMP_SYS(prlimit64),
+        SCMP_SYS(sigaltstack), SCMP_SYS(readlink), SCMP_SYS(open), SCMP_SYS(getdents),      \
+        SCMP_SYS(prlimit64),
 #else
 #define SANITIZER_FOLDERS
 #define SANITIZER_CALLS

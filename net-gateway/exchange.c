@@ -5,6 +5,7 @@
 #include "net-gateway/upstream/passage.h"
 #include "net-gateway/upstream/reach.h"
 #include "net-gateway/upstream/transfer.h"
+#include "net-gateway/upstream/trunk.h"
 
 enum {
     MAX_GATHERED_BYTES = 256 << 20, /* by all exchanges together */
@@ -17,6 +18,7 @@ struct exchange *exchange_new(struct connection *connection)
 {
     struct exchange *exchange = allocate(sizeof *exchange);
     exchange->connection = connection;
+    connection->gateway->exchange_count++;
     exchange->request = (struct request){.method = "", .target = ""};
     exchange->inspection.asked = net_request_for(connection->dialled, connection->parent);
     return exchange;
@@ -31,6 +33,15 @@ static void count_gathered(struct exchange *exchange, size_t size)
 {
     exchange->connection->gateway->gathered_bytes += size - exchange->gathered;
     exchange->gathered = size;
+}
+
+size_t exchange_take_upload(struct exchange *exchange, void *out, size_t room)
+{
+    if (!exchange_has_room(exchange))
+        connection_wake(exchange->connection);
+    size_t taken = queue_take(&exchange->upload, out, room);
+    exchange->outcome.bytes_sent += taken;
+    return taken;
 }
 
 void exchange_report(struct exchange *exchange, bool complete, const char *reason)
@@ -69,6 +80,16 @@ void exchange_fail(struct exchange *exchange, int status, const char *message)
     end(exchange);
 }
 
+static struct carrier *carrier_for(struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    if (exchange->is_tunnel || exchange->is_websocket)
+        return passage_new(exchange);
+    bool needs_http2 =
+        request_is_grpc(request) || (request->version == 20 && !exchange->connection->stream.tls);
+    return needs_http2 ? rider_new(exchange) : transfer_new(exchange);
+}
+
 static void carry(struct exchange *exchange, const struct net_verdict *verdict)
 {
     struct request *request = &exchange->request;
@@ -85,10 +106,8 @@ static void carry(struct exchange *exchange, const struct net_verdict *verdict)
                     exchange->inspection.needs, verdict->secrets, queue_span(&exchange->upload),
                     time(NULL), exchange->scrubber, &exchange->arena, &err))
         exchange_fail(exchange, 502, err.message);
-    else if (exchange->is_tunnel || exchange->is_websocket)
-        exchange->carrier = passage_start(exchange);
     else if (!exchange->carrier)
-        exchange->carrier = transfer_new(exchange);
+        exchange->carrier = carrier_for(exchange);
 }
 
 static void on_verdict(struct ticket *ticket, const struct net_verdict *verdict)
@@ -283,9 +302,8 @@ static bool gather(struct exchange *exchange, struct error *err)
 void exchange_advance(struct exchange *exchange)
 {
     /* On the turn after the broker was asked, so that the two work at once. */
-    if (exchange->stage == STAGE_WAITING && !exchange->carrier && !exchange->is_tunnel &&
-        !exchange->is_websocket && !exchange->refusal_status)
-        exchange->carrier = transfer_new(exchange);
+    if (exchange->stage == STAGE_WAITING && !exchange->carrier && !exchange->refusal_status)
+        exchange->carrier = carrier_for(exchange);
     struct error err;
     if (exchange->stage == STAGE_GATHERING && !gather(exchange, &err))
         exchange_reject(exchange, &err);
@@ -326,6 +344,7 @@ void exchange_free(struct exchange *exchange)
     if (exchange->patience)
         event_free(exchange->patience);
     count_gathered(exchange, 0);
+    exchange->connection->gateway->exchange_count--;
     sieve_close(&exchange->sieve);
     scrubber_free(exchange->scrubber);
     queue_clear(&exchange->upload);

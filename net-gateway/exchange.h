@@ -15,6 +15,7 @@ enum exchange_stage {
     STAGE_OVER,    /* `download` has all that it will get, and `upload` is discarded */
 };
 
+/* It does nothing until it is advanced, which is only once its exchange is allowed. */
 struct carrier {
     void (*advance)(struct carrier *carrier);
     void (*free)(struct carrier *carrier);
@@ -81,6 +82,8 @@ void exchange_free(struct exchange *exchange);
 /* For carriers: */
 
 const char *exchange_scheme(const struct exchange *exchange);
+/* Moves at most `room` bytes out of `upload`, and counts them. Returns how many. */
+size_t exchange_take_upload(struct exchange *exchange, void *out, size_t room);
 /* Reports the outcome, if that is not done yet. */
 void exchange_report(struct exchange *exchange, bool complete, const char *reason);
 void exchange_complete(struct exchange *exchange);

@@ -24,10 +24,12 @@ struct gateway {
     int64_t last_ticket;
     struct tls_server tls;
     struct pools pools;
+    TAILQ_HEAD(, trunk) trunks;
 
     struct connections connections;
     struct connections awake;
     size_t connection_count;
+    size_t exchange_count;
     size_t gathered_bytes; /* of bodies that are held whole */
     bool closing;          /* the session has ended */
 };

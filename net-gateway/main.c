@@ -15,6 +15,7 @@
 #include "net-gateway/tunnel.h"
 
 enum {
+    MANY_EXCHANGES = 128,
     CLOSING_MILLISECONDS = 900,
 };
 
@@ -24,6 +25,7 @@ struct process {
     struct event *closing_ends;
     struct error err;
     bool failed;
+    bool crowded;
 };
 
 static bool on_connection(struct gateway *gateway, struct reader *payload)
@@ -95,15 +97,24 @@ static void on_broker_readable(int fd, short what, void *argument)
     }
 }
 
+/* Queues come and go at every turn, which should take no system call. But the libraries keep three
+ * buffers of 16 KB for each request, mostly unused, and only in a mapping of its own does an unused
+ * page cost nothing. */
+static void tune_allocator(bool crowded)
+{
+    mallopt(M_MMAP_THRESHOLD, crowded ? 16 << 10 : 1 << 20);
+    mallopt(M_TOP_PAD, crowded ? 0 : 128 << 10);
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+}
+
 static bool prepare(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
     TAILQ_INIT(&gateway->tickets);
     TAILQ_INIT(&gateway->connections);
     TAILQ_INIT(&gateway->awake);
-    /* Queues come and go at every turn, which must not take a system call. */
-    mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    TAILQ_INIT(&gateway->trunks);
+    tune_allocator(false);
     signal(SIGPIPE, SIG_IGN);
     prefer_prompt_wakeups();
 
@@ -123,10 +134,20 @@ static bool prepare(struct process *process, struct error *err)
     return pools_open(&gateway->pools, gateway->base, err) && confine(err);
 }
 
+static void suit_allocator(struct process *process)
+{
+    bool crowded = process->gateway.exchange_count > MANY_EXCHANGES;
+    if (crowded == process->crowded)
+        return;
+    process->crowded = crowded;
+    tune_allocator(crowded);
+}
+
 static bool serve(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
     while (!gateway->closing || gateway->connection_count) {
+        suit_allocator(process);
         bool busy = !TAILQ_EMPTY(&gateway->awake) || pools_are_due(&gateway->pools);
         if (event_base_loop(gateway->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0)) < 0)
             return fail_errno(err, "cannot run the gateway's event loop");

@@ -1,15 +1,12 @@
 #include "net-gateway/http/http2.h"
 
 #include <ctype.h>
-#include <nghttp2/nghttp2.h>
 
 #include "net-gateway/exchange.h"
+#include "net-gateway/http/session.h"
 
 enum {
     MAX_STREAMS = 128,
-    STREAM_WINDOW = 4 * QUEUE_FULL,
-    /* No stream's data counts against it for long, so a slow one cannot hold up the others. */
-    CONNECTION_WINDOW = 16 << 20,
 };
 
 struct call {
@@ -179,24 +176,6 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
     return 0;
 }
 
-struct fields {
-    nghttp2_nv *items;
-    size_t count;
-    size_t capacity;
-};
-
-/* nghttp2 copies them, and puts the names in lower case. */
-static void add_field(struct fields *fields, const char *name, const char *value)
-{
-    vec_push(fields, (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value)});
-}
-
-static void add_fields(struct fields *fields, const struct headers *headers)
-{
-    VEC_EACH (header, headers)
-        add_field(fields, header->name, header->value);
-}
-
 static ssize_t give_data(nghttp2_session *session, int32_t id, uint8_t *out, size_t room,
                          uint32_t *flags, nghttp2_data_source *source, void *context)
 {
@@ -272,23 +251,11 @@ static void forget_closed(struct http2 *http)
     }
 }
 
-static bool send_frames(struct http2 *http, struct stream *stream)
-{
-    const uint8_t *bytes;
-    ssize_t size = 0;
-    while (!stream_is_full(stream) && (size = nghttp2_session_mem_send(http->session, &bytes)) > 0)
-        queue_add(&stream->out, (struct span){(const char *)bytes, size});
-    return size >= 0;
-}
-
 static void serve(struct connection *connection)
 {
     struct http2 *http = connection->state;
     struct stream *stream = &connection->stream;
-    struct span input = queue_span(&stream->in);
-    ssize_t taken =
-        nghttp2_session_mem_recv(http->session, (const uint8_t *)input.data, input.size);
-    queue_clear(&stream->in);
+    int taken = session_receive(http->session, stream);
     if (taken < 0) {
         connection_refuse(connection, true, "it does not speak valid HTTP/2: %s",
                           nghttp2_strerror(taken));
@@ -300,12 +267,11 @@ static void serve(struct connection *connection)
         if (call->begun)
             advance_call(http->session, call);
     }
-    bool sent = send_frames(http, stream);
+    bool sent = session_send(http->session, stream);
     forget_closed(http);
     if (!sent || stream->failed)
         connection_cut(connection);
-    else if (stream->ended || !(nghttp2_session_want_read(http->session) ||
-                                nghttp2_session_want_write(http->session)))
+    else if (stream->ended || session_is_over(http->session))
         connection_finish(connection);
 }
 
@@ -323,9 +289,7 @@ static void release(struct connection *connection)
 static bool open_session(struct http2 *http)
 {
     static nghttp2_session_callbacks *callbacks;
-    static nghttp2_option *options;
-    if ((!callbacks && nghttp2_session_callbacks_new(&callbacks) != 0) ||
-        (!options && nghttp2_option_new(&options) != 0))
+    if (!callbacks && nghttp2_session_callbacks_new(&callbacks) != 0)
         return false;
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
@@ -333,17 +297,8 @@ static bool open_session(struct http2 *http)
     nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(callbacks, on_invalid_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    nghttp2_option_set_no_auto_window_update(options, 1);
-    nghttp2_option_set_no_closed_streams(options, 1);
-    nghttp2_option_set_max_send_header_block_length(options, 2 * MAX_HEAD_BYTES);
-
-    static const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_STREAMS},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW},
-    };
-    return nghttp2_session_server_new2(&http->session, callbacks, http, options) == 0 &&
-           nghttp2_submit_settings(http->session, 0, settings, COUNT_OF(settings)) == 0 &&
-           nghttp2_session_set_local_window_size(http->session, 0, 0, CONNECTION_WINDOW) == 0;
+    nghttp2_settings_entry streams = {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_STREAMS};
+    return session_open(&http->session, nghttp2_session_server_new2, callbacks, http, streams);
 }
 
 void http2_start(struct connection *connection)

@@ -6,7 +6,8 @@
 bool request_is_grpc(const struct request *request)
 {
     const char *type = headers_get(&request->headers, "Content-Type");
-    return request->version == 20 && type && starts_with(type, "application/grpc");
+    return request->version == 20 && type && starts_with(type, "application/grpc") &&
+           !starts_with(type, "application/grpc-web");
 }
 
 static bool resolve(struct inspection *inspection, struct request *request, struct arena *arena,

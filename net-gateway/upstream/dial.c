@@ -1,5 +1,7 @@
 #include "net-gateway/upstream/dial.h"
 
+#include <fcntl.h>
+
 #include "common/clock.h"
 #include "net-gateway/upstream/reach.h"
 #include "net-gateway/upstream/roots.h"
@@ -11,23 +13,28 @@ enum {
     PROBES_KEPT_MICROSECONDS = 300 * MICROSECONDS_PER_SECOND,
 };
 
+struct destination destination_of(struct exchange *exchange)
+{
+    struct connection *connection = exchange->connection;
+    return (struct destination){connection->gateway, exchange_scheme(exchange), connection->dialled,
+                                &exchange->arena,    connection_wake,           connection};
+}
+
 static struct gateway *gateway_of(const struct dial *dial)
 {
-    return dial->exchange->connection->gateway;
+    return dial->destination.gateway;
 }
 
 static bool check_address(struct dial *dial, const struct curl_sockaddr *target)
 {
-    struct exchange *exchange = dial->exchange;
     struct address address;
     struct error err;
     int port;
     if (!address_of_socket(&target->addr, target->addrlen, &address, &port))
         return false;
-    if (reach_check_address(&gateway_of(dial)->setup.network, exchange->connection->dialled,
-                            address, &err))
+    if (reach_check_address(&gateway_of(dial)->setup.network, dial->destination.to, address, &err))
         return true;
-    dial->refusal = arena_string(&exchange->arena, err.message);
+    dial->refusal = arena_string(dial->destination.arena, err.message);
     return false;
 }
 
@@ -52,7 +59,11 @@ static curl_socket_t only_check(void *context, curlsocktype purpose, struct curl
 static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context)
 {
     (void)easy;
-    struct gateway *gateway = context;
+    struct dial *dial = context;
+    struct gateway *gateway = gateway_of(dial);
+    bool is_with_proxy = dial->handshakes++ == 0 && starts_with(dial->proxy, "https");
+    if (dial->insists_on_http2 && !is_with_proxy)
+        SSL_CTX_set_alpn_protos(tls_context, (const unsigned char *)"\2h2", 3);
     X509_STORE **roots = &gateway->pools.roots;
     if (!*roots)
         *roots = roots_new(gateway->setup.roots);
@@ -66,16 +77,16 @@ static void finish(struct pool_member *member, CURLcode result)
     struct dial *dial = CONTAINER_OF(member, struct dial, member);
     dial->finished = true;
     dial->result = result;
-    connection_wake(dial->exchange->connection);
+    dial->destination.wake(dial->destination.context);
 }
 
-static bool open_handle(struct dial *dial, struct exchange *exchange, enum pool_kind kind)
+static bool open_handle(struct dial *dial, struct destination destination, enum pool_kind kind)
 {
-    struct pools *pools = &exchange->connection->gateway->pools;
-    const char *url = arena_printf(
-        &exchange->arena, "%s://%s/", exchange->is_tunnel ? "http" : exchange_scheme(exchange),
-        endpoint_text(exchange->connection->dialled, 0, &exchange->arena));
-    *dial = (struct dial){{finish}, exchange, curl_easy_init(), &pools->each[kind], .proxy = ""};
+    struct pools *pools = &destination.gateway->pools;
+    const char *url = arena_printf(destination.arena, "%s://%s/",
+                                   *destination.scheme ? destination.scheme : "http",
+                                   endpoint_text(destination.to, 0, destination.arena));
+    *dial = (struct dial){{finish}, destination, curl_easy_init(), &pools->each[kind], .proxy = ""};
     /* Without QUICK_EXIT, giving up during a lookup would wait for the resolver's thread. */
     return dial->easy && SET(URL, url) && SET(PRIVATE, &dial->member) &&
            SET(ERRORBUFFER, dial->problem) && SET(SHARE, pools->shared) && SET(NOSIGNAL, 1L) &&
@@ -84,9 +95,9 @@ static bool open_handle(struct dial *dial, struct exchange *exchange, enum pool_
 
 /* A proxy looks the name up for itself, so this is as near as the address can be checked. Where
  * only the proxy can look it up, it is left to the proxy. */
-static bool open_probe(struct dial *dial, struct exchange *exchange)
+static bool open_probe(struct dial *dial, struct destination destination)
 {
-    return open_handle(dial, exchange, POOL_RAW) && SET(PROXY, "") && SET(CONNECT_ONLY, 1L) &&
+    return open_handle(dial, destination, POOL_RAW) && SET(PROXY, "") && SET(CONNECT_ONLY, 1L) &&
            SET(OPENSOCKETFUNCTION, only_check) && SET(CONNECTTIMEOUT_MS, (long)PROBE_MILLISECONDS);
 }
 
@@ -109,29 +120,46 @@ static void note_probed(struct probed *probed, struct endpoint to)
 
 static bool choose_way(struct dial *dial)
 {
-    struct exchange *exchange = dial->exchange;
+    struct arena *arena = dial->destination.arena;
     const struct network_settings *network = &gateway_of(dial)->setup.network;
-    struct endpoint to = exchange->connection->dialled, route = reach_route(network, to);
-    dial->proxy = reach_proxy(network, exchange_scheme(exchange), to);
+    struct endpoint to = dial->destination.to, route = reach_route(network, to);
+    dial->proxy = reach_proxy(network, dial->destination.scheme, to);
     if (route.host) {
-        const char *rule =
-            arena_printf(&exchange->arena, "::%s", endpoint_text(route, 0, &exchange->arena));
+        const char *rule = arena_printf(arena, "::%s", endpoint_text(route, 0, arena));
         if (!(dial->route = curl_slist_append(NULL, rule)) || !SET(CONNECT_TO, dial->route))
             return false;
     }
     if (*dial->proxy && !was_probed(&gateway_of(dial)->pools.probed, to) &&
-        !open_probe(dial->probe = allocate(sizeof *dial->probe), exchange))
+        !open_probe(dial->probe = allocate(sizeof *dial->probe), dial->destination))
         return false;
     return SET(PROXY, dial->proxy) && SET(SUPPRESS_CONNECT_HEADERS, 1L);
 }
 
-bool dial_prepare(struct dial *dial, struct exchange *exchange, enum pool_kind kind)
+bool dial_prepare(struct dial *dial, struct destination destination, enum pool_kind kind)
 {
-    return open_handle(dial, exchange, kind) && choose_way(dial) &&
+    return open_handle(dial, destination, kind) && choose_way(dial) &&
            SET(OPENSOCKETFUNCTION, open_socket) && SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS) &&
            SET(TCP_KEEPALIVE, 1L) && SET(SSL_CTX_FUNCTION, prepare_tls) &&
-           SET(SSL_CTX_DATA, gateway_of(dial)) && SET(CAINFO, NULL) && SET(CAPATH, NULL) &&
+           SET(SSL_CTX_DATA, dial) && SET(CAINFO, NULL) && SET(CAPATH, NULL) &&
            SET(PROXY_CAINFO, NULL) && SET(PROXY_CAPATH, NULL) && SET(CA_CACHE_TIMEOUT, 0L);
+}
+
+void dial_prepare_raw(struct dial *dial, struct destination destination)
+{
+    if (!dial_prepare(dial, destination, POOL_RAW) || !SET(CONNECT_ONLY, 1L) ||
+        !SET(HTTPPROXYTUNNEL, 1L) || !SET(SSL_ENABLE_ALPN, 0L) || !SET(BUFFERSIZE, 1024L))
+        finish(&dial->member, CURLE_FAILED_INIT);
+}
+
+void dial_open_stream(struct dial *dial, struct stream *stream)
+{
+    const struct destination *destination = &dial->destination;
+    curl_socket_t socket = CURL_SOCKET_BAD;
+    curl_easy_getinfo(dial->easy, CURLINFO_ACTIVESOCKET, &socket);
+    stream_open(stream, destination->gateway->base, fcntl(socket, F_DUPFD_CLOEXEC, 0),
+                destination->wake, destination->context);
+    if (dial->handshakes)
+        stream->curl = dial->easy; /* only it can speak its TLS */
 }
 
 static void end_probe(struct dial *dial)
@@ -143,14 +171,14 @@ static void end_probe(struct dial *dial)
 
 void dial_advance(struct dial *dial)
 {
-    if (dial->probe) {
+    if (dial->probe && !dial->finished) {
         dial_advance(dial->probe);
         if (!dial->probe->finished)
             return;
         if ((dial->refusal = dial->probe->refusal))
             finish(&dial->member, CURLE_COULDNT_CONNECT);
         else
-            note_probed(&gateway_of(dial)->pools.probed, dial->exchange->connection->dialled);
+            note_probed(&gateway_of(dial)->pools.probed, dial->destination.to);
         end_probe(dial);
     }
     if (dial->started || dial->finished)
@@ -160,9 +188,8 @@ void dial_advance(struct dial *dial)
         finish(&dial->member, CURLE_FAILED_INIT);
 }
 
-void dial_explain(struct dial *dial)
+void dial_explain(const struct dial *dial, struct exchange *exchange)
 {
-    struct exchange *exchange = dial->exchange;
     if (dial->refusal && !dial->dialled) {
         exchange_fail(exchange, 403, dial->refusal);
         return;

@@ -1,7 +1,5 @@
 #include "net-gateway/upstream/passage.h"
 
-#include <fcntl.h>
-
 #include "net-gateway/http/syntax.h"
 #include "net-gateway/reply.h"
 #include "net-gateway/secrets/frames.h"
@@ -25,13 +23,6 @@ struct passage {
     struct frame_scrubber *frames;
 };
 
-static void open_stream(struct passage *passage, int fd)
-{
-    struct connection *connection = passage->exchange->connection;
-    stream_open(&passage->stream, connection->gateway->base, fd, connection_wake, connection);
-    passage->stage = PASSAGE_OPEN;
-}
-
 static void send_handshake(struct passage *passage)
 {
     const struct exchange *exchange = passage->exchange;
@@ -53,14 +44,11 @@ static void await_connection(struct passage *passage)
     if (!dial->finished)
         return;
     if (dial->result != CURLE_OK) {
-        dial_explain(dial);
+        dial_explain(dial, exchange);
         return;
     }
-    curl_socket_t socket = CURL_SOCKET_BAD;
-    curl_easy_getinfo(dial->easy, CURLINFO_ACTIVESOCKET, &socket);
-    open_stream(passage, fcntl(socket, F_DUPFD_CLOEXEC, 0));
-    if (!exchange->is_tunnel || starts_with(dial->proxy, "https"))
-        passage->stream.curl = dial->easy; /* only it can speak its TLS */
+    dial_open_stream(dial, &passage->stream);
+    passage->stage = PASSAGE_OPEN;
     exchange->outcome.outcome = exchange->is_tunnel ? OUTCOME_EXITED : OUTCOME_UNKNOWN;
     if (!exchange->is_tunnel)
         send_handshake(passage);
@@ -200,7 +188,7 @@ static void release(struct carrier *carrier)
     free(passage);
 }
 
-static struct passage *passage_new(struct exchange *exchange)
+static struct passage *passage_of(struct exchange *exchange)
 {
     struct passage *passage = allocate(sizeof *passage);
     passage->carrier = (struct carrier){advance, release};
@@ -208,20 +196,18 @@ static struct passage *passage_new(struct exchange *exchange)
     return passage;
 }
 
-struct carrier *passage_start(struct exchange *exchange)
+struct carrier *passage_new(struct exchange *exchange)
 {
-    struct passage *passage = passage_new(exchange);
-    struct dial *dial = &passage->dial;
-    if (!dial_prepare(dial, exchange, POOL_RAW) || !SET(CONNECT_ONLY, 1L) ||
-        !SET(HTTPPROXYTUNNEL, 1L) || !SET(BUFFERSIZE, 1024L) ||
-        !SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1))
-        exchange_fail(exchange, 502, "libcurl cannot make such a connection");
+    struct passage *passage = passage_of(exchange);
+    dial_prepare_raw(&passage->dial, destination_of(exchange));
     return &passage->carrier;
 }
 
 struct carrier *passage_over(struct exchange *exchange, int fd)
 {
-    struct passage *passage = passage_new(exchange);
-    open_stream(passage, fd);
+    struct passage *passage = passage_of(exchange);
+    struct connection *connection = exchange->connection;
+    stream_open(&passage->stream, connection->gateway->base, fd, connection_wake, connection);
+    passage->stage = PASSAGE_OPEN;
     return &passage->carrier;
 }

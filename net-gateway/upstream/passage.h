@@ -4,6 +4,6 @@
 
 #include "net-gateway/exchange.h"
 
-struct carrier *passage_start(struct exchange *exchange);
+struct carrier *passage_new(struct exchange *exchange);
 /* Over a socket that is connected already, which it takes. */
 struct carrier *passage_over(struct exchange *exchange, int fd);

@@ -7,7 +7,7 @@
 
 #include "common/address.h"
 
-/* libcurl would give a request that needs HTTP/2 any idle connection, so they are kept apart. */
+/* libcurl would give a request in HTTP/2 any idle connection, so they are kept apart. */
 enum pool_kind {
     POOL_HTTP1,
     POOL_HTTP2,

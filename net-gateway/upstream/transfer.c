@@ -6,6 +6,7 @@
 
 struct transfer {
     struct carrier carrier;
+    struct exchange *exchange;
     struct dial dial;
     struct curl_slist *lines;
     bool prepared;
@@ -19,7 +20,7 @@ struct transfer {
 
 static size_t stop(struct transfer *transfer, const char *why)
 {
-    transfer->fault = arena_string(&transfer->dial.exchange->arena, why);
+    transfer->fault = arena_string(&transfer->exchange->arena, why);
     return CURL_WRITEFUNC_ERROR;
 }
 
@@ -29,7 +30,7 @@ static int before_sending(void *context, char *peer, char *own, int peer_port, i
 {
     (void)peer, (void)own, (void)peer_port, (void)own_port;
     struct transfer *transfer = context;
-    struct exchange *exchange = transfer->dial.exchange;
+    struct exchange *exchange = transfer->exchange;
     if (transfer->sent && !exchange->inspection.asked.read_only) {
         stop(transfer, "it closed the connection without a response");
         return CURL_PREREQFUNC_ABORT;
@@ -42,11 +43,8 @@ static int before_sending(void *context, char *peer, char *own, int peer_port, i
 static size_t give_body(char *out, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
-    struct exchange *exchange = transfer->dial.exchange;
-    if (!exchange_has_room(exchange))
-        connection_wake(exchange->connection);
-    size_t taken = queue_take(&exchange->upload, out, size * count);
-    exchange->outcome.bytes_sent += taken;
+    struct exchange *exchange = transfer->exchange;
+    size_t taken = exchange_take_upload(exchange, out, size * count);
     if (taken || exchange->upload_ended)
         return taken;
     transfer->paused |= CURLPAUSE_SEND;
@@ -68,12 +66,12 @@ static void take_status_line(struct transfer *transfer, struct span line)
     curl_easy_getinfo(transfer->dial.easy, CURLINFO_RESPONSE_CODE, &status);
     transfer->response.status = status;
     transfer->response.headers.count = 0;
-    transfer->phrase = http1_reason_phrase(line, status, &transfer->dial.exchange->arena);
+    transfer->phrase = http1_reason_phrase(line, status, &transfer->exchange->arena);
 }
 
 static bool end_head(struct transfer *transfer, struct error *err)
 {
-    struct exchange *exchange = transfer->dial.exchange;
+    struct exchange *exchange = transfer->exchange;
     int status = transfer->response.status;
     if (status == 101 || status < 100 || status > 999)
         return fail(err, "it answered with the status %d, which was not asked for", status);
@@ -101,7 +99,7 @@ static void unfold(struct headers *headers, struct span line, struct arena *aren
 static size_t take_header(char *data, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
-    struct exchange *exchange = transfer->dial.exchange;
+    struct exchange *exchange = transfer->exchange;
     struct headers *headers = &transfer->response.headers;
     struct span line = {data, size * count};
     bool is_empty = span_is(line, "\r\n") || span_is(line, "\n");
@@ -132,7 +130,7 @@ static size_t take_header(char *data, size_t size, size_t count, void *context)
 static size_t take_body(char *data, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
-    struct exchange *exchange = transfer->dial.exchange;
+    struct exchange *exchange = transfer->exchange;
     const struct reply *reply = &exchange->reply;
     struct span bytes = {data, size * count};
     if (reply_backlog(exchange) >= 2 * QUEUE_FULL) {
@@ -173,7 +171,7 @@ static bool add_header(struct transfer *transfer, const char *name, const char *
 /* In reverse. A line with no value keeps libcurl from adding that header itself. */
 static bool list_headers(struct transfer *transfer)
 {
-    const struct exchange *exchange = transfer->dial.exchange;
+    const struct exchange *exchange = transfer->exchange;
     const struct request *request = &exchange->request;
     const struct headers *headers = &request->headers;
     bool listed = add_line(transfer, "Expect:") && add_line(transfer, "Accept:") &&
@@ -184,25 +182,13 @@ static bool list_headers(struct transfer *transfer)
     return listed && add_header(transfer, "Host", request->authority);
 }
 
-static bool set_version(struct dial *dial)
-{
-    const struct exchange *exchange = dial->exchange;
-    if (exchange->request.version != 20)
-        return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-    if (exchange->connection->stream.tls)
-        return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
-    /* libcurl 7.88 cannot reuse such a connection. */
-    return SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE) && SET(FORBID_REUSE, 1L) &&
-           SET(FRESH_CONNECT, 1L) && SET(HTTPPROXYTUNNEL, 1L);
-}
-
 /* Plain HTTP goes to an HTTP proxy as a whole URL. That names the host that was judged. */
-static const char *target_to_send(const struct dial *dial)
+static const char *target_to_send(const struct transfer *transfer)
 {
-    struct exchange *exchange = dial->exchange;
+    const struct dial *dial = &transfer->dial;
+    struct exchange *exchange = transfer->exchange;
     const struct request *request = &exchange->request;
-    if (!*dial->proxy || starts_with(dial->proxy, "socks") || exchange->connection->stream.tls ||
-        request->version == 20)
+    if (!*dial->proxy || starts_with(dial->proxy, "socks") || exchange->connection->stream.tls)
         return request->target;
     return arena_printf(&exchange->arena, "http://%s%s",
                         endpoint_text(exchange->connection->dialled, 80, &exchange->arena),
@@ -213,12 +199,13 @@ static const char *target_to_send(const struct dial *dial)
 static bool set_form(struct transfer *transfer)
 {
     struct dial *dial = &transfer->dial;
-    const struct request *request = &dial->exchange->request;
+    const struct request *request = &transfer->exchange->request;
     curl_off_t length = request->framing == FRAMING_CHUNKED ? -1 : request->length;
     bool is_head = string_equal(request->method, "HEAD");
     /* libcurl keeps this buffer for as long as the response lasts. */
     long upload_buffer = length >= 0 && length < QUEUE_FULL ? CURL_MAX_WRITE_SIZE : QUEUE_FULL / 2;
-    return set_version(dial) && SET(CUSTOMREQUEST, request->method) &&
+    long version = request->version == 20 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1;
+    return SET(HTTP_VERSION, version) && SET(CUSTOMREQUEST, request->method) &&
            (is_head ? SET(NOBODY, 1L)
                     : request->framing == FRAMING_NONE ||
                           (SET(UPLOAD, 1L) && SET(INFILESIZE_LARGE, length))) &&
@@ -233,13 +220,13 @@ static bool set_head(struct transfer *transfer)
 {
     struct dial *dial = &transfer->dial;
     return list_headers(transfer) && SET(HTTPHEADER, transfer->lines) &&
-           SET(REQUEST_TARGET, target_to_send(dial));
+           SET(REQUEST_TARGET, target_to_send(transfer));
 }
 
 static void resume(struct transfer *transfer)
 {
     struct dial *dial = &transfer->dial;
-    const struct exchange *exchange = dial->exchange;
+    const struct exchange *exchange = transfer->exchange;
     int paused = transfer->paused;
     if (queue_size(&exchange->upload) || exchange->upload_ended)
         transfer->paused &= ~CURLPAUSE_SEND;
@@ -254,7 +241,7 @@ static void advance(struct carrier *carrier)
 {
     struct transfer *transfer = CONTAINER_OF(carrier, struct transfer, carrier);
     struct dial *dial = &transfer->dial;
-    struct exchange *exchange = dial->exchange;
+    struct exchange *exchange = transfer->exchange;
     const struct reply *reply = &exchange->reply;
     if (!transfer->prepared || (!transfer->lines && !set_head(transfer))) {
         exchange_fail(exchange, 502, "libcurl cannot make such a request");
@@ -268,7 +255,7 @@ static void advance(struct carrier *carrier)
     if (transfer->fault)
         exchange_fail(exchange, 502, transfer->fault);
     else if (dial->result != CURLE_OK)
-        dial_explain(dial);
+        dial_explain(dial, exchange);
     else if (!reply->status ||
              (reply->has_body && exchange->outcome.bytes_received < reply->length))
         exchange_fail(exchange, 502, "it closed the connection before the end of its response");
@@ -289,7 +276,9 @@ struct carrier *transfer_new(struct exchange *exchange)
 {
     struct transfer *transfer = allocate(sizeof *transfer);
     transfer->carrier = (struct carrier){advance, release};
+    transfer->exchange = exchange;
     enum pool_kind kind = exchange->request.version == 20 ? POOL_HTTP2 : POOL_HTTP1;
-    transfer->prepared = dial_prepare(&transfer->dial, exchange, kind) && set_form(transfer);
+    transfer->prepared =
+        dial_prepare(&transfer->dial, destination_of(exchange), kind) && set_form(transfer);
     return &transfer->carrier;
 }

@@ -3,5 +3,4 @@
 
 #include "net-gateway/exchange.h"
 
-/* It does nothing until it is advanced. */
 struct carrier *transfer_new(struct exchange *exchange);
