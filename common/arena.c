@@ -39,8 +39,8 @@ void *arena_allocate(struct arena *arena, size_t count, size_t size)
 
     size_t rounded = (total + alignof(max_align_t) - 1) & -alignof(max_align_t);
     if (!arena->next || rounded > arena->room) {
-        arena->next = add_block(arena, BLOCK_SIZE);
-        arena->room = BLOCK_SIZE;
+        arena->room = arena->next ? BLOCK_SIZE : BLOCK_SIZE / 4; /* many stay that small */
+        arena->next = add_block(arena, arena->room);
     }
     char *memory = arena->next;
     arena->next += rounded;

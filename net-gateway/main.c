@@ -1,5 +1,4 @@
 /* The gateway's process. The broker starts it with their channels, and sends it each connection. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,6 +11,7 @@
 #include "common/process.h"
 #include "net-gateway/confine.h"
 #include "net-gateway/greeting.h"
+#include "net-gateway/heap.h"
 #include "net-gateway/tunnel.h"
 
 enum {
@@ -25,7 +25,6 @@ struct process {
     struct event *closing_ends;
     struct error err;
     bool failed;
-    bool crowded;
 };
 
 static bool on_connection(struct gateway *gateway, struct reader *payload)
@@ -97,16 +96,6 @@ static void on_broker_readable(int fd, short what, void *argument)
     }
 }
 
-/* Queues come and go at every turn, which should take no system call. But the libraries keep three
- * buffers of 16 KB for each request, mostly unused, and only in a mapping of its own does an unused
- * page cost nothing. */
-static void tune_allocator(bool crowded)
-{
-    mallopt(M_MMAP_THRESHOLD, crowded ? 16 << 10 : 1 << 20);
-    mallopt(M_TOP_PAD, crowded ? 0 : 128 << 10);
-    mallopt(M_TRIM_THRESHOLD, 4 << 20);
-}
-
 static bool prepare(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
@@ -114,7 +103,7 @@ static bool prepare(struct process *process, struct error *err)
     TAILQ_INIT(&gateway->connections);
     TAILQ_INIT(&gateway->awake);
     TAILQ_INIT(&gateway->trunks);
-    tune_allocator(false);
+    heap_prepare();
     signal(SIGPIPE, SIG_IGN);
     prefer_prompt_wakeups();
 
@@ -134,20 +123,11 @@ static bool prepare(struct process *process, struct error *err)
     return pools_open(&gateway->pools, gateway->base, err) && confine(err);
 }
 
-static void suit_allocator(struct process *process)
-{
-    bool crowded = process->gateway.exchange_count > MANY_EXCHANGES;
-    if (crowded == process->crowded)
-        return;
-    process->crowded = crowded;
-    tune_allocator(crowded);
-}
-
 static bool serve(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
     while (!gateway->closing || gateway->connection_count) {
-        suit_allocator(process);
+        heap_set_thrifty(gateway->exchange_count > MANY_EXCHANGES);
         bool busy = !TAILQ_EMPTY(&gateway->awake) || pools_are_due(&gateway->pools);
         if (event_base_loop(gateway->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0)) < 0)
             return fail_errno(err, "cannot run the gateway's event loop");

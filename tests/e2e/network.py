@@ -26,7 +26,7 @@ def placeholder(name):
 
 def assert_sanitizers_are_quiet(stderr):
     """What they find in the gateway does not show in the session's exit status."""
-    assert not re.search(r"ERROR: \w+Sanitizer|: runtime error: ", stderr), stderr
+    assert not re.search(r"ERROR: \w+Sanitizer|: runtime error: ", stderr or ""), stderr
 
 
 class Networked(Project):
