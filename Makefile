@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call fi
 NOT_IN_LIBRARIES := broker/main.c net-gateway/main.c shell-shim/filter_rules.c
 
 # In the order that the linker needs: each part uses only those after it.
-PARTS := broker shell-shim net-gateway policy-lang common
+PARTS := broker shell-shim net-gateway mcp-proxy policy-lang common
 ARCHIVES := $(PARTS:%=$(BUILD)/%.a)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/unit,*_test.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
@@ -46,7 +46,7 @@ all: $(BUILD)/weir
 $(BUILD)/weir: $(BUILD)/broker/main.o $(ARCHIVES)
 	$(LINK) -o $@ $^ $(LIBRARIES)
 
-$(BUILD)/net-gateway/program: $(addprefix $(BUILD)/,net-gateway/main.o net-gateway.a common.a)
+$(BUILD)/net-gateway/program: $(addprefix $(BUILD)/,net-gateway/main.o net-gateway.a mcp-proxy.a common.a)
 	$(LINK) -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES)
 
 # weir carries the gateway inside it, so that there is no second file for an agent to replace.

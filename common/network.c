@@ -2,15 +2,6 @@
 
 const char *const detection_names[] = {"private_key", "token", "email", "card", "unscanned", NULL};
 
-static struct reader own_copy(const struct reader *payload, struct arena *arena)
-{
-    return (struct reader){{arena_span(arena, payload->rest), payload->rest.size}};
-}
-
-#define read_list(payload, list, arena)     \
-    ((list)->count = reader_count(payload), \
-     (list)->items = arena_allocate(arena, (list)->count, sizeof *(list)->items))
-
 static void put_endpoint(struct buffer *out, struct endpoint endpoint)
 {
     buffer_put_string(out, endpoint.host);
@@ -33,7 +24,7 @@ static void put_endpoints(struct buffer *out, struct endpoints endpoints)
 static struct endpoints read_endpoints(struct reader *payload, struct arena *arena)
 {
     struct endpoints endpoints;
-    read_list(payload, &endpoints, arena);
+    reader_list(payload, &endpoints, arena);
     VEC_EACH (endpoint, &endpoints)
         *endpoint = read_endpoint(payload);
     return endpoints;
@@ -44,6 +35,37 @@ static struct string_list read_string_list(struct reader *payload, struct arena 
     struct string_list list;
     list.items = read_strings(payload, &list.count, arena);
     return list;
+}
+
+static void put_server(struct buffer *out, const struct mcp_server *server)
+{
+    buffer_put_string(out, server->name);
+    buffer_put_string(out, server->scheme);
+    put_endpoint(out, server->at);
+    buffer_put_string(out, server->target);
+    put_strings(out, server->headers.items, server->headers.count);
+    buffer_put_int(out, server->secrets);
+    buffer_put_int(out, server->timeout);
+}
+
+static void read_server(struct reader *payload, struct mcp_server *server, struct arena *arena)
+{
+    server->name = reader_string(payload);
+    server->scheme = reader_string(payload);
+    server->at = read_endpoint(payload);
+    server->target = reader_string(payload);
+    server->headers = read_string_list(payload, arena);
+    server->secrets = reader_int(payload);
+    server->timeout = reader_int(payload);
+}
+
+const struct mcp_server *server_named(const struct network_settings *network, const char *name)
+{
+    VEC_EACH (server, &network->servers) {
+        if (string_equal(server->name, name))
+            return server;
+    }
+    return NULL;
 }
 
 void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup)
@@ -71,19 +93,25 @@ void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup)
         buffer_put_string(out, secret->query);
         buffer_put_int(out, secret->aws);
     }
+    buffer_put_int(out, network->own_secrets);
+    buffer_put_int(out, network->servers.count);
+    VEC_EACH (server, &network->servers)
+        put_server(out, server);
+    put_endpoints(out, network->link_hosts);
     buffer_put_string(out, network->http_proxy);
     buffer_put_string(out, network->https_proxy);
     put_strings(out, network->no_proxy.items, network->no_proxy.count);
     buffer_put_bytes(out, setup->roots);
     buffer_put_int(out, setup->rules_read_detected);
     buffer_put_int(out, setup->rules_read_body_bytes);
+    buffer_put_int(out, setup->rules_read_results);
 }
 
 bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, struct arena *arena)
 {
-    struct reader copy = own_copy(payload, arena);
+    struct reader copy = reader_copy(payload, arena);
     struct network_settings *network = &setup->network;
-    read_list(&copy, &network->routes, arena);
+    reader_list(&copy, &network->routes, arena);
     VEC_EACH (route, &network->routes) {
         route->from = read_endpoint(&copy);
         route->to = read_endpoint(&copy);
@@ -91,12 +119,12 @@ bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, str
     network->tunnels = read_endpoints(&copy, arena);
     network->private_hosts = read_endpoints(&copy, arena);
     network->private_ranges = read_string_list(&copy, arena);
-    read_list(&copy, &network->masks, arena);
+    reader_list(&copy, &network->masks, arena);
     VEC_EACH (mask, &network->masks) {
         mask->hosts = read_endpoint(&copy);
         mask->kinds = reader_below(&copy, DETECTED_UNSCANNED);
     }
-    read_list(&copy, &network->secrets, arena);
+    reader_list(&copy, &network->secrets, arena);
     VEC_EACH (secret, &network->secrets) {
         secret->name = reader_string(&copy);
         secret->placeholder = reader_string(&copy);
@@ -105,12 +133,18 @@ bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, str
         secret->query = reader_string(&copy);
         secret->aws = reader_int(&copy);
     }
+    network->own_secrets = reader_int(&copy);
+    reader_list(&copy, &network->servers, arena);
+    VEC_EACH (server, &network->servers)
+        read_server(&copy, server, arena);
+    network->link_hosts = read_endpoints(&copy, arena);
     network->http_proxy = reader_string(&copy);
     network->https_proxy = reader_string(&copy);
     network->no_proxy = read_string_list(&copy, arena);
     setup->roots = reader_bytes(&copy);
     setup->rules_read_detected = reader_int(&copy);
     setup->rules_read_body_bytes = reader_int(&copy);
+    setup->rules_read_results = reader_int(&copy);
     return reader_finished(&copy) && network->secrets.count <= MAX_SECRETS;
 }
 
@@ -118,6 +152,7 @@ struct net_request net_request_for(struct endpoint to, int64_t parent)
 {
     return (struct net_request){.parent = parent,
                                 .fault = "",
+                                .server = "",
                                 .to = to,
                                 .scheme = "",
                                 .method = "",
@@ -131,6 +166,7 @@ void net_request_put(struct buffer *out, const struct net_request *request)
     buffer_put_int(out, request->ticket);
     buffer_put_int(out, request->parent);
     buffer_put_string(out, request->fault);
+    buffer_put_string(out, request->server);
     put_endpoint(out, request->to);
     buffer_put_string(out, request->scheme);
     buffer_put_string(out, request->method);
@@ -148,10 +184,11 @@ void net_request_put(struct buffer *out, const struct net_request *request)
 
 bool net_request_read(struct reader *payload, struct net_request *request, struct arena *arena)
 {
-    struct reader copy = own_copy(payload, arena);
+    struct reader copy = reader_copy(payload, arena);
     request->ticket = reader_int(&copy);
     request->parent = reader_int(&copy);
     request->fault = reader_string(&copy);
+    request->server = reader_string(&copy);
     request->to = read_endpoint(&copy);
     request->scheme = reader_string(&copy);
     request->method = reader_string(&copy);
@@ -175,6 +212,7 @@ void net_verdict_put(struct buffer *out, const struct net_verdict *verdict)
     buffer_put_int(out, verdict->action);
     buffer_put_int(out, verdict->retry_after);
     buffer_put_string(out, verdict->message);
+    buffer_put_bytes(out, verdict->shown);
     buffer_put_int(out, verdict->secrets.count);
     VEC_EACH (secret, &verdict->secrets) {
         buffer_put_int(out, secret->index);
@@ -187,13 +225,14 @@ void net_verdict_put(struct buffer *out, const struct net_verdict *verdict)
 
 bool net_verdict_read(struct reader *payload, struct net_verdict *verdict, struct arena *arena)
 {
-    struct reader copy = own_copy(payload, arena);
+    struct reader copy = reader_copy(payload, arena);
     verdict->ticket = reader_int(&copy);
     verdict->answer = reader_below(&copy, NET_FAILED + 1);
     verdict->action = reader_int(&copy);
     verdict->retry_after = reader_int(&copy);
     verdict->message = reader_string(&copy);
-    read_list(&copy, &verdict->secrets, arena);
+    verdict->shown = reader_bytes(&copy);
+    reader_list(&copy, &verdict->secrets, arena);
     VEC_EACH (secret, &verdict->secrets) {
         secret->index = reader_below(&copy, MAX_SECRETS);
         secret->current = reader_int(&copy);
@@ -213,16 +252,21 @@ void net_outcome_put(struct buffer *out, const struct net_outcome *outcome)
     buffer_put_int(out, outcome->bytes_sent);
     buffer_put_int(out, outcome->bytes_received);
     buffer_put_string(out, outcome->reason);
+    buffer_put_bytes(out, outcome->result);
+    buffer_put_bytes(out, outcome->text);
 }
 
 bool net_outcome_read(struct reader *payload, struct net_outcome *outcome, struct arena *arena)
 {
-    outcome->action = reader_int(payload);
-    outcome->outcome = reader_below(payload, OUTCOME_UNKNOWN + 1);
-    outcome->ok = reader_int(payload);
-    outcome->status = reader_below(payload, 1000);
-    outcome->bytes_sent = reader_below(payload, INT64_MAX);
-    outcome->bytes_received = reader_below(payload, INT64_MAX);
-    outcome->reason = arena_string(arena, reader_string(payload));
-    return reader_finished(payload);
+    struct reader copy = reader_copy(payload, arena);
+    outcome->action = reader_int(&copy);
+    outcome->outcome = reader_below(&copy, OUTCOME_UNKNOWN + 1);
+    outcome->ok = reader_int(&copy);
+    outcome->status = reader_below(&copy, 1000);
+    outcome->bytes_sent = reader_below(&copy, INT64_MAX);
+    outcome->bytes_received = reader_below(&copy, INT64_MAX);
+    outcome->reason = reader_string(&copy);
+    outcome->result = reader_bytes(&copy);
+    outcome->text = reader_bytes(&copy);
+    return reader_finished(&copy);
 }

@@ -40,6 +40,17 @@ enum {
     MAX_SECRETS = 64
 }; /* so a uint64_t holds a set of them, by index */
 
+/* A configured MCP server, but for how a local one is run. */
+struct mcp_server {
+    const char *name;
+    const char *scheme; /* of its URL, or "" if it has a command. The next three are for a URL */
+    struct endpoint at;
+    const char *target;         /* "/path?query" */
+    struct string_list headers; /* a name, its value, the next name... with placeholders in them */
+    uint64_t secrets;           /* those that are swapped for it */
+    int64_t timeout;            /* seconds for which a request may go without any sign of life */
+};
+
 struct network_settings {
     struct {
         struct net_route *items; /* the first that matches counts */
@@ -56,6 +67,12 @@ struct network_settings {
         struct secret_rule *items;
         size_t count;
     } secrets;
+    uint64_t own_secrets; /* those that this sandbox's own requests may carry */
+    struct {
+        struct mcp_server *items;
+        size_t count;
+    } servers;
+    struct endpoints link_hosts; /* from which a viewer may load what a result points to */
     const char *http_proxy;      /* a URL, or "" */
     const char *https_proxy;     /* also for tunnels */
     struct string_list no_proxy; /* as in the variable: "*", names with all below them, ranges */
@@ -66,7 +83,11 @@ struct gateway_setup {
     struct span roots; /* PEM: all that an upstream's certificate may descend from */
     bool rules_read_detected;
     bool rules_read_body_bytes;
+    bool rules_read_results;
 };
+
+/* NULL if there is none of that name. */
+const struct mcp_server *server_named(const struct network_settings *network, const char *name);
 
 void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup);
 bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, struct arena *arena);
@@ -79,8 +100,9 @@ enum {
  * never NULL, and credentials are still in them. */
 struct net_request {
     int64_t ticket;
-    int64_t parent;    /* the command that dialled, or 0 */
-    const char *fault; /* why it must be refused whatever the policy says, or "" */
+    int64_t parent;     /* the command that dialled, or 0 */
+    const char *fault;  /* why it must be refused whatever the policy says, or "" */
+    const char *server; /* the MCP server for which the gateway itself makes it, or "" */
     struct endpoint to;
     const char *scheme;
     const char *method;
@@ -128,6 +150,7 @@ struct net_verdict {
     const char *message; /* for the agent: printable UTF-8, in lines. "" if it is allowed */
     /* If it is allowed: those that it carries, and all else known of its host's secrets. */
     struct secret_values secrets;
+    struct span shown; /* see mcp.h */
 };
 
 void net_verdict_put(struct buffer *out, const struct net_verdict *verdict);
@@ -142,6 +165,8 @@ struct net_outcome {
     int64_t bytes_sent; /* of bodies, or of the tunnel */
     int64_t bytes_received;
     const char *reason; /* what went wrong, or "" */
+    struct span result; /* of an MCP call: a record, as mcp.h has it */
+    struct span text;   /* and a record whose `text` is that of its content, a part to a line */
 };
 
 void net_outcome_put(struct buffer *out, const struct net_outcome *outcome);

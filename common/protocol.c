@@ -37,7 +37,7 @@ void exec_request_put(struct buffer *out, const struct exec_request *request)
 
 bool exec_request_read(struct reader *payload, struct exec_request *request, struct arena *arena)
 {
-    struct reader copy = {{arena_span(arena, payload->rest), payload->rest.size}};
+    struct reader copy = reader_copy(payload, arena);
     request->ticket = reader_int(&copy);
     request->parent = reader_int(&copy);
     request->unverified = reader_string(&copy);

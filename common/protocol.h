@@ -33,6 +33,9 @@ enum message_type {
     MESSAGE_NET_REQUEST = 201, /* struct net_request */
     MESSAGE_NET_OUTCOME,       /* struct net_outcome */
     MESSAGE_WANT_CERTIFICATE,  /* string: host; bytes: a SubjectPublicKeyInfo in DER */
+    MESSAGE_MCP_OPEN,          /* these three are in mcp.h */
+    MESSAGE_MCP_CALL,
+    MESSAGE_MCP_TOOLS,
 
     /* To the gateway. The end of the stream tells it to report what is still open, and exit. */
     MESSAGE_SETUP = 301, /* struct gateway_setup; the first message */
@@ -89,6 +92,17 @@ struct exec_request {
 void exec_request_put(struct buffer *out, const struct exec_request *request);
 /* Copies the strings into `arena`. Returns false if the payload is malformed. */
 bool exec_request_read(struct reader *payload, struct exec_request *request, struct arena *arena);
+
+/* A reader whose results last as long as `arena`. */
+static inline struct reader reader_copy(const struct reader *payload, struct arena *arena)
+{
+    return (struct reader){{arena_span(arena, payload->rest), payload->rest.size}};
+}
+
+/* Reads a count, and makes room for that many items. */
+#define reader_list(payload, list, arena)   \
+    ((list)->count = reader_count(payload), \
+     (list)->items = arena_allocate(arena, (list)->count, sizeof *(list)->items))
 
 void put_strings(struct buffer *out, const char *const *strings, size_t count);
 const char **read_strings(struct reader *payload, size_t *count, struct arena *arena);

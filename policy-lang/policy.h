@@ -58,6 +58,9 @@ bool policy_may_permit(const struct policy *policy, const char *action);
 /* Whether a verdict could depend on that `field` of the `input` of `action`, then or later. */
 bool policy_reads_input(const struct policy *policy, const char *action, const char *field);
 
+/* The same for any field of its `output` but `ok`. */
+bool policy_reads_output(const struct policy *policy, const char *action);
+
 enum event_kind {
     EVENT_REQUEST,
     EVENT_ALLOWED,
@@ -99,6 +102,11 @@ struct policy_decision {
 bool policy_looks_back(const struct policy *policy, const struct policy_event *request,
                        struct arena *arena);
 
+/* Whether a request could ever be allowed if all that is known of it is its action, its agent and
+ * the fields that its `input` has. */
+bool policy_may_allow(const struct policy *policy, const struct policy_event *partial,
+                      struct arena *arena);
+
 /* A monitor holds what a policy's temporal formulas need of the past. */
 struct monitor *monitor_new(const struct policy *policy);
 void monitor_free(struct monitor *monitor);
@@ -107,6 +115,11 @@ void monitor_observe(struct monitor *monitor, const struct policy_event *event);
 /* Observes the request, then decides it. Any fault denies. The result lives in `arena`. */
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena);
+
+/* The same, but the monitor is left as it was. */
+struct policy_decision monitor_would_decide(struct monitor *monitor,
+                                            const struct policy_event *request,
+                                            struct arena *arena);
 
 /* Checkpoints. Each formula's state is saved on its own, so that editing one rule keeps the rest.
  */

@@ -28,6 +28,24 @@ struct secret_source {
     int64_t ttl;        /* the most seconds for which a command's answer is reused */
 };
 
+enum workspace_access {
+    WORKSPACE_WRITE,
+    WORKSPACE_READ,
+    WORKSPACE_NONE,
+};
+
+/* How a local MCP server is run. */
+struct server_launch {
+    struct string_list command; /* empty for a remote one */
+    const char *folder;         /* of the file that configures it */
+    enum workspace_access workspace;
+    struct string_list env_pass;
+    struct string_list env_set;
+    struct string_list files_read;
+    struct string_list files_write;
+    struct string_list files_sockets;
+};
+
 #define BUILT_IN_POLICY "built-in" /* the name of its source */
 
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
@@ -44,6 +62,7 @@ struct config {
     struct network_settings network;      /* with the proxies of Weir's own environment */
     const char *proxy_fault;              /* what is wrong with one of those, or "" */
     struct secret_source *secret_sources; /* one for each of `network.secrets` */
+    struct server_launch *launches;       /* one for each of `network.servers` */
     struct span extra_roots;              /* the PEM text of `network.ca` */
     struct port_list {
         struct published_port {

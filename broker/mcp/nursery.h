@@ -1,0 +1,21 @@
+/* Starts local MCP servers, each in a session of its own. It is a process that is forked before the
+ * broker holds any secret, history or thread, and so it has the very configuration that was
+ * trusted. */
+#pragma once
+
+#include "broker/session/session.h"
+
+/* All zeroes is none. */
+struct nursery {
+    pid_t pid;
+    struct channel channel;
+};
+
+/* Starts nothing unless some server has a command. */
+bool nursery_open(struct nursery *nursery, const struct session_options *options,
+                  struct error *err) MUST_CHECK;
+/* Takes both sockets, and never waits. What goes wrong later is written to `errors`. */
+bool nursery_start(struct nursery *nursery, size_t server, int messages, int errors,
+                   struct error *err) MUST_CHECK;
+/* Ends the servers, and waits until their sessions are closed. */
+void nursery_close(struct nursery *nursery);
