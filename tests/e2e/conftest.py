@@ -27,7 +27,7 @@ unless temporal { passed_within(15m, "make test") };
 REFUSED = 126
 WEIR_FAILED = 125
 
-pytest.register_assert_rewrite("network")
+pytest.register_assert_rewrite("network", "mcp_clients", "mcp_project")
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="it checks a sandbox that root starts")
 
@@ -230,13 +230,26 @@ def gated(any_kernel):
     return any_kernel
 
 
+def with_mocks(project):
+    yield project
+    for server in project.servers:
+        server.close()
+    assert [fault for server in project.servers for fault in server.faults] == []
+
+
 @pytest.fixture
 def net(base):
     """A project that can reach mocks: see network.py."""
     from network import Networked  # which builds on this file
 
-    project = Networked(base)
-    yield project
-    for server in project.servers:
-        server.close()
-    assert [fault for server in project.servers for fault in server.faults] == []
+    yield from with_mocks(Networked(base))
+
+
+@pytest.fixture
+def mcp(request, base):
+    """A project with a mock MCP server: see mcp_project.py."""
+    from mcp_project import McpProject
+
+    for project in with_mocks(McpProject(base, getattr(request, "param", "local"))):
+        with project.opened:
+            yield project

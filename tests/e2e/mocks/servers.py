@@ -34,7 +34,8 @@ class Server:
 
     def attend(self, peer):
         try:
-            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if peer.family != socket.AF_UNIX:
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self.tls and peer.recv(1, socket.MSG_PEEK) == b"\x16":
                 peer = self.tls.wrap_socket(peer, server_side=True)
             self.serve(peer)
