@@ -70,7 +70,7 @@ DEFINE_ACTION(net);
 
 DEFINE_INPUT(mcp, FIELD("server", &type_string), FIELD("method", &type_string),
              FIELD("tool", &type_string), FIELD("args", &open_record));
-DEFINE_OUTPUT(mcp, FIELD("result", &open_record));
+DEFINE_OUTPUT(mcp, FIELD("result", &open_record), UNCERTAIN_FIELD("text", &type_string));
 DEFINE_ACTION(mcp);
 
 DEFINE_INPUT(tool, FIELD("tool", &type_string), FIELD("args", &open_record));
@@ -184,14 +184,35 @@ static bool start_request(struct event *event, const struct policy_event *reques
     return true;
 }
 
+static const struct policy_decision no_request = {.reason =
+                                                      "it is not a request for any known action"};
+
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena)
 {
     struct event event;
     struct field_storage storage;
-    if (!start_request(&event, request, &storage))
-        return (struct policy_decision){.reason = "it is not a request for any known action"};
-    return monitor_decide_event(monitor, &event, arena);
+    return start_request(&event, request, &storage) ? monitor_decide_event(monitor, &event, arena)
+                                                    : no_request;
+}
+
+struct policy_decision monitor_would_decide(struct monitor *monitor,
+                                            const struct policy_event *request, struct arena *arena)
+{
+    struct event event;
+    struct field_storage storage;
+    return start_request(&event, request, &storage) ? monitor_try_event(monitor, event, arena)
+                                                    : no_request;
+}
+
+bool policy_may_allow(const struct policy *policy, const struct policy_event *partial,
+                      struct arena *arena)
+{
+    struct policy_event request = {
+        .action = partial->action, .agent = partial->agent, .session = "", .input = partial->input};
+    struct event event;
+    struct field_storage storage;
+    return start_request(&event, &request, &storage) && policy_may_allow_for(policy, &event, arena);
 }
 
 bool policy_looks_back(const struct policy *policy, const struct policy_event *request,

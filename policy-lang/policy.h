@@ -103,7 +103,8 @@ bool policy_looks_back(const struct policy *policy, const struct policy_event *r
                        struct arena *arena);
 
 /* Whether a request could ever be allowed if all that is known of it is its action, its agent and
- * the fields that its `input` has. */
+ * the fields that its `input` has. False only if that is certain, so an `@ask` forbid is ignored.
+ */
 bool policy_may_allow(const struct policy *policy, const struct policy_event *partial,
                       struct arena *arena);
 
@@ -116,7 +117,8 @@ void monitor_observe(struct monitor *monitor, const struct policy_event *event);
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena);
 
-/* The same, but the monitor is left as it was. */
+/* The same, but the monitor is left as it was. The request is taken to come after every event so
+ * far, whatever its position. */
 struct policy_decision monitor_would_decide(struct monitor *monitor,
                                             const struct policy_event *request,
                                             struct arena *arena);

@@ -21,8 +21,7 @@ struct attribute {
     struct span name;
     const struct type *type;
     bool opaque; /* its values mean nothing to a reader, so explanations leave it out */
-    /* An `input` may lack it. It still has a value, so whatever depends on that fails to evaluate.
-     */
+    /* An event may lack it. It still has a value, so whatever depends on that fails to evaluate. */
     bool may_be_unknown;
 };
 

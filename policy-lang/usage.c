@@ -83,6 +83,28 @@ bool policy_reads_input(const struct policy *policy, const char *action, const c
     return false;
 }
 
+/* Only a pattern can read an output. */
+static bool reads_output(const struct node *node, size_t action)
+{
+    bool covers = node->kind == NODE_PREDICATE && predicate_covers(node, action);
+    for (size_t i = 0; i < node->count; i++) {
+        const struct node *child = node->children[i];
+        if (covers ? span_is(child->path.items[0], "output") && !span_is(child->path.items[1], "ok")
+                   : reads_output(child, action))
+            return true;
+    }
+    return false;
+}
+
+bool policy_reads_output(const struct policy *policy, const char *action)
+{
+    int index = schema_find_action(policy->schema, span_of(action));
+    VEC_EACH (rule, &policy->program.rules)
+        if (index >= 0 && reads_output(rule->condition, index))
+            return true;
+    return false;
+}
+
 bool policy_may_permit(const struct policy *policy, const char *action)
 {
     int index = schema_find_action(policy->schema, span_of(action));

@@ -1,6 +1,7 @@
 #include "broker/config/spelling_network.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "broker/config/spelling.h"
 #include "common/network.h"
@@ -55,7 +56,34 @@ static struct literal_fix review_host(struct literal literal, const char *text, 
     return respell(text, lower);
 }
 
-/* An `mcp:call` has a `method` too, in lower case, so only HTTP's own are respelt. */
+/* A server may have methods of its own, so only what is nearly a standard one gets advice. */
+static struct literal_fix review_mcp_method(const char *text, struct arena *arena)
+{
+    static const char *const decided[] = {"tools/call",
+                                          "prompts/get",
+                                          "resources/read",
+                                          "sampling/createMessage",
+                                          "elicitation/create",
+                                          "roots/list",
+                                          NULL};
+    static const char *const housekeeping[] = {"tools/list", "prompts/list", "resources/list",
+                                               "resources/templates/list", NULL};
+    if (string_is_among(text, decided))
+        return no_fix;
+    if (string_is_among(text, housekeeping))
+        return advise("listing needs no permit, and rules never see it");
+    struct suggestion nearest = {.word = span_of(text)};
+    for (size_t i = 0; decided[i]; i++) {
+        if (strcasecmp(text, decided[i]) == 0)
+            return respell(text, decided[i]);
+        suggestion_offer(&nearest, span_of(decided[i]));
+    }
+    if (!nearest.best.size || nearest.distance > 2)
+        return no_fix;
+    return advise(arena_printf(arena, "did you mean \"%.*s\"?", SPAN_ARG(nearest.best)));
+}
+
+/* An `mcp:call` has a `method` too, so only HTTP's own are put in upper case. */
 static struct literal_fix review_method(struct literal literal, const char *text,
                                         struct arena *arena)
 {
@@ -64,7 +92,9 @@ static struct literal_fix review_method(struct literal literal, const char *text
                                           "PROPFIND", "PROPPATCH", "MKCOL", "COPY",    "MOVE",
                                           "LOCK",     "UNLOCK",    NULL};
     const char *upper = recased(text, toupper, arena);
-    return is_whole(literal) && string_is_among(upper, methods) ? respell(text, upper) : no_fix;
+    if (!is_whole(literal))
+        return no_fix;
+    return string_is_among(upper, methods) ? respell(text, upper) : review_mcp_method(text, arena);
 }
 
 static struct literal_fix review_scheme(struct literal literal, const char *text,

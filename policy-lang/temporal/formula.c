@@ -353,8 +353,7 @@ static void resolve_predicate(struct resolver *resolver, struct node *node)
         if (!resolve_pattern(resolver, node, pattern, &extracted))
             continue;
         node->free |= pattern->free;
-        vetted |= pattern->attribute->type->kind == VALUE_ABSENT &&
-                  (pattern->free & ~resolver->formula->request_slots);
+        vetted |= pattern->attribute->type->kind == VALUE_ABSENT;
         vetted |= pattern->attribute->may_be_unknown;
         /* Constants go first: they turn most events away, and cheaply. */
         size_t at = pattern->free ? kept : constants++;

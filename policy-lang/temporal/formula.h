@@ -27,8 +27,7 @@ struct formula {
     slot_set request_slots;
     int64_t horizon;
     uint8_t digest[DIGEST_BYTES]; /* of its meaning: not of its layout or its variables' names */
-    /* The predicates that bind a variable to a field whose type is known only at run time, or
-     * that test a field which may be unknown. */
+    /* The predicates on a field whose type is known only at run time, or which may be unknown. */
     const struct node *const *vetted;
     size_t vetted_count;
 

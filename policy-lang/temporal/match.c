@@ -8,33 +8,105 @@ struct cell search_cell(struct search *search, const struct value *value)
     return cell_of(value);
 }
 
-static bool is_unknown(const struct node *pattern, const struct value *field)
+static bool is_untyped(const struct node *pattern)
 {
-    return field->type == VALUE_ABSENT && pattern->attribute->may_be_unknown;
+    return pattern->attribute->type->kind == VALUE_ABSENT;
 }
 
-/* Patterns for unknown values are passed over, so that the others can still rule the event out.
- * If they don't, this fails the evaluation. */
+/* What a pattern is matched against. */
+struct target {
+    struct value value;
+    bool unknown; /* it may or may not match. `value` is absent, or is what could not be read. */
+};
+
+static struct target target_of(const struct search *search, const struct node *pattern)
+{
+    struct value value = search->evaluation->event->fields;
+    size_t depth = 0;
+    while (depth < pattern->path.count && value.type != VALUE_FOREIGN)
+        value = value_field(value, pattern->path.items[depth++]);
+    if (value.type != VALUE_FOREIGN)
+        return (struct target){value,
+                               value.type == VALUE_ABSENT && pattern->attribute->may_be_unknown};
+    bool binds_it = depth == pattern->path.count && pattern->free && pattern->match == MATCH_EQUAL;
+    return (struct target){value, !binds_it};
+}
+
+static const struct slot *slot_of(const struct search *search, const struct node *pattern)
+{
+    return &search->formula->slots[pattern->children[0]->slot];
+}
+
+/* Whether the pattern's variable can hold the value. */
+static bool is_usable(const struct search *search, const struct node *pattern,
+                      const struct value *value)
+{
+    const struct slot *slot = slot_of(search, pattern);
+    if (slot->source || slot->type->kind == VALUE_ABSENT)
+        return true;
+    /* A negative amount in a tool's arguments would refill a budget. */
+    return value->type == slot->type->kind &&
+           !(slot->summed && is_untyped(pattern) && value->number < 0);
+}
+
+static const char *wanted_by(const struct search *search, const struct node *pattern)
+{
+    if (pattern->match == MATCH_LIKE)
+        return value_type_name(VALUE_STRING);
+    if (!pattern->free)
+        return value_type_name(pattern->match == MATCH_EQUAL ? pattern->children[0]->value.type
+                                                             : VALUE_SET);
+    const struct slot *slot = slot_of(search, pattern);
+    return slot->summed ? "amount (a whole number, 0 or more)" : value_type_name(slot->type->kind);
+}
+
+static void reject(struct search *search, const struct node *pattern, const struct value *value)
+{
+    search->unusable = !search->evaluation->fault;
+    if (value->type == VALUE_ABSENT) {
+        evaluation_lack(search->evaluation, pattern->attribute->name);
+        return;
+    }
+    cleanup_buffer struct buffer path = {0};
+    for (size_t i = 0; i < pattern->path.count; i++)
+        buffer_printf(&path, "%s%.*s", i ? "." : "", SPAN_ARG(pattern->path.items[i]));
+    evaluation_reject(search->evaluation, buffer_string(&path), value, wanted_by(search, pattern));
+}
+
+/* A pattern whose value is unknown or unusable is passed over, so that the others can still rule
+ * the event out. */
+static bool is_passed_over(const struct search *search, const struct node *pattern,
+                           const struct target *target)
+{
+    return target->unknown ||
+           (pattern->free && pattern->match == MATCH_EQUAL && target->value.type != VALUE_ABSENT &&
+            !is_usable(search, pattern, &target->value));
+}
+
+/* Fails the evaluation if a pattern was passed over. */
 static bool check_known(struct search *search, const struct node *predicate)
 {
+    const struct node *first = NULL;
     for (size_t i = 0; i < predicate->count; i++) {
         const struct node *pattern = predicate->children[i];
-        if (!pattern->attribute->may_be_unknown ||
-            value_at(search->evaluation->event->fields, pattern->path).type != VALUE_ABSENT)
+        if (!pattern->attribute->may_be_unknown && !is_untyped(pattern))
             continue;
-        search->unusable = !search->evaluation->fault;
-        search->unknown = search->unusable ? pattern : NULL;
-        evaluation_lack(search->evaluation, pattern->attribute->name);
-        return false;
+        struct target target = target_of(search, pattern);
+        if (!is_passed_over(search, pattern, &target))
+            continue;
+        if (!first) {
+            reject(search, first = pattern, &target.value);
+            search->unknown = search->unusable ? pattern : NULL;
+        } else if (is_untyped(pattern)) {
+            search->unknown = NULL; /* this one may have been a key */
+        }
     }
-    return true;
+    return !first;
 }
 
 static bool constant_matches(struct search *search, const struct node *pattern,
                              const struct value *field)
 {
-    if (is_unknown(pattern, field))
-        return true;
     if (pattern->match == MATCH_LIKE)
         return value_like(search->evaluation, field, pattern->glob);
     const struct value *wanted = &pattern->children[0]->value;
@@ -52,25 +124,12 @@ static struct value candidates(const struct node *pattern, const struct value *f
     return (struct value){VALUE_SET, .set = {field, one}};
 }
 
-/* Fails the evaluation unless the pattern's variable can hold the value. */
 static bool check_usable(struct search *search, const struct node *pattern,
                          const struct value *value)
 {
-    const struct slot *slot = &search->formula->slots[pattern->children[0]->slot];
-    if (slot->source || slot->type->kind == VALUE_ABSENT)
+    if (is_usable(search, pattern, value))
         return true;
-    /* A negative amount in a tool's arguments would refill a budget. */
-    bool untyped_summand = slot->summed && pattern->attribute->type->kind == VALUE_ABSENT;
-    if (value->type == slot->type->kind && !(untyped_summand && value->number < 0))
-        return true;
-
-    cleanup_buffer struct buffer path = {0};
-    for (size_t i = 0; i < pattern->path.count; i++)
-        buffer_printf(&path, "%s%.*s", i ? "." : "", SPAN_ARG(pattern->path.items[i]));
-    search->unusable = !search->evaluation->fault;
-    evaluation_reject(search->evaluation, buffer_string(&path), value,
-                      untyped_summand ? "amount (a whole number, 0 or more)"
-                                      : value_type_name(slot->type->kind));
+    reject(search, pattern, value);
     return false;
 }
 
@@ -80,10 +139,10 @@ static bool match_variables(struct search *search, const struct node *predicate,
     if (index == predicate->count)
         return !check_known(search, predicate) || sequel->run(search, sequel);
     const struct node *pattern = predicate->children[index];
-    struct value field = value_at(search->evaluation->event->fields, pattern->path);
-    if (is_unknown(pattern, &field))
+    struct target target = target_of(search, pattern);
+    if (is_passed_over(search, pattern, &target))
         return match_variables(search, predicate, index + 1, bound, sequel);
-    struct value items = candidates(pattern, &field);
+    struct value items = candidates(pattern, &target.value);
     struct cell *slot = &search->cells[pattern->children[0]->slot];
     for (size_t i = 0; i < items.set.count; i++) {
         struct cell cell = search_cell(search, &items.set.items[i]);
@@ -106,30 +165,50 @@ bool search_match(struct search *search, const struct node *predicate, slot_set 
         return false;
     size_t index = 0;
     for (; index < predicate->count && !predicate->children[index]->free; index++) {
-        struct value field = value_at(event->fields, predicate->children[index]->path);
-        if (!constant_matches(search, predicate->children[index], &field))
+        struct target target = target_of(search, predicate->children[index]);
+        if (!target.unknown && !constant_matches(search, predicate->children[index], &target.value))
             return false;
     }
     return match_variables(search, predicate, index, bound, sequel);
 }
 
+/* Were "500" merely no match for 500, quoting a number would slip past a budget. */
+static bool is_of_other_type(const struct node *pattern, const struct value *field)
+{
+    if (pattern->free || !is_untyped(pattern) || field->type == VALUE_ABSENT)
+        return false;
+    if (pattern->match == MATCH_EQUAL)
+        return field->type != pattern->children[0]->value.type;
+    return field->type != VALUE_SET &&
+           (pattern->match == MATCH_CONTAINS || field->type != VALUE_STRING);
+}
+
 static void vet_against(struct search *search, const struct node *predicate)
 {
-    struct value fields = search->evaluation->event->fields;
+    const struct node *doubted = NULL;
     for (size_t i = 0; i < predicate->count; i++) {
         const struct node *pattern = predicate->children[i];
-        if (value_field(fields, pattern->path.items[0]).type == VALUE_ABSENT)
+        if (value_field(search->evaluation->event->fields, pattern->path.items[0]).type ==
+            VALUE_ABSENT)
             continue; /* an output, which may yet turn out to match */
-        struct value field = value_at(fields, pattern->path);
-        if (!pattern->free && !constant_matches(search, pattern, &field))
+        struct target target = target_of(search, pattern);
+        if (target.unknown || is_of_other_type(pattern, &target.value)) {
+            doubted = doubted ?: pattern;
+            continue;
+        }
+        if (!pattern->free && !constant_matches(search, pattern, &target.value))
             return;
-        struct value items = pattern->free ? candidates(pattern, &field) : value_set(NULL, 0);
+        struct value items =
+            pattern->free ? candidates(pattern, &target.value) : value_set(NULL, 0);
         for (size_t j = 0; j < items.set.count; j++)
             if (!evaluation_spend(search->evaluation, 1) ||
                 !check_usable(search, pattern, &items.set.items[j]))
                 return;
     }
-    check_known(search, predicate);
+    if (doubted) {
+        struct target target = target_of(search, doubted);
+        reject(search, doubted, &target.value);
+    }
 }
 
 void search_vet_request(struct search *search)

@@ -135,7 +135,9 @@ static void plan_unknowns(struct planner *planner, struct table_plan *table)
     slot_set certain = 0;
     for (size_t i = 0; table->lead && i < table->lead->count; i++) {
         const struct node *pattern = table->lead->children[i];
-        if (pattern->attribute->may_be_unknown)
+        bool may_be_unusable = pattern->attribute->type->kind == VALUE_ABSENT && pattern->free &&
+                               pattern->match == MATCH_EQUAL && !(pattern->free & table->keys);
+        if (pattern->attribute->may_be_unknown || may_be_unusable)
             table->uncertain = table->uncertain ?: pattern;
         else if (pattern->match == MATCH_EQUAL)
             certain |= pattern->free;

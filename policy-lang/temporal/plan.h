@@ -55,8 +55,8 @@ struct table_plan {
      * that of the breaker to blame, and its value that breaker's table, counted from the formula's
      * first, or -1. */
     const struct table_plan *misses;
-    /* The events for which `uncertain`, a pattern of `lead`, met an unknown value. Kept by key,
-     * they spoil only the windows that they belong to, such as one host's budget. */
+    /* The events for which `uncertain`, a pattern of `lead`, met an unknown or unusable value. Kept
+     * by key, they spoil only the windows that they belong to, such as one host's budget. */
     const struct table_plan *unknowns;
     const struct node *uncertain;
     bool is_auxiliary; /* it is another table's `misses` or `unknowns` */

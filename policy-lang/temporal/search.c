@@ -54,9 +54,12 @@ __attribute__((noinline)) struct rows search_rows(struct search *search,
     struct cell key[MAX_SLOTS];
     search_gather(search, plan->keys, key);
     struct table *unknowns = plan->unknowns ? &search->tables[plan->unknowns->index] : NULL;
-    if (unknowns && table_find(unknowns, key, from, search->now.position, search->now.time).count)
-        evaluation_fail(search->evaluation, INCOMPLETE_WINDOW "its %.*s is unknown",
-                        SPAN_ARG(plan->uncertain->attribute->name));
+    if (unknowns && table_find(unknowns, key, from, search->now.position, search->now.time).count) {
+        const struct node *pattern = plan->uncertain;
+        evaluation_fail(search->evaluation, INCOMPLETE_WINDOW "its %.*s is %s",
+                        SPAN_ARG(pattern->path.items[pattern->path.count - 1]),
+                        pattern->attribute->may_be_unknown ? "unknown" : "not usable");
+    }
     return table_find(table, key, from, at.position, search->now.time);
 }
 

@@ -55,6 +55,10 @@ TEST(another_spelling_of_the_same_thing_matches)
     CHECK_HOLDS("host", "like \"api.*\"", "api.test");
     CHECK_HOLDS("method", "== \"post\"", "POST");
     CHECK_HOLDS("method", "== \"tools/call\"", "tools/call");
+    CHECK_HOLDS("method", "== \"sampling/createmessage\"", "sampling/createMessage");
+    CHECK_HOLDS("method", "== \"acme/search\"", "acme/search");
+    CHECK_HOLDS("method", "like \"tools/*\"", "tools/call");
+    CHECK_HOLDS("caller", "== \"mcp:Python3.12\"", "mcp:Python3.12");
     CHECK_HOLDS("scheme", "== \"HTTPS\"", "https");
     CHECK_HOLDS("path", "== \"/@scope%2fpkg//a%20b\"", "/@scope/pkg/a b");
     CHECK_HOLDS("path", "== \"/100%25/%2A%3F\"", "/100%/*?");
@@ -74,6 +78,8 @@ TEST(what_can_never_match_gets_advice)
     check_advice("host == \"*.a.test\"", "only `like`");
     check_advice("host == \".a.test\"", "like \"*.example.com\"");
     check_advice("host like \"*.b\u00fccher.test\"", "punycode");
+    check_advice("method == \"tool/call\"", "did you mean \"tools/call\"?");
+    check_advice("method == \"tools/list\"", "rules never see it");
     check_advice("scheme == \"wss\"", "for WebSockets too");
     check_advice("scheme like \"https://*\"", "the schemes are");
     check_advice("detected.contains(\"tokens\")", "did you mean \"token\"?");
