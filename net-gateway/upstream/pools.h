@@ -7,8 +7,10 @@
 
 #include "common/address.h"
 
-/* libcurl would give a request in HTTP/2 any idle connection, so they are kept apart. */
+/* libcurl would give a request in HTTP/2 any idle connection, and 8.14 would give a plain request
+ * one with TLS, so they are kept apart. */
 enum pool_kind {
+    POOL_PLAIN,
     POOL_HTTP1,
     POOL_HTTP2,
     POOL_RAW,

@@ -278,6 +278,8 @@ struct carrier *transfer_new(struct exchange *exchange)
     transfer->carrier = (struct carrier){advance, release};
     transfer->exchange = exchange;
     enum pool_kind kind = exchange->request.version == 20 ? POOL_HTTP2 : POOL_HTTP1;
+    if (!exchange->connection->stream.tls)
+        kind = POOL_PLAIN;
     transfer->prepared =
         dial_prepare(&transfer->dial, destination_of(exchange), kind) && set_form(transfer);
     return &transfer->carrier;

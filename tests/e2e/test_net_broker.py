@@ -198,7 +198,8 @@ def test_a_post_whose_record_cannot_be_synced_is_not_sent(net, disk):
 def test_summaries_are_the_same_in_the_log_and_in_refusals(net):
     net.tunnel("db.test", 5432, free_port(), permit=False)
     urls = ["https://no.test/a", "http://no.test:443/b", "https://no.test:8443/c"]
-    told = net.sh(f"{CURL} {' '.join(urls)}; {CURL} telnet://db.test:5432")
+    # One curl for each, since some versions would send the second on the first's TLS connection.
+    told = net.sh("; ".join(f"{CURL} {url}" for url in urls + ["telnet://db.test:5432"]))
     summaries = [f"GET {url}" for url in urls] + ["connect db.test:5432"]
     assert [row["summary"] for row in net.requests() + net.connects()] == summaries
     assert re.findall("refused `(.*)`", told.stdout + told.stderr) == summaries

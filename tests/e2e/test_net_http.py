@@ -172,6 +172,14 @@ def test_connections_are_kept_alive_and_reused_upstream(net):
     assert (len(origin.requests), origin.connections) == (10, 1)
 
 
+def test_plain_and_tls_requests_to_one_port_share_no_upstream_connection(net):
+    origin = net.origin()
+    net.out(f"""for scheme in https http https http; do
+        {CURL} --http1.1 $scheme://api.test:443/; done""")
+    assert [request.tls for request in origin.requests] == [True, False] * 2
+    assert origin.connections == 2
+
+
 def test_an_upstream_that_closes_after_each_response_leaves_the_client_connected(net):
     def answer_once(peer):
         read_head(peer.makefile("rb"))
