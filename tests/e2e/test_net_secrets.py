@@ -297,6 +297,8 @@ def is_signed(request):
     expected = signer.signature(
         signer.string_to_sign(signed, signer.canonical_request(signed)), signed)
     hashes = None, "UNSIGNED-PAYLOAD", hashlib.sha256(request.body).hexdigest()
+    if request.headers["Content-Encoding"] == "aws-chunked":  # as newer versions upload to S3
+        hashes = ["STREAMING-UNSIGNED-PAYLOAD-TRAILER"]
     return (key_id, signature, signed.headers["X-Amz-Security-Token"]) == \
         (AWS["AccessKeyId"], expected, AWS["SessionToken"]) and \
         request.headers["X-Amz-Content-SHA256"] in hashes
