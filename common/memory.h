@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)(((char *)(pointer)) - offsetof(type, member)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
 void *allocate(size_t size) __attribute__((malloc, returns_nonnull)); /* zeroed */

@@ -28,6 +28,16 @@ struct secret_source {
     int64_t ttl;        /* the most seconds for which a command's answer is reused */
 };
 
+struct published_port {
+    int outside;
+    int inside;
+};
+
+struct port_list {
+    struct published_port *items;
+    size_t count;
+};
+
 #define BUILT_IN_POLICY "built-in" /* the name of its source */
 
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
@@ -45,13 +55,7 @@ struct config {
     const char *proxy_fault;              /* what is wrong with one of those, or "" */
     struct secret_source *secret_sources; /* one for each of `network.secrets` */
     struct span extra_roots;              /* the PEM text of `network.ca` */
-    struct port_list {
-        struct published_port {
-            int outside;
-            int inside;
-        } * items;
-        size_t count;
-    } publish;
+    struct port_list publish;
 
     struct policy_source *policy_sources; /* the built-in default if none is named */
     size_t policy_source_count;

@@ -82,7 +82,9 @@ bool pools_open(struct pools *pools, struct event_base *base, struct error *err)
     if (curl_global_sslset(CURLSSLBACKEND_OPENSSL, NULL, NULL) != CURLSSLSET_OK)
         return fail(err, "this libcurl was not built with OpenSSL; install one that was");
     bool opened =
-        curl_global_init_mem(CURL_GLOBAL_DEFAULT, heap_allocate, free, realloc, strdup, calloc) == CURLE_OK && (pools->shared = curl_share_init()) &&
+        curl_global_init_mem(CURL_GLOBAL_DEFAULT, heap_allocate, free, realloc, strdup, calloc) ==
+            CURLE_OK &&
+        (pools->shared = curl_share_init()) &&
         curl_share_setopt(pools->shared, CURLSHOPT_SHARE, CURL_LOCK_DATA_DNS) == 0 &&
         curl_share_setopt(pools->shared, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION) == 0;
     for (size_t i = 0; opened && i < POOL_COUNT; i++) {
