@@ -108,7 +108,7 @@ static void queue_verdict(struct requests *requests, const struct net_verdict *v
     channel_queue(&requests->gateway->channel, MESSAGE_NET_VERDICT, &payload);
 }
 
-/* Answers an allowed request, which is in no queue. */
+/* Answers an allowed request, which is in no queue. If it cannot start, `open` is freed. */
 static void start(struct requests *requests, struct open_request *open)
 {
     struct arena *arena = &open->action->arena;
@@ -208,12 +208,13 @@ static bool decide(struct requests *requests, struct open_request *open)
             refuse(requests, &refusal, to_tell);
         return false;
     }
-    open->commit = request->read_only ? 0 : decider->history.syncer.commits;
-    if (secrets_prepare(requests->secrets, &open->secrets) && !open->commit)
+    bool waits = !request->read_only;
+    open->commit = waits ? decider->history.syncer.commits : 0;
+    if (secrets_prepare(requests->secrets, &open->secrets) && !waits)
         start(requests, open);
     else
         TAILQ_INSERT_TAIL(&requests->held, open, place);
-    return open->commit;
+    return waits;
 }
 
 static void decide_up_to(struct requests *requests, int64_t catch_up)
