@@ -1,12 +1,9 @@
 #include "broker/config/certificates.h"
 
-#include <ctype.h>
-#include <mbedtls/base64.h>
 #include <mbedtls/x509_crt.h>
 #include <sys/param.h>
 
-#define BEGIN "-----BEGIN CERTIFICATE-----"
-#define END "-----END CERTIFICATE-----"
+#include "common/base64.h"
 
 enum {
     BYTES_PER_LINE = 48,
@@ -39,34 +36,29 @@ static size_t certificate_size(struct span der)
     return sound ? content - start + size : 0;
 }
 
+void certificate_add_pem(struct buffer *pem, struct span der)
+{
+    buffer_add_string(pem, CERTIFICATE_BEGIN "\n");
+    for (size_t done = 0; done < der.size; done += BYTES_PER_LINE) {
+        base64_add(pem, (struct span){der.data + done, MIN(BYTES_PER_LINE, der.size - done)});
+        buffer_add_char(pem, '\n');
+    }
+    buffer_add_string(pem, CERTIFICATE_END "\n");
+}
+
 static bool add_der(struct buffer *pem, struct span der)
 {
     if (!der.size || certificate_size(der) != der.size)
         return false;
-    buffer_add_string(pem, BEGIN "\n");
-    for (size_t done = 0; done < der.size; done += BYTES_PER_LINE) {
-        unsigned char line[2 * BYTES_PER_LINE];
-        size_t size;
-        mbedtls_base64_encode(line, sizeof line, &size, (const unsigned char *)der.data + done,
-                              MIN(der.size - done, (size_t)BYTES_PER_LINE));
-        buffer_printf(pem, "%.*s\n", (int)size, line);
-    }
-    buffer_add_string(pem, END "\n");
+    certificate_add_pem(pem, der);
     return true;
 }
 
 static bool add_base64(struct buffer *pem, const char *start, const char *end)
 {
-    cleanup_buffer struct buffer digits = {0};
-    for (; start < end; start++) {
-        if (!isspace((unsigned char)*start))
-            buffer_add_char(&digits, *start);
-    }
-    cleanup_free unsigned char *der = allocate(digits.size + 1);
-    size_t size;
-    return mbedtls_base64_decode(der, digits.size, &size,
-                                 (const unsigned char *)buffer_string(&digits), digits.size) == 0 &&
-           add_der(pem, (struct span){(const char *)der, size});
+    cleanup_buffer struct buffer der = {0};
+    return base64_decode(&der, (struct span){start, end - start}) &&
+           add_der(pem, buffer_span(&der));
 }
 
 static const char *advice_for(struct span file)
@@ -77,7 +69,7 @@ static const char *advice_for(struct span file)
         return "convert it with `openssl pkcs7 -print_certs`";
     if (find(file, "-----BEGIN TRUSTED"))
         return "convert it with `openssl x509`";
-    return "it must be in DER, or in PEM with a line " BEGIN;
+    return "it must be in DER, or in PEM with a line " CERTIFICATE_BEGIN;
 }
 
 bool certificates_add(struct buffer *pem, struct span file, struct error *err)
@@ -88,10 +80,10 @@ bool certificates_add(struct buffer *pem, struct span file, struct error *err)
     if (add_der(pem, file))
         return true;
     size_t count = 0;
-    for (const char *start; (start = find(file, BEGIN));) {
+    for (const char *start; (start = find(file, CERTIFICATE_BEGIN));) {
         const char *stop = file.data + file.size;
-        start += strlen(BEGIN);
-        const char *end = find((struct span){start, stop - start}, END);
+        start += strlen(CERTIFICATE_BEGIN);
+        const char *end = find((struct span){start, stop - start}, CERTIFICATE_END);
         count++;
         if (!end || !add_base64(pem, start, end))
             return fail(err, "its certificate number %zu is cut short or damaged; copy it again",

@@ -1,18 +1,13 @@
 #include "broker/network/trust.h"
 
-#include <sys/param.h>
-
+#include "broker/config/certificates.h"
 #include "broker/network/key_store.h"
 #include "broker/view/network.h"
 #include "common/base64.h"
 #include "common/file.h"
 
-#define BEGIN "-----BEGIN CERTIFICATE-----"
-#define END "-----END CERTIFICATE-----"
-
 enum {
     MAX_BUNDLE_BYTES = 2 << 20, /* ten times the usual; the trust files must fit in one message */
-    BYTES_IN_A_LINE = 48,
 };
 
 /* Takes the base64 of the next certificate. All else is skipped, so that a private key which
@@ -21,13 +16,14 @@ static bool next_certificate(struct span *pem, struct span *encoded)
 {
     const char *end = pem->data + pem->size;
     for (const char *at = pem->data; at < end;) {
-        const char *begin = memmem(at, end - at, BEGIN, strlen(BEGIN));
-        const char *body = begin ? begin + strlen(BEGIN) : end;
+        const char *begin = memmem(at, end - at, CERTIFICATE_BEGIN, strlen(CERTIFICATE_BEGIN));
+        const char *body = begin ? begin + strlen(CERTIFICATE_BEGIN) : end;
         if (!(at = memchr(body, '-', end - body)))
             break;
         *pem = (struct span){at, end - at};
         *encoded = (struct span){body, at - body};
-        if (pem->size >= strlen(END) && memcmp(at, END, strlen(END)) == 0)
+        if (pem->size >= strlen(CERTIFICATE_END) &&
+            memcmp(at, CERTIFICATE_END, strlen(CERTIFICATE_END)) == 0)
             return true;
     }
     return false;
@@ -36,9 +32,9 @@ static bool next_certificate(struct span *pem, struct span *encoded)
 static void add_certificates(struct buffer *out, struct span pem)
 {
     for (struct span encoded; pem.size && next_certificate(&pem, &encoded);) {
-        buffer_add_string(out, BEGIN);
+        buffer_add_string(out, CERTIFICATE_BEGIN);
         buffer_add(out, encoded.data, encoded.size);
-        buffer_add_string(out, END "\n");
+        buffer_add_string(out, CERTIFICATE_END "\n");
     }
 }
 
@@ -68,16 +64,6 @@ void trust_add_roots(struct buffer *out, struct span extra)
     add_certificates(out, extra);
 }
 
-static void add_as_pem(struct buffer *out, struct span der)
-{
-    buffer_add_string(out, BEGIN "\n");
-    for (size_t done = 0; done < der.size; done += BYTES_IN_A_LINE) {
-        base64_add(out, (struct span){der.data + done, MIN(BYTES_IN_A_LINE, der.size - done)});
-        buffer_add_char(out, '\n');
-    }
-    buffer_add_string(out, END "\n");
-}
-
 static void add_key_store(struct buffer *out, struct span pem)
 {
     struct key_store store = {0};
@@ -93,8 +79,8 @@ void trust_make_files(struct buffer files[TRUST_FILE_COUNT], struct span authori
                       struct span extra, struct span roots)
 {
     if (authority.size) {
-        add_as_pem(&files[TRUST_AUTHORITY], authority);
-        add_as_pem(&files[TRUST_BUNDLE], authority);
+        certificate_add_pem(&files[TRUST_AUTHORITY], authority);
+        certificate_add_pem(&files[TRUST_BUNDLE], authority);
     }
     add_certificates(&files[TRUST_AUTHORITY], extra);
     buffer_add(&files[TRUST_BUNDLE], roots.data, roots.size);
