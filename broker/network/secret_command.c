@@ -99,20 +99,6 @@ static void on_timeout(int fd, short what, void *command)
     conclude(command, why.message);
 }
 
-static char **environment_with(const char *path, struct arena *arena)
-{
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **env = arena_new(arena, char *, count + 2), **next = env;
-    *next++ = arena_printf(arena, "PATH=%s", path);
-    for (char **entry = environ; *entry; entry++) {
-        if (!starts_with(*entry, "PATH=") && !starts_with(*entry, "OLDPWD="))
-            *next++ = *entry;
-    }
-    return env;
-}
-
 /* In a session of its own, a prompt for a password fails at once, and no key of the terminal
  * reaches it. Returns 0 or an errno. */
 static int spawn(pid_t *pid, const char *line, struct command_place place, int output, int errors)
@@ -128,7 +114,7 @@ static int spawn(pid_t *pid, const char *line, struct command_place place, int o
     cleanup_arena struct arena arena = {0};
     char *argv[] = {"sh", "-c", "--", (char *)line, NULL};
     int failure = spawn_with_default_signals(pid, "/bin/sh", &files, POSIX_SPAWN_SETSID, argv,
-                                             environment_with(place.path, &arena));
+                                             source_environment(place, &arena));
     posix_spawn_file_actions_destroy(&files);
     return failure;
 }

@@ -160,6 +160,7 @@ static const char *alterable_file(const struct view *view, const struct secret_s
 bool source_check_command(const struct view *view, const struct secret_source *source,
                           struct command_place *place, struct error *err)
 {
+    place->view = view;
     place->folder = view_can_alter(view, source->folder) ? "/" : source->folder;
     place->path = safe_path(view);
     for (int split_quoted = 0; split_quoted <= 1; split_quoted++) {
@@ -176,4 +177,28 @@ bool source_check_command(const struct view *view, const struct secret_source *s
         }
     }
     return true;
+}
+
+static bool names_alterable_path(const struct view *view, const char *entry, struct arena *arena)
+{
+    for (char *rest = arena_string(arena, entry), *word;
+         (word = strsep(&rest, BETWEEN_WORDS ":,'\""));) {
+        if (word[0] == '/' && could_be_path(word) && view_can_alter(view, word))
+            return true;
+    }
+    return false;
+}
+
+char **source_environment(struct command_place place, struct arena *arena)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **env = arena_new(arena, char *, count + 2), **next = env;
+    *next++ = arena_printf(arena, "PATH=%s", place.path);
+    for (char **entry = environ; *entry; entry++) {
+        if (!starts_with(*entry, "PATH=") && !names_alterable_path(place.view, *entry, arena))
+            *next++ = *entry;
+    }
+    return env;
 }

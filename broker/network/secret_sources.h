@@ -12,6 +12,7 @@ bool source_read_file(const struct view *view, const char *path, struct buffer *
 
 /* Where a command runs. */
 struct command_place {
+    const struct view *view;
     const char *folder;
     const char *path; /* its PATH */
 };
@@ -19,3 +20,5 @@ struct command_place {
 /* Fails if a word of the command names something that the sandbox can alter. */
 bool source_check_command(const struct view *view, const struct secret_source *source,
                           struct command_place *place, struct error *err) MUST_CHECK;
+/* Weir's own, less each variable that names something the sandbox can alter, as PYTHONPATH may. */
+char **source_environment(struct command_place place, struct arena *arena);
