@@ -45,6 +45,33 @@ const char *redact_path(struct arena *arena, const struct token_key *key, const 
     return redact_parts(arena, key, path, "/", redact_text);
 }
 
+/* Returns whether it holds a credential. If so, appends it with only that replaced, and encoded
+ * much as `written` is, so that rules still find the rest. */
+static bool add_redacted_value(struct buffer *out, const struct token_key *key, const char *written,
+                               struct span decoded, struct arena *arena)
+{
+    cleanup_buffer struct buffer shown = {0};
+    bool found = false;
+    for (const char *piece = decoded.data; piece < decoded.data + decoded.size;
+         piece += strlen(piece) + 1) {
+        const char *redacted = redact_text(arena, key, piece);
+        found |= redacted != piece;
+        buffer_add(&shown, redacted, strlen(redacted) + 1);
+    }
+    if (!found)
+        return false;
+    buffer_resize(&shown, shown.size - (decoded.data[decoded.size - 1] != '\0'));
+
+    cleanup_buffer struct buffer spared = {0};
+    buffer_add_string(&spared, "<:>");
+    for (const char *c = written; *c; c++) {
+        if (*c != '%' && !strchr(spared.data, *c))
+            buffer_add_char(&spared, *c);
+    }
+    percent_encode(out, buffer_span(&shown), spared.data);
+    return true;
+}
+
 static const char *redact_parameter(struct arena *arena, const struct token_key *key,
                                     const char *parameter)
 {
@@ -53,17 +80,17 @@ static const char *redact_parameter(struct arena *arena, const struct token_key 
     cleanup_buffer struct buffer decoded = {0};
     percent_decode(&name, (struct span){parameter, equals ? (size_t)(equals - parameter) : 0});
     percent_decode(&decoded, span_of(value));
-    const char *text = buffer_string(&decoded);
     /* In a query, a value that starts like a path or a variable is neither. */
     bool named = names_query_credential(buffer_span(&name)) && decoded.size &&
                  (may_be_credential(buffer_span(&decoded)) || decoded.size > strlen("false"));
-    if (!named && redact_text(arena, key, text) == text)
-        return redact_text(arena, key, parameter);
 
-    cleanup_buffer struct buffer out = {0};
-    buffer_add(&out, parameter, value - parameter);
-    redact_add_token(&out, key, buffer_span(&decoded));
-    return arena_span(arena, buffer_span(&out));
+    cleanup_buffer struct buffer shown = {0};
+    if (named)
+        redact_add_token(&shown, key, buffer_span(&decoded));
+    else if (!add_redacted_value(&shown, key, value, buffer_span(&decoded), arena))
+        return redact_text(arena, key, parameter);
+    const char *start = arena_span(arena, (struct span){parameter, value - parameter});
+    return arena_printf(arena, "%s%s", redact_text(arena, key, start), shown.data);
 }
 
 const char *redact_query(struct arena *arena, const struct token_key *key, const char *query)

@@ -119,8 +119,11 @@ TEST(credentials_in_a_url_are_redacted_and_hide_nothing_else)
     expect_shown("path", "/@scope/pkg/\xFF", "/@scope/pkg/\xEE\xBF\xBF");
     expect_shown("query", "key=hush&a=1&&sig=/hush/hush&X-Amz-Signature=0a",
                  "key=#&a=1&&sig=#&X-Amz-Signature=#");
-    expect_shown("query", "auth%5Ftoken=hush&q=Bearer%20" TOKEN, "auth%5Ftoken=#&q=#");
-    expect_shown("query", "next=https%3A%2F%2Fa.test%2F%3Ftoken%3Dhush&b", "next=#&b");
+    expect_shown("query", "auth%5Ftoken=hush&q=Bearer%20" TOKEN, "auth%5Ftoken=#&q=Bearer%20#");
+    expect_shown("query", "next=https%3A%2F%2Fa.test%2F%3Ftoken%3Dhush&b",
+                 "next=https:%2F%2Fa.test%2F%3Ftoken%3D#&b");
+    expect_shown("query", "q=a+b," TOKEN "%00c%26%25%00" TOKEN "%00", "q=a+b,#%00c%26%25%00#%00");
+    expect_shown("query", TOKEN "=" TOKEN, "#=#");
     expect_shown("query", TOKEN "=1&" TOKEN, "#=1&#");
     expect_shown("query", "auth=true&key=&q=a%20b", "auth=true&key=&q=a%20b");
 }
