@@ -316,6 +316,9 @@ static bool load(struct loader *loader, struct config *config, struct error *err
     VEC_EACH (input, &loader->inputs) {
         if (input->source.location)
             config->sources.items[config->sources.count++] = input->source.path;
+        if (input->source.location && input->role == ROLE_SETTINGS &&
+            strchr(settings->proxy ?: "", '@'))
+            config->password_file = input->source.path;
     }
     return compile(loader, config, err);
 }

@@ -51,8 +51,9 @@ struct config {
     struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
 
-    struct network_settings network;      /* with the proxies of Weir's own environment */
-    const char *proxy_fault;              /* what is wrong with one of those, or "" */
+    struct network_settings network; /* with the proxies of Weir's own environment */
+    const char *proxy_fault;         /* what is wrong with one of those, or "" */
+    const char *password_file; /* the settings' file if it holds a proxy's password, or NULL */
     struct secret_source *secret_sources; /* one for each of `network.secrets` */
     struct span extra_roots;              /* the PEM text of `network.ca` */
     struct port_list publish;

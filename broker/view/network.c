@@ -70,11 +70,22 @@ static bool guard_sources(struct view *view, const struct config *config, struct
             !view_guard(view, GUARD_HIDE, source->where, NULL, err))
             return fail_within(err, "secrets.%s", config->network.secrets.items[i].name);
     }
+    return !config->password_file || view_guard(view, GUARD_HIDE, config->password_file, NULL, err);
+}
+
+/* The broker reads these at the first connection, when the sandbox has long been running. */
+static bool guard_roots(struct view *view, struct error *err)
+{
     const char *roots = getenv("SSL_CERT_FILE");
     if (!roots || !*roots)
         return true;
     if (roots[0] != '/')
         roots = arena_printf(view->arena, "%s/%s", view->workspace->cwd, roots);
+    if (access(roots, F_OK) < 0 && view_can_alter(view, roots))
+        return fail(err,
+                    "SSL_CERT_FILE names %s, which does not exist, so the sandbox could create it "
+                    "and choose whom Weir trusts. Put the file there, or unset the variable",
+                    roots);
     return view_guard(view, GUARD_READ_ONLY, roots, NULL, err) || fail_within(err, "SSL_CERT_FILE");
 }
 
@@ -83,5 +94,5 @@ bool view_add_network(struct view *view, const struct config *config, struct err
     view_cover(view, GUARD_COVER_TEXT, RESOLVER_SETTINGS_PATH, RESOLVER_SETTINGS);
     cover_hosts(view, &config->network);
     add_trust(view);
-    return guard_sources(view, config, err);
+    return guard_sources(view, config, err) && guard_roots(view, err);
 }
