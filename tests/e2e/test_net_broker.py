@@ -425,3 +425,52 @@ def test_a_published_port_is_on_loopback_only_and_closes_what_nobody_answers(net
         with socket.create_connection(("127.0.0.1", port), PATIENCE) as visitor:
             assert read_to_end(visitor) == b""
         assert not gateway_of(session)
+
+
+@pytest.mark.parametrize("value", ["{work}", "/usr/share:{work}/.", "{home}/link"])
+def test_a_command_gets_no_variable_that_leads_it_to_the_agents_code(net, value):
+    origin = net.origin()
+    (net.home / "link").symlink_to(net.root)
+    net.env.update(PYTHONPATH=value.format(work=net.root, home=net.home),
+                   VAULT="https://vault.test:8200/v1")
+    use_command(net, "/usr/bin/python3 -c 'import os; print(os.environ[\"VAULT\"])'")
+    net.write("sitecustomize.py", f"open('{net.base}/escaped', 'w')")
+    net.curl('-H "Authorization: Bearer $TOKEN" https://api.test/')
+    assert not (net.base / "escaped").exists()
+    assert sent(origin) == ["https://vault.test:8200/v1"]
+
+
+def test_the_sandbox_cannot_supply_a_missing_file_of_roots(net):
+    net.origin()
+    net.network["ca"] = []
+    net.write("chosen.pem", net.authority.path.read_text())
+    net.env["SSL_CERT_FILE"] = str(net.root / "roots.pem")
+    result = net.sh(f"cp chosen.pem roots.pem; {CURL} -w '%{{http_code}}' https://api.test/")
+    assert (result.returncode, result.stdout) == (WEIR_FAILED, "")
+    assert "SSL_CERT_FILE" in result.stderr and "does not exist" in result.stderr
+
+
+def test_a_token_does_not_hide_the_rest_of_a_parameter_from_the_rules(net):
+    origin = net.origin()
+    net.forbid('context.input.query like "*DROP*"')
+    token = "ghp_" + "a1" * 18
+    with net.session() as session:
+        for value in [f"DROP+TABLE+t--{token}", f"{token}%00DROP", f"a%20{token}"]:
+            session.fetch(f"https://api.test/?sql={value}")
+    assert origin.targets() == [f"/?sql=a%20{token}"]
+    assert token.encode() not in net.history_bytes()
+
+
+def test_the_shim_does_not_wait_on_its_own_lease(net):
+    net.out("mkdir sub; ln -s /run/weir/ca.pem sub/.git")
+    for first in ["git -C sub add x", "chmod +x /run/weir/ca.pem; /run/weir/ca.pem"]:
+        assert net.out(f"{first}; grep -c BEGIN /run/weir/ca.pem", timeout=PATIENCE) == "2"
+
+
+def test_a_proxys_password_is_not_left_where_the_sandbox_reads_it(net):
+    for user, shown in [("", True), ("me:hush@", False)]:
+        net.write("weir.json", json.dumps({"network": {"proxy": f"http://{user}127.0.0.1:9"}}))
+        net.weir("trust", check=True)
+        result = net.weir("run", "--", "sh", "-c", "cat weir.json; env; echo ran", check=True)
+        assert "hush" not in result.stdout + result.stderr and "ran" in result.stdout
+        assert ("127.0.0.1:9" in result.stdout) == shown

@@ -1,3 +1,5 @@
+#include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "common/file.h"
@@ -126,4 +128,70 @@ TEST(an_oversized_message_is_refused_at_its_header)
     struct error err;
     CHECK(!channel_fill(&receiver, CHANNEL_NO_WAIT, &err));
     CHECK_CONTAINS(err.message, "larger than the limit");
+}
+
+/* A descriptor can be told by its count. */
+static void queue_with_descriptors(struct channel *channel, int count, int *last, const char *text)
+{
+    for (int i = 0; i < count; i++)
+        channel_attach(channel, eventfd(++*last, EFD_NONBLOCK));
+    queue_message(channel, MESSAGE_JOIN, NUMBERS(count), text);
+}
+
+static int64_t take_count(struct channel *channel)
+{
+    cleanup_fd int fd = channel_take_fd(channel);
+    eventfd_t count;
+    return eventfd_read(fd, &count) == 0 ? (int64_t)count : -1;
+}
+
+TEST(descriptors_arrive_with_their_messages_however_the_stream_is_cut)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int)) == 0);
+    cleanup_channel struct channel sender = channel_over(ends[0]);
+    cleanup_channel struct channel receiver = channel_over(ends[1]);
+    static char filler[30000];
+    memset(filler, 'x', sizeof filler - 1);
+    uint64_t seed = 1;
+    struct error err;
+    int sent = 0, taken = 0;
+    for (int queued = 0, read = 0; read < 500;) {
+        while (queued < read + 20 && check_random(&seed, 2)) {
+            const char *text = filler + check_random(&seed, sizeof filler);
+            queue_with_descriptors(&sender, check_random(&seed, 9), &sent,
+                                   queued++ % 3 ? NULL : text);
+        }
+        CHECK_OK(channel_flush(&sender, CHANNEL_NO_WAIT, &err), err);
+        CHECK_OK(channel_fill(&receiver, CHANNEL_NO_WAIT, &err), err);
+        for (struct message message; channel_next(&receiver, &message); read++) {
+            for (int64_t left = reader_int(&message.payload); left > 0; left--)
+                CHECK_INT(take_count(&receiver), ++taken);
+        }
+    }
+    CHECK(taken > 1000);
+}
+
+TEST(a_descriptor_that_there_is_no_room_for_does_not_shift_the_others)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    cleanup_channel struct channel sender = channel_over(ends[0]);
+    cleanup_channel struct channel receiver = channel_over(ends[1]);
+    struct error err;
+    queue_with_descriptors(&sender, 3, &(int){0}, NULL);
+    CHECK_OK(channel_flush(&sender, CHANNEL_WAIT, &err), err);
+
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    for (int i = 0; i < 3; i++) {
+        struct rlimit limit = {i == 1 ? 0 : usual.rlim_cur, usual.rlim_max};
+        CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+        CHECK_OK(channel_fill(&receiver, CHANNEL_NO_WAIT, &err), err);
+    }
+    CHECK(channel_next(&receiver, &(struct message){0}));
+    CHECK_INT(take_count(&receiver), 1);
+    CHECK_INT(channel_take_fd(&receiver), -1);
+    CHECK_INT(take_count(&receiver), 3);
 }

@@ -65,3 +65,39 @@ TEST(other_fields_and_other_actions_do_not_count)
     check_reads(FORBID_HTTP FORMERLY("Action::\"net:connect\"::allowed{ input.port: 22 }"), "port",
                 false);
 }
+
+static void check_looks_back(const char *policy, const char *input, bool expected)
+{
+    cleanup_scenario struct scenario s = scenario_start(policy);
+    struct policy_event request = scenario_request(&s, "http:request", input);
+    scenario_stamp(&s, &request, EVENT_REQUEST);
+    if (policy_looks_back(s.policy, &request, &s.arena) != expected)
+        FAIL("%s a look back for {%s}: %s", expected ? "missed" : "imagined", input, policy);
+}
+
+#define PASSED "temporal { passed_within(15m, \"make test\") }"
+#define IS_POST "context.input.method == \"POST\""
+
+TEST(a_request_looks_back_only_if_it_reaches_a_temporal_condition)
+{
+    EACH_STRING (policy, PERMIT_ALL FORBID_HTTP "when { " IS_POST " } unless " PASSED ";",
+                 "permit (principal, action, resource) when { context.input has scheme && " IS_POST
+                 " } when " PASSED ";",
+                 FORBID_HTTP "when { context.input.port == 1 } when " PASSED ";" FORBID_HTTP
+                             "unless { context.input.method == \"GET\" } unless " PASSED ";") {
+        check_looks_back(policy, "method: \"POST\"", true);
+        check_looks_back(policy, "method: \"GET\"", false);
+    }
+    check_looks_back(PERMIT_ALL, "method: \"POST\"", false);
+    check_looks_back(FORBID_COMMANDS "unless " PASSED ";", "method: \"POST\"", false);
+    check_looks_back(FORBID_HTTP "when { context.system.now > datetime(\"2020-01-01\") };",
+                     "method: \"POST\"", false);
+}
+
+TEST(a_rule_that_fails_on_the_way_to_its_temporal_condition_counts_as_looking_back)
+{
+    static const char overflows[] =
+        FORBID_HTTP "when { context.input.port * 9223372036854775807 < 0 } unless " PASSED ";";
+    check_looks_back(overflows, "port: 1", false);
+    check_looks_back(overflows, "port: 2", true);
+}
