@@ -204,8 +204,9 @@ static void send_head(nghttp2_session *session, struct call *call)
 {
     struct exchange *exchange = call->exchange;
     const struct reply *reply = &exchange->reply;
-    /* A gRPC status among the headers means that they end the stream, and clients insist on it. */
-    bool has_body = reply->has_body && !headers_get(&reply->headers, "grpc-status");
+    /* If a gRPC status is all that comes, its headers must end the stream: clients insist on it. */
+    bool has_more = queue_size(&exchange->download) || reply->trailers.count || reply->broken;
+    bool has_body = reply->has_body && (has_more || !headers_get(&reply->headers, "grpc-status"));
     if (!has_body && exchange->stage != STAGE_OVER)
         return;
     cleanup_vec struct fields fields = {0};

@@ -3,6 +3,8 @@
 enum {
     STREAM_WINDOW = 4 * QUEUE_FULL,
     CONNECTION_WINDOW = 16 << 20,
+    /* nghttp2 sets no limit on the resets that it owes a peer which does not read. */
+    MOST_FRAMES_OWED = 4096,
 };
 
 bool session_open(nghttp2_session **session, session_maker *make,
@@ -27,6 +29,8 @@ int session_receive(nghttp2_session *session, struct stream *stream)
     struct span input = queue_span(&stream->in);
     ssize_t taken = nghttp2_session_mem_recv(session, (const uint8_t *)input.data, input.size);
     queue_clear(&stream->in);
+    if (nghttp2_session_get_outbound_queue_size(session) > MOST_FRAMES_OWED)
+        return NGHTTP2_ERR_FLOODED;
     return taken < 0 ? taken : 0;
 }
 

@@ -119,9 +119,10 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t code, void *c
 {
     (void)context;
     struct rider *rider = nghttp2_session_get_stream_user_data(session, id);
-    if (rider)
-        rider->closed = true;
-    if (rider_of(session, id))
+    if (!rider)
+        return 0;
+    rider->closed = true;
+    if (rider->exchange->stage == STAGE_CARRYING)
         exchange_fail(rider->exchange, 502,
                       arena_printf(&rider->exchange->arena, "its stream was reset with %s",
                                    nghttp2_http2_strerror(code)));
@@ -175,8 +176,11 @@ static bool exchange_frames(struct trunk *trunk)
         session_receive(trunk->session, stream) == 0 && session_send(trunk->session, stream);
     bool was_full = stream_is_full(stream);
     stream_flush(stream);
-    if (stream_has_more(stream) || was_full != stream_is_full(stream))
+    if (stream_has_more(stream) || was_full != stream_is_full(stream)) {
         trunk_wake(trunk);
+        /* Or libevent would give it that turn at once, and nobody else any. */
+        event_base_loopbreak(trunk->dial.destination.gateway->base);
+    }
     return sound && !stream->ended && !session_is_over(trunk->session);
 }
 
@@ -236,7 +240,8 @@ static struct trunk *trunk_for(struct destination wanted)
         const struct destination *its = &trunk->dial.destination;
         size_t room = nghttp2_session_get_remote_settings(trunk->session,
                                                           NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-        if (endpoint_matches(its->to, wanted.to) && string_equal(its->scheme, wanted.scheme) &&
+        if (string_equal(its->to.host, wanted.to.host) && its->to.port == wanted.to.port &&
+            string_equal(its->scheme, wanted.scheme) &&
             trunk->rider_count < MIN(room, MOST_RIDERS) &&
             nghttp2_session_check_request_allowed(trunk->session))
             return trunk;
