@@ -16,7 +16,8 @@ static void copy(struct connection *connection)
     }
 
     if (stream->failed) {
-        exchange_report(exchange, true, ""); /* many clients leave with input unread */
+        if (exchange->carrier && passage_has_sent_all(exchange->carrier))
+            exchange_report(exchange, true, ""); /* many clients leave with input unread */
         connection_cut(connection);
     } else if (queue_size(&exchange->download)) {
         return;

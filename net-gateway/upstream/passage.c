@@ -178,10 +178,19 @@ static void advance(struct carrier *carrier)
         exchange_fail(exchange, 502, err.message);
 }
 
+bool passage_has_sent_all(const struct carrier *carrier)
+{
+    const struct passage *passage = CONTAINER_OF(carrier, struct passage, carrier);
+    const struct exchange *exchange = passage->exchange;
+    return passage->stage != PASSAGE_DIALLING && stream_backlog(&passage->stream) == 0 &&
+           queue_size(&exchange->upload) == 0 && queue_size(&exchange->connection->stream.in) == 0;
+}
+
 static void release(struct carrier *carrier)
 {
     struct passage *passage = CONTAINER_OF(carrier, struct passage, carrier);
-    passage->stream.finished = !passage->stream.failed; /* what it has sent is still to arrive */
+    /* A reset could overtake what was sent, so it is only for when bytes are lost anyway. */
+    passage->stream.finished = !passage->stream.failed && passage_has_sent_all(carrier);
     stream_close(&passage->stream);
     dial_free(&passage->dial);
     frame_scrubber_free(passage->frames);

@@ -7,3 +7,5 @@
 struct carrier *passage_new(struct exchange *exchange);
 /* Over a socket that is connected already, which it takes. */
 struct carrier *passage_over(struct exchange *exchange, int fd);
+/* Whether the other end was reached, and has been sent all that was read from the client. */
+bool passage_has_sent_all(const struct carrier *carrier);
