@@ -90,12 +90,28 @@ static struct carrier *carrier_for(struct exchange *exchange)
     return needs_http2 ? rider_new(exchange) : transfer_new(exchange);
 }
 
+/* A proxy reads plain HTTP, and its error pages may quote what it was sent. */
+static struct scrubber *scrubber_for(struct exchange *exchange, struct secret_values secrets)
+{
+    const struct connection *connection = exchange->connection;
+    const char *proxy =
+        reach_proxy(&connection->gateway->setup.network, "http", connection->dialled);
+    const char *login = connection->stream.tls ? NULL : reach_proxy_login(proxy, &exchange->arena);
+    if (!login)
+        return scrubber_new(secrets);
+    cleanup_vec VEC(struct secret_value) all = {0};
+    vec_push(&all, (struct secret_value){.value = login, .key_id = "", .session = ""});
+    VEC_EACH (secret, &secrets)
+        vec_push(&all, *secret);
+    return scrubber_new((struct secret_values){all.items, all.count});
+}
+
 static void carry(struct exchange *exchange, const struct net_verdict *verdict)
 {
     struct request *request = &exchange->request;
     exchange->stage = STAGE_CARRYING;
     exchange->outcome = (struct net_outcome){verdict->action, OUTCOME_NOT_STARTED};
-    exchange->scrubber = exchange->is_tunnel ? NULL : scrubber_new(verdict->secrets);
+    exchange->scrubber = exchange->is_tunnel ? NULL : scrubber_for(exchange, verdict->secrets);
     if (exchange->scrubber) { /* compression that could not be undone */
         headers_remove(&request->headers, "Sec-WebSocket-Extensions");
         headers_remove(&request->headers, "grpc-accept-encoding");
@@ -256,10 +272,10 @@ static bool deliver(struct exchange *exchange, struct error *err)
         size_t before = reply_backlog(exchange);
         if (!sieve_run(sieve, &exchange->download, err))
             return false;
+        release_in_pauses(exchange);
         if (reply_backlog(exchange) != before ||
             (sieve->has_more && queue_size(&exchange->download) < QUEUE_FULL))
             connection_wake(exchange->connection);
-        release_in_pauses(exchange);
     }
     if (exchange->stage != STAGE_SIEVING || sieve->has_more)
         return true;
@@ -284,19 +300,18 @@ static bool gather(struct exchange *exchange, struct error *err)
     if (!inspect_body(&exchange->inspection, &exchange->request, &exchange->upload.bytes, extent,
                       &gateway->setup, &ready, &exchange->arena, err))
         return false;
-    if (ready) {
-        count_gathered(exchange, queue_size(&exchange->upload));
+    count_gathered(exchange, queue_size(&exchange->upload)); /* which masking may have unpacked */
+    if (gateway->gathered_bytes > MAX_GATHERED_BYTES && exchange->gathered > QUEUE_FULL)
+        return fail_http(err, 503,
+                         "more than %d MiB of bodies are being held for inspection; send fewer "
+                         "large requests at once",
+                         MAX_GATHERED_BYTES >> 20);
+    if (ready)
         ask(exchange);
-        return true;
-    }
-    count_gathered(exchange, queue_size(&exchange->upload));
-    await_more(exchange, exchange->gathered,
-               request_is_grpc(&exchange->request) ? PAUSE_MILLISECONDS : STALL_SECONDS * 1000);
-    return gateway->gathered_bytes <= MAX_GATHERED_BYTES || exchange->gathered <= QUEUE_FULL ||
-           fail_http(err, 503,
-                     "more than %d MiB of bodies are being held for inspection; send fewer large "
-                     "requests at once",
-                     MAX_GATHERED_BYTES >> 20);
+    else
+        await_more(exchange, exchange->gathered,
+                   request_is_grpc(&exchange->request) ? PAUSE_MILLISECONDS : STALL_SECONDS * 1000);
+    return true;
 }
 
 void exchange_advance(struct exchange *exchange)
@@ -312,7 +327,7 @@ void exchange_advance(struct exchange *exchange)
     if ((exchange->stage == STAGE_CARRYING || exchange->stage == STAGE_SIEVING) &&
         !deliver(exchange, &err))
         exchange_fail(exchange, 502, err.message);
-    if (exchange->stage >= STAGE_SIEVING) {
+    if (exchange->stage >= STAGE_SIEVING || exchange->refusal_status) {
         if (exchange->carrier)
             exchange->carrier->free(exchange->carrier);
         exchange->carrier = NULL;

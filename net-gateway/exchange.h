@@ -43,8 +43,8 @@ struct exchange {
     bool wants_trailers;
     bool expects_continue;
 
-    struct queue upload;
     bool upload_ended;
+    struct queue upload;
     size_t gathered; /* its share of the gateway's count */
     /* Runs while bytes are held that wait for more: first of the upload, then of the download. */
     struct event *patience;
@@ -54,7 +54,7 @@ struct exchange {
     struct ticket ticket;
     int refusal_status;
     struct net_outcome outcome; /* so far. Its action is 0 unless it is still to be reported */
-    struct scrubber *scrubber;  /* NULL unless its host has secrets */
+    struct scrubber *scrubber;  /* NULL unless its host has secrets, or its proxy a login */
     struct carrier *carrier;
 
     struct reply reply;

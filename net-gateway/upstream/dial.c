@@ -199,8 +199,9 @@ void dial_explain(const struct dial *dial, struct exchange *exchange)
         advice = ". If a private authority signed it, the operator can add that to network.ca in "
                  "weir.json";
     const char *cause = *dial->problem ? dial->problem : curl_easy_strerror(dial->result);
-    /* libcurl would quote the proxy's URL, with its password. */
-    if (*dial->proxy && strstr(cause, dial->proxy))
+    /* libcurl would quote the proxy's URL, with its password, or as much as it has room for. */
+    if (*dial->proxy &&
+        memmem(cause, strlen(cause), dial->proxy, strnlen(dial->proxy, CURL_ERROR_SIZE / 4)))
         cause = "the proxy's URL is not valid";
     exchange_fail(exchange, dial->result == CURLE_OPERATION_TIMEDOUT ? 504 : 502,
                   arena_printf(&exchange->arena, "%s%s", cause, advice));

@@ -1,5 +1,8 @@
 #include "net-gateway/upstream/reach.h"
 
+#include "common/base64.h"
+#include "net-gateway/http/target.h"
+
 struct endpoint reach_route(const struct network_settings *network, struct endpoint to)
 {
     VEC_EACH (route, &network->routes) {
@@ -34,6 +37,21 @@ const char *reach_proxy(const struct network_settings *network, const char *sche
             return "";
     }
     return proxy;
+}
+
+const char *reach_proxy_login(const char *proxy, struct arena *arena)
+{
+    struct span rest = span_of(proxy), written;
+    if (!(span_skip(&rest, "http://") || span_skip(&rest, "https://")) ||
+        !span_cut(&rest, '@', &written))
+        return NULL;
+    cleanup_buffer struct buffer login = {0};
+    cleanup_buffer struct buffer encoded = {0};
+    percent_decode(&login, written);
+    if (!memchr(written.data, ':', written.size))
+        buffer_add_char(&login, ':');
+    base64_add(&encoded, buffer_span(&login));
+    return arena_span(arena, buffer_span(&encoded));
 }
 
 static bool check_class(const struct network_settings *network, struct endpoint to,
