@@ -248,7 +248,7 @@ class Http2:
     """A client that sends whatever headers it is given."""
 
     def __init__(self, peer, name):
-        assert peer.selected_alpn_protocol() == "h2"
+        assert not isinstance(peer, ssl.SSLSocket) or peer.selected_alpn_protocol() == "h2"
         self.peer = peer
         self.name = name
         self.state = h2.connection.H2Connection(h2.config.H2Configuration(
@@ -260,14 +260,14 @@ class Http2:
     def flush(self):
         self.peer.sendall(self.state.data_to_send())
 
-    def send(self, path, headers={}, body=None):
+    def send(self, path, headers={}, body=None, end=True):
         """Starts a request, and returns the number of its stream."""
         stream = self.state.get_next_available_stream_id()
         fields = {":method": "GET" if body is None else "POST", ":scheme": "https",
                   ":authority": self.name, ":path": path, **headers}
         self.state.send_headers(stream, list(fields.items()), end_stream=body is None)
         if body is not None:
-            self.state.send_data(stream, body, end_stream=True)
+            self.state.send_data(stream, body, end_stream=end)
         self.flush()
         self.responses[stream] = types.SimpleNamespace(status=None, headers={}, body=b"", end=None)
         return stream

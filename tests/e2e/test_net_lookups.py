@@ -153,6 +153,21 @@ def test_rules_and_secrets_apply_behind_a_company_proxy(net, proxy, named_by):
     assert "proxy-password" not in net.out("env") and b"proxy-password" not in net.history_bytes()
 
 
+def test_a_proxy_that_quotes_a_request_does_not_show_its_password(net, proxy):
+    net.network["proxy"] = "http://user:proxy%2Dpassword@proxy.test:3128"
+    proxy.on("http://", lambda request: request.reply(request.head, 503))
+    page = net.curl("http://api.test/")
+    assert "Proxy-Authorization: Basic ****" in page
+    assert proxy.requests[0].headers["Proxy-Authorization"][6:20] not in page
+
+
+def test_an_unusable_proxy_is_not_gone_round(net, proxy):
+    net.env["https_proxy"] = "socks9://user:hunter2@proxy.test:3128"
+    assert "the proxy's URL is not valid" in net.curl("https://api.test/")
+    assert proxy.connections == proxy.origin.connections == 0
+    assert b"hunter2" not in net.history_bytes()
+
+
 def test_tunnels_and_websockets_go_through_the_proxy(net, proxy):
     net.network.update(proxy="http://proxy.test:3128", tunnels=["echo.test:7"])
     net.permit("echo.test", "net:connect")
