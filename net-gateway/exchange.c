@@ -272,6 +272,8 @@ static bool deliver(struct exchange *exchange, struct error *err)
         size_t before = reply_backlog(exchange);
         if (!sieve_run(sieve, &exchange->download, err))
             return false;
+        if (sieve->decoder && !sieve->keeps_coding)
+            reply_drop_coding(exchange);
         release_in_pauses(exchange);
         if (reply_backlog(exchange) != before ||
             (sieve->has_more && queue_size(&exchange->download) < QUEUE_FULL))
@@ -340,6 +342,12 @@ void exchange_advance(struct exchange *exchange)
 bool exchange_has_room(const struct exchange *exchange)
 {
     return exchange->stage == STAGE_GATHERING || queue_size(&exchange->upload) < QUEUE_FULL;
+}
+
+bool exchange_has_head(const struct exchange *exchange)
+{
+    return exchange->reply.status &&
+           (exchange->stage == STAGE_OVER || !sieve_is_undecided(&exchange->sieve));
 }
 
 bool exchange_wants_body(const struct exchange *exchange)

@@ -23,7 +23,7 @@ struct carrier {
 
 /* What the client is sent. Its headers say nothing of framing, but where it has no body. */
 struct reply {
-    int status; /* 0 until the head is ready */
+    int status; /* 0 until there is a head */
     const char *phrase;
     struct headers headers;
     struct headers trailers;
@@ -74,6 +74,8 @@ void exchange_reject(struct exchange *exchange, const struct error *err);
 /* After any change to its queues, and whenever the connection is woken. */
 void exchange_advance(struct exchange *exchange);
 bool exchange_has_room(const struct exchange *exchange);
+/* Whether the head of `reply` is final, and may be sent. */
+bool exchange_has_head(const struct exchange *exchange);
 /* Whether a client that waits to be asked for the body should be asked. */
 bool exchange_wants_body(const struct exchange *exchange);
 /* Takes NULL too. Whatever is unfinished is reported as given up by the client. */

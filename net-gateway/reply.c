@@ -102,7 +102,8 @@ void reply_with_verdict(struct exchange *exchange, const struct net_verdict *ver
 void reply_with_failure(struct exchange *exchange, int status, const char *message)
 {
     cleanup_buffer struct buffer text = {0};
-    buffer_printf(&text, "weir: %s %s: ", status < 500 ? "refused a request to" : "no answer from",
+    buffer_printf(&text, "weir: %s %s: ",
+                  status < 500 ? "refused a request to" : "cannot get a response from",
                   endpoint_text(exchange->connection->dialled, 0, &exchange->arena));
     text_add_printable(&text, span_of(message), ESCAPE_NEWLINES);
     buffer_add_char(&text, '\n');
@@ -133,6 +134,35 @@ static void pass_on(struct exchange *exchange, struct headers *to, struct header
     vec_push(to, header);
 }
 
+/* A coding that the client did not ask for belongs to a stored file. A part of that cannot be
+ * unpacked, so it is searched as it is. */
+static bool open_sieve(struct exchange *exchange, const struct reply *reply,
+                       const struct headers *headers, struct error *err)
+{
+    const char *coding = headers_get(headers, "Content-Encoding");
+    const char *asked = headers_get(&exchange->request.headers, "Accept-Encoding");
+    bool is_stored =
+        coding && reply->length != UNKNOWN_LENGTH && !(asked && strcasestr(asked, coding));
+    struct sieve *sieve = &exchange->sieve;
+    if (!sieve_open(sieve, exchange->scrubber,
+                    is_stored && reply->status == 206 ? &(struct headers){0} : headers, err))
+        return false;
+    sieve->keeps_coding = is_stored && sieve->decoder;
+    return true;
+}
+
+void reply_drop_coding(struct exchange *exchange)
+{
+    struct headers *headers = &exchange->reply.headers;
+    size_t kept = 0;
+    VEC_EACH (header, headers) {
+        if (!describes_coded_body(header))
+            headers->items[kept++] = *header;
+    }
+    headers->count = kept;
+    exchange->reply.length = UNKNOWN_LENGTH;
+}
+
 bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,
                          struct error *err)
 {
@@ -150,16 +180,11 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     if (reply.has_body && !http_response_length(&headers, &reply.length, err))
         return fail_within(err, "its response is malformed");
 
-    if (exchange->scrubber && reply.has_body &&
-        !sieve_open(&exchange->sieve, exchange->scrubber, &headers, err))
+    if (exchange->scrubber && reply.has_body && !open_sieve(exchange, &reply, &headers, err))
         return false;
-    bool coded = exchange->sieve.decoder;
-    if (coded)
-        reply.length = UNKNOWN_LENGTH;
     headers_remove_hop_by_hop(&headers);
     VEC_EACH (header, &headers) {
-        if (!(reply.has_body && header_is(header, "Content-Length")) &&
-            !(coded && describes_coded_body(header)))
+        if (!(reply.has_body && header_is(header, "Content-Length")))
             pass_on(exchange, &reply.headers, *header);
     }
     exchange->reply = reply;

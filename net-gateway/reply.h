@@ -10,6 +10,8 @@ void reply_with_failure(struct exchange *exchange, int status, const char *messa
 /* Takes the response's headers. Fails if it cannot be passed on safely. */
 bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,
                          struct error *err) MUST_CHECK;
+/* For a body that is passed on uncompressed, before the head is sent. */
+void reply_drop_coding(struct exchange *exchange);
 void reply_add_body(struct exchange *exchange, struct span bytes);
 /* How much of the body the client has yet to take. */
 size_t reply_backlog(const struct exchange *exchange);

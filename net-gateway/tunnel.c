@@ -2,6 +2,11 @@
 
 #include "net-gateway/upstream/passage.h"
 
+enum {
+    /* For the broker to tell the command why it could not connect, before the client exits. */
+    TELLING_MILLISECONDS = 100
+};
+
 static void copy(struct connection *connection)
 {
     struct exchange *exchange = connection->state;
@@ -23,6 +28,10 @@ static void copy(struct connection *connection)
         return;
     } else if (exchange->stage != STAGE_OVER) {
         stream->finishing = exchange->download_ended;
+    } else if (exchange->reply.broken && exchange->outcome.reason &&
+               exchange->outcome.outcome == OUTCOME_NOT_STARTED) {
+        if (!connection_has_deadline(connection))
+            connection_set_deadline(connection, TELLING_MILLISECONDS);
     } else if (exchange->reply.broken) {
         connection_cut(connection);
     } else {
@@ -35,7 +44,7 @@ static void release(struct connection *connection)
     exchange_free(connection->state);
 }
 
-static const struct protocol tunnel = {copy, .release = release, .outlasts_session = true};
+static const struct protocol tunnel = {copy, connection_cut, release, .outlasts_session = true};
 
 void tunnel_start(struct connection *connection)
 {

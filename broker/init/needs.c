@@ -119,7 +119,8 @@ bool needs_add(struct needs *needs, const char *url, enum use use, struct findin
         needs_note(
             needs,
             "The URL for %s (%s) has a user name or a credential, which was not copied.\n"
-            "  Put any password in \"secrets\" in weir.json, where the sandbox cannot read it.",
+            "  The sandbox can read that file if it is the project's. Take any password out of it, "
+            "and give it with \"secrets\" in weir.json.",
             origin, finding.place);
     narrow(&need, needs->arena);
     VEC_EACH (have, &needs->list) {

@@ -86,6 +86,34 @@ static void record(struct requests *requests, struct action *action, enum outcom
                    redact_text(&action->arena, &decider->history.token_key, reason));
 }
 
+/* A client that retries without end should not flood its command's stderr. */
+static bool is_worth_telling(struct requests *requests, int64_t command, const char *refusal)
+{
+    cleanup_buffer struct buffer first_line = {0};
+    buffer_put_int(&first_line, command);
+    buffer_add(&first_line, refusal, strcspn(refusal, "\n"));
+    struct told fresh = {0};
+    digest(buffer_span(&first_line), fresh.subject);
+    struct told *told = &requests->told[fresh.subject[0] % COUNT_OF(requests->told)];
+    if (memcmp(told->subject, fresh.subject, sizeof fresh.subject) != 0)
+        *told = fresh;
+    return told->times < MOST_REPEATS && ++told->times;
+}
+
+/* A tunnel has no other way to say why it did not open. */
+static void tell_failure(struct requests *requests, const struct open_request *open,
+                         const char *why)
+{
+    struct action *action = open->action;
+    cleanup_buffer struct buffer text = {0};
+    buffer_printf(
+        &text, "weir: cannot connect to %s: ", endpoint_text(open->request.to, 0, &action->arena));
+    text_add_printable(&text, span_of(why), ESCAPE_NEWLINES);
+    buffer_add_char(&text, '\n');
+    if (action->parent && is_worth_telling(requests, action->parent, text.data))
+        queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(action->parent), text.data);
+}
+
 bool requests_on_outcome(struct requests *requests, struct reader *payload)
 {
     struct reader ahead = *payload;
@@ -95,6 +123,8 @@ bool requests_on_outcome(struct requests *requests, struct reader *payload)
     if (!open || !open->started || !net_outcome_read(payload, &outcome, &action->arena))
         return false;
     TAILQ_REMOVE(&requests->running, open, place);
+    if (!*open->request.scheme && outcome.outcome == OUTCOME_NOT_STARTED)
+        tell_failure(requests, open, outcome.reason);
     if (outcome.status == 401)
         secrets_rejected(requests->secrets, &open->secrets);
     record(requests, action, outcome.outcome, describe_outcome(action, &outcome), outcome.reason);
@@ -142,20 +172,6 @@ void requests_release(struct requests *requests)
         TAILQ_REMOVE(&requests->held, open, place);
         start(requests, open);
     }
-}
-
-/* A client that retries without end should not flood its command's stderr. */
-static bool is_worth_telling(struct requests *requests, int64_t command, const char *refusal)
-{
-    cleanup_buffer struct buffer first_line = {0};
-    buffer_put_int(&first_line, command);
-    buffer_add(&first_line, refusal, strcspn(refusal, "\n"));
-    struct told fresh = {0};
-    digest(buffer_span(&first_line), fresh.subject);
-    struct told *told = &requests->told[fresh.subject[0] % COUNT_OF(requests->told)];
-    if (memcmp(told->subject, fresh.subject, sizeof fresh.subject) != 0)
-        *told = fresh;
-    return told->times < MOST_REPEATS && ++told->times;
 }
 
 /* `command` is the one to tell directly, or 0. Its client may exit as soon as it is answered. */

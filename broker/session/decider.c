@@ -140,12 +140,27 @@ static struct value note_of(const struct action *action, const struct ruling *ru
                      FIELD("secrets", decision->allow ? action->secrets : (struct value){0}));
 }
 
+/* The agent can see all else of its request. */
+static const char *name_detections(const struct decider *decider, const struct action *action,
+                                   struct arena *arena)
+{
+    struct value detected = value_field(action->input, SPAN("detected"));
+    if (detected.type != VALUE_SET || detected.set.count == 0 ||
+        !policy_reads_input(decider->replay.policy, action->name, "detected"))
+        return "";
+    cleanup_buffer struct buffer kinds = {0};
+    value_describe(&kinds, &detected);
+    return arena_printf(arena, "its `detected` is %s", kinds.data);
+}
+
 static struct ruling rule_on(struct decider *decider, const struct action *action,
                              const struct policy_event *event, struct arena *arena)
 {
     struct policy_decision decision = monitor_decide(decider->replay.monitor, event, arena);
     if (action->fault)
         return (struct ruling){{.reason = arena_string(arena, action->fault)}};
+    if (!decision.allow && decision.rule_count && !*decision.reason)
+        decision.reason = name_detections(decider, action, arena);
     /* A permit with a gate or a budget gives a reason, and a new one would go round it. */
     bool unforeseen = !decision.allow && decision.rule_count == 0 && !*decision.reason;
     return (struct ruling){decision, unforeseen && action->suggest_permit

@@ -96,11 +96,22 @@ static enum decoded step_zstd(struct decoder *decoder, struct step *step)
     return ZSTD_isError(left) ? DECODED_NOTHING : left ? DECODED_PART : DECODED_WHOLE;
 }
 
+/* Uploaders put all but the first of these on files that they have not compressed. */
+static bool is_no_coding(const char *name)
+{
+    static const char *const names[] = {"identity", "",     "none",       "binary",
+                                        "utf-8",    "utf8", "aws-chunked"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasecmp(name, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool coding_is_named(const struct headers *headers)
 {
     VEC_EACH (header, headers) {
-        if (header_is(header, "Content-Encoding") && *header->value &&
-            strcasecmp(header->value, "identity") != 0)
+        if (header_is(header, "Content-Encoding") && !is_no_coding(header->value))
             return true;
     }
     return false;
@@ -128,13 +139,18 @@ struct decoder *decoder_new(const struct headers *headers)
     return NULL;
 }
 
-void decoder_free(struct decoder *decoder)
+void decoder_restart(struct decoder *decoder)
 {
-    if (!decoder)
-        return;
     inflateEnd(&decoder->zlib);
     BrotliDecoderDestroyInstance(decoder->brotli);
     ZSTD_freeDCtx(decoder->zstd);
+    *decoder = (struct decoder){decoder->step};
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (decoder)
+        decoder_restart(decoder);
     free(decoder);
 }
 

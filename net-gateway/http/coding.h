@@ -7,6 +7,7 @@ bool coding_is_named(const struct headers *headers);
 
 /* NULL unless the headers name exactly one coding that it knows. */
 struct decoder *decoder_new(const struct headers *headers);
+void decoder_restart(struct decoder *decoder);
 void decoder_free(struct decoder *decoder); /* takes NULL too */
 
 enum decoded {

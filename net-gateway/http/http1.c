@@ -146,7 +146,7 @@ static bool write_reply(struct http1 *http, struct stream *stream)
         buffer_add_string(out, "HTTP/1.1 100 Continue\r\n\r\n");
         exchange->expects_continue = false;
     }
-    if (exchange->reply.status && !http->head_sent)
+    if (exchange_has_head(exchange) && !http->head_sent)
         write_head(http, out);
     if (size && before < QUEUE_FULL) {
         if (http->chunked)

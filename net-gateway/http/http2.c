@@ -110,7 +110,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                         MAX_HEAD_BYTES >> 10, MAX_HEADERS);
     else
         take_header(call, (struct span){(const char *)name, name_size},
-                    arena_span(&exchange->arena, (struct span){(const char *)value, value_size}));
+                    field_value(value, value_size, &exchange->arena));
     return 0;
 }
 
@@ -234,7 +234,7 @@ static void advance_call(nghttp2_session *session, struct call *call)
         nghttp2_submit_headers(session, 0, call->id, NULL, fields.items, fields.count, NULL);
         exchange->expects_continue = false;
     }
-    if (exchange->reply.status && !call->head_sent)
+    if (exchange_has_head(exchange) && !call->head_sent)
         send_head(session, call);
     if (call->deferred && (queue_size(&exchange->download) || exchange->stage == STAGE_OVER)) {
         nghttp2_session_resume_data(session, call->id);

@@ -1,5 +1,7 @@
 #include "net-gateway/http/session.h"
 
+#include <ctype.h>
+
 enum {
     STREAM_WINDOW = 4 * QUEUE_FULL,
     CONNECTION_WINDOW = 16 << 20,
@@ -15,6 +17,7 @@ bool session_open(nghttp2_session **session, session_maker *make,
     if (!options && nghttp2_option_new(&options) != 0)
         return false;
     nghttp2_option_set_no_auto_window_update(options, 1);
+    nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, 2 * MAX_HEAD_BYTES);
     nghttp2_settings_entry settings[] = {setting,
@@ -46,6 +49,15 @@ bool session_send(nghttp2_session *session, struct stream *stream)
 bool session_is_over(nghttp2_session *session)
 {
     return !nghttp2_session_want_read(session) && !nghttp2_session_want_write(session);
+}
+
+char *field_value(const uint8_t *value, size_t size, struct arena *arena)
+{
+    while (size && isblank(value[0]))
+        value++, size--;
+    while (size && isblank(value[size - 1]))
+        size--;
+    return arena_span(arena, (struct span){(const char *)value, size});
 }
 
 void add_field(struct fields *fields, const char *name, const char *value)

@@ -19,6 +19,9 @@ int session_receive(nghttp2_session *session, struct stream *stream);
 bool session_send(nghttp2_session *session, struct stream *stream);
 bool session_is_over(nghttp2_session *session);
 
+/* A copy without spaces at its ends, which servers take though HTTP/2 forbids them. */
+char *field_value(const uint8_t *value, size_t size, struct arena *arena);
+
 /* Release `items` with free. nghttp2 copies the strings, and puts the names in lower case. */
 struct fields {
     nghttp2_nv *items;

@@ -28,6 +28,30 @@ void inspect_faulty(struct inspection *inspection, struct request *request, stru
     resolve(inspection, request, arena, &ignored);
 }
 
+/* These show the status at most, and pip not even that. Git shows the body of a GET's. */
+static bool hides_refusals(const struct request *request, bool read_only)
+{
+    static const char *const clients[] = {"pip/", "uv/", "Wget/", "Apache-Maven/", "Gradle/"};
+    const char *agent = headers_get(&request->headers, "User-Agent");
+    for (size_t i = 0; agent && i < COUNT_OF(clients); i++) {
+        if (starts_with(agent, clients[i]))
+            return true;
+    }
+    return agent && starts_with(agent, "git/") && !read_only;
+}
+
+/* To S3, "a/../b" is a key of its own, and sending "b" would overwrite another object. */
+static bool check_signed_path(const struct request *request, const char *as_it_came,
+                              struct error *err)
+{
+    const char *authorization = headers_get(&request->headers, "Authorization");
+    return !authorization || !starts_with(authorization, "AWS4-") || *as_it_came != '/' ||
+           string_equal(request->target, as_it_came) ||
+           fail_http(err, 400,
+                     "its path has a . or .. segment, which S3 takes literally and rules do not; "
+                     "use a key without one");
+}
+
 bool inspect_head(struct inspection *inspection, struct request *request,
                   const struct gateway_setup *setup, struct arena *arena, struct error *err)
 {
@@ -36,12 +60,12 @@ bool inspect_head(struct inspection *inspection, struct request *request,
         if (endpoint_matches(mask->hosts, asked->to))
             inspection->masked |= mask->kinds;
     }
-    const char *agent = headers_get(&request->headers, "User-Agent");
     asked->read_only =
         string_equal(request->method, "GET") || string_equal(request->method, "HEAD");
-    asked->mute = agent && starts_with(agent, "git/") && !asked->read_only;
+    asked->mute = hides_refusals(request, asked->read_only);
     asked->body_bytes = request->framing == FRAMING_CHUNKED ? UNKNOWN_LENGTH : request->length;
-    if (!resolve(inspection, request, arena, err))
+    const char *as_it_came = request->target;
+    if (!resolve(inspection, request, arena, err) || !check_signed_path(request, as_it_came, err))
         return false;
 
     const char *unmasked = request->target;

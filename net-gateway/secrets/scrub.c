@@ -23,10 +23,11 @@ struct pairs {
 
 struct scrubber {
     VEC(struct buffer) spellings;
-    size_t window;        /* no spelling is shorter */
-    size_t reach;         /* nor longer, however it is escaped */
-    struct pairs first;   /* that start a spelling */
-    struct pairs early;   /* within WIDEST_WINDOW of a start */
+    size_t window;      /* no spelling is shorter */
+    size_t reach;       /* nor longer, however it is escaped */
+    struct pairs first; /* that start a spelling */
+    struct pairs early; /* within WIDEST_WINDOW of a start */
+    bool found;
     struct buffer tail;   /* the end of the stream that may start a secret, as it came */
     struct buffer unsent; /* the end that is held back, scrubbed as far as is known */
 };
@@ -217,6 +218,7 @@ struct search {
     size_t sent; /* how much of the text has gone already */
     char *copy;  /* of the rest, to be overwritten */
     size_t open; /* where the first spelling starts that the text ends within, or its size */
+    bool found;
 };
 
 static void search_at(struct search *search, size_t start)
@@ -228,6 +230,7 @@ static void search_at(struct search *search, size_t start)
     size_t from = start > search->sent ? start : search->sent;
     VEC_EACH (spelling, &search->scrubber->spellings) {
         size_t size = match(buffer_span(spelling), rest);
+        search->found |= size && size <= rest.size;
         if (size > rest.size)
             search->open = start < search->open ? start : search->open;
         else if (start + size > from)
@@ -235,8 +238,9 @@ static void search_at(struct search *search, size_t start)
     }
 }
 
-/* Overwrites in `copy`, which lacks the first `sent` bytes of `text`. Returns `search.open`. */
-static size_t overwrite(const struct scrubber *scrubber, struct span text, size_t sent, char *copy)
+/* Overwrites in `copy`, which lacks the first `sent` bytes of `text`. */
+static struct search overwrite(const struct scrubber *scrubber, struct span text, size_t sent,
+                               char *copy)
 {
     struct search search = {scrubber, text, sent, copy, .open = text.size};
     size_t start = 0, checked = 0; /* the pairs between the two are all early ones */
@@ -253,7 +257,7 @@ static size_t overwrite(const struct scrubber *scrubber, struct span text, size_
     }
     while (start < text.size)
         search_at(&search, start++);
-    return search.open;
+    return search;
 }
 
 void scrub_whole(const struct scrubber *scrubber, struct span text, struct buffer *out)
@@ -303,8 +307,9 @@ void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *ou
     buffer_add(out, piece.data, piece.size);
 
     size_t shared = MIN(text.size, unsent);
-    size_t open = overwrite(scrubber, text, text.size - shared, copy + unsent - shared);
-    size_t tail = text.size - open;
+    struct search search = overwrite(scrubber, text, text.size - shared, copy + unsent - shared);
+    scrubber->found |= search.found;
+    size_t tail = text.size - search.open;
     size_t held =
         MAX(MIN(tail, unsent), printable_end((struct span){copy, unsent}, scrubber->reach));
     keep_end(&scrubber->tail, text, tail);
@@ -326,4 +331,9 @@ void scrub_finish(struct scrubber *scrubber, struct buffer *out)
     buffer_add(out, scrubber->unsent.data, scrubber->unsent.size);
     buffer_resize(&scrubber->unsent, 0);
     buffer_resize(&scrubber->tail, 0);
+}
+
+bool scrubber_has_found(const struct scrubber *scrubber)
+{
+    return scrubber->found;
 }

@@ -26,3 +26,5 @@ void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *ou
 void scrub_pause(struct scrubber *scrubber, struct buffer *out);
 /* Appends what was held back, and starts a new stream. */
 void scrub_finish(struct scrubber *scrubber, struct buffer *out);
+/* Whether any piece so far has had a secret. */
+bool scrubber_has_found(const struct scrubber *scrubber);

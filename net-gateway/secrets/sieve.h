@@ -1,4 +1,8 @@
-/* Makes a response's body fit for the sandbox: uncompressed, with no secret in it. Pure. */
+/* Makes a response's body fit for the sandbox, with no secret in it. Pure.
+ *
+ * A compressed body is passed on uncompressed, unless it is a file that is stored so and whose
+ * bytes matter. That is only searched, and its start is held. A secret there has it unpacked after
+ * all; a later one is an error. */
 #pragma once
 
 #include "net-gateway/queue.h"
@@ -11,12 +15,21 @@ struct sieve {
     struct message_position message;
     struct queue waiting; /* add to it what comes */
     bool has_more;        /* for sieve_run to give, once there is room */
-    bool unfinished;      /* the compression has begun and not ended */
+    bool keeps_coding;
+    struct queue searched; /* what it keeps, and has not let go */
+    bool has_let_go;
+    bool unfinished; /* the compression has begun and not ended */
 };
 
 /* Fails for a compression that it cannot undo. */
 bool sieve_open(struct sieve *sieve, struct scrubber *scrubber, const struct headers *headers,
                 struct error *err) MUST_CHECK;
+/* Whether it is still open if the body will keep its coding. */
+static inline bool sieve_is_undecided(const struct sieve *sieve)
+{
+    return sieve->keeps_coding && !sieve->has_let_go;
+}
+
 void sieve_close(struct sieve *sieve);
 
 /* Passes on some of what waits, unless `out` is full. */

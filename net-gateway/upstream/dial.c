@@ -188,23 +188,37 @@ void dial_advance(struct dial *dial)
         finish(&dial->member, CURLE_FAILED_INIT);
 }
 
+static const char *advice_for(const struct dial *dial)
+{
+    long verification = X509_V_OK, proxy_status = 0;
+    curl_easy_getinfo(dial->easy, CURLINFO_SSL_VERIFYRESULT, &verification);
+    curl_easy_getinfo(dial->easy, CURLINFO_HTTP_CONNECTCODE, &proxy_status);
+    if (proxy_status == 407)
+        return ". The operator can put a user name and password in the proxy's URL";
+    if (dial->result == CURLE_COULDNT_RESOLVE_HOST && starts_with(dial->proxy, "socks5:"))
+        return ". With socks5h in place of socks5, the proxy looks the name up";
+    if (verification == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+        verification == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+        verification == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN)
+        return ". If a private authority signed it, the operator can add that to network.ca in "
+               "weir.json";
+    return "";
+}
+
 void dial_explain(const struct dial *dial, struct exchange *exchange)
 {
     if (dial->refusal && !dial->dialled) {
         exchange_fail(exchange, 403, dial->refusal);
         return;
     }
-    const char *advice = "";
-    if (dial->result == CURLE_PEER_FAILED_VERIFICATION)
-        advice = ". If a private authority signed it, the operator can add that to network.ca in "
-                 "weir.json";
     const char *cause = *dial->problem ? dial->problem : curl_easy_strerror(dial->result);
     /* libcurl would quote the proxy's URL, with its password, or as much as it has room for. */
     if (*dial->proxy &&
         memmem(cause, strlen(cause), dial->proxy, strnlen(dial->proxy, CURL_ERROR_SIZE / 4)))
         cause = "the proxy's URL is not valid";
     exchange_fail(exchange, dial->result == CURLE_OPERATION_TIMEDOUT ? 504 : 502,
-                  arena_printf(&exchange->arena, "%s%s", cause, advice));
+                  arena_printf(&exchange->arena, "%s%s%s",
+                               *dial->proxy ? "through the proxy: " : "", cause, advice_for(dial)));
 }
 
 void dial_free(struct dial *dial)

@@ -65,7 +65,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     }
     struct header header = {
         arena_span(&exchange->arena, (struct span){(const char *)name, name_size}),
-        arena_span(&exchange->arena, (struct span){(const char *)value, value_size})};
+        field_value(value, value_size, &exchange->arena)};
     if (exchange->reply.status) {
         reply_add_trailer(exchange, header);
     } else if (header_is(&header, ":status")) {

@@ -8,8 +8,8 @@ import struct
 import threading
 
 from conftest import eventually
-from mocks.servers import PATIENCE, Server
-from network import mark, read_response
+from mocks.servers import PATIENCE, Server, free_port
+from network import CURL, mark, read_response
 
 
 def test_a_grpc_status_among_the_headers_does_not_lose_the_body(net):
@@ -86,3 +86,26 @@ def test_a_tunnel_that_loses_bytes_does_not_end_cleanly(net):
         gone.set()
         eventually(lambda: endings)
     assert endings == ["reset"] and not net.connects()[0]["output"]["ok"]
+
+
+def test_a_client_that_hides_refusals_has_them_printed(net):
+    result = net.sh(f"{CURL} -o /dev/null -A pip/23.0 https://nowhere.test/simple/ 2>err; cat err")
+    assert "refused `GET https://nowhere.test/simple/`" in result.stdout
+
+
+def test_a_tunnel_that_cannot_connect_says_why(net):
+    net.tunnel("db.test", 5432, free_port())
+    said = net.out("bash -c 'exec 3<>/dev/tcp/db.test/5432; read line <&3' 2>&1; true")
+    assert "weir: cannot connect to db.test:5432" in said
+
+
+def test_a_refusal_names_what_was_detected(net):
+    net.origin()
+    net.forbid('context.input.detected.contains("email")')
+    assert '["email"]' in net.curl("-d someone@example.com https://api.test/")
+
+
+def test_a_header_may_end_in_a_space_in_http2(net):
+    origin = net.origin()
+    assert net.curl("--http2 -H 'X-A: Bearer ' https://api.test/") == "hello"
+    assert origin.requests[0].headers["X-A"] == "Bearer"

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import random
 import re
 import threading
 import urllib.parse
@@ -15,7 +16,7 @@ import zstandard
 from conftest import WEIR_FAILED, eventually
 from mocks import websocket
 from mocks.servers import PATIENCE
-from network import CURL, mark, placeholder
+from network import CURL, mark, placeholder, read_to_end
 
 SECRET = "Zq8/real+secret=value-0123456789"
 STARS = b"*" * len(SECRET)
@@ -152,7 +153,34 @@ def test_a_response_that_cannot_be_unpacked_is_withheld(net, origin, coding):
     packed = gzip.compress(gzip.compress(SECRET.encode()))
     origin.on("", lambda request: request.reply(packed, 200, {"Content-Encoding": coding}))
     answer = net.curl('-H "Authorization: $TOKEN" https://api.test/')
-    assert origin.requests and answer.endswith("turn compression off in the client")
+    assert origin.requests and answer.endswith("cannot search for secrets")
+
+
+def test_a_file_that_is_stored_compressed_keeps_its_bytes_unless_it_has_the_secret(net, origin):
+    noise = random.Random(1).randbytes(1_000_000)
+    files = {"small": gzip.compress(b"plain"), "large": gzip.compress(noise),
+             "early": gzip.compress(SECRET.encode() + noise),
+             "late": gzip.compress(noise + SECRET.encode())}
+    origin.on("", lambda request: request.reply(files[request.path[1:]], 200,
+                                                {"Content-Encoding": "gzip"}))
+    origin.on("/text", lambda request: request.reply(SECRET, 200, {"Content-Encoding": "utf-8"}))
+    with net.session() as session:
+        for name in "small", "large":
+            response = session.fetch(f"https://api.test/{name}")
+            assert (response.body, response.headers["Content-Encoding"]) == (files[name], "gzip")
+        response = session.fetch("https://api.test/early")
+        assert (response.body, response.headers["Content-Encoding"]) == (STARS + noise, None)
+        assert session.fetch("https://api.test/text").body == STARS
+        peer = session.dial_tls()
+        peer.sendall(b"GET /late HTTP/1.1\r\nHost: api.test\r\n\r\n")
+        assert len(read_to_end(peer)) < len(noise)
+
+
+def test_a_signed_path_is_never_sent_other_than_it_was_written(net, origin):
+    with net.session() as session:
+        response = session.fetch("https://api.test/d/../one", "PUT", b"x",
+                                 {"Authorization": "AWS4-HMAC-SHA256 Credential=own"})
+    assert response.status == 400 and b"S3" in response.body and not origin.requests
 
 
 def test_a_compression_bomb_takes_bounded_memory(net, origin):
