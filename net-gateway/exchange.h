@@ -23,7 +23,7 @@ struct carrier {
 
 /* What the client is sent. Its headers say nothing of framing, but where it has no body. */
 struct reply {
-    int status; /* 0 until the head is ready */
+    int status; /* 0 until there is a head */
     const char *phrase;
     struct headers headers;
     struct headers trailers;
@@ -43,8 +43,8 @@ struct exchange {
     bool wants_trailers;
     bool expects_continue;
 
-    struct queue upload;
     bool upload_ended;
+    struct queue upload;
     size_t gathered; /* its share of the gateway's count */
     /* Runs while bytes are held that wait for more: first of the upload, then of the download. */
     struct event *patience;
@@ -54,7 +54,7 @@ struct exchange {
     struct ticket ticket;
     int refusal_status;
     struct net_outcome outcome; /* so far. Its action is 0 unless it is still to be reported */
-    struct scrubber *scrubber;  /* NULL unless its host has secrets */
+    struct scrubber *scrubber;  /* NULL unless its host has secrets, or its proxy a login */
     struct carrier *carrier;
 
     struct reply reply;
@@ -74,6 +74,8 @@ void exchange_reject(struct exchange *exchange, const struct error *err);
 /* After any change to its queues, and whenever the connection is woken. */
 void exchange_advance(struct exchange *exchange);
 bool exchange_has_room(const struct exchange *exchange);
+/* Whether the head of `reply` is final, and may be sent. */
+bool exchange_has_head(const struct exchange *exchange);
 /* Whether a client that waits to be asked for the body should be asked. */
 bool exchange_wants_body(const struct exchange *exchange);
 /* Takes NULL too. Whatever is unfinished is reported as given up by the client. */

@@ -2,6 +2,11 @@
 
 #include "net-gateway/upstream/passage.h"
 
+enum {
+    /* For the broker to tell the command why it could not connect, before the client exits. */
+    TELLING_MILLISECONDS = 100
+};
+
 static void copy(struct connection *connection)
 {
     struct exchange *exchange = connection->state;
@@ -16,12 +21,17 @@ static void copy(struct connection *connection)
     }
 
     if (stream->failed) {
-        exchange_report(exchange, true, ""); /* many clients leave with input unread */
+        if (exchange->carrier && passage_has_sent_all(exchange->carrier))
+            exchange_report(exchange, true, ""); /* many clients leave with input unread */
         connection_cut(connection);
     } else if (queue_size(&exchange->download)) {
         return;
     } else if (exchange->stage != STAGE_OVER) {
         stream->finishing = exchange->download_ended;
+    } else if (exchange->reply.broken && exchange->outcome.reason &&
+               exchange->outcome.outcome == OUTCOME_NOT_STARTED) {
+        if (!connection_has_deadline(connection))
+            connection_set_deadline(connection, TELLING_MILLISECONDS);
     } else if (exchange->reply.broken) {
         connection_cut(connection);
     } else {
@@ -34,7 +44,7 @@ static void release(struct connection *connection)
     exchange_free(connection->state);
 }
 
-static const struct protocol tunnel = {copy, .release = release, .outlasts_session = true};
+static const struct protocol tunnel = {copy, connection_cut, release, .outlasts_session = true};
 
 void tunnel_start(struct connection *connection)
 {

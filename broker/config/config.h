@@ -46,6 +46,16 @@ struct server_launch {
     struct string_list files_sockets;
 };
 
+struct published_port {
+    int outside;
+    int inside;
+};
+
+struct port_list {
+    struct published_port *items;
+    size_t count;
+};
+
 #define BUILT_IN_POLICY "built-in" /* the name of its source */
 
 /* Paths are absolute, with "~" expanded, but links in them are not resolved. */
@@ -59,18 +69,13 @@ struct config {
     struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
 
-    struct network_settings network;      /* with the proxies of Weir's own environment */
-    const char *proxy_fault;              /* what is wrong with one of those, or "" */
+    struct network_settings network; /* with the proxies of Weir's own environment */
+    const char *proxy_fault;         /* what is wrong with one of those, or "" */
+    const char *password_file; /* the settings' file if it holds a proxy's password, or NULL */
     struct secret_source *secret_sources; /* one for each of `network.secrets` */
     struct server_launch *launches;       /* one for each of `network.servers` */
     struct span extra_roots;              /* the PEM text of `network.ca` */
-    struct port_list {
-        struct published_port {
-            int outside;
-            int inside;
-        } * items;
-        size_t count;
-    } publish;
+    struct port_list publish;
 
     struct policy_source *policy_sources; /* the built-in default if none is named */
     size_t policy_source_count;

@@ -110,7 +110,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                         MAX_HEAD_BYTES >> 10, MAX_HEADERS);
     else
         take_header(call, (struct span){(const char *)name, name_size},
-                    arena_span(&exchange->arena, (struct span){(const char *)value, value_size}));
+                    field_value(value, value_size, &exchange->arena));
     return 0;
 }
 
@@ -204,8 +204,9 @@ static void send_head(nghttp2_session *session, struct call *call)
 {
     struct exchange *exchange = call->exchange;
     const struct reply *reply = &exchange->reply;
-    /* A gRPC status among the headers means that they end the stream, and clients insist on it. */
-    bool has_body = reply->has_body && !headers_get(&reply->headers, "grpc-status");
+    /* If a gRPC status is all that comes, its headers must end the stream: clients insist on it. */
+    bool has_more = queue_size(&exchange->download) || reply->trailers.count || reply->broken;
+    bool has_body = reply->has_body && (has_more || !headers_get(&reply->headers, "grpc-status"));
     if (!has_body && exchange->stage != STAGE_OVER)
         return;
     cleanup_vec struct fields fields = {0};
@@ -233,7 +234,7 @@ static void advance_call(nghttp2_session *session, struct call *call)
         nghttp2_submit_headers(session, 0, call->id, NULL, fields.items, fields.count, NULL);
         exchange->expects_continue = false;
     }
-    if (exchange->reply.status && !call->head_sent)
+    if (exchange_has_head(exchange) && !call->head_sent)
         send_head(session, call);
     if (call->deferred && (queue_size(&exchange->download) || exchange->stage == STAGE_OVER)) {
         nghttp2_session_resume_data(session, call->id);
