@@ -13,6 +13,7 @@ static const struct {
     const char *summary;
 } subcommands[] = {
     {"run", cli_run, "Run a command in the sandbox"},
+    {"mcp", cli_mcp, "Stand in for a configured MCP server: weir mcp proxy NAME"},
     {"init", cli_init, "Write a starter configuration and policy"},
     {"trust", cli_trust, "Accept the workspace's own weir.json and policies"},
     {"log", cli_log, "Show or query the history"},

@@ -58,8 +58,7 @@ static bool check_root(const struct workspace *workspace, struct error *err)
     return true;
 }
 
-bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
-                    struct error *err)
+static bool find_surroundings(struct workspace *workspace, struct arena *arena, struct error *err)
 {
     cleanup_free char *cwd = getcwd(NULL, 0);
     if (!cwd)
@@ -73,13 +72,54 @@ bool workspace_find(struct workspace *workspace, const char *chosen, struct aren
         state_home = ".local/state";
     workspace->state_root =
         resolve(arena, workspace->home, arena_printf(arena, "%s/weir", state_home), err);
-    workspace->root = chosen ? resolve(arena, cwd, chosen, err) : find_root(workspace, arena);
-    if (!workspace->state_root || !workspace->root || !check_root(workspace, err))
-        return false;
+    return workspace->state_root;
+}
 
+static void name_state(struct workspace *workspace, struct arena *arena)
+{
     workspace->id = digest_hex(arena, span_of(workspace->root), 16);
     workspace->state = arena_printf(arena, "%s/%.64s-%s", workspace->state_root,
                                     path_name(workspace->root), workspace->id);
+}
+
+bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
+                    struct error *err)
+{
+    if (!find_surroundings(workspace, arena, err))
+        return false;
+    workspace->root =
+        chosen ? resolve(arena, workspace->cwd, chosen, err) : find_root(workspace, arena);
+    if (!workspace->root || !check_root(workspace, err))
+        return false;
+    name_state(workspace, arena);
+    return true;
+}
+
+/* Such as ~/.config, which nobody means to hand over by keeping a file in it. */
+static bool holds_others_files(const struct workspace *workspace, struct arena *arena)
+{
+    const char *root = workspace->root;
+    return string_is_among(root, (const char *[]){"/etc", "/usr/local/etc", "/tmp", NULL}) ||
+           (*path_name(root) == '.' && string_equal(path_parent(arena, root), workspace->home));
+}
+
+bool workspace_find_beside(struct workspace *workspace, const char *file, struct arena *arena,
+                           struct error *err)
+{
+    if (!find_surroundings(workspace, arena, err))
+        return false;
+    const char *path = starts_with(file, "~/") ? path_absolute(arena, workspace->home, file + 2)
+                                               : path_absolute(arena, workspace->cwd, file);
+    struct error ignored;
+    workspace->root = resolve(arena, "/", path_parent(arena, path), &ignored);
+    if (!workspace->root || path_below(path, "/dev") || path_below(path, "/proc") ||
+        !check_root(workspace, &ignored) || holds_others_files(workspace, arena)) {
+        workspace->root = arena_printf(arena, "%s/workspaces/%s", workspace->state_root,
+                                       digest_hex(arena, span_of(path), 16));
+        if (!make_directories(workspace->root, 0700, err))
+            return false;
+    }
+    name_state(workspace, arena);
     return true;
 }
 

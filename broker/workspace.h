@@ -16,6 +16,10 @@ struct workspace {
 /* `chosen` is --workspace, or NULL for the root of the repository, else the working directory. */
 bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
                     struct error *err) MUST_CHECK;
+/* The folder of a configuration's `file`, as typed. If that cannot be a workspace, a folder in the
+ * state that starts empty and belongs to that file. */
+bool workspace_find_beside(struct workspace *workspace, const char *file, struct arena *arena,
+                           struct error *err) MUST_CHECK;
 bool workspace_create_state(const struct workspace *workspace, struct error *err) MUST_CHECK;
 
 /* A resolved path as rules see it: "." or "./x" in the workspace, "~/x" in home, else absolute. */

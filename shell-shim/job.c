@@ -78,6 +78,17 @@ static int confine(const struct job *job, const struct plan *plan, struct error 
         err);
 }
 
+/* No exec closes the shim's descriptors here. The shim closes its end once it serves lookups. */
+static _Noreturn void run_built_in(const struct plan *plan, int shim_fd)
+{
+    const int shim = STDERR_FILENO + 1;
+    char none;
+    if (dup2(shim_fd, shim) < 0 || close_range(shim + 1, ~0U, 0) < 0 || read(shim, &none, 1) != 0)
+        _exit(EXIT_WEIR_FAILED);
+    close(shim);
+    _exit(plan->built_in(plan->argv));
+}
+
 static _Noreturn void become_command(const struct job *job, const struct plan *plan, int shim_fd)
 {
     struct channel shim = channel_over(shim_fd);
@@ -94,6 +105,8 @@ static _Noreturn void become_command(const struct job *job, const struct plan *p
 
     sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
     environ = (char **)plan->env;
+    if (plan->built_in)
+        run_built_in(plan, shim_fd);
     execvp(plan->argv[0], plan->argv);
     int code = errno;
     struct stat status;

@@ -18,10 +18,20 @@ const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path
     return nearest;
 }
 
+const char *plan_written_elsewhere(const struct plan *plan, const char *path)
+{
+    const char *outermost = NULL;
+    VEC_EACH (place, &plan->written_elsewhere) {
+        if (path_below(path, *place) && (!outermost || path_below(outermost, *place)))
+            outermost = *place;
+    }
+    return outermost;
+}
+
 bool plan_is_installed(const struct plan *plan, const char *path)
 {
     const struct plan_mount *nearest = plan_mount_of(plan, path);
-    if (!nearest || nearest->kind != MOUNT_READ)
+    if (!nearest || nearest->kind != MOUNT_READ || plan_written_elsewhere(plan, path))
         return false;
     VEC_EACH (mount, &plan->mounts) {
         if (mount->kind == MOUNT_WRITE && path_below(path, mount->path))
@@ -34,7 +44,9 @@ bool plan_is_fixed(const struct plan *plan, const char *path)
 {
     if (path_below(path, "/proc")) /* its links follow descriptors and working directories */
         return false;
-    if (!mount_is_writable(plan_mount_of(plan, path)))
+    const struct plan_mount *nearest = plan_mount_of(plan, path);
+    if (!mount_is_writable(nearest) &&
+        !(mount_is_host(nearest) && plan_written_elsewhere(plan, path)))
         return true;
     /* Mount points cannot move, and the folders on the way to them are pinned. */
     VEC_EACH (mount, &plan->mounts) {

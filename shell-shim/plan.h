@@ -56,9 +56,12 @@ struct plan_guard {
 struct plan {
     VEC(struct plan_mount) mounts; /* parents first */
     VEC(struct plan_guard) guards; /* by folder, parents first */
+    /* The host's folders and files that another sandbox of this session writes. Resolved. */
+    VEC(const char *) written_elsewhere;
     bool has_trust_files;
     const char *cwd;
     char *const *argv;
+    int (*built_in)(char *const *argv); /* if set, it is the command, and nothing is executed */
     char *const *env;
     sigset_t blocked_signals; /* these two as Weir itself was given them */
     struct rlimit open_files;
@@ -69,7 +72,10 @@ struct plan {
 /* The mount that `path` lies in, or NULL. Of two at one place, the later counts. */
 const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path);
 
-/* Whether `path` lies in a read-only mount that no writable folder of the host's contains. */
+/* The outermost of `written_elsewhere` around `path`, or NULL. */
+const char *plan_written_elsewhere(const struct plan *plan, const char *path);
+
+/* Whether `path` lies in a read-only mount that no folder which a sandbox writes contains. */
 bool plan_is_installed(const struct plan *plan, const char *path);
 /* Whether the entry at `path` is beyond the sandbox's power to rename or replace. */
 bool plan_is_fixed(const struct plan *plan, const char *path);

@@ -34,6 +34,7 @@ bool cli_parse(const struct cli_syntax *syntax, char **argv, struct string_list 
 
 /* Each takes the words from its own name on, and returns the exit status. */
 int cli_run(char **argv);
+int cli_mcp(char **argv);
 int cli_init(char **argv);
 int cli_trust(char **argv);
 int cli_doctor(char **argv);

@@ -309,6 +309,7 @@ static bool load(struct loader *loader, struct config *config, struct error *err
         .files_sockets = settings->files_sockets,
         .network = settings->network,
         .secret_sources = settings->secret_sources,
+        .launches = settings->launches,
         .extra_roots = {arena_span(loader->arena, buffer_span(&loader->roots)), loader->roots.size},
         .publish = settings->publish,
     };
@@ -365,7 +366,7 @@ static bool load_trusted(struct loader *loader, struct config *config, struct er
                      trust_command(loader));
         return false;
     }
-    if (user_agrees())
+    if (!loader->flags->never_ask && user_agrees())
         return trust_write_record(&loader->trust, err);
     return fail(err,
                 "nothing was started: this workspace's configuration is not trusted as it stands. "

@@ -13,6 +13,7 @@ struct config_flags {
     const char *history;
     const char *isolation;
     struct string_list policies;
+    bool never_ask; /* for trust, since stdin is not the user's */
 };
 
 enum secret_origin {
@@ -39,6 +40,7 @@ struct server_launch {
     struct string_list command; /* empty for a remote one */
     const char *folder;         /* of the file that configures it */
     enum workspace_access workspace;
+    bool kept_apart; /* it holds more than the agent, and has not been let run the agent's code */
     struct string_list env_pass;
     struct string_list env_set;
     struct string_list files_read;
@@ -81,6 +83,12 @@ struct config {
     size_t policy_source_count;
     struct policy *policy;
     struct grammars *grammars;
+
+    /* These are zero in the agent's. See derived.h. */
+    const struct config *whole;
+    const struct mcp_server *server;    /* the local one that the sandbox runs, or NULL */
+    const struct server_launch *launch; /* of that */
+    enum workspace_access workspace;
 };
 
 /* Reads, checks and compiles it all. Files found in the workspace must be trusted; if they are not,

@@ -75,6 +75,41 @@ bool check_variable(const struct parser *parser, const struct node *node, const 
                   name, node->name);
 }
 
+const char *as_variable(const struct parser *parser, const struct node *node)
+{
+    const char *name = json_string_value(node->value);
+    return check_variable(parser, node, name) ? arena_string(parser->arena, name) : NULL;
+}
+
+const char *as_assignment(const struct parser *parser, const struct node *node)
+{
+    const char *name = node->place->key;
+    if (!check_variable(parser, node, name))
+        return NULL;
+    return arena_printf(parser->arena, "%s=%s", name, json_string_value(node->value));
+}
+
+bool has_only(const char *text, const char *punctuation)
+{
+    while (isalnum((unsigned char)*text) || (*text && strchr(punctuation, *text)))
+        text++;
+    return !*text;
+}
+
+int64_t duration_of(const json_t *value)
+{
+    if (json_is_integer(value))
+        return json_integer_value(value);
+    const char *text = json_string_value(value) ?: "";
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits;
+    int64_t seconds = !*unit || string_equal(unit, "s") ? 1
+                      : string_equal(unit, "m")         ? 60
+                      : string_equal(unit, "h")         ? 60 * 60
+                                                        : 0;
+    return seconds && digits && digits < 10 ? seconds * strtol(text, NULL, 10) : -1;
+}
+
 static void *destination(const struct parser *parser, const struct node *node)
 {
     return (char *)parser->record + node->key->offset;
@@ -168,5 +203,11 @@ bool read_members(const struct parser *parser, const struct node *node)
         if (!read_node(parser, &member))
             return false;
     }
+    return true;
+}
+
+bool read_later(const struct parser *parser, const struct node *node)
+{
+    (void)parser, (void)node;
     return true;
 }

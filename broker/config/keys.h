@@ -45,6 +45,18 @@ bool check_path(const struct parser *parser, const struct node *node, const char
 const char *as_path(const struct parser *parser, const struct node *node);
 bool is_variable_name(const char *name);
 bool check_variable(const struct parser *parser, const struct node *node, const char *name);
+const char *as_variable(const struct parser *parser, const struct node *node);
+/* "NAME=value", of an object's member. */
+const char *as_assignment(const struct parser *parser, const struct node *node);
+/* Letters and digits, besides that. */
+bool has_only(const char *text, const char *punctuation);
+
+enum {
+    MAX_DURATION = 30 * 24 * 60 * 60
+};
+
+/* In seconds, or -1. */
+int64_t duration_of(const json_t *value);
 
 /* Of a list's items or an object's members. */
 size_t node_size(const struct node *node);
@@ -54,3 +66,5 @@ bool read_each(const struct parser *parser, const struct node *node, node_reader
 bool read_node(const struct parser *parser, const struct node *node);
 /* Readers for tables: of one string, of a list or object of strings, and of the key's `members`. */
 node_reader read_string, read_list, read_members;
+/* For a key that depends on others: only its type is checked for now. */
+node_reader read_later;

@@ -9,7 +9,6 @@ enum {
     MIN_PLACEHOLDER = 12,
     MAX_PLACEHOLDER = 256,
     DEFAULT_TTL = 60,
-    MAX_TTL = 30 * 24 * 60 * 60,
 };
 
 #define SOURCES "\"env:NAME\", \"file:PATH\" or \"command:LINE\""
@@ -21,13 +20,6 @@ struct secret {
 
 static const char *const aws_variables[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
                                             "AWS_SESSION_TOKEN", NULL};
-
-static bool has_only(const char *text, const char *punctuation)
-{
-    while (isalnum((unsigned char)*text) || (*text && strchr(punctuation, *text)))
-        text++;
-    return !*text;
-}
 
 static bool reject_inline(const struct parser *parser, const struct node *node)
 {
@@ -70,25 +62,10 @@ static bool read_hosts(const struct parser *parser, const struct node *node)
     return read_destinations(parser, node, &((struct secret *)parser->record)->rule.hosts);
 }
 
-/* In seconds, or -1. */
-static int64_t duration_of(const json_t *value)
-{
-    if (json_is_integer(value))
-        return json_integer_value(value);
-    const char *text = json_string_value(value) ?: "";
-    size_t digits = strspn(text, "0123456789");
-    const char *unit = text + digits;
-    int64_t seconds = !*unit || string_equal(unit, "s") ? 1
-                      : string_equal(unit, "m")         ? 60
-                      : string_equal(unit, "h")         ? 60 * 60
-                                                        : 0;
-    return seconds && digits && digits < 10 ? seconds * strtol(text, NULL, 10) : -1;
-}
-
 static bool read_ttl(const struct parser *parser, const struct node *node)
 {
     int64_t ttl = ((struct secret *)parser->record)->source.ttl = duration_of(node->value);
-    return (ttl >= 0 && ttl <= MAX_TTL) ||
+    return (ttl >= 0 && ttl <= MAX_DURATION) ||
            reject(parser, node,
                   "\"%s\" must be a whole number of seconds, or like \"90s\", \"5m\" or \"1h\", "
                   "and at most 30 days",
@@ -103,9 +80,13 @@ static bool read_type(const struct parser *parser, const struct node *node)
            reject(parser, node, "\"%s\" must be \"token\" or \"aws\"", node->name);
 }
 
-static const char *as_header(const struct parser *parser, const struct node *node)
+bool is_header_name(const char *name)
 {
-    /* These steer or frame the request, or are meant for the next hop only. */
+    return *name && has_only(name, "!#$%&'*+-.^_`|~");
+}
+
+bool is_transport_header(const char *name)
+{
     static const char *const unfit[] = {"host",
                                         "content-length",
                                         "expect",
@@ -119,13 +100,24 @@ static const char *as_header(const struct parser *parser, const struct node *nod
                                         "transfer-encoding",
                                         "upgrade",
                                         NULL};
-    char *name = arena_string(parser->arena, json_string_value(node->value));
-    for (char *c = name; *c; c++)
+    return string_is_among(name, unfit);
+}
+
+const char *in_lower_case(const char *text, struct arena *arena)
+{
+    char *lower = arena_string(arena, text);
+    for (char *c = lower; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    if (!*name || !has_only(name, "!#$%&'*+-.^_`|~"))
+    return lower;
+}
+
+static const char *as_header(const struct parser *parser, const struct node *node)
+{
+    const char *name = in_lower_case(json_string_value(node->value), parser->arena);
+    if (!is_header_name(name))
         (void)reject(parser, node, "\"%s\" must be only a header's name, such as \"x-api-key\"",
                      node->name);
-    else if (string_is_among(name, unfit))
+    else if (is_transport_header(name))
         (void)reject(parser, node,
                      "the header %s cannot carry a secret; name the one in which the service "
                      "expects it, such as \"x-api-key\"",
@@ -159,6 +151,16 @@ static const char *as_placeholder(const struct parser *parser, const struct node
     return NULL;
 }
 
+static bool read_agent(const struct parser *parser, const struct node *node)
+{
+    struct settings *settings = parser->settings;
+    uint64_t secret = 1ULL << settings->network.secrets.count;
+    settings->secrets_with_agent_key |= secret;
+    settings->network.own_secrets |= json_is_true(node->value) ? secret : 0;
+    return json_is_boolean(node->value) ||
+           reject(parser, node, "\"%s\" must be true or false, with no quotes", node->name);
+}
+
 #define OF_RULE(member) offsetof(struct secret, rule.member)
 
 static const struct key secret_keys[] = {
@@ -170,6 +172,7 @@ static const struct key secret_keys[] = {
      OF_RULE(placeholder)},
     {"ttl", ANY_TYPE, "\"5m\"", read_ttl},
     {"type", JSON_STRING, "\"aws\"", read_type},
+    {"agent", ANY_TYPE, "true", read_agent},
     {0},
 };
 
@@ -297,9 +300,10 @@ static bool clashes(const struct parser *parser, const char *variable, const cha
 }
 
 /* `list` has names, or "NAME=value". */
-static bool check_variables(const struct parser *parser, const char *key, struct string_list list)
+static bool check_variables(const struct parser *parser, const struct json_place *owner,
+                            const char *key, struct string_list list)
 {
-    const struct json_place env = {.key = "env"}, place = {&env, key};
+    const struct json_place env = {owner, "env"}, place = {&env, key};
     for (size_t i = 0; i < list.count; i++) {
         size_t size = strcspn(list.items[i], "=");
         const char *name = arena_span(parser->arena, (struct span){list.items[i], size});
@@ -315,8 +319,9 @@ static bool check_variables(const struct parser *parser, const char *key, struct
     return true;
 }
 
-bool check_secrets_stay_outside(const struct parser *parser)
+bool check_secrets_stay_outside(const struct parser *parser, const struct json_place *owner,
+                                struct string_list set, struct string_list pass)
 {
-    return check_variables(parser, "set", parser->settings->env_set) &&
-           check_variables(parser, "pass", parser->settings->env_pass);
+    return check_variables(parser, owner, "set", set) &&
+           check_variables(parser, owner, "pass", pass);
 }

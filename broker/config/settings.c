@@ -2,6 +2,7 @@
 
 #include "broker/config/network_keys.h"
 #include "broker/config/secret_keys.h"
+#include "broker/config/server_keys.h"
 
 static const char *escape_wildcards(const char *path, struct arena *arena)
 {
@@ -19,20 +20,6 @@ static const char *as_pattern(const struct parser *parser, const struct node *no
     literal.bases.folder = escape_wildcards(parser->bases.folder, parser->arena);
     literal.bases.home = escape_wildcards(parser->bases.home, parser->arena);
     return as_path(&literal, node);
-}
-
-static const char *as_variable(const struct parser *parser, const struct node *node)
-{
-    const char *name = json_string_value(node->value);
-    return check_variable(parser, node, name) ? arena_string(parser->arena, name) : NULL;
-}
-
-static const char *as_assignment(const struct parser *parser, const struct node *node)
-{
-    const char *name = node->place->key;
-    if (!check_variable(parser, node, name))
-        return NULL;
-    return arena_printf(parser->arena, "%s=%s", name, json_string_value(node->value));
 }
 
 bool settings_check_isolation(const char *setting, const char *kind, struct error *err)
@@ -60,6 +47,16 @@ static bool read_unenforced(const struct parser *parser, const struct node *node
                   node->name);
 }
 
+static bool read_link_hosts(const struct parser *parser, const struct node *node)
+{
+    return read_destinations(parser, node, &parser->settings->network.link_hosts);
+}
+
+static const struct key sanitize_keys[] = {
+    {"hosts", JSON_ARRAY, "[\"img.shields.io\"]", read_link_hosts},
+    {0},
+};
+
 static const struct key env_keys[] = {
     {"pass", JSON_ARRAY, "[\"EDITOR\"]", read_list, as_variable, INTO(env_pass)},
     {"set", JSON_OBJECT, "{\"CI\": \"1\"}", read_list, as_assignment, INTO(env_set)},
@@ -84,7 +81,9 @@ static const struct key top_keys[] = {
     {"limits", JSON_OBJECT, "{}", read_unenforced},
     {"network", JSON_OBJECT, "{\"publish\": [3000]}", read_members, .members = network_keys},
     {"secrets", ANY_TYPE, SECRETS_EXAMPLE, read_secrets},
-    {"mcp", JSON_OBJECT, "{}", read_unenforced},
+    {"mcp", JSON_OBJECT, SERVERS_EXAMPLE, read_later},
+    {"sanitize", JSON_OBJECT, "{\"hosts\": [\"img.shields.io\"]}", read_members,
+     .members = sanitize_keys},
     {0},
 };
 
@@ -98,10 +97,12 @@ bool settings_parse(struct settings *settings, struct json_file *file, struct pa
     /* An excerpt for any other key could reach as far as a proxy's password. */
     const char *proxy =
         json_string_value(json_object_get(json_object_get(top, "network"), "proxy"));
-    file->unquoted = proxy && strchr(proxy, '@');
+    file->unquoted = (proxy && strchr(proxy, '@')) || servers_may_hold_credential(top);
     struct parser parser = {settings, file, bases, arena, err, settings};
-    if (top && read_node(&parser, &(struct node){.key = &whole_file, .value = top}) &&
-        check_secrets_stay_outside(&parser))
+    if (top && check_servers_key(&parser, top) &&
+        read_node(&parser, &(struct node){.key = &whole_file, .value = top}) &&
+        check_secrets_stay_outside(&parser, NULL, settings->env_set, settings->env_pass) &&
+        read_servers(&parser, top))
         return true;
     settings->unquotable |= file->unquoted;
     return false;

@@ -24,6 +24,8 @@ struct settings {
 
     struct network_settings network; /* without the proxies */
     struct secret_source *secret_sources;
+    uint64_t secrets_with_agent_key;
+    struct server_launch *launches;
     struct port_list publish;
     struct string_list ca;
     const char *proxy; /* NULL if the file leaves it out */

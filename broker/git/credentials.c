@@ -37,7 +37,7 @@ const char *git_credential_helper(const struct network_settings *network, struct
 {
     cleanup_buffer struct buffer cases = {0};
     VEC_EACH (secret, &network->secrets) {
-        if (secret->aws)
+        if (secret->aws || !(network->own_secrets >> (secret - network->secrets.items) & 1))
             continue;
         VEC_EACH (host, &secret->hosts) {
             add_pattern(&cases, *host);

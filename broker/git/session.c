@@ -38,7 +38,8 @@ static bool find_repository(struct git_session *git, struct view *view, struct e
     if (!common)
         return true;
     if (!git_reach_covers(&git->record.reach, common)) {
-        if (!git_is_folder(&git->arena, folder))
+        if (!git_reach_covers(&git->record.reach, git->record.root) ||
+            !git_is_folder(&git->arena, folder))
             return true;
         if (!points_back(git, folder, common)) {
             if (!view_shows(view, common))

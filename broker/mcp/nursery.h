@@ -3,7 +3,12 @@
  * trusted. */
 #pragma once
 
+#include <signal.h>
+
 #include "broker/session/session.h"
+
+/* It makes a server's session kill the server, and then end as usual. */
+#define NURSERY_KILLING_SIGNAL SIGALRM
 
 /* All zeroes is none. */
 struct nursery {

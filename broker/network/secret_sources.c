@@ -8,7 +8,6 @@
 #include "common/file.h"
 #include "common/path.h"
 
-#define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
 #define BETWEEN_WORDS " \t\r\n;&|<>()`="
 
 struct link_check {
@@ -64,18 +63,6 @@ bool source_read_file(const struct view *view, const char *path, struct buffer *
     }
     buffer_reserve(out, 2 * MAX_SOURCE_BYTES); /* growing would leave copies behind */
     return file_read_opened(fd, path, MAX_SOURCE_BYTES, out, err);
-}
-
-static const char *safe_path(const struct view *view)
-{
-    const char *given = getenv("PATH");
-    cleanup_buffer struct buffer kept = {0};
-    for (char *rest = arena_string(view->arena, given ? given : ""); rest;) {
-        const char *folder = strsep(&rest, ":");
-        if (folder[0] == '/' && !view_can_alter(view, folder))
-            buffer_printf(&kept, "%s%s", kept.size ? ":" : "", folder);
-    }
-    return kept.size ? arena_string(view->arena, kept.data) : SYSTEM_PATH;
 }
 
 /* Appends the value of the $NAME or ${NAME} at `at`, and returns what follows it. */
@@ -162,7 +149,7 @@ bool source_check_command(const struct view *view, const struct secret_source *s
 {
     place->view = view;
     place->folder = view_can_alter(view, source->folder) ? "/" : source->folder;
-    place->path = safe_path(view);
+    place->path = view_safe_path(view, getenv("PATH") ?: "");
     for (int split_quoted = 0; split_quoted <= 1; split_quoted++) {
         for (const char *line = source->where; *line;) {
             cleanup_arena struct arena arena = {0};

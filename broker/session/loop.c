@@ -119,7 +119,7 @@ static void on_shim_readable(int fd, short what, void *argument)
 
 static void forward(struct loop *loop, const struct signalfd_siginfo *signal)
 {
-    int number = signal->ssi_signo;
+    int number = (int)signal->ssi_signo == loop->killing_signal ? SIGKILL : signal->ssi_signo;
     /* Keys and hang-ups reach a whole job; `kill` reaches one process. */
     bool whole_group = signal->ssi_code == SI_KERNEL || number == SIGINT || number == SIGQUIT ||
                        number == SIGTSTP || number == SIGHUP;

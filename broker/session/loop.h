@@ -16,6 +16,7 @@ struct loop {
     struct commands *commands;
     struct network *network;
     struct terminal *terminal;
+    int killing_signal; /* one that reaches the command as SIGKILL, or 0 */
 
     struct event_base *base;
     struct event *signalled;

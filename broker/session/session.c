@@ -5,8 +5,10 @@
 #include <sys/wait.h>
 
 #include "broker/git/git.h"
+#include "broker/mcp/nursery.h"
 #include "broker/session/loop.h"
 #include "broker/view/layout.h"
+#include "broker/view/servers.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "shell-shim/shim.h"
@@ -15,6 +17,7 @@ struct session {
     const struct session_options *options;
     struct arena arena;
     const char *id;
+    struct nursery nursery;
     struct view view;
     struct git_session *git;
     struct terminal terminal;
@@ -89,6 +92,8 @@ static bool start_sandbox(struct session *session, struct error *err)
     struct terminal *terminal = &session->terminal;
     plan->cwd = path_below(workspace->cwd, workspace->root) ? workspace->cwd : workspace->root;
     plan->argv = options->argv;
+    plan->built_in = options->built_in;
+    servers_place_command(&session->view, options->config);
     plan->env = layout_environment(&session->view, options->config, session->id);
     plan->terminal_fds = terminal->fds;
     plan->start_in_background = !terminal->wanted || !terminal_in_foreground(terminal);
@@ -126,6 +131,7 @@ static bool serve(struct session *session, struct error *err)
     session->loop.commands = &session->commands;
     session->loop.network = session->network;
     session->loop.terminal = &session->terminal;
+    session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
     return loop_run(&session->loop, err);
 }
 
@@ -140,6 +146,7 @@ static bool close_session(struct session *session, int status, struct error *err
     if (session->shim_pid > 0)
         waitpid(session->shim_pid, NULL, 0);
     terminal_close(&session->terminal);
+    nursery_close(&session->nursery);
     if (session->git)
         git_session_end(session->git);
     if (session->network)
@@ -174,9 +181,9 @@ bool session_run(const struct session_options *options, int *exit_status, struct
         .options = options, .shim.channel = channel_over(-1), .loop.signals = -1};
     session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
     terminal_find(&session.terminal);
-    bool ran = check_standard_streams(err) && choose_id(&session, err) &&
-               plan_files(&session, err) && plan_network(&session, err) &&
-               start_sandbox(&session, err) && serve(&session, err);
+    bool ran = check_standard_streams(err) && nursery_open(&session.nursery, options, err) &&
+               choose_id(&session, err) && plan_files(&session, err) &&
+               plan_network(&session, err) && start_sandbox(&session, err) && serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
     if (!close_session(&session, *exit_status, ran ? err : &late) || !ran)

@@ -7,6 +7,7 @@ struct session_options {
     const struct config *config;
     const char *agent;
     char *const *argv;
+    int (*built_in)(char *const *argv); /* or NULL. It runs in the sandbox in place of an exec */
 };
 
 /* Runs one command in a new sandbox, and sets the status that it ended with. */

@@ -3,8 +3,7 @@
 #include <fcntl.h>
 
 #include "broker/view/network.h"
-
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#include "broker/view/servers.h"
 
 /* These say who the user is, how to show text and which toolchain to use. */
 static const char *const harmless[] = {
@@ -142,8 +141,11 @@ char *const *layout_environment(struct view *view, const struct config *config,
     /* Every JVM prints a line about this variable, so it is set only where it can be of use. */
     if (view->plan.has_trust_files && policy_may_permit(config->policy, "http:request"))
         add_java_trust(&environment);
-    VEC_EACH (secret, &config->network.secrets)
-        add_placeholder(&environment, secret);
+    for (size_t i = 0; i < config->network.secrets.count; i++) {
+        if (config->network.own_secrets >> i & 1)
+            add_placeholder(&environment, &config->network.secrets.items[i]);
+    }
+    set(&environment, "PATH", servers_search_path(view, config));
 
     char **entries = arena_new(view->arena, char *, environment.entries.count + 1);
     memcpy(entries, environment.entries.items, environment.entries.count * sizeof *entries);

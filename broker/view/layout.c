@@ -3,6 +3,7 @@
 #include "broker/view/as_root.h"
 #include "broker/view/hide.h"
 #include "broker/view/network.h"
+#include "broker/view/servers.h"
 #include "broker/view/toolchains.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -67,13 +68,24 @@ static bool is_granted_within(const struct view *view, const char *folder)
     return false;
 }
 
-/* Each workspace has caches of its own, so that a session cannot poison the host's or another's. */
-static bool add_caches(struct view *view, struct error *err)
+/* Each workspace has caches of its own, so that a session cannot poison the host's or another's.
+ * So has each server, and fresh ones once it is kept apart from the agent's code. */
+static const char *kept_cache(const struct view *view, const struct config *config)
+{
+    const char *state = view->workspace->state;
+    if (!config->server)
+        return arena_printf(view->arena, "%s/cache", state);
+    return arena_printf(view->arena, "%s/server-caches/%s%s", state, config->server->name,
+                        config->workspace == WORKSPACE_NONE ? "" : "+workspace");
+}
+
+static bool add_caches(struct view *view, const struct config *config, struct error *err)
 {
     const char *cache = in_home(view, ".cache");
-    if (view_shows(view, cache))
+    if (view_shows(view, cache) &&
+        (!config->server || mount_is_writable(plan_mount_of(&view->plan, cache))))
         return true;
-    const char *kept = arena_printf(view->arena, "%s/cache", view->workspace->state);
+    const char *kept = kept_cache(view, config);
     if (!workspace_create_state(view->workspace, err) || !make_directories(kept, 0700, err))
         return false;
     view_add(view, MOUNT_WRITE, cache, kept);
@@ -119,20 +131,41 @@ static bool grant_writable(struct view *view, const struct config *config, struc
     return true;
 }
 
+static bool add_workspace(struct view *view, enum workspace_access access, struct error *err)
+{
+    return access == WORKSPACE_NONE ||
+           view_grant(view, access == WORKSPACE_WRITE ? MOUNT_WRITE : MOUNT_READ,
+                      view->workspace->root, err) ||
+           fail_within(err, "cannot use the workspace");
+}
+
+/* It may lie in a system folder, or in one that `files.read` grants. */
+static void leave_out_workspace(struct view *view)
+{
+    const char *root = view->workspace->root;
+    const struct plan_mount *around = plan_mount_of(&view->plan, root);
+    if (around && around->kind == MOUNT_READ)
+        view_add(view, MOUNT_PRIVATE, root, "0555");
+}
+
 bool layout_writable(struct view *view, const struct config *config, struct error *err)
 {
-    return add_system(view, err) &&
-           (view_grant(view, MOUNT_WRITE, view->workspace->root, err) ||
-            fail_within(err, "cannot use the workspace")) &&
-           grant_writable(view, config, err);
+    return servers_begin(view, config, err) && add_system(view, err) &&
+           add_workspace(view, config->workspace, err) && grant_writable(view, config, err);
 }
 
 bool layout_readable(struct view *view, const struct config *config, struct error *err)
 {
     toolchains_grant(view);
-    return grant_all(view, MOUNT_READ, "read", config->files_read, err) &&
-           grant_all(view, MOUNT_SOCKET, "sockets", config->files_sockets, err) &&
-           add_caches(view, err);
+    if (!grant_all(view, MOUNT_READ, "read", config->files_read, err))
+        return false;
+    if (config->workspace == WORKSPACE_NONE)
+        leave_out_workspace(view);
+    if (config->launch && !grant_all(view, MOUNT_READ, "read", config->launch->files_read, err))
+        return false;
+    servers_grant(view, config);
+    return grant_all(view, MOUNT_SOCKET, "sockets", config->files_sockets, err) &&
+           add_caches(view, config, err);
 }
 
 bool layout_shows_history(const struct view *view, const struct config *config)
@@ -174,7 +207,8 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
             return fail_within(err, "files.hide");
     }
     return view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
-           guard_history(view, config->history, err) && view_add_network(view, config, err);
+           guard_history(view, config->history, err) && servers_guard(view, config, err) &&
+           view_add_network(view, config, err);
 }
 
 bool layout_finish(struct view *view, struct error *err)

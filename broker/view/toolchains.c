@@ -64,8 +64,7 @@ static bool exists(const struct view *view, const char *folder, const char *name
     return access(arena_printf(view->arena, "%s/%s", folder, name), F_OK) == 0;
 }
 
-/* Folders that many things share, where being on PATH says nothing about the rest. */
-static bool is_shared(const struct view *view, const char *path)
+bool is_shared_folder(const struct view *view, const char *path)
 {
     const struct plan_mount *mount = plan_mount_of(&view->plan, path);
     const char *in_home = path_below(path, view->workspace->home);
@@ -85,7 +84,7 @@ static const char *show(struct view *view, const char *path)
     if (path[0] != '/' || !path_resolve(&walk, "/", path, &ignored) || walk.missing)
         return NULL;
     bool is_new = !view_shows(view, walk.resolved);
-    if ((!is_new && string_equal(path, walk.resolved)) || is_shared(view, walk.resolved) ||
+    if ((!is_new && string_equal(path, walk.resolved)) || is_shared_folder(view, walk.resolved) ||
         view_can_alter(view, path) || !view_grant(view, MOUNT_READ, path, &ignored))
         return NULL;
     return is_new ? arena_string(view->arena, walk.resolved) : NULL;
@@ -104,7 +103,7 @@ static void show_installation(struct view *view, const char *programs)
 {
     const char *prefix = path_parent(view->arena, programs);
     if (!string_is_among(path_name(programs), (const char *[]){"bin", "shims", NULL}) ||
-        is_shared(view, prefix))
+        is_shared_folder(view, prefix))
         return;
     cleanup_dir DIR *dir = opendir(prefix);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
@@ -171,14 +170,18 @@ static void show_rustup(struct view *view, const char *programs)
     show(view, home ? home : arena_printf(view->arena, "%s/.rustup", view->workspace->home));
 }
 
+void toolchains_grant_installation(struct view *view, const char *programs)
+{
+    show_programs(view, programs, 0);
+    show_rustup(view, programs);
+}
+
 void toolchains_grant(struct view *view)
 {
     const char *path = getenv("PATH");
     char *rest = arena_string(view->arena, path ? path : "");
-    for (const char *folder; (folder = strsep(&rest, ":"));) {
-        show_programs(view, folder, 0);
-        show_rustup(view, folder);
-    }
+    for (const char *folder; (folder = strsep(&rest, ":"));)
+        toolchains_grant_installation(view, folder);
     /* A virtual environment's python is a link to one of these, which need not be on PATH. */
     static const char *const pythons[] = {".local/share/uv/python", ".pyenv/versions"};
     for (size_t i = 0; i < COUNT_OF(pythons); i++)

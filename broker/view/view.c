@@ -25,7 +25,7 @@ bool view_shows(const struct view *view, const char *path)
  * inside one does not count, since an earlier session may have had none. */
 static const char *writable_around(const struct view *view, const char *path)
 {
-    const char *outermost = NULL;
+    const char *outermost = plan_written_elsewhere(&view->plan, path);
     VEC_EACH (mount, &view->plan.mounts) {
         if (mount->kind == MOUNT_WRITE && path_below(path, mount->source) &&
             (!outermost || path_below(outermost, mount->source)))
@@ -79,6 +79,17 @@ bool view_can_alter(const struct view *view, const char *path)
             return true;
     }
     return false;
+}
+
+const char *view_safe_path(const struct view *view, const char *search)
+{
+    cleanup_buffer struct buffer kept = {0};
+    for (char *rest = arena_string(view->arena, search); rest;) {
+        const char *folder = strsep(&rest, ":");
+        if (folder[0] == '/' && !view_can_alter(view, folder))
+            buffer_printf(&kept, "%s%s", kept.size ? ":" : "", folder);
+    }
+    return kept.size ? arena_string(view->arena, kept.data) : DEFAULT_PATH;
 }
 
 static bool check_grant(const struct view *view, enum mount_kind kind, const struct route *route,
@@ -248,4 +259,5 @@ void view_free(struct view *view)
         close_fd(&mount->tree);
     free(view->plan.mounts.items);
     free(view->plan.guards.items);
+    free(view->plan.written_elsewhere.items);
 }

@@ -4,6 +4,8 @@
 #include "broker/workspace.h"
 #include "shell-shim/plan.h"
 
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
 struct view {
     struct plan plan;
     const struct workspace *workspace;
@@ -27,8 +29,11 @@ void view_cover(struct view *view, enum guard_kind kind, const char *path, const
 
 /* Whether the sandbox sees the host's file at the resolved `path`. */
 bool view_shows(const struct view *view, const char *path);
-/* Whether the sandbox could change what `path` leads to, or what is there, but for guards. */
+/* Whether a sandbox of this session could change what `path` leads to, or what is there, but for
+ * guards. */
 bool view_can_alter(const struct view *view, const char *path);
+/* A value for PATH, without the folders of which that is true. */
+const char *view_safe_path(const struct view *view, const char *search);
 
 /* These put the plan in the form that the shim needs: first its mounts, then its guards. */
 void view_finish_mounts(struct view *view);

@@ -126,7 +126,6 @@ def test_policies_that_are_too_large_together_state_the_limit(project):
 
 @pytest.mark.parametrize("key, value", [
     ("limits", {"memory": "8G"}),
-    ("mcp", {"docs": {"command": ["true"]}}),
     ("isolation", "vm"),
 ])
 def test_a_setting_that_cannot_be_enforced_is_named(project, key, value):

@@ -1,0 +1,115 @@
+#include "broker/cli/start.h"
+#include "broker/config/derived.h"
+#include "broker/config/server_keys.h"
+#include "broker/mcp/relay.h"
+#include "broker/session/session.h"
+#include "common/text.h"
+#include "shell-shim/plan.h"
+
+#define USAGE "weir mcp proxy NAME [options]"
+
+/* MCP clients strip the environment, so that cannot tell. */
+static bool is_inside_session(void)
+{
+    return access(TRUST_AUTHORITY_PATH, F_OK) == 0;
+}
+
+static bool has_options(const struct cli_option *options)
+{
+    for (; options->name; options++) {
+        if (options->list ? options->list->count > 0 : *options->value != NULL)
+            return true;
+    }
+    return false;
+}
+
+/* MCP clients often start their servers in / or in home. */
+static bool find_workspace(const struct start *start, struct workspace *workspace,
+                           struct arena *arena, struct error *err)
+{
+    if (workspace_find(workspace, start->folder, arena, err))
+        return true;
+    if (start->folder)
+        return false;
+    if (start->flags.config)
+        return workspace_find_beside(workspace, start->flags.config, arena, err);
+    error_append(err, ", or give the MCP client's entry --config and the path of a weir.json");
+    return false;
+}
+
+static bool fail_unknown(const struct config *config, const struct workspace *workspace,
+                         const char *name, struct error *err)
+{
+    struct suggestion nearest = {.word = span_of(name)};
+    cleanup_buffer struct buffer known = {0};
+    VEC_EACH (server, &config->network.servers) {
+        suggestion_offer(&nearest, span_of(server->name));
+        buffer_printf(&known, "%s%s", known.size ? ", " : "", server->name);
+    }
+    error_set(err, "no MCP server is named %s; ", name);
+    if (nearest.best.size)
+        error_append(err, "did you mean %.*s?", SPAN_ARG(nearest.best));
+    else if (known.size)
+        error_append(err, "\"mcp\" in the configuration has %s", known.data);
+    else
+        error_append(err, "add it to \"mcp\" in the weir.json of %s, or name another with --config",
+                     workspace->root);
+    return false;
+}
+
+static bool run_alone(struct start *start, char *const *argv, int *exit_status, struct arena *arena,
+                      struct error *err)
+{
+    struct workspace workspace;
+    CLEANUP(config_free) struct config config = {0};
+    start->flags.never_ask = true;
+    if (!find_workspace(start, &workspace, arena, err) ||
+        !start_load(start, &workspace, &config, arena, err))
+        return false;
+    const struct mcp_server *server = server_named(&config.network, argv[0]);
+    if (!server)
+        return fail_unknown(&config, &workspace, argv[0], err);
+    struct config own = config_for_relay(&config);
+    return session_run(&(struct session_options){&workspace, &own, start->agent, argv, relay_run},
+                       exit_status, err);
+}
+
+static bool proxy(char **argv, int *exit_status, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct start start = {0};
+    const struct cli_syntax syntax = {
+        USAGE,
+        "Speaks MCP on stdin and stdout for the server of that name in weir.json, with each call\n"
+        "decided by the policy. Inside a session it takes no options. Exits 125 if Weir fails.",
+        start_options(&start, &arena), 2, 2};
+    struct string_list operands;
+    if (argv[1] && *argv[1] != '-' && !string_equal(argv[1], "proxy"))
+        return fail(err, "unknown command 'mcp %s'\nUsage: " USAGE, argv[1]);
+    if (!cli_parse(&syntax, argv, &operands, &arena, err))
+        return false;
+    if (!string_equal(operands.items[0], "proxy"))
+        return fail(err, "unknown command 'mcp %s'\nUsage: " USAGE, operands.items[0]);
+    char *const *name = (char *const *)operands.items + 1;
+    if (!is_server_name(*name))
+        return fail(err, "no MCP server is named '%.100s'; " SERVER_NAME_RULE, *name);
+    if (!is_inside_session())
+        return run_alone(&start, name, exit_status, &arena, err);
+    if (has_options(syntax.options))
+        return fail(err,
+                    "inside a session, that session's settings apply; run `weir mcp proxy %s` "
+                    "with no options",
+                    *name);
+    *exit_status = relay_run(name);
+    return true;
+}
+
+int cli_mcp(char **argv)
+{
+    int exit_status;
+    struct error err;
+    if (proxy(argv, &exit_status, &err))
+        return exit_status;
+    report("%s", err.message);
+    return EXIT_WEIR_FAILED;
+}

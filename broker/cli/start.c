@@ -1,0 +1,52 @@
+#include "broker/cli/start.h"
+
+#include "common/path.h"
+
+const struct cli_option *start_options(struct start *start, struct arena *arena)
+{
+    struct config_flags *flags = &start->flags;
+    const struct cli_option options[] = {
+        {"config", "FILE", "Settings to use in place of the workspace's weir.json", &flags->config},
+        {"policy", "FILE", "A policy to use in place of the configured ones; may be repeated",
+         .list = &flags->policies},
+        {"history", "FILE", "The history to use in place of the workspace's own", &flags->history},
+        {"workspace", "FOLDER", "What the command may write (default: the repository's root)",
+         &start->folder},
+        {"agent", "NAME", "Who is acting, for rules and the log (default: default)", &start->agent},
+        {"isolation", "KIND", "auto or namespaces", &flags->isolation},
+        {0},
+    };
+    return memcpy(arena_allocate(arena, 1, sizeof options), options, sizeof options);
+}
+
+static bool has_settings(const char *folder, struct arena *arena)
+{
+    return access(arena_printf(arena, "%s/weir.json", folder), F_OK) == 0;
+}
+
+/* A subfolder, or a repository that an agent made in one, must not quietly run without the rules of
+ * the project around it. */
+static bool check_not_nested(const struct workspace *workspace, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    if (has_settings(workspace->root, &arena))
+        return true;
+    for (const char *outer = path_parent(&arena, workspace->root);
+         !path_below(workspace->home, outer); outer = path_parent(&arena, outer)) {
+        if (has_settings(outer, &arena))
+            return fail(err,
+                        "%s has no weir.json, but lies in %s, which has one. Say which is the "
+                        "workspace with --workspace",
+                        workspace->root, outer);
+    }
+    return true;
+}
+
+bool start_load(struct start *start, const struct workspace *workspace, struct config *config,
+                struct arena *arena, struct error *err)
+{
+    bool is_explicit = start->folder || start->flags.config || start->flags.policies.count;
+    start->agent = start->agent ?: "default";
+    return (is_explicit || check_not_nested(workspace, err)) &&
+           config_load(config, workspace, &start->flags, arena, err);
+}

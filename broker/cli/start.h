@@ -1,0 +1,17 @@
+/* What the subcommands that start a session have in common. */
+#pragma once
+
+#include "broker/cli/cli.h"
+#include "broker/config/config.h"
+
+struct start {
+    struct config_flags flags;
+    const char *folder; /* --workspace */
+    const char *agent;
+};
+
+/* A table that fills `start`. */
+const struct cli_option *start_options(struct start *start, struct arena *arena);
+/* Loads the configuration, and gives `agent` its default. */
+bool start_load(struct start *start, const struct workspace *workspace, struct config *config,
+                struct arena *arena, struct error *err) MUST_CHECK;

@@ -1,0 +1,293 @@
+#include "broker/mcp/nursery.h"
+
+#include <poll.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "broker/config/derived.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+enum {
+    MAX_RUNNING = 64,
+    MESSAGE_START = 1, /* a server's index, with its two sockets */
+    BROKER_FD = 3,
+};
+
+/* What a server's session is sent, each so long after the one before, once the server has had the
+ * end of its input. The last is for a session that is stuck. */
+static const struct {
+    int64_t after_milliseconds;
+    int signal;
+} endings[] = {{1000, SIGTERM}, {1000, NURSERY_KILLING_SIGNAL}, {10000, SIGKILL}};
+
+/* The broker of a server's session. */
+struct child {
+    const char *name;
+    pid_t pid;
+    int exited; /* a pidfd */
+    int messages;
+    int errors;
+    size_t signals_sent;
+    int64_t deadline; /* for the next of `endings`, in milliseconds; 0 while it is in use */
+};
+
+struct brood {
+    const struct session_options *options;
+    struct channel broker; /* closed once the session is over */
+    VEC(struct child) children;
+};
+
+static int64_t now(void)
+{
+    return clock_microseconds(CLOCK_MONOTONIC) / 1000;
+}
+
+PRINTF_LIKE(2) static void tell(int errors, const char *format, ...)
+{
+    cleanup_buffer struct buffer line = {0};
+    buffer_add_string(&line, "weir: ");
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&line, format, args);
+    va_end(args);
+    buffer_add_char(&line, '\n');
+    send(errors, line.data, line.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void report_status(const char *name, int status)
+{
+    const char *signal = status > 128 ? sigabbrev_np(status - 128) : NULL;
+    if (signal)
+        report("the server %s was ended by signal %d (SIG%s)", name, status - 128, signal);
+    else if (status)
+        report("the server %s exited with status %d%s", name, status,
+               status == EXIT_NOT_FOUND ? ": a command was not found"
+               : status == EXIT_REFUSED ? ": a command was refused, or could not be run"
+                                        : "");
+}
+
+static bool take_over(const struct child *child, pid_t nursery)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    return sigprocmask(SIG_SETMASK, &none, NULL) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
+           prctl(PR_SET_PDEATHSIG, NURSERY_KILLING_SIGNAL) == 0 && getppid() == nursery &&
+           fcntl(child->messages, F_SETFL, 0) == 0 && fcntl(child->errors, F_SETFL, 0) == 0 &&
+           dup2(child->messages, STDIN_FILENO) >= 0 && dup2(child->messages, STDOUT_FILENO) >= 0 &&
+           dup2(child->errors, STDERR_FILENO) >= 0 && close_range(STDERR_FILENO + 1, ~0U, 0) == 0;
+}
+
+static _Noreturn void run_server(const struct session_options *parent, size_t server)
+{
+    struct config config = config_for_server(parent->config, server);
+    int status;
+    struct error err;
+    if (session_run(&(struct session_options){parent->workspace, &config, parent->agent}, &status,
+                    &err))
+        report_status(config.server->name, status);
+    else
+        report("cannot run the server %s: %s", config.server->name, err.message);
+    _exit(0);
+}
+
+static bool fork_child(struct child *child, const struct brood *brood, size_t server)
+{
+    pid_t nursery = getpid();
+    if ((child->pid = fork()) == 0) {
+        if (take_over(child, nursery))
+            run_server(brood->options, server);
+        _exit(EXIT_WEIR_FAILED);
+    }
+    if (child->pid < 0)
+        return false;
+    if ((child->exited = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0)
+        return true;
+    kill(child->pid, SIGKILL);
+    waitpid(child->pid, NULL, 0);
+    return false;
+}
+
+static void start(struct brood *brood, struct reader *payload)
+{
+    const struct config *config = brood->options->config;
+    size_t server = reader_below(payload, config->network.servers.count);
+    cleanup_fd int messages = channel_take_fd(&brood->broker);
+    cleanup_fd int errors = channel_take_fd(&brood->broker);
+    if (messages < 0 || errors < 0 || payload->failed || !config->launches[server].command.count)
+        return;
+    struct child child = {config->network.servers.items[server].name, .messages = messages,
+                          .errors = errors};
+    if (brood->children.count == MAX_RUNNING) {
+        tell(errors,
+             "cannot start the server %s: the session has the limit of %d running; close one",
+             child.name, MAX_RUNNING);
+    } else if (!fork_child(&child, brood, server)) {
+        tell(errors, "cannot start the server %s: %s", child.name, strerror(errno));
+    } else {
+        vec_push(&brood->children, child);
+        messages = errors = -1;
+    }
+}
+
+static void begin_ending(struct child *child)
+{
+    shutdown(child->messages, SHUT_RD);
+    child->deadline = child->deadline ?: now() + endings[0].after_milliseconds;
+}
+
+static void press(struct child *child)
+{
+    kill(child->pid, endings[child->signals_sent].signal);
+    child->signals_sent += child->signals_sent + 1 < COUNT_OF(endings);
+    child->deadline = now() + endings[child->signals_sent].after_milliseconds;
+}
+
+/* The sockets close only now, so whoever sees their end finds the session closed in the history. */
+static void reap(struct brood *brood, struct child *child)
+{
+    int status = 0;
+    waitpid(child->pid, &status, 0);
+    if (WIFSIGNALED(status))
+        tell(child->errors, "the session of the server %s was ended by signal %d", child->name,
+             WTERMSIG(status));
+    else if (status)
+        tell(child->errors, "the session of the server %s failed", child->name);
+    close(child->errors);
+    close(child->messages);
+    close(child->exited);
+    vec_remove(&brood->children, child);
+}
+
+static void on_broker(struct brood *brood)
+{
+    struct error ignored;
+    if (channel_fill(&brood->broker, CHANNEL_NO_WAIT, &ignored)) {
+        for (struct message message; channel_next(&brood->broker, &message);)
+            start(brood, &message.payload);
+        return;
+    }
+    channel_close(&brood->broker);
+    VEC_EACH (child, &brood->children)
+        begin_ending(child);
+}
+
+static int timeout_of(const struct brood *brood)
+{
+    int64_t first = INT64_MAX;
+    VEC_EACH (child, &brood->children)
+        first = MIN(first, child->deadline ?: INT64_MAX);
+    return first == INT64_MAX ? -1 : (int)MAX(first - now(), 0);
+}
+
+static void tend_once(struct brood *brood)
+{
+    struct pollfd ready[1 + 2 * MAX_RUNNING] = {{brood->broker.fd, POLLIN}};
+    size_t count = brood->children.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct child *child = &brood->children.items[i];
+        ready[1 + 2 * i] = (struct pollfd){child->exited, POLLIN};
+        ready[2 + 2 * i] = (struct pollfd){child->deadline ? -1 : child->messages, 0};
+    }
+    poll(ready, 1 + 2 * count, timeout_of(brood));
+    for (size_t i = count; i-- > 0;) {
+        struct child *child = &brood->children.items[i];
+        if (ready[1 + 2 * i].revents)
+            reap(brood, child);
+        else if (ready[2 + 2 * i].revents)
+            begin_ending(child);
+        else if (child->deadline && now() >= child->deadline)
+            press(child);
+    }
+    if (ready[0].revents)
+        on_broker(brood);
+}
+
+/* It leaves the user's terminal and pipes, and only the end of its channel ends it. Its memory is
+ * guarded as the broker's is, since its environment may hold secrets. */
+static bool detach(int channel, const struct config *config)
+{
+    sigset_t all;
+    sigfillset(&all);
+    struct error ignored;
+    return sigprocmask(SIG_SETMASK, &all, NULL) == 0 && setsid() >= 0 &&
+           release_standard_streams(0, &ignored) && dup2(STDOUT_FILENO, STDERR_FILENO) >= 0 &&
+           dup2(channel, BROKER_FD) >= 0 && close_range(BROKER_FD + 1, ~0U, 0) == 0 &&
+           prctl(PR_SET_DUMPABLE, config->network.secrets.count == 0) == 0;
+}
+
+static _Noreturn void tend(const struct session_options *options, int channel)
+{
+    if (!detach(channel, options->config))
+        _exit(EXIT_WEIR_FAILED);
+    struct brood brood = {options, channel_over(BROKER_FD)};
+    while (brood.broker.fd >= 0 || brood.children.count)
+        tend_once(&brood);
+    _exit(0);
+}
+
+static bool has_local_server(const struct config *config)
+{
+    for (size_t i = 0; i < config->network.servers.count; i++) {
+        if (config->launches[i].command.count)
+            return true;
+    }
+    return false;
+}
+
+bool nursery_open(struct nursery *nursery, const struct session_options *options, struct error *err)
+{
+    *nursery = (struct nursery){0};
+    if (!has_local_server(options->config))
+        return true;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create the channel for MCP servers");
+    cleanup_fd int ours = ends[0];
+    cleanup_fd int theirs = ends[1];
+    pid_t pid = fork();
+    if (pid < 0)
+        return fail_errno(err, "cannot start the process that runs MCP servers");
+    if (pid == 0)
+        tend(options, theirs);
+    *nursery = (struct nursery){pid, channel_over(take_fd(&ours))};
+    return true;
+}
+
+static bool send_queued(struct nursery *nursery, struct error *err)
+{
+    if (!channel_flush(&nursery->channel, CHANNEL_NO_WAIT, err))
+        return fail_within(err, "the process that starts MCP servers has gone");
+    return nursery->channel.outgoing.size == 0 ||
+           fail(err, "too many MCP servers are waiting to start; try again");
+}
+
+bool nursery_start(struct nursery *nursery, size_t server, int messages, int errors,
+                   struct error *err)
+{
+    cleanup_fd int first = messages;
+    cleanup_fd int second = errors;
+    if (!nursery->pid)
+        return fail(err, "this session starts no MCP servers");
+    if (!send_queued(nursery, err))
+        return false;
+    channel_attach(&nursery->channel, take_fd(&first));
+    channel_attach(&nursery->channel, take_fd(&second));
+    cleanup_buffer struct buffer payload = {0};
+    buffer_put_int(&payload, (int64_t)server);
+    channel_queue(&nursery->channel, MESSAGE_START, &payload);
+    return send_queued(nursery, err);
+}
+
+void nursery_close(struct nursery *nursery)
+{
+    if (!nursery->pid)
+        return;
+    channel_close(&nursery->channel);
+    TEMP_FAILURE_RETRY(waitpid(nursery->pid, NULL, 0));
+    *nursery = (struct nursery){0};
+}

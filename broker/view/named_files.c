@@ -1,0 +1,130 @@
+#include "broker/view/named_files.h"
+
+#include "broker/config/derived.h"
+#include "common/file.h"
+#include "common/path.h"
+
+static const char *resolved(const char *path, struct arena *arena)
+{
+    struct path_walk walk = {0};
+    struct error ignored;
+    return path_resolve(&walk, "/", path, &ignored) ? arena_string(arena, walk.resolved) : path;
+}
+
+static void add_written(struct view *view, struct string_list paths)
+{
+    VEC_EACH (path, &paths)
+        vec_push(&view->plan.written_elsewhere, resolved(*path, view->arena));
+}
+
+struct view view_of_writers(const struct workspace *workspace, const struct config *config,
+                            const struct server_launch *but, struct arena *arena)
+{
+    const struct config *whole = config_whole(config);
+    struct view view = {.workspace = workspace, .arena = arena};
+    vec_push(&view.plan.written_elsewhere, workspace->root);
+    add_written(&view, whole->files_write);
+    for (size_t i = 0; i < whole->network.servers.count; i++) {
+        if (&whole->launches[i] != but)
+            add_written(&view, whole->launches[i].files_write);
+    }
+    return view;
+}
+
+const char *server_folder(const struct view *writers, const struct server_launch *launch)
+{
+    const struct workspace *workspace = writers->workspace;
+    if (launch->workspace == WORKSPACE_NONE)
+        return workspace->home;
+    const char *folder = resolved(launch->folder, writers->arena);
+    return path_below(folder, workspace->root) ? folder : workspace->root;
+}
+
+const char *search_path_of(struct string_list env_set)
+{
+    VEC_EACH (entry, &env_set) {
+        if (starts_with(*entry, "PATH="))
+            return *entry + strlen("PATH=");
+    }
+    return getenv("PATH") ?: DEFAULT_PATH;
+}
+
+const char *server_search_path(const struct view *writers, const struct server_launch *launch)
+{
+    const char *search = search_path_of(launch->env_set);
+    return launch->workspace == WORKSPACE_NONE ? view_safe_path(writers, search) : search;
+}
+
+static bool is_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static const char *find_program(const char *name, const char *search, const char *base,
+                                struct arena *arena)
+{
+    for (char *rest = arena_string(arena, search); rest;) {
+        const char *folder = path_absolute(arena, base, strsep(&rest, ":"));
+        const char *path = path_absolute(arena, folder, name);
+        if (is_file(path) && access(path, X_OK) == 0)
+            return path;
+    }
+    return NULL;
+}
+
+/* Where it is found only in a folder that the server's PATH lacks, that is still what was meant. */
+static const char *program_of(const struct view *writers, const struct server_launch *launch)
+{
+    const char *name = launch->command.items[0], *base = server_folder(writers, launch);
+    return find_program(name, server_search_path(writers, launch), base, writers->arena)
+               ?: find_program(name, search_path_of(launch->env_set), base, writers->arena);
+}
+
+/* A name is taken from the configuration's folder, or else from where the server starts. A plain
+ * word is likelier an argument, as in `uv run`, unless the server would find that file itself. */
+static const char *file_of(const char *name, const char *folder, const char *start,
+                           struct arena *arena)
+{
+    if (strlen(name) >= PATH_MAX)
+        return NULL;
+    const char *path = path_absolute(arena, folder, name);
+    if (strpbrk(name, "./") && is_file(path))
+        return path;
+    path = start ? path_absolute(arena, start, name) : NULL;
+    return path && is_file(path) ? path : NULL;
+}
+
+struct named_files server_files(const struct view *writers, const struct server_launch *launch)
+{
+    struct arena *arena = writers->arena;
+    struct named_files files = {arena_new(arena, struct named_file, launch->command.count)};
+    const char *start = launch->workspace == WORKSPACE_NONE ? NULL : server_folder(writers, launch);
+    for (size_t i = 0; i < launch->command.count; i++) {
+        const char *word = launch->command.items[i], *equals = strchr(word, '=');
+        size_t offset = *word == '-' && equals ? equals + 1 - word : 0;
+        const char *path = i == 0 && !strchr(word, '/')
+                               ? program_of(writers, launch)
+                               : file_of(word + offset, launch->folder, start, arena);
+        if (path)
+            files.items[files.count++] = (struct named_file){i, offset, path};
+    }
+    return files;
+}
+
+bool server_check_apart(const struct view *writers, const char *name,
+                        const struct server_launch *launch, struct error *err)
+{
+    struct named_files files =
+        launch->kept_apart ? server_files(writers, launch) : (struct named_files){0};
+    VEC_EACH (file, &files) {
+        if (view_can_alter(writers, file->path))
+            return fail(err,
+                        "the MCP server %s holds more than the agent (secrets, files or env.pass), "
+                        "but its command names %s, which the agent can change. Move that out of "
+                        "the workspace and of files.write, or accept the risk by giving the server "
+                        "a \"workspace\": \"write\", \"read\" or \"none\"",
+                        name, file->path);
+    }
+    return true;
+}

@@ -1,0 +1,141 @@
+#include "broker/view/servers.h"
+
+#include "broker/config/derived.h"
+#include "broker/view/modules.h"
+#include "broker/view/named_files.h"
+#include "common/path.h"
+
+#define OWN_PROGRAMS TRUST_FOLDER "/bin"
+
+#define cleanup_view CLEANUP(view_free)
+
+static struct view writers_but(const struct view *view, const struct config *config,
+                               const struct server_launch *launch)
+{
+    return view_of_writers(view->workspace, config, launch, view->arena);
+}
+
+static bool is_agents(const struct config *config)
+{
+    return !config->whole && config->network.servers.count;
+}
+
+static bool check_apart(const struct view *view, const struct config *config,
+                        const struct mcp_server *server, const struct server_launch *launch,
+                        struct error *err)
+{
+    if (!launch->kept_apart)
+        return true;
+    cleanup_view struct view writers = writers_but(view, config, launch);
+    return server_check_apart(&writers, server->name, launch, err);
+}
+
+bool servers_begin(struct view *view, const struct config *config, struct error *err)
+{
+    if (!config_whole(config)->network.servers.count)
+        return true;
+    view->plan.written_elsewhere = writers_but(view, config, config->launch).plan.written_elsewhere;
+    for (size_t i = 0; is_agents(config) && i < config->network.servers.count; i++) {
+        if (!check_apart(view, config, &config->network.servers.items[i], &config->launches[i],
+                         err))
+            return false;
+    }
+    return !config->server || check_apart(view, config, config->server, config->launch, err);
+}
+
+/* A client's settings may name it by its path on the host. */
+static void grant_own_program(struct view *view)
+{
+    cleanup_free char *program = realpath("/proc/self/exe", NULL);
+    if (!program) {
+        report("the sandbox will not have `weir mcp proxy`: cannot find this program: %s",
+               strerror(errno));
+        return;
+    }
+    view_add(view, MOUNT_READ, OWN_PROGRAMS "/weir", program);
+    if (!view_shows(view, program))
+        view_add(view, MOUNT_READ, program, program);
+}
+
+void servers_grant(struct view *view, const struct config *config)
+{
+    if (is_agents(config))
+        grant_own_program(view);
+    if (!config->launch)
+        return;
+    cleanup_view struct view writers = writers_but(view, config, config->launch);
+    struct named_files files = server_files(&writers, config->launch);
+    VEC_EACH (file, &files)
+        modules_grant(view, file->path);
+}
+
+static bool is_among(const char *path, struct named_files files)
+{
+    VEC_EACH (file, &files) {
+        if (string_equal(file->path, path))
+            return true;
+    }
+    return false;
+}
+
+static struct named_files files_of(const struct view *view, const struct config *config,
+                                   const struct server_launch *launch)
+{
+    if (!launch || !launch->command.count)
+        return (struct named_files){0};
+    cleanup_view struct view writers = writers_but(view, config, launch);
+    return server_files(&writers, launch);
+}
+
+/* A server's own stay as they are granted, since one may be its database. */
+bool servers_guard(struct view *view, const struct config *config, struct error *err)
+{
+    const struct config *whole = config_whole(config);
+    bool writes = config->workspace == WORKSPACE_WRITE || config->files_write.count;
+    struct named_files own = files_of(view, config, config->launch);
+    for (size_t i = 0; writes && i < whole->network.servers.count; i++) {
+        struct named_files files = files_of(view, config, &whole->launches[i]);
+        VEC_EACH (file, &files) {
+            if (!is_among(file->path, own) &&
+                !view_guard(view, GUARD_READ_ONLY, file->path, NULL, err))
+                return fail_within(err, "mcp.%s", whole->network.servers.items[i].name);
+        }
+    }
+    return true;
+}
+
+void servers_place_command(struct view *view, const struct config *config)
+{
+    const struct server_launch *launch = config->launch;
+    if (config->workspace == WORKSPACE_NONE)
+        view->plan.cwd = view->workspace->home;
+    if (!launch)
+        return;
+    const char **argv = arena_new(view->arena, const char *, launch->command.count + 1);
+    memcpy(argv, launch->command.items, launch->command.count * sizeof *argv);
+    view->plan.argv = (char *const *)argv;
+    view->plan.cwd = server_folder(view, launch);
+
+    /* A name that means another file from where the server starts is spelled out. */
+    struct named_files files = files_of(view, config, launch);
+    VEC_EACH (file, &files) {
+        const char *word = argv[file->word], *name = word + file->offset;
+        bool is_found =
+            file->word == 0 && !strchr(name, '/')
+                ? !plan_written_elsewhere(&view->plan, file->path)
+                : string_equal(path_absolute(view->arena, view->plan.cwd, name), file->path);
+        if (!is_found)
+            argv[file->word] =
+                arena_printf(view->arena, "%.*s%s", (int)file->offset, word, file->path);
+    }
+}
+
+const char *servers_search_path(const struct view *view, const struct config *config)
+{
+    if (config->launch) {
+        cleanup_view struct view writers = writers_but(view, config, config->launch);
+        return server_search_path(&writers, config->launch);
+    }
+    const char *search = search_path_of(config->env_set);
+    return is_agents(config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search) : search;
+}
