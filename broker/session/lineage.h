@@ -14,6 +14,7 @@ struct lineage {
 struct lineages {
     struct decider *decider;
     const char *workspace_tree;
+    const char *root_caller; /* what started the session's command, such as "mcp:NAME", or NULL */
     int64_t operations;
     /* By id. A daemon outlives its command, and would cost a query for each thing it does. */
     struct action ended[8];

@@ -79,6 +79,9 @@ static bool check_standard_streams(struct error *err)
 static bool plan_network(struct session *session, struct error *err)
 {
     session->lineages = (struct lineages){&session->decider, session->options->workspace->id};
+    const struct mcp_server *server = session->options->config->server;
+    if (server)
+        session->lineages.root_caller = arena_printf(&session->arena, "mcp:%s", server->name);
     session->network = network_new(session->options->config, &session->view, &session->lineages,
                                    &session->shim, err);
     return session->network;
