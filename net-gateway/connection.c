@@ -63,6 +63,19 @@ void connection_speak(struct connection *connection, const struct protocol *prot
     connection_wake(connection);
 }
 
+void connection_act_for(struct connection *connection, const struct mcp_server *server)
+{
+    free((char *)connection->dialled.host);
+    connection->dialled = (struct endpoint){copy_string(server->at.host), server->at.port};
+    connection->server = server;
+}
+
+bool connection_is_secure(const struct connection *connection)
+{
+    return connection->server ? string_equal(connection->server->scheme, "https")
+                              : connection->stream.tls != NULL;
+}
+
 static void connection_free(struct connection *connection)
 {
     struct gateway *gateway = connection->gateway;

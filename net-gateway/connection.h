@@ -20,7 +20,8 @@ struct connection {
 
     struct stream stream;
     struct endpoint dialled;
-    int64_t parent; /* the command that dialled */
+    int64_t parent;                  /* the command that dialled */
+    const struct mcp_server *server; /* if its exchanges are the gateway's own, for that server */
     const struct protocol *protocol;
     void *state;
     struct ticket refusal;
@@ -35,6 +36,9 @@ struct connection *connection_new(struct gateway *gateway, int fd, struct endpoi
                                   int64_t parent);
 /* Releases the one before, and clears the deadline. */
 void connection_speak(struct connection *connection, const struct protocol *protocol, void *state);
+/* From now on its exchanges go to the server's URL. */
+void connection_act_for(struct connection *connection, const struct mcp_server *server);
+bool connection_is_secure(const struct connection *connection);
 /* Has it advanced soon. */
 void connection_wake(void *connection);
 

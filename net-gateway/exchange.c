@@ -1,6 +1,8 @@
 #include "net-gateway/exchange.h"
 
 #include "common/clock.h"
+#include "net-gateway/delivery.h"
+#include "net-gateway/mcp/direct.h"
 #include "net-gateway/reply.h"
 #include "net-gateway/upstream/passage.h"
 #include "net-gateway/upstream/reach.h"
@@ -10,8 +12,6 @@
 enum {
     MAX_GATHERED_BYTES = 256 << 20, /* by all exchanges together */
     STALL_SECONDS = 60,
-    /* Either side of a stream may send no more until it has had an answer. */
-    PAUSE_MILLISECONDS = 250,
 };
 
 struct exchange *exchange_new(struct connection *connection)
@@ -26,7 +26,7 @@ struct exchange *exchange_new(struct connection *connection)
 
 const char *exchange_scheme(const struct exchange *exchange)
 {
-    return exchange->is_tunnel ? "" : exchange->connection->stream.tls ? "https" : "http";
+    return exchange->is_tunnel ? "" : connection_is_secure(exchange->connection) ? "https" : "http";
 }
 
 static void count_gathered(struct exchange *exchange, size_t size)
@@ -55,7 +55,7 @@ void exchange_report(struct exchange *exchange, bool complete, const char *reaso
     outcome->action = 0;
 }
 
-static void end(struct exchange *exchange)
+void exchange_end(struct exchange *exchange)
 {
     exchange->stage = STAGE_OVER;
     connection_wake(exchange->connection);
@@ -77,7 +77,7 @@ void exchange_fail(struct exchange *exchange, int status, const char *message)
     else
         reply_with_failure(exchange, status, message);
     exchange_report(exchange, false, message);
-    end(exchange);
+    exchange_end(exchange);
 }
 
 static struct carrier *carrier_for(struct exchange *exchange)
@@ -85,8 +85,8 @@ static struct carrier *carrier_for(struct exchange *exchange)
     const struct request *request = &exchange->request;
     if (exchange->is_tunnel || exchange->is_websocket)
         return passage_new(exchange);
-    bool needs_http2 =
-        request_is_grpc(request) || (request->version == 20 && !exchange->connection->stream.tls);
+    bool needs_http2 = request_is_grpc(request) ||
+                       (request->version == 20 && !connection_is_secure(exchange->connection));
     return needs_http2 ? rider_new(exchange) : transfer_new(exchange);
 }
 
@@ -96,7 +96,8 @@ static struct scrubber *scrubber_for(struct exchange *exchange, struct secret_va
     const struct connection *connection = exchange->connection;
     const char *proxy =
         reach_proxy(&connection->gateway->setup.network, "http", connection->dialled);
-    const char *login = connection->stream.tls ? NULL : reach_proxy_login(proxy, &exchange->arena);
+    const char *login =
+        connection_is_secure(connection) ? NULL : reach_proxy_login(proxy, &exchange->arena);
     if (!login)
         return scrubber_new(secrets);
     cleanup_vec VEC(struct secret_value) all = {0};
@@ -106,12 +107,10 @@ static struct scrubber *scrubber_for(struct exchange *exchange, struct secret_va
     return scrubber_new((struct secret_values){all.items, all.count});
 }
 
-static void carry(struct exchange *exchange, const struct net_verdict *verdict)
+static void carry(struct exchange *exchange, struct secret_values secrets)
 {
     struct request *request = &exchange->request;
     exchange->stage = STAGE_CARRYING;
-    exchange->outcome = (struct net_outcome){verdict->action, OUTCOME_NOT_STARTED};
-    exchange->scrubber = exchange->is_tunnel ? NULL : scrubber_for(exchange, verdict->secrets);
     if (exchange->scrubber) { /* compression that could not be undone */
         headers_remove(&request->headers, "Sec-WebSocket-Extensions");
         headers_remove(&request->headers, "grpc-accept-encoding");
@@ -119,22 +118,55 @@ static void carry(struct exchange *exchange, const struct net_verdict *verdict)
     struct error err;
     if (exchange->inspection.needs.secrets &&
         !swap_apply(request, &exchange->connection->gateway->setup.network,
-                    exchange->inspection.needs, verdict->secrets, queue_span(&exchange->upload),
-                    time(NULL), exchange->scrubber, &exchange->arena, &err))
+                    exchange->inspection.needs, secrets, queue_span(&exchange->upload), time(NULL),
+                    exchange->scrubber, &exchange->arena, &err))
         exchange_fail(exchange, 502, err.message);
     else if (!exchange->carrier)
         exchange->carrier = carrier_for(exchange);
+}
+
+static void keep_secrets(struct exchange *exchange, struct secret_values secrets)
+{
+    struct arena *arena = &exchange->arena;
+    exchange->secrets.items = arena_new(arena, struct secret_value, secrets.count);
+    VEC_EACH (secret, &secrets)
+        exchange->secrets.items[exchange->secrets.count++] = (struct secret_value){
+            secret->index, secret->current, arena_string(arena, secret->value),
+            arena_string(arena, secret->key_id), arena_string(arena, secret->session)};
+}
+
+static void admit(struct exchange *exchange)
+{
+    enum admission admission = direct_admit(exchange->direct);
+    if (admission == ADMISSION_GRANTED) {
+        carry(exchange, exchange->secrets);
+    } else if (admission == ADMISSION_ANSWERED) {
+        exchange_report(exchange, false, "its MCP message was not passed on");
+        exchange_end(exchange);
+    }
+}
+
+static void allow(struct exchange *exchange, const struct net_verdict *verdict)
+{
+    exchange->outcome = (struct net_outcome){verdict->action, OUTCOME_NOT_STARTED};
+    exchange->scrubber = exchange->is_tunnel ? NULL : scrubber_for(exchange, verdict->secrets);
+    if (exchange->direct) {
+        keep_secrets(exchange, verdict->secrets);
+        exchange->stage = STAGE_ADMITTING;
+    } else {
+        carry(exchange, verdict->secrets);
+    }
 }
 
 static void on_verdict(struct ticket *ticket, const struct net_verdict *verdict)
 {
     struct exchange *exchange = CONTAINER_OF(ticket, struct exchange, ticket);
     if (verdict->answer == NET_ALLOWED) {
-        carry(exchange, verdict);
+        allow(exchange, verdict);
         connection_wake(exchange->connection);
     } else {
         reply_with_verdict(exchange, verdict);
-        end(exchange);
+        exchange_end(exchange);
     }
 }
 
@@ -152,17 +184,18 @@ static void describe(struct exchange *exchange)
 {
     struct net_request *asked = &exchange->inspection.asked;
     asked->scheme = exchange_scheme(exchange);
+    asked->server = exchange->connection->server ? exchange->connection->server->name : "";
     asked->method = exchange->request.method;
 }
 
 void exchange_reject(struct exchange *exchange, const struct error *err)
 {
     struct net_request *asked = &exchange->inspection.asked;
-    if (exchange->stage == STAGE_CARRYING || exchange->stage == STAGE_SIEVING) {
+    if (exchange->stage > STAGE_WAITING) {
         exchange_fail(exchange, err->code, err->message);
         return;
     }
-    if (exchange->stage == STAGE_OVER || *asked->fault)
+    if (*asked->fault)
         return;
     if (exchange->stage == STAGE_NEW && !exchange->is_tunnel)
         inspect_faulty(&exchange->inspection, &exchange->request, &exchange->arena);
@@ -193,7 +226,8 @@ static bool check_server_name(const struct exchange *exchange, struct error *err
 static bool check_reach(const struct exchange *exchange, struct error *err)
 {
     const struct connection *connection = exchange->connection;
-    return reach_check_host(&connection->gateway->setup.network, connection->dialled, err);
+    return connection->server ||
+           reach_check_host(&connection->gateway->setup.network, connection->dialled, err);
 }
 
 static void read_connection_headers(struct exchange *exchange)
@@ -221,6 +255,8 @@ void exchange_begin(struct exchange *exchange)
                       &exchange->connection->gateway->setup, &exchange->arena, &err) ||
         !check_server_name(exchange, &err) || !check_reach(exchange, &err))
         exchange_reject(exchange, &err);
+    if (exchange->is_websocket)
+        exchange->inspection.mcp = NOT_MCP;
     exchange->inspection.asked.read_only &= !exchange->is_websocket;
 }
 
@@ -242,8 +278,7 @@ static void on_stall(int fd, short what, void *argument)
     connection_wake(exchange->connection);
 }
 
-/* Sets `impatient` once `seen` has stayed the same for so long. */
-static void await_more(struct exchange *exchange, int64_t seen, int milliseconds)
+void exchange_await_more(struct exchange *exchange, int64_t seen, int milliseconds)
 {
     if (exchange->patience && seen == exchange->seen)
         return;
@@ -252,40 +287,6 @@ static void await_more(struct exchange *exchange, int64_t seen, int milliseconds
     exchange->seen = seen;
     exchange->impatient = false;
     evtimer_add(exchange->patience, &MILLISECONDS(milliseconds));
-}
-
-/* An open-ended response may pause until the client has answered what the scrubber holds. */
-static void release_in_pauses(struct exchange *exchange)
-{
-    if (exchange->reply.length != UNKNOWN_LENGTH || exchange->sieve.in_messages)
-        return;
-    await_more(exchange, exchange->outcome.bytes_received, PAUSE_MILLISECONDS);
-    /* Until it has taken everything, it may be the client that has paused. */
-    if (exchange->impatient && reply_backlog(exchange) == 0 && !exchange->sieve.has_more)
-        scrub_pause(exchange->scrubber, &exchange->download.bytes);
-}
-
-static bool deliver(struct exchange *exchange, struct error *err)
-{
-    struct sieve *sieve = &exchange->sieve;
-    if (sieve->scrubber) {
-        size_t before = reply_backlog(exchange);
-        if (!sieve_run(sieve, &exchange->download, err))
-            return false;
-        if (sieve->decoder && !sieve->keeps_coding)
-            reply_drop_coding(exchange);
-        release_in_pauses(exchange);
-        if (reply_backlog(exchange) != before ||
-            (sieve->has_more && queue_size(&exchange->download) < QUEUE_FULL))
-            connection_wake(exchange->connection);
-    }
-    if (exchange->stage != STAGE_SIEVING || sieve->has_more)
-        return true;
-    if (sieve->scrubber && !sieve_finish(sieve, &exchange->download, err))
-        return false;
-    exchange_report(exchange, true, "");
-    end(exchange);
-    return true;
 }
 
 static bool gather(struct exchange *exchange, struct error *err)
@@ -308,26 +309,32 @@ static bool gather(struct exchange *exchange, struct error *err)
                          "more than %d MiB of bodies are being held for inspection; send fewer "
                          "large requests at once",
                          MAX_GATHERED_BYTES >> 20);
+    if (ready && exchange->inspection.mcp == IS_MCP)
+        exchange->direct = direct_new(exchange, exchange->inspection.server);
     if (ready)
         ask(exchange);
     else
-        await_more(exchange, exchange->gathered,
-                   request_is_grpc(&exchange->request) ? PAUSE_MILLISECONDS : STALL_SECONDS * 1000);
+        exchange_await_more(exchange, exchange->gathered,
+                            request_is_grpc(&exchange->request) ? PAUSE_MILLISECONDS
+                                                                : STALL_SECONDS * 1000);
     return true;
 }
 
 void exchange_advance(struct exchange *exchange)
 {
     /* On the turn after the broker was asked, so that the two work at once. */
-    if (exchange->stage == STAGE_WAITING && !exchange->carrier && !exchange->refusal_status)
+    if (exchange->stage == STAGE_WAITING && !exchange->carrier && !exchange->refusal_status &&
+        !exchange->direct)
         exchange->carrier = carrier_for(exchange);
     struct error err;
     if (exchange->stage == STAGE_GATHERING && !gather(exchange, &err))
         exchange_reject(exchange, &err);
+    if (exchange->stage == STAGE_ADMITTING)
+        admit(exchange);
     if (exchange->stage == STAGE_CARRYING)
         exchange->carrier->advance(exchange->carrier);
     if ((exchange->stage == STAGE_CARRYING || exchange->stage == STAGE_SIEVING) &&
-        !deliver(exchange, &err))
+        !delivery_advance(exchange, &err))
         exchange_fail(exchange, 502, err.message);
     if (exchange->stage >= STAGE_SIEVING || exchange->refusal_status) {
         if (exchange->carrier)
@@ -360,6 +367,7 @@ void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
         return;
+    direct_free(exchange->direct);
     exchange_report(exchange, false, "the client closed the connection before the end");
     ticket_cancel(exchange->connection->gateway, &exchange->ticket);
     if (exchange->carrier)

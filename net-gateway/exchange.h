@@ -6,10 +6,16 @@
 #include "net-gateway/inspect/inspect.h"
 #include "net-gateway/secrets/sieve.h"
 
+enum {
+    /* Either side of a stream may send no more until it has had an answer. */
+    PAUSE_MILLISECONDS = 250
+};
+
 enum exchange_stage {
     STAGE_NEW,
     STAGE_GATHERING, /* as much of the body as the decision needs */
     STAGE_WAITING,   /* for the verdict */
+    STAGE_ADMITTING, /* it is allowed as HTTP, and waits to be as MCP */
     STAGE_CARRYING,
     STAGE_SIEVING, /* the carrier has brought all of the response */
     STAGE_OVER,    /* `download` has all that it will get, and `upload` is discarded */
@@ -29,7 +35,8 @@ struct reply {
     struct headers trailers;
     bool has_body;
     int64_t length; /* or UNKNOWN_LENGTH */
-    bool broken;    /* what `download` has is not all of it */
+    bool is_own;
+    bool broken; /* what `download` has is not all of it */
 };
 
 struct exchange {
@@ -56,6 +63,8 @@ struct exchange {
     struct net_outcome outcome; /* so far. Its action is 0 unless it is still to be reported */
     struct scrubber *scrubber;  /* NULL unless its host has secrets, or its proxy a login */
     struct carrier *carrier;
+    struct direct *direct;        /* NULL unless it is the agent's own MCP */
+    struct secret_values secrets; /* from its verdict, while it is being admitted */
 
     struct reply reply;
     struct sieve sieve;
@@ -91,3 +100,7 @@ void exchange_report(struct exchange *exchange, bool complete, const char *reaso
 void exchange_complete(struct exchange *exchange);
 /* The client gets `status` and the message, or a broken reply if it has had the head. */
 void exchange_fail(struct exchange *exchange, int status, const char *message);
+/* Nothing more goes into `download`. */
+void exchange_end(struct exchange *exchange);
+/* Sets `impatient` once `seen` has stayed the same for so long. */
+void exchange_await_more(struct exchange *exchange, int64_t seen, int milliseconds);

@@ -25,6 +25,8 @@ struct gateway {
     struct tls_server tls;
     struct pools pools;
     TAILQ_HEAD(, trunk) trunks;
+    TAILQ_HEAD(, dialogue) dialogues;
+    struct scrubber *known_secrets; /* or NULL */
 
     struct connections connections;
     struct connections awake;

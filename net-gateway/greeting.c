@@ -5,6 +5,7 @@
 #include "net-gateway/http/http1.h"
 #include "net-gateway/http/http2.h"
 #include "net-gateway/http/syntax.h"
+#include "net-gateway/mcp/proxy.h"
 #include "net-gateway/tunnel.h"
 
 enum {
@@ -130,6 +131,8 @@ void greeting_start(struct connection *connection)
     if (gateway->connection_count > MAX_CONNECTIONS) {
         connection_refuse(connection, true, "the session has %d connections open; close some",
                           MAX_CONNECTIONS);
+    } else if (endpoint_matches((struct endpoint){MCP_HOST, MCP_PORT}, connection->dialled)) {
+        proxy_start(connection);
     } else if (endpoints_match(gateway->setup.network.tunnels, connection->dialled)) {
         tunnel_start(connection);
     } else {

@@ -103,6 +103,7 @@ static bool prepare(struct process *process, struct error *err)
     TAILQ_INIT(&gateway->connections);
     TAILQ_INIT(&gateway->awake);
     TAILQ_INIT(&gateway->trunks);
+    TAILQ_INIT(&gateway->dialogues);
     heap_prepare();
     signal(SIGPIPE, SIG_IGN);
     prefer_prompt_wakeups();

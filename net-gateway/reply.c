@@ -55,8 +55,9 @@ static bool speaks_json(const struct headers *headers)
 /* Package managers and API clients show the `error` of a JSON body, and no other. */
 static void explain_in_body(struct exchange *exchange, const char *text)
 {
-    json_auto_t *json =
-        speaks_json(&exchange->request.headers) ? json_pack("{ss}", "error", text) : NULL;
+    json_auto_t *json = !exchange->connection->server && speaks_json(&exchange->request.headers)
+                            ? json_pack("{ss}", "error", text)
+                            : NULL;
     cleanup_free char *encoded = json ? json_dumps(json, 0) : NULL;
     struct span body = span_of(encoded ? encoded : text);
     add_header(exchange, "Content-Type",
@@ -73,6 +74,7 @@ static void reply_locally(struct exchange *exchange, int status, int64_t action,
 {
     exchange->reply.status = status;
     exchange->reply.phrase = http_status_phrase(status);
+    exchange->reply.is_own = true;
     if (exchange->is_tunnel) {
         exchange->reply.broken = true;
         return;
@@ -110,6 +112,17 @@ void reply_with_failure(struct exchange *exchange, int status, const char *messa
     reply_locally(exchange, status, exchange->outcome.action, text.data);
 }
 
+void reply_with_json(struct exchange *exchange, int status)
+{
+    exchange->reply = (struct reply){.status = status,
+                                     .phrase = http_status_phrase(status),
+                                     .has_body = true,
+                                     .length = queue_size(&exchange->download),
+                                     .is_own = true};
+    add_header(exchange, OWN_HEADER, "answered");
+    add_header(exchange, "Content-Type", "application/json");
+}
+
 /* These describe the bytes that were compressed, which the client does not get. */
 static bool describes_coded_body(const struct header *header)
 {
@@ -141,8 +154,8 @@ static bool open_sieve(struct exchange *exchange, const struct reply *reply,
 {
     const char *coding = headers_get(headers, "Content-Encoding");
     const char *asked = headers_get(&exchange->request.headers, "Accept-Encoding");
-    bool is_stored =
-        coding && reply->length != UNKNOWN_LENGTH && !(asked && strcasestr(asked, coding));
+    bool is_stored = !exchange->direct && coding && reply->length != UNKNOWN_LENGTH &&
+                     !(asked && strcasestr(asked, coding));
     struct sieve *sieve = &exchange->sieve;
     if (!sieve_open(sieve, exchange->scrubber,
                     is_stored && reply->status == 206 ? &(struct headers){0} : headers, err))
@@ -180,7 +193,8 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     if (reply.has_body && !http_response_length(&headers, &reply.length, err))
         return fail_within(err, "its response is malformed");
 
-    if (exchange->scrubber && reply.has_body && !open_sieve(exchange, &reply, &headers, err))
+    if ((exchange->scrubber || exchange->direct) && reply.has_body &&
+        !open_sieve(exchange, &reply, &headers, err))
         return false;
     headers_remove_hop_by_hop(&headers);
     VEC_EACH (header, &headers) {
@@ -195,7 +209,7 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
 void reply_add_body(struct exchange *exchange, struct span bytes)
 {
     exchange->outcome.bytes_received += bytes.size;
-    queue_add(exchange->sieve.scrubber ? &exchange->sieve.waiting : &exchange->download, bytes);
+    queue_add(exchange->sieve.is_open ? &exchange->sieve.waiting : &exchange->download, bytes);
     connection_wake(exchange->connection);
 }
 

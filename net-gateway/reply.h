@@ -6,6 +6,8 @@
 /* For a verdict other than NET_ALLOWED. */
 void reply_with_verdict(struct exchange *exchange, const struct net_verdict *verdict);
 void reply_with_failure(struct exchange *exchange, int status, const char *message);
+/* For a body that is in `download` already. */
+void reply_with_json(struct exchange *exchange, int status);
 
 /* Takes the response's headers. Fails if it cannot be passed on safely. */
 bool reply_with_response(struct exchange *exchange, struct response *response, const char *phrase,

@@ -1,9 +1,14 @@
 #include "net-gateway/tickets.h"
 
+int64_t ticket_take(struct gateway *gateway, struct ticket *ticket)
+{
+    TAILQ_INSERT_TAIL(&gateway->tickets, ticket, link);
+    return ticket->number = ++gateway->last_ticket;
+}
+
 void ticket_ask(struct gateway *gateway, struct ticket *ticket, struct net_request *request)
 {
-    request->ticket = ticket->number = ++gateway->last_ticket;
-    TAILQ_INSERT_TAIL(&gateway->tickets, ticket, link);
+    request->ticket = ticket_take(gateway, ticket);
     cleanup_buffer struct buffer payload = {0};
     net_request_put(&payload, request);
     channel_queue(&gateway->broker, MESSAGE_NET_REQUEST, &payload);
@@ -28,7 +33,7 @@ bool tickets_on_verdict(struct gateway *gateway, struct reader *payload)
     if (ticket) {
         ticket_cancel(gateway, ticket);
         ticket->answer(ticket, &verdict);
-    } else if (verdict.answer == NET_ALLOWED) {
+    } else if (verdict.answer == NET_ALLOWED && verdict.action) {
         outcome_report(gateway, &(struct net_outcome){verdict.action, OUTCOME_NOT_STARTED,
                                                       .reason = "the client had gone"});
     }

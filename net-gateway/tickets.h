@@ -11,6 +11,8 @@ struct ticket {
     void (*answer)(struct ticket *ticket, const struct net_verdict *verdict);
 };
 
+/* Starts its wait, and returns the number to ask with. */
+int64_t ticket_take(struct gateway *gateway, struct ticket *ticket);
 void ticket_ask(struct gateway *gateway, struct ticket *ticket, struct net_request *request);
 /* Stops waiting. If the action is allowed after all, it is reported as not started. */
 void ticket_cancel(struct gateway *gateway, struct ticket *ticket);

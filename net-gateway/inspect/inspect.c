@@ -75,7 +75,10 @@ bool inspect_head(struct inspection *inspection, struct request *request,
     if (string_equal(asked->scheme, "https") &&
         !swap_find(request, asked->to, &setup->network, &inspection->needs, arena, err))
         return false;
-    asked->secrets = inspection->needs.secrets;
+    const struct mcp_server *own = server_named(&setup->network, asked->server);
+    asked->secrets = inspection->needs.secrets &= own ? own->secrets : setup->network.own_secrets;
+    inspection->mcp = own ? NOT_MCP : MAY_BE_MCP;
+    inspection->server = server_at(&setup->network, asked->to, asked->path);
     return true;
 }
 
@@ -152,8 +155,11 @@ bool inspect_body(struct inspection *inspection, struct request *request, struct
     bool scanned = setup->rules_read_detected || inspection->masked;
     bool held = scanned || inspection->needs.whole_body ||
                 (setup->rules_read_body_bytes && asked->body_bytes == UNKNOWN_LENGTH);
+    if (inspection->mcp == MAY_BE_MCP)
+        inspection->mcp =
+            mcp_recognise(request, asked->path, inspection->server, buffer_span(body), extent);
     *ready = find_effect(inspection, request, buffer_span(body), extent, arena) &&
-             !(held && extent == BODY_GROWING);
+             !(held && extent == BODY_GROWING) && inspection->mcp != MAY_BE_MCP;
     if (!*ready)
         return true;
 
@@ -162,6 +168,8 @@ bool inspect_body(struct inspection *inspection, struct request *request, struct
                                    : DETECTED_UNSCANNED;
     if (is_whole)
         asked->body_bytes = body->size;
+    if (inspection->mcp == IS_MCP && !is_whole)
+        return fail_to_hold("judge it as MCP", err);
     if (inspection->masked && asked->detected & DETECTED_UNSCANNED)
         return fail_to_hold("mask it", err);
     return is_whole || !inspection->needs.whole_body || fail_to_hold("sign it", err);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "net-gateway/inspect/effect.h"
+#include "net-gateway/mcp/recognise.h"
 #include "net-gateway/secrets/swap.h"
 
 enum {
@@ -14,6 +15,8 @@ struct inspection {
     struct target target;
     struct secret_needs needs;
     unsigned masked;
+    enum recognised mcp;
+    const struct mcp_server *server; /* that is configured at its endpoint, or NULL */
     bool effect_found;
     size_t effect_tried; /* the size of the body at the last look */
 };

@@ -15,7 +15,7 @@ static bool fail_unsearchable(struct error *err)
 bool sieve_open(struct sieve *sieve, struct scrubber *scrubber, const struct headers *headers,
                 struct error *err)
 {
-    *sieve = (struct sieve){scrubber, decoder_new(headers), messages_are_in(headers)};
+    *sieve = (struct sieve){scrubber, decoder_new(headers), true, messages_are_in(headers)};
     return sieve->decoder || !coding_is_named(headers) || fail_unsearchable(err);
 }
 
@@ -28,6 +28,10 @@ void sieve_close(struct sieve *sieve)
 
 static bool scrub(struct sieve *sieve, struct span plain, struct buffer *out, struct error *err)
 {
+    if (!sieve->scrubber) {
+        buffer_add(out, plain.data, plain.size);
+        return true;
+    }
     if (sieve->in_messages)
         return messages_scrub(&sieve->message, sieve->scrubber, plain, out) ||
                fail_unsearchable(err);
@@ -92,7 +96,7 @@ bool sieve_finish(struct sieve *sieve, struct queue *out, struct error *err)
         return fail(err, "its compressed response ends early");
     if (sieve->keeps_coding)
         let_go(sieve, queue_size(&sieve->searched), out);
-    else
+    else if (sieve->scrubber)
         scrub_finish(sieve->scrubber, &out->bytes);
     return true;
 }

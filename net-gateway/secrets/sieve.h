@@ -9,8 +9,9 @@
 #include "net-gateway/secrets/messages.h"
 
 struct sieve {
-    struct scrubber *scrubber; /* borrowed; NULL for no sieve */
+    struct scrubber *scrubber; /* borrowed; NULL if it only unpacks */
     struct decoder *decoder;   /* NULL unless the body is compressed */
+    bool is_open;
     bool in_messages;
     struct message_position message;
     struct queue waiting; /* add to it what comes */

@@ -16,8 +16,15 @@ enum {
 struct destination destination_of(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
-    return (struct destination){connection->gateway, exchange_scheme(exchange), connection->dialled,
-                                &exchange->arena,    connection_wake,           connection};
+    bool is_granted =
+        connection->server && host_classify(connection->dialled.host) != ADDRESS_PUBLIC;
+    return (struct destination){.gateway = connection->gateway,
+                                .scheme = exchange_scheme(exchange),
+                                .to = connection->dialled,
+                                .is_granted = is_granted,
+                                .arena = &exchange->arena,
+                                .wake = connection_wake,
+                                .context = connection};
 }
 
 static struct gateway *gateway_of(const struct dial *dial)
@@ -32,6 +39,8 @@ static bool check_address(struct dial *dial, const struct curl_sockaddr *target)
     int port;
     if (!address_of_socket(&target->addr, target->addrlen, &address, &port))
         return false;
+    if (dial->destination.is_granted && address_classify(address) != ADDRESS_METADATA)
+        return true;
     if (reach_check_address(&gateway_of(dial)->setup.network, dial->destination.to, address, &err))
         return true;
     dial->refusal = arena_string(dial->destination.arena, err.message);
@@ -123,7 +132,8 @@ static bool choose_way(struct dial *dial)
     struct arena *arena = dial->destination.arena;
     const struct network_settings *network = &gateway_of(dial)->setup.network;
     struct endpoint to = dial->destination.to, route = reach_route(network, to);
-    dial->proxy = reach_proxy(network, dial->destination.scheme, to);
+    dial->proxy =
+        dial->destination.is_granted ? "" : reach_proxy(network, dial->destination.scheme, to);
     if (route.host) {
         const char *rule = arena_printf(arena, "::%s", endpoint_text(route, 0, arena));
         if (!(dial->route = curl_slist_append(NULL, rule)) || !SET(CONNECT_TO, dial->route))

@@ -8,6 +8,7 @@ struct destination {
     struct gateway *gateway;
     const char *scheme; /* "" for a tunnel */
     struct endpoint to;
+    bool is_granted; /* a configured URL names this very address, or localhost */
     struct arena *arena;
     void (*wake)(void *context); /* when the dial has finished */
     void *context;

@@ -188,7 +188,8 @@ static const char *target_to_send(const struct transfer *transfer)
     const struct dial *dial = &transfer->dial;
     struct exchange *exchange = transfer->exchange;
     const struct request *request = &exchange->request;
-    if (!*dial->proxy || starts_with(dial->proxy, "socks") || exchange->connection->stream.tls)
+    if (!*dial->proxy || starts_with(dial->proxy, "socks") ||
+        connection_is_secure(exchange->connection))
         return request->target;
     return arena_printf(&exchange->arena, "http://%s%s",
                         endpoint_text(exchange->connection->dialled, 80, &exchange->arena),
@@ -278,7 +279,7 @@ struct carrier *transfer_new(struct exchange *exchange)
     transfer->carrier = (struct carrier){advance, release};
     transfer->exchange = exchange;
     enum pool_kind kind = exchange->request.version == 20 ? POOL_HTTP2 : POOL_HTTP1;
-    if (!exchange->connection->stream.tls)
+    if (!connection_is_secure(exchange->connection))
         kind = POOL_PLAIN;
     transfer->prepared =
         dial_prepare(&transfer->dial, destination_of(exchange), kind) && set_form(transfer);

@@ -1,0 +1,46 @@
+#include "net-gateway/mcp/lines.h"
+
+#include <sys/param.h>
+
+enum {
+    END_BYTES = 4096
+};
+
+static void skip_middle(struct lines *lines, struct span line)
+{
+    if (!lines->skipping) {
+        buffer_resize(&lines->start, 0);
+        buffer_add(&lines->start, line.data, MIN(line.size, END_BYTES));
+    }
+    lines->skipping = true;
+}
+
+bool lines_next(struct lines *lines, bool ended, struct line *line)
+{
+    queue_drop(&lines->waiting, lines->given);
+    lines->given = 0;
+    struct span text = queue_span(&lines->waiting);
+    const char *end = memchr(text.data + lines->searched, '\n', text.size - lines->searched);
+    if (end)
+        text.size = end - text.data;
+    if (text.size > lines->limit)
+        skip_middle(lines, text);
+    size_t skipped = lines->skipping ? text.size - MIN(text.size, END_BYTES) : 0;
+    if (!end && !(ended && text.size)) {
+        queue_drop(&lines->waiting, skipped);
+        lines->searched = text.size - skipped;
+        return false;
+    }
+    *line = (struct line){span_after(text, skipped),
+                          lines->skipping ? buffer_span(&lines->start) : SPAN("")};
+    lines->given = text.size + (end != NULL);
+    lines->searched = 0;
+    lines->skipping = false;
+    return true;
+}
+
+void lines_free(struct lines *lines)
+{
+    queue_clear(&lines->waiting);
+    buffer_free(&lines->start);
+}

@@ -1,0 +1,28 @@
+/* A conversation, joined to the broker. Whoever embeds one carries its messages. */
+#pragma once
+
+#include "mcp-proxy/conversation.h"
+#include "net-gateway/tickets.h"
+
+struct mediator {
+    struct gateway *gateway;
+    /* As the conversation's host has them, with the mediator for their context. */
+    void (*to_server)(void *mediator, way_id way, struct span message);
+    void (*to_client)(void *mediator, way_id way, struct span message);
+    void (*remark)(void *mediator, struct span text);
+    void (*wake)(struct mediator *mediator); /* after a verdict */
+
+    struct conversation *conversation;
+    TAILQ_HEAD(, question) questions;
+};
+
+/* Once the first five members are set. It adds what the gateway's settings say. */
+void mediator_open(struct mediator *mediator, struct conversation_settings settings);
+void mediator_tick(struct mediator *mediator);
+/* Also for one that was not opened. */
+void mediator_close(struct mediator *mediator);
+
+/* Every conversation is scrubbed of the secrets that the latest verdict on any has named. */
+void known_secrets_note(struct gateway *gateway, const struct net_verdict *verdict);
+/* Appends `text` with those overwritten. */
+void known_secrets_scrub(const struct gateway *gateway, struct span text, struct buffer *out);

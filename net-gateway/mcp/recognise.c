@@ -1,0 +1,113 @@
+#include "net-gateway/mcp/recognise.h"
+
+#include <sys/param.h>
+
+#include "mcp-proxy/conversation.h"
+#include "net-gateway/http/coding.h"
+#include "net-gateway/inspect/inspect.h"
+#include "net-gateway/mcp/streamable.h"
+
+enum {
+    GLANCE_BYTES = 4096
+};
+
+/* Servers may take it in any case, and with more after it. */
+static bool is_its_path(const struct mcp_server *server, const char *path)
+{
+    size_t size = strcspn(server->target, "?");
+    while (size && server->target[size - 1] == '/')
+        size--;
+    if (strncasecmp(server->target, path, size) != 0)
+        return false;
+    return size ? strchr("/.;", path[size]) != NULL : string_equal(path, "/");
+}
+
+const struct mcp_server *server_at(const struct network_settings *network, struct endpoint at,
+                                   const char *path)
+{
+    const struct mcp_server *found = NULL;
+    VEC_EACH (server, &network->servers) {
+        if (!*server->scheme || !endpoint_matches(server->at, at))
+            continue;
+        if (!found ||
+            (is_its_path(server, path) &&
+             (!is_its_path(found, path) || strlen(server->target) > strlen(found->target))))
+            found = server;
+    }
+    return found;
+}
+
+static bool has(struct span text, const char *part)
+{
+    return memmem(text.data, text.size, part, strlen(part));
+}
+
+static bool header_has(const struct request *request, const char *name, const char *part)
+{
+    const char *value = headers_get(&request->headers, name);
+    return value && strcasestr(value, part);
+}
+
+static bool has_mcp_header(const struct request *request)
+{
+    VEC_EACH (header, &request->headers) {
+        if (strncasecmp(header->name, "Mcp-", strlen("Mcp-")) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* What a lenient server could read as a call, though Weir's own parser does not. Inside a JSON
+ * string, the quotes would be escaped. */
+static bool looks_like_call(struct span body)
+{
+    return has(body, "\"tools/call\"") || has(body, "\"resources/read\"") ||
+           has(body, "\"prompts/get\"");
+}
+
+static bool is_message(struct span body, bool expected)
+{
+    cleanup_arena struct arena arena = {0};
+    struct message_facts facts = conversation_facts(NULL, body, &arena);
+    if (facts.is_json_rpc)
+        return expected || facts.is_mcp;
+    return (expected || has(body, "\"jsonrpc\"")) && looks_like_call(body);
+}
+
+static bool is_coded_message(const struct request *request, struct span body, bool expected)
+{
+    cleanup_buffer struct buffer plain = {0};
+    enum decoded decoded = coding_undo(&request->headers, body, MAX_SCANNED_BYTES, &plain);
+    return is_message(decoded == DECODED_AS_IS ? body : buffer_span(&plain), expected);
+}
+
+enum recognised mcp_recognise(const struct request *request, const char *path,
+                              const struct mcp_server *server, struct span body,
+                              enum body_extent extent)
+{
+    if (request->framing != FRAMING_CHUNKED && request->length == 0)
+        return headers_get(&request->headers, SESSION_HEADER) &&
+                       header_has(request, "Accept", EVENT_STREAM)
+                   ? IS_MCP
+                   : NOT_MCP;
+    if (server && is_its_path(server, path))
+        return extent == BODY_GROWING ? MAY_BE_MCP : IS_MCP;
+    bool expected = (server && !request_is_grpc(request)) || has_mcp_header(request);
+    if (!expected &&
+        !(string_equal(request->method, "POST") && header_has(request, "Content-Type", "json")))
+        return NOT_MCP;
+
+    /* A body of no stated length may be a stream, whose client waits for an answer. */
+    bool announced = expected || header_has(request, "Accept", EVENT_STREAM);
+    if (!announced && request->framing == FRAMING_CHUNKED)
+        return NOT_MCP;
+    struct span start = {body.data, MIN(body.size, GLANCE_BYTES)};
+    bool is_likely = has(start, "\"jsonrpc\"") || has(start, "\"method\"");
+    if (extent == BODY_CUT)
+        return has_mcp_header(request) || (is_likely && looks_like_call(body)) ? IS_MCP : NOT_MCP;
+    if (!expected && !is_likely && (start.size == GLANCE_BYTES || extent == BODY_WHOLE))
+        return NOT_MCP;
+    if (extent == BODY_GROWING)
+        return MAY_BE_MCP;
+    return is_coded_message(request, body, expected) ? IS_MCP : NOT_MCP;
+}

@@ -1,0 +1,16 @@
+/* Names in MCP's Streamable HTTP. */
+#pragma once
+
+#include <strings.h>
+
+#include "net-gateway/http/message.h"
+
+#define EVENT_STREAM "text/event-stream"
+#define SESSION_HEADER "Mcp-Session-Id"
+#define VERSION_HEADER "MCP-Protocol-Version"
+
+static inline bool is_event_stream(const struct headers *headers)
+{
+    const char *type = headers_get(headers, "Content-Type");
+    return type && strncasecmp(type, EVENT_STREAM, strlen(EVENT_STREAM)) == 0;
+}
