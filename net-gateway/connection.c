@@ -139,8 +139,11 @@ static void advance(struct connection *connection)
     struct stream *stream = &connection->stream;
     if (queue_size(&stream->in) < INPUT_LIMIT)
         stream_read(stream);
-    for (const struct protocol *done = NULL; done != connection->protocol;)
-        (done = connection->protocol)->advance(connection);
+    const struct protocol *spoken;
+    do {
+        spoken = connection->protocol;
+        spoken->advance(connection);
+    } while (spoken != connection->protocol);
     if (connection->expired) {
         connection->expired = false;
         if (connection->protocol->expire)

@@ -35,8 +35,8 @@ struct connection *connection_new(struct gateway *gateway, int fd, struct endpoi
                                   int64_t parent);
 /* Releases the one before, and clears the deadline. */
 void connection_speak(struct connection *connection, const struct protocol *protocol, void *state);
-/* Has it advanced soon. */
-void connection_wake(void *connection);
+/* Has the connection advanced soon. It is untyped, to serve as a callback. */
+void connection_wake(void *argument);
 
 /* In milliseconds from now, or 0 for none. */
 void connection_set_deadline(struct connection *connection, int milliseconds);

@@ -76,9 +76,9 @@ static struct leaf *find_leaf(const struct tls_server *server, const char *host)
 static struct leaf *place_for(struct tls_server *server, const char *host)
 {
     struct leaf *leaf = find_leaf(server, host);
-    if (!leaf && server->leaves.count == LEAVES_KEPT)
+    if (!leaf && server->leaves.count == LEAVES_KEPT) {
         leaf = &server->leaves.items[server->oldest++ % LEAVES_KEPT];
-    if (!leaf) {
+    } else if (!leaf) {
         vec_push(&server->leaves, (struct leaf){0});
         leaf = &server->leaves.items[server->leaves.count - 1];
     }
