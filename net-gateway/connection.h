@@ -39,8 +39,8 @@ void connection_speak(struct connection *connection, const struct protocol *prot
 /* From now on its exchanges go to the server's URL. */
 void connection_act_for(struct connection *connection, const struct mcp_server *server);
 bool connection_is_secure(const struct connection *connection);
-/* Has it advanced soon. */
-void connection_wake(void *connection);
+/* Has the connection advanced soon. It is untyped, to serve as a callback. */
+void connection_wake(void *argument);
 
 /* In milliseconds from now, or 0 for none. */
 void connection_set_deadline(struct connection *connection, int milliseconds);

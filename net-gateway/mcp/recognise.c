@@ -81,6 +81,19 @@ static bool is_coded_message(const struct request *request, struct span body, bo
     return is_message(decoded == DECODED_AS_IS ? body : buffer_span(&plain), expected);
 }
 
+/* A request without MCP's headers gets only a glance, so that other uploads still stream. One of no
+ * stated length may be a stream whose client waits for an answer. */
+static bool may_be_careless(const struct request *request, struct span body,
+                            enum body_extent extent)
+{
+    struct span start = {body.data, MIN(body.size, GLANCE_BYTES)};
+    if (has(start, "\"jsonrpc\""))
+        return true;
+    if (request->framing == FRAMING_CHUNKED || !header_has(request, "Content-Type", "json"))
+        return false;
+    return has(start, "\"method\"") || (extent == BODY_GROWING && start.size < GLANCE_BYTES);
+}
+
 enum recognised mcp_recognise(const struct request *request, const char *path,
                               const struct mcp_server *server, struct span body,
                               enum body_extent extent)
@@ -93,21 +106,15 @@ enum recognised mcp_recognise(const struct request *request, const char *path,
     if (server && is_its_path(server, path))
         return extent == BODY_GROWING ? MAY_BE_MCP : IS_MCP;
     bool expected = (server && !request_is_grpc(request)) || has_mcp_header(request);
-    if (!expected &&
-        !(string_equal(request->method, "POST") && header_has(request, "Content-Type", "json")))
-        return NOT_MCP;
-
-    /* A body of no stated length may be a stream, whose client waits for an answer. */
-    bool announced = expected || header_has(request, "Accept", EVENT_STREAM);
-    if (!announced && request->framing == FRAMING_CHUNKED)
-        return NOT_MCP;
-    struct span start = {body.data, MIN(body.size, GLANCE_BYTES)};
-    bool is_likely = has(start, "\"jsonrpc\"") || has(start, "\"method\"");
-    if (extent == BODY_CUT)
-        return has_mcp_header(request) || (is_likely && looks_like_call(body)) ? IS_MCP : NOT_MCP;
-    if (!expected && !is_likely && (start.size == GLANCE_BYTES || extent == BODY_WHOLE))
+    bool posts = string_equal(request->method, "POST");
+    /* Every client must accept both, and servers check that. */
+    bool is_announced = posts && header_has(request, "Accept", EVENT_STREAM) &&
+                        header_has(request, "Accept", "application/json");
+    if (!expected && !is_announced && !(posts && may_be_careless(request, body, extent)))
         return NOT_MCP;
     if (extent == BODY_GROWING)
         return MAY_BE_MCP;
+    if (extent == BODY_CUT)
+        return is_announced || has_mcp_header(request) || looks_like_call(body) ? IS_MCP : NOT_MCP;
     return is_coded_message(request, body, expected) ? IS_MCP : NOT_MCP;
 }

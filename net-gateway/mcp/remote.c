@@ -9,6 +9,7 @@
 #include "net-gateway/mcp/streamable.h"
 
 #define INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"
+#define VERSION_CHARACTERS "0123456789-ADFRTv" /* it goes into a header */
 
 enum {
     MOST_AT_ONCE = 256,
@@ -201,7 +202,7 @@ static void take_message(struct remote *remote, struct errand *errand, struct sp
 {
     if (errand->kind == ERRAND_HANDSHAKE) {
         const char *version = conversation_facts(NULL, message, &errand->arena).version;
-        if (*version && text_is_ascii(span_of(version)))
+        if (*version && !version[strspn(version, VERSION_CHARACTERS)])
             set_text(&remote->version, span_of(version));
     }
     if (errand->way || errand->kind == ERRAND_LISTEN)

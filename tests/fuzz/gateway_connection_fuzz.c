@@ -32,6 +32,7 @@ static void open_gateway(void)
     TAILQ_INIT(&gateway.connections);
     TAILQ_INIT(&gateway.awake);
     TAILQ_INIT(&gateway.trunks);
+    TAILQ_INIT(&gateway.dialogues);
     gateway.base = event_base_new();
     require(gateway.base && pools_open(&gateway.pools, gateway.base, &err));
 }
