@@ -101,18 +101,21 @@ BUILD_NOW = $(MAKE) --no-print-directory -s -j$(JOBS)
 packages: ## Install what building needs
 	@scripts/install-packages build
 
-demo: ## Show the push gate on a real repository
+demo: ## Show the push gate on a real repository, and a budget of MCP calls
 	@scripts/install-packages build demo
 	@$(BUILD_NOW) all
 	@examples/push-gate.sh $(BUILD)/weir
+	@examples/mcp-budget.sh $(BUILD)/weir
 
 test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's
 	@scripts/install-packages build test
+	@scripts/install-mcp-packages || echo "The tests that need those packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $(JOBS) $(TESTS)
 
 bench: ## Measure Weir beside bubblewrap, mitmproxy and no sandbox
 	@scripts/install-packages build bench
+	@scripts/install-mcp-packages
 	@$(BUILD_NOW) all $(BUILD)/tests/programs/timed_client
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
@@ -123,14 +126,16 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
 
-lint: ## Run clang-format, clang-tidy, flake8, mypy and shellcheck
+lint: ## Run clang-format, clang-tidy, flake8, mypy, ESLint and shellcheck
 	@scripts/install-packages build lint
+	@scripts/install-mcp-packages
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
 		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
 	@$(PYTHON) -m flake8 tests examples
 	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples
+	@cd tests/mcp && node_modules/.bin/eslint
 	@shellcheck .ci/run scripts/* examples/*.sh
 
 help:
