@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 from gateway import GatewayBench
+from mcp_proxy import McpBench
 from report import Report
 from sandbox import SandboxBench
 
-GROUPS = [SandboxBench, GatewayBench]
+GROUPS = [SandboxBench, GatewayBench, McpBench]
 
 
 def main():

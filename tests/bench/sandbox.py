@@ -30,7 +30,8 @@ class SandboxBench:
         self.report = report
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(base / "home")}
         (base / "home").mkdir()
-        shutil.copytree(SOURCE, self.root, ignore=shutil.ignore_patterns(".git", "build"))
+        shutil.copytree(SOURCE, self.root,
+                        ignore=shutil.ignore_patterns(".git", "build", "node_modules"))
         self.run(["git", "init", "-q"])
         self.run([weir, "init"])
         self.run([*self.weir, "true"])
