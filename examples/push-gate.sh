@@ -4,30 +4,9 @@
 # It fails if any step ends otherwise than it says.
 set -eu
 
-PATH=$(cd "$(dirname "$1")" && pwd):$PATH
 examples=$(cd "$(dirname "$0")" && pwd)
-scratch=$(mktemp -d)
-server=
-trap '[ -z "$server" ] || kill "$server"; rm -rf "$scratch"' EXIT
-trap 'exit 1' HUP INT PIPE TERM
-export XDG_STATE_HOME="$scratch/state" GIT_CONFIG_GLOBAL=/dev/null
-unset MAKEFLAGS MAKELEVEL
-exec 2>&1
-
-say() {
-    printf '\n# %s\n' "$1"
-}
-
-# expect STATUS COMMAND
-expect() {
-    printf '$ %s\n' "$2"
-    status=0
-    sh -c "$2" </dev/null || status=$?
-    if [ "$status" != "$1" ]; then
-        echo "demo: expected exit status $1, got $status"
-        exit 1
-    fi
-}
+# shellcheck source=examples/demo.sh
+. "$examples/demo.sh"
 
 # Starts git.test on loopback, with a certificate of its own. It demands $GIT_TOKEN. Sets $port.
 start_server() {
