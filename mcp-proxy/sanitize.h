@@ -5,7 +5,8 @@
 #include "common/address.h"
 #include "common/buffer.h"
 
-/* `text` is arbitrary bytes. Returns false, and appends nothing, if it needs no change. */
+/* `text` is arbitrary bytes. Returns false, and appends nothing, if it needs no change, as is so of
+ * whatever this has appended. */
 bool sanitize(struct span text, struct endpoints allowed, struct buffer *out);
 
 /* For a URL on its own: whether loading it reaches nothing, or only an allowed host. */
