@@ -1,6 +1,7 @@
 /* How MCP's two transports are cut into messages. */
 #include <sys/param.h>
 
+#include "common/arena.h"
 #include "net-gateway/mcp/events.h"
 #include "net-gateway/mcp/lines.h"
 #include "tests/unit/check.h"
