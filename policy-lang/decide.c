@@ -137,6 +137,7 @@ static struct policy_decision decide(struct monitor *monitor, const struct event
         permits += allows(&outcomes[count]);
     }
     bool finished = inquiry.evaluation.work >= 0;
+    decision.unfinished = !finished;
     decision.permitted = finished && permits;
     decision.allow = decision.permitted && !forbids;
     decision.rules =

@@ -95,6 +95,7 @@ struct policy_decision {
     const char *reason;
     int64_t cause;       /* the `request` of the past event that closed a gate, or 0 */
     int64_t retry_after; /* microseconds until waiting alone lets it pass, or 0 for never */
+    bool unfinished;     /* the work ran out, so there may be forbids that were never tried */
 };
 
 /* Whether deciding the request would come to a temporal condition. If not, no earlier event can

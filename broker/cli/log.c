@@ -76,12 +76,13 @@ static void row_as_listing(struct buffer *out, sqlite3_stmt *row)
     buffer_add_char(out, '\n');
 }
 
-#define LISTING                                                                         \
-    "id, substr(time, 1, 19) || 'Z', verdict,"                                          \
-    " coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') || json_extract(output, " \
-    "'$.status'),"                                                                      \
-    " state), parent, summary,"                                                         \
-    " CASE verdict WHEN 'deny' THEN coalesce((SELECT group_concat(value, ', ') FROM"    \
+#define LISTING                                                                      \
+    "id, substr(time, 1, 19) || 'Z', verdict,"                                       \
+    " CASE WHEN action = 'mcp:call' AND state = 'done'"                              \
+    " THEN iif(json_extract(output, '$.ok'), 'ok', 'error')"                         \
+    " ELSE coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') ||"               \
+    " json_extract(output, '$.status'), state) END, parent, summary,"                \
+    " CASE verdict WHEN 'deny' THEN coalesce((SELECT group_concat(value, ', ') FROM" \
     " json_each(rules)), reason, 'no permit') ELSE reason END"
 
 /* Sets the id after which to list, so that `count` rows are left; 0 for all. */

@@ -2,6 +2,7 @@
 
 #include "broker/cli/cli.h"
 #include "broker/config/config.h"
+#include "broker/mcp/review.h"
 
 int cli_trust(char **argv)
 {
@@ -20,7 +21,8 @@ int cli_trust(char **argv)
     const struct cli_syntax syntax = {
         .usage = "weir trust [options]",
         .summary = "Shows what has changed in the workspace's weir.json and the policies and\n"
-                   "grammars that it names, and accepts them. It asks no question.",
+                   "grammars that it names, and in the definitions of MCP tools, and accepts it\n"
+                   "all. It asks no question.",
         .options = options,
     };
 
@@ -29,12 +31,14 @@ int cli_trust(char **argv)
     struct string_list operands;
     struct workspace workspace;
     enum trust_outcome outcome;
+    size_t tools = 0;
     if (!cli_parse(&syntax, argv, &operands, &arena, &err) ||
         !workspace_find(&workspace, chosen, &arena, &err) ||
-        !config_trust(&workspace, &outcome, &err)) {
+        !config_trust(&workspace, &outcome, &err) ||
+        !review_tools(&workspace, stdout, &tools, &err)) {
         report("%s", err.message);
         return EXIT_BAD_INPUT;
     }
-    puts(messages[outcome]);
+    puts(messages[tools ? TRUST_RECORDED : outcome]);
     return 0;
 }

@@ -15,6 +15,12 @@ static const char *const secret_endings[] = {
     "apikey",        "accesskey",     "secretkey", "privatekey", "accountkey",
     "secretkeybase", "authorization", "cookie",    "sshpass",    "secretstring",
 };
+/* Whole names, without their separators, that mark a place in a list or in some work. */
+static const char *const bookmarks[] = {
+    "pagetoken",     "nextpagetoken",   "prevpagetoken",     "previouspagetoken",     "nexttoken",
+    "startingtoken", "paginationtoken", "continuationtoken", "nextcontinuationtoken", "synctoken",
+    "nextsynctoken", "skiptoken",       "progresstoken",     "idempotencytoken",
+};
 /* These must be a word of their own. */
 static const char *const secret_words[] = {"pass", "pwd", "pat", "auth", "otp"};
 static const char *const query_names[] = {
@@ -81,13 +87,27 @@ static bool has_any_ending(struct span name, const char *const *endings, size_t 
     return false;
 }
 
+/* A variable such as PAGE_TOKEN may well be the credential for a page. */
+static bool names_bookmark(struct span name)
+{
+    char letters[32];
+    size_t count = 0;
+    bool is_variable = true;
+    for (size_t i = 0; i < name.size && count < sizeof letters; i++) {
+        is_variable &= !islower((unsigned char)name.data[i]);
+        if (!is_separator(name.data[i]))
+            letters[count++] = name.data[i];
+    }
+    return !is_variable && is_among((struct span){letters, count}, bookmarks, COUNT_OF(bookmarks));
+}
+
 bool names_credential(struct span name)
 {
     for (size_t i = 0; i < COUNT_OF(switch_prefixes); i++)
         if (has_prefix(name, switch_prefixes[i]))
             return false;
     if (has_any_ending(name, secret_endings, COUNT_OF(secret_endings)))
-        return true;
+        return !names_bookmark(name);
     size_t start = name.size;
     while (start && !is_separator(name.data[start - 1]))
         start--;

@@ -1,7 +1,9 @@
 #include "broker/history/encoding.h"
 
-#include <jansson.h>
+#include <float.h>
+#include <stdio.h>
 
+#include "common/mcp.h"
 #include "common/text.h"
 
 void encode_string(struct buffer *out, struct span text)
@@ -70,9 +72,74 @@ void encode_value(struct buffer *out, struct value value)
     case VALUE_RECORD:
         encode_record(out, value);
         break;
+    case VALUE_FOREIGN:
+        buffer_add(out, value.string.data, value.string.size);
+        break;
     default:
         buffer_add_string(out, "null");
     }
+}
+
+/* As short as reads back the same, and never so that it reads as an integer. */
+static void encode_real(struct buffer *out, double real)
+{
+    char text[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            break;
+    }
+    buffer_printf(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void encode_object(struct buffer *out, json_t *object)
+{
+    cleanup_vec VEC(const char *) keys = {0};
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        vec_push(&keys, json_object_iter_key(at));
+    if (keys.count > 1)
+        qsort(keys.items, keys.count, sizeof *keys.items, compare_keys);
+    buffer_add_char(out, '{');
+    VEC_EACH (key, &keys) {
+        if (key > keys.items)
+            buffer_add_char(out, ',');
+        encode_string(out, span_of(*key));
+        buffer_add_char(out, ':');
+        encode_json(out, json_object_get(object, *key));
+    }
+    buffer_add_char(out, '}');
+}
+
+static void encode_array(struct buffer *out, json_t *array)
+{
+    buffer_add_char(out, '[');
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        if (i)
+            buffer_add_char(out, ',');
+        encode_json(out, json_array_get(array, i));
+    }
+    buffer_add_char(out, ']');
+}
+
+void encode_json(struct buffer *out, json_t *json)
+{
+    if (json_is_object(json))
+        encode_object(out, json);
+    else if (json_is_array(json))
+        encode_array(out, json);
+    else if (json_is_string(json))
+        encode_string(out, (struct span){json_string_value(json), json_string_length(json)});
+    else if (json_is_integer(json))
+        encode_value(out, value_long(json_integer_value(json)));
+    else if (json_is_real(json))
+        encode_real(out, json_real_value(json));
+    else
+        encode_value(out, json_is_null(json) ? (struct value){0} : value_bool(json_is_true(json)));
 }
 
 static struct span copy_span(const char *data, size_t size, struct arena *arena)
@@ -80,22 +147,37 @@ static struct span copy_span(const char *data, size_t size, struct arena *arena)
     return (struct span){arena_span(arena, (struct span){data, size}), size};
 }
 
-static struct value convert(json_t *json, struct arena *arena)
+struct value value_spelling_json(json_t *json, struct arena *arena)
+{
+    cleanup_buffer struct buffer text = {0};
+    encode_json(&text, json);
+    return value_foreign(copy_span(text.data, text.size, arena));
+}
+
+struct value value_from_json(json_t *json, struct arena *arena)
 {
     size_t count = 0;
     json_t *member;
+    if (json_is_real(json) ||
+        (json_object_size(json) == 1 && json_object_get(json, UNREADABLE_KEY)))
+        return value_spelling_json(json, arena);
     if (json_is_object(json)) {
         struct field *fields = arena_new(arena, struct field, json_object_size(json));
         const char *name;
-        json_object_foreach (json, name, member)
-            fields[count++] =
-                (struct field){copy_span(name, strlen(name), arena), convert(member, arena)};
+        json_object_foreach (json, name, member) {
+            if (!json_is_null(member))
+                fields[count++] = (struct field){copy_span(name, strlen(name), arena),
+                                                 value_from_json(member, arena)};
+        }
         return value_record(fields, count);
     }
     if (json_is_array(json)) {
         struct value *items = arena_new(arena, struct value, json_array_size(json));
-        json_array_foreach (json, count, member)
-            items[count] = convert(member, arena);
+        size_t index;
+        json_array_foreach (json, index, member) {
+            if (!json_is_null(member))
+                items[count++] = value_from_json(member, arena);
+        }
         return value_set(items, count);
     }
     if (json_is_string(json))
@@ -108,7 +190,7 @@ static struct value convert(json_t *json, struct arena *arena)
 struct value decode_value(struct span json, struct arena *arena)
 {
     json_auto_t *parsed = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
-    return convert(parsed, arena);
+    return value_from_json(parsed, arena);
 }
 
 struct value value_from_bytes(const char *bytes, struct arena *arena)

@@ -2,14 +2,24 @@
  * quotes, backslashes and control characters escaped. */
 #pragma once
 
+#include <jansson.h>
+
 #include "common/buffer.h"
 #include "policy-lang/value.h"
 
-/* Absent fields are left out. */
+/* Absent fields are left out, and a foreign value is written as it is spelt. */
 void encode_value(struct buffer *out, struct value value);
 /* `text` is valid UTF-8. */
 void encode_string(struct buffer *out, struct span text);
-/* Arrays become sets. Returns an absent value if `json` is malformed. */
+/* The same form, but arrays keep their order and their repeats, and nulls stay. */
+void encode_json(struct buffer *out, json_t *json);
+/* A foreign value that is spelt so. */
+struct value value_spelling_json(json_t *json, struct arena *arena);
+
+/* Arrays become sets, and nulls are left out. A number with a fraction or an exponent is foreign,
+ * and so is an object that stands for something unreadable. */
+struct value value_from_json(json_t *json, struct arena *arena);
+/* The same for text. Returns an absent value if it is malformed. */
 struct value decode_value(struct span json, struct arena *arena);
 
 /* Values from arbitrary bytes, by way of text_from_bytes. They may point into the originals. */

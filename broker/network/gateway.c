@@ -13,6 +13,7 @@
 
 enum {
     MOST_FAILURES = 5,
+    MOST_DESCRIPTORS = 2, /* with one message */
     OUTCOMES_WAIT_NANOSECONDS = 2000000,
     LAST_WORDS_MILLISECONDS = 2000,
     /* What may wait for a gateway that does not read. */
@@ -57,8 +58,7 @@ static bool fill(struct channel *channel, struct error *err)
 {
     if (!channel_fill(channel, CHANNEL_NO_WAIT, err))
         return false;
-    return (channel->received.count == 0 || fail(err, "it sent a descriptor")) &&
-           (channel->outgoing.size <= MOST_QUEUED_BYTES || fail(err, "it does not read"));
+    return channel->outgoing.size <= MOST_QUEUED_BYTES || fail(err, "it does not read");
 }
 
 static bool handle(struct gateway *gateway, struct channel *channel, struct error *err)
@@ -69,7 +69,10 @@ static bool handle(struct gateway *gateway, struct channel *channel, struct erro
         if (!gateway->calls.on_message(gateway->calls.context, &message, err))
             return false;
     }
-    return true;
+    /* A message's descriptors come with its first bytes, and its handler takes them. */
+    bool midway = channel == &gateway->peer.channel && channel->consumed < channel->incoming.size;
+    return channel->received.count <= (midway ? MOST_DESCRIPTORS : 0) ||
+           fail(err, "it sent a descriptor");
 }
 
 /* Reads only what has come by now, however fast more follows. */

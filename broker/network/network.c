@@ -3,6 +3,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
+#include "broker/mcp/servers.h"
 #include "broker/network/authority.h"
 #include "broker/network/publish.h"
 #include "broker/network/requests.h"
@@ -17,6 +18,8 @@ struct network {
     struct gateway gateway;
     struct requests requests;
     struct secrets secrets;
+    struct calls calls;
+    struct nursery *nursery;
     struct publisher publisher;
     struct authority *authority; /* or NULL, until it is needed */
     struct buffer roots;
@@ -101,11 +104,27 @@ static bool greet_gateway(void *context, struct error *err)
         .roots = roots_of(network),
         .rules_read_detected = policy_reads_input(policy, HTTP_REQUEST, "detected"),
         .rules_read_body_bytes = policy_reads_input(policy, HTTP_REQUEST, "body_bytes"),
+        .rules_read_results = policy_reads_output(policy, MCP_CALL),
     };
     cleanup_buffer struct buffer payload = {0};
     gateway_setup_put(&payload, &setup);
     channel_queue(&network->gateway.peer.channel, MESSAGE_SETUP, &payload);
     return requests_watch(&network->requests, network->gateway.base, err);
+}
+
+/* For the messages about MCP that need no decision. */
+static bool answer_at_once(struct network *network, struct message *message)
+{
+    cleanup_arena struct arena arena = {0};
+    struct net_verdict verdict;
+    bool understood =
+        message->type == MESSAGE_MCP_TOOLS
+            ? servers_on_tools(&network->calls, &message->payload, &verdict, &arena)
+            : servers_on_open(&network->calls, network->nursery, &network->gateway.peer.channel,
+                              &message->payload, &verdict, &arena);
+    if (understood)
+        requests_answer(&network->requests, &verdict);
+    return understood;
 }
 
 static bool on_gateway_message(void *context, struct message *message, struct error *err)
@@ -118,6 +137,13 @@ static bool on_gateway_message(void *context, struct message *message, struct er
         return fail(err, "%s", reader_string(payload));
     case MESSAGE_NET_REQUEST:
         understood = requests_on_request(&network->requests, payload);
+        break;
+    case MESSAGE_MCP_CALL:
+        understood = requests_on_call(&network->requests, payload);
+        break;
+    case MESSAGE_MCP_OPEN:
+    case MESSAGE_MCP_TOOLS:
+        understood = answer_at_once(network, message);
         break;
     case MESSAGE_NET_OUTCOME:
         understood = requests_on_outcome(&network->requests, payload);
@@ -156,7 +182,8 @@ static void on_secret_loaded(void *context)
 }
 
 struct network *network_new(const struct config *config, const struct view *view,
-                            struct lineages *lineages, struct peer *shim, struct error *err)
+                            struct lineages *lineages, struct peer *shim, struct nursery *nursery,
+                            struct error *err)
 {
     struct network *network = allocate(sizeof *network);
     struct gateway *gateway = &network->gateway;
@@ -166,8 +193,10 @@ struct network *network_new(const struct config *config, const struct view *view
                      network},
                     .peer.channel = channel_over(-1),
                     .outcomes.channel = channel_over(-1)},
-        .requests = {lineages, &network->secrets, shim, &gateway->peer},
+        .requests = {lineages, &network->secrets, shim, &gateway->peer, &network->calls},
+        .calls = {config, lineages, &network->secrets, {view->workspace}},
         .secrets = {config, view, on_secret_loaded, network},
+        .nursery = nursery,
         .publisher = {shim, gateway},
     };
     requests_init(&network->requests);
@@ -240,6 +269,7 @@ void network_close(struct network *network)
     permits_describe(&network->requests.permits, network->config, &advice);
     if (advice.size)
         report("%s", advice.data);
+    calls_close(&network->calls);
     secrets_close(&network->secrets);
     requests_free(&network->requests);
     publisher_free(&network->publisher);

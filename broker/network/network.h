@@ -6,9 +6,12 @@
 #include "broker/session/watch.h"
 #include "broker/view/view.h"
 
+struct nursery;
+
 /* Before the shim is forked: checks the secrets' sources, and takes the published ports. */
 struct network *network_new(const struct config *config, const struct view *view,
-                            struct lineages *lineages, struct peer *shim, struct error *err);
+                            struct lineages *lineages, struct peer *shim, struct nursery *nursery,
+                            struct error *err);
 bool network_start(struct network *network, struct event_base *base, struct error *err) MUST_CHECK;
 
 /* Returns false if the message is not the network's, or is malformed. */

@@ -49,6 +49,16 @@ const char *permits_suggest(struct permits *permits, const struct net_request *r
     return arena_span(arena, buffer_span(&rule));
 }
 
+void permits_say_where(const struct config *config, struct buffer *out)
+{
+    const char *file = config->policy_sources[0].name;
+    if (string_equal(file, BUILT_IN_POLICY))
+        buffer_add_string(
+            out, ".\nTo allow that, run `weir init`, and add to the policy that it writes:");
+    else
+        buffer_printf(out, ".\nTo allow that, add to %s:", file);
+}
+
 void permits_describe(const struct permits *permits, const struct config *config,
                       struct buffer *out)
 {
@@ -65,12 +75,7 @@ void permits_describe(const struct permits *permits, const struct config *config
     if (permits->more)
         buffer_add_string(out, " and more, which `weir log` shows");
 
-    const char *file = config->policy_sources[0].name;
-    if (string_equal(file, BUILT_IN_POLICY))
-        buffer_add_string(
-            out, ".\nTo allow that, run `weir init`, and add to the policy that it writes:");
-    else
-        buffer_printf(out, ".\nTo allow that, add to %s:", file);
+    permits_say_where(config, out);
     for (size_t i = 0; i < permits->count; i++) {
         buffer_add_string(out, "\n  ");
         add_rule(out, &permits->destinations[i]);

@@ -25,4 +25,6 @@ const char *permits_suggest(struct permits *permits, const struct net_request *r
 /* Appends the rules for all that were noted, if any were, and where to put them. */
 void permits_describe(const struct permits *permits, const struct config *config,
                       struct buffer *out);
+/* Ends a sentence, and appends the words that lead in to rules to paste. */
+void permits_say_where(const struct config *config, struct buffer *out);
 void permits_free(struct permits *permits);

@@ -1,7 +1,9 @@
 #include "broker/network/requests.h"
 
 #include <sys/eventfd.h>
+#include <sys/param.h>
 
+#include "broker/history/encoding.h"
 #include "broker/network/describe.h"
 #include "common/text.h"
 
@@ -14,7 +16,8 @@ struct open_request {
     TAILQ_ENTRY(open_request) place;
     struct requests *owner;
     struct action *action;
-    struct net_request request;
+    struct net_request request; /* of a call, only the ticket */
+    struct mcp_call *call;      /* or NULL */
     struct secret_use secrets;
     int64_t catch_up; /* how many must have been answered before it is decided */
     int64_t commit;   /* how many must be on the disk before it starts */
@@ -117,21 +120,26 @@ static void tell_failure(struct requests *requests, const struct open_request *o
 bool requests_on_outcome(struct requests *requests, struct reader *payload)
 {
     struct reader ahead = *payload;
-    struct action *action = decider_running(decider_of(requests), reader_int(&ahead));
+    int64_t id = reader_int(&ahead);
+    struct action *action = decider_running(decider_of(requests), id);
+    if (!action && id > 0 && id <= requests->latest_cut_short)
+        return true; /* it may have crossed the refusal */
     struct open_request *open = action ? action->detail : NULL;
     struct net_outcome outcome;
     if (!open || !open->started || !net_outcome_read(payload, &outcome, &action->arena))
         return false;
     TAILQ_REMOVE(&requests->running, open, place);
-    if (!*open->request.scheme && outcome.outcome == OUTCOME_NOT_STARTED)
+    if (!open->call && !*open->request.scheme && outcome.outcome == OUTCOME_NOT_STARTED)
         tell_failure(requests, open, outcome.reason);
     if (outcome.status == 401)
         secrets_rejected(requests->secrets, &open->secrets);
-    record(requests, action, outcome.outcome, describe_outcome(action, &outcome), outcome.reason);
+    struct value output = open->call ? calls_describe_outcome(requests->calls, action, &outcome)
+                                     : describe_outcome(action, &outcome);
+    record(requests, action, outcome.outcome, output, outcome.reason);
     return true;
 }
 
-static void queue_verdict(struct requests *requests, const struct net_verdict *verdict)
+void requests_answer(struct requests *requests, const struct net_verdict *verdict)
 {
     cleanup_secret struct buffer payload = {0};
     net_verdict_put(&payload, verdict);
@@ -147,17 +155,19 @@ static void start(struct requests *requests, struct open_request *open)
     struct error err;
     if ((!open->commit || syncer_check(&decider_of(requests)->history.syncer, &err)) &&
         secrets_collect(requests->secrets, &open->secrets, &verdict.secrets, arena, &err)) {
+        if (open->call)
+            verdict.secrets = calls_known_secrets(requests->calls, arena);
         open->started = true;
         TAILQ_INSERT_TAIL(&requests->running, open, place);
-        queue_verdict(requests, &verdict);
+        requests_answer(requests, &verdict);
         return;
     }
     cleanup_buffer struct buffer message = {0};
     buffer_add_string(&message, "weir: ");
     text_add_printable(&message, span_of(err.message), ESCAPE_NEWLINES);
     buffer_add_char(&message, '\n');
-    queue_verdict(requests, &(struct net_verdict){verdict.ticket, NET_FAILED, verdict.action,
-                                                  .message = message.data});
+    requests_answer(requests, &(struct net_verdict){verdict.ticket, NET_FAILED, verdict.action,
+                                                    .message = message.data});
     record(requests, open->action, OUTCOME_NOT_STARTED, (struct value){0}, err.message);
     decider_flush(decider_of(requests));
 }
@@ -178,7 +188,7 @@ void requests_release(struct requests *requests)
 static void refuse(struct requests *requests, const struct net_verdict *verdict, int64_t command)
 {
     if (!command || !is_worth_telling(requests, command, verdict->message)) {
-        queue_verdict(requests, verdict);
+        requests_answer(requests, verdict);
         return;
     }
     queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(command), verdict->message);
@@ -199,7 +209,46 @@ static void drop_late_verdict(struct requests *requests)
 static const char *suggest_permit(const struct action *action, struct arena *arena)
 {
     struct open_request *open = action->detail;
+    if (open->call)
+        return calls_suggest_permit(open->owner->calls, action, arena);
     return permits_suggest(&open->owner->permits, &open->request, arena);
+}
+
+/* NULL unless the gateway has been told to start it. */
+static struct open_request *running_call(const struct requests *requests, int64_t id)
+{
+    const struct action *action = decider_running(decider_of(requests), id);
+    struct open_request *open = action ? action->detail : NULL;
+    return open && open->call && open->started ? open : NULL;
+}
+
+/* The first round may have ended while this one waited for the shim. */
+static void decide_further_round(struct requests *requests, struct open_request *open)
+{
+    struct open_request *first = running_call(requests, open->call->continues);
+    if (!first || !calls_continue(open->action, first->action)) {
+        action_doubt(open->action, "it is no further round of a call that is running");
+        first = NULL;
+    }
+    struct net_verdict answer = {open->request.ticket, NET_REFUSED};
+    bool abandoned = open->abandoned;
+    cleanup_arena struct arena arena = {0};
+    struct verdict verdict = decider_decide(decider_of(requests), open->action, &arena);
+    answer.action = verdict.action;
+    answer.message = verdict.refusal;
+    if (verdict.allowed) {
+        answer.answer = NET_ALLOWED;
+        answer.secrets = calls_known_secrets(requests->calls, &arena);
+    } else if (first) {
+        struct action *action = first->action;
+        requests->latest_cut_short = MAX(requests->latest_cut_short, action->id);
+        TAILQ_REMOVE(&requests->running, first, place);
+        record(requests, action, OUTCOME_EXITED,
+               RECORD_OF(&action->arena, FIELD("ok", value_bool(false))),
+               "a further round of it was refused");
+    }
+    if (!abandoned)
+        requests_answer(requests, &answer);
 }
 
 /* Returns whether it waits for the disk. */
@@ -208,6 +257,10 @@ static bool decide(struct requests *requests, struct open_request *open)
     struct decider *decider = decider_of(requests);
     struct action *action = open->action;
     const struct net_request *request = &open->request;
+    if (open->call && open->call->continues) {
+        decide_further_round(requests, open);
+        return false;
+    }
     action->suggest_permit = suggest_permit;
     open->secrets = secrets_use(requests->secrets, request);
     action->secrets = secrets_names(requests->secrets, &open->secrets, &action->arena);
@@ -224,7 +277,8 @@ static bool decide(struct requests *requests, struct open_request *open)
             refuse(requests, &refusal, to_tell);
         return false;
     }
-    bool waits = !request->read_only;
+    /* What a server's request carries has been synced as a call, or is housekeeping. */
+    bool waits = !request->read_only && !*request->server;
     open->commit = waits ? decider->history.syncer.commits : 0;
     if (secrets_prepare(requests->secrets, &open->secrets) && !waits)
         start(requests, open);
@@ -242,6 +296,18 @@ static void decide_up_to(struct requests *requests, int64_t catch_up)
     }
 }
 
+static void enqueue(struct requests *requests, struct action *action, bool must_catch_up)
+{
+    struct open_request *open = action->detail;
+    open->owner = requests;
+    open->action = action;
+    if (must_catch_up || !TAILQ_EMPTY(&requests->undecided) ||
+        decider_needs_outcomes(decider_of(requests), action))
+        open->catch_up = want_catch_up(requests);
+    TAILQ_INSERT_TAIL(&requests->undecided, open, place);
+    decide_up_to(requests, 0);
+}
+
 bool requests_on_request(struct requests *requests, struct reader *payload)
 {
     struct action *action = allocate(sizeof *action);
@@ -251,13 +317,27 @@ bool requests_on_request(struct requests *requests, struct reader *payload)
         action_free(action);
         return false;
     }
-    open->owner = requests;
-    open->action = action;
     describe_request(action, &open->request, requests->lineages);
-    if (!TAILQ_EMPTY(&requests->undecided) || decider_needs_outcomes(decider_of(requests), action))
-        open->catch_up = want_catch_up(requests);
-    TAILQ_INSERT_TAIL(&requests->undecided, open, place);
-    decide_up_to(requests, 0);
+    if (*open->request.server)
+        calls_adopt_request(requests->calls, action, &open->request);
+    enqueue(requests, action, false);
+    return true;
+}
+
+bool requests_on_call(struct requests *requests, struct reader *payload)
+{
+    struct action *action = allocate(sizeof *action);
+    struct open_request *open = action->detail = arena_new(&action->arena, struct open_request, 1);
+    open->call = arena_new(&action->arena, struct mcp_call, 1);
+    if (!mcp_call_read(payload, open->call, &action->arena)) {
+        action_free(action);
+        return false;
+    }
+    open->request = net_request_for((struct endpoint){""}, 0);
+    open->request.ticket = open->call->ticket;
+    calls_describe(requests->calls, action, open->call);
+    /* A further round is judged on an input that it does not have yet. */
+    enqueue(requests, action, open->call->continues);
     return true;
 }
 

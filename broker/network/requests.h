@@ -1,9 +1,11 @@
-/* Takes each of the gateway's requests through its decision to its outcome. A request waits for the
- * shim to report what ended before it; once allowed, it may wait for the disk and for a secret. */
+/* Takes each of the gateway's requests and MCP calls through its decision to its outcome. A request
+ * waits for the shim to report what ended before it; once allowed, it may wait for the disk and for
+ * a secret. */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "broker/mcp/calls.h"
 #include "broker/network/permits.h"
 #include "broker/network/secrets.h"
 #include "broker/session/lineage.h"
@@ -16,6 +18,7 @@ struct requests {
     struct secrets *secrets;
     struct peer *shim;
     struct peer *gateway;
+    struct calls *calls;
 
     struct request_queue undecided;
     struct request_queue held; /* allowed, but the gateway has not been told */
@@ -23,6 +26,7 @@ struct requests {
     STAILQ_HEAD(, late_verdict) late; /* refusals that the shim is to print first */
     int64_t catch_ups_sent;
     int64_t catch_ups_answered;
+    int64_t latest_cut_short; /* of the calls that the broker itself has ended */
     bool sync_wanted;
     bool catch_up_wanted;
 
@@ -35,7 +39,7 @@ struct requests {
     } told[16];
 };
 
-/* Once the first four members are set. */
+/* Once the first five members are set. */
 void requests_init(struct requests *requests);
 /* Before each gateway starts. */
 bool requests_watch(struct requests *requests, struct event_base *base,
@@ -43,9 +47,11 @@ bool requests_watch(struct requests *requests, struct event_base *base,
 
 /* Each handles one type of message, and returns false if it is malformed or out of place. */
 bool requests_on_request(struct requests *requests, struct reader *payload);
+bool requests_on_call(struct requests *requests, struct reader *payload);
 bool requests_on_outcome(struct requests *requests, struct reader *payload);
 bool requests_on_caught_up(struct requests *requests);
 
+void requests_answer(struct requests *requests, const struct net_verdict *verdict);
 /* Answers those that have nothing more to wait for. */
 void requests_release(struct requests *requests);
 /* After each batch of messages: sends all that is queued, to the gateway and to the shim. */

@@ -185,8 +185,11 @@ struct secret_use secrets_use(const struct secrets *secrets, const struct net_re
     struct secret_use use = {0};
     for (size_t i = 0; *request->scheme && !*request->fault && i < count_of(secrets); i++)
         use.listed |= (uint64_t)endpoints_match(secrets->all[i].rule->hosts, request->to) << i;
+    const struct network_settings *network = &secrets->config->network;
+    const struct mcp_server *server = server_named(network, request->server);
     if (string_equal(request->scheme, "https"))
-        use.carried = use.listed & request->secrets;
+        use.carried =
+            use.listed & request->secrets & (server ? server->secrets : network->own_secrets);
     use.asked_at = use.carried ? now() : 0;
     return use;
 }
@@ -222,6 +225,24 @@ bool secrets_prepare(struct secrets *secrets, const struct secret_use *use)
     return ready;
 }
 
+static void refresh(struct secret *secret)
+{
+    if (secret->source->origin == SECRET_FROM_FILE)
+        load_file(secret);
+    else if (secret->source->origin == SECRET_FROM_ENV && !secret->values[0].value)
+        load_variable(secret);
+}
+
+static void add_values(struct secret_values *values, const struct secret *secret, bool carried)
+{
+    for (size_t age = 0; age < COUNT_OF(secret->values) && secret->values[age].value; age++) {
+        const struct credential *known = &secret->values[age];
+        values->items[values->count++] =
+            (struct secret_value){secret - secret->owner->all, age == 0 && carried, known->value,
+                                  known->key_id, known->session};
+    }
+}
+
 bool secrets_collect(struct secrets *secrets, struct secret_use *use, struct secret_values *values,
                      struct arena *arena, struct error *err)
 {
@@ -236,20 +257,28 @@ bool secrets_collect(struct secrets *secrets, struct secret_use *use, struct sec
         struct secret *secret = &secrets->all[i];
         if (!has(use->listed, i))
             continue;
-        if (secret->source->origin == SECRET_FROM_FILE)
-            load_file(secret);
-        else if (secret->source->origin == SECRET_FROM_ENV && !secret->values[0].value)
-            load_variable(secret);
+        refresh(secret);
         if (has(use->carried, i) && secret->failure)
             return fail(err, "the secret %s is not available: %s", secret->rule->name,
                         secret->failure);
-        for (size_t age = 0; age < COUNT_OF(secret->values) && secret->values[age].value; age++) {
-            const struct credential *known = &secret->values[age];
-            values->items[values->count++] = (struct secret_value){
-                i, age == 0 && has(use->carried, i), known->value, known->key_id, known->session};
-        }
+        add_values(values, secret, has(use->carried, i));
     }
     return true;
+}
+
+struct secret_values secrets_known(struct secrets *secrets, struct arena *arena)
+{
+    struct secret_values values = {
+        arena_new(arena, struct secret_value, count_of(secrets) * (1 + REPLACED_VALUES_KEPT))};
+    bool stale = now() >= secrets->files_known_until;
+    if (stale)
+        secrets->files_known_until = now() + MICROSECONDS_PER_SECOND;
+    for (size_t i = 0; i < count_of(secrets); i++) {
+        if (stale)
+            refresh(&secrets->all[i]);
+        add_values(&values, &secrets->all[i], false);
+    }
+    return values;
 }
 
 void secrets_rejected(struct secrets *secrets, const struct secret_use *use)

@@ -14,6 +14,7 @@ struct secrets {
     void *context;
     struct event_base *base;
     struct secret *all;
+    int64_t files_known_until;
 };
 
 /* What one request has to do with them. Each set is of their indices. */
@@ -29,7 +30,8 @@ bool secrets_open(struct secrets *secrets, struct error *err) MUST_CHECK;
 /* Shows on a terminal what failed commands had to say, and wipes all. */
 void secrets_close(struct secrets *secrets);
 
-/* Whatever the gateway asks for, a secret goes only to its own hosts, and only over HTTPS. */
+/* Whatever the gateway asks for, a secret goes only to its own hosts, and only over HTTPS, and only
+ * for its owner. */
 struct secret_use secrets_use(const struct secrets *secrets, const struct net_request *request);
 /* The set of the names of those carried, or absent. */
 struct value secrets_names(const struct secrets *secrets, const struct secret_use *use,
@@ -40,5 +42,8 @@ bool secrets_prepare(struct secrets *secrets, const struct secret_use *use);
 /* Straight after that returned true. The values last until the next call of any of these. */
 bool secrets_collect(struct secrets *secrets, struct secret_use *use, struct secret_values *values,
                      struct arena *arena, struct error *err) MUST_CHECK;
+/* All values but those that a command has yet to give, none as current. They last as above. Files
+ * are read at most once a second for this. */
+struct secret_values secrets_known(struct secrets *secrets, struct arena *arena);
 /* The upstream has answered 401. */
 void secrets_rejected(struct secrets *secrets, const struct secret_use *use);

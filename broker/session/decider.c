@@ -25,11 +25,16 @@ static struct policy_event own_event(const struct decider *decider, const struct
     return event;
 }
 
+static void encode_stored(struct buffer *out, struct value value, struct value stored)
+{
+    encode_value(out, stored.type == VALUE_ABSENT ? value : stored);
+}
+
 static bool append_ending(struct decider *decider, const struct ending *ending, struct error *err)
 {
     cleanup_buffer struct buffer body = {0};
     if (ending->kind == RECORD_RESPONSE)
-        encode_value(&body, ending->output);
+        encode_stored(&body, ending->output, ending->action->stored_output);
     cleanup_buffer struct buffer note = {0};
     struct arena *arena = &ending->action->arena;
     if (*ending->reason)
@@ -161,6 +166,16 @@ static struct ruling rule_on(struct decider *decider, const struct action *actio
         return (struct ruling){{.reason = arena_string(arena, action->fault)}};
     if (!decision.allow && decision.rule_count && !*decision.reason)
         decision.reason = name_detections(decider, action, arena);
+    if (action->granted_by && !decision.allow && !decision.rule_count && !decision.unfinished) {
+        struct policy_rule *grant = arena_new(arena, struct policy_rule, 1);
+        const struct policy_rule **rules = arena_new(arena, const struct policy_rule *, 1);
+        grant->id = action->granted_by;
+        rules[0] = grant;
+        return (struct ruling){{.allow = true, .rules = rules, .rule_count = 1, .reason = ""}};
+    }
+    /* A further round comes here only once it has been found wanting. */
+    if (action->continues && decision.allow)
+        return (struct ruling){{.reason = "the policy refused a further round of it"}};
     /* A permit with a gate or a budget gives a reason, and a new one would go round it. */
     bool unforeseen = !decision.allow && decision.rule_count == 0 && !*decision.reason;
     return (struct ruling){decision, unforeseen && action->suggest_permit
@@ -191,18 +206,34 @@ static bool append_decision(struct decider *decider, struct action *action, stru
     return history_append(&decider->history, &record, err);
 }
 
+static bool may_continue(struct decider *decider, const struct action *action, struct arena *arena)
+{
+    if (!action->continues || action->fault)
+        return false;
+    struct record record = {.kind = RECORD_DENIED};
+    history_stamp(&decider->history, &record);
+    struct policy_event event = own_event(decider, &record, action);
+    struct policy_decision decision = monitor_would_decide(decider->replay.monitor, &event, arena);
+    return decision.allow || decision.retry_after;
+}
+
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena)
 {
     cleanup_buffer struct buffer input = {0};
-    encode_value(&input, action->input);
+    encode_stored(&input, action->input, action->stored_input);
     struct ruling ruling = {0};
     struct error err;
-    bool written = begin(decider, &err) &&
-                   append_decision(decider, action, buffer_span(&input), &ruling, arena, &err);
+    bool begun = begin(decider, &err), continued = begun && may_continue(decider, action, arena);
+    bool written = continued || (begun && append_decision(decider, action, buffer_span(&input),
+                                                          &ruling, arena, &err));
     if (!finish(decider, written, &err)) {
         action->id = 0;
         action->fault = err.message;
         ruling = (struct ruling){{.reason = err.message}};
+    } else if (continued) {
+        struct verdict verdict = {.allowed = true, .action = action->continues, .refusal = ""};
+        action_free(action);
+        return verdict;
     }
     if (ruling.decision.allow) {
         vec_push(&decider->running, action);

@@ -8,15 +8,22 @@
 #define SHELL_EXEC "shell:exec"
 #define HTTP_REQUEST "http:request"
 #define NET_CONNECT "net:connect"
+#define MCP_CALL "mcp:call"
 
 struct action {
     int64_t id;     /* set when it is decided */
     int64_t parent; /* the command that made it, or 0 */
     const char *name;
     struct value input;
-    struct value secrets; /* the names of those that it carries, or absent */
-    const char *fault;    /* if not NULL, why it must be refused whatever the policy says */
-    /* If not NULL, is called when no rule has anything to say, for a `permit` that would. */
+    /* Unless they are absent, what is stored for its input and output. They decode to the same. */
+    struct value stored_input;
+    struct value stored_output;
+    const char *granted_by; /* if not NULL, what stands in for a permit */
+    int64_t continues;      /* a running action of which it is a further round, or 0 */
+    struct value secrets;   /* the names of those that it carries, or absent */
+    const char *fault;      /* if not NULL, why it must be refused whatever the policy says */
+    /* If not NULL, is called when no rule has anything to say, for a `permit` that would. It may
+     * return NULL. */
     const char *(*suggest_permit)(const struct action *action, struct arena *arena);
     void *detail;       /* for whoever made it */
     struct arena arena; /* holds all of the above */
@@ -60,7 +67,8 @@ bool decider_start(struct decider *decider, const struct session_facts *facts,
 bool decider_close(struct decider *decider, int status, struct error *err) MUST_CHECK;
 
 /* Takes `action`. An action is allowed only once its record is committed; any fault refuses. The
- * verdict lives in `arena`. */
+ * verdict lives in `arena`. A further round has been counted already, so it passes even if it would
+ * have to wait; it is then freed, nothing is recorded, and the verdict has the id of the first. */
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena);
 
 /* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or

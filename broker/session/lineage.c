@@ -1,5 +1,7 @@
 #include "broker/session/lineage.h"
 
+#include "broker/history/encoding.h"
+
 static struct value copy_string_value(struct value string, struct arena *arena)
 {
     struct span text = string.type == VALUE_STRING ? string.string : SPAN("");
@@ -69,6 +71,10 @@ static bool inherit(struct lineages *lineages, int64_t parent, const char *effec
     static const struct action nobody;
     const struct action *ancestor = parent ? find_command(lineages, parent, err) : &nobody;
     *lineage = lineage_under(ancestor ? ancestor : &nobody, arena);
+    if (lineages->root_caller && (!parent || !ancestor)) {
+        lineage->caller = value_from_bytes(lineages->root_caller, arena);
+        lineage->ancestors = set_from_bytes(&lineages->root_caller, 1, arena);
+    }
     if (!ancestor || !set_has(lineage->ancestor_effects, effect))
         return ancestor;
 
@@ -100,6 +106,15 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
     lineage.operation = value_string(span_of(fresh));
     lineage.tree = value_string(span_of(lineages->workspace_tree));
     return lineage;
+}
+
+void lineage_insert(struct action *action, const char *caller)
+{
+    struct arena *arena = &action->arena;
+    struct value name = value_from_bytes(caller, arena);
+    struct value ancestors = extend_set(action, "ancestors", name, value_string(SPAN("")), arena);
+    action->input = value_with_field(arena, action->input, SPAN("ancestors"), ancestors);
+    action->input = value_with_field(arena, action->input, SPAN("caller"), name);
 }
 
 void lineages_free(struct lineages *lineages)

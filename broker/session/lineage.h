@@ -24,6 +24,8 @@ struct lineages {
  * gets a fault in place of a parent. */
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
                              const char *effect);
+/* Puts `caller`, which must last as long, between an action that has its input and its parent. */
+void lineage_insert(struct action *action, const char *caller);
 void lineages_free(struct lineages *lineages);
 
 /* A copy of a string in the input of another action, which may end first. */

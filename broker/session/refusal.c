@@ -24,11 +24,23 @@ static void add_part(struct buffer *out, const char *text, size_t limit)
     buffer_add_string(out, "...");
 }
 
+static const char *summary_of_call(struct value input, struct arena *arena)
+{
+    const char *method = string_field(input, "method", arena);
+    const char *object = string_equal(method, "resources/read")
+                             ? string_field(value_field(input, SPAN("args")), "uri", arena)
+                             : string_field(input, "tool", arena);
+    return arena_printf(arena, "%s %s%s%s", string_field(input, "server", arena), method,
+                        *object ? " " : "", object);
+}
+
 /* As `summary` in the history's view. */
 static const char *summary_of(const char *name, struct value input, struct arena *arena)
 {
     if (string_equal(name, SHELL_EXEC))
         return string_field(input, "command", arena);
+    if (string_equal(name, MCP_CALL))
+        return summary_of_call(input, arena);
     struct endpoint to = {string_field(input, "host", arena),
                           value_field(input, SPAN("port")).number};
     if (string_equal(name, NET_CONNECT))
@@ -100,7 +112,8 @@ const char *refusal_message(const struct action *action, const struct ruling *ru
         buffer_add_char(&out, '\n');
     }
     if (ruling->permit) {
-        buffer_add_string(&out, "  the operator has to permit this host; ask them to add:\n  ");
+        buffer_printf(&out, "  the operator has to permit this %s; ask them to add:\n  ",
+                      string_equal(action->name, MCP_CALL) ? "call" : "host");
         add_part(&out, ruling->permit, PART_BYTES);
         buffer_add_char(&out, '\n');
     }

@@ -83,7 +83,7 @@ static bool plan_network(struct session *session, struct error *err)
     if (server)
         session->lineages.root_caller = arena_printf(&session->arena, "mcp:%s", server->name);
     session->network = network_new(session->options->config, &session->view, &session->lineages,
-                                   &session->shim, err);
+                                   &session->shim, &session->nursery, err);
     return session->network;
 }
 

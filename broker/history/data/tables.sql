@@ -45,7 +45,12 @@ CREATE VIEW actions AS SELECT
   json_extract(s.body, '$.agent') AS agent,
   nullif(r.link, 0) AS parent,
   r.name AS action,
-  substr(CASE r.name WHEN 'shell:exec' THEN json_extract(r.body, '$.command') ELSE (
+  substr(CASE r.name WHEN 'shell:exec' THEN json_extract(r.body, '$.command')
+  WHEN 'mcp:call' THEN json_extract(r.body, '$.server') || ' ' || json_extract(r.body, '$.method')
+    || coalesce(' ' || nullif(iif(json_extract(r.body, '$.method') = 'resources/read'
+        AND json_type(r.body, '$.args.uri') = 'text',
+      json_extract(r.body, '$.args.uri'), json_extract(r.body, '$.tool')), ''), '')
+  ELSE (
     SELECT CASE r.name WHEN 'net:connect' THEN 'connect '
         ELSE ltrim(method || ' ') || scheme || '://' END
       || iif(instr(host, ':'), '[' || host || ']', host)

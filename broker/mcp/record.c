@@ -1,0 +1,164 @@
+#include "broker/mcp/record.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "broker/command/credentials.h"
+#include "broker/history/encoding.h"
+#include "common/mcp.h"
+
+enum {
+    LONGEST_SYMBOL = 6
+};
+
+/* Two for each known secret. An AWS key id is no secret, and is known by its form anyway. */
+static struct span known_value(const struct censor *censor, size_t index)
+{
+    const struct secret_value *known = &censor->known.items[index / 2];
+    return span_of(index % 2 ? known->session : known->value);
+}
+
+static const char *find(struct span text, struct span part)
+{
+    return part.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
+}
+
+struct span censor_known(const struct censor *censor, struct span text)
+{
+    char *copy = arena_span(censor->arena, text);
+    for (size_t i = 0; i < 2 * censor->known.count; i++) {
+        struct span value = known_value(censor, i), rest = text;
+        for (const char *at; (at = find(rest, value));
+             rest = span_after(rest, at - rest.data + value.size))
+            memset(copy + (at - text.data), '*', value.size);
+    }
+    return (struct span){copy, text.size};
+}
+
+static const char *replace_value(const struct censor *censor, const char *text, struct span value)
+{
+    cleanup_buffer struct buffer out = {0};
+    struct span rest = span_of(text);
+    for (const char *at; (at = find(rest, value));
+         rest = span_after(rest, at - rest.data + value.size)) {
+        buffer_add(&out, rest.data, at - rest.data);
+        redact_add_token(&out, censor->key, value);
+    }
+    return out.size ? arena_printf(censor->arena, "%s%s", out.data, rest.data) : text;
+}
+
+/* Known values go first: redact_text might take only a part of one. */
+const char *censor_string(const struct censor *censor, const char *text)
+{
+    for (size_t i = 0; i < 2 * censor->known.count; i++)
+        text = replace_value(censor, text, known_value(censor, i));
+    return redact_text(censor->arena, censor->key, text);
+}
+
+/* In {"token": "USDC"}, a rule must be able to tell which. */
+static bool is_symbol(const char *name, struct span value)
+{
+    size_t size = strlen(name), letters = 0;
+    while (letters < value.size && isalpha((unsigned char)value.data[letters]))
+        letters++;
+    return letters == value.size && letters <= LONGEST_SYMBOL && size >= strlen("token") &&
+           strcasecmp(name + size - strlen("token"), "token") == 0;
+}
+
+/* `name` is the key that it is under, or "". */
+static void add_string(struct buffer *out, const struct censor *censor, const char *name,
+                       struct span text)
+{
+    if (names_credential(span_of(name)) && may_be_credential(text) && !is_symbol(name, text)) {
+        struct span secret = text;
+        if (span_skip(&secret, "Bearer ") || span_skip(&secret, "Basic "))
+            buffer_add(out, text.data, text.size - secret.size);
+        redact_add_token(out, censor->key, secret);
+        return;
+    }
+    for (const char *piece = text.data;; piece += strlen(piece) + 1) {
+        buffer_add_string(out, censor_string(censor, piece));
+        if (piece + strlen(piece) == text.data + text.size)
+            return;
+        buffer_add_char(out, '\0');
+    }
+}
+
+static json_t *unreadable(const char *what)
+{
+    return json_pack("{ss}", UNREADABLE_KEY, what);
+}
+
+static json_t *censor_json(const struct censor *censor, const char *name, json_t *json, int depth);
+
+static json_t *censor_object(const struct censor *censor, json_t *object, int depth)
+{
+    json_auto_t *copy = json_object();
+    const char *name;
+    json_t *member;
+    json_object_foreach (object, name, member)
+        json_object_set_new_nocheck(copy, censor_string(censor, name),
+                                    censor_json(censor, name, member, depth + 1));
+    return json_object_size(copy) == json_object_size(object)
+               ? json_incref(copy)
+               : unreadable("an object with a credential and its token as keys");
+}
+
+static json_t *censor_integer(const struct censor *censor, json_t *integer)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%lld", json_integer_value(integer));
+    for (size_t i = 0; i < 2 * censor->known.count; i++) {
+        if (span_is(known_value(censor, i), digits))
+            return unreadable("a secret");
+    }
+    return json_incref(integer);
+}
+
+/* Returns a new reference. `depth` is the number of containers around it. */
+static json_t *censor_json(const struct censor *censor, const char *name, json_t *json, int depth)
+{
+    if (json_is_string(json)) {
+        cleanup_buffer struct buffer text = {0};
+        add_string(&text, censor, name,
+                   (struct span){json_string_value(json), json_string_length(json)});
+        return json_stringn_nocheck(buffer_string(&text), text.size);
+    }
+    if (json_is_integer(json) && censor->known.count)
+        return censor_integer(censor, json);
+    if (!json_is_object(json) && !json_is_array(json))
+        return json_incref(json);
+    if (depth > MAX_RECORD_DEPTH)
+        return unreadable("something nested too deeply");
+    if (json_is_object(json))
+        return censor_object(censor, json, depth);
+    json_t *copy = json_array();
+    for (size_t i = 0; i < json_array_size(json); i++)
+        json_array_append_new(copy, censor_json(censor, name, json_array_get(json, i), depth + 1));
+    return copy;
+}
+
+static json_t *read_record(const struct censor *censor, struct span json)
+{
+    json_auto_t *parsed =
+        json_loadb(json.data, json.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    cleanup_arena struct arena scratch = {0};
+    return json_is_object(parsed)
+               ? censor_json(&(struct censor){censor->key, censor->known, &scratch}, "", parsed, 0)
+               : unreadable("something other than a plain JSON object");
+}
+
+struct recorded record_of_json(const struct censor *censor, struct span json)
+{
+    json_auto_t *record = read_record(censor, json);
+    return (struct recorded){value_from_json(record, censor->arena),
+                             value_spelling_json(record, censor->arena)};
+}
+
+struct value record_text(const struct censor *censor, struct span json)
+{
+    json_auto_t *record = read_record(censor, json);
+    json_t *text = json_object_get(record, "text");
+    return json_is_string(text) ? value_from_json(text, censor->arena) : (struct value){0};
+}
