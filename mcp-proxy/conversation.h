@@ -9,7 +9,8 @@ enum {
 };
 
 /* The host's name, above 0, for the way that a message came, such as one HTTP request. An answer
- * goes back the way that its request came. */
+ * goes back the way that its request came. Each message of Weir's own to the server goes by a new
+ * way below 0, which the host may name like any other. */
 typedef int64_t way_id;
 
 /* Each gets `context` first, may be called within any function below, and must call none of them.
@@ -44,7 +45,8 @@ struct conversation_settings {
 
 struct conversation *conversation_new(struct conversation_host host,
                                       struct conversation_settings settings);
-/* Reports what still runs as unknown. The host then drops the tickets that are waiting. */
+/* Reports what still runs as unknown. The host then drops the tickets that are waiting, and
+ * itself reports any of them that turns out to be allowed, a further round too. */
 void conversation_free(struct conversation *conversation);
 
 /* `text` is any bytes. `parent` is the command that sent it. A `fault` other than "" has it refused
@@ -58,7 +60,8 @@ void conversation_too_long(struct conversation *conversation, way_id way, bool f
 void conversation_answer(struct conversation *conversation, const struct net_verdict *verdict);
 
 /* No answer can come any more to the requests that were sent that way, or with 0, to any. Each gets
- * an error that says `why`. `outcome` tells whether the server may have had them. */
+ * an error that says `why`. `outcome` tells whether the server may have had them. Those that came
+ * that way and are still held are stopped likewise. */
 void conversation_abandon(struct conversation *conversation, way_id way, enum outcome outcome,
                           const char *why);
 /* Once a second or so, with the seconds on any steady clock. */
@@ -70,7 +73,7 @@ bool conversation_is_holding(const struct conversation *conversation, way_id way
 bool conversation_is_awaiting(const struct conversation *conversation, way_id way);
 /* The bytes of the messages that it holds. */
 size_t conversation_held_bytes(const struct conversation *conversation);
-/* Nothing at all would be lost if it were freed. */
+/* Nothing would be lost if it were freed, but for what it knows of the tools. */
 bool conversation_is_idle(const struct conversation *conversation);
 
 /* What Streamable HTTP needs to know of a message. Strings are in `arena`, and never NULL. */

@@ -1,0 +1,99 @@
+#include "mcp-proxy/mirrors.h"
+
+#include <ctype.h>
+
+enum {
+    MAX_MIRRORING_TOOLS = 1000,
+    MAX_PATH_KEYS = 16,
+    MAX_PATHS_BYTES = 16 << 10,
+};
+
+struct search {
+    struct json path[MAX_PATH_KEYS];
+    size_t count;
+    struct buffer paths;
+    struct buffer scratch;
+};
+
+static bool is_token(struct span name)
+{
+    for (size_t i = 0; i < name.size; i++) {
+        unsigned char c = name.data[i];
+        if (!isalnum(c) && !(c && strchr("!#$%&'*+-.^_`|~", c)))
+            return false;
+    }
+    return name.size > 0;
+}
+
+static void add_path(struct search *search, struct span header, size_t depth)
+{
+    size_t start = search->paths.size;
+    buffer_put_bytes(&search->paths, header);
+    buffer_put_int(&search->paths, depth);
+    for (size_t i = 0; i < depth; i++)
+        buffer_put_bytes(&search->paths, json_bytes(search->path[i], &search->scratch));
+    if (search->paths.size > MAX_PATHS_BYTES)
+        buffer_resize(&search->paths, start);
+    search->count++;
+}
+
+static void search_schema(struct search *search, struct json schema, size_t depth)
+{
+    struct span header = json_bytes(json_member(schema, "x-mcp-header"), &search->scratch);
+    if (depth > 0 && is_token(header) && search->count < MAX_MIRRORS)
+        add_path(search, header, depth);
+    if (depth == MAX_PATH_KEYS)
+        return;
+    struct json properties = json_member(schema, "properties");
+    EACH_MEMBER (property, properties) {
+        search->path[depth] = property.key;
+        search_schema(search, property.value, depth + 1);
+    }
+}
+
+void mirrors_learn(struct tool_list *tools, const char *name, struct json definition)
+{
+    VEC_EACH (mirror, &tools->mirrors)
+        if (string_equal(mirror->tool, name)) {
+            free(mirror->tool);
+            buffer_free(&mirror->paths);
+            vec_remove(&tools->mirrors, mirror);
+            break;
+        }
+    struct search search = {0};
+    search_schema(&search, json_member(definition, "inputSchema"), 0);
+    if (search.paths.size && tools->mirrors.count < MAX_MIRRORING_TOOLS) {
+        struct mirror mirror = {copy_string(name)};
+        buffer_add(&mirror.paths, search.paths.data, search.paths.size);
+        vec_push(&tools->mirrors, mirror);
+    }
+    buffer_free(&search.paths);
+    buffer_free(&search.scratch);
+}
+
+void mirrors_free(struct tool_list *tools)
+{
+    VEC_EACH (mirror, &tools->mirrors) {
+        free(mirror->tool);
+        buffer_free(&mirror->paths);
+    }
+    free(tools->mirrors.items);
+}
+
+size_t mirrors_find(const struct tool_list *tools, struct json params,
+                    struct mirrored found[MAX_MIRRORS])
+{
+    cleanup_buffer struct buffer scratch = {0};
+    struct span name = json_bytes(json_member(params, "name"), &scratch);
+    struct reader paths = {0};
+    VEC_EACH (mirror, &tools->mirrors)
+        if (span_is(name, mirror->tool))
+            paths.rest = buffer_span(&mirror->paths);
+    size_t count = 0;
+    for (; paths.rest.size; count++) {
+        found[count] = (struct mirrored){reader_string(&paths), json_member(params, "arguments")};
+        for (int64_t keys = reader_int(&paths); keys > 0; keys--)
+            found[count].value = json_find(found[count].value, reader_bytes(&paths));
+    }
+    return count;
+}

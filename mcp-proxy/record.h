@@ -1,0 +1,26 @@
+/* Turns values into the records that the broker reads (common/mcp.h). */
+#pragma once
+
+#include "common/mcp.h"
+#include "mcp-proxy/json/value.h"
+
+enum {
+    MAX_UNREAD_RECORD_BYTES = 64 << 10, /* for a result that only the history will hold */
+    MAX_RECORD_BLOB_BYTES = 1 << 10,
+};
+
+struct record_form {
+    size_t limit; /* at least a KiB */
+    bool without_blobs;
+    /* Keys are in order, and what is unreadable has a digest, so that two records are equal only
+     * if their values are. */
+    bool canonical;
+};
+
+/* Appends `{}` for an absent value or null, and an unreadable record for any other but an object.
+ * Its document must have no flaw. */
+void add_record(struct buffer *out, struct json object, struct record_form form);
+/* `what` needs no escapes. */
+void add_unreadable(struct buffer *out, const char *what);
+/* The `text` of an outcome, from the text parts of a result. */
+void add_text_record(struct buffer *out, struct json result, size_t limit);
