@@ -73,7 +73,10 @@ $(BUILD)/shell-shim/filter_rules: shell-shim/filter_rules.c shell-shim/lineage.h
 # A test named policy_* links the policy library alone, with any helpers in tests/policy.
 POLICY_ONLY = $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/policy/*.c)) \
 	$(BUILD)/policy-lang.a $(BUILD)/common.a
-under_test = $(if $(filter policy_%,$(1)),$(POLICY_ONLY),$(ARCHIVES))
+# One named conversation_* links the MCP library alone, with the host in tests/conversation.
+MCP_ONLY = $(BUILD)/tests/conversation/script.o $(BUILD)/mcp-proxy.a $(BUILD)/common.a
+under_test = $(or $(if $(filter policy_%,$(1)),$(POLICY_ONLY)),\
+	$(if $(filter conversation_%,$(1)),$(MCP_ONLY)),$(ARCHIVES))
 
 $(BUILD)/tests/unit/%_test: $$@.o $(BUILD)/tests/unit/unit_main.o $$(call under_test,$$*)
 	$(LINK) -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES)

@@ -198,6 +198,8 @@ static int longest_first(const void *a, const void *b)
 /* The greatest size of string with which what was just written would be `excess` shorter. */
 static size_t max_string_to_save(struct writer *writer, size_t excess)
 {
+    if (!writer->long_strings.items || writer->savings < excess)
+        return 0;
     qsort(writer->long_strings.items, writer->long_strings.count, sizeof(struct long_string),
           longest_first);
     const struct long_string *string = writer->long_strings.items;
