@@ -56,21 +56,36 @@ const char *censor_string(const struct censor *censor, const char *text)
     return redact_text(censor->arena, censor->key, text);
 }
 
-/* In {"token": "USDC"}, a rule must be able to tell which. */
-static bool is_symbol(const char *name, struct span value)
+/* What a key says of the strings under it. */
+enum naming {
+    NAMES_NOTHING,
+    NAMES_TOKEN,
+    NAMES_SECRET,
+};
+
+static enum naming naming_of(struct span key)
 {
-    size_t size = strlen(name), letters = 0;
-    while (letters < value.size && isalpha((unsigned char)value.data[letters]))
-        letters++;
-    return letters == value.size && letters <= LONGEST_SYMBOL && size >= strlen("token") &&
-           strcasecmp(name + size - strlen("token"), "token") == 0;
+    size_t ending = strlen("token");
+    if (!names_credential(key))
+        return NAMES_NOTHING;
+    bool is_token = key.size >= ending && strcasecmp(key.data + key.size - ending, "token") == 0;
+    return is_token ? NAMES_TOKEN : NAMES_SECRET;
 }
 
-/* `name` is the key that it is under, or "". */
-static void add_string(struct buffer *out, const struct censor *censor, const char *name,
+/* In {"token": "USDC"}, a rule must be able to tell which. */
+static bool is_symbol(struct span value)
+{
+    size_t letters = 0;
+    while (letters < value.size && isalpha((unsigned char)value.data[letters]))
+        letters++;
+    return letters == value.size && letters <= LONGEST_SYMBOL;
+}
+
+static void add_string(struct buffer *out, const struct censor *censor, enum naming naming,
                        struct span text)
 {
-    if (names_credential(span_of(name)) && may_be_credential(text) && !is_symbol(name, text)) {
+    if (naming != NAMES_NOTHING && may_be_credential(text) &&
+        !(naming == NAMES_TOKEN && is_symbol(text))) {
         struct span secret = text;
         if (span_skip(&secret, "Bearer ") || span_skip(&secret, "Basic "))
             buffer_add(out, text.data, text.size - secret.size);
@@ -90,7 +105,8 @@ static json_t *unreadable(const char *what)
     return json_pack("{ss}", UNREADABLE_KEY, what);
 }
 
-static json_t *censor_json(const struct censor *censor, const char *name, json_t *json, int depth);
+static json_t *censor_json(const struct censor *censor, enum naming naming, json_t *json,
+                           int depth);
 
 static json_t *censor_object(const struct censor *censor, json_t *object, int depth)
 {
@@ -98,8 +114,9 @@ static json_t *censor_object(const struct censor *censor, json_t *object, int de
     const char *name;
     json_t *member;
     json_object_foreach (object, name, member)
-        json_object_set_new_nocheck(copy, censor_string(censor, name),
-                                    censor_json(censor, name, member, depth + 1));
+        json_object_set_new_nocheck(
+            copy, censor_string(censor, name),
+            censor_json(censor, naming_of(span_of(name)), member, depth + 1));
     return json_object_size(copy) == json_object_size(object)
                ? json_incref(copy)
                : unreadable("an object with a credential and its token as keys");
@@ -117,11 +134,11 @@ static json_t *censor_integer(const struct censor *censor, json_t *integer)
 }
 
 /* Returns a new reference. `depth` is the number of containers around it. */
-static json_t *censor_json(const struct censor *censor, const char *name, json_t *json, int depth)
+static json_t *censor_json(const struct censor *censor, enum naming naming, json_t *json, int depth)
 {
     if (json_is_string(json)) {
         cleanup_buffer struct buffer text = {0};
-        add_string(&text, censor, name,
+        add_string(&text, censor, naming,
                    (struct span){json_string_value(json), json_string_length(json)});
         return json_stringn_nocheck(buffer_string(&text), text.size);
     }
@@ -135,7 +152,8 @@ static json_t *censor_json(const struct censor *censor, const char *name, json_t
         return censor_object(censor, json, depth);
     json_t *copy = json_array();
     for (size_t i = 0; i < json_array_size(json); i++)
-        json_array_append_new(copy, censor_json(censor, name, json_array_get(json, i), depth + 1));
+        json_array_append_new(copy,
+                              censor_json(censor, naming, json_array_get(json, i), depth + 1));
     return copy;
 }
 
@@ -145,7 +163,8 @@ static json_t *read_record(const struct censor *censor, struct span json)
         json_loadb(json.data, json.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
     cleanup_arena struct arena scratch = {0};
     return json_is_object(parsed)
-               ? censor_json(&(struct censor){censor->key, censor->known, &scratch}, "", parsed, 0)
+               ? censor_json(&(struct censor){censor->key, censor->known, &scratch}, NAMES_NOTHING,
+                             parsed, 0)
                : unreadable("something other than a plain JSON object");
 }
 
