@@ -68,7 +68,7 @@ void conversation_abandon(struct conversation *conversation, way_id way, enum ou
 void conversation_tick(struct conversation *conversation, int64_t now);
 
 /* For one way, or with 0 for any: whether a message waits for the broker, and whether a request of
- * the client's has yet to be answered. */
+ * the client's, or by a way below 0 of Weir's own, has yet to be answered. */
 bool conversation_is_holding(const struct conversation *conversation, way_id way);
 bool conversation_is_awaiting(const struct conversation *conversation, way_id way);
 /* The bytes of the messages that it holds. */

@@ -9,7 +9,7 @@
 struct arrival {
     way_id way;
     int64_t parent;
-    const char *fault;   /* the host's or the batch's, or NULL */
+    const char *fault;   /* the host's, or NULL */
     struct batch *batch; /* or NULL */
 };
 
@@ -111,7 +111,7 @@ static void take_message(struct conversation *conversation, const struct arrival
     }
 }
 
-/* Each element is a message like any other, so the server never sees a batch. */
+/* Each element is a message like any other, and goes to the host on its own. */
 static void take_batch(struct conversation *conversation, struct arrival *arrival,
                        struct json batch)
 {
@@ -121,8 +121,6 @@ static void take_batch(struct conversation *conversation, struct arrival *arriva
                               "weir: a batch must hold from 1 to 1000 messages");
         return;
     }
-    if (conversation->settings.only_listens && !arrival->fault)
-        arrival->fault = "it is in a batch, which cannot be split here; send it on its own";
     arrival->batch = batch_new(arrival->way);
     EACH_ELEMENT (element, batch)
         take_message(conversation, arrival, element.value);

@@ -105,8 +105,9 @@ static const char *pass_answer(struct conversation *conversation, struct request
 static struct request *turned_away(struct conversation *conversation, way_id way)
 {
     EACH_LINKED (request, &conversation->requests)
-        if (request->sender == SENT_BY_CLIENT && awaits_answer(request) && request->way == way &&
-            (conversation->settings.only_listens || request->method == METHOD_DISCOVER))
+        if (request->sender == SENT_BY_CLIENT && awaits_answer(request) &&
+            (conversation->settings.only_listens ? request->way == way
+                                                 : request->method == METHOD_DISCOVER))
             return request;
     return NULL;
 }

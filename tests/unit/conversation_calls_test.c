@@ -216,15 +216,6 @@ TEST(a_batch_is_decided_one_by_one_and_answered_as_one)
     CHECK_INT(conversation_held_bytes(script.conversation), 0);
 }
 
-TEST(a_batch_that_cannot_be_split_is_refused)
-{
-    START(.only_listens = true);
-    client("[" CALL(1, "'name':'a'") "," RPC("'id':2,'method':'ping'") "]");
-    EXPECT_PART("fault: it is in a batch");
-    deny(1);
-    CHECK(starts_with(happened(), "client [{'id':2,'error'"));
-}
-
 TEST(a_held_call_that_is_cancelled_never_starts)
 {
     START(0);
@@ -675,6 +666,7 @@ TEST(pinned_tools_are_listed_before_one_is_called)
                    "'io.modelcontextprotocol/protocolVersion':'2026-07-28'}"));
     client(RPC("'id':2,'method':'prompts/get','params':{'name':'p'}"));
     EXPECT("server[-1] {'id':'weir/list-1','method':'tools/list','params':{" MODERN "}}\n");
+    CHECK(conversation_is_awaiting(script.conversation, -1));
     client(CANCEL('weir/list-1'));
     server(RPC("'id':'weir/list-1','result':{'tools':[{'name':'a'}],'nextCursor':'c'}"));
     allow(1);
