@@ -17,6 +17,7 @@ static const struct {
     {"init", cli_init, "Write a starter configuration and policy"},
     {"trust", cli_trust, "Accept the workspace's own weir.json and policies"},
     {"log", cli_log, "Show or query the history"},
+    {"sanitize", cli_sanitize, "Disarm the self-loading images and HTML in a text"},
     {"doctor", cli_doctor, "Check that this machine can run Weir"},
 };
 

@@ -39,3 +39,4 @@ int cli_init(char **argv);
 int cli_trust(char **argv);
 int cli_doctor(char **argv);
 int cli_log(char **argv);
+int cli_sanitize(char **argv);

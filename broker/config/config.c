@@ -423,8 +423,8 @@ bool config_trust(const struct workspace *workspace, enum trust_outcome *outcome
     return loaded && trust_write_record(&loader.trust, err);
 }
 
-/* Sessions have written where the trusted weir.json said, whatever the file says now. */
-static bool read_trusted_settings(struct loader *loader, struct error *err)
+/* Reads the weir.json that was accepted, whatever the file says now. */
+static bool read_trusted_settings(struct loader *loader, bool *differs, struct error *err)
 {
     if (!trust_read_record(&loader->trust, err))
         return false;
@@ -435,17 +435,41 @@ static bool read_trusted_settings(struct loader *loader, struct error *err)
 
     const struct input *present;
     struct error ignored;
-    if (!find_own_settings(loader, &present, &ignored) || trust_differs(&loader->trust))
-        report("%s is not trusted as it stands, so the history is still %s; %s accepts the file",
-               SETTINGS_FILE, history_path(loader), trust_command(loader));
+    *differs = !find_own_settings(loader, &present, &ignored) || trust_differs(&loader->trust);
     return true;
+}
+
+static bool read_settings_only(struct loader *loader, bool *differs, struct error *err)
+{
+    return loader->flags->config ? read_flagged_settings(loader, err)
+                                 : read_trusted_settings(loader, differs, err);
 }
 
 const char *config_history(const struct workspace *workspace, const struct config_flags *flags,
                            struct arena *arena, struct error *err)
 {
     cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
-    bool known = flags->history || (flags->config ? read_flagged_settings(&loader, err)
-                                                  : read_trusted_settings(&loader, err));
-    return known ? history_path(&loader) : NULL;
+    bool differs = false;
+    if (!flags->history && !read_settings_only(&loader, &differs, err))
+        return NULL;
+    if (differs)
+        report("%s is not trusted as it stands, so the history is still %s; %s accepts the file",
+               SETTINGS_FILE, history_path(&loader), trust_command(&loader));
+    return history_path(&loader);
+}
+
+bool config_network(struct config *config, const struct workspace *workspace,
+                    const struct config_flags *flags, struct arena *arena, struct error *err)
+{
+    cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
+    bool differs = false;
+    if (!read_settings_only(&loader, &differs, err))
+        return false;
+    if (differs)
+        report("%s is not trusted as it stands, so only what was accepted of it counts; outside a "
+               "sandbox, %s accepts the file",
+               SETTINGS_FILE, trust_command(&loader));
+    *config = (struct config){.network = loader.settings.network,
+                              .secret_sources = loader.settings.secret_sources};
+    return true;
 }

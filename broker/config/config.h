@@ -102,6 +102,10 @@ void config_free(struct config *config);
  * weir.json that differs from the trusted one, it says so on stderr and follows the trusted one. */
 const char *config_history(const struct workspace *workspace, const struct config_flags *flags,
                            struct arena *arena, struct error *err);
+/* In the same way, only `network` and `secret_sources`. There is nothing to free. */
+bool config_network(struct config *config, const struct workspace *workspace,
+                    const struct config_flags *flags, struct arena *arena,
+                    struct error *err) MUST_CHECK;
 
 enum trust_outcome {
     TRUST_NO_FILES,

@@ -218,16 +218,21 @@ static void defang_target(struct scanner *scanner, const struct target *target)
     labels_add(&scanner->disarmed, target->labels[1]);
 }
 
-/* As `vec![1]`, `#![no_std]`, `f()![0]`, `<![CDATA[`, `[![:space:]]`, `![]` and `![a].includes(b)`.
- */
+/* As in `vec![1]`, `#![no_std]`, `f()![0]`, `<![CDATA[` and `(?![a-z])`. */
+static bool follows_code(const char *first, const char *open)
+{
+    return open > first && (is_alphanumeric(open[-1]) || is_one_of(open[-1], "_#)<") ||
+                            (open[-1] == '?' && open - 1 > first && open[-2] == '('));
+}
+
+/* Those, and `![]`, `[![:space:]]` and `![a].includes(b)`. */
 static bool looks_like_code(const struct scanner *scanner, const struct image *image)
 {
     const char *open = image->open;
     struct span after = span_between(image->close ? image->close + 1 : scanner->end, scanner->end);
     if (begins_with(after, "["))
         return false;
-    if (open > scanner->pass->text.data &&
-        (is_alphanumeric(open[-1]) || is_one_of(open[-1], "_#)<")))
+    if (follows_code(scanner->pass->text.data, open))
         return true;
     return image->close && (image->close == open + 2 || (open[2] == ':' && after.data[-2] == ':') ||
                             (after.size > 1 && after.data[0] == '.' && is_letter(after.data[1])));

@@ -1,0 +1,136 @@
+#include "mcp-proxy/sanitize.h"
+
+#include <time.h>
+
+#include "broker/cli/cli.h"
+#include "broker/config/config.h"
+#include "broker/network/secret_text.h"
+#include "common/file.h"
+#include "net-gateway/secrets/scrub.h"
+
+enum {
+    MAX_TEXT_MEGABYTES = 256
+};
+
+/* A folder that cannot be a workspace, such as home, has no configuration of its own. */
+static bool find_configuration(struct config *config, const char *file, struct arena *arena,
+                               struct error *err)
+{
+    struct workspace workspace;
+    if (!workspace_find(&workspace, NULL, arena, err)) {
+        if (!file)
+            return true;
+        if (!workspace_find_beside(&workspace, file, arena, err))
+            return false;
+    }
+    return config_network(config, &workspace, &(struct config_flags){.config = file}, arena, err);
+}
+
+static bool gather_hosts(struct endpoints *hosts, struct string_list typed,
+                         struct endpoints configured, struct arena *arena, struct error *err)
+{
+    *hosts = (struct endpoints){arena_new(arena, struct endpoint, typed.count + configured.count)};
+    VEC_EACH (host, &configured)
+        hosts->items[hosts->count++] = *host;
+    VEC_EACH (host, &typed)
+        if (!endpoint_parse_pattern(span_of(*host), &hosts->items[hosts->count++], arena))
+            return fail(err,
+                        "--allow %s is not a host; write one like example.com, example.com:8443 or "
+                        "'*.example.com'",
+                        *host);
+    return true;
+}
+
+static bool read_text(const char *path, struct buffer *text, struct error *err)
+{
+    bool named = !string_equal(path, "-");
+    cleanup_fd int fd = named ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+    if (named && fd < 0)
+        return fail_errno(err, "cannot read %s", path);
+    if (fd_read_all(named ? fd : STDIN_FILENO, (size_t)MAX_TEXT_MEGABYTES << 20, text, err))
+        return true;
+    if (err->code == EFBIG)
+        return fail(err, "the text is larger than the limit of %d MB; split it",
+                    MAX_TEXT_MEGABYTES);
+    return fail_within(err, "%s", named ? path : "standard input");
+}
+
+/* A filter runs no command, and a source that is missing here has no value to give away. */
+static bool read_secret(struct credential *credential, const struct secret_rule *rule,
+                        const struct secret_source *source)
+{
+    const struct aws_defaults aws = {getenv("AWS_ACCESS_KEY_ID"), getenv("AWS_SESSION_TOKEN")};
+    cleanup_secret struct buffer text = {0};
+    struct error ignored;
+    if (source->origin == SECRET_FROM_ENV)
+        buffer_add_string(&text, getenv(source->where) ?: "");
+    if (source->origin == SECRET_FROM_FILE &&
+        !file_read(AT_FDCWD, source->where, MAX_SOURCE_BYTES, &text, &ignored))
+        return false;
+    return text.size && credential_parse(credential, buffer_span(&text), rule->aws ? &aws : NULL,
+                                         time(NULL), &ignored);
+}
+
+static void scrub_secrets(const struct config *config, struct buffer *text, struct arena *arena)
+{
+    size_t count = config->network.secrets.count;
+    struct credential *credentials = arena_new(arena, struct credential, count);
+    struct secret_values values = {arena_new(arena, struct secret_value, count)};
+    for (size_t i = 0; i < count; i++) {
+        struct credential *found = &credentials[values.count];
+        if (read_secret(found, &config->network.secrets.items[i], &config->secret_sources[i]))
+            values.items[values.count++] =
+                (struct secret_value){i, true, found->value, found->key_id, found->session};
+    }
+    struct scrubber *scrubber = scrubber_new(values);
+    for (size_t i = 0; i < values.count; i++)
+        credential_free(&credentials[i]);
+    if (!scrubber)
+        return;
+    struct buffer scrubbed = {0};
+    scrub_whole(scrubber, buffer_span(text), &scrubbed);
+    scrubber_free(scrubber);
+    buffer_wipe(text);
+    *text = scrubbed;
+}
+
+static bool filter(char **argv, struct arena *arena, struct error *err)
+{
+    struct string_list allowed = {0}, operands;
+    const char *file = NULL;
+    const struct cli_option options[] = {
+        {"allow", "HOST", "leave what loads from this host or *.domain (repeatable)",
+         .list = &allowed},
+        {"config", "FILE", "use this in place of the workspace's weir.json", &file},
+        {0},
+    };
+    const struct cli_syntax syntax = {
+        .usage = "weir sanitize [options] [FILE]",
+        .summary = "Copies FILE or standard input, up to 256 MB, to standard output. Disarms the\n"
+                   "Markdown images and HTML that a viewer would load without a click, but from\n"
+                   "`sanitize.hosts`, and overwrites the values of env: and file: secrets.",
+        .options = options,
+        .max_operands = 1,
+    };
+    struct config config = {0};
+    struct endpoints hosts;
+    cleanup_buffer struct buffer text = {0}, disarmed = {0};
+    if (!cli_parse(&syntax, argv, &operands, arena, err) ||
+        !find_configuration(&config, file, arena, err) ||
+        !gather_hosts(&hosts, allowed, config.network.link_hosts, arena, err) ||
+        !read_text(operands.count ? operands.items[0] : "-", &text, err))
+        return false;
+    scrub_secrets(&config, &text, arena);
+    bool changed = sanitize(buffer_span(&text), hosts, &disarmed);
+    return fd_write_all(STDOUT_FILENO, buffer_span(changed ? &disarmed : &text), err);
+}
+
+int cli_sanitize(char **argv)
+{
+    cleanup_arena struct arena arena = {0};
+    struct error err;
+    if (filter(argv, &arena, &err))
+        return 0;
+    report("%s", err.message);
+    return EXIT_BAD_INPUT;
+}
