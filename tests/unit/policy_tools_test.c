@@ -61,7 +61,8 @@ TEST(a_rule_reads_one_tools_arguments_and_refuses_what_it_cannot_use)
 static void check_budget_of_two(const char *policy)
 {
     cleanup_scenario struct scenario s = scenario_start(policy);
-    EACH_STRING (args, "{to: {id: \"7\"}}", "{to: {id: 7.0}}", "{to: " UNREADABLE "}", UNREADABLE) {
+    EACH_STRING (args, "{to: {id: \"7\"}}", "{to: {id: 7.0}}", ("{to: " UNREADABLE "}"),
+                 UNREADABLE) {
         CHECK(!call(&s, "pay", args));
         CHECK_CONTAINS(s.decision.reason, "input.args.to.id is");
         CHECK(call(&s, "look", args));
