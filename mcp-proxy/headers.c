@@ -97,7 +97,7 @@ static bool has_mcp_method(struct json message)
 {
     cleanup_buffer struct buffer scratch = {0};
     EACH_MEMBER (member, message)
-        if (key_folds_to(json_bytes(member.key, &scratch), "method") &&
+        if (keys_alike(json_bytes(member.key, &scratch), SPAN("method")) &&
             method_named(json_bytes(member.value, &scratch)) != METHOD_UNKNOWN)
             return true;
     return false;

@@ -38,7 +38,7 @@ static void note_member(struct salvage *salvage, struct span quoted_key, struct 
     salvage->has_version |= span_is(key, "jsonrpc");
     salvage->has_result |= span_is(key, "result");
     salvage->has_error |= span_is(key, "error");
-    if (key_folds_to(key, "method")) {
+    if (keys_alike(key, SPAN("method"))) {
         salvage->has_method = true;
         salvage->has_mcp_method |=
             method_named(bytes_of(take_token(&rest), &scratch)) != METHOD_UNKNOWN;

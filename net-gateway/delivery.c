@@ -20,7 +20,7 @@ static bool sift(struct exchange *exchange, struct queue *out, bool *ended, stru
     struct sieve *sieve = &exchange->sieve;
     if (!sieve_run(sieve, out, err))
         return false;
-    if (exchange->direct || (sieve->decoder && !sieve->keeps_coding))
+    if (exchange_carries_mcp(exchange) || (sieve->decoder && !sieve->keeps_coding))
         reply_drop_coding(exchange);
     release_in_pauses(exchange, out);
     *ended &= !sieve->has_more;
@@ -37,7 +37,8 @@ static bool mediate(struct exchange *exchange, bool *ended, struct error *err)
     if (exchange->sieve.is_open && !sift(exchange, &sifted, ended, err))
         return false;
     queue_move(direct_input(exchange->direct), &sifted);
-    return direct_deliver(exchange->direct, *ended, ended, err);
+    *ended = direct_deliver(exchange->direct, *ended);
+    return true;
 }
 
 bool delivery_advance(struct exchange *exchange, struct error *err)
@@ -54,7 +55,8 @@ bool delivery_advance(struct exchange *exchange, struct error *err)
     if (!ended)
         return true;
     bool came_whole = exchange->stage == STAGE_SIEVING;
-    exchange_report(exchange, came_whole, came_whole ? "" : "its MCP request timed out");
+    exchange_report(exchange, came_whole,
+                    came_whole ? "" : "its MCP answer took too long or was too large");
     exchange_end(exchange);
     return true;
 }

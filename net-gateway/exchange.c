@@ -80,6 +80,11 @@ void exchange_fail(struct exchange *exchange, int status, const char *message)
     exchange_end(exchange);
 }
 
+bool exchange_carries_mcp(const struct exchange *exchange)
+{
+    return exchange->direct || exchange->connection->server;
+}
+
 static struct carrier *carrier_for(struct exchange *exchange)
 {
     const struct request *request = &exchange->request;

@@ -104,3 +104,6 @@ void exchange_fail(struct exchange *exchange, int status, const char *message);
 void exchange_end(struct exchange *exchange);
 /* Sets `impatient` once `seen` has stayed the same for so long. */
 void exchange_await_more(struct exchange *exchange, int64_t seen, int milliseconds);
+
+/* Whether the gateway itself reads the response's body. */
+bool exchange_carries_mcp(const struct exchange *exchange);

@@ -154,7 +154,7 @@ static bool open_sieve(struct exchange *exchange, const struct reply *reply,
 {
     const char *coding = headers_get(headers, "Content-Encoding");
     const char *asked = headers_get(&exchange->request.headers, "Accept-Encoding");
-    bool is_stored = !exchange->direct && coding && reply->length != UNKNOWN_LENGTH &&
+    bool is_stored = !exchange_carries_mcp(exchange) && coding && reply->length != UNKNOWN_LENGTH &&
                      !(asked && strcasestr(asked, coding));
     struct sieve *sieve = &exchange->sieve;
     if (!sieve_open(sieve, exchange->scrubber,
@@ -193,7 +193,7 @@ bool reply_with_response(struct exchange *exchange, struct response *response, c
     if (reply.has_body && !http_response_length(&headers, &reply.length, err))
         return fail_within(err, "its response is malformed");
 
-    if ((exchange->scrubber || exchange->direct) && reply.has_body &&
+    if ((exchange->scrubber || exchange_carries_mcp(exchange)) && reply.has_body &&
         !open_sieve(exchange, &reply, &headers, err))
         return false;
     headers_remove_hop_by_hop(&headers);

@@ -196,13 +196,13 @@ struct policy_decision monitor_decide(struct monitor *monitor, const struct poli
                                                     : no_request;
 }
 
-struct policy_decision monitor_would_decide(struct monitor *monitor,
-                                            const struct policy_event *request, struct arena *arena)
+bool monitor_still_allows(struct monitor *monitor, const struct policy_event *request,
+                          struct arena *arena)
 {
     struct event event;
     struct field_storage storage;
-    return start_request(&event, request, &storage) ? monitor_try_event(monitor, event, arena)
-                                                    : no_request;
+    return start_request(&event, request, &storage) &&
+           monitor_still_allows_event(monitor, event, EVENT_ALLOWED, arena);
 }
 
 bool policy_may_allow(const struct policy *policy, const struct policy_event *partial,

@@ -54,3 +54,6 @@ void explain_rule(struct inquiry *inquiry, const struct rule *rule, struct buffe
  * time is found. `refuser` is a forbid that held, if any did. */
 int64_t find_retry_time(struct monitor *monitor, const struct event *request,
                         const struct rule *refuser);
+
+/* With its temporal blocks, and whatever the request lacks, left open. */
+bool condition_may_hold(struct evaluation *evaluation, const struct node *condition);

@@ -1,6 +1,4 @@
 /* Decides a request: default deny, forbid wins, and a forbid that fails to evaluate holds. */
-#include <sys/param.h>
-
 #include "policy-lang/compiled.h"
 
 static bool formula_holds(struct inquiry *inquiry, const struct formula *formula)
@@ -44,7 +42,7 @@ static bool formula_would_hold(struct inquiry *inquiry, const struct formula *fo
     record_trial(inquiry, formula, inquiry->evaluation.event);
     bool holds = formula_holds(inquiry, formula);
     for (size_t i = 0; i < formula->table_count; i++)
-        table_end_trial(&tables[i], inquiry->refused->position);
+        table_end_trial(&tables[i]);
     return holds;
 }
 
@@ -120,10 +118,10 @@ static void explain_denial(struct inquiry inquiry, const struct outcome *outcome
         decision->retry_after = find_retry_time(inquiry.monitor, inquiry.evaluation.event, refuser);
 }
 
-/* The tables have the request already. */
-static struct policy_decision decide(struct monitor *monitor, const struct event *request,
-                                     struct arena *arena)
+struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
+                                            struct arena *arena)
 {
+    monitor_observe_event(monitor, request);
     const struct action_index *action = &monitor->policy->actions[request->action];
     struct outcome *outcomes = arena_new(arena, struct outcome, action->rules.count);
     struct inquiry inquiry = inquiry_start(monitor, request, arena);
@@ -150,47 +148,6 @@ static struct policy_decision decide(struct monitor *monitor, const struct event
         explain_outcome(&inquiry, &outcomes[count - 1], &decision);
     else if (!decision.allow)
         explain_denial(inquiry_start(monitor, request, arena), outcomes, count, &decision);
-    return decision;
-}
-
-struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
-                                            struct arena *arena)
-{
-    monitor_observe_event(monitor, request);
-    return decide(monitor, request, arena);
-}
-
-/* A trial keeps no gap, so a request that a table cannot take is refused outright. */
-static struct policy_decision decide_in_trial(struct monitor *monitor, const struct event *request,
-                                              struct arena *arena)
-{
-    const struct policy *policy = monitor->policy;
-    VEC_EACH (plan, &policy->actions[request->action].listeners[request->kind]) {
-        struct evaluation evaluation = {policy->schema, request, arena, WORK_LIMIT};
-        record_event(&evaluation, *plan, monitor->tables);
-        if (evaluation.fault)
-            return (struct policy_decision){.reason = evaluation.fault};
-    }
-    return decide(monitor, request, arena);
-}
-
-struct policy_decision monitor_try_event(struct monitor *monitor, struct event request,
-                                         struct arena *arena)
-{
-    const struct policy *policy = monitor->policy;
-    int64_t last = monitor->last.position;
-    request.time = MAX(request.time, monitor->last.time);
-    for (size_t i = 0; i < policy->formulas.count; i++) {
-        last = MAX(last, monitor->restored[i].position);
-        request.time = MAX(request.time, monitor->restored[i].time);
-    }
-    request.position = MAX(request.position, last + 1);
-
-    for (size_t i = 0; i < policy->tables.count; i++)
-        table_begin_trial(&monitor->tables[i]);
-    struct policy_decision decision = decide_in_trial(monitor, &request, arena);
-    for (size_t i = 0; i < policy->tables.count; i++)
-        table_end_trial(&monitor->tables[i], last);
     return decision;
 }
 

@@ -15,8 +15,9 @@ bool monitor_listens(const struct monitor *monitor, size_t action, size_t kind);
 void monitor_observe_event(struct monitor *monitor, const struct event *event);
 struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
                                             struct arena *arena);
-struct policy_decision monitor_try_event(struct monitor *monitor, struct event request,
-                                         struct arena *arena);
+/* `consent` is the kind of event that followed the first request. */
+bool monitor_still_allows_event(struct monitor *monitor, struct event request, size_t consent,
+                                struct arena *arena);
 bool policy_may_allow_for(const struct policy *policy, const struct event *partial,
                           struct arena *arena);
 bool policy_looks_back_for(const struct policy *policy, const struct event *request,

@@ -118,11 +118,11 @@ void monitor_observe(struct monitor *monitor, const struct policy_event *event);
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena);
 
-/* The same, but the monitor is left as it was. The request is taken to come after every event so
- * far, whatever its position. */
-struct policy_decision monitor_would_decide(struct monitor *monitor,
-                                            const struct policy_event *request,
-                                            struct arena *arena);
+/* For a further round of a request that was allowed, taken to come after every event so far. The
+ * monitor is left as it was. A rule that the first round may itself have turned, as it would by
+ * spending the last of a budget, is not asked again. */
+bool monitor_still_allows(struct monitor *monitor, const struct policy_event *request,
+                          struct arena *arena);
 
 /* Checkpoints. Each formula's state is saved on its own, so that editing one rule keeps the rest.
  */

@@ -86,6 +86,11 @@ static struct prospect prospect_of(struct evaluation *evaluation, const struct n
     return evaluation->work < 0 ? either : (struct prospect){0};
 }
 
+bool condition_may_hold(struct evaluation *evaluation, const struct node *condition)
+{
+    return prospect_of(evaluation, condition).may_hold;
+}
+
 bool policy_may_allow_for(const struct policy *policy, const struct event *partial,
                           struct arena *arena)
 {
@@ -94,7 +99,7 @@ bool policy_may_allow_for(const struct policy *policy, const struct event *parti
     VEC_EACH (item, &policy->actions[partial->action].rules) {
         const struct rule *rule = *item;
         if (!rule->about.forbid)
-            permitted = permitted || prospect_of(&evaluation, rule->condition).may_hold;
+            permitted = permitted || condition_may_hold(&evaluation, rule->condition);
         else if (!rule->about.ask && !prospect_of(&evaluation, rule->condition).may_not)
             return false;
     }

@@ -1,5 +1,7 @@
 #include "policy-lang/value.h"
 
+#include "common/fold.h"
+
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -108,6 +110,14 @@ struct value value_field(struct value record, struct span name)
 {
     const struct field *field = find_field(&record, name);
     return field ? field->value : (struct value){0};
+}
+
+bool value_has_lookalike(struct value record, struct span name)
+{
+    for (size_t i = 0; record.type == VALUE_RECORD && i < record.record.count; i++)
+        if (keys_alike(record.record.fields[i].name, name))
+            return true;
+    return false;
 }
 
 struct value value_with_field(struct arena *arena, struct value record, struct span name,

@@ -213,8 +213,7 @@ static bool may_continue(struct decider *decider, const struct action *action, s
     struct record record = {.kind = RECORD_DENIED};
     history_stamp(&decider->history, &record);
     struct policy_event event = own_event(decider, &record, action);
-    struct policy_decision decision = monitor_would_decide(decider->replay.monitor, &event, arena);
-    return decision.allow || decision.retry_after;
+    return monitor_still_allows(decider->replay.monitor, &event, arena);
 }
 
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena)

@@ -137,6 +137,8 @@ static struct dialogue *dialogue_for(const struct direct *direct)
     struct endpoint to = exchange->connection->dialled;
     const char *session = headers_get(&exchange->request.headers, SESSION_HEADER);
     const char *name = direct->server ? direct->server->name : to.host;
+    if (!direct->server && server_named(&gateway->setup.network, name))
+        name = arena_printf(&exchange->arena, "%s:%d", to.host, to.port); /* a mere namesake */
     const char *key = arena_printf(&exchange->arena, "%s %s %d %s", name, to.host, to.port,
                                    session ? session : "");
     struct dialogue *dialogue;
@@ -265,7 +267,7 @@ static bool can_resume(const struct direct *direct)
            headers_get(&direct->exchange->request.headers, SESSION_HEADER);
 }
 
-static bool deliver_events(struct direct *direct, bool ended, bool *done, struct error *err)
+static bool deliver_events(struct direct *direct, bool ended)
 {
     struct conversation *conversation = conversation_of(direct);
     direct->streaming = true;
@@ -281,27 +283,30 @@ static bool deliver_events(struct direct *direct, bool ended, bool *done, struct
         if (direct->has_fields && direct->events.data.size)
             feed(direct, buffer_span(&direct->events.data));
     }
-    *done = ended && result == EVENT_UNFINISHED;
-    if (*done && !can_resume(direct))
+    bool done = ended && result == EVENT_UNFINISHED;
+    if (result == EVENT_TOO_LONG || (done && !can_resume(direct)))
         conversation_abandon(conversation, direct->way, OUTCOME_UNKNOWN,
-                             "the server ended its response without an answer");
-    return result != EVENT_TOO_LONG || fail(err, "its answer is larger than 64 MiB");
+                             done ? ENDED_UNANSWERED : ANSWER_TOO_LARGE);
+    return done || result == EVENT_TOO_LONG;
 }
 
 /* An error's page, such as one that starts OAuth, reaches the client as it is. */
-static bool deliver_whole(struct direct *direct, bool ended, bool *done, struct error *err)
+static bool deliver_whole(struct direct *direct, bool ended)
 {
     struct exchange *exchange = direct->exchange;
     struct conversation *conversation = conversation_of(direct);
     struct queue *body = direct_input(direct);
     int status = exchange->reply.status;
-    if (queue_size(body) > MAX_MESSAGE_BYTES)
-        return fail(err, "its answer is larger than 64 MiB");
+    if (queue_size(body) > MAX_MESSAGE_BYTES) {
+        conversation_abandon(conversation, direct->way, OUTCOME_UNKNOWN, ANSWER_TOO_LARGE);
+        take_answer(direct, &exchange->download);
+        return true;
+    }
     if (ended && !direct->fed && queue_size(body))
         feed(direct, queue_span(body));
     direct->fed = ended;
-    if (!(*done = ended && !conversation_is_holding(conversation, direct->way)))
-        return true;
+    if (!ended || conversation_is_holding(conversation, direct->way))
+        return false;
     bool is_not_an_answer = (status >= 300 || status == 202) && direct->answers == 0;
     conversation_abandon(
         conversation, direct->way,
@@ -314,21 +319,18 @@ static bool deliver_whole(struct direct *direct, bool ended, bool *done, struct 
     return true;
 }
 
-bool direct_deliver(struct direct *direct, bool ended, bool *done, struct error *err)
+bool direct_deliver(struct direct *direct, bool ended)
 {
     const struct reply *reply = &direct->exchange->reply;
-    *done = false;
-    if (!reply->status) {
-        /* It has timed out. */
-        if (direct->answers && !conversation_is_awaiting(conversation_of(direct), direct->way)) {
-            answer_locally(direct);
-            *done = true;
-        }
-        return true;
-    }
-    if (reply->status < 300 && is_event_stream(&reply->headers))
-        return deliver_events(direct, ended, done, err);
-    return deliver_whole(direct, ended, done, err);
+    if (reply->status)
+        return reply->status < 300 && is_event_stream(&reply->headers)
+                   ? deliver_events(direct, ended)
+                   : deliver_whole(direct, ended);
+    bool timed_out =
+        direct->answers && !conversation_is_awaiting(conversation_of(direct), direct->way);
+    if (timed_out)
+        answer_locally(direct);
+    return timed_out;
 }
 
 void direct_free(struct direct *direct)

@@ -19,6 +19,6 @@ enum admission direct_admit(struct direct *direct);
 
 /* Where the response's body goes, in place of `download`. */
 struct queue *direct_input(struct direct *direct);
-/* At each advance after that. `ended` is for when no more will come. Sets `*done` once `download`
+/* At each advance after that. `ended` is for when no more will come. Returns true once `download`
  * has all that it will get. */
-bool direct_deliver(struct direct *direct, bool ended, bool *done, struct error *err) MUST_CHECK;
+bool direct_deliver(struct direct *direct, bool ended);

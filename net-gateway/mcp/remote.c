@@ -210,17 +210,11 @@ static void take_message(struct remote *remote, struct errand *errand, struct sp
                                  message);
 }
 
-/* The conversation's own requests share the way of the call that they are made for. */
 static bool is_awaited(const struct remote *remote, const struct errand *errand)
 {
-    if (!errand->way || !errand->facts.is_request ||
-        !conversation_is_awaiting(conversation_of(remote), errand->way) ||
-        conversation_is_holding(conversation_of(remote), errand->way))
-        return false;
-    const struct errand *later = errand;
-    while ((later = TAILQ_NEXT(later, link)) && later->way != errand->way)
-        continue;
-    return !later || later->kind == ERRAND_RESPONSE || later->kind == ERRAND_NOTICE;
+    return errand->way && errand->facts.is_request &&
+           conversation_is_awaiting(conversation_of(remote), errand->way) &&
+           !conversation_is_holding(conversation_of(remote), errand->way);
 }
 
 static void give_up(struct remote *remote, struct errand *errand, enum outcome outcome,
@@ -301,7 +295,7 @@ static void on_end(struct remote *remote, struct errand *errand)
     else if (!succeeded)
         on_failure(remote, errand);
     else if (errand->facts.is_request)
-        give_up(remote, errand, OUTCOME_UNKNOWN, "the server ended its response without an answer");
+        give_up(remote, errand, OUTCOME_UNKNOWN, ENDED_UNANSWERED);
     else
         errand->done = true;
 }
@@ -335,7 +329,7 @@ static void run(struct remote *remote, struct errand *errand)
     if (errand->kind == ERRAND_HANDSHAKE && session_id)
         set_text(&remote->session_id, span_of(session_id));
     if (!take_body(remote, errand))
-        give_up(remote, errand, OUTCOME_UNKNOWN, "the server's answer is larger than 64 MiB");
+        give_up(remote, errand, OUTCOME_UNKNOWN, ANSWER_TOO_LARGE);
     else if (exchange->stage == STAGE_OVER)
         on_end(remote, errand);
 }

@@ -146,6 +146,13 @@ static struct value evaluate_attribute(struct evaluation *evaluation, const stru
     return value;
 }
 
+static void refuse_lookalike(struct evaluation *evaluation, struct value record, struct span name)
+{
+    if (value_has_lookalike(record, name))
+        evaluation_fail(evaluation, "`%.*s` is spelt in another case, which some servers accept",
+                        SPAN_ARG(name));
+}
+
 static struct value evaluate_has(struct evaluation *evaluation, const struct node *node)
 {
     struct value value = evaluate(evaluation, node->children[0]);
@@ -159,6 +166,8 @@ static struct value evaluate_has(struct evaluation *evaluation, const struct nod
         /* Were it false, `has refs && ...` would let an unreadable push past a forbid. */
         if (value.type == VALUE_ABSENT && is_unknown(evaluation, record, node->path.items[i]))
             return value_bool(true);
+        if (value.type == VALUE_ABSENT && node->looks_in_open_record)
+            refuse_lookalike(evaluation, record, node->path.items[i]);
     }
     return value_bool(value.type != VALUE_ABSENT);
 }

@@ -135,8 +135,10 @@ static const struct type *type_of_has(struct checker *checker, struct node *node
 {
     const struct type *type = type_of(checker, node->children[0]);
     for (size_t i = 0; i < node->path.count; i++) {
-        if (type->open || type->kind == VALUE_ABSENT)
+        if (type->open || type->kind == VALUE_ABSENT) {
+            node->looks_in_open_record = true;
             return &type_bool;
+        }
         if (type->kind != VALUE_RECORD && type->kind != VALUE_ENTITY)
             refuse(checker->compiler, node->place,
                    "`has` looks for a field of a record, but for %.*s this is %s\n"

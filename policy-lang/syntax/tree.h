@@ -119,6 +119,7 @@ struct node {
             struct spans glob; /* the text between the wildcards */
             enum match match;
             const struct attribute *attribute;
+            bool looks_in_open_record;
         };
         struct {
             enum comparison comparison;

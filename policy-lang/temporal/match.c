@@ -23,8 +23,14 @@ static struct target target_of(const struct search *search, const struct node *p
 {
     struct value value = search->evaluation->event->fields;
     size_t depth = 0;
-    while (depth < pattern->path.count && value.type != VALUE_FOREIGN)
-        value = value_field(value, pattern->path.items[depth++]);
+    while (depth < pattern->path.count && value.type != VALUE_FOREIGN) {
+        struct value record = value;
+        struct span name = pattern->path.items[depth++];
+        value = value_field(record, name);
+        if (value.type == VALUE_ABSENT && is_untyped(pattern) &&
+            span_is(pattern->path.items[0], "input") && value_has_lookalike(record, name))
+            return (struct target){value_foreign(SPAN("spelt in another case")), true};
+    }
     if (value.type != VALUE_FOREIGN)
         return (struct target){value,
                                value.type == VALUE_ABSENT && pattern->attribute->may_be_unknown};
@@ -157,18 +163,26 @@ static bool match_variables(struct search *search, const struct node *predicate,
     return false;
 }
 
+bool search_constants_match(struct search *search, const struct node *predicate)
+{
+    for (size_t i = 0; i < predicate->count && !predicate->children[i]->free; i++) {
+        struct target target = target_of(search, predicate->children[i]);
+        if (!target.unknown && !constant_matches(search, predicate->children[i], &target.value))
+            return false;
+    }
+    return true;
+}
+
 bool search_match(struct search *search, const struct node *predicate, slot_set bound,
                   const struct sequel *sequel)
 {
     const struct event *event = search->evaluation->event;
-    if (!predicate_covers(predicate, event->action) || event->kind != predicate->event.kind)
+    if (!predicate_covers(predicate, event->action) || event->kind != predicate->event.kind ||
+        !search_constants_match(search, predicate))
         return false;
     size_t index = 0;
-    for (; index < predicate->count && !predicate->children[index]->free; index++) {
-        struct target target = target_of(search, predicate->children[index]);
-        if (!target.unknown && !constant_matches(search, predicate->children[index], &target.value))
-            return false;
-    }
+    while (index < predicate->count && !predicate->children[index]->free)
+        index++;
     return match_variables(search, predicate, index, bound, sequel);
 }
 

@@ -60,7 +60,7 @@ void record_event(struct evaluation *evaluation, const struct table_plan *plan,
         struct cell key[MAX_SLOTS];
         search_gather(&search, plan->keys, key);
         table_add(&tables[plan->unknowns->index], &recording.row, key);
-    } else if (!tables[plan->index].trials) {
+    } else if (!tables[plan->index].in_trial) {
         table_set_gap(&tables[plan->index], &recording.row, evaluation->fault);
     }
 }

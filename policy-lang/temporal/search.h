@@ -70,6 +70,8 @@ bool search_first_seen(struct search *search, slot_set slots, struct table *seen
 /* In match.c: a predicate's solutions at the current event. */
 bool search_match(struct search *search, const struct node *predicate, slot_set bound,
                   const struct sequel *sequel);
+/* Whether the event has every constant that the predicate asks for, or may have. */
+bool search_constants_match(struct search *search, const struct node *predicate);
 /* Fails the evaluation if the request has a value that the formula could not record once the
  * request is allowed. That refuses it, where it would otherwise slip past a budget. */
 void search_vet_request(struct search *search);

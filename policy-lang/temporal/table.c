@@ -275,10 +275,10 @@ static void supersede(struct table *table, struct bucket *bucket, const struct c
 void table_add(struct table *table, const struct row *row, const struct cell *cells)
 {
     const struct table_shape *shape = &table->shape;
-    if (!table->trials)
+    if (!table->in_trial)
         table_expire(table, row->at.time);
     struct bucket *bucket = find_bucket(table, cells) ?: add_bucket(table, cells);
-    if (table->trials) {
+    if (table->in_trial) {
         append_row(table, bucket, row, cells + shape->key_count);
         vec_push(&table->tried, bucket);
         return;
@@ -316,7 +316,7 @@ struct rows table_find(struct table *table, const struct cell *key, struct momen
     struct bucket *bucket = find_bucket(table, key);
     if (!bucket)
         return (struct rows){.all_counted = true};
-    if (!table->trials)
+    if (!table->in_trial)
         drop_rows(table, bucket, count_expired(table, bucket, now));
     size_t start = count_before(table, bucket, from);
     size_t end = count_before(table, bucket, (struct moment){last_position + 1, INT64_MIN});
@@ -341,19 +341,17 @@ __int128 table_sum(const struct table *table, struct rows rows)
 
 void table_begin_trial(struct table *table)
 {
-    table->trials++;
+    table->in_trial = true;
 }
 
-void table_end_trial(struct table *table, int64_t position)
+void table_end_trial(struct table *table)
 {
-    for (; table->tried.count; table->tried.count--) {
-        struct bucket *bucket = table->tried.items[table->tried.count - 1];
-        if (row_at(table, bucket, bucket->count - 1)->at.position <= position)
-            break;
+    while (table->tried.count) {
+        struct bucket *bucket = table->tried.items[--table->tried.count];
         if (!--bucket->count)
             remove_bucket(table, bucket);
     }
-    table->trials--;
+    table->in_trial = false;
 }
 
 static struct span bytes_of(const void *bytes, size_t size)

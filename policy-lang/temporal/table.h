@@ -54,7 +54,7 @@ struct table {
      */
     struct table *latest;
     struct table_gap *gap;
-    int trials; /* that have begun and not ended */
+    bool in_trial;
     VEC(struct bucket *) tried;
 };
 
@@ -88,10 +88,9 @@ struct rows table_find(struct table *table, const struct cell *key, struct momen
                        int64_t last_position, int64_t now);
 __int128 table_sum(const struct table *table, struct rows rows);
 
-/* During a trial nothing is dropped. Its end takes back the rows that it added, which are those
- * after `position`. Trials nest. */
+/* During a trial nothing is dropped, and its end takes back the rows that it added. */
 void table_begin_trial(struct table *table);
-void table_end_trial(struct table *table, int64_t position);
+void table_end_trial(struct table *table);
 
 void table_save(const struct table *table, int64_t now, struct buffer *out);
 /* Into an empty table. Sets `reader->failed` on malformed input or a row later than `last`. */

@@ -143,40 +143,43 @@ TEST(a_result_that_matches_or_could_not_be_read_closes_a_gate)
     }
 }
 
-static struct policy_decision would(struct scenario *s, const char *tool)
+static bool goes_on(struct scenario *s, const char *tool)
 {
     struct policy_event request = scenario_request(s, "mcp:call", input_of(s, tool, "{}"));
     request.time = s->time;
-    return monitor_would_decide(s->monitor, &request, &s->arena);
+    return monitor_still_allows(s->monitor, &request, &s->arena);
 }
 
-TEST(asking_what_would_be_decided_spends_nothing_and_says_when_to_retry)
+TEST(a_further_round_spends_nothing_and_is_not_refused_for_its_first)
 {
-    EACH_STRING (policy, LIMIT("count_within(1h, " CALL "::allowed{}) >= 60"),
-                 LIMIT("count_within(1h, " CALL "::request{}) > 60")) {
+    EACH_STRING (policy, LIMIT("count_within(1h, " CALL "::allowed{}) >= 2"),
+                 LIMIT("count_within(1h, " CALL "::request{input.tool: \"a\"}) > 2"),
+                 PERMIT "when temporal { count_within(1h, " CALL "::allowed{}) < 2 };") {
         cleanup_scenario struct scenario s = scenario_start(policy);
-        for (int i = 0; i < 60; i++, s.time += SECONDS(1))
-            CHECK(would(&s, "a").allow && would(&s, "a").allow && call(&s, "a", "{}"));
+        CHECK(call(&s, "a", "{}") && goes_on(&s, "a") && goes_on(&s, "a") && call(&s, "a", "{}"));
         scenario_restart(&s);
-        struct policy_decision first = would(&s, "a"), second = would(&s, "a");
-        CHECK(!first.allow && !call(&s, "a", "{}"));
-        CHECK_STRING(first.reason, s.decision.reason);
-        CHECK_INT(first.retry_after, s.decision.retry_after);
-        CHECK_INT(second.retry_after, s.decision.retry_after);
-        s.time += first.retry_after - 1;
-        CHECK(!would(&s, "a").allow);
-        s.time++;
-        CHECK(would(&s, "a").allow);
+        CHECK(goes_on(&s, "a") && !call(&s, "a", "{}"));
     }
 }
 
-TEST(waiting_is_not_offered_while_another_rule_refuses_too)
+TEST(a_further_round_is_refused_for_what_others_have_done_since)
 {
-    cleanup_scenario struct scenario s =
-        scenario_start(LIMIT("count_within(1h, " CALL "::allowed{}) >= 1") FORBID FOR("rm") ";");
-    CHECK(call(&s, "ls", "{}"));
-    CHECK_INT(would(&s, "ls").retry_after, HOURS(1) + 1);
-    CHECK_INT(would(&s, "rm").retry_after, 0);
+    for (int i = 0; i < 2; i++) {
+        const char *kind = i ? "allowed" : "response";
+        cleanup_arena struct arena arena = {0};
+        const char *locked = arena_printf(
+            &arena, "temporal { formerly within 1h " CALL "::%s{input.tool: \"lock\"} };", kind);
+        EACH_STRING (rules, PERMIT_ALL FORBID FOR("a") "when ",
+                     PERMIT FOR("b") "when temporal { count_within(1h, " CALL
+                                     "::allowed{}) < 9 };" PERMIT FOR("lock") ";" PERMIT FOR(
+                                         "a") "unless ") {
+            cleanup_scenario struct scenario s =
+                scenario_start(arena_printf(&arena, "%s%s", rules, locked));
+            CHECK(call(&s, "a", "{}") && goes_on(&s, "a"));
+            run(&s, "lock", "{}", "ok: true, result: {}");
+            CHECK(!goes_on(&s, "a"));
+        }
+    }
 }
 
 static void check_listed(const char *policy, bool expected)
@@ -236,4 +239,17 @@ TEST(a_result_is_needed_only_by_a_pattern_on_it)
                        "::response{ output.result.n: n }) > 1 };"));
     CHECK(!reads_output(TAINT("input.args.output: 1, output.ok: true")));
     CHECK(!reads_output(PERMIT "when temporal { passed_within(1h, \"make test\") };"));
+}
+
+TEST(an_argument_in_another_case_does_not_get_round_a_rule)
+{
+    EACH_STRING (policy,
+                 PERMIT_ALL FORBID
+                 "when { context.input.args has sum && context.input.args.sum > 5 };",
+                 LIMIT("count_within(1h, " CALL "::allowed{input.args.sum: 9}) >= 1")) {
+        cleanup_scenario struct scenario s = scenario_start(policy);
+        CHECK(!call(&s, "pay", "{Sum: 9}"));
+        CHECK_CONTAINS(s.decision.reason, "another case");
+        CHECK(call(&s, "pay", "{sum: 1}") && call(&s, "pay", "{Summary: 9}"));
+    }
 }
