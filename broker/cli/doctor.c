@@ -6,6 +6,7 @@
 #include "broker/history/encoding.h"
 #include "broker/history/history.h"
 #include "broker/session/session.h"
+#include "broker/view/named_files.h"
 #include "broker/view/network.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -129,7 +130,10 @@ static const char *proxy_host(const char *url)
 
 static void check_network(struct doctor *doctor, const struct config *config)
 {
-    if (!policy_may_permit(config->policy, "http:request") &&
+    bool has_remote_server = false;
+    VEC_EACH (server, &config->network.servers)
+        has_remote_server |= string_equal(server->scheme, "https");
+    if (!has_remote_server && !policy_may_permit(config->policy, "http:request") &&
         !policy_may_permit(config->policy, "net:connect")) {
         tell(doctor, "network", FINE, "no rule permits a connection");
         return;
@@ -169,6 +173,40 @@ static void check_secret(struct doctor *doctor, const char *name,
          arena_printf(&doctor->arena, "%s %s", name, state));
 }
 
+static bool check_command(const struct view *writers, const char *name,
+                          const struct server_launch *launch, const char **program,
+                          struct error *err)
+{
+    struct named_files files = server_files(writers, launch);
+    if (!files.count || files.items[0].word != 0)
+        return fail(err, "%s runs %s, which is not found; install it, or give its whole path", name,
+                    launch->command.items[0]);
+    *program = files.items[0].path;
+    if (access(*program, X_OK) < 0)
+        return fail(err, "%s runs %s, which is not executable", name, *program);
+    return server_check_apart(writers, name, launch, err);
+}
+
+/* Starts and contacts none. */
+static void check_server(struct doctor *doctor, const struct workspace *workspace,
+                         const struct config *config, size_t index)
+{
+    struct arena *arena = &doctor->arena;
+    const struct mcp_server *server = &config->network.servers.items[index];
+    const struct server_launch *launch = &config->launches[index];
+    CLEANUP(view_free) struct view writers = view_of_writers(workspace, config, launch, arena);
+    const char *program;
+    struct error err;
+    if (!launch->command.count)
+        tell(doctor, "mcp", FINE,
+             arena_printf(arena, "%s is at %s", server->name,
+                          endpoint_text(server->at, usual_port_of(server->scheme), arena)));
+    else if (check_command(&writers, server->name, launch, &program, &err))
+        tell(doctor, "mcp", FINE, arena_printf(arena, "%s runs %s", server->name, program));
+    else
+        tell(doctor, "mcp", PROBLEM, err.message);
+}
+
 static void check_workspace(struct doctor *doctor, const char *folder,
                             const struct config_flags *flags)
 {
@@ -191,6 +229,8 @@ static void check_workspace(struct doctor *doctor, const char *folder,
     check_network(doctor, &config);
     for (size_t i = 0; i < config.network.secrets.count; i++)
         check_secret(doctor, config.network.secrets.items[i].name, &config.secret_sources[i]);
+    for (size_t i = 0; i < config.network.servers.count; i++)
+        check_server(doctor, &workspace, &config, i);
     check_history(doctor, config.history);
 }
 

@@ -2,7 +2,7 @@
 #include "broker/config/settings.h"
 #include "broker/config/test_command.h"
 #include "broker/config/trust.h"
-#include "broker/init/needs.h"
+#include "broker/init/import.h"
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -27,10 +27,11 @@ static void fill_blank(struct buffer *out, const char **rest, const char *blank,
     }
 }
 
-static void compose_policy(struct buffer *policy, const struct needs *needs, const char *typed,
-                           const char *command)
+static void compose_policy(struct buffer *policy, const struct needs *needs,
+                           const struct import *import, const char *typed, const char *command)
 {
     buffer_add_string(policy, starter_policy().data);
+    import_add_rules(import, policy);
     needs_add_rules(needs, policy);
     const char *rest = command ? gate().data : closed_gate().data;
     if (command) {
@@ -41,10 +42,12 @@ static void compose_policy(struct buffer *policy, const struct needs *needs, con
     buffer_add_string(policy, rest);
 }
 
-static void compose_settings(struct buffer *settings, const struct needs *needs)
+static void compose_settings(struct buffer *settings, const struct needs *needs,
+                             const struct import *import)
 {
     buffer_add_string(settings, "{\n  \"policy\": [\"" POLICY_FILE "\"]");
     needs_add_settings(needs, settings);
+    import_add_settings(import, settings);
     buffer_add_string(settings, "\n}\n");
 }
 
@@ -88,7 +91,8 @@ static bool install(const struct workspace *workspace, struct span settings, str
     return false;
 }
 
-static void print_next_steps(const struct needs *needs, const char *typed)
+static void print_next_steps(const struct needs *needs, const struct import *import,
+                             const char *typed)
 {
     cleanup_buffer struct buffer root = {0};
     text_add_printable(&root, span_of(needs->workspace->root), ESCAPE_NEWLINES);
@@ -100,6 +104,7 @@ static void print_next_steps(const struct needs *needs, const char *typed)
         printf("Commands are allowed. No test command was found, so every push is refused until\n"
                "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n");
     cleanup_buffer struct buffer network = {0};
+    import_describe(import, &network);
     needs_describe(needs, &network);
     printf("%sNext, from that folder:\n", buffer_string(&network));
     if (typed)
@@ -125,14 +130,16 @@ static bool initialise(const struct workspace *workspace, const char *test, stru
     cleanup_needs struct needs needs = {workspace, arena};
     needs_find_remotes(&needs);
     needs_find_registries(&needs);
+    cleanup_import struct import import = {0};
+    import_find(&import, &needs);
 
     cleanup_buffer struct buffer settings = {0};
     cleanup_buffer struct buffer policy = {0};
-    compose_settings(&settings, &needs);
-    compose_policy(&policy, &needs, typed.data, command);
+    compose_settings(&settings, &needs, &import);
+    compose_policy(&policy, &needs, &import, typed.data, command);
     if (!install(workspace, buffer_span(&settings), buffer_span(&policy), arena, err))
         return false;
-    print_next_steps(&needs, typed.data);
+    print_next_steps(&needs, &import, typed.data);
     return true;
 }
 
@@ -148,8 +155,8 @@ int cli_init(char **argv)
     const struct cli_syntax syntax = {
         .usage = "weir init [options]",
         .summary = "Writes and trusts a starter weir.json and policy.dw, which allow commands and\n"
-                   "the project's registries and git remotes, and refuse a push unless the tests\n"
-                   "have just passed. It overwrites nothing.",
+                   "the project's registries, git remotes and MCP servers, and refuse a push\n"
+                   "unless the tests have just passed. It overwrites nothing.",
         .options = options,
     };
 

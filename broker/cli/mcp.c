@@ -3,6 +3,7 @@
 #include "broker/config/server_keys.h"
 #include "broker/mcp/relay.h"
 #include "broker/session/session.h"
+#include "broker/view/named_files.h"
 #include "common/text.h"
 #include "shell-shim/plan.h"
 
@@ -69,8 +70,11 @@ static bool run_alone(struct start *start, char *const *argv, int *exit_status, 
     const struct mcp_server *server = server_named(&config.network, argv[0]);
     if (!server)
         return fail_unknown(&config, &workspace, argv[0], err);
+    const struct server_launch *launch = &config.launches[server - config.network.servers.items];
+    CLEANUP(view_free) struct view writers = view_of_writers(&workspace, &config, launch, arena);
     struct config own = config_for_relay(&config);
-    return session_run(&(struct session_options){&workspace, &own, start->agent, argv, relay_run},
+    return server_check_apart(&writers, server->name, launch, err) &&
+           session_run(&(struct session_options){&workspace, &own, start->agent, argv, relay_run},
                        exit_status, err);
 }
 

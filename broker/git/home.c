@@ -1,5 +1,6 @@
 #include "broker/git/home.h"
 
+#include "broker/git/covers.h"
 #include "broker/git/credentials.h"
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
@@ -41,8 +42,9 @@ static void add_guarded_paths(struct buffer *out, const struct view *view)
 {
     VEC_EACH (guard, &view->plan.guards) {
         const char *path = path_below(guard->path, view->workspace->root);
-        if ((guard->kind != GUARD_HIDE && guard->kind != GUARD_READ_ONLY) || !path || !*path ||
-            strstr(guard->path, "/.git/"))
+        bool is_fixed = guard->kind == GUARD_HIDE || guard->kind == GUARD_READ_ONLY ||
+                        guard->kind == GUARD_COVER_TEXT;
+        if (!is_fixed || !path || !*path || strstr(guard->path, "/.git/"))
             continue;
         buffer_add_char(out, '/');
         for (; *path; path++) {
@@ -100,6 +102,7 @@ void git_home_add(struct view *view, const struct git_sources *global, bool seal
     const char *helper = git_credential_helper(network, global->arena);
     if (helper)
         git_config_add(&config, "credential.helper", helper);
+    git_covers_add(view, &config);
 
     cleanup_buffer struct buffer patterns = {0};
     add_users_patterns(&patterns, view, global);

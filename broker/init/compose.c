@@ -37,9 +37,13 @@ static void add_id(const struct needs *needs, const struct need *need, struct bu
 {
     size_t number = 1;
     for (const struct need *earlier = needs->list.items; earlier < need; earlier++)
-        number += string_equal(earlier->finding.group, need->finding.group) &&
+        number += earlier->server == need->server &&
+                  string_equal(earlier->finding.group, need->finding.group) &&
                   string_equal(earlier->url.to.host, need->url.to.host);
-    buffer_printf(out, "@id(\"%s-%s", need->finding.group, need->url.to.host);
+    buffer_add_string(out, "@id(\"");
+    if (need->server)
+        buffer_printf(out, "mcp-%s/", need->server);
+    buffer_printf(out, "%s-%s", need->finding.group, need->url.to.host);
     if (number > 1)
         buffer_printf(out, "/%zu", number);
     buffer_add_string(out, "\")\n");
@@ -92,6 +96,8 @@ static void add_rule(const struct needs *needs, const struct need *need, struct 
         buffer_printf(out, INPUT "scheme == \"%s\" && ", need->url.scheme);
     buffer_printf(out, INPUT "host == \"%s\" && " INPUT "port == %d }%s\n", need->url.to.host,
                   need->url.to.port, is_tunnel(need) ? ";" : "");
+    if (need->server)
+        buffer_printf(out, "when { " INPUT "ancestors.contains(\"mcp:%s\") }\n", need->server);
     if (need->use < USE_FETCH)
         add_download_test(need, out);
     else if (!is_tunnel(need))
@@ -169,7 +175,8 @@ void needs_describe(const struct needs *needs, struct buffer *out)
         buffer_add_string(out, "Only these can be reached. Whoever wrote the project's files chose "
                                "them, so check each:\n");
     VEC_EACH (need, &needs->list)
-        buffer_printf(out, "  %-40s %s (%s)%s\n", destination(need, needs->arena), purpose(need),
+        buffer_printf(out, "  %-40s %s%s%s (%s)%s\n", destination(need, needs->arena),
+                      purpose(need), need->server ? " by " : "", need->server ?: "",
                       need->finding.place, is_private(need) ? ", even at a private address" : "");
     VEC_EACH (variable, &needs->variables)
         buffer_printf(out, "The sandbox gets %s\n", *variable);

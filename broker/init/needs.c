@@ -68,7 +68,7 @@ static const char *owners_folder(const char *path, struct arena *arena)
 
 static bool covers(const struct need *have, const struct need *want)
 {
-    if (!string_equal(have->url.scheme, want->url.scheme) ||
+    if (have->server != want->server || !string_equal(have->url.scheme, want->url.scheme) ||
         !string_equal(have->url.to.host, want->url.to.host) ||
         have->url.to.port != want->url.to.port)
         return false;
@@ -96,7 +96,7 @@ static void narrow(struct need *need, struct arena *arena)
 
 bool needs_add(struct needs *needs, const char *url, enum use use, struct finding finding)
 {
-    struct need need = {.use = use, .finding = finding, .below = ""};
+    struct need need = {.use = use, .finding = finding, .below = "", .server = needs->server};
     if (starts_with(url, "file:") || strstr(url, "+file:"))
         return false;
     if (!url_parse(url, &need.url, needs->arena)) {

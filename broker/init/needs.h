@@ -31,7 +31,8 @@ struct need {
     struct url url;
     enum use use;
     struct finding finding;
-    const char *below; /* the path that limits downloads, or "" */
+    const char *below;  /* the path that limits downloads, or "" */
+    const char *server; /* the MCP server that alone needs it, or NULL */
 };
 
 /* Set the first two, and zero the rest. */
@@ -41,6 +42,7 @@ struct needs {
     VEC(struct need) list;
     string_vec variables; /* "NAME=value", for env.set */
     string_vec notes;     /* for the user; printable */
+    const char *server;   /* for those that are added now */
 };
 
 void needs_free(struct needs *needs);
@@ -54,6 +56,9 @@ void needs_note(struct needs *needs, const char *format, ...) PRINTF_LIKE(2);
 /* Each reads files, relative to the working directory, which is the workspace's root. */
 void needs_find_registries(struct needs *needs);
 void needs_find_remotes(struct needs *needs);
+/* For one MCP server alone: an ecosystem's usual registries, and the user's mirrors of those. */
+void needs_find_for_server(struct needs *needs, const char *server, const char *ecosystem,
+                           string_vec *variables);
 
 /* The rules that permit it all, or nothing. */
 void needs_add_rules(const struct needs *needs, struct buffer *policy);

@@ -157,8 +157,8 @@ static void trust_plain_indexes(struct needs *needs)
 {
     cleanup_buffer struct buffer hosts = {0};
     VEC_EACH (need, &needs->list) {
-        if (need->finding.source == FROM_USER && string_equal(need->finding.group, "python") &&
-            string_equal(need->url.scheme, "http"))
+        if (need->server == needs->server && need->finding.source == FROM_USER &&
+            string_equal(need->finding.group, "python") && string_equal(need->url.scheme, "http"))
             buffer_printf(&hosts, "%s%s", hosts.size ? " " : "",
                           endpoint_text(need->url.to, 80, needs->arena));
     }
@@ -166,18 +166,23 @@ static void trust_plain_indexes(struct needs *needs)
         vec_push(&needs->variables, arena_printf(needs->arena, "PIP_TRUSTED_HOST=%s", hosts.data));
 }
 
-static void add_ecosystem(struct needs *needs, const struct ecosystem *ecosystem)
+static void add_usual(struct needs *needs, const struct ecosystem *ecosystem, const char *place)
 {
-    CLEANUP(globfree) glob_t manifests = {0};
-    if (glob(ecosystem->manifests, GLOB_BRACE, NULL, &manifests) != 0)
-        return;
-    struct finding finding = {ecosystem->name, name_of(needs, manifests.gl_pathv[0]), BUILT_IN};
+    struct finding finding = {ecosystem->name, place, BUILT_IN};
     struct string_list usual = split_words(needs->arena, ecosystem->usual, " ");
     VEC_EACH (url, &usual)
         needs_add(needs, *url, ecosystem->use, finding);
     for (const struct mirror *mirror = ecosystem->mirrors;
          mirror && (mirror->variable || mirror->files); mirror++)
         add_mirror(needs, ecosystem, mirror);
+}
+
+static void add_ecosystem(struct needs *needs, const struct ecosystem *ecosystem)
+{
+    CLEANUP(globfree) glob_t manifests = {0};
+    if (glob(ecosystem->manifests, GLOB_BRACE, NULL, &manifests) != 0)
+        return;
+    add_usual(needs, ecosystem, name_of(needs, manifests.gl_pathv[0]));
     for (const struct url_files *kind = ecosystem->url_files; kind && kind->files; kind++)
         add_from_files(needs, ecosystem->name, kind);
 }
@@ -187,4 +192,20 @@ void needs_find_registries(struct needs *needs)
     for (const struct ecosystem *ecosystem = ecosystems; ecosystem->name; ecosystem++)
         add_ecosystem(needs, ecosystem);
     trust_plain_indexes(needs);
+}
+
+void needs_find_for_server(struct needs *needs, const char *server, const char *ecosystem,
+                           string_vec *variables)
+{
+    string_vec agents = needs->variables;
+    needs->variables = *variables;
+    needs->server = server;
+    for (const struct ecosystem *each = ecosystems; each->name; each++) {
+        if (string_equal(each->name, ecosystem))
+            add_usual(needs, each, ".mcp.json");
+    }
+    trust_plain_indexes(needs);
+    *variables = needs->variables;
+    needs->variables = agents;
+    needs->server = NULL;
 }

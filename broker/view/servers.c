@@ -1,6 +1,7 @@
 #include "broker/view/servers.h"
 
 #include "broker/config/derived.h"
+#include "broker/mcp/client_file.h"
 #include "broker/view/modules.h"
 #include "broker/view/named_files.h"
 #include "common/path.h"
@@ -102,6 +103,26 @@ bool servers_guard(struct view *view, const struct config *config, struct error 
         }
     }
     return true;
+}
+
+void servers_wrap_client_file(struct view *view, const struct config *config)
+{
+    if (config->whole)
+        return;
+    cleanup_client_file struct client_file file = {0};
+    cleanup_buffer struct buffer text = {0}, notice = {0};
+    struct error err;
+    if (client_file_read(&file, view->workspace, view->arena, &err))
+        client_file_wrap(&file, &config->network, &text, &notice);
+    else
+        buffer_printf(
+            &notice,
+            "%s. The agent sees that file as it is, so its servers may run with no mcp:call events",
+            err.message);
+    if (text.size)
+        view_cover(view, GUARD_COVER_TEXT, file.path, text.data);
+    if (notice.size)
+        report("%s", notice.data);
 }
 
 void servers_place_command(struct view *view, const struct config *config)

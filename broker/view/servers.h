@@ -1,5 +1,5 @@
 /* What MCP servers add to a layout: the agent's, a local server's own, or the relay's. The steps
- * are in the order of their use, and do nothing where no server is configured. */
+ * are in the order of their use. */
 #pragma once
 
 #include "broker/config/config.h"
@@ -12,6 +12,8 @@ bool servers_begin(struct view *view, const struct config *config, struct error 
 void servers_grant(struct view *view, const struct config *config);
 /* Makes read-only the files that other sandboxes' commands name. */
 bool servers_guard(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
+/* Shows the agent .mcp.json in wrapped form, and tells the user of its other entries. */
+void servers_wrap_client_file(struct view *view, const struct config *config);
 
 /* Sets where and with which words a server or the relay starts. */
 void servers_place_command(struct view *view, const struct config *config);

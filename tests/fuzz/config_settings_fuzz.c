@@ -46,6 +46,10 @@ static void parse_as_values(struct span text)
         {SECRET "command:x\", \"ttl\": \"", "\"}}}"},
         {SECRET "env:X\", \"header\": \"", "\"}}}"},
         {SECRET "env:X\", \"placeholder\": \"", "\"}}}"},
+        {"{\"mcp\": {\"s\": {", "}}}"},
+        {SECRET "env:X\"}}, \"mcp\": {\"s\": {\"url\": \"https://a", "\"}}}"},
+        {SECRET "env:X\"}}, \"mcp\": {\"s\": {\"url\": \"https://a\", \"headers\": {\"x\": \"",
+         "\"}}}}"},
     };
     for (size_t i = 0; i < COUNT_OF(frames); i++) {
         cleanup_buffer struct buffer json = {0};

@@ -1,0 +1,155 @@
+#include "broker/mcp/client_file.h"
+
+#include "common/file.h"
+#include "common/path.h"
+#include "common/text.h"
+#include "shell-shim/mount.h"
+
+enum {
+    MAX_FILE_BYTES = 1 << 20,
+    MAX_NAMES_SHOWN = 64,
+    MAX_NAME_SHOWN = 100,
+};
+
+/* What says how a server is reached. The rest of an entry is the client's own business. */
+static const char *const transport_keys[] = {"type",    "transport",     "command", "args",
+                                             "env",     "envFile",       "cwd",     "url",
+                                             "headers", "headersHelper", "oauth"};
+
+bool client_file_parse(struct client_file *file, struct span text, struct error *err)
+{
+    file->size = text.size;
+    if (!(file->top = json_parse_file(CLIENT_FILE, text, err))) {
+        *strchrnul(err->message, '\n') = '\0';
+        char *quotation = strstr(err->message, " near '");
+        if (quotation)
+            *quotation = '\0';
+        return false;
+    }
+    json_t *entries =
+        json_object_get(file->top, "mcpServers") ?: json_object_get(file->top, "servers");
+    file->entries = json_is_object(entries) ? entries : NULL;
+    return file->entries || (json_is_object(file->top) && json_object_size(file->top) == 0) ||
+           fail(err, CLIENT_FILE " has no object \"mcpServers\"");
+}
+
+/* An agent could have made it a link to one of the user's other files. */
+bool client_file_read(struct client_file *file, const struct workspace *workspace,
+                      struct arena *arena, struct error *err)
+{
+    *file = (struct client_file){0};
+    struct path_walk walk = {0};
+    if (!path_resolve(&walk, workspace->root, CLIENT_FILE, err))
+        return fail_within(err, CLIENT_FILE);
+    if (walk.missing)
+        return true;
+    if (!path_below(walk.resolved, workspace->root))
+        return fail(err, CLIENT_FILE " is a link that leaves the workspace");
+    file->path = arena_string(arena, walk.resolved);
+    cleanup_fd int folder = open_without_links(AT_FDCWD, path_parent(arena, file->path));
+    cleanup_fd int fd = openat(folder, path_name(file->path),
+                               O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC);
+    cleanup_buffer struct buffer text = {0};
+    return file_read_opened(fd, CLIENT_FILE, MAX_FILE_BYTES, &text, err) &&
+           client_file_parse(file, buffer_span(&text), err);
+}
+
+void client_file_free(struct client_file *file)
+{
+    json_decref(file->top);
+}
+
+static const char *word_at(const json_t *words, size_t index)
+{
+    return json_string_value(json_array_get(words, index)) ?: "";
+}
+
+const char *client_entry_proxied(const json_t *entry)
+{
+    const char *program = json_string_value(json_object_get(entry, "command")) ?: "";
+    const json_t *args = json_object_get(entry, "args");
+    if (!string_equal(path_name(program), "weir") || !string_equal(word_at(args, 0), "mcp") ||
+        !string_equal(word_at(args, 1), "proxy"))
+        return NULL;
+    size_t at = 2;
+    for (const char *word; *(word = word_at(args, at)) == '-';)
+        at += strchr(word, '=') || string_equal(word, "--") ? 1 : 2;
+    return word_at(args, at);
+}
+
+/* Returns whether that changed it. Inside a session, the proxy takes no options. */
+static bool wrap_entry(json_t *entry, const char *server)
+{
+    cleanup_json json_t *wrapped =
+        json_pack("{ss,s[sss]}", "command", "weir", "args", "mcp", "proxy", server);
+    if (json_equal(json_object_get(entry, "command"), json_object_get(wrapped, "command")) &&
+        json_equal(json_object_get(entry, "args"), json_object_get(wrapped, "args")))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(transport_keys); i++)
+        json_object_del(entry, transport_keys[i]);
+    return json_object_update(entry, wrapped) == 0;
+}
+
+/* Git takes a file of another size for modified, without looking at it. */
+static void write_in_size(const struct client_file *file, struct buffer *text)
+{
+    cleanup_free char *spacious = json_dumps(file->top, JSON_INDENT(2));
+    cleanup_free char *compact = json_dumps(file->top, JSON_COMPACT);
+    if (!spacious || !compact)
+        return;
+    buffer_add_string(text, strlen(spacious) <= file->size ? spacious : compact);
+    while (text->size < file->size)
+        buffer_add_char(text, text->size + 1 == file->size ? '\n' : ' ');
+}
+
+struct names {
+    struct buffer text;
+    size_t count;
+};
+
+static void names_free(struct names *names)
+{
+    buffer_free(&names->text);
+}
+
+static void names_add(struct names *names, const char *name)
+{
+    if (++names->count > MAX_NAMES_SHOWN) {
+        buffer_add_string(&names->text, names->count == MAX_NAMES_SHOWN + 1 ? " and more" : "");
+        return;
+    }
+    buffer_add_string(&names->text, names->count > 1 ? ", \"" : "\"");
+    text_add_printable(&names->text, (struct span){name, strnlen(name, MAX_NAME_SHOWN)},
+                       ESCAPE_NEWLINES);
+    buffer_add_char(&names->text, '"');
+}
+
+void client_file_wrap(struct client_file *file, const struct network_settings *network,
+                      struct buffer *text, struct buffer *notice)
+{
+    CLEANUP(names_free) struct names unguarded = {0}, unknown = {0};
+    bool changed = false;
+    const char *name;
+    json_t *entry;
+    json_object_foreach (file->entries, name, entry) {
+        const char *proxied = client_entry_proxied(entry);
+        const struct mcp_server *server = server_named(network, proxied ?: name);
+        if (server && json_is_object(entry))
+            changed |= wrap_entry(entry, server->name);
+        else if (!server)
+            names_add(proxied ? &unknown : &unguarded, proxied ?: name);
+    }
+    if (changed)
+        write_in_size(file, text);
+    if (unguarded.count)
+        buffer_printf(notice,
+                      CLIENT_FILE " has %s, which \"mcp\" in weir.json lacks. A server that the "
+                                  "agent starts itself has only the agent's own reach, and no "
+                                  "mcp:call events",
+                      unguarded.text.data);
+    if (unknown.count)
+        buffer_printf(notice,
+                      "%s" CLIENT_FILE " runs `weir mcp proxy` for %s, which will fail until "
+                      "\"mcp\" in weir.json has it",
+                      notice->size ? ".\n" : "", unknown.text.data);
+}
