@@ -110,7 +110,7 @@ static bool proxy(char **argv, int *exit_status, struct error *err)
 
 int cli_mcp(char **argv)
 {
-    int exit_status;
+    int exit_status = EXIT_WEIR_FAILED;
     struct error err;
     if (proxy(argv, &exit_status, &err))
         return exit_status;

@@ -130,7 +130,8 @@ static void start(struct brood *brood, struct reader *payload)
         tell(errors, "cannot start the server %s: %s", child.name, strerror(errno));
     } else {
         vec_push(&brood->children, child);
-        messages = errors = -1;
+        take_fd(&messages);
+        take_fd(&errors);
     }
 }
 

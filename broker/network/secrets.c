@@ -133,7 +133,8 @@ static bool check_source(struct secret *secret, struct error *err)
         return source_check_file(view, secret->source->where, err);
     if (secret->source->origin == SECRET_FROM_COMMAND)
         return source_check_command(view, secret->source, &secret->place, err);
-    if (!variable_of(secret, err))
+    /* For a server's session, the session that started it has said so already. */
+    if (!secret->owner->config->server && !variable_of(secret, err))
         report("requests that need the secret %s will fail: %s", secret->rule->name, err->message);
     return true;
 }

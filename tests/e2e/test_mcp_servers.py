@@ -259,6 +259,14 @@ def test_a_script_in_home_has_no_neighbours_and_one_in_node_modules_has_them_all
         "a.py", "js/node_modules/a/index.js", "js/node_modules/b/x"]
 
 
+def test_a_built_node_server_has_its_package_and_not_its_settings(mcp):
+    shown = ["dist/index.js", "dist/tools/a.js", "node_modules/a/index.js", "package.json"]
+    for name in *shown, ".env", "token.json", "dist/keys.json":
+        mcp.write(mcp.home / "js" / name, "")
+    serve(mcp, [*SHELL, "~/js/dist/index.js"])
+    assert in_server(mcp, "cd ~/js; find . -type f -printf '%P\\n' | sort").split() == shown
+
+
 def test_a_link_of_the_agents_gives_a_server_no_file_of_the_users(mcp):
     (mcp.root / "data.txt").symlink_to(mcp.write(mcp.home / "private", "the user's"))
     serve(mcp, [*SHELL, mcp.root / "data.txt"], workspace="read")
@@ -270,7 +278,7 @@ def test_each_server_has_a_cache_of_its_own_and_keeps_nothing_else(mcp):
     serve(mcp, name="other")
     mcp.out("touch ~/.cache/agents /tmp/agents")
     in_server(mcp, "touch ~/.cache/servers ~/servers /tmp/servers")
-    look = "find ~ /tmp -name agents -o -name servers | sort -u"
+    look = "find ~ /tmp -type f -name agents -o -type f -name servers | sort -u"
     assert in_server(mcp, look) == f"{mcp.home}/.cache/servers"
     assert in_server(mcp, look, "other") == ""
     assert mcp.out(look) == f"{mcp.home}/.cache/agents"
