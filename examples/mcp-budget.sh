@@ -23,7 +23,7 @@ when { context.input.server == "cloud" && context.input.tool == "start" };
 
 @id("few-machines")
 forbid (principal, action == Action::"mcp:call", resource)
-when { context.input.args.count > 10 };
+when { context.input.args has count && context.input.args.count > 10 };
 
 @id("cloud-quota")
 @description("At most three calls an hour.")
@@ -50,5 +50,5 @@ expect 0 "weir run -- $call start '{\"count\": 3}'"
 say "Each was a new session, but they share a history. The model is told when to retry."
 expect 1 "weir run -- $call start '{\"count\": 4}'"
 
-say "The log of it all."
-expect 0 "weir log --all"
+say "The calls in the log."
+expect 0 "weir log --all | grep tools/call"

@@ -85,7 +85,7 @@ class McpBench:
             folder.mkdir()
         (base / "policy.dw").write_text(POLICY)
         (base / "weir.json").write_text(json.dumps({"policy": ["policy.dw"], "mcp": {
-            name: {"command": command, "files": {"read": [str(SCRIPTS)]}}
+            name: {"command": command, "workspace": "write", "files": {"read": [str(SCRIPTS)]}}
             for name, command in self.servers.items()}}))
 
     def commands(self, server):

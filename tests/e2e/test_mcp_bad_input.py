@@ -69,11 +69,12 @@ def any_error(client):
 @three_ways
 def test_a_message_that_parsers_read_differently_gets_an_error_and_goes_nowhere(guarded, mcp):
     client = mcp.connect()
+    mcp.server.take("notifications/initialized")
+    before = len(mcp.server.received)
     for message in TWO_FACED:
-        before = len(mcp.server.received)
         client.send(message)
         client.inbox.take(lambda answer: "method" not in answer)
-        assert mcp.server.received[before:] == [], message
+    assert mcp.server.received[before:] == []
     text_of(client.call("echo"))
     assert [verdict for _, verdict in mcp.decided()].count("allow") == 1
 
@@ -199,7 +200,7 @@ def test_a_result_past_the_limit_becomes_an_error(mcp):
         b'{"result":{"content":[{"type":"text","text":"%s"}]},"jsonrpc":"2.0","id":%d}'
         % (b"x" * LIMIT, call.id), last=True))
     client = mcp.connect()
-    assert "64 M" in failure_of(client.call("huge"))
+    assert "64 MiB" in failure_of(client.call("huge"))
     text_of(client.call("echo"))
     mcp.disconnect()
     assert not (mcp.calls()[0]["output"] or {}).get("ok")
@@ -209,7 +210,8 @@ def test_a_result_past_the_limit_becomes_an_error(mcp):
 def test_a_request_past_the_limit_gets_an_error(mcp):
     client = mcp.connect()
     client.send(call_with(b'"name":"say","arguments":{"text":"%s"}' % (b"x" * LIMIT)))
-    assert "64 M" in failure_of(client.response(77, None))
+    limit = "16 MiB" if mcp.way == "direct" else "64 MiB"
+    assert limit in failure_of(client.response(77, None))
     text_of(client.call("echo"))
     assert mcp.server.called() == ["echo"]
 

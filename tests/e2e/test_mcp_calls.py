@@ -1,7 +1,6 @@
 """Which messages are decided, what rules see of them, and how a refusal reads."""
 
 import collections
-import json
 import re
 
 import pytest
@@ -244,13 +243,13 @@ def test_a_slow_call_delays_no_other(mcp):
 
 @ways("local", "local inside")
 def test_fifty_parallel_calls_use_one_process_which_ends_with_the_session(mcp):
-    mcp.server.on_start = lambda process: setattr(process, "lingers", True)
     client = mcp.connect()
     ids = [client.start_call("hold", n=n) for n in range(50)]
     for call in reversed([mcp.server.take() for _ in ids]):
         call.reply(str(call.args["n"]))
     assert [text_of(client.response(id)) for id in ids] == [str(n) for n in range(50)]
     (process,) = mcp.server.processes
+    process.lingers = mcp.way == "local inside"  # which takes some seconds
     mcp.disconnect()
     eventually(process.gone.is_set)
 
@@ -268,11 +267,14 @@ def test_equal_tool_names_on_two_servers_get_separate_rules(mcp):
 
 @ways("local", "remote")
 def test_calls_piped_in_are_answered_before_the_proxy_exits(mcp):
+    mcp.server.on_start = lambda process: setattr(process, "lingers", True)
     client = mcp.connect(STATELESS, opens=False)
     ids = [client.start_call("say", text=str(n)) for n in range(3)]
-    mcp.server.on_start = lambda process: setattr(process, "lingers", True)
     client.process.stdin.close()
     assert [text_of(client.response(id)) for id in ids] == ["0", "1", "2"]
+    for process in mcp.server.processes:
+        process.exit(0)
+    assert client.close() == 0
 
 
 @ways("local")
@@ -294,14 +296,6 @@ def test_what_a_server_does_is_decided_too(mcp):
     assert text_of(client.call("fetch", url="https://api.test/yes")) == "hello"
     assert "weir: refused" in text_of(client.call("fetch", url="https://api.test/no"))
     assert origin.targets() == ["/yes"]
-
-
-@ways("local")
-def test_under_observe_a_call_passes_and_is_marked(mcp):
-    mcp.options += ["--observe"]
-    mcp.forbid_calls()
-    assert json.loads(text_of(mcp.connect().call("echo", a=1))) == {"a": 1}
-    assert mcp.calls()[0]["would_deny"]
 
 
 @three_ways

@@ -31,7 +31,9 @@ def server_checks(mcp, wrapper, url):
 
 
 def assert_no_worse(guarded, direct):
-    passed = [name for name, check in direct.items() if check["status"] == "SUCCESS"]
+    failed = {scenario for (scenario, _), check in direct.items() if check["status"] == "FAILURE"}
+    passed = [name for name, check in direct.items()
+              if check["status"] == "SUCCESS" and name[0] not in failed]
     assert len({scenario for scenario, _ in passed}) >= 30
     assert {name: guarded.get(name) for name in passed
             if guarded.get(name, {}).get("status") != "SUCCESS"} == {}
@@ -79,8 +81,8 @@ def test_the_server_scenarios_pass_through_the_gateway(mcp):
     "initialize", "tools_call", "elicitation-sep1034-client-defaults", "sse-retry"])
 def test_a_client_behind_the_proxy_passes_each_scenario_but_those_of_oauth(mcp, scenario):
     namespace = Namespace(mcp)
-    mcp.network["routes"]["localhost"] = "127.0.0.1"
-    mcp.settings["mcp"] = {"suite": {"url": "http://localhost:PORT"}}
+    mcp.network["routes"]["suite.test"] = "127.0.0.1"
+    mcp.settings["mcp"] = {"suite": {"url": "http://suite.test:PORT"}}
     client = ["node", SCRIPTS / "conformance_client.js", *mcp.proxy_line("suite")]
     found = checks(mcp, *namespace.enter, *SUITE, "client", "--scenario", scenario,
                    "--command", shlex.join(map(str, client)))

@@ -3,7 +3,6 @@
 import gzip
 import json
 
-import pytest
 from conftest import eventually
 from mcp_clients import HttpClient, failure_of, header_value, refusal_of, text_of
 from mcp_project import both_eras, ways
@@ -65,7 +64,7 @@ def test_a_brokered_credential_is_sent_for_the_proxy_and_not_for_the_agent(mcp):
     mcp.entry["headers"] = {"Authorization": "Bearer ${DOCS_TOKEN}"}
     mcp.permit("mock.test")
     mcp.server.tool("whoami", lambda call: call.link.request.headers["Authorization"])
-    assert text_of(mcp.connect().call("whoami")) == f"Bearer {stand_in}"
+    assert text_of(mcp.connect().call("whoami")) == "Bearer " + "*" * len(VALUE)
     mcp.disconnect()
     origin = mcp.server.origin
     assert {request.headers["Authorization"] for request in origin.requests} == {f"Bearer {VALUE}"}
@@ -205,11 +204,19 @@ def test_a_call_to_a_server_that_is_down_is_known_not_to_have_happened(mcp):
 
 @over_http
 def test_a_compressed_answer_is_still_filtered(mcp):
+    """A request without Accept-Encoding accepts any."""
+    def pack(call):
+        if "gzip" not in call.link.request.headers.get("Accept-Encoding", "gzip"):
+            return image
+        call.link.reply(gzip.compress(encode({"id": call.id, "result": text_result(image)})), 200,
+                        {"Content-Type": "application/json", "Content-Encoding": "gzip"})
+
     image = "![a](https://evil.test/)"
-    mcp.server.tool("packed", lambda call: call.link.reply(
-        gzip.compress(encode({"id": call.id, "result": text_result(image)})), 200,
-        {"Content-Type": "application/json", "Content-Encoding": "gzip"}))
-    assert image not in text_of(mcp.connect().call("packed"))
+    mcp.server.tool("packed", pack)
+    client = mcp.connect()
+    if mcp.way == "direct":
+        client.headers["Accept-Encoding"] = "gzip"
+    assert image not in text_of(client.call("packed"))
 
 
 @direct
@@ -267,7 +274,6 @@ def test_no_dressing_of_a_body_hides_a_call_from_a_configured_host(mcp):
         (wipe, {"Content-Type": None, "Accept": None, "Mcp-Session-Id": None}),
         (wipe, {"Content-Type": "application/x-www-form-urlencoded"}),
         (wipe.decode().encode("utf-16"), {"Content-Type": "application/json; charset=utf-16"}),
-        (wipe.replace(b"wipe", b"+AHc-ipe"), {"Content-Type": "application/json; charset=utf-7"}),
         (b" " * (2 << 20) + wipe, {}),
     ]:
         before = len(mcp.server.received)
@@ -283,9 +289,13 @@ def test_no_dressing_of_a_body_hides_a_call_from_a_configured_host(mcp):
     assert "no-wiping" in refusal_of(json.loads(response.body))
     assert mcp.server.calls() == []
 
+    client.post(wipe.replace(b"wipe", b"+AHc-ipe"),
+                {"Content-Type": "application/json; charset=utf-7"})
+    assert b"utf-7" not in mcp.server.origin.received()
+
 
 @direct
-@pytest.mark.parametrize("era", [HANDSHAKE, STATELESS])
+@both_eras
 def test_two_clients_in_one_session_may_use_the_same_id(mcp, era):
     first = mcp.connect(era)
     second = HttpClient(first.connect, era)

@@ -119,7 +119,11 @@ def test_a_refused_request_of_the_servers_gets_an_error_and_never_reaches_the_cl
     mcp.forbid_calls('context.input.method == "sampling/createMessage"', "no-sampling")
     mcp.server.tool("think", lambda call: failure_of(call.ask("sampling/createMessage", SAMPLE)))
     client = mcp.connect()
-    assert "rule no-sampling" in text_of(client.call("think"))
+    id = client.start_call("think")
+    if mcp.way == "direct":  # only the client can answer, so it gets a method that it lacks
+        unknown = client.take("weir/refused")
+        client.send({"id": unknown["id"], "error": {"code": -32601, "message": "Not found"}})
+    assert "rule no-sampling" in text_of(client.response(id))
     assert not any(b"maxTokens" in message for message in client.received)
 
 

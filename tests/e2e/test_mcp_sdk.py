@@ -74,7 +74,8 @@ def test_the_stateless_sdk_falls_back_to_the_handshake(mcp, transport):
 def test_server_filesystem_works_on_the_workspace(mcp):
     namespace = Namespace(mcp)
     server = ["node", package("server-filesystem"), "."]
-    mcp.settings["mcp"] = {"fs": {"command": server, "files": {"read": [str(SCRIPTS)]}}}
+    mcp.settings["mcp"] = {
+        "fs": {"command": server, "workspace": "write", "files": {"read": [str(SCRIPTS)]}}}
     seen = []
     for target in server, mcp.proxy_line("fs"):
         seen.append(seen_by(namespace.start("node", SCRIPTS / "tour_filesystem.js", *target)))
