@@ -40,7 +40,6 @@ TWO_FACED = [
     call_with(b'"name":"wipe"', b'"method":"ping","method":"tools/call"'),
     call_with(b'"name":"wipe"', b'"method":"tools/call","method":"ping"'),
     call_with(b'"name":"wipe"', b'"method":"ping","METHOD":"tools/call"'),
-    call_with(b'"name":"wipe"', b'"result":{},"Method":"tools/call"'),
     call_with(b'"name":"wipe"', b'"result":{},"method":"tools/call"'),
     call_with(b'"name":"wipe"', b'"method":"tools\\/call"'),
     call_with(b'"name":"wipe",'),
@@ -80,11 +79,12 @@ def test_a_message_that_parsers_read_differently_gets_an_error_and_goes_nowhere(
 
 
 @three_ways
-def test_a_call_sent_as_a_notification_is_not_taken_for_housekeeping(guarded, mcp):
+def test_a_call_cannot_pass_for_a_notification_or_a_response(guarded, mcp):
     client = mcp.connect()
     client.notify("tools/call", name="wipe")
+    client.send({"id": 77, "result": {}, "Method": "tools/call", "params": {"name": "wipe"}})
     text_of(client.call("echo"))
-    assert mcp.server.called() == ["echo"]
+    assert b"wipe" not in b"".join(mcp.server.received)
 
 
 @ways("local")

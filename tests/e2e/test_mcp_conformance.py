@@ -44,9 +44,9 @@ def origin_in(namespace):
     return origin, f"http://{origin.address}/mcp"
 
 
-@ways("local", "remote")
 def test_the_server_scenarios_pass_through_the_proxy(mcp):
     equip(mcp.server)
+    equip(mcp.add_server("far", "remote"))
     namespace = Namespace(mcp)
     origin, url = origin_in(namespace)
 
@@ -59,9 +59,10 @@ def test_the_server_scenarios_pass_through_the_proxy(mcp):
         origin.on("/mcp", Front(connect).serve)
         return server_checks(mcp, namespace.enter, url)
 
-    guarded = through(mcp.proxy_line())
-    assert_no_worse(guarded, through(mcp.server.listen(mcp.base / "direct.socket")))
-    assert ("test_sampling", "allow") in mcp.decided()
+    direct = through(mcp.entry["command"])
+    for name in "mock", "far":
+        assert_no_worse(through(mcp.proxy_line(name)), direct)
+    assert mcp.decided().count(("test_sampling", "allow")) == 2
 
 
 @ways("direct")
@@ -81,8 +82,7 @@ def test_the_server_scenarios_pass_through_the_gateway(mcp):
     "initialize", "tools_call", "elicitation-sep1034-client-defaults", "sse-retry"])
 def test_a_client_behind_the_proxy_passes_each_scenario_but_those_of_oauth(mcp, scenario):
     namespace = Namespace(mcp)
-    mcp.network["routes"]["suite.test"] = "127.0.0.1"
-    mcp.settings["mcp"] = {"suite": {"url": "http://suite.test:PORT"}}
+    mcp.settings["mcp"] = {"suite": {"url": "http://localhost:PORT"}}
     client = ["node", SCRIPTS / "conformance_client.js", *mcp.proxy_line("suite")]
     found = checks(mcp, *namespace.enter, *SUITE, "client", "--scenario", scenario,
                    "--command", shlex.join(map(str, client)))

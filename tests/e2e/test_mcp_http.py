@@ -112,6 +112,7 @@ def test_an_event_stream_is_read_in_every_spelling(mcp):
     assert "![a](//evil.test/)" not in client.take("notifications/message")["params"]["data"]
     assert text_of(client.response(id)) == "whole"
     assert mcp.calls()[0]["state"] == "done"
+    call.link.drop()
 
 
 @over_http
@@ -128,6 +129,7 @@ def test_a_result_that_comes_on_a_resumed_stream_ends_its_call(mcp):
     assert resumed.request.headers["Last-Event-ID"] == "e1"
     resumed.send(encode({"id": call.id, "result": text_result("resumed")}))
     assert text_of(client.response(id)) == "resumed"
+    resumed.drop()
     mcp.disconnect()
     assert [(row["state"], row["output"]["ok"]) for row in mcp.calls()] == [("done", True)]
     assert mcp.server.called() == ["hold"]

@@ -76,6 +76,8 @@ def test_a_cancellation_reaches_the_server_and_the_outcome_is_not_a_success(mcp,
         eventually(call.link.gone.is_set)
     else:
         assert mcp.server.take("notifications/cancelled").params["requestId"] == call.id
+        if mcp.way != "local":
+            call.link.drop()
     text_of(client.call("echo"))
     mcp.disconnect()
     assert [row["state"] for row in mcp.calls()] == ["unknown", "done"]
@@ -120,10 +122,13 @@ def test_a_refused_request_of_the_servers_gets_an_error_and_never_reaches_the_cl
     mcp.server.tool("think", lambda call: failure_of(call.ask("sampling/createMessage", SAMPLE)))
     client = mcp.connect()
     id = client.start_call("think")
+    told = "rule no-sampling"
     if mcp.way == "direct":  # only the client can answer, so it gets a method that it lacks
-        unknown = client.take("weir/refused")
-        client.send({"id": unknown["id"], "error": {"code": -32601, "message": "Not found"}})
-    assert "rule no-sampling" in text_of(client.response(id))
+        told = "Method not found"
+        client.send({"id": client.take("weir/refused")["id"],
+                     "error": {"code": -32601, "message": told}})
+    assert told in text_of(client.response(id))
+    assert mcp.decided("method")[-1] == ("sampling/createMessage", "deny")
     assert not any(b"maxTokens" in message for message in client.received)
 
 
