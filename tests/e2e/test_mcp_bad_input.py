@@ -250,6 +250,7 @@ def test_a_call_that_hangs_times_out_and_its_outcome_is_unknown(mcp):
     assert "timeout" in failure_of(client.call("hold"))
     assert mcp.calls()[0]["state"] == "unknown"
     text_of(client.call("echo"))
+    mcp.server.take(name="hold").link.drop()
 
 
 @ways("local")
