@@ -1,7 +1,22 @@
 #include "common/buffer.h"
 
 #include <endian.h>
+#include <malloc.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_BYTES = 4 << 20
+};
+
+/* Filling a large buffer costs more in page faults than in copying. The advice covers malloc's
+ * whole mapping, since one that has been split cannot grow in place. */
+static void prefer_huge_pages(const struct buffer *buffer)
+{
+    size_t before = (uintptr_t)buffer->data % getpagesize();
+    madvise(buffer->data - before, before + malloc_usable_size(buffer->data), MADV_HUGEPAGE);
+}
 
 char *buffer_reserve(struct buffer *buffer, size_t extra)
 {
@@ -12,6 +27,8 @@ char *buffer_reserve(struct buffer *buffer, size_t extra)
         size_t doubled = buffer->capacity ? 2 * buffer->capacity : 256;
         buffer->capacity = needed > doubled ? needed : doubled;
         buffer->data = reallocate(buffer->data, buffer->capacity, 1);
+        if (buffer->capacity >= HUGE_BYTES)
+            prefer_huge_pages(buffer);
         buffer->data[buffer->size] = '\0';
     }
     return buffer->data + buffer->size;

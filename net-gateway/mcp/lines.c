@@ -3,7 +3,8 @@
 #include <sys/param.h>
 
 enum {
-    END_BYTES = 4096
+    END_BYTES = 4096,
+    LARGE_BYTES = 1 << 20,
 };
 
 static void skip_middle(struct lines *lines, struct span line)
@@ -29,6 +30,9 @@ bool lines_next(struct lines *lines, bool ended, struct line *line)
     if (!end && !(ended && text.size)) {
         queue_drop(&lines->waiting, skipped);
         lines->searched = text.size - skipped;
+        /* Room that is never touched costs nothing, while growing by steps breaks up huge pages. */
+        if (lines->searched > LARGE_BYTES && lines->waiting.bytes.capacity < lines->limit)
+            buffer_reserve(&lines->waiting.bytes, lines->limit);
         return false;
     }
     *line = (struct line){span_after(text, skipped),
