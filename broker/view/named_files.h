@@ -25,7 +25,8 @@ const char *server_folder(const struct view *writers, const struct server_launch
 const char *server_search_path(const struct view *writers, const struct server_launch *launch);
 /* The program comes first, if it is found. */
 struct named_files server_files(const struct view *writers, const struct server_launch *launch);
-/* Fails if a server that is kept apart would run or read what another sandbox can change. */
+/* Fails if a server that is kept apart would run or read what another sandbox can change, or names
+ * a folder of the workspace. One that was given no workspace must spell such a file as a path. */
 bool server_check_apart(const struct view *writers, const char *name,
                         const struct server_launch *launch, struct error *err) MUST_CHECK;
 

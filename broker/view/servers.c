@@ -25,7 +25,7 @@ static bool check_apart(const struct view *view, const struct config *config,
                         const struct mcp_server *server, const struct server_launch *launch,
                         struct error *err)
 {
-    if (!launch->kept_apart)
+    if (launch->workspace != WORKSPACE_NONE)
         return true;
     cleanup_view struct view writers = writers_but(view, config, launch);
     return server_check_apart(&writers, server->name, launch, err);

@@ -219,6 +219,28 @@ def test_a_server_that_holds_more_names_the_agents_files_only_if_that_is_accepte
     mcp.run("true", check=True)
 
 
+@pytest.mark.parametrize("word", [".", "./docs", "--root=docs/", "work/docs", "{root}"])
+def test_a_server_with_no_workspace_by_default_is_not_given_a_folder_of_it(mcp, word):
+    (mcp.root / "docs").mkdir()
+    command = ["true", word.format(root=mcp.root)]
+    serve(mcp, command, env={"pass": ["A"]})
+    for result in mcp.run("true"), mcp.host(*mcp.proxy_line("sh"), check=False):
+        assert result.returncode == WEIR_FAILED
+        assert "names the folder" in result.stderr and '"workspace": "write"' in result.stderr
+    serve(mcp, command, env={"pass": ["A"]}, workspace="write")
+    serve(mcp, ["true", "docs", "/usr", "~/"], "other", env={"pass": ["A"]})
+    mcp.run("true", check=True)
+
+
+def test_a_file_of_the_agents_does_not_stand_in_for_a_package(mcp):
+    serve(mcp, ["true", "work/package"], env={"pass": ["A"]}, workspace="none")
+    result = mcp.sh("touch package; mkfifo /tmp/idle; weir mcp proxy sh <> /tmp/idle")
+    assert 'write "./work/package"' in result.stderr
+    assert not [row for row in mcp.actions() if row["input"].get("caller") == "mcp:sh"]
+    serve(mcp, ["true", "./work/package"], env={"pass": ["A"]}, workspace="none")
+    mcp.run("true", check=True)
+
+
 def test_a_file_that_the_agent_makes_later_does_not_start_such_a_server(mcp):
     serve(mcp, ["python3", mcp.root / "late.py"], env={"pass": ["A"]})
     result = mcp.sh("echo pass > late.py; mkfifo /tmp/idle; weir mcp proxy sh <> /tmp/idle")
