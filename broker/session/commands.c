@@ -151,12 +151,11 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
 static const char *tree_of(const struct commands *commands, const char *common_dir,
                            struct arena *arena)
 {
-    const struct workspace *workspace = commands->workspace;
-    const char *own = commands->git_common_dir ? commands->git_common_dir : workspace->root;
+    const char *tree = commands->lineages->workspace_tree;
+    const char *own = commands->git_common_dir ?: commands->workspace->root;
     if (!*common_dir || path_below(common_dir, own))
-        return workspace->id;
-    return digest_hex(arena, span_of(arena_printf(arena, "%s %s", workspace->id, common_dir)),
-                      strlen(workspace->id));
+        return tree;
+    return digest_hex(arena, span_of(arena_printf(arena, "%s %s", tree, common_dir)), strlen(tree));
 }
 
 bool commands_on_repository(struct commands *commands, struct reader *payload)

@@ -9,6 +9,7 @@
 #include "broker/session/loop.h"
 #include "broker/view/layout.h"
 #include "broker/view/servers.h"
+#include "common/digest.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "shell-shim/shim.h"
@@ -76,12 +77,25 @@ static bool check_standard_streams(struct error *err)
     return true;
 }
 
+/* A server that lacks the workspace can make a folder of its own at that path. What it runs there
+ * must neither open nor close the agent's gates. */
+static const char *tree_of_server(struct session *session, const struct mcp_server *server)
+{
+    const struct workspace *workspace = session->options->workspace;
+    if (view_shows(&session->view, workspace->root))
+        return workspace->id;
+    const char *name = arena_printf(&session->arena, "%s mcp:%s", workspace->id, server->name);
+    return digest_hex(&session->arena, span_of(name), strlen(workspace->id));
+}
+
 static bool plan_network(struct session *session, struct error *err)
 {
     session->lineages = (struct lineages){&session->decider, session->options->workspace->id};
     const struct mcp_server *server = session->options->config->server;
-    if (server)
+    if (server) {
+        session->lineages.workspace_tree = tree_of_server(session, server);
         session->lineages.root_caller = arena_printf(&session->arena, "mcp:%s", server->name);
+    }
     session->network = network_new(session->options->config, &session->view, &session->lineages,
                                    &session->shim, &session->nursery, err);
     return session->network;

@@ -8,7 +8,7 @@ import sqlite3
 import time
 
 import pytest
-from conftest import WEIR, WEIR_FAILED, eventually, processes_mentioning
+from conftest import PUSH_GATE, REFUSED, WEIR, WEIR_FAILED, eventually, processes_mentioning
 from mcp_clients import LineClient, text_of
 from mcp_project import finish, ways
 from network import placeholder
@@ -184,6 +184,19 @@ def test_a_server_that_holds_more_than_the_agent_has_no_workspace_by_default(mcp
         assert seen == [str(mcp.root), mcp.env["PATH"], "Makefile"]
     assert (mcp.root / "new").exists() == (access == "write")
     assert not (mcp.root / ".git/hooks/x").exists()
+
+
+def test_only_a_server_that_has_the_workspace_moves_the_agents_gates(mcp):
+    mcp.make_repository()
+    mcp.rules += PUSH_GATE
+    serve(mcp)
+    serve(mcp, name="apart", workspace="none")
+    pretend = f"mkdir -p {mcp.root} && cd {mcp.root} && echo test: > Makefile && "
+    assert "Nothing to be done" in in_server(mcp, pretend + "make test", "apart")
+    assert mcp.run("git", "push", "origin", "main").returncode == REFUSED
+    in_server(mcp, "make test")
+    assert in_server(mcp, pretend + "git init -q && git add . && echo added", "apart") == "added"
+    mcp.run("git", "push", "origin", "main", check=True)
 
 
 def test_a_folder_around_the_workspace_does_not_bring_it_in(mcp):
