@@ -206,8 +206,8 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
         if (!hide_matches(view, config->files_hide.items[i], err))
             return fail_within(err, "files.hide");
     }
-    servers_wrap_client_file(view, config);
-    return view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
+    return servers_wrap_client_file(view, config, err) &&
+           view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
            guard_history(view, config->history, err) && servers_guard(view, config, err) &&
            view_add_network(view, config, err);
 }

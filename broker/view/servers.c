@@ -105,24 +105,28 @@ bool servers_guard(struct view *view, const struct config *config, struct error 
     return true;
 }
 
-void servers_wrap_client_file(struct view *view, const struct config *config)
+/* A server gets the same as the agent, which could otherwise use it to read the other servers'
+ * credentials there, or to choose what a client outside starts. */
+bool servers_wrap_client_file(struct view *view, const struct config *config, struct error *err)
 {
-    if (config->whole)
-        return;
+    const struct network_settings *network = &config_whole(config)->network;
     cleanup_client_file struct client_file file = {0};
     cleanup_buffer struct buffer text = {0}, notice = {0};
-    struct error err;
-    if (client_file_read(&file, view->workspace, view->arena, &err))
-        client_file_wrap(&file, &config->network, &text, &notice);
+    struct error why;
+    if (client_file_read(&file, view->workspace, view->arena, &why))
+        client_file_wrap(&file, network, &text, &notice);
     else
         buffer_printf(
             &notice,
             "%s. The agent sees that file as it is, so its servers may run with no mcp:call events",
-            err.message);
+            why.message);
     if (text.size)
         view_cover(view, GUARD_COVER_TEXT, file.path, text.data);
-    if (notice.size)
+    if (notice.size && !config->whole)
         report("%s", notice.data);
+    const char *path = path_absolute(view->arena, view->workspace->root, CLIENT_FILE);
+    return text.size || !file.entries || !network->servers.count ||
+           view_guard(view, GUARD_READ_ONLY, path, NULL, err);
 }
 
 void servers_place_command(struct view *view, const struct config *config)

@@ -12,8 +12,9 @@ bool servers_begin(struct view *view, const struct config *config, struct error 
 void servers_grant(struct view *view, const struct config *config);
 /* Makes read-only the files that other sandboxes' commands name. */
 bool servers_guard(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
-/* Shows the agent .mcp.json in wrapped form, and tells the user of its other entries. */
-void servers_wrap_client_file(struct view *view, const struct config *config);
+/* Shows .mcp.json read-only and in wrapped form, and tells the user of its other entries. */
+bool servers_wrap_client_file(struct view *view, const struct config *config,
+                              struct error *err) MUST_CHECK;
 
 /* Sets where and with which words a server or the relay starts. */
 void servers_place_command(struct view *view, const struct config *config);

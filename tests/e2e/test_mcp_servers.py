@@ -606,6 +606,19 @@ def test_configured_entries_are_wrapped_and_the_others_are_named(project):
     assert '"gone"' in result.stderr and "docs" not in result.stderr
 
 
+@pytest.mark.parametrize("entry", [
+    {"command": "a", "env": {"KEY": "hunter22"}},
+    {"command": "weir", "args": ["mcp", "proxy", "mock"]}])
+def test_neither_a_server_nor_the_agent_reads_the_original_or_changes_it(mcp, entry):
+    serve(mcp)
+    file = write_client_file(mcp, mock=entry)
+    original = file.read_text()
+    script = "cat .mcp.json; echo >> .mcp.json; rm .mcp.json"
+    for seen in in_server(mcp, script), mcp.sh(script).stdout:
+        assert "proxy" in seen and "hunter22" not in seen
+    assert file.read_text() == original
+
+
 @pytest.mark.parametrize("tracked", [True, False])
 def test_git_neither_shows_nor_commits_the_wrapped_form(repository, tracked):
     original = write_client_file(repository, s={"type": "http", "url": URL}).read_text()
