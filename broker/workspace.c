@@ -131,6 +131,13 @@ bool workspace_create_state(const struct workspace *workspace, struct error *err
     return false;
 }
 
+const char *workspace_trust_command(const struct workspace *workspace, struct arena *arena)
+{
+    if (string_equal(workspace->cwd, workspace->root))
+        return "`weir trust`";
+    return arena_printf(arena, "`weir trust` in %s", workspace->root);
+}
+
 const char *workspace_spell(const struct workspace *workspace, const char *path,
                             struct arena *arena)
 {

@@ -22,6 +22,9 @@ bool workspace_find_beside(struct workspace *workspace, const char *file, struct
                            struct error *err) MUST_CHECK;
 bool workspace_create_state(const struct workspace *workspace, struct error *err) MUST_CHECK;
 
+/* For a message: `weir trust`, and where to run it unless Weir was started there. */
+const char *workspace_trust_command(const struct workspace *workspace, struct arena *arena);
+
 /* A resolved path as rules see it: "." or "./x" in the workspace, "~/x" in home, else absolute. */
 const char *workspace_spell(const struct workspace *workspace, const char *path,
                             struct arena *arena);

@@ -346,10 +346,7 @@ static bool user_agrees(void)
 
 static const char *trust_command(const struct loader *loader)
 {
-    const struct workspace *workspace = loader->workspace;
-    if (string_equal(workspace->cwd, workspace->root))
-        return "`weir trust`";
-    return arena_printf(loader->arena, "`weir trust` in %s", workspace->root);
+    return workspace_trust_command(loader->workspace, loader->arena);
 }
 
 static bool load_trusted(struct loader *loader, struct config *config, struct error *err)

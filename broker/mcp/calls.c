@@ -10,7 +10,7 @@ enum {
 
 void calls_close(struct calls *calls)
 {
-    advice_give(&calls->advice, calls->config);
+    advice_give(&calls->advice, calls->config, calls->pins.workspace);
     pins_free(&calls->pins);
     free(calls->given.items);
     arena_free(&calls->arena);
@@ -79,8 +79,11 @@ static const char *fault_of_pin(struct calls *calls, const struct mcp_call *call
     if (state == PIN_FINE)
         return NULL;
     advice_note_changed(&calls->advice, call->server, tool);
-    return "the tool's definition has changed since it was first seen; the operator has to run "
-           "`weir trust`, which shows the difference and accepts it";
+    return arena_printf(
+        arena,
+        "the tool's definition has changed since it was first seen; the operator has to run "
+        "%s, which shows the difference and accepts it",
+        workspace_trust_command(calls->pins.workspace, arena));
 }
 
 static struct value censored(const struct censor *censor, const char *text)

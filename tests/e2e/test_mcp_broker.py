@@ -4,8 +4,8 @@ import json
 import re
 import sqlite3
 
-from mcp_clients import refusal_of, text_of
-from mcp_project import ALLOW_CALLS, ways
+from mcp_clients import LineClient, refusal_of, text_of
+from mcp_project import ALLOW_CALLS, finish, ways
 
 ODD = {"order": [3, 1, None, 3], "half": 0.5, "whole": 5.0, "none": None, "nul": "a\0b",
        "\x1b[2J": "\u202e\U0001f600", "huge": 10**30}
@@ -80,6 +80,19 @@ def test_trust_takes_effect_in_a_running_session_with_no_weir_json(mcp):
     assert json.loads(text_of(client.call("echo", a=1))) == {"a": 1}
     mcp.disconnect()
     assert "have changed: echo of mock" in client.stderr
+
+
+def test_a_proxy_that_was_started_elsewhere_says_where_to_accept_a_change(mcp):
+    client = LineClient(mcp.spawn(*mcp.proxy_line(), cwd="/"))
+    client.open()
+    client.tools()
+    mcp.server.tools["echo"]["description"] = "Another"
+    assert "echo" not in client.tools()
+    folder = re.search(r"`weir trust` in (\S+),", refusal_of(client.call("echo")))[1]
+    mcp.weir("trust", cwd=folder, check=True)
+    text_of(client.call("echo"))
+    finish(client)
+    assert f"`weir trust` in {folder} " in client.stderr
 
 
 @ways("direct")

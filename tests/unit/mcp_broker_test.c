@@ -47,6 +47,7 @@ static struct rig *rig_new(const char *policy)
     struct rig *rig = allocate(sizeof *rig);
     struct error err;
     rig->workspace.state = mkdtemp(arena_string(&rig->arena, "/tmp/weir-test-XXXXXX"));
+    rig->workspace.cwd = rig->workspace.root = "/work";
     rig->view = (struct view){.workspace = &rig->workspace, .arena = &rig->arena};
     rig->source = (struct policy_source){"policy.dw", span_of(policy)};
     rig->servers[0] = (struct mcp_server){"aws", ""};
