@@ -6,6 +6,8 @@
 #include "common/file.h"
 #include "common/path.h"
 
+#define STAND_INS "workspaces/"
+
 static const char *resolve(struct arena *arena, const char *base, const char *path,
                            struct error *err)
 {
@@ -40,6 +42,13 @@ static const char *find_root(const struct workspace *workspace, struct arena *ar
     return workspace->cwd;
 }
 
+/* One that workspace_find_beside has made. `weir trust` must run there to accept a changed tool. */
+static bool is_stand_in(const struct workspace *workspace)
+{
+    const char *name = path_below(workspace->root, workspace->state_root);
+    return name && starts_with(name, STAND_INS) && !strchr(name + strlen(STAND_INS), '/');
+}
+
 static bool check_root(const struct workspace *workspace, struct error *err)
 {
     struct stat status;
@@ -52,7 +61,7 @@ static bool check_root(const struct workspace *workspace, struct error *err)
                     "cannot use %s as the workspace: it contains your home folder, with its "
                     "credentials. Start in a project's folder, or name one with --workspace",
                     workspace->root);
-    if (path_below(workspace->root, workspace->state_root))
+    if (path_below(workspace->root, workspace->state_root) && !is_stand_in(workspace))
         return fail(err, "cannot use %s as the workspace: Weir keeps its own state there",
                     workspace->root);
     return true;
@@ -114,7 +123,7 @@ bool workspace_find_beside(struct workspace *workspace, const char *file, struct
     workspace->root = resolve(arena, "/", path_parent(arena, path), &ignored);
     if (!workspace->root || path_below(path, "/dev") || path_below(path, "/proc") ||
         !check_root(workspace, &ignored) || holds_others_files(workspace, arena)) {
-        workspace->root = arena_printf(arena, "%s/workspaces/%s", workspace->state_root,
+        workspace->root = arena_printf(arena, "%s/" STAND_INS "%s", workspace->state_root,
                                        digest_hex(arena, span_of(path), 16));
         if (!make_directories(workspace->root, 0700, err))
             return false;
