@@ -62,7 +62,8 @@ static bool create(const struct source *file, struct error *err)
     }
     return fail(err,
                 "%s already exists, so nothing was written or trusted. To use the files that are "
-                "there, read them and run `weir trust`; to start again, move them away first",
+                "there, read them and run `weir trust`; to start again, move them away first. "
+                "`weir init --print` shows what it would write",
                 file->path);
 }
 
@@ -112,8 +113,19 @@ static void print_next_steps(const struct needs *needs, const struct import *imp
     printf("  weir run -- YOUR-AGENT\n  weir log\n");
 }
 
-static bool initialise(const struct workspace *workspace, const char *test, struct arena *arena,
-                       struct error *err)
+static void print_files(const struct needs *needs, const struct import *import,
+                        const char *settings, const char *policy)
+{
+    cleanup_buffer struct buffer notes = {0};
+    import_describe(import, &notes);
+    needs_describe(needs, &notes);
+    printf("--- " SETTINGS_FILE "\n%s\n--- " POLICY_FILE "\n%s\n--- Notes\n%s"
+           "Nothing was written. Copy what you need into your own files, then run `weir trust`.\n",
+           settings, policy, buffer_string(&notes));
+}
+
+static bool initialise(const struct workspace *workspace, const char *test, bool only_print,
+                       struct arena *arena, struct error *err)
 {
     if (chdir(workspace->root) < 0)
         return fail_errno(err, "cannot enter %s", workspace->root);
@@ -137,6 +149,10 @@ static bool initialise(const struct workspace *workspace, const char *test, stru
     cleanup_buffer struct buffer policy = {0};
     compose_settings(&settings, &needs, &import);
     compose_policy(&policy, &needs, &import, typed.data, command);
+    if (only_print) {
+        print_files(&needs, &import, settings.data, policy.data);
+        return true;
+    }
     if (!install(workspace, buffer_span(&settings), buffer_span(&policy), arena, err))
         return false;
     print_next_steps(&needs, &import, typed.data);
@@ -147,9 +163,11 @@ int cli_init(char **argv)
 {
     const char *chosen = NULL;
     const char *test = NULL;
+    bool only_print = false;
     const struct cli_option options[] = {
         {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
         {"test", "COMMAND", "what runs the tests (default: found from the project's files)", &test},
+        {"print", NULL, "show the files and write nothing", .flag = &only_print},
         {0},
     };
     const struct cli_syntax syntax = {
@@ -166,7 +184,7 @@ int cli_init(char **argv)
     struct workspace workspace;
     if (cli_parse(&syntax, argv, &operands, &arena, &err) &&
         workspace_find(&workspace, chosen, &arena, &err) &&
-        initialise(&workspace, test, &arena, &err))
+        initialise(&workspace, test, only_print, &arena, &err))
         return 0;
     report("%s", err.message);
     return EXIT_BAD_INPUT;

@@ -145,7 +145,7 @@ void client_file_wrap(struct client_file *file, const struct network_settings *n
         buffer_printf(notice,
                       CLIENT_FILE " has %s, which \"mcp\" in weir.json lacks. A server that the "
                                   "agent starts itself has only the agent's own reach, and no "
-                                  "mcp:call events",
+                                  "mcp:call events. `weir init --print` shows what to add",
                       unguarded.text.data);
     if (unknown.count)
         buffer_printf(notice,

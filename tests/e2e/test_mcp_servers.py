@@ -474,6 +474,17 @@ def test_an_imported_server_works_through_the_wrapped_file(project):
     assert project.action(tool="sh")["rules"] == ["mcp-sh"]
 
 
+def test_init_prints_the_entry_of_a_server_that_came_later(project):
+    imported(project)
+    before = (project.root / "weir.json").read_text()
+    write_client_file(project, later={"url": URL})
+    assert "`weir init --print`" in project.run("true", check=True).stderr
+    shown = project.weir("init", "--print", check=True).stdout
+    assert f'"url": "{URL}"' in shown and '@id("mcp-later")' in shown
+    assert (project.root / "weir.json").read_text() == before
+    project.run("true", check=True)
+
+
 def test_variables_are_expanded_or_passed(project):
     project.env.update(REGION="north", EMPTY="")
     _, settings = imported(project, s={
