@@ -4,8 +4,9 @@
 #include "broker/config/keys.h"
 
 #define SERVERS_EXAMPLE "{\"docs\": {\"url\": \"https://docs.example.com/mcp\"}}"
-#define SERVER_NAME_RULE \
-    "a server's name has up to 64 letters, digits, -, _ and ., and starts with neither - nor ."
+#define SERVER_NAME_RULE                                                                       \
+    "a server's name has up to 64 letters, digits, hyphens, underscores and dots, and starts " \
+    "with neither a hyphen nor a dot"
 
 enum {
     MAX_SERVERS = 256

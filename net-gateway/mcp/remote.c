@@ -263,7 +263,9 @@ static void on_failure(struct remote *remote, struct errand *errand)
         take_message(remote, errand, body);
 
     cleanup_buffer struct buffer why = {0};
-    if (!exchange->reply.is_own)
+    if (exchange->reply.is_own)
+        span_skip(&body, "weir: "); /* it is put before the whole reason */
+    else
         buffer_printf(&why, "the server answered with HTTP status %d%s", status,
                       body.size ? ": " : "");
     text_add_printable(&why, (struct span){body.data, MIN(body.size, QUOTED_BYTES)}, KEEP_NEWLINES);
