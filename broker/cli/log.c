@@ -2,7 +2,7 @@
 
 #include "broker/cli/cli.h"
 #include "broker/cli/rows.h"
-#include "broker/config/config.h"
+#include "broker/cli/start.h"
 #include "broker/history/sessions.h"
 #include "common/path.h"
 #include "common/text.h"
@@ -42,9 +42,10 @@ static const char *find_history(const struct log_options *options, struct arena 
     if (options->flags.history)
         return path_absolute(arena, cwd ? cwd : "/", options->flags.history);
     struct workspace workspace;
-    const char *path = workspace_find(&workspace, options->workspace, arena, err)
-                           ? config_history(&workspace, &options->flags, arena, err)
-                           : NULL;
+    const char *path =
+        start_find_workspace(&workspace, options->workspace, options->flags.config, arena, err)
+            ? config_history(&workspace, &options->flags, arena, err)
+            : NULL;
     if (path && access(path, F_OK) < 0 && errno == ENOENT) {
         error_set(err, "nothing has run in %s yet. To read another history, use --history",
                   workspace.root);

@@ -5,15 +5,8 @@
 #include "broker/session/session.h"
 #include "broker/view/named_files.h"
 #include "common/text.h"
-#include "shell-shim/plan.h"
 
 #define USAGE "weir mcp proxy NAME [options]"
-
-/* MCP clients strip the environment, so that cannot tell. */
-static bool is_inside_session(void)
-{
-    return access(TRUST_AUTHORITY_PATH, F_OK) == 0;
-}
 
 static bool has_options(const struct cli_option *options)
 {
@@ -24,17 +17,13 @@ static bool has_options(const struct cli_option *options)
     return false;
 }
 
-/* MCP clients often start their servers in / or in home. */
 static bool find_workspace(const struct start *start, struct workspace *workspace,
                            struct arena *arena, struct error *err)
 {
-    if (workspace_find(workspace, start->folder, arena, err))
+    if (start_find_workspace(workspace, start->folder, start->flags.config, arena, err))
         return true;
-    if (start->folder)
-        return false;
-    if (start->flags.config)
-        return workspace_find_beside(workspace, start->flags.config, arena, err);
-    error_append(err, ", or give the MCP client's entry --config and the path of a weir.json");
+    if (!start->folder && !start->flags.config)
+        error_append(err, ", or give the MCP client's entry --config and the path of a weir.json");
     return false;
 }
 
@@ -97,7 +86,7 @@ static bool proxy(char **argv, int *exit_status, struct error *err)
     char *const *name = (char *const *)operands.items + 1;
     if (!is_server_name(*name))
         return fail(err, "no MCP server is named '%.100s'; " SERVER_NAME_RULE, *name);
-    if (!is_inside_session())
+    if (!start_is_inside_session())
         return run_alone(&start, name, exit_status, &arena, err);
     if (has_options(syntax.options))
         return fail(err,

@@ -2,8 +2,7 @@
 
 #include <time.h>
 
-#include "broker/cli/cli.h"
-#include "broker/config/config.h"
+#include "broker/cli/start.h"
 #include "broker/network/secret_text.h"
 #include "common/file.h"
 #include "net-gateway/secrets/scrub.h"
@@ -12,17 +11,16 @@ enum {
     MAX_TEXT_MEGABYTES = 256
 };
 
-/* A folder that cannot be a workspace, such as home, has no configuration of its own. */
+/* A folder that cannot be a workspace, such as home, has no configuration of its own. A sandbox
+ * hides the record of what is trusted. */
 static bool find_configuration(struct config *config, const char *file, struct arena *arena,
                                struct error *err)
 {
+    if (!file && start_is_inside_session())
+        return true;
     struct workspace workspace;
-    if (!workspace_find(&workspace, NULL, arena, err)) {
-        if (!file)
-            return true;
-        if (!workspace_find_beside(&workspace, file, arena, err))
-            return false;
-    }
+    if (!start_find_workspace(&workspace, NULL, file, arena, err))
+        return !file;
     return config_network(config, &workspace, &(struct config_flags){.config = file}, arena, err);
 }
 
@@ -108,7 +106,8 @@ static bool filter(char **argv, struct arena *arena, struct error *err)
         .usage = "weir sanitize [options] [FILE]",
         .summary = "Copies FILE or standard input, up to 256 MB, to standard output. Disarms the\n"
                    "Markdown images and HTML that a viewer would load without a click, but from\n"
-                   "`sanitize.hosts`, and overwrites the values of env: and file: secrets.",
+                   "`sanitize.hosts`, and overwrites the values of env: and file: secrets.\n"
+                   "Inside a session, it reads a weir.json only if --config names it.",
         .options = options,
         .max_operands = 1,
     };

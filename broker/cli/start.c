@@ -1,6 +1,7 @@
 #include "broker/cli/start.h"
 
 #include "common/path.h"
+#include "shell-shim/plan.h"
 
 const struct cli_option *start_options(struct start *start, struct arena *arena)
 {
@@ -17,6 +18,19 @@ const struct cli_option *start_options(struct start *start, struct arena *arena)
         {0},
     };
     return memcpy(arena_allocate(arena, 1, sizeof options), options, sizeof options);
+}
+
+bool start_find_workspace(struct workspace *workspace, const char *folder, const char *config,
+                          struct arena *arena, struct error *err)
+{
+    return workspace_find(workspace, folder, arena, err) ||
+           (!folder && config && workspace_find_beside(workspace, config, arena, err));
+}
+
+/* MCP clients strip the environment, so that cannot tell. */
+bool start_is_inside_session(void)
+{
+    return access(TRUST_AUTHORITY_PATH, F_OK) == 0;
 }
 
 static bool has_settings(const char *folder, struct arena *arena)

@@ -12,6 +12,11 @@ struct start {
 
 /* A table that fills `start`. */
 const struct cli_option *start_options(struct start *start, struct arena *arena);
+/* MCP clients often start their servers in / or in home. There, the workspace is that of the file
+ * `config`. It and `folder` may be NULL. */
+bool start_find_workspace(struct workspace *workspace, const char *folder, const char *config,
+                          struct arena *arena, struct error *err) MUST_CHECK;
+bool start_is_inside_session(void);
 /* Loads the configuration, and gives `agent` its default. */
 bool start_load(struct start *start, const struct workspace *workspace, struct config *config,
                 struct arena *arena, struct error *err) MUST_CHECK;

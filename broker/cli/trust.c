@@ -1,7 +1,6 @@
 #include <stdio.h>
 
-#include "broker/cli/cli.h"
-#include "broker/config/config.h"
+#include "broker/cli/start.h"
 #include "broker/mcp/review.h"
 
 int cli_trust(char **argv)
@@ -13,9 +12,10 @@ int cli_trust(char **argv)
                             "trusted.",
         [TRUST_RECORDED] = "Trusted.",
     };
-    const char *chosen = NULL;
+    const char *chosen = NULL, *config = NULL;
     const struct cli_option options[] = {
         {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
+        {"config", "FILE", "as given to `weir mcp proxy`; only the tools are accepted", &config},
         {0},
     };
     const struct cli_syntax syntax = {
@@ -30,15 +30,18 @@ int cli_trust(char **argv)
     struct error err;
     struct string_list operands;
     struct workspace workspace;
-    enum trust_outcome outcome;
+    enum trust_outcome outcome = TRUST_NO_FILES;
     size_t tools = 0;
     if (!cli_parse(&syntax, argv, &operands, &arena, &err) ||
-        !workspace_find(&workspace, chosen, &arena, &err) ||
-        !config_trust(&workspace, &outcome, &err) ||
+        !start_find_workspace(&workspace, chosen, config, &arena, &err) ||
+        (!config && !config_trust(&workspace, &outcome, &err)) ||
         !review_tools(&workspace, stdout, &tools, &err)) {
         report("%s", err.message);
         return EXIT_BAD_INPUT;
     }
-    puts(messages[tools ? TRUST_RECORDED : outcome]);
+    if (config && !tools)
+        printf("Nothing to trust: no MCP tool has changed in the workspace %s.\n", workspace.root);
+    else
+        puts(messages[tools ? TRUST_RECORDED : outcome]);
     return 0;
 }

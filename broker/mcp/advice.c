@@ -78,7 +78,8 @@ static void give_permits(struct advice *advice, const struct config *config)
     report("%s", text.data);
 }
 
-void advice_give(struct advice *advice, const struct config *config)
+void advice_give(struct advice *advice, const struct config *config,
+                 const struct workspace *workspace)
 {
     if (advice->unpermitted.count)
         give_permits(advice, config);
@@ -86,7 +87,7 @@ void advice_give(struct advice *advice, const struct config *config)
     add_list(&tools, &advice->changed);
     if (tools.size)
         report("these MCP tools were withheld, since their definitions have changed: %s.\n"
-               "Run `weir trust` to see the difference and accept it",
-               tools.data);
+               "Run `weir trust` in %s to see the difference and accept it",
+               tools.data, workspace->root);
     arena_free(&advice->arena);
 }

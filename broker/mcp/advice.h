@@ -25,4 +25,5 @@ const char *advice_permit(const char *server, const char *field, const char *val
 void advice_note_unpermitted(struct advice *advice, const char *server);
 void advice_note_changed(struct advice *advice, const char *server, const char *tool);
 /* On stderr. It also frees. */
-void advice_give(struct advice *advice, const struct config *config);
+void advice_give(struct advice *advice, const struct config *config,
+                 const struct workspace *workspace);

@@ -10,7 +10,7 @@ enum {
 
 void calls_close(struct calls *calls)
 {
-    advice_give(&calls->advice, calls->config);
+    advice_give(&calls->advice, calls->config, calls->pins.workspace);
     pins_free(&calls->pins);
     free(calls->given.items);
     arena_free(&calls->arena);

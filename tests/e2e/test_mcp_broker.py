@@ -1,10 +1,11 @@
 """The broker's side of MCP: what is stored and replayed, pins, and what the operator is told."""
 
+import contextlib
 import json
 import re
 import sqlite3
 
-from mcp_clients import refusal_of, text_of
+from mcp_clients import LineClient, refusal_of, text_of
 from mcp_project import ALLOW_CALLS, ways
 
 ODD = {"order": [3, 1, None, 3], "half": 0.5, "whole": 5.0, "none": None, "nul": "a\0b",
@@ -80,6 +81,26 @@ def test_trust_takes_effect_in_a_running_session_with_no_weir_json(mcp):
     assert json.loads(text_of(client.call("echo", a=1))) == {"a": 1}
     mcp.disconnect()
     assert "have changed: echo of mock" in client.stderr
+
+
+def test_trust_and_log_find_what_a_proxy_kept_that_was_started_in_home(mcp):
+    def call():
+        with contextlib.closing(LineClient(mcp.spawn(*mcp.proxy_line(), cwd=mcp.home))) as client:
+            client.open()
+            client.tools()
+            return client.call("echo")
+
+    text_of(call())
+    mcp.server.tools["echo"]["description"] = "Changed."
+    assert "weir trust" in refusal_of(call())
+    flag = "--config", mcp.base / "weir.json"
+    assert "mock tools/call echo" in mcp.weir("log", *flag, cwd=mcp.home, check=True).stdout
+    assert "Changed." in mcp.weir("trust", *flag, cwd=mcp.home, check=True).stdout
+    text_of(call())
+
+    mcp.write("weir.json", "{}")
+    assert "no MCP tool has changed" in mcp.weir("trust", *flag, check=True).stdout
+    assert "weir.json is new" in mcp.weir("trust", check=True).stdout
 
 
 @ways("direct")

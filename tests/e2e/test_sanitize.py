@@ -72,7 +72,7 @@ def test_it_works_inside_a_sandbox(project):
     project.weir("trust", check=True)
     project.env["PATH"] += f":{WEIR.parent}"
     result = project.run("weir", "sanitize", "--allow", "img.b.test", input=IMAGES, check=True)
-    assert result.stdout == A_GONE
+    assert (result.stdout, result.stderr) == (A_GONE, "")
 
 
 @pytest.mark.parametrize("arguments, message", [
