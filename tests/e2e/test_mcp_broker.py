@@ -1,5 +1,6 @@
 """The broker's side of MCP: what is stored and replayed, pins, and what the operator is told."""
 
+import contextlib
 import json
 import re
 import sqlite3
@@ -93,6 +94,26 @@ def test_a_proxy_that_was_started_elsewhere_says_where_to_accept_a_change(mcp):
     text_of(client.call("echo"))
     finish(client)
     assert f"`weir trust` in {folder} " in client.stderr
+
+
+def test_trust_and_log_find_what_a_proxy_kept_that_was_started_in_home(mcp):
+    def call():
+        with contextlib.closing(LineClient(mcp.spawn(*mcp.proxy_line(), cwd=mcp.home))) as client:
+            client.open()
+            client.tools()
+            return client.call("echo")
+
+    text_of(call())
+    mcp.server.tools["echo"]["description"] = "Changed."
+    assert "weir trust" in refusal_of(call())
+    flag = "--config", mcp.base / "weir.json"
+    assert "mock tools/call echo" in mcp.weir("log", *flag, cwd=mcp.home, check=True).stdout
+    assert "Changed." in mcp.weir("trust", *flag, cwd=mcp.home, check=True).stdout
+    text_of(call())
+
+    mcp.write("weir.json", "{}")
+    assert "no MCP tool has changed" in mcp.weir("trust", *flag, check=True).stdout
+    assert "weir.json is new" in mcp.weir("trust", check=True).stdout
 
 
 @ways("direct")
