@@ -129,13 +129,17 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
 
+# Of each function's paths. The analyser's own default, 225000, takes four times as long.
+ANALYZER_NODES ?= 50000
+
 lint: ## Run clang-format, clang-tidy, flake8, mypy, ESLint and shellcheck
 	@scripts/install-packages build lint
 	@scripts/install-mcp-packages
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | \
-		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	@$(PYTHON) -m flake8 tests examples
 	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples
 	@cd tests/mcp && node_modules/.bin/eslint
