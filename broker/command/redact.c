@@ -296,9 +296,24 @@ static void scan_text(struct scan *scan)
     }
 }
 
+const char *redact_value(struct arena *arena, const struct token_key *key, const char *text,
+                         struct span value)
+{
+    cleanup_buffer struct buffer out = {0};
+    struct span rest = span_of(text);
+    for (const char *at; value.size && (at = memmem(rest.data, rest.size, value.data, value.size));
+         rest = span_after(rest, at - rest.data + value.size)) {
+        buffer_add(&out, rest.data, at - rest.data);
+        redact_add_token(&out, key, value);
+    }
+    return out.size ? arena_printf(arena, "%s%s", out.data, rest.data) : text;
+}
+
 /* `kind` says what the text as a whole is expected to be. */
 static const char *redact(const struct redactor *redactor, const char *text, enum secret_kind kind)
 {
+    VEC_EACH (value, &redactor->key->known)
+        text = redact_value(redactor->arena, redactor->key, text, span_of(*value));
     struct scan scan = {redactor->key, text, text, text, .context = redactor->context};
     hide_value(&scan, span_of(text), kind);
     scan_text(&scan);

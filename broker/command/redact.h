@@ -8,10 +8,14 @@
 
 struct token_key {
     unsigned char bytes[32];
+    struct string_list known; /* credentials that are replaced whatever their form */
 };
 
 /* Appends the token for a value that is known to be a credential. */
 void redact_add_token(struct buffer *out, const struct token_key *key, struct span secret);
+/* Replaces only that value, wherever it occurs. An empty one occurs nowhere. */
+const char *redact_value(struct arena *arena, const struct token_key *key, const char *text,
+                         struct span value);
 
 /* For any text: a URL, a header line, a shell command, JSON. */
 const char *redact_text(struct arena *arena, const struct token_key *key, const char *text);

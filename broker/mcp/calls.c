@@ -30,19 +30,31 @@ static void note_given(struct calls *calls, struct span name, const char *value)
     }
 }
 
+static void note_environment(struct calls *calls, const struct server_launch *launch)
+{
+    VEC_EACH (name, &launch->env_pass)
+        note_given(calls, span_of(*name), getenv(*name));
+    VEC_EACH (entry, &launch->env_set) {
+        struct span value = span_of(*entry), name;
+        span_cut(&value, '=', &name);
+        note_given(calls, name, value.data);
+    }
+}
+
 static void find_given(struct calls *calls)
 {
-    for (size_t i = 0; i < calls->config->network.servers.count; i++) {
-        const struct server_launch *launch = &calls->config->launches[i];
-        VEC_EACH (name, &launch->env_pass)
-            note_given(calls, span_of(*name), getenv(*name));
-        VEC_EACH (entry, &launch->env_set) {
-            struct span value = span_of(*entry), name;
-            span_cut(&value, '=', &name);
-            note_given(calls, name, value.data);
-        }
-    }
+    for (size_t i = 0; i < calls->config->network.servers.count; i++)
+        note_environment(calls, &calls->config->launches[i]);
     calls->given_found = true;
+}
+
+void calls_start(struct calls *calls)
+{
+    if (!calls->config->launch)
+        return;
+    note_environment(calls, calls->config->launch);
+    calls->lineages->decider->history.token_key.known =
+        (struct string_list){calls->given.items, calls->given.count};
 }
 
 struct secret_values calls_known_secrets(struct calls *calls, struct arena *arena)

@@ -22,6 +22,9 @@ struct calls {
     struct arena arena;
 };
 
+/* Once the history is open. In a server's session, the credentials in its environment then become
+ * tokens in its commands and URLs too. */
+void calls_start(struct calls *calls);
 /* Tells the operator what needs doing, and frees. */
 void calls_close(struct calls *calls);
 

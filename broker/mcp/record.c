@@ -36,23 +36,11 @@ struct span censor_known(const struct censor *censor, struct span text)
     return (struct span){copy, text.size};
 }
 
-static const char *replace_value(const struct censor *censor, const char *text, struct span value)
-{
-    cleanup_buffer struct buffer out = {0};
-    struct span rest = span_of(text);
-    for (const char *at; (at = find(rest, value));
-         rest = span_after(rest, at - rest.data + value.size)) {
-        buffer_add(&out, rest.data, at - rest.data);
-        redact_add_token(&out, censor->key, value);
-    }
-    return out.size ? arena_printf(censor->arena, "%s%s", out.data, rest.data) : text;
-}
-
 /* Known values go first: redact_text might take only a part of one. */
 const char *censor_string(const struct censor *censor, const char *text)
 {
     for (size_t i = 0; i < 2 * censor->known.count; i++)
-        text = replace_value(censor, text, known_value(censor, i));
+        text = redact_value(censor->arena, censor->key, text, known_value(censor, i));
     return redact_text(censor->arena, censor->key, text);
 }
 

@@ -209,6 +209,7 @@ struct network *network_new(const struct config *config, const struct view *view
 
 bool network_start(struct network *network, struct event_base *base, struct error *err)
 {
+    calls_start(&network->calls);
     network->gateway.base = network->secrets.base = base;
     if (network->config->publish.count)
         allow_many_files();

@@ -150,6 +150,16 @@ def test_a_server_has_its_own_environment_and_the_agent_its_own(mcp):
     assert mcp.out(show) == f"1 3 {placeholder('AGENTS')}"
 
 
+def test_a_credential_that_a_server_is_given_is_a_token_in_its_commands_and_urls(mcp):
+    origin = mcp.origin()
+    mcp.env["API_KEY"] = "plain-and-formless"
+    serve(mcp, env={"pass": ["API_KEY"]})
+    in_server(mcp, "/bin/echo --token $API_KEY $API_KEY; curl -s https://api.test/bot$API_KEY/x")
+    assert len(origin.requests) == 1 and b"formless" not in mcp.history_bytes()
+    (token,) = set(mcp.action(name="echo")["input"]["args"]) - {"--token"}
+    assert mcp.verdicts() == [(f"/bot{token}/x", "allow")]
+
+
 def test_a_server_has_its_own_files_and_those_that_all_may_read(mcp):
     for name in "shared", "agents", "read", "written":
         mcp.write(mcp.home / name / "file", name + "\n")
