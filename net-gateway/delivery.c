@@ -29,7 +29,9 @@ static bool sift(struct exchange *exchange, struct queue *out, bool *ended, stru
 
 static bool mediate(struct exchange *exchange, bool *ended, struct error *err)
 {
-    if (exchange->reply.status && queue_size(&exchange->download) >= QUEUE_FULL) {
+    if (exchange->reply.status && (queue_size(&exchange->download) >= QUEUE_FULL ||
+                                   (queue_size(direct_input(exchange->direct)) >= QUEUE_FULL &&
+                                    direct_is_held(exchange->direct)))) {
         *ended = false;
         return true;
     }

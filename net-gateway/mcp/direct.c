@@ -1,6 +1,7 @@
 #include "net-gateway/mcp/direct.h"
 
 #include "common/clock.h"
+#include "mcp-proxy/sanitize.h"
 #include "net-gateway/http/coding.h"
 #include "net-gateway/mcp/events.h"
 #include "net-gateway/mcp/mediator.h"
@@ -19,7 +20,7 @@ struct dialogue {
     const char *key;
     struct event *timer;
     TAILQ_HEAD(, direct) members;
-    struct direct *listener; /* the one that last brought a message from the server */
+    struct direct *listener; /* in a session, the stream that last brought a message */
     way_id last_way;
 };
 
@@ -36,6 +37,7 @@ struct direct {
     bool streaming; /* so that those for the client go straight into its events */
     bool has_fields;
     bool fed;
+    bool held; /* when it last looked, so a verdict wakes it */
     struct events events;
 };
 
@@ -112,8 +114,10 @@ static void ignore_remark(void *mediator, struct span text)
 static void wake_members(struct mediator *mediator)
 {
     struct direct *direct;
-    TAILQ_FOREACH (direct, &dialogue_of(mediator)->members, link)
-        connection_wake(direct->exchange->connection);
+    TAILQ_FOREACH (direct, &dialogue_of(mediator)->members, link) {
+        if (direct->held)
+            connection_wake(direct->exchange->connection);
+    }
 }
 
 static void on_tick(int fd, short what, void *argument)
@@ -169,6 +173,11 @@ struct direct *direct_new(struct exchange *exchange, const struct mcp_server *se
     struct direct *direct = allocate(sizeof *direct);
     *direct = (struct direct){.exchange = exchange, .server = server};
     return direct;
+}
+
+bool direct_is_held(struct direct *direct)
+{
+    return direct->held = conversation_is_holding(conversation_of(direct), direct->way);
 }
 
 static struct string_list header_pairs(const struct headers *headers, struct arena *arena)
@@ -235,7 +244,7 @@ enum admission direct_admit(struct direct *direct)
             return ADMISSION_GRANTED; /* it only listens */
         submit(direct);
     }
-    if (conversation_is_holding(conversation_of(direct), direct->way))
+    if (direct_is_held(direct))
         return ADMISSION_WAITING;
     if (direct->outgoing.size == 0) {
         answer_locally(direct);
@@ -255,16 +264,21 @@ struct queue *direct_input(struct direct *direct)
     return &direct->events.waiting;
 }
 
+static bool is_in_session(const struct direct *direct)
+{
+    return headers_get(&direct->exchange->request.headers, SESSION_HEADER);
+}
+
 static void feed(struct direct *direct, struct span message)
 {
-    direct->dialogue->listener = direct;
+    if (direct->streaming && is_in_session(direct))
+        direct->dialogue->listener = direct;
     conversation_from_server(conversation_of(direct), direct->way, message);
 }
 
 static bool can_resume(const struct direct *direct)
 {
-    return direct->events.last_id.size &&
-           headers_get(&direct->exchange->request.headers, SESSION_HEADER);
+    return direct->events.last_id.size && is_in_session(direct);
 }
 
 static bool deliver_events(struct direct *direct, bool ended)
@@ -275,7 +289,7 @@ static bool deliver_events(struct direct *direct, bool ended)
         add_event(direct, buffer_span(&direct->answer));
     direct->answers = 0;
     enum event_result result = EVENT_WHOLE;
-    while (result == EVENT_WHOLE && !conversation_is_holding(conversation, direct->way)) {
+    while (result == EVENT_WHOLE && !direct_is_held(direct)) {
         if (direct->has_fields)
             add_event(direct, SPAN(""));
         result = events_next(&direct->events, MAX_MESSAGE_BYTES);
@@ -290,14 +304,29 @@ static bool deliver_events(struct direct *direct, bool ended)
     return done || result == EVENT_TOO_LONG;
 }
 
-/* An error's page, such as one that starts OAuth, reaches the client as it is. */
+/* An error's page, such as one that starts OAuth. Clients quote it. */
+static void pass_page(struct exchange *exchange, struct span page)
+{
+    const struct gateway *gateway = exchange->connection->gateway;
+    cleanup_buffer struct buffer scrubbed = {0};
+    known_secrets_scrub(gateway, page, &scrubbed);
+    if (!sanitize(buffer_span(&scrubbed), gateway->setup.network.link_hosts,
+                  &exchange->download.bytes))
+        queue_add(&exchange->download, buffer_span(&scrubbed));
+}
+
+static bool has_timed_out(const struct direct *direct)
+{
+    return direct->answers && !conversation_is_awaiting(conversation_of(direct), direct->way);
+}
+
 static bool deliver_whole(struct direct *direct, bool ended)
 {
     struct exchange *exchange = direct->exchange;
     struct conversation *conversation = conversation_of(direct);
     struct queue *body = direct_input(direct);
     int status = exchange->reply.status;
-    if (queue_size(body) > MAX_MESSAGE_BYTES) {
+    if (queue_size(body) > MAX_MESSAGE_BYTES || (!ended && has_timed_out(direct))) {
         conversation_abandon(conversation, direct->way, OUTCOME_UNKNOWN, ANSWER_TOO_LARGE);
         take_answer(direct, &exchange->download);
         return true;
@@ -305,7 +334,7 @@ static bool deliver_whole(struct direct *direct, bool ended)
     if (ended && !direct->fed && queue_size(body))
         feed(direct, queue_span(body));
     direct->fed = ended;
-    if (!ended || conversation_is_holding(conversation, direct->way))
+    if (!ended || direct_is_held(direct))
         return false;
     bool is_not_an_answer = (status >= 300 || status == 202) && direct->answers == 0;
     conversation_abandon(
@@ -313,8 +342,8 @@ static bool deliver_whole(struct direct *direct, bool ended)
         status >= 300 && status < 500 ? OUTCOME_NOT_STARTED : OUTCOME_UNKNOWN,
         arena_printf(&exchange->arena, "the server gave HTTP status %d and no answer", status));
     if (is_not_an_answer)
-        queue_move(&exchange->download, body);
-    else
+        pass_page(exchange, queue_span(body));
+    else if (exchange->reply.has_body)
         take_answer(direct, &exchange->download);
     return true;
 }
@@ -326,8 +355,7 @@ bool direct_deliver(struct direct *direct, bool ended)
         return reply->status < 300 && is_event_stream(&reply->headers)
                    ? deliver_events(direct, ended)
                    : deliver_whole(direct, ended);
-    bool timed_out =
-        direct->answers && !conversation_is_awaiting(conversation_of(direct), direct->way);
+    bool timed_out = has_timed_out(direct);
     if (timed_out)
         answer_locally(direct);
     return timed_out;

@@ -17,6 +17,8 @@ enum admission {
 /* At each advance, from the verdict on. */
 enum admission direct_admit(struct direct *direct);
 
+/* It waits for the broker, and should be given no more until that has answered. */
+bool direct_is_held(struct direct *direct);
 /* Where the response's body goes, in place of `download`. */
 struct queue *direct_input(struct direct *direct);
 /* At each advance after that. `ended` is for when no more will come. Returns true once `download`

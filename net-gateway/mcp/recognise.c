@@ -44,8 +44,11 @@ static bool has(struct span text, const char *part)
 
 static bool header_has(const struct request *request, const char *name, const char *part)
 {
-    const char *value = headers_get(&request->headers, name);
-    return value && strcasestr(value, part);
+    VEC_EACH (header, &request->headers) {
+        if (header_is(header, name) && strcasestr(header->value, part))
+            return true;
+    }
+    return false;
 }
 
 static bool has_mcp_header(const struct request *request)
@@ -98,15 +101,15 @@ enum recognised mcp_recognise(const struct request *request, const char *path,
                               const struct mcp_server *server, struct span body,
                               enum body_extent extent)
 {
+    bool posts = string_equal(request->method, "POST");
+    bool is_at_url = server && is_its_path(server, path);
+    bool listens = !posts && header_has(request, "Accept", EVENT_STREAM) &&
+                   (is_at_url || has_mcp_header(request));
     if (request->framing != FRAMING_CHUNKED && request->length == 0)
-        return headers_get(&request->headers, SESSION_HEADER) &&
-                       header_has(request, "Accept", EVENT_STREAM)
-                   ? IS_MCP
-                   : NOT_MCP;
-    if (server && is_its_path(server, path))
+        return listens ? IS_MCP : NOT_MCP;
+    if (is_at_url || listens)
         return extent == BODY_GROWING ? MAY_BE_MCP : IS_MCP;
     bool expected = (server && !request_is_grpc(request)) || has_mcp_header(request);
-    bool posts = string_equal(request->method, "POST");
     /* Every client must accept both, and servers check that. */
     bool is_announced = posts && header_has(request, "Accept", EVENT_STREAM) &&
                         header_has(request, "Accept", "application/json");
