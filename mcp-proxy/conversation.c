@@ -83,8 +83,9 @@ bool conversation_is_holding(const struct conversation *conversation, way_id way
 bool conversation_is_awaiting(const struct conversation *conversation, way_id way)
 {
     EACH_LINKED (request, &conversation->requests)
-        if (request->sender == (way < 0 ? SENT_BY_WEIR : SENT_BY_CLIENT) && request->id &&
-            request->stage != STAGE_CANCELLED && (!way || request->way == way))
+        if (request->id && request->stage != STAGE_CANCELLED &&
+            (way ? request->way == way && request->sender != SENT_BY_SERVER
+                 : request->sender == SENT_BY_CLIENT && request->method != METHOD_LISTEN))
             return true;
     return false;
 }

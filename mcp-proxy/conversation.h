@@ -10,7 +10,8 @@ enum {
 
 /* The host's name, above 0, for the way that a message came, such as one HTTP request. An answer
  * goes back the way that its request came. Each message of Weir's own to the server goes by a new
- * way below 0, which the host may name like any other. */
+ * way below 0, which the host may name like any other. So does each element of a batch, unless Weir
+ * only listens, since one may fail alone. */
 typedef int64_t way_id;
 
 /* Each gets `context` first, may be called within any function below, and must call none of them.
@@ -64,11 +65,13 @@ void conversation_answer(struct conversation *conversation, const struct net_ver
  * that way and are still held are stopped likewise. */
 void conversation_abandon(struct conversation *conversation, way_id way, enum outcome outcome,
                           const char *why);
+/* The client will send no more, so the server gets an error for what it is asking. */
+void conversation_client_ended(struct conversation *conversation);
 /* Once a second or so, with the seconds on any steady clock. */
 void conversation_tick(struct conversation *conversation, int64_t now);
 
 /* For one way, or with 0 for any: whether a message waits for the broker, and whether a request of
- * the client's, or by a way below 0 of Weir's own, has yet to be answered. */
+ * the client's or Weir's has yet to be answered. With 0, Weir's and subscriptions do not count. */
 bool conversation_is_holding(const struct conversation *conversation, way_id way);
 bool conversation_is_awaiting(const struct conversation *conversation, way_id way);
 /* The bytes of the messages that it holds. */

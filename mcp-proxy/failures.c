@@ -172,6 +172,14 @@ void conversation_abandon(struct conversation *conversation, way_id way, enum ou
                 request_free(conversation, request);
 }
 
+void conversation_client_ended(struct conversation *conversation)
+{
+    EACH_LINKED (request, &conversation->requests)
+        if (request->sender == SENT_BY_SERVER && awaits_answer(request))
+            request_fail(conversation, request, OUTCOME_UNKNOWN, "the client has ended",
+                         NO_LATE_ANSWER);
+}
+
 static void time_out(struct conversation *conversation, struct request *request)
 {
     cleanup_arena struct arena arena = {0};

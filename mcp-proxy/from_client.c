@@ -122,8 +122,11 @@ static void take_batch(struct conversation *conversation, struct arrival *arriva
         return;
     }
     arrival->batch = batch_new(arrival->way);
-    EACH_ELEMENT (element, batch)
+    EACH_ELEMENT (element, batch) {
+        if (!conversation->settings.only_listens)
+            arrival->way = new_own_way(conversation);
         take_message(conversation, arrival, element.value);
+    }
     batch_leave(conversation, &arrival->batch);
 }
 

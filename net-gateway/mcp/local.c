@@ -10,6 +10,8 @@ enum {
     MAX_COMPLAINT_BYTES = 64 << 10,
     LAST_WORDS_BYTES = 1024,
     SOCKET_BYTES = 1 << 20,
+    /* More than the client can bring about: the rest is Weir's answers to a server's flood. */
+    MAX_UNREAD_BYTES = 3 * MAX_MESSAGE_BYTES,
     /* For a server to exit by itself, once its input has ended and it owes no answer. */
     EXIT_MICROSECONDS = 2 * MICROSECONDS_PER_SECOND,
 };
@@ -81,6 +83,7 @@ static void pass_messages(struct local *local)
 {
     struct conversation *conversation = local->proxy->mediator.conversation;
     if (stream_is_full(&local->proxy->connection->stream) ||
+        stream_backlog(&local->messages) > MAX_UNREAD_BYTES ||
         conversation_held_bytes(conversation) > 2 * MAX_MESSAGE_BYTES)
         return;
     read_into(local, &local->messages, &local->message_lines);

@@ -140,6 +140,8 @@ static void take_messages(struct proxy *proxy)
     }
     proxy->client_done |=
         !more && proxy->connection->stream.ended && !conversation_is_holding(conversation, 0);
+    if (proxy->client_done)
+        conversation_client_ended(conversation);
 }
 
 static void converse(struct proxy *proxy)

@@ -12,8 +12,8 @@
 #define VERSION_CHARACTERS "0123456789-ADFRTv" /* it goes into a header */
 
 enum {
-    MOST_AT_ONCE = 256,
-    MOST_ATTEMPTS = 5, /* in a row that bring nothing */
+    MOST_AT_ONCE = 256, /* of requests, and again of responses */
+    MOST_ATTEMPTS = 5,  /* in a row that bring nothing */
     USUAL_RETRY_MILLISECONDS = 1000,
     /* For a stream to end by itself, which keeps its connection, once it is no longer needed. */
     LINGER_MILLISECONDS = 2000,
@@ -53,6 +53,7 @@ struct remote {
     TAILQ_HEAD(errands, errand) errands; /* in the order of their messages */
     size_t count;
     size_t bytes;
+    size_t responses; /* the errands that are of that kind */
     struct event *timer;
 
     struct buffer handshake; /* the client's `initialize` */
@@ -104,6 +105,7 @@ static void free_errand(struct remote *remote, struct errand *errand)
 {
     TAILQ_REMOVE(&remote->errands, errand, link);
     remote->count--;
+    remote->responses -= errand->kind == ERRAND_RESPONSE;
     remote->bytes -= errand->message.size;
     exchange_free(errand->exchange);
     events_free(&errand->events);
@@ -146,6 +148,7 @@ static void classify(struct remote *remote, struct errand *errand)
         errand->kind = ERRAND_REQUEST;
     } else {
         errand->kind = *facts->method ? ERRAND_NOTICE : ERRAND_RESPONSE;
+        remote->responses += errand->kind == ERRAND_RESPONSE;
         errand->done = string_equal(facts->method, "notifications/cancelled") &&
                        cancel_by_closing(remote, facts->id);
     }
@@ -204,17 +207,24 @@ static void take_message(struct remote *remote, struct errand *errand, struct sp
         const char *version = conversation_facts(NULL, message, &errand->arena).version;
         if (*version && !version[strspn(version, VERSION_CHARACTERS)])
             set_text(&remote->version, span_of(version));
+        errand->done |= *version && !errand->way;
     }
     if (errand->way || errand->kind == ERRAND_LISTEN)
         conversation_from_server(conversation_of(remote), errand->way ? errand->way : INT64_MAX,
                                  message);
 }
 
+/* What came its way waits for the broker. */
+static bool is_held(const struct remote *remote, const struct errand *errand)
+{
+    return errand->way && conversation_is_holding(conversation_of(remote), errand->way);
+}
+
 static bool is_awaited(const struct remote *remote, const struct errand *errand)
 {
     return errand->way && errand->facts.is_request &&
            conversation_is_awaiting(conversation_of(remote), errand->way) &&
-           !conversation_is_holding(conversation_of(remote), errand->way);
+           !is_held(remote, errand);
 }
 
 static void give_up(struct remote *remote, struct errand *errand, enum outcome outcome,
@@ -235,12 +245,12 @@ static void try_again(struct errand *errand, int64_t milliseconds)
 }
 
 /* The server has forgotten the session, and so has not acted on the message. The client on stdio
- * cannot be asked for a new handshake, so its first is made again. */
+ * cannot be asked for a new handshake, so its first is made again. The old id stays until that
+ * succeeds, so that if it fails, the next request leads here again. */
 static void renew_session(struct remote *remote, struct errand *errand)
 {
     if (errand->session == remote->session) {
         remote->session++;
-        buffer_resize(&remote->session_id, 0);
         struct errand *first = TAILQ_FIRST(&remote->errands);
         add_errand(remote, ERRAND_NEW, 0, buffer_span(&remote->handshake), first);
         add_errand(remote, ERRAND_NEW, 0, SPAN(INITIALIZED), first);
@@ -262,7 +272,10 @@ static void on_failure(struct remote *remote, struct errand *errand)
     if (conversation_facts(NULL, body, &errand->arena).is_json_rpc)
         take_message(remote, errand, body);
 
-    cleanup_buffer struct buffer why = {0};
+    /* Cutting it first could leave the start of a secret. */
+    cleanup_buffer struct buffer why = {0}, scrubbed = {0};
+    known_secrets_scrub(remote->proxy->connection->gateway, body, &scrubbed);
+    body = buffer_span(&scrubbed);
     if (!exchange->reply.is_own)
         buffer_printf(&why, "the server answered with HTTP status %d%s", status,
                       body.size ? ": " : "");
@@ -323,14 +336,17 @@ static void run(struct remote *remote, struct errand *errand)
 {
     struct exchange *exchange = errand->exchange;
     exchange_advance(exchange);
-    if (!exchange->reply.status || stream_is_full(&exchange->connection->stream))
+    /* A server that asks faster than it takes the responses has to wait. */
+    bool floods = errand->kind != ERRAND_RESPONSE && remote->responses > MOST_AT_ONCE;
+    if (!exchange->reply.status || stream_is_full(&exchange->connection->stream) || floods)
         return;
     const char *session_id = headers_get(&exchange->reply.headers, SESSION_HEADER);
-    if (errand->kind == ERRAND_HANDSHAKE && session_id)
-        set_text(&remote->session_id, span_of(session_id));
+    if (errand->kind == ERRAND_HANDSHAKE && exchange->reply.status < 300 &&
+        string_equal(exchange->request.method, "POST"))
+        set_text(&remote->session_id, span_of(session_id ? session_id : ""));
     if (!take_body(remote, errand))
         give_up(remote, errand, OUTCOME_UNKNOWN, ANSWER_TOO_LARGE);
-    else if (exchange->stage == STAGE_OVER)
+    else if (exchange->stage == STAGE_OVER && !is_held(remote, errand))
         on_end(remote, errand);
 }
 
@@ -346,37 +362,64 @@ static bool holds_up_the_rest(const struct remote *remote, const struct errand *
            (errand->kind == ERRAND_HANDSHAKE && !is_unneeded(remote, errand));
 }
 
+/* One that was cancelled or timed out while it waited is not sent after all. */
+static void start_if_needed(struct remote *remote, struct errand *errand)
+{
+    errand->done = is_unneeded(remote, errand);
+    if (!errand->done)
+        start(remote, errand);
+    else if (!errand->events.last_id.size)
+        conversation_abandon(conversation_of(remote), errand->way, OUTCOME_NOT_STARTED,
+                             "it was cancelled before it was sent");
+}
+
+/* The conversation times only its own requests. */
+static bool needs_deadline(const struct errand *errand)
+{
+    return errand->kind == ERRAND_NOTICE || errand->kind == ERRAND_RESPONSE ||
+           (errand->kind == ERRAND_HANDSHAKE && !errand->way);
+}
+
 /* Returns when the next is due, or 0. */
 static int64_t run_errands(struct remote *remote)
 {
     int64_t time = now(), soonest = 0;
     bool blocked = false;
-    size_t running = 0;
+    int session = remote->session;
+    size_t requests = 0, responses = 0;
     struct errand *errand;
     TAILQ_FOREACH (errand, &remote->errands, link) {
         if (errand->kind == ERRAND_NEW)
             classify(remote, errand);
-        bool may_start = errand->kind == ERRAND_RESPONSE || (!blocked && running < MOST_AT_ONCE);
+        bool is_response = errand->kind == ERRAND_RESPONSE;
+        size_t *running = is_response ? &responses : &requests;
+        bool may_start =
+            (is_response || !blocked) && (errand->kind == ERRAND_NOTICE || *running < MOST_AT_ONCE);
         if (!errand->exchange && !errand->done && may_start && errand->due <= time)
-            start(remote, errand);
+            start_if_needed(remote, errand);
         if (errand->exchange && !errand->done)
             run(remote, errand);
-        if (errand->exchange && !errand->due &&
-            (errand->kind == ERRAND_NOTICE || errand->kind == ERRAND_RESPONSE))
+        if (errand->exchange && !errand->due && needs_deadline(errand))
             errand->due = time + 1000 * remote->proxy->server->timeout;
         if (errand->exchange && !errand->due && is_unneeded(remote, errand))
             errand->due = time + LINGER_MILLISECONDS;
         errand->done |= errand->exchange && errand->due && errand->due <= time;
         if (errand->done)
             continue;
-        blocked |= holds_up_the_rest(remote, errand);
-        running += errand->exchange != NULL;
+        blocked |= holds_up_the_rest(remote, errand) || session != remote->session;
+        *running += errand->exchange && errand->kind != ERRAND_LISTEN;
         if (errand->due > time)
             soonest = soonest ? MIN(soonest, errand->due) : errand->due;
         else if (errand->due && may_start)
             connection_wake(remote->proxy->connection);
     }
     return soonest;
+}
+
+static bool is_endless(const struct errand *errand)
+{
+    return errand->kind == ERRAND_LISTEN ||
+           string_equal(errand->facts.method, "subscriptions/listen");
 }
 
 /* Returns whether any is left that has something to deliver. */
@@ -390,7 +433,7 @@ static bool sweep(struct remote *remote)
             free_errand(remote, errand);
             connection_wake(remote->proxy->connection);
         } else {
-            busy |= errand->kind != ERRAND_LISTEN;
+            busy |= !is_endless(errand);
         }
     }
     return busy;

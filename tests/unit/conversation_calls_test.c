@@ -205,7 +205,8 @@ TEST(a_batch_is_decided_one_by_one_and_answered_as_one)
     client("[" CALL(1, "'name':'a'") "," CALL(2, "'name':'b'") "," RPC(
         "'method':'notifications/initialized'") "," RPC("'id':3,'method':'ping'") ",[]]");
     EXPECT("ask 1 tools/call a {}\nask 2 tools/call b {}\n"
-           "server {'method':'notifications/initialized'}\nserver {'id':3,'method':'ping'}\n");
+           "server[-3] {'method':'notifications/initialized'}\n"
+           "server[-4] {'id':3,'method':'ping'}\n");
     decide(1, NET_FAILED, NULL);
     allow(2);
     happened();
