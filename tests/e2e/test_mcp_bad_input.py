@@ -247,8 +247,13 @@ def test_an_answer_to_nothing_is_not_passed_on(mcp):
 def test_a_call_that_hangs_times_out_and_its_outcome_is_unknown(mcp):
     mcp.entry["timeout"] = "2s"
     client = mcp.connect()
+    begun = client.start_call("hold")
+    if mcp.way != "local":  # its head comes, but never its body
+        mcp.server.take().link.request.send_head(
+            200, {"Content-Type": "application/json", "Content-Length": "100"})
     assert "timeout" in failure_of(client.call("hold"))
-    assert mcp.calls()[0]["state"] == "unknown"
+    assert "timeout" in failure_of(client.response(begun))
+    assert [row["state"] for row in mcp.calls()] == ["unknown"] * 2
     text_of(client.call("echo"))
     mcp.server.take(name="hold").link.drop()
 
