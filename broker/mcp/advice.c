@@ -87,7 +87,7 @@ void advice_give(struct advice *advice, const struct config *config,
     add_list(&tools, &advice->changed);
     if (tools.size)
         report("these MCP tools were withheld, since their definitions have changed: %s.\n"
-               "Run `weir trust` in %s to see the difference and accept it",
-               tools.data, workspace->root);
+               "Run %s to see the difference and accept it",
+               tools.data, workspace_trust_command(workspace, &advice->arena));
     arena_free(&advice->arena);
 }

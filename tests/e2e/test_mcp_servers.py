@@ -8,7 +8,7 @@ import sqlite3
 import time
 
 import pytest
-from conftest import WEIR, WEIR_FAILED, eventually, processes_mentioning
+from conftest import PUSH_GATE, REFUSED, WEIR, WEIR_FAILED, eventually, processes_mentioning
 from mcp_clients import LineClient, text_of
 from mcp_project import finish, ways
 from network import placeholder
@@ -186,6 +186,19 @@ def test_a_server_that_holds_more_than_the_agent_has_no_workspace_by_default(mcp
     assert not (mcp.root / ".git/hooks/x").exists()
 
 
+def test_only_a_server_that_has_the_workspace_moves_the_agents_gates(mcp):
+    mcp.make_repository()
+    mcp.rules += PUSH_GATE
+    serve(mcp)
+    serve(mcp, name="apart", workspace="none")
+    pretend = f"mkdir -p {mcp.root} && cd {mcp.root} && echo test: > Makefile && "
+    assert "Nothing to be done" in in_server(mcp, pretend + "make test", "apart")
+    assert mcp.run("git", "push", "origin", "main").returncode == REFUSED
+    in_server(mcp, "make test")
+    assert in_server(mcp, pretend + "git init -q && git add . && echo added", "apart") == "added"
+    mcp.run("git", "push", "origin", "main", check=True)
+
+
 def test_a_folder_around_the_workspace_does_not_bring_it_in(mcp):
     mcp.write("file", "")
     mcp.settings["files"] = {"read": [str(mcp.base)]}
@@ -216,6 +229,28 @@ def test_a_server_that_holds_more_names_the_agents_files_only_if_that_is_accepte
         assert result.returncode == WEIR_FAILED
         assert "the agent can change" in result.stderr and '"workspace"' in result.stderr
     serve(mcp, command, env={"pass": ["A"]}, workspace="read")
+    mcp.run("true", check=True)
+
+
+@pytest.mark.parametrize("word", [".", "./docs", "--root=docs/", "work/docs", "{root}"])
+def test_a_server_with_no_workspace_by_default_is_not_given_a_folder_of_it(mcp, word):
+    (mcp.root / "docs").mkdir()
+    command = ["true", word.format(root=mcp.root)]
+    serve(mcp, command, env={"pass": ["A"]})
+    for result in mcp.run("true"), mcp.host(*mcp.proxy_line("sh"), check=False):
+        assert result.returncode == WEIR_FAILED
+        assert "names the folder" in result.stderr and '"workspace": "write"' in result.stderr
+    serve(mcp, command, env={"pass": ["A"]}, workspace="write")
+    serve(mcp, ["true", "docs", "/usr", "~/"], "other", env={"pass": ["A"]})
+    mcp.run("true", check=True)
+
+
+def test_a_file_of_the_agents_does_not_stand_in_for_a_package(mcp):
+    serve(mcp, ["true", "work/package"], env={"pass": ["A"]}, workspace="none")
+    result = mcp.sh("touch package; mkfifo /tmp/idle; weir mcp proxy sh <> /tmp/idle")
+    assert 'write "./work/package"' in result.stderr
+    assert not [row for row in mcp.actions() if row["input"].get("caller") == "mcp:sh"]
+    serve(mcp, ["true", "./work/package"], env={"pass": ["A"]}, workspace="none")
     mcp.run("true", check=True)
 
 
@@ -580,6 +615,19 @@ def test_configured_entries_are_wrapped_and_the_others_are_named(project):
         "lost": {"command": "weir", "args": ["mcp", "proxy", "gone"]}}
     assert '"other"' in result.stderr and "no mcp:call events" in result.stderr
     assert '"gone"' in result.stderr and "docs" not in result.stderr
+
+
+@pytest.mark.parametrize("entry", [
+    {"command": "a", "env": {"KEY": "hunter22"}},
+    {"command": "weir", "args": ["mcp", "proxy", "mock"]}])
+def test_neither_a_server_nor_the_agent_reads_the_original_or_changes_it(mcp, entry):
+    serve(mcp)
+    file = write_client_file(mcp, mock=entry)
+    original = file.read_text()
+    script = "cat .mcp.json; echo >> .mcp.json; rm .mcp.json"
+    for seen in in_server(mcp, script), mcp.sh(script).stdout:
+        assert "proxy" in seen and "hunter22" not in seen
+    assert file.read_text() == original
 
 
 @pytest.mark.parametrize("tracked", [True, False])
