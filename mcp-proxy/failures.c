@@ -194,7 +194,7 @@ static void time_out(struct conversation *conversation, struct request *request)
     request_fail(conversation, request, OUTCOME_UNKNOWN,
                  arena_printf(&arena,
                               "the server gave no sign of life for %" PRId64
-                              " seconds; its \"timeout\" in weir.json can be raised",
+                              " s; its \"timeout\" in weir.json can be raised",
                               conversation->settings.timeout),
                  LATE_ANSWER_POSSIBLE);
 }

@@ -15,6 +15,7 @@ struct lineages {
     struct decider *decider;
     const char *workspace_tree;
     const char *root_caller; /* what started the session's command, such as "mcp:NAME", or NULL */
+    const char *root_grant;  /* what stands in for that command's permit, until it is decided */
     int64_t operations;
     /* By id. A daemon outlives its command, and would cost a query for each thing it does. */
     struct action ended[8];

@@ -95,6 +95,7 @@ static bool plan_network(struct session *session, struct error *err)
     if (server) {
         session->lineages.workspace_tree = tree_of_server(session, server);
         session->lineages.root_caller = arena_printf(&session->arena, "mcp:%s", server->name);
+        session->lineages.root_grant = arena_printf(&session->arena, "mcp-server:%s", server->name);
     }
     session->network = network_new(session->options->config, &session->view, &session->lineages,
                                    &session->shim, &session->nursery, err);

@@ -287,6 +287,13 @@ def test_on_its_own_the_proxy_needs_only_a_permit_for_calls_and_the_server(mcp):
     assert client.close() == 0
 
 
+@ways("local")
+def test_a_servers_own_command_needs_no_permit_but_those_that_it_runs_do(mcp):
+    mcp.rules = mcp.rules.replace(ALLOW_COMMANDS, "")
+    mcp.server.tool("run", lambda call: call.link.sh("true"))
+    assert "weir: refused" in text_of(mcp.connect().call("run"))
+
+
 @ways("local inside")
 def test_what_a_server_does_is_decided_too(mcp):
     origin = mcp.origin("api.test")

@@ -37,7 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (net_request_read(&(struct reader){bytes}, &request, &arena))
         check_record(request);
     const char *text = arena_span(&arena, bytes);
-    check_record((struct net_request){.fault = text, {text}, "https", text, text, text, text});
+    check_record(
+        (struct net_request){.fault = text, text, {text}, "https", text, text, text, text});
     check_roots(bytes);
     return 0;
 }

@@ -267,7 +267,7 @@ TEST(silence_times_out_but_life_does_not)
     pass_seconds(1);
     EXPECT("server[-1] {'method':'notifications/cancelled','params':{'requestId':1,"
            "'reason':'timed out'}}\nend 101 unknown\nclient {'id':1,'error':{'code':-31002,"
-           "'message':'weir: the server gave no sign of life for 10 seconds; its \\'timeout\\' in "
+           "'message':'weir: the server gave no sign of life for 10 s; its \\'timeout\\' in "
            "weir.json can be raised'}}\n");
     server(RESULT(1, ""));
     EXPECT("");
