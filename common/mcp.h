@@ -55,3 +55,6 @@ bool mcp_tools_read(struct reader *payload, struct mcp_tools *tools, struct aren
 /* MESSAGE_MCP_OPEN is a ticket and a string, a server's name. For one that has a command, two
  * sockets come with it: its stdin and stdout, and its stderr. It is ended once the first is closed.
  * The verdict has the known secrets, and `shown` is one byte: 1 if any of its tools is pinned. */
+
+/* MESSAGE_MCP_SETTLE is a ticket. It is answered once the outcomes so far are committed, and so can
+ * be seen by other sessions. */

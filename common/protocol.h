@@ -33,9 +33,10 @@ enum message_type {
     MESSAGE_NET_REQUEST = 201, /* struct net_request */
     MESSAGE_NET_OUTCOME,       /* struct net_outcome */
     MESSAGE_WANT_CERTIFICATE,  /* string: host; bytes: a SubjectPublicKeyInfo in DER */
-    MESSAGE_MCP_OPEN,          /* these three are in mcp.h */
+    MESSAGE_MCP_OPEN,          /* these four are in mcp.h */
     MESSAGE_MCP_CALL,
     MESSAGE_MCP_TOOLS,
+    MESSAGE_MCP_SETTLE,
 
     /* To the gateway. The end of the stream tells it to report what is still open, and exit. */
     MESSAGE_SETUP = 301, /* struct gateway_setup; the first message */

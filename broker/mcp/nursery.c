@@ -158,6 +158,9 @@ static void reap(struct brood *brood, struct child *child)
              WTERMSIG(status));
     else if (status)
         tell(child->errors, "the session of the server %s failed", child->name);
+    /* A server may have passed its streams on, over a granted socket. */
+    shutdown(child->errors, SHUT_RDWR);
+    shutdown(child->messages, SHUT_RDWR);
     close(child->errors);
     close(child->messages);
     close(child->exited);

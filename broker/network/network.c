@@ -127,6 +127,14 @@ static bool answer_at_once(struct network *network, struct message *message)
     return understood;
 }
 
+static bool settle(struct network *network, struct reader *payload)
+{
+    int64_t ticket = reader_int(payload);
+    decider_flush(network->requests.lineages->decider);
+    requests_answer(&network->requests, &(struct net_verdict){ticket, NET_ALLOWED, .message = ""});
+    return reader_finished(payload);
+}
+
 static bool on_gateway_message(void *context, struct message *message, struct error *err)
 {
     struct network *network = context;
@@ -144,6 +152,9 @@ static bool on_gateway_message(void *context, struct message *message, struct er
     case MESSAGE_MCP_OPEN:
     case MESSAGE_MCP_TOOLS:
         understood = answer_at_once(network, message);
+        break;
+    case MESSAGE_MCP_SETTLE:
+        understood = settle(network, payload);
         break;
     case MESSAGE_NET_OUTCOME:
         understood = requests_on_outcome(&network->requests, payload);

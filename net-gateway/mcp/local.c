@@ -82,8 +82,7 @@ static void pass_errors(struct local *local)
 static void pass_messages(struct local *local)
 {
     struct conversation *conversation = local->proxy->mediator.conversation;
-    if (stream_is_full(&local->proxy->connection->stream) ||
-        stream_backlog(&local->messages) > MAX_UNREAD_BYTES ||
+    if (proxy_is_full(local->proxy) || stream_backlog(&local->messages) > MAX_UNREAD_BYTES ||
         conversation_held_bytes(conversation) > 2 * MAX_MESSAGE_BYTES)
         return;
     read_into(local, &local->messages, &local->message_lines);

@@ -83,7 +83,8 @@ static void ask_tools(void *context, struct mcp_tools *tools)
 
 static void report_outcome(void *context, const struct net_outcome *outcome)
 {
-    const struct mediator *mediator = context;
+    struct mediator *mediator = context;
+    mediator->has_reported = true;
     outcome_report(mediator->gateway, outcome);
 }
 

@@ -13,6 +13,7 @@ struct mediator {
     void (*wake)(struct mediator *mediator); /* after a verdict */
 
     struct conversation *conversation;
+    bool has_reported; /* an outcome, since this was last cleared */
     TAILQ_HEAD(, question) questions;
 };
 

@@ -23,7 +23,7 @@ static void to_server(void *mediator, way_id way, struct span message)
 static void to_client(void *mediator, way_id way, struct span message)
 {
     (void)way;
-    struct buffer *out = &proxy_of(mediator)->connection->stream.out.bytes;
+    struct buffer *out = &proxy_of(mediator)->fresh.bytes;
     buffer_reserve(out, message.size + 1);
     buffer_add(out, message.data, message.size);
     buffer_add_char(out, '\n');
@@ -31,7 +31,7 @@ static void to_client(void *mediator, way_id way, struct span message)
 
 static void add_remarks(struct proxy *proxy, struct span text)
 {
-    struct buffer *out = &proxy->connection->stream.out.bytes;
+    struct buffer *out = &proxy->fresh.bytes;
     cleanup_buffer struct buffer clean = {0};
     known_secrets_scrub(proxy->connection->gateway, text, &clean);
     for (struct span rest = buffer_span(&clean), line; rest.size;) {
@@ -42,9 +42,15 @@ static void add_remarks(struct proxy *proxy, struct span text)
     }
 }
 
+bool proxy_is_full(const struct proxy *proxy)
+{
+    return stream_is_full(&proxy->connection->stream) ||
+           queue_size(&proxy->fresh) + queue_size(&proxy->unsettled) >= QUEUE_FULL;
+}
+
 void proxy_remark(struct proxy *proxy, struct span text)
 {
-    if (!stream_is_full(&proxy->connection->stream))
+    if (!proxy_is_full(proxy))
         add_remarks(proxy, text);
 }
 
@@ -64,7 +70,7 @@ void proxy_end(struct proxy *proxy, int status, const char *why)
         return;
     if (proxy->mediator.conversation)
         conversation_abandon(proxy->mediator.conversation, 0, OUTCOME_UNKNOWN, why);
-    buffer_printf(&proxy->connection->stream.out.bytes, "%c%d\n", MCP_MARK_EXIT, status);
+    buffer_printf(&proxy->fresh.bytes, "%c%d\n", MCP_MARK_EXIT, status);
     proxy->over = true;
     connection_wake(proxy->connection);
 }
@@ -113,8 +119,7 @@ static void open_server(struct proxy *proxy, struct line line)
 
 static bool can_take_more(const struct proxy *proxy)
 {
-    return !proxy->backend->is_full(proxy->backend) &&
-           !stream_is_full(&proxy->connection->stream) &&
+    return !proxy->backend->is_full(proxy->backend) && !proxy_is_full(proxy) &&
            conversation_held_bytes(proxy->mediator.conversation) < MAX_MESSAGE_BYTES;
 }
 
@@ -156,6 +161,30 @@ static void converse(struct proxy *proxy)
         connection_set_deadline(proxy->connection, TICK_MILLISECONDS);
 }
 
+static void on_settled(struct ticket *ticket, const struct net_verdict *verdict)
+{
+    (void)verdict;
+    struct proxy *proxy = CONTAINER_OF(ticket, struct proxy, settling);
+    queue_move(&proxy->connection->stream.out, &proxy->unsettled);
+    connection_wake(proxy->connection);
+}
+
+static void pass_on(struct proxy *proxy)
+{
+    struct gateway *gateway = proxy->connection->gateway;
+    if (proxy->settling.number || queue_size(&proxy->fresh) == 0)
+        return;
+    if (!proxy->mediator.has_reported) {
+        queue_move(&proxy->connection->stream.out, &proxy->fresh);
+        return;
+    }
+    proxy->mediator.has_reported = false;
+    queue_move(&proxy->unsettled, &proxy->fresh);
+    proxy->settling.answer = on_settled;
+    queue_message(&gateway->broker, MESSAGE_MCP_SETTLE,
+                  NUMBERS(ticket_take(gateway, &proxy->settling)), NULL);
+}
+
 static void serve(struct connection *connection)
 {
     struct proxy *proxy = connection->state;
@@ -168,7 +197,8 @@ static void serve(struct connection *connection)
         converse(proxy);
     else if (!proxy->opening.answer && !proxy->over && next_line(proxy, &name))
         open_server(proxy, name);
-    if (proxy->over || (!proxy->opening.answer && connection->stream.ended))
+    pass_on(proxy);
+    if (proxy->over ? !proxy->settling.number : !proxy->opening.answer && connection->stream.ended)
         connection_finish(connection);
 }
 
@@ -182,10 +212,13 @@ static void release(struct connection *connection)
 {
     struct proxy *proxy = connection->state;
     ticket_cancel(connection->gateway, &proxy->opening);
+    ticket_cancel(connection->gateway, &proxy->settling);
     mediator_close(&proxy->mediator);
     if (proxy->backend)
         proxy->backend->free(proxy->backend);
     lines_free(&proxy->from_client);
+    queue_clear(&proxy->fresh);
+    queue_clear(&proxy->unsettled);
     free(proxy);
 }
 

@@ -23,6 +23,11 @@ struct proxy {
     struct mediator mediator;
     struct backend *backend;
     struct lines from_client;
+    /* A client may have other servers, each in a session of its own, whose next decision must see
+     * an outcome. So what is for the client waits, first here, then for the ticket. */
+    struct queue fresh;
+    struct queue unsettled;
+    struct ticket settling;
     way_id last_way;
     bool client_done; /* it has sent its last message, and none is held */
     bool over;
@@ -30,6 +35,7 @@ struct proxy {
 
 /* For backends: */
 
+bool proxy_is_full(const struct proxy *proxy);
 /* A line for the client's stderr, which is dropped if the client is not keeping up. */
 void proxy_remark(struct proxy *proxy, struct span text);
 /* Fails what still waits, with `why`, and has the client exit. */

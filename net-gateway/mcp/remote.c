@@ -340,7 +340,7 @@ static void run(struct remote *remote, struct errand *errand)
     exchange_advance(exchange);
     /* A server that asks faster than it takes the responses has to wait. */
     bool floods = errand->kind != ERRAND_RESPONSE && remote->responses > MOST_AT_ONCE;
-    if (!exchange->reply.status || stream_is_full(&exchange->connection->stream) || floods)
+    if (!exchange->reply.status || proxy_is_full(remote->proxy) || floods)
         return;
     const char *session_id = headers_get(&exchange->reply.headers, SESSION_HEADER);
     if (errand->kind == ERRAND_HANDSHAKE && exchange->reply.status < 300 &&

@@ -1,6 +1,7 @@
 """Which messages are decided, what rules see of them, and how a refusal reads."""
 
 import collections
+import json
 import re
 
 import pytest
@@ -285,6 +286,17 @@ def test_on_its_own_the_proxy_needs_only_a_permit_for_calls_and_the_server(mcp):
     client = mcp.connect()
     assert text_of(client.call("say", text="hello")) == "hello"
     assert client.close() == 0
+
+
+@ways("local", "remote")
+def test_another_session_sees_an_outcome_as_soon_as_the_client_has_the_result(mcp):
+    mcp.forbid_calls('context.input.tool == "echo"', "said", unless=(
+        'formerly within 1h Action::"mcp:call"::response{'
+        ' input.tool: "say", input.args.text: context.input.args.text }'))
+    first, second = mcp.connect(), mcp.connect()
+    for text in map(str, range(100)):
+        first.call("say", text=text)
+        assert json.loads(text_of(second.call("echo", text=text))) == {"text": text}
 
 
 @ways("local")
