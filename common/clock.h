@@ -16,3 +16,8 @@ static inline int64_t clock_microseconds(clockid_t clock)
     clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * MICROSECONDS_PER_SECOND + now.tv_nsec / 1000;
 }
+
+static inline int64_t steady_milliseconds(void)
+{
+    return clock_microseconds(CLOCK_MONOTONIC) / 1000;
+}

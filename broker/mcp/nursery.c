@@ -40,11 +40,6 @@ struct brood {
     VEC(struct child) children;
 };
 
-static int64_t now(void)
-{
-    return clock_microseconds(CLOCK_MONOTONIC) / 1000;
-}
-
 PRINTF_LIKE(2) static void tell(int errors, const char *format, ...)
 {
     cleanup_buffer struct buffer line = {0};
@@ -138,14 +133,14 @@ static void start(struct brood *brood, struct reader *payload)
 static void begin_ending(struct child *child)
 {
     shutdown(child->messages, SHUT_RD);
-    child->deadline = child->deadline ?: now() + endings[0].after_milliseconds;
+    child->deadline = child->deadline ?: steady_milliseconds() + endings[0].after_milliseconds;
 }
 
 static void press(struct child *child)
 {
     kill(child->pid, endings[child->signals_sent].signal);
     child->signals_sent += child->signals_sent + 1 < COUNT_OF(endings);
-    child->deadline = now() + endings[child->signals_sent].after_milliseconds;
+    child->deadline = steady_milliseconds() + endings[child->signals_sent].after_milliseconds;
 }
 
 /* The sockets close only now, so whoever sees their end finds the session closed in the history. */
@@ -185,7 +180,7 @@ static int timeout_of(const struct brood *brood)
     int64_t first = INT64_MAX;
     VEC_EACH (child, &brood->children)
         first = MIN(first, child->deadline ?: INT64_MAX);
-    return first == INT64_MAX ? -1 : (int)MAX(first - now(), 0);
+    return first == INT64_MAX ? -1 : (int)MAX(first - steady_milliseconds(), 0);
 }
 
 static void tend_once(struct brood *brood)
@@ -204,7 +199,7 @@ static void tend_once(struct brood *brood)
             reap(brood, child);
         else if (ready[2 + 2 * i].revents)
             begin_ending(child);
-        else if (child->deadline && now() >= child->deadline)
+        else if (child->deadline && steady_milliseconds() >= child->deadline)
             press(child);
     }
     if (ready[0].revents)

@@ -73,11 +73,6 @@ static struct conversation *conversation_of(const struct remote *remote)
     return remote->proxy->mediator.conversation;
 }
 
-static int64_t now(void)
-{
-    return clock_microseconds(CLOCK_MONOTONIC) / 1000;
-}
-
 static void set_text(struct buffer *buffer, struct span text)
 {
     buffer_resize(buffer, 0);
@@ -197,7 +192,7 @@ static void start(struct remote *remote, struct errand *errand)
         queue_add(&exchange->upload, errand->message);
     exchange->upload_ended = true;
     errand->session = remote->session;
-    errand->due = errand->kind == ERRAND_FAREWELL ? now() + LINGER_MILLISECONDS : 0;
+    errand->due = errand->kind == ERRAND_FAREWELL ? steady_milliseconds() + LINGER_MILLISECONDS : 0;
     exchange_begin(exchange);
 }
 
@@ -241,7 +236,7 @@ static void try_again(struct errand *errand, int64_t milliseconds)
 {
     exchange_free(take_pointer(&errand->exchange));
     events_restart(&errand->events);
-    errand->due = now() + milliseconds;
+    errand->due = steady_milliseconds() + milliseconds;
 }
 
 /* The server has forgotten the session, and so has not acted on the message. The client on stdio
@@ -385,7 +380,7 @@ static bool needs_deadline(const struct errand *errand)
 /* Returns when the next is due, or 0. */
 static int64_t run_errands(struct remote *remote)
 {
-    int64_t time = now(), soonest = 0;
+    int64_t time = steady_milliseconds(), soonest = 0;
     bool blocked = false;
     int session = remote->session;
     size_t requests = 0, responses = 0;
@@ -447,7 +442,7 @@ static void advance(struct backend *backend)
     struct proxy *proxy = remote->proxy;
     int64_t due = run_errands(remote);
     if (due)
-        evtimer_add(remote->timer, &MILLISECONDS(MAX(due - now(), 0) + 1));
+        evtimer_add(remote->timer, &MILLISECONDS(MAX(due - steady_milliseconds(), 0) + 1));
     if (sweep(remote) || !proxy->client_done)
         return;
     if (!remote->leaving && remote->session_id.size)

@@ -1,14 +1,9 @@
 /* The input is NUL-separated: a user's grammar file, a program's name, and its argv. */
 #include "broker/command/command.h"
 #include "common/text.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void check(struct grammars *grammars, const struct invocation *invocation,
                   struct arena *arena)

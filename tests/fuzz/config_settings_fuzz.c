@@ -5,16 +5,9 @@
 #include "broker/config/diff.h"
 #include "broker/config/settings.h"
 #include "common/text.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require_printable(struct span text)
-{
-    cleanup_buffer struct buffer printable = {0};
-    text_add_printable(&printable, text, KEEP_NEWLINES);
-    if (!span_equal(buffer_span(&printable), text))
-        abort();
-}
 
 static void parse(struct span text)
 {

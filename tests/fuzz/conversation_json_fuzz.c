@@ -3,18 +3,13 @@
 
 #include "mcp-proxy/record.h"
 #include "mcp-proxy/salvage.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 enum {
     STRICTLY = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES
 };
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void compare(struct json ours, json_t *theirs)
 {

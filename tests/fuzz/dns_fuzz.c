@@ -4,14 +4,9 @@
 
 #include "common/address.h"
 #include "shell-shim/dns.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 /* What the gateway is told must be a host as rules see it, and the one that was asked for. */
 static void check_name(const char *name, const char *labels)

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "net-gateway/greeting.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -13,12 +14,6 @@ enum {
 
 static struct gateway gateway;
 static struct channel broker;
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void open_gateway(void)
 {

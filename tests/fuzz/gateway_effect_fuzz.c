@@ -4,16 +4,11 @@
 
 #include "net-gateway/http/coding.h"
 #include "net-gateway/inspect/effect.h"
+#include "tests/fuzz/require.h"
 
 #define ID "1234567890123456789012345678901234567890"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static bool same_effect(const struct effect *a, const struct effect *b)
 {

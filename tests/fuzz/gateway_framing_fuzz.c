@@ -3,14 +3,9 @@
 
 #include "net-gateway/mcp/events.h"
 #include "net-gateway/mcp/lines.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void add_part(struct buffer *out, struct span part)
 {

@@ -4,14 +4,9 @@
 
 #include "net-gateway/http/syntax.h"
 #include "net-gateway/http/target.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static void check_endpoint(struct span text, struct arena *arena)
 {

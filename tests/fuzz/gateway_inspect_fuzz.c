@@ -3,6 +3,7 @@
 
 #include "net-gateway/inspect/detect.h"
 #include "net-gateway/secrets/swap.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -16,12 +17,6 @@ static struct secret_rule rules[] = {
     {"AWS", "P2", {&host, 1}, "", "", .aws = true},
 };
 static const struct network_settings network = {.secrets = {rules, COUNT_OF(rules)}};
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static bool is_json(struct span text)
 {

@@ -2,14 +2,9 @@
  * read as gRPC messages and as WebSocket frames. */
 #include "net-gateway/secrets/frames.h"
 #include "net-gateway/secrets/messages.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 static struct span next_piece(struct span *rest, size_t step)
 {

@@ -4,16 +4,9 @@
 #include "broker/init/import.h"
 #include "broker/mcp/client_file.h"
 #include "common/text.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require_printable(struct span text)
-{
-    cleanup_buffer struct buffer printable = {0};
-    text_add_printable(&printable, text, KEEP_NEWLINES);
-    if (!span_equal(buffer_span(&printable), text))
-        abort();
-}
 
 static void import_and_wrap(struct span text)
 {

@@ -1,13 +1,8 @@
 /* The input is a text. What comes out must need no change, and must disarm what is added to it. */
 #include "mcp-proxy/sanitize.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
