@@ -61,13 +61,6 @@ size_t value_steps(const struct value *value)
     return steps;
 }
 
-struct value value_at(struct value record, struct spans path)
-{
-    for (size_t i = 0; i < path.count; i++)
-        record = value_field(record, path.items[i]);
-    return record;
-}
-
 /* Taking the leftmost place for each inner part never loses a match, so nothing is tried twice. */
 static bool glob_matches(struct spans glob, struct span text)
 {

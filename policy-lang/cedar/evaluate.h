@@ -45,6 +45,5 @@ struct value evaluate_as(struct evaluation *evaluation, const struct node *node,
 /* False on a fault. */
 bool evaluate_condition(struct evaluation *evaluation, const struct node *node);
 
-struct value value_at(struct value record, struct spans path);
 /* Whether `value` is a string that matches, or a set with one. */
 bool value_like(struct evaluation *evaluation, const struct value *value, struct spans glob);
