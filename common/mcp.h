@@ -57,4 +57,4 @@ bool mcp_tools_read(struct reader *payload, struct mcp_tools *tools, struct aren
  * The verdict has the known secrets, and `shown` is one byte: 1 if any of its tools is pinned. */
 
 /* MESSAGE_MCP_SETTLE is a ticket. It is answered once the outcomes so far are committed, and so can
- * be seen by other sessions. */
+ * be seen by other sessions, or with NET_FAILED if they cannot be. */

@@ -130,8 +130,10 @@ static bool answer_at_once(struct network *network, struct message *message)
 static bool settle(struct network *network, struct reader *payload)
 {
     int64_t ticket = reader_int(payload);
-    decider_flush(network->requests.lineages->decider);
-    requests_answer(&network->requests, &(struct net_verdict){ticket, NET_ALLOWED, .message = ""});
+    struct decider *decider = network->requests.lineages->decider;
+    decider_flush(decider);
+    enum net_answer answer = decider->endings.count ? NET_FAILED : NET_ALLOWED;
+    requests_answer(&network->requests, &(struct net_verdict){ticket, answer, .message = ""});
     return reader_finished(payload);
 }
 

@@ -161,10 +161,22 @@ static void converse(struct proxy *proxy)
         connection_set_deadline(proxy->connection, TICK_MILLISECONDS);
 }
 
+/* Rules could not see what the client was about to be told. */
+static void withhold(struct proxy *proxy)
+{
+    queue_clear(&proxy->unsettled);
+    queue_clear(&proxy->fresh);
+    proxy->over = false; /* an exit that was waiting has gone too */
+    refuse(proxy, "weir: a result is withheld, since the history could not record it. Check that "
+                  "its disk has room and that no other program locks it");
+    proxy->mediator.has_reported = false;
+}
+
 static void on_settled(struct ticket *ticket, const struct net_verdict *verdict)
 {
-    (void)verdict;
     struct proxy *proxy = CONTAINER_OF(ticket, struct proxy, settling);
+    if (verdict->answer != NET_ALLOWED)
+        withhold(proxy);
     queue_move(&proxy->connection->stream.out, &proxy->unsettled);
     connection_wake(proxy->connection);
 }

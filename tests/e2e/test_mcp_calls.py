@@ -299,6 +299,20 @@ def test_another_session_sees_an_outcome_as_soon_as_the_client_has_the_result(mc
         assert json.loads(text_of(second.call("echo", text=text))) == {"text": text}
 
 
+@ways("local", "remote")
+def test_a_result_that_cannot_be_recorded_is_withheld(mcp):
+    client = mcp.connect()
+    id = client.start_call("hold")
+    call = mcp.server.take()
+    mcp.host("sqlite3", "-cmd", ".timeout 5000", mcp.history(),
+             "CREATE TRIGGER full BEFORE INSERT ON record BEGIN SELECT RAISE(ABORT, 'full'); END")
+    call.reply("unrecorded")
+    with pytest.raises(AssertionError, match="it never came"):
+        client.response(id)
+    assert client.close() == 125
+    assert "a result is withheld" in client.stderr
+
+
 @ways("local")
 def test_a_servers_own_command_needs_no_permit_but_those_that_it_runs_do(mcp):
     mcp.rules = mcp.rules.replace(ALLOW_COMMANDS, "")
