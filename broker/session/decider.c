@@ -300,6 +300,7 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
         .action = action->id,
         .retry_after = seconds_until_retry(&ruling.decision),
         .refusal = refusal_message(action, &ruling, arena),
+        .reason = arena_string(arena, ruling.decision.reason),
         .rules = ruling.decision.rules,
         .rule_count = ruling.decision.rule_count,
     };

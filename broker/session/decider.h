@@ -52,6 +52,7 @@ struct verdict {
     int64_t action;                   /* its id, or 0 if it could not be recorded */
     int64_t retry_after;              /* seconds until waiting alone lets it pass, or 0 */
     const char *refusal;              /* the message for the agent, or "" if it is allowed */
+    const char *reason;               /* the part of that which says what is missing, or NULL */
     const struct policy_rule **rules; /* that decided it, as in a policy_decision */
     size_t rule_count;
 };

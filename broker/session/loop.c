@@ -2,6 +2,7 @@
 
 #include <sys/signalfd.h>
 
+#include "broker/api/api.h"
 #include "common/file.h"
 #include "common/process.h"
 
@@ -195,7 +196,7 @@ bool loop_run(struct loop *loop, struct error *err)
 
     loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
     if (!peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) ||
-        !network_start(loop->network, loop->base, err))
+        !network_start(loop->network, loop->base, err) || !api_start(loop->api, err))
         return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)

@@ -16,6 +16,7 @@ struct loop {
     struct commands *commands;
     struct network *network;
     struct terminal *terminal;
+    struct api *api;
     int killing_signal; /* one that reaches the command as SIGKILL, or 0 */
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */
 

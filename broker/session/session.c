@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "broker/api/api.h"
 #include "broker/git/git.h"
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
@@ -34,6 +35,7 @@ struct session {
     struct commands commands;
     struct network *network;
     struct loop loop;
+    struct api api;
 };
 
 static bool choose_id(struct session *session, struct error *err)
@@ -201,6 +203,8 @@ static bool serve(struct session *session, struct error *err)
                                           .grammars = options->config->grammars,
                                           .workspace = options->workspace,
                                           .git_common_dir = git_session_common_dir(session->git)};
+    session->api = (struct api){options, &session->loop, &session->decider};
+    session->loop.api = &session->api;
     session->loop.shim = &session->shim;
     session->loop.commands = &session->commands;
     session->loop.network = session->network;
@@ -218,6 +222,8 @@ static bool close_session(struct session *session, int status, const struct erro
         kill(session->shim_pid, SIGKILL);
     if (session->network)
         network_stop(session->network);
+    if (session->loop.api)
+        api_stop(&session->api);
     bool closed = !session->history_opened || decider_close(&session->decider, status, err);
     if (session->shim_pid > 0)
         waitpid(session->shim_pid, NULL, 0);

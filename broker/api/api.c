@@ -1,0 +1,47 @@
+#include "broker/api/api.h"
+
+static const struct rpc_method *const owner_methods[] = {
+    NULL,
+};
+
+bool api_start(struct api *api, struct error *err)
+{
+    enum {
+        MOST_CLIENTS = 512
+    };
+    (void)err;
+    api->owner = (struct rpc_server){api->loop->base, owner_methods, api, API_MOST_MESSAGE_BYTES,
+                                     MOST_CLIENTS};
+    return true;
+}
+
+void api_serve_owner(struct api *api, int socket)
+{
+    rpc_serve(&api->owner, socket);
+}
+
+void api_stop(struct api *api)
+{
+    rpc_server_close(&api->owner);
+}
+
+static json_t *number_or_null(int64_t number)
+{
+    return number ? json_integer(number) : json_null();
+}
+
+json_t *api_describe_refusal(const struct verdict *verdict)
+{
+    json_t *rules = json_array();
+    for (size_t i = 0; i < verdict->rule_count; i++) {
+        const struct policy_rule *rule = verdict->rules[i];
+        json_array_append_new(rules,
+                              json_pack("{s:o,s:o}", "id", wire_from_text(rule->id), "description",
+                                        wire_from_text(rule->description ?: "")));
+    }
+    return json_pack("{s:o,s:O?,s:o,s:o,s:o,s:o}", "action", number_or_null(verdict->action),
+                     "rule", json_object_get(json_array_get(rules, 0), "id"), "rules", rules,
+                     "reason", wire_from_text(verdict->reason ?: ""), "retry_after",
+                     number_or_null(verdict->retry_after), "message",
+                     wire_from_text(verdict->refusal));
+}

@@ -1,0 +1,376 @@
+#include "broker/api/rpc.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "broker/api/params.h"
+#include "common/text.h"
+
+enum {
+    MOST_OPEN_CALLS = 1024, /* of one client */
+    BACKLOG_BYTES = 1 << 20,
+    HANG_UP_CHECK_MICROSECONDS = 50000,
+};
+
+struct rpc_client {
+    struct rpc_server *server;
+    int socket;
+    struct event *readable; /* once the client has no more to say, a timer */
+    struct event *writable;
+    struct lines incoming;
+    bool skipping; /* the rest of a line that is too long */
+    bool paused;   /* until it has read its backlog */
+    bool said_all;
+    struct buffer outgoing;
+    size_t sent;
+    TAILQ_HEAD(, rpc) calls;
+    size_t call_count;
+    LIST_ENTRY(rpc_client) link;
+};
+
+static bool is_backed_up(const struct rpc_client *client)
+{
+    return client->outgoing.size - client->sent > BACKLOG_BYTES;
+}
+
+static void queue(struct rpc_client *client, json_t *message)
+{
+    if (!client) {
+        json_decref(message);
+        return;
+    }
+    if (!client->outgoing.size)
+        event_active(client->writable, EV_WRITE, 0);
+    wire_add_message(&client->outgoing, message);
+}
+
+static json_t *error_object(enum rpc_code code, const char *message, json_t *data)
+{
+    return json_pack("{s:i,s:o,s:o*}", "code", code, "message", wire_from_text(message), "data",
+                     data);
+}
+
+static void reject(struct rpc_client *client, json_t *id, enum rpc_code code, const char *message)
+{
+    queue(client, json_pack("{s:O?,s:o}", "id", id, "error", error_object(code, message, NULL)));
+}
+
+static void detach(struct rpc *rpc)
+{
+    if (!rpc->client)
+        return;
+    TAILQ_REMOVE(&rpc->client->calls, rpc, link);
+    rpc->client->call_count--;
+    rpc->client = NULL;
+}
+
+static void finish(struct rpc *rpc, const char *member, json_t *value)
+{
+    queue(rpc->id ? rpc->client : NULL, json_pack("{s:O?,s:o}", "id", rpc->id, member, value));
+    detach(rpc);
+    json_decref(rpc->id);
+    json_decref(rpc->params);
+    arena_free(&rpc->arena);
+    free(rpc);
+}
+
+void rpc_reply(struct rpc *rpc, json_t *result)
+{
+    finish(rpc, "result", result);
+}
+
+void rpc_fail(struct rpc *rpc, enum rpc_code code, const char *message, json_t *data)
+{
+    finish(rpc, "error", error_object(code, message, data));
+}
+
+void rpc_notify(struct rpc *rpc, const char *method, json_t *params)
+{
+    json_object_set_nocheck(params, "request", rpc->id ?: json_null());
+    queue(rpc->id ? rpc->client : NULL, json_pack("{s:s,s:o}", "method", method, "params", params));
+}
+
+bool rpc_is_backed_up(const struct rpc *rpc)
+{
+    return rpc->client && is_backed_up(rpc->client);
+}
+
+static struct rpc *find(const struct rpc_client *client, json_t *id)
+{
+    struct rpc *rpc;
+    TAILQ_FOREACH (rpc, &client->calls, link) {
+        if (json_equal(rpc->id, id))
+            break;
+    }
+    return rpc;
+}
+
+struct rpc *rpc_find(const struct rpc *rpc, json_t *id)
+{
+    struct rpc *found = rpc->client ? find(rpc->client, id) : NULL;
+    return found == rpc ? NULL : found;
+}
+
+static void cancel(struct rpc *rpc)
+{
+    void (*on_cancel)(struct rpc *) = rpc->on_cancel;
+    rpc->on_cancel = NULL;
+    if (on_cancel)
+        on_cancel(rpc);
+}
+
+static bool start_cancel(struct rpc *rpc, struct error *err)
+{
+    json_t *id = NULL;
+    if (!params_read(rpc, PARAMS({"request", REQUIRED, .json = &id}), err))
+        return false;
+    struct rpc *target = rpc_find(rpc, id);
+    rpc_reply(rpc, json_pack("{s:b}", "found", target != NULL));
+    if (target)
+        cancel(target);
+    return true;
+}
+
+static const struct rpc_method *method_named(const struct rpc_server *server, struct span name,
+                                             struct error *err)
+{
+    static const struct rpc_method own = {"cancel", start_cancel};
+    if (span_is(name, own.name))
+        return &own;
+    struct suggestion nearest = {.word = name};
+    for (int suggesting = 0; suggesting <= 1; suggesting++) {
+        for (const struct rpc_method *const *table = server->tables; *table; table++) {
+            for (const struct rpc_method *method = *table; method->name; method++) {
+                if (span_is(name, method->name))
+                    return method;
+                if (suggesting)
+                    suggestion_offer(&nearest, span_of(method->name));
+            }
+        }
+    }
+    error_set(err, "there is no method \"%.100s\" here", name.data);
+    if (nearest.best.size)
+        error_append(err, "; did you mean \"%.*s\"?", SPAN_ARG(nearest.best));
+    return NULL;
+}
+
+static bool is_id(json_t *id)
+{
+    return json_is_string(id) || json_is_integer(id);
+}
+
+static const char *flaw_of(const struct rpc_client *client, json_t *message)
+{
+    json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
+    const char *version = json_string_value(json_object_get(message, "jsonrpc"));
+    if (!json_is_object(message))
+        return "a message is one JSON object; there are no batches";
+    if (!version || !string_equal(version, "2.0"))
+        return "a message needs \"jsonrpc\": \"2.0\"";
+    if (!json_is_string(json_object_get(message, "method")))
+        return "a message needs a \"method\" that is a string";
+    if (id && !is_id(id))
+        return "an \"id\" is a string or an integer";
+    if (id && find(client, id))
+        return "an unfinished call has that \"id\"; give each call its own";
+    return params && !json_is_object(params) ? "\"params\" must be an object" : NULL;
+}
+
+static void start(struct rpc_client *client, json_t *message)
+{
+    struct rpc *rpc = allocate(sizeof *rpc);
+    *rpc = (struct rpc){.context = client->server->context,
+                        .id = json_incref(json_object_get(message, "id")),
+                        .params = json_incref(json_object_get(message, "params")) ?: json_object(),
+                        .client = client};
+    TAILQ_INSERT_TAIL(&client->calls, rpc, link);
+    client->call_count++;
+    json_t *name = json_object_get(message, "method");
+    struct error err;
+    rpc->method = method_named(
+        client->server, (struct span){json_string_value(name), json_string_length(name)}, &err);
+    if (!rpc->method)
+        rpc_fail(rpc, RPC_NO_SUCH_METHOD, err.message, NULL);
+    else if (client->call_count > MOST_OPEN_CALLS && rpc->method->start != start_cancel)
+        rpc_fail(rpc, RPC_OVER_LIMIT, "a connection may have 1024 unfinished calls", NULL);
+    else if (!rpc->method->start(rpc, &err))
+        rpc_fail(rpc, RPC_INVALID_PARAMS, err.message, NULL);
+}
+
+static void reject_long_line(struct rpc_client *client)
+{
+    struct error err;
+    error_set(&err, "a message may take %zu MiB; send its data in parts",
+              client->server->most_message_bytes >> 20);
+    reject(client, NULL, RPC_OVER_LIMIT, err.message);
+}
+
+static void on_line(struct rpc_client *client, struct span line)
+{
+    if (line.size > client->server->most_message_bytes) {
+        reject_long_line(client);
+        return;
+    }
+    if (strspn(line.data, " \t\r") >= line.size)
+        return;
+    struct error err;
+    cleanup_json json_t *message = wire_parse(line, &err);
+    const char *flaw = message ? flaw_of(client, message) : NULL;
+    json_t *id = json_object_get(message, "id");
+    if (!message)
+        reject(client, NULL, RPC_PARSE_ERROR, err.message);
+    else if (flaw)
+        reject(client, is_id(id) && !find(client, id) ? id : NULL, RPC_INVALID_REQUEST, flaw);
+    else
+        start(client, message);
+}
+
+static void take_lines(struct rpc_client *client)
+{
+    struct lines *incoming = &client->incoming;
+    for (struct span line; !is_backed_up(client); client->skipping = false) {
+        if (lines_next(incoming, &line)) {
+            if (!client->skipping)
+                on_line(client, line);
+            continue;
+        }
+        if (!client->skipping && lines_pending(incoming) > client->server->most_message_bytes) {
+            reject_long_line(client);
+            client->skipping = true;
+        }
+        if (client->skipping)
+            incoming->start = incoming->bytes.size;
+        return;
+    }
+    client->paused = true;
+    if (!client->said_all)
+        event_del(client->readable);
+}
+
+static void drop(struct rpc_client *client)
+{
+    for (struct rpc *rpc; (rpc = TAILQ_FIRST(&client->calls));) {
+        detach(rpc);
+        cancel(rpc);
+    }
+    LIST_REMOVE(client, link);
+    client->server->client_count--;
+    if (client->readable)
+        event_free(client->readable);
+    if (client->writable)
+        event_free(client->writable);
+    close(client->socket);
+    buffer_free(&client->incoming.bytes);
+    buffer_free(&client->outgoing);
+    free(client);
+}
+
+/* A client that has only shut down its sending side still gets its replies. */
+static bool is_over(const struct rpc_client *client)
+{
+    struct pollfd state = {client->socket};
+    return client->said_all && ((!client->call_count && !client->outgoing.size) ||
+                                (poll(&state, 1, 0) == 1 && state.revents & (POLLHUP | POLLERR)));
+}
+
+static void on_readable(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct rpc_client *client = argument;
+    ssize_t got = client->said_all ? 0 : lines_fill(&client->incoming, client->socket);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    if (got == 0 && !client->said_all) {
+        client->said_all = true;
+        buffer_add_char(&client->incoming.bytes, '\n');
+        event_del(client->readable);
+        event_assign(client->readable, client->server->base, -1, EV_PERSIST, on_readable, client);
+        event_add(client->readable, &(struct timeval){.tv_usec = HANG_UP_CHECK_MICROSECONDS});
+    }
+    if (got >= 0)
+        take_lines(client);
+    if (got < 0 || is_over(client))
+        drop(client);
+}
+
+static bool send_outgoing(struct rpc_client *client)
+{
+    struct buffer *outgoing = &client->outgoing;
+    ssize_t sent = send(client->socket, outgoing->data + client->sent,
+                        outgoing->size - client->sent, MSG_NOSIGNAL);
+    if (sent < 0)
+        return errno == EAGAIN;
+    client->sent += sent;
+    size_t left = outgoing->size - client->sent;
+    if (client->sent >= left) {
+        memmove(outgoing->data, outgoing->data + client->sent, left);
+        buffer_resize(outgoing, left);
+        client->sent = 0;
+    }
+    return true;
+}
+
+static void on_drained(struct rpc_client *client)
+{
+    if (client->outgoing.capacity > BACKLOG_BYTES)
+        buffer_free(&client->outgoing);
+    /* Each goes to the back, so that all streams get their turn. A callback may end any call. */
+    for (size_t left = client->call_count; left && client->call_count && !is_backed_up(client);
+         left--) {
+        struct rpc *rpc = TAILQ_FIRST(&client->calls);
+        TAILQ_REMOVE(&client->calls, rpc, link);
+        TAILQ_INSERT_TAIL(&client->calls, rpc, link);
+        if (rpc->on_drained)
+            rpc->on_drained(rpc);
+    }
+}
+
+static void on_writable(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct rpc_client *client = argument;
+    if (client->outgoing.size && !send_outgoing(client)) {
+        drop(client);
+        return;
+    }
+    if (client->outgoing.size)
+        event_add(client->writable, NULL);
+    if (client->paused && !is_backed_up(client)) {
+        client->paused = false;
+        if (!client->said_all)
+            event_add(client->readable, NULL);
+        take_lines(client);
+    }
+    if (!client->outgoing.size)
+        on_drained(client);
+    if (is_over(client))
+        drop(client);
+}
+
+void rpc_serve(struct rpc_server *server, int socket)
+{
+    struct rpc_client *client = allocate(sizeof *client);
+    *client = (struct rpc_client){
+        server, socket, event_new(server->base, socket, EV_READ | EV_PERSIST, on_readable, client),
+        event_new(server->base, socket, EV_WRITE, on_writable, client)};
+    TAILQ_INIT(&client->calls);
+    LIST_INSERT_HEAD(&server->clients, client, link);
+    bool fits = ++server->client_count <= server->most_clients;
+    bool usable = client->readable && client->writable && !evutil_make_socket_nonblocking(socket);
+    if (usable && !fits) {
+        reject(client, NULL, RPC_OVER_LIMIT, "the session has too many connections; close some");
+        send_outgoing(client);
+    }
+    if (!usable || !fits || event_add(client->readable, NULL) < 0)
+        drop(client);
+}
+
+void rpc_server_close(struct rpc_server *server)
+{
+    for (struct rpc_client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
+        next = LIST_NEXT(client, link);
+        if (client->outgoing.size)
+            send_outgoing(client);
+        drop(client);
+    }
+}

@@ -1,0 +1,90 @@
+#include "broker/api/wire.h"
+
+#include "broker/history/encoding.h"
+#include "common/base64.h"
+#include "common/text.h"
+
+json_t *wire_from_bytes(struct span bytes)
+{
+    json_t *text = json_stringn(bytes.size ? bytes.data : "", bytes.size);
+    if (text)
+        return text;
+    cleanup_buffer struct buffer encoded = {0};
+    base64_add(&encoded, bytes);
+    return json_pack("{s:o}", "base64", json_stringn_nocheck(encoded.data, encoded.size));
+}
+
+static struct span span_of_json(json_t *string)
+{
+    return (struct span){json_string_value(string), json_string_length(string)};
+}
+
+bool wire_to_bytes(json_t *json, struct buffer *out)
+{
+    if (json_is_string(json)) {
+        buffer_add(out, json_string_value(json), json_string_length(json));
+        return true;
+    }
+    json_t *encoded = json_object_get(json, "base64");
+    return json_object_size(json) == 1 && json_is_string(encoded) &&
+           base64_decode(out, span_of_json(encoded));
+}
+
+json_t *wire_from_text(const char *text)
+{
+    cleanup_arena struct arena arena = {0};
+    return json_string(text_from_bytes(&arena, text));
+}
+
+void wire_add_message(struct buffer *out, json_t *message)
+{
+    json_object_set_new_nocheck(message, "jsonrpc", json_string_nocheck("2.0"));
+    encode_json(out, message);
+    buffer_add_char(out, '\n');
+    json_decref(message);
+}
+
+json_t *wire_parse(struct span line, struct error *err)
+{
+    json_error_t fault;
+    json_t *json = json_loadb(line.data, line.size,
+                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
+    if (!json)
+        error_set(err, "the line is not JSON at byte %d: %s. Send one message on each line",
+                  fault.position, fault.text);
+    return json;
+}
+
+ssize_t lines_fill(struct lines *lines, int fd)
+{
+    enum {
+        SMALL_READ = 4 << 10,
+        LARGE_READ = 256 << 10,
+    };
+    struct buffer *bytes = &lines->bytes;
+    size_t pending = lines_pending(lines);
+    if (lines->start) {
+        memmove(bytes->data, bytes->data + lines->start, pending);
+        buffer_resize(bytes, pending);
+        lines->searched -= lines->start;
+        lines->start = 0;
+    }
+    if (!pending && bytes->capacity > 4 * (size_t)LARGE_READ)
+        buffer_free(bytes);
+    size_t room = pending ? LARGE_READ : SMALL_READ;
+    ssize_t got = read(fd, buffer_reserve(bytes, room), room);
+    buffer_resize(bytes, pending + (got > 0 ? got : 0));
+    return got;
+}
+
+bool lines_next(struct lines *lines, struct span *line)
+{
+    const char *data = buffer_string(&lines->bytes);
+    const char *end = memchr(data + lines->searched, '\n', lines->bytes.size - lines->searched);
+    lines->searched = end ? (size_t)(end - data) + 1 : lines->bytes.size;
+    if (!end)
+        return false;
+    *line = (struct span){data + lines->start, end - data - lines->start};
+    lines->start = lines->searched;
+    return true;
+}

@@ -1,0 +1,52 @@
+/* What both ends of the API share: its version, limits and errors, and how values are written.
+ * docs/api.md describes them. */
+#pragma once
+
+#include "broker/config/json.h"
+#include "common/buffer.h"
+
+enum {
+    API_VERSION = 1,
+    API_MOST_MESSAGE_BYTES = 16 << 20,
+};
+
+enum rpc_code {
+    RPC_PARSE_ERROR = -32700,
+    RPC_INVALID_REQUEST = -32600,
+    RPC_NO_SUCH_METHOD = -32601,
+    RPC_INVALID_PARAMS = -32602,
+    RPC_REFUSED = 1,
+    RPC_FAILED = 2,
+    RPC_CANCELLED = 3,
+    RPC_OVER_LIMIT = 4,
+    RPC_CONFLICT = 5,
+    RPC_NOT_FOUND = 6,
+};
+
+/* A string if they are UTF-8, else {"base64": ...}. */
+json_t *wire_from_bytes(struct span bytes);
+/* Adds them to `out`. False if `json` is neither. */
+bool wire_to_bytes(json_t *json, struct buffer *out) MUST_CHECK;
+/* A string, whatever its bytes. */
+json_t *wire_from_text(const char *text);
+
+/* Takes `message`, and adds it as a line, with its "jsonrpc" member. */
+void wire_add_message(struct buffer *out, json_t *message);
+json_t *wire_parse(struct span line, struct error *err);
+
+/* Splits a stream into lines, looking at each byte once. All zeroes is empty. */
+struct lines {
+    struct buffer bytes;
+    size_t start;    /* of the first line not yet taken */
+    size_t searched; /* for its end, up to here */
+};
+
+/* As read(2). */
+ssize_t lines_fill(struct lines *lines, int fd);
+/* The next whole line, without its end. It lasts until the next fill. */
+bool lines_next(struct lines *lines, struct span *line);
+
+static inline size_t lines_pending(const struct lines *lines)
+{
+    return lines->bytes.size - lines->start;
+}
