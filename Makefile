@@ -190,14 +190,14 @@ demo: $(if $(filter vm,$(ISOLATION)),vm-image) ## Show the push gate and a budge
 
 test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's, ISOLATION= vm
 	@scripts/install-packages build test vm
-	@scripts/install-mcp-packages || echo "The tests that need those packages will be skipped."
+	@scripts/install-npm-packages tests/mcp || echo "The tests that need those packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) + 1)) $(ISOLATION:%=--isolation=%) $(TESTS)
 
 bench: vm-image ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QEMU and no sandbox
 	@scripts/install-packages build bench
-	@scripts/install-mcp-packages
+	@scripts/install-npm-packages tests/mcp
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
@@ -213,7 +213,7 @@ ANALYZER_NODES ?= 50000
 
 lint: ## Run clang-format, clang-tidy, flake8, mypy, ESLint and shellcheck
 	@scripts/install-packages build lint
-	@scripts/install-mcp-packages
+	@scripts/install-npm-packages tests/mcp
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \
