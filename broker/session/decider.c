@@ -308,6 +308,11 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
     return verdict;
 }
 
+void decider_withdraw(struct decider *decider, int64_t id)
+{
+    (void)decider, (void)id;
+}
+
 static int compare_with_id(const void *id, const void *item)
 {
     int64_t wanted = *(const int64_t *)id, found = (*(struct action *const *)item)->id;

@@ -17,6 +17,8 @@ enum {
     MOST_HELD_BYTES = 512 << 20
 };
 
+struct verdict;
+
 struct action {
     int64_t id;     /* set when it is decided */
     int64_t parent; /* the command that made it, or 0 */
@@ -37,6 +39,10 @@ struct action {
     /* If not NULL, is called when no rule has anything to say, for a `permit` that would. It may
      * return NULL. */
     const char *(*suggest_permit)(const struct action *action, struct arena *arena);
+    /* Unless this is set, it is refused where it would wait for approval. It is called once, from
+     * the loop, with the verdict on a held action. The action is freed afterwards if refused. */
+    void (*on_verdict)(void *context, const struct verdict *verdict);
+    void *context;
     void *detail;           /* for whoever made it */
     struct arena arena;     /* holds all of the above */
     struct decider *holder; /* if not NULL, whose `held_bytes` include this one's */
@@ -49,6 +55,7 @@ void action_doubt(struct action *action, const char *why);
 
 struct verdict {
     bool allowed;
+    bool held;                        /* it waits for approval; `refusal` then says so */
     int64_t action;                   /* its id, or 0 if it could not be recorded */
     int64_t retry_after;              /* seconds until waiting alone lets it pass, or 0 */
     const char *refusal;              /* the message for the agent, or "" if it is allowed */
@@ -94,6 +101,9 @@ bool decider_hold(struct decider *decider, struct action *action);
  * verdict lives in `arena`. A further round has been counted already, so it passes even if it would
  * have to wait; it is then freed, nothing is recorded, and the verdict has the id of the first. */
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena);
+/* Ends the wait of the held action `id`, whose asker has gone. It is refused and freed, without a
+ * call to `on_verdict`. Does nothing unless it is held. */
+void decider_withdraw(struct decider *decider, int64_t id);
 
 /* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or
  * because a command is running that it does not descend from, and may have waited for. */
