@@ -5,7 +5,7 @@
 void client_close(struct api_client *client)
 {
     close_fd(&client->socket);
-    buffer_free(&client->incoming.bytes);
+    lines_free(&client->incoming);
 }
 
 int64_t client_send(struct api_client *client, const char *method, json_t *params,
@@ -39,9 +39,13 @@ bool client_fill(struct api_client *client, struct error *err)
 
 bool client_next(struct api_client *client, json_t **message, struct error *err)
 {
-    struct span line;
+    enum {
+        MOST_REPLY_BYTES = 256 << 20 /* more than any method sends */
+    };
+    struct line line;
     *message = NULL;
-    return !lines_next(&client->incoming, &line) || (*message = wire_parse(line, err));
+    client->incoming.limit = MOST_REPLY_BYTES;
+    return !lines_next(&client->incoming, false, &line) || (*message = wire_parse(line.text, err));
 }
 
 json_t *client_exchange(struct api_client *client, const char *method, json_t *params,

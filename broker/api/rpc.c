@@ -18,11 +18,9 @@ struct rpc_client {
     struct event *readable; /* once the client has no more to say, a timer */
     struct event *writable;
     struct lines incoming;
-    bool skipping; /* the rest of a line that is too long */
-    bool paused;   /* until it has read its backlog */
+    bool paused; /* until it has read its backlog */
     bool said_all;
-    struct buffer outgoing;
-    size_t sent;
+    struct queue outgoing;
     TAILQ_HEAD(, rpc) calls;
     size_t call_count;
     LIST_ENTRY(rpc_client) link;
@@ -30,7 +28,7 @@ struct rpc_client {
 
 static bool is_backed_up(const struct rpc_client *client)
 {
-    return client->outgoing.size - client->sent > BACKLOG_BYTES;
+    return queue_size(&client->outgoing) > BACKLOG_BYTES;
 }
 
 static void queue(struct rpc_client *client, json_t *message)
@@ -39,9 +37,9 @@ static void queue(struct rpc_client *client, json_t *message)
         json_decref(message);
         return;
     }
-    if (!client->outgoing.size)
+    if (!queue_size(&client->outgoing))
         event_active(client->writable, EV_WRITE, 0);
-    wire_add_message(&client->outgoing, message);
+    wire_add_message(&client->outgoing.bytes, message);
 }
 
 static json_t *error_object(enum rpc_code code, const char *message, json_t *data)
@@ -205,16 +203,16 @@ static void reject_long_line(struct rpc_client *client)
     reject(client, NULL, RPC_OVER_LIMIT, err.message);
 }
 
-static void on_line(struct rpc_client *client, struct span line)
+static void on_line(struct rpc_client *client, struct line line)
 {
-    if (line.size > client->server->most_message_bytes) {
+    if (line.start.size) {
         reject_long_line(client);
         return;
     }
-    if (strspn(line.data, " \t\r") >= line.size)
+    if (strspn(line.text.data, " \t\r") >= line.text.size)
         return;
     struct error err;
-    cleanup_json json_t *message = wire_parse(line, &err);
+    cleanup_json json_t *message = wire_parse(line.text, &err);
     const char *flaw = message ? flaw_of(client, message) : NULL;
     json_t *id = json_object_get(message, "id");
     if (!message)
@@ -227,20 +225,9 @@ static void on_line(struct rpc_client *client, struct span line)
 
 static void take_lines(struct rpc_client *client)
 {
-    struct lines *incoming = &client->incoming;
-    for (struct span line; !is_backed_up(client); client->skipping = false) {
-        if (lines_next(incoming, &line)) {
-            if (!client->skipping)
-                on_line(client, line);
-            continue;
-        }
-        if (!client->skipping && lines_pending(incoming) > client->server->most_message_bytes) {
-            reject_long_line(client);
-            client->skipping = true;
-        }
-        if (client->skipping)
-            incoming->start = incoming->bytes.size;
-        return;
+    for (struct line line; !is_backed_up(client); on_line(client, line)) {
+        if (!lines_next(&client->incoming, client->said_all, &line))
+            return;
     }
     client->paused = true;
     if (!client->said_all)
@@ -260,8 +247,8 @@ static void drop(struct rpc_client *client)
     if (client->writable)
         event_free(client->writable);
     close(client->socket);
-    buffer_free(&client->incoming.bytes);
-    buffer_free(&client->outgoing);
+    lines_free(&client->incoming);
+    queue_clear(&client->outgoing);
     free(client);
 }
 
@@ -269,7 +256,7 @@ static void drop(struct rpc_client *client)
 static bool is_over(const struct rpc_client *client)
 {
     struct pollfd state = {client->socket};
-    return client->said_all && ((!client->call_count && !client->outgoing.size) ||
+    return client->said_all && ((!client->call_count && !queue_size(&client->outgoing)) ||
                                 (poll(&state, 1, 0) == 1 && state.revents & (POLLHUP | POLLERR)));
 }
 
@@ -282,7 +269,6 @@ static void on_readable(int fd, short what, void *argument)
         return;
     if (got == 0 && !client->said_all) {
         client->said_all = true;
-        buffer_add_char(&client->incoming.bytes, '\n');
         event_del(client->readable);
         event_assign(client->readable, client->server->base, -1, EV_PERSIST, on_readable, client);
         event_add(client->readable, &(struct timeval){.tv_usec = HANG_UP_CHECK_MICROSECONDS});
@@ -295,25 +281,15 @@ static void on_readable(int fd, short what, void *argument)
 
 static bool send_outgoing(struct rpc_client *client)
 {
-    struct buffer *outgoing = &client->outgoing;
-    ssize_t sent = send(client->socket, outgoing->data + client->sent,
-                        outgoing->size - client->sent, MSG_NOSIGNAL);
-    if (sent < 0)
-        return errno == EAGAIN;
-    client->sent += sent;
-    size_t left = outgoing->size - client->sent;
-    if (client->sent >= left) {
-        memmove(outgoing->data, outgoing->data + client->sent, left);
-        buffer_resize(outgoing, left);
-        client->sent = 0;
-    }
-    return true;
+    struct span waiting = queue_span(&client->outgoing);
+    ssize_t sent = send(client->socket, waiting.data, waiting.size, MSG_NOSIGNAL);
+    if (sent > 0)
+        queue_drop(&client->outgoing, sent);
+    return sent >= 0 || errno == EAGAIN;
 }
 
 static void on_drained(struct rpc_client *client)
 {
-    if (client->outgoing.capacity > BACKLOG_BYTES)
-        buffer_free(&client->outgoing);
     /* Each goes to the back, so that all streams get their turn. A callback may end any call. */
     for (size_t left = client->call_count; left && client->call_count && !is_backed_up(client);
          left--) {
@@ -329,11 +305,11 @@ static void on_writable(int fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct rpc_client *client = argument;
-    if (client->outgoing.size && !send_outgoing(client)) {
+    if (queue_size(&client->outgoing) && !send_outgoing(client)) {
         drop(client);
         return;
     }
-    if (client->outgoing.size)
+    if (queue_size(&client->outgoing))
         event_add(client->writable, NULL);
     if (client->paused && !is_backed_up(client)) {
         client->paused = false;
@@ -341,7 +317,7 @@ static void on_writable(int fd, short what, void *argument)
             event_add(client->readable, NULL);
         take_lines(client);
     }
-    if (!client->outgoing.size)
+    if (!queue_size(&client->outgoing))
         on_drained(client);
     if (is_over(client))
         drop(client);
@@ -351,8 +327,11 @@ void rpc_serve(struct rpc_server *server, int socket)
 {
     struct rpc_client *client = allocate(sizeof *client);
     *client = (struct rpc_client){
-        server, socket, event_new(server->base, socket, EV_READ | EV_PERSIST, on_readable, client),
-        event_new(server->base, socket, EV_WRITE, on_writable, client)};
+        server,
+        socket,
+        event_new(server->base, socket, EV_READ | EV_PERSIST, on_readable, client),
+        event_new(server->base, socket, EV_WRITE, on_writable, client),
+        {server->most_message_bytes}};
     TAILQ_INIT(&client->calls);
     LIST_INSERT_HEAD(&server->clients, client, link);
     bool fits = ++server->client_count <= server->most_clients;
@@ -369,7 +348,7 @@ void rpc_server_close(struct rpc_server *server)
 {
     for (struct rpc_client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
         next = LIST_NEXT(client, link);
-        if (client->outgoing.size)
+        if (queue_size(&client->outgoing))
             send_outgoing(client);
         drop(client);
     }

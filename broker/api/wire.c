@@ -54,37 +54,3 @@ json_t *wire_parse(struct span line, struct error *err)
                   fault.position, fault.text);
     return json;
 }
-
-ssize_t lines_fill(struct lines *lines, int fd)
-{
-    enum {
-        SMALL_READ = 4 << 10,
-        LARGE_READ = 256 << 10,
-    };
-    struct buffer *bytes = &lines->bytes;
-    size_t pending = lines_pending(lines);
-    if (lines->start) {
-        memmove(bytes->data, bytes->data + lines->start, pending);
-        buffer_resize(bytes, pending);
-        lines->searched -= lines->start;
-        lines->start = 0;
-    }
-    if (!pending && bytes->capacity > 4 * (size_t)LARGE_READ)
-        buffer_free(bytes);
-    size_t room = pending ? LARGE_READ : SMALL_READ;
-    ssize_t got = read(fd, buffer_reserve(bytes, room), room);
-    buffer_resize(bytes, pending + (got > 0 ? got : 0));
-    return got;
-}
-
-bool lines_next(struct lines *lines, struct span *line)
-{
-    const char *data = buffer_string(&lines->bytes);
-    const char *end = memchr(data + lines->searched, '\n', lines->bytes.size - lines->searched);
-    lines->searched = end ? (size_t)(end - data) + 1 : lines->bytes.size;
-    if (!end)
-        return false;
-    *line = (struct span){data + lines->start, end - data - lines->start};
-    lines->start = lines->searched;
-    return true;
-}

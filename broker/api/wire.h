@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/config/json.h"
-#include "common/buffer.h"
+#include "common/lines.h"
 
 enum {
     API_VERSION = 1,
@@ -33,20 +33,3 @@ json_t *wire_from_text(const char *text);
 /* Takes `message`, and adds it as a line, with its "jsonrpc" member. */
 void wire_add_message(struct buffer *out, json_t *message);
 json_t *wire_parse(struct span line, struct error *err);
-
-/* Splits a stream into lines, looking at each byte once. All zeroes is empty. */
-struct lines {
-    struct buffer bytes;
-    size_t start;    /* of the first line not yet taken */
-    size_t searched; /* for its end, up to here */
-};
-
-/* As read(2). */
-ssize_t lines_fill(struct lines *lines, int fd);
-/* The next whole line, without its end. It lasts until the next fill. */
-bool lines_next(struct lines *lines, struct span *line);
-
-static inline size_t lines_pending(const struct lines *lines)
-{
-    return lines->bytes.size - lines->start;
-}

@@ -1,8 +1,8 @@
 /* Serves a connection from `weir mcp proxy`, as common/mcp.h describes it. */
 #pragma once
 
+#include "common/lines.h"
 #include "net-gateway/connection.h"
-#include "net-gateway/mcp/lines.h"
 #include "net-gateway/mcp/mediator.h"
 
 void proxy_start(struct connection *connection);

@@ -1,8 +1,8 @@
 /* Lines and server-sent events are the same whole as in pieces, whose size is the first byte. */
 #include <sys/param.h>
 
+#include "common/lines.h"
 #include "net-gateway/mcp/events.h"
-#include "net-gateway/mcp/lines.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

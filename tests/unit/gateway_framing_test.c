@@ -2,8 +2,8 @@
 #include <sys/param.h>
 
 #include "common/arena.h"
+#include "common/lines.h"
 #include "net-gateway/mcp/events.h"
-#include "net-gateway/mcp/lines.h"
 #include "tests/unit/check.h"
 
 static struct arena arena;

@@ -1,4 +1,4 @@
-#include "net-gateway/mcp/lines.h"
+#include "common/lines.h"
 
 #include <sys/param.h>
 
@@ -14,6 +14,15 @@ static void skip_middle(struct lines *lines, struct span line)
         buffer_add(&lines->start, line.data, MIN(line.size, END_BYTES));
     }
     lines->skipping = true;
+}
+
+ssize_t lines_fill(struct lines *lines, int fd)
+{
+    struct buffer *bytes = &lines->waiting.bytes;
+    size_t room = bytes->size ? QUEUE_FULL : END_BYTES;
+    ssize_t got = read(fd, buffer_reserve(bytes, room), room);
+    buffer_resize(bytes, bytes->size + MAX(got, 0));
+    return got;
 }
 
 bool lines_next(struct lines *lines, bool ended, struct line *line)

@@ -1,4 +1,4 @@
-/* Cuts a stream into lines, keeping only the ends of one that is too long. Pure. */
+/* Cuts a stream into lines, keeping only the ends of one that is too long. */
 #pragma once
 
 #include "common/queue.h"
@@ -18,6 +18,8 @@ struct line {
     struct span start; /* empty unless it is too long */
 };
 
+/* As read(2). */
+ssize_t lines_fill(struct lines *lines, int fd);
 /* The line lasts until the next call. With `ended`, the last needs no LF. */
 bool lines_next(struct lines *lines, bool ended, struct line *line);
 void lines_free(struct lines *lines);
