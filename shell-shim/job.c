@@ -153,7 +153,7 @@ int job_await_listener(struct job *job, struct error *err)
 
 void job_signal(const struct job *job, int signal, bool whole_group)
 {
-    if (!whole_group || kill(-job->pid, signal) < 0)
+    if (job->pid && (!whole_group || kill(-job->pid, signal) < 0))
         kill(job->pid, signal);
 }
 

@@ -71,7 +71,7 @@ struct plan {
     bool has_trust_files;
     const struct identity *user; /* whom the caller appears as, or NULL for itself */
     const char *cwd;
-    char *const *argv;
+    char *const *argv; /* or NULL: the sandbox then lasts until a signal that would end a command */
     int (*built_in)(char *const *argv); /* if set, it is the command, and nothing is executed */
     char *const *env;
     sigset_t blocked_signals; /* these two as Weir itself was given them */

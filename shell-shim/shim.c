@@ -39,8 +39,9 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
-    if (!job_start(&supervisor->job, plan, err) || !open_network(supervisor, err) ||
-        (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0 ||
+    supervisor->listener = -1;
+    if ((plan->argv && !job_start(&supervisor->job, plan, err)) || !open_network(supervisor, err) ||
+        (plan->argv && (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0) ||
         !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */

@@ -118,6 +118,15 @@ static void on_tell(struct supervisor *supervisor, struct reader *payload)
         tell_thread(task->pid, reader_bytes(payload));
 }
 
+static void on_signal(struct supervisor *supervisor, struct reader *payload)
+{
+    int signal = reader_int(payload);
+    if (supervisor->plan->argv)
+        job_signal(&supervisor->job, signal, reader_int(payload));
+    else if (signal != SIGTSTP && signal != SIGWINCH)
+        supervisor->exit_status = 128 + signal;
+}
+
 static void on_message(struct supervisor *supervisor, struct message message)
 {
     struct reader *payload = &message.payload;
@@ -126,11 +135,9 @@ static void on_message(struct supervisor *supervisor, struct message message)
     case MESSAGE_FIND_REPOSITORY:
         execs_on_reply(&supervisor->execs, message);
         break;
-    case MESSAGE_SIGNAL: {
-        int signal = reader_int(payload);
-        job_signal(&supervisor->job, signal, reader_int(payload));
+    case MESSAGE_SIGNAL:
+        on_signal(supervisor, payload);
         break;
-    }
     case MESSAGE_CONTINUE:
         job_continue(&supervisor->job, reader_int(payload));
         break;

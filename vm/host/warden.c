@@ -144,8 +144,8 @@ static _Noreturn void warden_main(struct warden *warden)
 {
     struct error err;
     bool served = build_jail(warden, &err) &&
-                  (warden->plan->argv ? launch(warden, &err) && await_last_message(warden, &err)
-                                      : start_guest(warden, FROM_BOOT, &err));
+                  (warden->plan->cwd ? launch(warden, &err) && await_last_message(warden, &err)
+                                     : start_guest(warden, FROM_BOOT, &err));
     end_everything();
     if (!served)
         console_explain(&warden->console, warden->machine, &err);
@@ -156,7 +156,7 @@ static _Noreturn void warden_main(struct warden *warden)
     _exit(channel_flush(&warden->broker, CHANNEL_WAIT, &err) ? 0 : EXIT_WEIR_FAILED);
 }
 
-/* A plan without a command makes a trial. */
+/* An empty plan makes a trial. */
 int vm_start(const struct plan *plan, const struct machine *machine, pid_t *pid, struct error *err)
 {
     int ends[2];

@@ -95,7 +95,7 @@ bool read_plain(struct reader *payload, void *field, size_t size)
 static void put_list(struct buffer *out, char *const *list)
 {
     size_t count = 0;
-    while (list[count])
+    while (list && list[count])
         count++;
     put_strings(out, (const char *const *)list, count);
 }
@@ -147,6 +147,8 @@ bool launch_read(struct reader *payload, struct launch *launch, struct arena *ar
     plan->cwd = reader_string(&copy);
     size_t count;
     plan->argv = (char *const *)read_strings(&copy, &count, arena);
+    if (count == 0)
+        plan->argv = NULL;
     plan->env = (char *const *)read_strings(&copy, &count, arena);
     READ_PLAIN(&copy, plan->blocked_signals);
     READ_PLAIN(&copy, plan->open_files);
