@@ -7,9 +7,11 @@ static const struct rpc_method *const owner_methods[] = {
 bool api_start(struct api *api, struct error *err)
 {
     enum {
-        MOST_CLIENTS = 512
+        MOST_CLIENTS = 512,
+        MOST_CALL_IDS = 1000000,
     };
     (void)err;
+    api->call_ids.most = MOST_CALL_IDS;
     api->owner = (struct rpc_server){api->loop->base, owner_methods, api, API_MOST_MESSAGE_BYTES,
                                      MOST_CLIENTS};
     return true;
@@ -23,6 +25,7 @@ void api_serve_owner(struct api *api, int socket)
 void api_stop(struct api *api)
 {
     rpc_server_close(&api->owner);
+    call_ids_free(&api->call_ids); /* last, when every call has been answered */
 }
 
 static json_t *number_or_null(int64_t number)

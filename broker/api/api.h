@@ -1,7 +1,7 @@
 /* A session's API: its methods, and what they work on. Each finds this in `rpc->context`. */
 #pragma once
 
-#include "broker/api/rpc.h"
+#include "broker/api/call_ids.h"
 #include "broker/session/loop.h"
 #include "broker/session/session.h"
 
@@ -12,6 +12,7 @@ struct api {
     struct decider *decider;
 
     struct rpc_server owner;
+    struct call_ids call_ids; /* the owner's */
 };
 
 /* Once the loop has its base. */

@@ -10,6 +10,10 @@ struct api_client {
     struct lines incoming;
 };
 
+/* From inside a sandbox: a socket to the endpoint that has only `tool.call` and `tool.result`, or
+ * -1. Outside one, this would ask the host's resolver, so check for WEIR_SESSION first. */
+int api_connect_inside(struct error *err);
+
 void client_close(struct api_client *client);
 #define cleanup_client CLEANUP(client_close)
 

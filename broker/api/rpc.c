@@ -24,6 +24,7 @@ struct rpc_client {
     TAILQ_HEAD(, rpc) calls;
     size_t call_count;
     LIST_ENTRY(rpc_client) link;
+    int64_t origin;
 };
 
 static bool is_backed_up(const struct rpc_client *client)
@@ -64,6 +65,8 @@ static void detach(struct rpc *rpc)
 
 static void finish(struct rpc *rpc, const char *member, json_t *value)
 {
+    if (rpc->on_reply)
+        rpc->on_reply(rpc, member, value);
     queue(rpc->id ? rpc->client : NULL, json_pack("{s:O?,s:o}", "id", rpc->id, member, value));
     detach(rpc);
     json_decref(rpc->id);
@@ -115,6 +118,13 @@ static void cancel(struct rpc *rpc)
     rpc->on_cancel = NULL;
     if (on_cancel)
         on_cancel(rpc);
+}
+
+void rpc_share(struct rpc *rpc, bool shared)
+{
+    rpc->shared = shared;
+    if (!shared && !rpc->client)
+        cancel(rpc);
 }
 
 static bool start_cancel(struct rpc *rpc, struct error *err)
@@ -180,6 +190,7 @@ static void start(struct rpc_client *client, json_t *message)
     *rpc = (struct rpc){.context = client->server->context,
                         .id = json_incref(json_object_get(message, "id")),
                         .params = json_incref(json_object_get(message, "params")) ?: json_object(),
+                        .origin = client->origin,
                         .client = client};
     TAILQ_INSERT_TAIL(&client->calls, rpc, link);
     client->call_count++;
@@ -238,7 +249,8 @@ static void drop(struct rpc_client *client)
 {
     for (struct rpc *rpc; (rpc = TAILQ_FIRST(&client->calls));) {
         detach(rpc);
-        cancel(rpc);
+        if (!rpc->shared)
+            cancel(rpc);
     }
     LIST_REMOVE(client, link);
     client->server->client_count--;
@@ -325,6 +337,11 @@ static void on_writable(int fd, short what, void *argument)
 
 void rpc_serve(struct rpc_server *server, int socket)
 {
+    rpc_serve_from(server, socket, 0);
+}
+
+void rpc_serve_from(struct rpc_server *server, int socket, int64_t origin)
+{
     struct rpc_client *client = allocate(sizeof *client);
     *client = (struct rpc_client){
         server,
@@ -332,6 +349,7 @@ void rpc_serve(struct rpc_server *server, int socket)
         event_new(server->base, socket, EV_READ | EV_PERSIST, on_readable, client),
         event_new(server->base, socket, EV_WRITE, on_writable, client),
         {server->most_message_bytes}};
+    client->origin = origin;
     TAILQ_INIT(&client->calls);
     LIST_INSERT_HEAD(&server->clients, client, link);
     bool fits = ++server->client_count <= server->most_clients;

@@ -20,6 +20,12 @@ struct rpc {
     void (*on_drained)(struct rpc *rpc);
     void *detail; /* for the method */
     struct arena arena;
+    int64_t origin; /* its connection's */
+
+    /* For call_ids.h. `member` is "result" or "error". */
+    void (*on_reply)(struct rpc *rpc, const char *member, json_t *value);
+    void *listener;
+    bool shared;
 
     const struct rpc_method *method;
     struct rpc_client *client; /* NULL once it is gone */
@@ -47,6 +53,8 @@ struct rpc_server {
 
 /* Takes a connected socket. */
 void rpc_serve(struct rpc_server *server, int socket);
+/* The same, with a number that its calls are to carry. */
+void rpc_serve_from(struct rpc_server *server, int socket, int64_t origin);
 /* Sends what the sockets have room for, and drops every client, which cancels its calls. */
 void rpc_server_close(struct rpc_server *server);
 
@@ -55,6 +63,9 @@ void rpc_reply(struct rpc *rpc, json_t *result);
 void rpc_fail(struct rpc *rpc, enum rpc_code code, const char *message, json_t *data /* or NULL */);
 /* Adds `request`, the call's id, to `params`. */
 void rpc_notify(struct rpc *rpc, const char *method, json_t *params);
+
+/* While a call is shared, others wait for its reply, so its own client's going is no cancel. */
+void rpc_share(struct rpc *rpc, bool shared);
 
 /* Whether the client has so much to read that a stream should wait for `on_drained`. */
 bool rpc_is_backed_up(const struct rpc *rpc);

@@ -5,7 +5,12 @@
 #include "broker/config/json.h"
 #include "common/lines.h"
 
+/* In a sandbox, a connection to this name reaches the endpoint that takes only tool calls. */
+#define API_INSIDE_HOST "api.weir.internal"
+
 enum {
+    API_INSIDE_PORT = 1,
+    API_INSIDE_MOST_MESSAGE_BYTES = 1 << 20,
     API_VERSION = 1,
     API_MOST_MESSAGE_BYTES = 16 << 20,
 };

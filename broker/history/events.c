@@ -32,6 +32,15 @@ void session_cache_free(struct session_cache *cache)
     *cache = (struct session_cache){0};
 }
 
+const char *agent_in_note(struct span note, struct arena *arena)
+{
+    static const char key[] = "\"agent\":";
+    if (!note.size || !memmem(note.data, note.size, key, strlen(key)))
+        return NULL;
+    const char *agent = string_field(decode_value(note, arena), "agent", arena);
+    return *agent ? agent : NULL;
+}
+
 struct policy_event event_of(const struct record *record)
 {
     bool is_request = record->kind <= RECORD_DENIED;
@@ -45,7 +54,8 @@ struct policy_event event_of(const struct record *record)
     };
 }
 
-/* Replaces an outcome with the name and body of its request, which is mostly the last one read. */
+/* Replaces an outcome with the name, body and note of its request, which is mostly the last one
+ * read. */
 static bool find_request(struct session_cache *cache, struct history *history,
                          struct record *record, struct arena *arena, struct error *err)
 {
@@ -54,10 +64,12 @@ static bool find_request(struct session_cache *cache, struct history *history,
         buffer_resize(&cache->request, 0);
         buffer_put_bytes(&cache->request, record->name);
         buffer_put_bytes(&cache->request, record->body);
+        buffer_put_bytes(&cache->request, record->note);
     } else if (cache->request_seq && record->link == cache->request_seq) {
         struct reader reader = {buffer_span(&cache->request)};
         record->name = reader_bytes(&reader);
         record->body = reader_bytes(&reader);
+        record->note = reader_bytes(&reader);
     } else {
         return history_get(history, record->link, record, arena, err);
     }
@@ -74,7 +86,7 @@ bool events_read(struct session_cache *sessions, struct history *history,
     if (!session || !find_request(sessions, history, &request, arena, err))
         return false;
     event->action = arena_span(arena, request.name);
-    event->agent = session->agent;
+    event->agent = agent_in_note(request.note, arena) ?: session->agent;
     event->session = session->id;
     event->input = decode_value(request.body, arena);
     if (event->kind == EVENT_RESPONSE)

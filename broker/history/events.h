@@ -27,6 +27,9 @@ const struct past_session *session_cache_get(struct session_cache *cache, struct
                                              int64_t seq, struct error *err);
 void session_cache_free(struct session_cache *cache);
 
+/* The agent that a request's note names, or NULL if it was the session's. */
+const char *agent_in_note(struct span note, struct arena *arena);
+
 /* The first or only event of a request or outcome, but for its action, agent, session and values.
  */
 struct policy_event event_of(const struct record *record);

@@ -176,6 +176,7 @@ bool calls_continue(struct action *action, const struct action *first)
     action->stored_input = value_foreign(span_of(arena_string(&action->arena, json.data)));
     action->input = decode_value(buffer_span(&json), &action->arena);
     action->parent = first->parent;
+    action->agent = first->agent ? arena_string(&action->arena, first->agent) : NULL;
     action->continues = first->id;
     return true;
 }

@@ -147,23 +147,23 @@ static bool copy_output(int gateway, int *status, struct error *err)
 
 /* getaddrinfo would load the modules that an image's nsswitch.conf names. The shim's answer ends
  * with its one address. */
-static int dial_gateway(struct error *err)
+int relay_dial(const char *host, int port, const char *what, struct error *err)
 {
     unsigned char answer[NS_PACKETSZ];
-    int size = res_query(MCP_HOST ".", ns_c_in, ns_t_a, answer, sizeof answer);
+    int size = res_query(host, ns_c_in, ns_t_a, answer, sizeof answer);
     if (size < NS_HFIXEDSZ || size > (int)sizeof answer) {
-        error_set(err, "cannot look up the session's gateway");
+        error_set(err, "cannot look up %s", what);
         return -1;
     }
-    struct sockaddr_in address = {AF_INET, htons(MCP_PORT)};
+    struct sockaddr_in address = {AF_INET, htons(port)};
     memcpy(&address.sin_addr, answer + size - NS_INADDRSZ, NS_INADDRSZ);
-    cleanup_fd int gateway = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (gateway < 0 || connect(gateway, (struct sockaddr *)&address, sizeof address) < 0 ||
-        setsockopt(gateway, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0) {
-        error_set_errno(err, "cannot connect to the session's gateway");
+    cleanup_fd int dialled = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (dialled < 0 || connect(dialled, (struct sockaddr *)&address, sizeof address) < 0 ||
+        setsockopt(dialled, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0) {
+        error_set_errno(err, "cannot connect to %s", what);
         return -1;
     }
-    return take_fd(&gateway);
+    return take_fd(&dialled);
 }
 
 /* The socket stays open, since the other thread may use it until the process ends. */
@@ -171,7 +171,7 @@ static bool relay(const char *server, int *status, struct error *err)
 {
     cleanup_buffer struct buffer greeting = {0};
     buffer_printf(&greeting, "%s\n", server);
-    int gateway = dial_gateway(err);
+    int gateway = relay_dial(MCP_HOST ".", MCP_PORT, "the session's gateway", err);
     if (gateway < 0)
         return false;
     if (!write_all(gateway, buffer_span(&greeting)))

@@ -110,7 +110,7 @@ static bool greet_gateway(void *context, struct error *err)
     cleanup_buffer struct buffer payload = {0};
     gateway_setup_put(&payload, &setup);
     channel_queue(&network->gateway.peer.channel, MESSAGE_SETUP, &payload);
-    return requests_watch(&network->requests, network->gateway.base, err);
+    return waits_prepare(network->requests.waits, err);
 }
 
 /* For the messages about MCP that need no decision. */
@@ -221,14 +221,21 @@ struct network *network_new(const struct config *config, const struct view *view
     return NULL;
 }
 
-bool network_start(struct network *network, struct event_base *base, struct error *err)
+bool network_start(struct network *network, struct waits *waits, struct error *err)
 {
+    struct event_base *base = waits->base;
+    network->requests.waits = waits;
     calls_start(&network->calls);
     network->gateway.base = network->secrets.base = base;
     if (network->config->publish.count)
         allow_many_files();
     return (network->config->network.secrets.count == 0 || protect_memory(err)) &&
            publisher_watch(&network->publisher, base, err);
+}
+
+struct censor network_censor(struct network *network, struct arena *arena)
+{
+    return calls_censor(&network->calls, arena);
 }
 
 /* The gateway relies on the host's spelling, and has it certified before any decision. */
@@ -255,8 +262,6 @@ bool network_on_shim(struct network *network, struct message *message)
         return on_connected(network, &message->payload);
     case MESSAGE_WANT_TRUST:
         return reader_finished(&message->payload) && send_trust(network);
-    case MESSAGE_CAUGHT_UP:
-        return reader_finished(&message->payload) && requests_on_caught_up(&network->requests);
     case MESSAGE_DIALLED:
         return publisher_on_dialled(&network->publisher, &message->payload);
     default:

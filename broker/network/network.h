@@ -2,8 +2,9 @@
 #pragma once
 
 #include "broker/config/config.h"
+#include "broker/mcp/record.h"
 #include "broker/session/lineage.h"
-#include "broker/session/watch.h"
+#include "broker/session/waits.h"
 #include "broker/view/view.h"
 
 struct nursery;
@@ -12,7 +13,10 @@ struct nursery;
 struct network *network_new(const struct config *config, const struct view *view,
                             struct lineages *lineages, struct peer *shim, struct nursery *nursery,
                             struct error *err);
-bool network_start(struct network *network, struct event_base *base, struct error *err) MUST_CHECK;
+bool network_start(struct network *network, struct waits *waits, struct error *err) MUST_CHECK;
+
+/* What keeps the session's secrets out of a call's record. */
+struct censor network_censor(struct network *network, struct arena *arena);
 
 /* Returns false if the message is not the network's, or is malformed. */
 bool network_on_shim(struct network *network, struct message *message);

@@ -1,6 +1,5 @@
 #include "broker/network/requests.h"
 
-#include <sys/eventfd.h>
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
@@ -20,15 +19,16 @@ struct open_request {
     struct net_request request; /* of a call, only the ticket */
     struct mcp_call *call;      /* or NULL */
     struct secret_use secrets;
-    int64_t catch_up; /* how many must have been answered before it is decided */
-    int64_t commit;   /* how many must be on the disk before it starts */
+    struct waiter waiter; /* for the shim before it is decided, and for the disk after */
+    bool needs_disk;
     bool abandoned;
     bool started;
 };
 
 struct late_verdict {
     STAILQ_ENTRY(late_verdict) place;
-    int64_t catch_up;
+    struct requests *owner;
+    struct waiter waiter;
     struct buffer payload;
 };
 
@@ -45,39 +45,9 @@ void requests_init(struct requests *requests)
     STAILQ_INIT(&requests->late);
 }
 
-static void on_synced(int fd, short what, void *requests)
-{
-    (void)what;
-    eventfd_read(fd, &(eventfd_t){0});
-    requests_release(requests);
-    requests_send(requests);
-}
-
-bool requests_watch(struct requests *requests, struct event_base *base, struct error *err)
-{
-    if (!requests->synced)
-        requests->synced =
-            watch_fd(base, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_synced, requests, err);
-    return requests->synced;
-}
-
-/* Returns how many catch-ups will have been answered once the shim has seen all that is queued. */
-static int64_t want_catch_up(struct requests *requests)
-{
-    requests->catch_up_wanted = true;
-    return requests->catch_ups_sent + 1;
-}
-
 void requests_send(struct requests *requests)
 {
-    if (requests->sync_wanted)
-        syncer_hurry(&decider_of(requests)->history.syncer, event_get_fd(requests->synced));
-    requests->sync_wanted = false;
-    if (requests->catch_up_wanted) {
-        queue_message(&requests->shim->channel, MESSAGE_CATCH_UP, NO_NUMBERS, NULL);
-        requests->catch_ups_sent++;
-        requests->catch_up_wanted = false;
-    }
+    waits_send(requests->waits);
     peer_send(requests->gateway);
     peer_send(requests->shim);
 }
@@ -154,7 +124,7 @@ static void start(struct requests *requests, struct open_request *open)
     struct net_verdict verdict = {open->request.ticket, NET_ALLOWED, open->action->id,
                                   .message = ""};
     struct error err;
-    if ((!open->commit || syncer_check(&decider_of(requests)->history.syncer, &err)) &&
+    if ((!open->needs_disk || syncer_check(&decider_of(requests)->history.syncer, &err)) &&
         secrets_collect(requests->secrets, &open->secrets, &verdict.secrets, arena, &err)) {
         if (open->call)
             verdict.secrets = calls_known_secrets(requests->calls, arena);
@@ -173,16 +143,45 @@ static void start(struct requests *requests, struct open_request *open)
     decider_flush(decider_of(requests));
 }
 
+static void release(struct requests *requests, struct open_request *open)
+{
+    if (open->waiter.queue || !secrets_prepare(requests->secrets, &open->secrets))
+        return;
+    TAILQ_REMOVE(&requests->held, open, place);
+    start(requests, open);
+}
+
+static void on_disk(struct waiter *waiter)
+{
+    struct open_request *open = CONTAINER_OF(waiter, struct open_request, waiter);
+    struct requests *requests = open->owner;
+    release(requests, open);
+    peer_send(requests->gateway);
+}
+
 void requests_release(struct requests *requests)
 {
-    int64_t synced = syncer_progress(&decider_of(requests)->history.syncer);
     for (struct open_request *open = TAILQ_FIRST(&requests->held), *next; open; open = next) {
         next = TAILQ_NEXT(open, place);
-        if (open->commit > synced || !secrets_prepare(requests->secrets, &open->secrets))
-            continue;
-        TAILQ_REMOVE(&requests->held, open, place);
-        start(requests, open);
+        release(requests, open);
     }
+}
+
+static void drop_late_verdict(struct requests *requests)
+{
+    struct late_verdict *late = STAILQ_FIRST(&requests->late);
+    STAILQ_REMOVE_HEAD(&requests->late, place);
+    requests->late_count--;
+    waiter_cancel(&late->waiter);
+    buffer_free(&late->payload);
+    free(late);
+}
+
+static void on_told(struct waiter *waiter)
+{
+    struct late_verdict *late = CONTAINER_OF(waiter, struct late_verdict, waiter);
+    channel_queue(&late->owner->gateway->channel, MESSAGE_NET_VERDICT, &late->payload);
+    drop_late_verdict(late->owner);
 }
 
 /* `command` is the one to tell directly, or 0. Its client may exit as soon as it is answered. */
@@ -195,19 +194,11 @@ static void refuse(struct requests *requests, const struct net_verdict *verdict,
     }
     queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(command), verdict->message);
     struct late_verdict *late = allocate(sizeof *late);
-    late->catch_up = want_catch_up(requests);
+    late->owner = requests;
+    wait_for_shim(requests->waits, &late->waiter, on_told);
     net_verdict_put(&late->payload, verdict);
     STAILQ_INSERT_TAIL(&requests->late, late, place);
     requests->late_count++;
-}
-
-static void drop_late_verdict(struct requests *requests)
-{
-    struct late_verdict *late = STAILQ_FIRST(&requests->late);
-    STAILQ_REMOVE_HEAD(&requests->late, place);
-    requests->late_count--;
-    buffer_free(&late->payload);
-    free(late);
 }
 
 static const char *suggest_permit(const struct action *action, struct arena *arena)
@@ -255,15 +246,14 @@ static void decide_further_round(struct requests *requests, struct open_request 
         requests_answer(requests, &answer);
 }
 
-/* Returns whether it waits for the disk. */
-static bool decide(struct requests *requests, struct open_request *open)
+static void decide(struct requests *requests, struct open_request *open)
 {
     struct decider *decider = decider_of(requests);
     struct action *action = open->action;
     const struct net_request *request = &open->request;
     if (open->call && open->call->continues) {
         decide_further_round(requests, open);
-        return false;
+        return;
     }
     action->suggest_permit = suggest_permit;
     open->secrets = secrets_use(requests->secrets, request);
@@ -279,25 +269,29 @@ static bool decide(struct requests *requests, struct open_request *open)
                                             verdict.retry_after, verdict.refusal};
         if (!abandoned)
             refuse(requests, &refusal, to_tell);
-        return false;
+        return;
     }
     /* What a server's request carries has been synced as a call, or is housekeeping. */
-    bool waits = !request->read_only && !*request->server;
-    open->commit = waits ? decider->history.syncer.commits : 0;
-    if (secrets_prepare(requests->secrets, &open->secrets) && !waits)
+    open->needs_disk = !request->read_only && !*request->server;
+    if (open->needs_disk)
+        wait_for_disk(requests->waits, &open->waiter, on_disk);
+    if (secrets_prepare(requests->secrets, &open->secrets) && !open->needs_disk)
         start(requests, open);
     else
         TAILQ_INSERT_TAIL(&requests->held, open, place);
-    return waits;
 }
 
-static void decide_up_to(struct requests *requests, int64_t catch_up)
+static void decide_first(struct requests *requests)
 {
-    for (struct open_request *open;
-         (open = TAILQ_FIRST(&requests->undecided)) && open->catch_up <= catch_up;) {
-        TAILQ_REMOVE(&requests->undecided, open, place);
-        requests->sync_wanted |= decide(requests, open);
-    }
+    struct open_request *open = TAILQ_FIRST(&requests->undecided);
+    TAILQ_REMOVE(&requests->undecided, open, place);
+    waiter_cancel(&open->waiter);
+    decide(requests, open);
+}
+
+static void on_caught_up(struct waiter *waiter)
+{
+    decide_first(CONTAINER_OF(waiter, struct open_request, waiter)->owner);
 }
 
 static void enqueue(struct requests *requests, struct action *action, bool must_catch_up)
@@ -309,11 +303,13 @@ static void enqueue(struct requests *requests, struct action *action, bool must_
         decide(requests, open);
         return;
     }
-    if (must_catch_up || !TAILQ_EMPTY(&requests->undecided) ||
-        decider_needs_outcomes(decider_of(requests), action))
-        open->catch_up = want_catch_up(requests);
+    if (!must_catch_up && TAILQ_EMPTY(&requests->undecided) &&
+        !decider_needs_outcomes(decider_of(requests), action)) {
+        decide(requests, open);
+        return;
+    }
     TAILQ_INSERT_TAIL(&requests->undecided, open, place);
-    decide_up_to(requests, 0);
+    wait_for_shim(requests->waits, &open->waiter, on_caught_up);
 }
 
 bool requests_on_request(struct requests *requests, struct reader *payload)
@@ -349,25 +345,12 @@ bool requests_on_call(struct requests *requests, struct reader *payload)
     return true;
 }
 
-bool requests_on_caught_up(struct requests *requests)
-{
-    if (requests->catch_ups_answered == requests->catch_ups_sent)
-        return false;
-    int64_t answered = ++requests->catch_ups_answered;
-    for (struct late_verdict *late;
-         (late = STAILQ_FIRST(&requests->late)) && late->catch_up <= answered;) {
-        channel_queue(&requests->gateway->channel, MESSAGE_NET_VERDICT, &late->payload);
-        drop_late_verdict(requests);
-    }
-    decide_up_to(requests, answered);
-    return true;
-}
-
 static void close_all(struct requests *requests, struct request_queue *queue, enum outcome outcome,
                       const char *why)
 {
     for (struct open_request *open; (open = TAILQ_FIRST(queue));) {
         TAILQ_REMOVE(queue, open, place);
+        waiter_cancel(&open->waiter);
         record(requests, open->action, outcome, (struct value){0}, why);
     }
 }
@@ -388,11 +371,11 @@ void requests_abandon(struct requests *requests, const char *why)
 
 void requests_finish(struct requests *requests)
 {
-    decide_up_to(requests, INT64_MAX);
+    while (!TAILQ_EMPTY(&requests->undecided))
+        decide_first(requests);
 }
 
 void requests_free(struct requests *requests)
 {
-    unwatch(&requests->synced);
     permits_free(&requests->permits);
 }

@@ -9,7 +9,7 @@
 #include "broker/network/permits.h"
 #include "broker/network/secrets.h"
 #include "broker/session/lineage.h"
-#include "broker/session/watch.h"
+#include "broker/session/waits.h"
 
 TAILQ_HEAD(request_queue, open_request);
 
@@ -19,19 +19,14 @@ struct requests {
     struct peer *shim;
     struct peer *gateway;
     struct calls *calls;
+    struct waits *waits; /* set once the loop has started */
 
     struct request_queue undecided;
     struct request_queue held; /* allowed, but the gateway has not been told */
     struct request_queue running;
     STAILQ_HEAD(, late_verdict) late; /* refusals that the shim is to print first */
     size_t late_count;
-    int64_t catch_ups_sent;
-    int64_t catch_ups_answered;
     int64_t latest_cut_short; /* of the calls that the broker itself has ended */
-    bool sync_wanted;
-    bool catch_up_wanted;
-
-    struct event *synced;
 
     struct permits permits;
     struct told {
@@ -42,15 +37,11 @@ struct requests {
 
 /* Once the first five members are set. */
 void requests_init(struct requests *requests);
-/* Before each gateway starts. */
-bool requests_watch(struct requests *requests, struct event_base *base,
-                    struct error *err) MUST_CHECK;
 
 /* Each handles one type of message, and returns false if it is malformed or out of place. */
 bool requests_on_request(struct requests *requests, struct reader *payload);
 bool requests_on_call(struct requests *requests, struct reader *payload);
 bool requests_on_outcome(struct requests *requests, struct reader *payload);
-bool requests_on_caught_up(struct requests *requests);
 
 void requests_answer(struct requests *requests, const struct net_verdict *verdict);
 /* Answers those that have nothing more to wait for. */

@@ -21,7 +21,7 @@ static struct policy_event own_event(const struct decider *decider, const struct
 {
     struct policy_event event = event_of(record);
     event.action = action->name;
-    event.agent = decider->facts.agent;
+    event.agent = action->agent ?: decider->facts.agent;
     event.session = decider->facts.id;
     event.input = action->input;
     return event;
@@ -361,6 +361,7 @@ bool decider_look_up_command(struct decider *decider, int64_t id, struct action 
         return fail(err, "it descends from a command that this session did not allow");
     found->id = id;
     found->parent = record.link;
+    found->agent = agent_in_note(record.note, &found->arena);
     found->input = decode_value(record.body, &found->arena);
     return true;
 }

@@ -23,6 +23,7 @@ struct action {
     int64_t id;     /* set when it is decided */
     int64_t parent; /* the command that made it, or 0 */
     const char *name;
+    const char *agent; /* UTF-8. If NULL, lineage_adopt gives it its parent's, else the session's */
     struct value input;
     /* Unless they are absent, what is stored for its input and output. They decode to the same. */
     struct value stored_input;

@@ -65,12 +65,15 @@ static const struct action *find_command(struct lineages *lineages, int64_t id, 
     return decider_look_up_command(lineages->decider, id, ended, err) ? ended : NULL;
 }
 
-static bool inherit(struct lineages *lineages, int64_t parent, const char *effect,
-                    struct lineage *lineage, struct arena *arena, struct error *err)
+static bool inherit(struct lineages *lineages, struct action *action, int64_t parent,
+                    const char *effect, struct lineage *lineage, struct error *err)
 {
+    struct arena *arena = &action->arena;
     static const struct action nobody;
     const struct action *ancestor = parent ? find_command(lineages, parent, err) : &nobody;
     *lineage = lineage_under(ancestor ? ancestor : &nobody, arena);
+    if (!action->agent && ancestor && ancestor->agent)
+        action->agent = arena_string(arena, ancestor->agent);
     if (lineages->root_caller && (!parent || !ancestor)) {
         lineage->caller = value_from_bytes(lineages->root_caller, arena);
         lineage->ancestors = set_from_bytes(&lineages->root_caller, 1, arena);
@@ -92,7 +95,7 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
 {
     struct lineage lineage;
     struct error err;
-    if (inherit(lineages, parent, effect, &lineage, &action->arena, &err))
+    if (inherit(lineages, action, parent, effect, &lineage, &err))
         action->parent = parent;
     else
         action_doubt(action, err.message);

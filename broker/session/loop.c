@@ -100,6 +100,9 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_OUTCOME:
         understood = commands_on_outcome(loop->commands, payload);
         break;
+    case MESSAGE_CAUGHT_UP:
+        understood = reader_finished(payload) && waits_on_caught_up(&loop->waits);
+        break;
     case MESSAGE_STOPPED: {
         int signal = reader_below(payload, NSIG);
         if ((understood = reader_finished(payload)))
@@ -194,9 +197,11 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->signals < 0 || !(loop->base = event_base_new()))
         return fail_errno(err, "cannot start the event loop");
 
+    loop->waits = (struct waits){loop->base, loop->shim, &loop->commands->decider->history.syncer};
+    waits_init(&loop->waits);
     loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
     if (!peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) ||
-        !network_start(loop->network, loop->base, err) || !api_start(loop->api, err))
+        !network_start(loop->network, &loop->waits, err) || !api_start(loop->api, err))
         return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
@@ -206,6 +211,7 @@ bool loop_run(struct loop *loop, struct error *err)
 
 void loop_free(struct loop *loop)
 {
+    waits_free(&loop->waits);
     if (loop->signalled)
         event_free(loop->signalled);
     if (loop->base)

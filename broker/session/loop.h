@@ -7,6 +7,7 @@
 #include "broker/network/network.h"
 #include "broker/session/commands.h"
 #include "broker/session/terminal.h"
+#include "broker/session/waits.h"
 
 /* The signals that the loop takes over. They must be blocked before any thread starts. */
 void loop_signals(sigset_t *signals);
@@ -21,6 +22,7 @@ struct loop {
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */
 
     struct event_base *base;
+    struct waits waits;
     struct event *signalled;
     int signals;
     bool suspending;  /* Weir was sent SIGTSTP, and stops once the command has */

@@ -91,6 +91,11 @@ static struct value text_or_absent(const char *text, struct arena *arena)
     return text && *text ? value_from_bytes(text, arena) : (struct value){0};
 }
 
+static struct value text_as_it_is(const char *text)
+{
+    return text ? value_string(span_of(text)) : (struct value){0};
+}
+
 struct value ruling_note(const struct ruling *ruling, const struct action *action, bool observing,
                          struct arena *arena)
 {
@@ -102,7 +107,8 @@ struct value ruling_note(const struct ruling *ruling, const struct action *actio
     if (ruling->permit)
         reason = arena_printf(arena, "no rule permits it; this would: %s", ruling->permit);
     const struct value absent = {0};
-    return RECORD_OF(arena, FIELD("fault", flag(action->fault)),
+    return RECORD_OF(arena, FIELD("agent", text_as_it_is(action->agent)),
+                     FIELD("fault", flag(action->fault)),
                      FIELD("grant", text_or_absent(action->granted_by, arena)),
                      FIELD("held_back", flag(ruling->held_back)),
                      FIELD("inside", flag(action->owed_to.action && action->reach == REACH_INSIDE)),
@@ -136,6 +142,7 @@ struct recollection ruling_recall(const struct entry *request)
         .action = {.id = request->event.request,
                    .parent = request->record->link,
                    .name = request->event.action,
+                   .agent = request->event.agent,
                    .input = request->event.input,
                    .granted_by = *grant ? grant : NULL,
                    .continues = id_in(note, "round_of"),

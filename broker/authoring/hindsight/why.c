@@ -269,7 +269,7 @@ static bool take_request(const struct entry *entry, void *context, struct error 
                                              .policy = arena_string(arena, entry->session->policy),
                                              .terms = arena_string(arena, entry->session->terms)};
     kept.event.action = inquest->record.name.data;
-    kept.event.agent = inquest->session.agent;
+    kept.event.agent = arena_string(arena, entry->event.agent);
     kept.event.session = inquest->session.id;
     kept.event.input = decode_value(inquest->record.body, arena);
     inquest->request = kept.event;

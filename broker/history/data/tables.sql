@@ -48,10 +48,12 @@ CREATE VIEW actions AS SELECT
   strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
   strftime('%Y-%m-%dT%H:%M:%fZ', o.time / 1e6, 'unixepoch') AS ended,
   s.name AS session,
-  json_extract(s.body, '$.agent') AS agent,
+  coalesce(json_extract(r.note, '$.agent'), json_extract(s.body, '$.agent')) AS agent,
   nullif(r.link, 0) AS parent,
   r.name AS action,
   substr(CASE r.name WHEN 'shell:exec' THEN json_extract(r.body, '$.command')
+  WHEN 'tool:call' THEN json_extract(r.body, '$.tool') || coalesce(' ' || coalesce(
+    nullif(json_extract(r.body, '$.shell'), ''), nullif(json_extract(r.body, '$.file'), '')), '')
   WHEN 'mcp:call' THEN json_extract(r.body, '$.server') || ' ' || json_extract(r.body, '$.method')
     || coalesce(' ' || nullif(iif(json_extract(r.body, '$.method') = 'resources/read'
         AND json_type(r.body, '$.args.uri') = 'text',
