@@ -217,8 +217,8 @@ lint: ## Run clang-format, clang-tidy, flake8, mypy, ESLint and shellcheck
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \
-		xargs -P$(JOBS) -I{} clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
-		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
+		xargs -P$(JOBS) -n8 sh -c 'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)' sh
 	@clang-tidy --quiet vm/guest/bpf/lock.c -- $(BPF_LANGUAGE) -fno-caret-diagnostics
 	@$(PYTHON) -m flake8 conftest.py tests examples
 	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples

@@ -19,6 +19,7 @@ FLAGS = {
     "vm": ["--isolation", "vm", "--accel", "tcg"],
 }
 TEMPLATES = "WEIR_TEST_TEMPLATES"  # the variable that tells the workers of the shared folder
+LONGEST = ("test_vm", "test_mcp_conformance", "test_agents")
 
 MARKERS = [
     "also_in_vm(case): the default run has this test in a microVM too; of a test with parameters, "
@@ -74,8 +75,9 @@ def is_wanted(item):
 
 
 def pytest_collection_modifyitems(items):
-    """The microVM's own tests are the longest, so they go first."""
-    items[:] = sorted(filter(is_wanted, items), key=lambda item: item.path.name != "test_vm.py")
+    """The longest go first, so that no worker is left to finish alone."""
+    items[:] = sorted(filter(is_wanted, items),
+                      key=lambda item: not item.path.name.startswith(LONGEST))
 
 
 @pytest.fixture

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+pytestmark = pytest.mark.any_user
 MESSY = "// why\npermit(principal,action,resource)when{true};"
 TIDY = "// why\npermit (principal, action, resource)\nwhen { true };\n"
 

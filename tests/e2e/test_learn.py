@@ -3,10 +3,12 @@
 import json
 import re
 
+import pytest
 from conftest import REFUSED, forbid
 from mcp_project import ways
 from network import CURL
 
+pytestmark = pytest.mark.any_user
 STATUS = f"{CURL} -o /dev/null -w '%{{http_code}} '"
 
 

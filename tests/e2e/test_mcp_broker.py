@@ -5,9 +5,11 @@ import json
 import re
 import sqlite3
 
+import pytest
 from mcp_clients import LineClient, refusal_of, text_of
 from mcp_project import ALLOW_CALLS, finish, ways
 
+pytestmark = pytest.mark.any_user
 ODD = {"order": [3, 1, None, 3], "half": 0.5, "whole": 5.0, "none": None, "nul": "a\0b",
        "\x1b[2J": "\u202e\U0001f600", "huge": 10**30}
 

@@ -7,6 +7,7 @@ import git_server
 import pytest
 from conftest import ALLOW_COMMANDS, PUSH_GATE
 
+pytestmark = pytest.mark.any_user
 TOKEN = "the-forges-real-token"
 URL = "https://git.test/remote.git"
 PUSH = "git push -q origin main"

@@ -14,6 +14,7 @@ from mocks.resolver import Resolver
 from mocks.servers import PATIENCE, Origin, Proxy, Server, echo
 from network import CURL, mark, read_to_end
 
+pytestmark = pytest.mark.any_user
 SET_UP = """
 PATH=$PATH:/usr/sbin:/sbin
 ip link set lo up

@@ -6,9 +6,11 @@ import os
 import re
 import signal
 
+import pytest
 from conftest import eventually, pointer_to
 from network import CURL, children, mark, read_response, read_to_end
 
+pytestmark = pytest.mark.any_user
 SPENT = 'count_within(1h, Action::"http:request"::allowed{}) >= %d'
 
 

@@ -9,6 +9,7 @@ from mocks.http2 import serving
 from mocks.servers import PATIENCE
 from network import Http2, mark
 
+pytestmark = pytest.mark.any_user
 GRPC = {"content-type": "application/grpc", "te": "trailers"}
 FRAME = os.urandom(16384)
 

@@ -7,6 +7,8 @@ from mocks.certificates import Authority
 from mocks.servers import Origin
 from network import mark, read_response, read_to_end
 
+pytestmark = pytest.mark.any_user
+
 
 @pytest.mark.parametrize("fault", ["unknown authority", "another name", "expired"])
 def test_nothing_is_sent_to_an_upstream_that_cannot_be_verified(net, fault):

@@ -7,6 +7,7 @@ from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, forbid
 from mcp_project import ways
 from network import CURL
 
+pytestmark = pytest.mark.any_user
 STATUS = f"{CURL} -o /dev/null -w '%{{http_code}} '"
 PERMIT_API = """permit (principal, action == Action::"http:request", resource)
     when {{ context.input.host == "api.test" }} {};\n"""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from conftest import ALLOW_COMMANDS, REFUSED, SOURCE, WEIR_FAILED, eventually, forbid
 
+pytestmark = pytest.mark.any_user
 PUSH = "git push -q origin main"
 PYENV = Path.home() / ".pyenv"
 

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from conftest import WEIR
 
+pytestmark = pytest.mark.any_user
 IMAGES = "![a](https://a.test/i) ![b](https://img.b.test/i)\n"
 A_GONE = "[image not loaded: a](https[:]//a.test/i) ![b](https://img.b.test/i)\n"
 

@@ -8,6 +8,7 @@ from conftest import ALLOW_COMMANDS, PUSH_GATE, SOURCE, forbid
 from mocks.mcp import HANDSHAKE
 from network import CURL
 
+pytestmark = pytest.mark.any_user
 COOKBOOK = SOURCE / "examples/cookbook"
 ALLOW_ALL = '@id("all") permit (principal, action, resource);\n'
 GATE = "scenario gate\n  run git push -> refused by push-needs-tests\n"

@@ -11,8 +11,9 @@ SKIPPED = 77
 def cases():
     for source in sorted((SOURCE / "tests" / "unit").glob("*_test.c")):
         program = BUILD / "tests" / "unit" / source.stem
+        marks = [] if "uid()" in source.read_text() else [pytest.mark.any_user]
         for name in subprocess.check_output([program, "--list"], text=True).split():
-            yield pytest.param(program, name, id=f"{source.stem}.{name}")
+            yield pytest.param(program, name, id=f"{source.stem}.{name}", marks=marks)
 
 
 @pytest.mark.parametrize("program, name", cases())

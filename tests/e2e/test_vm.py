@@ -11,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
 from conftest import SOURCE, WEIR_FAILED, eventually
 from guests import own_image, use_init
 from network import CURL, children
@@ -72,6 +73,7 @@ def files_of(project):
     return {path for path in project.base.rglob("*") if not kept.search(str(path))}
 
 
+@pytest.mark.any_user
 def test_each_fault_ends_the_session_and_leaves_nothing(vm):
     """A hang takes 20 seconds to be certain of, in which the others have their turns."""
     vm.run("true", check=True)
@@ -132,6 +134,7 @@ def test_the_guest_has_no_network_and_the_helpers_are_confined(vm):
     assert sessions(vm, "isolation, accel") == [("vm", "tcg")]
 
 
+@pytest.mark.any_user
 def test_a_template_is_kept_until_it_is_stale_or_damaged(vm):
     image = own_image(vm)
 
@@ -156,6 +159,7 @@ def test_a_template_is_kept_until_it_is_stale_or_damaged(vm):
     assert start()[0][template] != repaired
 
 
+@pytest.mark.any_user
 def test_a_guest_has_the_size_that_is_asked_for_whatever_templates_there_are(vm):
     usual = vm.out("head -1 /proc/meminfo")
     vm.configure(limits={"memory": "256M", "cpus": 1})
@@ -163,6 +167,7 @@ def test_a_guest_has_the_size_that_is_asked_for_whatever_templates_there_are(vm)
     assert int(small.split()[1]) < 256 << 10 < int(usual.split()[1]) and cpus == "1"
 
 
+@pytest.mark.any_user
 def test_decisions_overtake_downloads(vm, net):
     """Neither download ends before the commands have run: one is read, and one is not."""
     decided, flowing = threading.Event(), threading.Semaphore(0)

@@ -4,9 +4,12 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
 from conftest import WEIR_FAILED, eventually, processes_mentioning
 from guests import add_to_initrd
 from network import children
+
+pytestmark = pytest.mark.any_user
 
 
 def test_a_signal_ends_a_boot(vm):

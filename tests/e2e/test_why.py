@@ -4,9 +4,11 @@ import json
 import re
 import sqlite3
 
+import pytest
 from conftest import ALLOW_COMMANDS, PUSH_GATE, eventually, forbid
 from mcp_project import ways
 
+pytestmark = pytest.mark.any_user
 PUSH = "git push -q origin main"
 CLOCK = r"\d\d:\d\d:\d\dZ"
 
