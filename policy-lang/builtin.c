@@ -220,6 +220,7 @@ static bool start_request(struct event *event, const struct policy_event *reques
     storage->context[0] = (struct field){SPAN("input"), request->input};
     storage->context[1] =
         (struct field){SPAN("system"), sorted_record(storage->system, COUNT_OF(storage->system))};
+    event->waived = request->waived;
     event->context = sorted_record(storage->context, COUNT_OF(storage->context));
     return true;
 }
@@ -238,6 +239,15 @@ struct policy_decision monitor_decide(struct monitor *monitor, const struct poli
     struct event event;
     struct field_storage storage;
     return start_request(&event, request, &storage) ? monitor_decide_event(monitor, &event, arena)
+                                                    : no_request;
+}
+
+struct policy_decision monitor_foresee(struct monitor *monitor, const struct policy_event *request,
+                                       struct arena *arena)
+{
+    struct event event;
+    struct field_storage storage;
+    return start_request(&event, request, &storage) ? monitor_foresee_event(monitor, &event, arena)
                                                     : no_request;
 }
 

@@ -24,6 +24,7 @@ struct policy {
     struct arena arena;
     const struct schema *schema;
     bool standard; /* as in its setting */
+    bool asks;     /* some rule is `@ask` */
     struct program program;
     VEC(struct keyed_formula) formulas; /* no two alike; rules share them */
     table_plan_vec tables;
@@ -61,10 +62,18 @@ struct inquiry {
     struct monitor *monitor;
     /* If not NULL, the request is an imagined retry of this one, which was refused. */
     const struct event *refused;
+    bool unobserved; /* the monitor has not seen the request, nor what was `refused` */
 };
+
+/* Whether a person has overridden the rule for this request. That excuses no failure. */
+bool rule_is_waived(const struct rule *rule, const struct event *request);
 
 struct inquiry inquiry_start(struct monitor *monitor, const struct event *request,
                              struct arena *arena);
+
+/* Between these, the formula's tables have the events that the inquiry imagines. */
+void inquiry_begin_trial(struct inquiry *inquiry, const struct formula *formula);
+void inquiry_end_trial(struct inquiry *inquiry, const struct formula *formula);
 
 /* The last step of loading. */
 void policy_build_indexes(struct policy *policy);

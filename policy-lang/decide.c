@@ -35,32 +35,43 @@ static void record_trial(struct inquiry *inquiry, const struct formula *formula,
     evaluation->event = retry;
 }
 
-/* A rule may count refusals and requests, so those two events are recorded and then taken back. */
-static bool formula_would_hold(struct inquiry *inquiry, const struct formula *formula)
+/* A rule may count refusals and requests, so those events are recorded and then taken back. */
+void inquiry_begin_trial(struct inquiry *inquiry, const struct formula *formula)
 {
-    if (!evaluation_spend(&inquiry->evaluation, formula->table_count))
-        return false;
-    struct table *tables = inquiry->monitor->tables + formula->first_table;
     for (size_t i = 0; i < formula->table_count; i++)
-        table_begin_trial(&tables[i]);
-    if (inquiry->evaluation.schema->refusal_kind >= 0) {
+        table_begin_trial(&inquiry->monitor->tables[formula->first_table + i]);
+    if (inquiry->refused && inquiry->unobserved)
+        record_trial(inquiry, formula, inquiry->refused);
+    if (inquiry->refused && inquiry->evaluation.schema->refusal_kind >= 0) {
         struct event refusal = *inquiry->refused;
         refusal.position++;
         refusal.kind = inquiry->evaluation.schema->refusal_kind;
         record_trial(inquiry, formula, &refusal);
     }
     record_trial(inquiry, formula, inquiry->evaluation.event);
-    bool holds = formula_holds(inquiry, formula);
+}
+
+void inquiry_end_trial(struct inquiry *inquiry, const struct formula *formula)
+{
     for (size_t i = 0; i < formula->table_count; i++)
-        table_end_trial(&tables[i]);
+        table_end_trial(&inquiry->monitor->tables[formula->first_table + i]);
+}
+
+static bool formula_would_hold(struct inquiry *inquiry, const struct formula *formula)
+{
+    if (!evaluation_spend(&inquiry->evaluation, formula->table_count))
+        return false;
+    inquiry_begin_trial(inquiry, formula);
+    bool holds = formula_holds(inquiry, formula);
+    inquiry_end_trial(inquiry, formula);
     return holds;
 }
 
 static bool evaluate_formula(struct evaluation *evaluation, const struct formula *formula)
 {
     struct inquiry *inquiry = (struct inquiry *)evaluation;
-    return inquiry->refused ? formula_would_hold(inquiry, formula)
-                            : formula_holds(inquiry, formula);
+    return inquiry->refused || inquiry->unobserved ? formula_would_hold(inquiry, formula)
+                                                   : formula_holds(inquiry, formula);
 }
 
 struct inquiry inquiry_start(struct monitor *monitor, const struct event *request,
@@ -74,6 +85,14 @@ struct inquiry inquiry_start(struct monitor *monitor, const struct event *reques
 static int64_t steps_taken(const struct inquiry *inquiry)
 {
     return WORK_LIMIT - MAX(inquiry->evaluation.work, 0);
+}
+
+bool rule_is_waived(const struct rule *rule, const struct event *request)
+{
+    if (!rule->about.ask || request->waived.type != VALUE_SET)
+        return false;
+    struct value id = value_string(span_of(rule->about.id));
+    return value_set_contains(&request->waived, &id);
 }
 
 struct outcome {
@@ -148,24 +167,26 @@ void monitor_skip_reasons(struct monitor *monitor)
     monitor->skips_reasons = true;
 }
 
-struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
-                                            struct arena *arena)
+static struct policy_decision decide(struct inquiry inquiry)
 {
-    struct policy_decision decision = {.reason = "",
-                                       .steps = monitor_observe_event(monitor, request)};
-    struct inquiry inquiry = inquiry_start(monitor, request, arena);
+    struct monitor *monitor = inquiry.monitor;
+    struct arena *arena = inquiry.evaluation.arena;
+    const struct inquiry fresh = inquiry;
+    struct policy_decision decision = {.reason = ""};
     struct lookup lookup = lookup_start(monitor, &inquiry.evaluation);
     struct rule_list rules = find_rules(monitor->policy, &lookup);
     struct outcome *outcomes = arena_new(arena, struct outcome, rules.count);
-    size_t count = 0, forbids = 0, permits = 0;
+    size_t count = 0, forbids = 0, asks = 0, permits = 0;
     for (; count < rules.count && inquiry.evaluation.work >= 0; count++) {
         const struct rule *rule = rules.items[count];
-        bool holds = evaluate_condition(&inquiry.evaluation, rule->condition);
+        bool holds = evaluate_condition(&inquiry.evaluation, rule->condition) &&
+                     !rule_is_waived(rule, inquiry.evaluation.event);
         outcomes[count] = (struct outcome){rule, holds, take_pointer(&inquiry.evaluation.fault)};
         outcomes[count].skipped =
             outcomes[count].fault && (monitor->skips_failures || monitor->policy->standard);
         decision.failure_count += outcomes[count].fault != NULL;
         forbids += denies(&outcomes[count]);
+        asks += holds && rule->about.ask && !outcomes[count].fault;
         permits += allows(&outcomes[count]);
     }
     bool finished = inquiry.evaluation.work >= 0;
@@ -173,6 +194,7 @@ struct policy_decision monitor_decide_event(struct monitor *monitor, const struc
     decision.unfinished = !finished;
     decision.permitted = finished && permits;
     decision.allow = decision.permitted && !forbids;
+    decision.only_asks = finished && forbids && asks == forbids;
     decision.rules =
         arena_new(arena, const struct policy_rule *, decision.allow ? permits : forbids);
     for (size_t i = 0; i < count; i++)
@@ -184,8 +206,25 @@ struct policy_decision monitor_decide_event(struct monitor *monitor, const struc
     if (!finished)
         explain_outcome(&inquiry, &outcomes[count - 1], &decision);
     else if (!decision.allow && !monitor->skips_reasons)
-        explain_denial(inquiry_start(monitor, request, arena), outcomes, count, &decision);
+        explain_denial(fresh, outcomes, count, &decision);
     return decision;
+}
+
+struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
+                                            struct arena *arena)
+{
+    int64_t steps = monitor_observe_event(monitor, request);
+    struct policy_decision decision = decide(inquiry_start(monitor, request, arena));
+    decision.steps += steps;
+    return decision;
+}
+
+struct policy_decision monitor_foresee_event(struct monitor *monitor, const struct event *request,
+                                             struct arena *arena)
+{
+    struct inquiry inquiry = inquiry_start(monitor, request, arena);
+    inquiry.unobserved = true;
+    return decide(inquiry);
 }
 
 struct glance {

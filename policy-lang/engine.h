@@ -40,6 +40,8 @@ bool monitor_listens(const struct monitor *monitor, size_t action, size_t kind);
 int64_t monitor_observe_event(struct monitor *monitor, const struct event *event);
 struct policy_decision monitor_decide_event(struct monitor *monitor, const struct event *request,
                                             struct arena *arena);
+struct policy_decision monitor_foresee_event(struct monitor *monitor, const struct event *request,
+                                             struct arena *arena);
 /* `consent` is the kind of event that followed the first request. */
 bool monitor_still_allows_event(struct monitor *monitor, struct event request, size_t consent,
                                 struct arena *arena);

@@ -156,6 +156,8 @@ struct policy *policy_load_for(const struct policy_setting *setting,
         policy_free(policy);
         return NULL;
     }
+    VEC_EACH (rule, &policy->program.rules)
+        policy->asks |= rule->about.ask;
     policy_build_indexes(policy);
     return policy;
 }

@@ -57,6 +57,8 @@ const struct policy_rule *policy_rule_at(const struct policy *policy, size_t ind
 /* The first rule that spells out `action` in its scope or conditions, or NULL. */
 const struct policy_rule *policy_rule_naming(const struct policy *policy, const char *action);
 
+/* Whether any rule is `@ask`. */
+bool policy_asks(const struct policy *policy);
 /* Whether some `permit` could apply to `action`. */
 bool policy_may_permit(const struct policy *policy, const char *action);
 /* Whether a verdict could depend on that `field` of the `input` of `action`, then or later. */
@@ -88,6 +90,7 @@ struct policy_event {
     const char *session;
     struct value input;
     struct value output; /* of a response */
+    struct value waived; /* of a request: the ids of the `@ask` forbids that a person overrode */
 };
 
 struct policy_failure {
@@ -98,6 +101,7 @@ struct policy_failure {
 struct policy_decision {
     bool allow;
     bool permitted; /* a permit holds, so overriding the forbids would allow it */
+    bool only_asks; /* forbids hold, but all are `@ask` and none failed to evaluate */
     /* The permits that allowed it, or the forbids that held or failed to evaluate. None for a
      * default deny. */
     const struct policy_rule **rules;
@@ -138,6 +142,10 @@ void monitor_observe(struct monitor *monitor, const struct policy_event *event);
 /* Observes the request, then decides it. Any fault denies. The result lives in `arena`. */
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena);
+
+/* What monitor_decide would say, but the monitor is left as it was. */
+struct policy_decision monitor_foresee(struct monitor *monitor, const struct policy_event *request,
+                                       struct arena *arena);
 
 /* For a further round of a request that was allowed, taken to come after every event so far. The
  * monitor is left as it was. A rule that the first round may itself have turned, as it would by

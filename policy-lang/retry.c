@@ -32,7 +32,8 @@ static struct event retry_of(struct arena *arena, const struct event *refused, i
 static bool takes_effect(struct evaluation *evaluation, const struct rule *rule)
 {
     bool holds = evaluate_condition(evaluation, rule->condition);
-    return take_pointer(&evaluation->fault) ? rule->about.forbid : holds;
+    return take_pointer(&evaluation->fault) ? rule->about.forbid
+                                            : holds && !rule_is_waived(rule, evaluation->event);
 }
 
 static bool rules_allow(struct prober *prober)
@@ -130,6 +131,7 @@ int64_t find_retry_time(struct inquiry *inquiry, const struct rule *refuser)
     struct prober prober = {inquiry_start(inquiry->monitor, request, &arena), .refuser = refuser};
     prober.inquiry.evaluation.work = inquiry->evaluation.work;
     prober.inquiry.refused = request;
+    prober.inquiry.unobserved = inquiry->unobserved;
     int64_t longest = choose_rules(&prober), wait = longest ? search_waits(&prober, longest) : 0;
     if (wait && !confirm(&prober, wait))
         wait = 0;

@@ -46,9 +46,10 @@ bool monitor_still_allows_event(struct monitor *monitor, struct event request, s
                          ? !rule->about.forbid && condition_may_hold(evaluation, rule->condition)
                          : evaluate_condition(evaluation, rule->condition);
         bool failed = take_pointer(&evaluation->fault);
-        if (evaluation->work < 0 || (rule->about.forbid && (holds || failed)))
+        if (evaluation->work < 0 ||
+            (rule->about.forbid && (failed || (holds && !rule_is_waived(rule, &request)))))
             return false;
-        permitted |= holds;
+        permitted |= holds && !rule->about.forbid;
     }
     return permitted;
 }

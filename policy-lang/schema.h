@@ -121,6 +121,7 @@ struct event {
     struct value resource;
     struct value context;
     const struct entities *entities; /* see entities.h */
+    struct value waived;             /* as in a policy_event */
     /* The history is Weir's own: no two requests share a `requestId`, and a `denied` event comes
      * straight after its `request`, at the same time and with the same fields. */
     bool orderly;

@@ -151,6 +151,11 @@ bool policy_may_permit(const struct policy *policy, const char *action)
     return false;
 }
 
+bool policy_asks(const struct policy *policy)
+{
+    return policy->asks;
+}
+
 const struct policy_rule *policy_rule_at(const struct policy *policy, size_t index)
 {
     return index < policy->program.rules.count ? &policy->program.rules.items[index].about : NULL;

@@ -395,7 +395,7 @@ struct account monitor_account(struct monitor *monitor, const struct policy_even
     if (!decision->allow && !decision->rule_count)
         enter_nearest(&accountant, &account, action);
     VEC_EACH (rule, &action->rules)
-        if (decision->allow && (*rule)->about.forbid &&
+        if (decision->allow && (*rule)->about.forbid && !rule_is_waived(*rule, &event) &&
             try(&accountant, (*rule)->condition).looked_back)
             enter(&accountant, &account, *rule, RULE_PASSED);
     return account;

@@ -403,9 +403,13 @@ void explain_expression(struct inquiry *inquiry, const struct node *node,
             explain_expression(inquiry, node->children[i], explanation);
     } else if (node->kind == NODE_TEMPORAL) {
         bool holds = evaluate_condition(evaluation, node);
+        if (inquiry->unobserved)
+            inquiry_begin_trial(inquiry, node->formula);
         cleanup_free struct explainer *explainer =
             explainer_new(inquiry, node->formula, explanation);
         explain_steps(explainer, node->formula->plan, holds);
+        if (inquiry->unobserved)
+            inquiry_end_trial(inquiry, node->formula);
     }
 }
 

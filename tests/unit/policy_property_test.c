@@ -73,8 +73,13 @@ static bool check_decision(struct trial *trial, struct coverage *coverage)
     struct naive_event naive;
     struct policy_event event = random_event(scenario, &naive);
     scenario_stamp(scenario, &event, EVENT_REQUEST);
+    struct policy_decision foreseen = monitor_foresee(scenario->monitor, &event, &scenario->arena);
     struct policy_decision decision = monitor_decide(scenario->monitor, &event, &scenario->arena);
     append(trial, naive, event);
+    if (foreseen.allow != decision.allow || foreseen.retry_after != decision.retry_after ||
+        !string_equal(foreseen.reason, decision.reason))
+        FAIL("\"%s\" was foreseen for \"%s\" at event %zu of: %s", foreseen.reason, decision.reason,
+             trial->count, trial->text);
     if (decision.allow != naive_holds(trial->condition, &weirs_own, trial->trace, trial->count))
         FAIL("wrong verdict at event %zu (%s) of: %s", trial->count, decision.reason, trial->text);
 
