@@ -30,7 +30,9 @@ static const struct type open_record = {VALUE_RECORD, .open = true};
         OPAQUE_FIELD("tree", &type_string, "The file tree that it works on"),                \
         FIELD("caller", &type_string, "The script or program that it came from"),            \
         FIELD("ancestors", &strings, "The programs and scripts above it"),                   \
-        FIELD("ancestor_effects", &strings, "The effects of those"))
+        FIELD("ancestor_effects", &strings, "The effects of those"),                         \
+        FIELD("self_reported", &type_bool,                                                   \
+              "Whether only a program in the sandbox vouches for it"))
 
 #define DEFINE_OUTPUT(action, success, ...) \
     DEFINE_RECORD(action##_output, FIELD("ok", &type_bool, success), __VA_ARGS__)
@@ -103,7 +105,9 @@ DEFINE_OUTPUT(mcp, "Whether it is a result without isError",
 DEFINE_ACTION(mcp);
 
 DEFINE_INPUT(tool, FIELD("tool", &type_string, "Its name"),
-             FIELD("args", &open_record, "Its arguments"));
+             FIELD("args", &open_record, "Its arguments"),
+             FIELD("shell", &type_string, "The command line that it runs, as it was written"),
+             FIELD("file", &type_string, "The file that it works on"));
 DEFINE_OUTPUT(tool, "Whether it succeeded", FIELD("result", &open_record, "Its result"));
 DEFINE_ACTION(tool);
 
@@ -123,7 +127,7 @@ static const struct schema_action actions[] = {
     ACTION("http:request", http, "Every request through the gateway"),
     ACTION("net:connect", net, "A connection to one of network.tunnels"),
     ACTION("mcp:call", mcp, "A request that the MCP proxy decides, from either side"),
-    ACTION("tool:call", tool, "Reserved. Rules about it load, but it cannot happen yet"),
+    ACTION("tool:call", tool, "A call of a framework's own tool, through the API or a hook"),
     ACTION("fs:read", fs, UNENFORCED),
     ACTION("fs:write", fs, UNENFORCED),
     ACTION("fs:delete", fs, UNENFORCED),

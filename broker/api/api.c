@@ -1,6 +1,9 @@
 #include "broker/api/api.h"
 
+#include "common/text.h"
+
 static const struct rpc_method *const owner_methods[] = {
+    tool_methods,
     NULL,
 };
 
@@ -11,6 +14,7 @@ bool api_start(struct api *api, struct error *err)
         MOST_CALL_IDS = 1000000,
     };
     (void)err;
+    tools_start(api);
     api->call_ids.most = MOST_CALL_IDS;
     api->owner = (struct rpc_server){api->loop->base, owner_methods, api, API_MOST_MESSAGE_BYTES,
                                      MOST_CLIENTS};
@@ -24,8 +28,23 @@ void api_serve_owner(struct api *api, int socket)
 
 void api_stop(struct api *api)
 {
+    tools_stop(api);
     rpc_server_close(&api->owner);
     call_ids_free(&api->call_ids); /* last, when every call has been answered */
+}
+
+bool api_check_agent(const char *agent, struct error *err)
+{
+    enum {
+        LONGEST = 256
+    };
+    return !agent || (*agent && strlen(agent) <= LONGEST) ||
+           fail(err, "\"agent\" must be a name of 1 to %d bytes", LONGEST);
+}
+
+const char *api_copy_agent(const char *agent, struct arena *arena)
+{
+    return agent ? text_from_bytes(arena, arena_string(arena, agent)) : NULL;
 }
 
 static json_t *number_or_null(int64_t number)

@@ -1,7 +1,7 @@
 /* A session's API: its methods, and what they work on. Each finds this in `rpc->context`. */
 #pragma once
 
-#include "broker/api/call_ids.h"
+#include "broker/api/tools.h"
 #include "broker/session/loop.h"
 #include "broker/session/session.h"
 
@@ -13,6 +13,7 @@ struct api {
 
     struct rpc_server owner;
     struct call_ids call_ids; /* the owner's */
+    struct tools tools;
 };
 
 /* Once the loop has its base. */
@@ -21,6 +22,10 @@ bool api_start(struct api *api, struct error *err) MUST_CHECK;
 void api_serve_owner(struct api *api, int socket);
 /* Once nothing runs in the sandbox, and before the history is closed: ends every call. */
 void api_stop(struct api *api);
+
+/* For an `agent` parameter, which may be NULL. The copy is for an action. */
+bool api_check_agent(const char *agent, struct error *err) MUST_CHECK;
+const char *api_copy_agent(const char *agent, struct arena *arena);
 
 /* What docs/api.md calls a refusal. */
 json_t *api_describe_refusal(const struct verdict *verdict);

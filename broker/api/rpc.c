@@ -8,6 +8,7 @@
 
 enum {
     MOST_OPEN_CALLS = 1024, /* of one client */
+    LONGEST_ID = 256,
     BACKLOG_BYTES = 1 << 20,
     HANG_UP_CHECK_MICROSECONDS = 50000,
 };
@@ -164,7 +165,7 @@ static const struct rpc_method *method_named(const struct rpc_server *server, st
 
 static bool is_id(json_t *id)
 {
-    return json_is_string(id) || json_is_integer(id);
+    return json_is_integer(id) || (json_is_string(id) && json_string_length(id) <= LONGEST_ID);
 }
 
 static const char *flaw_of(const struct rpc_client *client, json_t *message)
@@ -178,7 +179,7 @@ static const char *flaw_of(const struct rpc_client *client, json_t *message)
     if (!json_is_string(json_object_get(message, "method")))
         return "a message needs a \"method\" that is a string";
     if (id && !is_id(id))
-        return "an \"id\" is a string or an integer";
+        return "an \"id\" is an integer, or a string of up to 256 bytes";
     if (id && find(client, id))
         return "an unfinished call has that \"id\"; give each call its own";
     return params && !json_is_object(params) ? "\"params\" must be an object" : NULL;

@@ -35,6 +35,17 @@ const char *advice_permit(const char *server, const char *field, const char *val
     return arena_printf(arena, "%s };", rule.data);
 }
 
+const char *advice_tool_permit(const char *tool, struct arena *arena)
+{
+    if (!is_plain(tool))
+        return NULL;
+    cleanup_buffer struct buffer rule = {0};
+    rule_add_permit(&rule, TOOL_CALL);
+    buffer_add_string(&rule, " when { ");
+    rule_add_test(&rule, "tool", tool);
+    return arena_printf(arena, "%s };", rule.data);
+}
+
 static void note(struct remarks *remarks, const char *remark, struct arena *arena)
 {
     VEC_EACH (known, remarks) {

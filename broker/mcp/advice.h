@@ -27,3 +27,5 @@ void advice_note_changed(struct advice *advice, const char *server, const char *
 /* On stderr. It also frees. */
 void advice_give(struct advice *advice, const struct config *config,
                  const struct workspace *workspace);
+/* A `permit` for one of a framework's own tools, or NULL if its name is not plain. */
+const char *advice_tool_permit(const char *tool, struct arena *arena);

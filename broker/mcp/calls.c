@@ -118,11 +118,6 @@ bool calls_stay_inside(const struct calls *calls, const char *name)
            !names_a_credential(launch->env_set);
 }
 
-static struct value censored(const struct censor *censor, const char *text)
-{
-    return value_from_bytes(censor_string(censor, text), censor->arena);
-}
-
 void describe_call(struct action *action, const struct mcp_call *call, struct censor censor,
                    struct lineages *lineages)
 {
@@ -130,16 +125,12 @@ void describe_call(struct action *action, const struct mcp_call *call, struct ce
     struct lineage lineage = lineage_adopt(lineages, action, call->parent, "");
     struct recorded args = record_of_json(&censor, call->args.size ? call->args : SPAN("{}"));
     const struct field fields[] = {
-        FIELD("ancestor_effects", lineage.ancestor_effects),
-        FIELD("ancestors", lineage.ancestors),
+        LINEAGE_FIELDS(lineage, false),
         FIELD("args", args.seen),
-        FIELD("caller", lineage.caller),
         FIELD("effect", value_string(SPAN(""))),
-        FIELD("method", censored(&censor, call->method)),
-        FIELD("operation", lineage.operation),
+        FIELD("method", censor_value(&censor, call->method)),
         FIELD("server", value_from_bytes(call->server, arena)),
-        FIELD("tool", censored(&censor, call->tool)),
-        FIELD("tree", lineage.tree),
+        FIELD("tool", censor_value(&censor, call->tool)),
     };
     action->name = MCP_CALL;
     action->input = record_from_fields(fields, COUNT_OF(fields), arena);

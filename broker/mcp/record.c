@@ -44,6 +44,11 @@ const char *censor_string(const struct censor *censor, const char *text)
     return redact_text(censor->arena, censor->key, text);
 }
 
+struct value censor_value(const struct censor *censor, const char *text)
+{
+    return value_from_bytes(censor_string(censor, text), censor->arena);
+}
+
 /* What a key says of the strings under it. */
 enum naming {
     NAMES_NOTHING,

@@ -23,5 +23,6 @@ struct recorded record_of_json(const struct censor *censor, struct span json);
 struct value record_text(const struct censor *censor, struct span json);
 /* For any bytes. The result may be `text`. */
 const char *censor_string(const struct censor *censor, const char *text);
+struct value censor_value(const struct censor *censor, const char *text);
 /* Overwrites the known secrets with asterisks, and nothing else. */
 struct span censor_known(const struct censor *censor, struct span text);

@@ -131,14 +131,10 @@ void describe_request(struct action *action, const struct net_request *request,
     struct lineage lineage = lineage_adopt(lineages, action, request->parent, request->effect);
     const struct value absent = {0};
     const struct field fields[] = {
-        FIELD("ancestor_effects", lineage.ancestor_effects),
-        FIELD("ancestors", lineage.ancestors),
-        FIELD("caller", lineage.caller),
+        LINEAGE_FIELDS(lineage, false),
         FIELD("effect", value_from_bytes(request->effect, arena)),
         FIELD("host", value_from_bytes(host, arena)),
-        FIELD("operation", lineage.operation),
         FIELD("port", value_long(request->to.port)),
-        FIELD("tree", lineage.tree),
 
         FIELD("body_bytes",
               request->body_bytes == UNKNOWN_LENGTH ? absent : value_long(request->body_bytes)),
@@ -152,7 +148,7 @@ void describe_request(struct action *action, const struct net_request *request,
         FIELD("scheme", value_from_bytes(request->scheme, arena)),
     };
     enum {
-        FIELDS_OF_A_TUNNEL = 8
+        FIELDS_OF_A_TUNNEL = 9
     };
     action->name = *request->scheme ? HTTP_REQUEST : NET_CONNECT;
     action->reach = request->read_only ? REACH_READS : REACH_OUTSIDE;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
+#include "broker/api/wire.h"
 #include "broker/mcp/servers.h"
 #include "broker/network/authority.h"
 #include "broker/network/describe.h"
@@ -26,6 +27,8 @@ struct network {
     struct buffer roots;
     bool roots_read;
     bool trust_sent;
+    inside_server *serve_inside;
+    struct api *api;
 };
 
 /* Keeps core dumps, and the user's other processes, away from this one's memory. */
@@ -238,18 +241,28 @@ struct censor network_censor(struct network *network, struct arena *arena)
     return calls_censor(&network->calls, arena);
 }
 
+void network_serve_inside(struct network *network, inside_server *serve, struct api *api)
+{
+    network->serve_inside = serve;
+    network->api = api;
+}
+
 /* The gateway relies on the host's spelling, and has it certified before any decision. */
 static bool on_connected(struct network *network, struct reader *payload)
 {
     cleanup_buffer struct buffer same = {0};
     buffer_add(&same, payload->rest.data, payload->rest.size);
-    reader_int(payload); /* the action, which is checked with each request */
+    int64_t parent = reader_int(payload); /* which is checked with each request */
     int port = reader_below(payload, UINT16_MAX + 1);
     struct endpoint dialled = {reader_string(payload), port};
     cleanup_fd int socket = channel_take_fd(&network->requests.shim->channel);
     if (!reader_finished(payload) || !endpoint_is_normal(dialled))
         return false;
-    if (socket >= 0)
+    if (socket < 0)
+        return true;
+    if (endpoint_matches((struct endpoint){API_INSIDE_HOST, API_INSIDE_PORT}, dialled))
+        network->serve_inside(network->api, take_fd(&socket), parent);
+    else
         gateway_hand_over(&network->gateway, (int[]){take_fd(&socket)}, 1, MESSAGE_CONNECTION,
                           &same);
     return true;

@@ -7,6 +7,7 @@
 #include "broker/session/waits.h"
 #include "broker/view/view.h"
 
+struct api;
 struct nursery;
 
 /* Before the shim is forked: checks the secrets' sources, and takes the published ports. */
@@ -17,6 +18,10 @@ bool network_start(struct network *network, struct waits *waits, struct error *e
 
 /* What keeps the session's secrets out of a call's record. */
 struct censor network_censor(struct network *network, struct arena *arena);
+
+/* Has a connection to the API's reserved name handed over, with the command that made it. */
+typedef void inside_server(struct api *api, int socket, int64_t parent);
+void network_serve_inside(struct network *network, inside_server *serve, struct api *api);
 
 /* Returns false if the message is not the network's, or is malformed. */
 bool network_on_shim(struct network *network, struct message *message);

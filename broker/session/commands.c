@@ -41,21 +41,17 @@ static struct value input_of(const struct commands *commands, const struct open_
         lineage.tree = value_string(span_of(exec->tree));
     const char *cwd = workspace_spell(commands->workspace, exec->request.cwd, arena);
     const struct field fields[] = {
-        FIELD("ancestor_effects", lineage.ancestor_effects),
-        FIELD("ancestors", lineage.ancestors),
+        LINEAGE_FIELDS(lineage, false),
         FIELD("args", set_from_bytes(command->args.items, command->args.count, arena)),
-        FIELD("caller", lineage.caller),
         FIELD("command", value_string(span_of(command->line))),
         FIELD("cwd", value_from_bytes(cwd, arena)),
         FIELD("effect", value_from_bytes(command->effect, arena)),
         FIELD("flags", set_from_bytes(command->flags.items, command->flags.count, arena)),
         FIELD("name", value_from_bytes(exec->request.called_as, arena)),
-        FIELD("operation", lineage.operation),
         FIELD("program", value_from_bytes(command->program, arena)),
         FIELD("program_path", value_from_bytes(exec->path, arena)),
         FIELD("script", script_of(commands, exec)),
         FIELD("subcommand", value_from_bytes(command->subcommand, arena)),
-        FIELD("tree", lineage.tree),
     };
     return record_from_fields(fields, COUNT_OF(fields), arena);
 }

@@ -11,6 +11,13 @@ struct lineage {
     struct value tree;      /* that ancestor's, or the workspace's */
 };
 
+/* Those that every `input` has, but for `effect`. */
+#define LINEAGE_FIELDS(lineage, self_reported)                                      \
+    FIELD("ancestor_effects", (lineage).ancestor_effects),                          \
+        FIELD("ancestors", (lineage).ancestors), FIELD("caller", (lineage).caller), \
+        FIELD("operation", (lineage).operation),                                    \
+        FIELD("self_reported", value_bool(self_reported)), FIELD("tree", (lineage).tree)
+
 struct lineages {
     struct decider *decider;
     const char *workspace_tree;

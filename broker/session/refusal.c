@@ -34,6 +34,14 @@ static const char *summary_of_call(struct value input, struct arena *arena)
                         *object ? " " : "", object);
 }
 
+static const char *summary_of_tool(struct value input, struct arena *arena)
+{
+    const char *shell = string_field(input, "shell", arena);
+    const char *object = *shell ? shell : string_field(input, "file", arena);
+    return arena_printf(arena, "%s%s%s", string_field(input, "tool", arena), *object ? " " : "",
+                        object);
+}
+
 const char *summary_of(const char *action, struct value input, struct arena *arena)
 {
     if (string_equal(action, SHELL_EXEC))
@@ -41,7 +49,7 @@ const char *summary_of(const char *action, struct value input, struct arena *are
     if (string_equal(action, MCP_CALL))
         return summary_of_call(input, arena);
     if (string_equal(action, TOOL_CALL))
-        return string_field(input, "tool", arena);
+        return summary_of_tool(input, arena);
     struct endpoint to = {string_field(input, "host", arena),
                           value_field(input, SPAN("port")).number};
     if (string_equal(action, NET_CONNECT))
@@ -107,7 +115,7 @@ const char *refusal_message(const struct action *action, const struct ruling *ru
     }
     if (ruling->permit) {
         buffer_printf(&out, "  the operator has to permit this %s; ask them to add:\n  ",
-                      string_equal(action->name, MCP_CALL) ? "call" : "host");
+                      strstr(action->name, ":call") ? "call" : "host");
         add_part(&out, ruling->permit, PART_BYTES);
         buffer_add_char(&out, '\n');
     }

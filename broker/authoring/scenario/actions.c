@@ -3,6 +3,7 @@
 #include "broker/history/encoding.h"
 #include "broker/network/describe.h"
 #include "broker/session/commands.h"
+#include "broker/session/tool.h"
 #include "common/path.h"
 #include "mcp-proxy/record.h"
 #include "net-gateway/http/syntax.h"
@@ -163,20 +164,12 @@ static void describe_mcp(struct stage *stage, struct action *action, const struc
     describe_call(action, &call, censor_for(stage, action), &stage->seat->lineages);
 }
 
-static struct value without(struct value record, const char *field, struct arena *arena)
-{
-    return value_with_field(arena, record, span_of(field), (struct value){0});
-}
-
-/* A framework's call is an MCP call with no server. */
 static void describe_tool(struct stage *stage, struct action *action, const struct call_step *step,
                           int64_t parent)
 {
-    describe_mcp(stage, action, step, parent);
-    action->name = TOOL_CALL;
-    action->input =
-        without(without(action->input, "server", &action->arena), "method", &action->arena);
-    action->stored_input = (struct value){0};
+    /* Only a program in the sandbox can make one under a command. */
+    const struct tool_call call = {parent, parent != 0, step->tool, step->args, "", ""};
+    tool_describe(action, &call, censor_for(stage, action), &stage->seat->lineages);
 }
 
 struct action *stage_describe(struct stage *stage, const struct step *step, int64_t parent,
@@ -203,6 +196,9 @@ static struct value output_of_call(struct stage *stage, struct action *action, s
     struct net_outcome outcome =
         record_answer(document_read(&document, result), NO_JSON,
                       policy_reads_output(stage->config->policy, action->name), &record, &text);
+    if (string_equal(action->name, TOOL_CALL))
+        return tool_describe_result(action, outcome.ok, result, censor_for(stage, action),
+                                    stage->config->policy);
     return describe_answer(action, &outcome, censor_for(stage, action));
 }
 
