@@ -1,3 +1,3 @@
 """pytest reads only this before its command line. The fixtures are in tests/e2e/conftest.py."""
 
-pytest_plugins = ["isolations"]
+pytest_plugins = ["isolations", "sessions"]

@@ -8,6 +8,7 @@
 
 static const struct cli_command subcommands[] = {
     {"run", "Run a command in the sandbox", cli_run},
+    {"session", "Start, use or stop a long-lived session", cli_session},
     {"mcp", "Stand in for a configured MCP server: weir mcp proxy NAME", cli_mcp},
     {"init", "Write a starter configuration and policy", cli_init},
     {"trust", "Accept the workspace's own weir.json and policies", cli_trust},

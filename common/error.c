@@ -47,6 +47,25 @@ void error_append(struct error *err, const char *format, ...)
     va_end(args);
 }
 
+static size_t most_reported_bytes;
+
+void report_keep_within(size_t bytes)
+{
+    most_reported_bytes = bytes;
+}
+
+static void drop_older_reports(void)
+{
+    off_t size = lseek(STDERR_FILENO, 0, SEEK_END);
+    if (size <= (off_t)most_reported_bytes)
+        return;
+    size_t half = most_reported_bytes / 2;
+    cleanup_free char *later = allocate(half + 1);
+    if (pread(STDERR_FILENO, later, half, size - (off_t)half) > 0 &&
+        ftruncate(STDERR_FILENO, 0) == 0)
+        fprintf(stderr, "weir: earlier reports were dropped%s", strchr(later, '\n') ?: "\n");
+}
+
 void report(const char *format, ...)
 {
     cleanup_buffer struct buffer message = {0};
@@ -58,4 +77,6 @@ void report(const char *format, ...)
     cleanup_buffer struct buffer safe = {0};
     text_add_printable(&safe, buffer_span(&message), KEEP_NEWLINES);
     fprintf(stderr, "weir: %s\n", buffer_string(&safe));
+    if (most_reported_bytes)
+        drop_older_reports();
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define MUST_CHECK __attribute__((warn_unused_result))
@@ -39,3 +40,6 @@ static inline bool error_false(void)
 
 /* Prints "weir: message" on stderr, with terminal control characters made harmless. */
 void report(const char *format, ...) PRINTF_LIKE(1);
+/* For a process whose stderr is its own file, open to read and append: from now on, a report that
+ * takes that past `bytes` drops the older half. */
+void report_keep_within(size_t bytes);

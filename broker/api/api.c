@@ -4,6 +4,7 @@
 
 static const struct rpc_method *const owner_methods[] = {
     tool_methods,
+    lifetime_methods,
     NULL,
 };
 
@@ -13,12 +14,11 @@ bool api_start(struct api *api, struct error *err)
         MOST_CLIENTS = 512,
         MOST_CALL_IDS = 1000000,
     };
-    (void)err;
     tools_start(api);
     api->call_ids.most = MOST_CALL_IDS;
     api->owner = (struct rpc_server){api->loop->base, owner_methods, api, API_MOST_MESSAGE_BYTES,
                                      MOST_CLIENTS};
-    return true;
+    return lifetime_start(api, err);
 }
 
 void api_serve_owner(struct api *api, int socket)
@@ -29,6 +29,7 @@ void api_serve_owner(struct api *api, int socket)
 void api_stop(struct api *api)
 {
     tools_stop(api);
+    lifetime_stop(api);
     rpc_server_close(&api->owner);
     call_ids_free(&api->call_ids); /* last, when every call has been answered */
 }

@@ -1,6 +1,8 @@
 /* A session's API: its methods, and what they work on. Each finds this in `rpc->context`. */
 #pragma once
 
+#include "broker/api/call_ids.h"
+#include "broker/api/lifetime.h"
 #include "broker/api/tools.h"
 #include "broker/session/loop.h"
 #include "broker/session/session.h"
@@ -12,6 +14,7 @@ struct api {
     struct decider *decider;
 
     struct rpc_server owner;
+    struct lifetime lifetime;
     struct call_ids call_ids; /* the owner's */
     struct tools tools;
 };

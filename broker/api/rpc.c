@@ -97,6 +97,11 @@ bool rpc_is_backed_up(const struct rpc *rpc)
     return rpc->client && is_backed_up(rpc->client);
 }
 
+int rpc_socket(const struct rpc *rpc)
+{
+    return rpc->client ? rpc->client->socket : -1;
+}
+
 static struct rpc *find(const struct rpc_client *client, json_t *id)
 {
     struct rpc *rpc;

@@ -69,5 +69,7 @@ void rpc_share(struct rpc *rpc, bool shared);
 
 /* Whether the client has so much to read that a stream should wait for `on_drained`. */
 bool rpc_is_backed_up(const struct rpc *rpc);
+/* The client's connection, or -1 once it is gone. */
+int rpc_socket(const struct rpc *rpc);
 /* The same client's unfinished call of that id, or NULL. */
 struct rpc *rpc_find(const struct rpc *rpc, json_t *id);

@@ -29,6 +29,10 @@ struct cli_syntax {
     bool operands_end_options; /* the first operand and all after it are operands */
 };
 
+/* A table with the entries of both. */
+const struct cli_option *cli_join_options(const struct cli_option *first,
+                                          const struct cli_option *second, struct arena *arena);
+
 /* Parses what follows argv[0]. `operands` ends with a NULL. --help prints the help and exits. */
 bool cli_parse(const struct cli_syntax *syntax, char **argv, struct string_list *operands,
                struct arena *arena, struct error *err) MUST_CHECK;
@@ -48,6 +52,8 @@ int cli_dispatch(const char *parent, const struct cli_command *commands, char **
 
 /* Each takes the words from its own name on, and returns the exit status. */
 int cli_run(char **argv);
+int cli_session(char **argv);
+int cli_session_exec(char **argv);
 int cli_mcp(char **argv);
 int cli_init(char **argv);
 int cli_trust(char **argv);

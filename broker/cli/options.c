@@ -3,6 +3,24 @@
 #include "broker/cli/cli.h"
 #include "common/text.h"
 
+static size_t count_options(const struct cli_option *table)
+{
+    size_t count = 0;
+    while (table[count].name)
+        count++;
+    return count;
+}
+
+const struct cli_option *cli_join_options(const struct cli_option *first,
+                                          const struct cli_option *second, struct arena *arena)
+{
+    size_t before = count_options(first), after = count_options(second);
+    struct cli_option *both = arena_new(arena, struct cli_option, before + after + 1);
+    memcpy(both, first, before * sizeof *both);
+    memcpy(both + before, second, after * sizeof *both);
+    return both;
+}
+
 static void print_help(const struct cli_syntax *syntax, struct arena *arena)
 {
     printf("Usage: %s\n\n%s\n\nOptions:\n", syntax->usage, syntax->summary);

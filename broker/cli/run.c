@@ -1,11 +1,16 @@
 #include "broker/cli/start.h"
-#include "broker/session/session.h"
+#include "broker/session/resident.h"
 
 static bool run(char **argv, int *exit_status, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct start start = {0};
-    const struct cli_option *options = start_options(&start, &arena);
+    const char *name = NULL;
+    const struct cli_option own[] = {
+        {"name", "NAME", "Let `weir session` and the API reach it by this name", &name},
+        {0},
+    };
+    const struct cli_option *options = cli_join_options(start_options(&start, &arena), own, &arena);
     const struct cli_syntax syntax = {"weir run [options] -- COMMAND [ARGUMENT...]",
                                       "Runs a command in the sandbox, and exits with its status: "
                                       "126 if it is refused, 127 if it\n"
@@ -18,12 +23,14 @@ static bool run(char **argv, int *exit_status, struct error *err)
     CLEANUP(config_free) struct config config = {0};
     struct string_list command;
     struct workspace workspace;
-    return cli_parse(&syntax, argv, &command, &arena, err) &&
-           workspace_find(&workspace, start.folder, &arena, err) &&
-           start_load(&start, &workspace, &config, &arena, err) &&
-           session_run(&(struct session_options){&workspace, &config, start.agent,
-                                                 (char *const *)command.items},
-                       exit_status, err);
+    if (!cli_parse(&syntax, argv, &command, &arena, err) ||
+        !workspace_find(&workspace, start.folder, &arena, err) ||
+        !start_load(&start, &workspace, &config, &arena, err))
+        return false;
+    const struct session_options session = {&workspace, &config, start.agent,
+                                            (char *const *)command.items};
+    return name ? session_run_named(&session, name, exit_status, err)
+                : session_run(&session, exit_status, err);
 }
 
 int cli_run(char **argv)

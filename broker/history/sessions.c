@@ -83,21 +83,27 @@ static bool append(struct history *history, struct record *record, struct value 
     return history_append(history, &stamped, err);
 }
 
+const char *sessions_policy_hash(const struct session_facts *facts, struct arena *arena)
+{
+    cleanup_buffer struct buffer texts = {0};
+    for (size_t i = 0; i < facts->policy_source_count; i++)
+        buffer_add(&texts, facts->policy_sources[i].text.data, facts->policy_sources[i].text.size);
+    return digest_hex(arena, buffer_span(&texts), 2 * DIGEST_BYTES);
+}
+
 /* Keeps the text of each policy once, and returns its hash. */
 static const char *record_policy(struct history *history, const struct session_facts *facts,
                                  struct arena *arena, struct error *err)
 {
     size_t count = facts->policy_source_count;
     struct value *files = arena_new(arena, struct value, count);
-    cleanup_buffer struct buffer texts = {0};
     for (size_t i = 0; i < count; i++) {
         const struct policy_source *source = &facts->policy_sources[i];
-        buffer_add(&texts, source->text.data, source->text.size);
         files[i] =
             RECORD_OF(arena, FIELD("name", value_from_bytes(source->name, arena)),
                       FIELD("text", value_from_bytes(arena_span(arena, source->text), arena)));
     }
-    const char *hash = digest_hex(arena, buffer_span(&texts), 2 * DIGEST_BYTES);
+    const char *hash = sessions_policy_hash(facts, arena);
     struct record record = {.kind = RECORD_POLICY, .name = span_of(hash)};
     /* Not made with value_set, since their order is part of the hash. */
     struct value list = {.type = VALUE_SET, .set = {files, count}};

@@ -19,6 +19,8 @@ struct session_facts {
     const struct respellings *respellings; /* of its policy, or NULL */
 };
 
+const char *sessions_policy_hash(const struct session_facts *facts, struct arena *arena);
+
 /* These four need the history's lock. */
 
 /* Ends each killed session, with its running actions' outcomes unknown. Visits what it appends. */

@@ -6,13 +6,61 @@
 #include "common/file.h"
 #include "common/process.h"
 
-void loop_signals(sigset_t *signals)
+enum {
+    GRACE_SECONDS = 2,  /* for programs to end by themselves */
+    STUCK_SECONDS = 10, /* and then for the sandbox to report that they have been killed */
+};
+
+static void loop_signals(sigset_t *signals)
 {
     static const int taken[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
                                 SIGTSTP, SIGCONT, SIGWINCH, SIGPIPE, SIGXFSZ, SIGTTIN};
     sigemptyset(signals);
     for (size_t i = 0; i < COUNT_OF(taken); i++)
         sigaddset(signals, taken[i]);
+}
+
+void loop_block_signals(sigset_t *before)
+{
+    sigset_t signals;
+    loop_signals(&signals);
+    sigprocmask(SIG_BLOCK, &signals, before);
+}
+
+static void finish(struct loop *loop, int exit_status)
+{
+    loop->exit_status = loop->resident ? 0 : exit_status;
+    loop->finished = true;
+    event_base_loopbreak(loop->base);
+}
+
+static void press(struct loop *loop, int signal, int seconds)
+{
+    queue_message(&loop->shim->channel, MESSAGE_SIGNAL, NUMBERS(signal, true), NULL);
+    peer_send(loop->shim);
+    event_add(loop->overdue, &(struct timeval){seconds});
+}
+
+static void on_overdue(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct loop *loop = argument;
+    if (loop->killed)
+        finish(loop, 128 + SIGKILL);
+    else
+        press(loop, SIGKILL, STUCK_SECONDS);
+    loop->killed = true;
+}
+
+void loop_stop(struct loop *loop)
+{
+    if (loop->overdue)
+        return;
+    loop->overdue = evtimer_new(loop->base, on_overdue, loop);
+    if (loop->overdue && loop->network && !loop->booting)
+        press(loop, SIGTERM, GRACE_SECONDS);
+    else
+        finish(loop, 128 + SIGTERM);
 }
 
 static void continue_command(struct loop *loop)
@@ -78,7 +126,7 @@ static bool on_ready(struct loop *loop, struct error *err)
         if (terminal->wanted && terminal_in_foreground(terminal))
             terminal_engage(terminal);
     }
-    return release_standard_streams(terminal->fds, err);
+    return release_standard_streams(terminal->fds, err) && lifetime_on_ready(loop->api, err);
 }
 
 static bool on_message(struct loop *loop, struct message *message, struct error *err)
@@ -110,8 +158,7 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         break;
     }
     case MESSAGE_FINISHED:
-        loop->exit_status = reader_int(payload) & 0xFF;
-        loop->finished = true;
+        finish(loop, reader_int(payload) & 0xFF);
         break;
     default:
         understood = network_on_shim(loop->network, message);
@@ -154,11 +201,19 @@ static void forward(struct loop *loop, const struct signalfd_siginfo *signal)
     queue_message(&loop->shim->channel, MESSAGE_SIGNAL, NUMBERS(number, whole_group), NULL);
     loop->interrupted |= number == SIGINT && signal->ssi_code == SI_KERNEL;
     loop->suspending |= number == SIGTSTP;
-    if (loop->booting && would_end_command(number)) {
-        loop->exit_status = 128 + number;
-        loop->finished = true;
-        event_base_loopbreak(loop->base);
+    if (loop->booting && would_end_command(number))
+        finish(loop, 128 + number);
+}
+
+static void on_resident_signal(struct loop *loop, int number)
+{
+    const int harmless[] = {SIGPIPE, SIGXFSZ, SIGTTIN, SIGCONT};
+    for (size_t i = 0; i < COUNT_OF(harmless); i++) {
+        if (number == harmless[i])
+            return;
     }
+    if (would_end_command(number))
+        loop_stop(loop);
 }
 
 static void on_signal(int fd, short what, void *argument)
@@ -166,6 +221,10 @@ static void on_signal(int fd, short what, void *argument)
     (void)what;
     struct loop *loop = argument;
     for (struct signalfd_siginfo signal; read(fd, &signal, sizeof signal) == sizeof signal;) {
+        if (loop->resident) {
+            on_resident_signal(loop, (int)signal.ssi_signo);
+            continue;
+        }
         switch (signal.ssi_signo) {
         case SIGPIPE:
         case SIGXFSZ:
@@ -197,11 +256,14 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->signals < 0 || !(loop->base = event_base_new()))
         return fail_errno(err, "cannot start the event loop");
 
-    loop->waits = (struct waits){loop->base, loop->shim, &loop->commands->decider->history.syncer};
+    loop->waits = (struct waits){loop->base, loop->network ? loop->shim : NULL,
+                                 &loop->commands->decider->history.syncer};
     waits_init(&loop->waits);
     loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
-    if (!peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) ||
-        !network_start(loop->network, &loop->waits, err) || !api_start(loop->api, err))
+    if (loop->network && !(peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) &&
+                           network_start(loop->network, &loop->waits, err)))
+        return false;
+    if (!api_start(loop->api, err) || (!loop->network && !lifetime_on_ready(loop->api, err)))
         return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
@@ -212,6 +274,7 @@ bool loop_run(struct loop *loop, struct error *err)
 void loop_free(struct loop *loop)
 {
     waits_free(&loop->waits);
+    drop_event(&loop->overdue);
     if (loop->signalled)
         event_free(loop->signalled);
     if (loop->base)

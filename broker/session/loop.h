@@ -9,8 +9,8 @@
 #include "broker/session/terminal.h"
 #include "broker/session/waits.h"
 
-/* The signals that the loop takes over. They must be blocked before any thread starts. */
-void loop_signals(sigset_t *signals);
+/* Blocks the signals that the loop takes over, before any thread starts. `before` may be NULL. */
+void loop_block_signals(sigset_t *before);
 
 struct loop {
     struct peer *shim;
@@ -19,11 +19,14 @@ struct loop {
     struct terminal *terminal;
     struct api *api;
     int killing_signal; /* one that reaches the command as SIGKILL, or 0 */
+    bool resident;      /* there is no first command, and a signal stops the session */
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */
 
     struct event_base *base;
     struct waits waits;
     struct event *signalled;
+    struct event *overdue; /* set once the session is being stopped */
+    bool killed;           /* its programs have had their time to end */
     int signals;
     bool suspending;  /* Weir was sent SIGTSTP, and stops once the command has */
     bool interrupted; /* Ctrl-C reached Weir itself */
@@ -34,5 +37,7 @@ struct loop {
 
 /* Serves the sandbox until nothing runs in it. Sets `exit_status` on success. */
 bool loop_run(struct loop *loop, struct error *err) MUST_CHECK;
+/* Asks the sandbox's programs to end, and soon makes them. loop_run then returns. */
+void loop_stop(struct loop *loop);
 /* After all else that has events in it. */
 void loop_free(struct loop *loop);

@@ -10,6 +10,7 @@
 #include "broker/isolation/isolation.h"
 #include "broker/mcp/nursery.h"
 #include "broker/session/loop.h"
+#include "broker/session/registry.h"
 #include "broker/view/layout.h"
 #include "broker/view/servers.h"
 #include "common/digest.h"
@@ -136,7 +137,6 @@ static bool check_observable(const struct config *config, struct error *err)
 
 static bool plan_network(struct session *session, struct error *err)
 {
-    session->lineages = (struct lineages){&session->decider, session->options->workspace->id};
     const struct mcp_server *server = session->options->config->server;
     if (server) {
         session->lineages.workspace_tree = tree_of_server(session, server);
@@ -162,9 +162,7 @@ static bool start_sandbox(struct session *session, struct error *err)
     plan->terminal_fds = terminal->fds;
     plan->start_in_background = !terminal->wanted || !terminal_in_foreground(terminal);
 
-    sigset_t signals;
-    loop_signals(&signals);
-    sigprocmask(SIG_BLOCK, &signals, &plan->blocked_signals);
+    loop_block_signals(&plan->blocked_signals);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
     const struct isolation *isolation = &session->isolation;
     if (isolation->is_vm && !grants_check_for_vm(plan, err))
@@ -175,6 +173,20 @@ static bool start_sandbox(struct session *session, struct error *err)
     return session->shim.channel.fd >= 0;
 }
 
+static bool prepare(struct session *session, struct error *err)
+{
+    const struct session_options *options = session->options;
+    session->lineages = (struct lineages){&session->decider, options->workspace->id};
+    if (options->without_sandbox) {
+        session->isolation.reason = "this session only decides";
+        loop_block_signals(NULL);
+        return choose_id(session, err);
+    }
+    return check_standard_streams(err) && check_observable(options->config, err) &&
+           isolate(session, err) && choose_id(session, err) && plan_files(session, err) &&
+           plan_network(session, err) && start_sandbox(session, err);
+}
+
 static bool serve(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
@@ -182,7 +194,7 @@ static bool serve(struct session *session, struct error *err)
         .id = session->id,
         .agent = text_from_bytes(&session->arena, options->agent),
         .workspace = options->workspace->root,
-        .isolation = isolation_name(&session->isolation),
+        .isolation = options->without_sandbox ? "none" : isolation_name(&session->isolation),
         .image = options->config->image,
         .accel = isolation_accel(&session->isolation),
         .isolation_reason = session->isolation.reason,
@@ -197,18 +209,20 @@ static bool serve(struct session *session, struct error *err)
         return false;
     session->decider.observer.server_debt = (struct debt){options->owed_to, options->owed_to != 0};
 
-    session->commands = (struct commands){.decider = &session->decider,
-                                          .lineages = &session->lineages,
-                                          .shim = &session->shim.channel,
-                                          .grammars = options->config->grammars,
-                                          .workspace = options->workspace,
-                                          .git_common_dir = git_session_common_dir(session->git)};
+    session->commands = (struct commands){
+        .decider = &session->decider,
+        .lineages = &session->lineages,
+        .shim = &session->shim.channel,
+        .grammars = options->config->grammars,
+        .workspace = options->workspace,
+        .git_common_dir = session->git ? git_session_common_dir(session->git) : NULL};
     session->api = (struct api){options, &session->loop, &session->decider};
     session->loop.api = &session->api;
     session->loop.shim = &session->shim;
     session->loop.commands = &session->commands;
     session->loop.network = session->network;
     session->loop.terminal = &session->terminal;
+    session->loop.resident = !options->argv;
     session->loop.booting = session->isolation.is_vm;
     session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
     return loop_run(&session->loop, err);
@@ -268,13 +282,15 @@ bool session_run(const struct session_options *options, int *exit_status, struct
         .options = options, .shim.channel = channel_over(-1), .loop.signals = -1};
     session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
     terminal_find(&session.terminal);
-    bool ran = check_standard_streams(err) && check_observable(options->config, err) &&
-               isolate(&session, err) && choose_id(&session, err) && plan_files(&session, err) &&
-               plan_network(&session, err) && start_sandbox(&session, err) && serve(&session, err);
+    if (!options->argv)
+        session.terminal.fds = session.terminal.wanted = 0;
+    bool ran = prepare(&session, err) && serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
-    if (!close_session(&session, *exit_status, ran ? NULL : err, ran ? err : &late) || !ran)
-        return false;
-    pass_on_interrupt(&session, *exit_status);
-    return true;
+    ran = close_session(&session, *exit_status, ran ? NULL : err, ran ? err : &late) && ran;
+    if (options->registration)
+        registry_release(options->registration, ran ? NULL : err->message);
+    if (ran)
+        pass_on_interrupt(&session, *exit_status);
+    return ran;
 }

@@ -1,16 +1,30 @@
 #pragma once
 
 #include "broker/config/config.h"
+#include "broker/config/json.h"
 #include "broker/isolation/decide.h"
+
+/* Whoever has started a resident session. */
+struct starter {
+    int lifeline; /* the session ends when this stream does */
+    int output;   /* for `tell` */
+    /* Is given `session.info` once the session is ready. If it fails, so does the session. */
+    bool (*tell)(struct starter *starter, json_t *info, struct error *err);
+    bool leaves; /* once it has been told, and the session goes on */
+};
 
 struct session_options {
     const struct workspace *workspace;
     const struct config *config;
     const char *agent;
-    char *const *argv;
+    char *const *argv;                  /* or NULL for a resident session */
     int (*built_in)(char *const *argv); /* or NULL. It runs in the sandbox in place of an exec */
     const struct isolation *isolation;  /* as another session chose it, or NULL */
-    int64_t owed_to; /* the overlooked action that led to a server's session, or 0 */
+    int64_t owed_to;      /* the overlooked action that led to a server's session, or 0 */
+    bool without_sandbox; /* it only decides: its loop has no network, and a closed `shim` */
+    /* resident.h sets these two. The session releases its registration as its last act. */
+    struct registration *registration;
+    struct starter *starter;
 };
 
 /* Runs one command in a new sandbox, and sets the status that it ended with. */

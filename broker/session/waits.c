@@ -67,6 +67,10 @@ void wait_for_disk(struct waits *waits, struct waiter *waiter, void (*resume)(st
 
 void waits_send(struct waits *waits)
 {
+    while (waits->catch_up_wanted && !waits->shim) {
+        waits->catch_up_wanted = false;
+        resume_up_to(&waits->for_shim, waits->catch_ups_answered = ++waits->catch_ups_sent);
+    }
     if (waits->sync_wanted)
         syncer_hurry(waits->syncer, event_get_fd(waits->synced));
     if (waits->catch_up_wanted) {

@@ -19,7 +19,7 @@ struct waiter {
 
 struct waits {
     struct event_base *base;
-    struct peer *shim;
+    struct peer *shim; /* or NULL if there is no sandbox */
     struct syncer *syncer;
 
     struct waiters for_shim;

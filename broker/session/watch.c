@@ -25,6 +25,12 @@ void unwatch(struct event **event)
     close_fd(&fd);
 }
 
+void drop_event(struct event **event)
+{
+    if (*event)
+        event_free(take_pointer(event));
+}
+
 static void on_writable(int fd, short what, void *peer)
 {
     (void)fd, (void)what;

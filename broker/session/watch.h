@@ -10,6 +10,8 @@ struct event *watch_fd(struct event_base *base, int fd, event_callback_fn on_rea
                        void *argument, struct error *err);
 /* Closes its descriptor, if it has one. `*event` may be NULL, and is afterwards. */
 void unwatch(struct event **event);
+/* The same, but leaves its descriptor open. */
+void drop_event(struct event **event);
 
 /* The channel to the shim or the gateway. The broker waits for neither. */
 struct peer {

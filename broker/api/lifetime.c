@@ -1,0 +1,176 @@
+#include "broker/api/lifetime.h"
+
+#include <sys/socket.h>
+
+#include "broker/api/api.h"
+#include "broker/api/params.h"
+#include "broker/session/registry.h"
+#include "common/clock.h"
+#include "common/file.h"
+
+enum {
+    REST_MILLISECONDS = 100
+};
+
+static json_t *describe_session(struct api *api)
+{
+    const struct registration *claim = api->options->registration;
+    const struct session_facts *facts = &api->decider->facts;
+    char started[32];
+    struct tm parts;
+    strftime(started, sizeof started, "%FT%TZ", gmtime_r(&api->lifetime.started, &parts));
+    cleanup_arena struct arena arena = {0};
+    return json_pack("{s:i,s:s,s:s,s:i,s:o,s:s,s:o,s:s,s:o,s:s,s:s}", "api", API_VERSION, "name",
+                     claim->name, "id", facts->id, "pid", getpid(), "socket",
+                     wire_from_text(claim->socket_path), "agent", facts->agent, "workspace",
+                     wire_from_text(facts->workspace), "isolation", facts->isolation, "history",
+                     wire_from_text(api->options->config->history), "policy",
+                     sessions_policy_hash(facts, &arena), "started", started);
+}
+
+static bool start_info(struct rpc *rpc, struct error *err)
+{
+    if (!params_read(rpc, (const struct param[]){{0}}, err))
+        return false;
+    rpc_reply(rpc, describe_session(rpc->context));
+    return true;
+}
+
+/* The copy of the connection is never closed, so the caller sees its end when the process's comes.
+ */
+static bool start_stop(struct rpc *rpc, struct error *err)
+{
+    struct api *api = rpc->context;
+    if (!params_read(rpc, (const struct param[]){{0}}, err))
+        return false;
+    fcntl(rpc_socket(rpc), F_DUPFD_CLOEXEC, 0);
+    rpc_reply(rpc, json_object());
+    loop_stop(api->loop);
+    return true;
+}
+
+const struct rpc_method lifetime_methods[] = {
+    {"session.info", start_info},
+    {"session.stop", start_stop},
+    {0},
+};
+
+/* Returns 0 if that cannot be told. */
+static int pid_depth_of(pid_t pid)
+{
+    char path[32], status[16 << 10];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, status, sizeof status - 1);
+    status[size < 0 ? 0 : size] = '\0';
+    const char *line = strstr(status, "\nNSpid:");
+    int depth = 0;
+    for (; line && *++line && *line != '\n';)
+        depth += *line == '\t';
+    return depth;
+}
+
+/* Every sandbox has a PID namespace of its own, so this holds whatever its files may show it. A
+ * peer without a pid is in none below ours. */
+static bool is_owner(const struct lifetime *lifetime, int socket)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           peer.uid == geteuid() && (!peer.pid || pid_depth_of(peer.pid) == lifetime->pid_depth);
+}
+
+static void turn_away(int socket)
+{
+    cleanup_buffer struct buffer line = {0};
+    wire_add_message(&line,
+                     json_pack("{s:n,s:{s:i,s:s}}", "id", "error", "code", RPC_FAILED, "message",
+                               "a session answers only the user who started it, from "
+                               "outside any sandbox or container"));
+    send(socket, line.data, line.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close(socket);
+}
+
+/* Telling who the peer is takes a second descriptor. While there are none, clients wait. */
+static void on_knock(int listener, short what, void *argument)
+{
+    (void)what;
+    struct api *api = argument;
+    cleanup_fd int spare = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    int socket = spare < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    close_fd(&spare);
+    if (socket >= 0 && is_owner(&api->lifetime, socket)) {
+        api_serve_owner(api, socket);
+    } else if (socket >= 0) {
+        turn_away(socket);
+    } else if (errno != EAGAIN) {
+        event_del(api->lifetime.knocked);
+        event_add(api->lifetime.rested, &MILLISECONDS(REST_MILLISECONDS));
+    }
+}
+
+static void on_rested(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct api *api = argument;
+    event_add(api->lifetime.knocked, NULL);
+}
+
+static void on_lifeline(int fd, short what, void *argument)
+{
+    (void)what;
+    struct api *api = argument;
+    char ignored[4096];
+    ssize_t got = read(fd, ignored, sizeof ignored);
+    if (got > 0 || (got < 0 && errno == EAGAIN))
+        return;
+    drop_event(&api->lifetime.lifeline);
+    loop_stop(api->loop);
+}
+
+bool lifetime_start(struct api *api, struct error *err)
+{
+    struct lifetime *lifetime = &api->lifetime;
+    const struct registration *claim = api->options->registration;
+    const struct starter *starter = api->options->starter;
+    if (!claim)
+        return true;
+    struct event_base *base = api->loop->base;
+    lifetime->started = time(NULL);
+    if (!(lifetime->pid_depth = pid_depth_of(getpid())))
+        return fail(err, "cannot tell who connects, since /proc does not show this process");
+    lifetime->knocked = event_new(base, claim->listener, EV_READ | EV_PERSIST, on_knock, api);
+    lifetime->rested = evtimer_new(base, on_rested, api);
+    if (starter)
+        lifetime->lifeline =
+            event_new(base, starter->lifeline, EV_READ | EV_PERSIST, on_lifeline, api);
+    if (!lifetime->knocked || !lifetime->rested ||
+        (starter && (!lifetime->lifeline || event_add(lifetime->lifeline, NULL) < 0)))
+        return fail_errno(err, "cannot add to the event loop");
+    return true;
+}
+
+bool lifetime_on_ready(struct api *api, struct error *err)
+{
+    struct lifetime *lifetime = &api->lifetime;
+    const struct registration *claim = api->options->registration;
+    struct starter *starter = api->options->starter;
+    if (!claim || lifetime->ready)
+        return true;
+    lifetime->ready = true;
+    if (starter && starter->leaves)
+        drop_event(&lifetime->lifeline);
+    cleanup_json json_t *info = describe_session(api);
+    return (event_add(lifetime->knocked, NULL) == 0 ||
+            fail_errno(err, "cannot add to the event loop")) &&
+           registry_publish(claim, info, err) && (!starter || starter->tell(starter, info, err));
+}
+
+void lifetime_stop(struct api *api)
+{
+    drop_event(&api->lifetime.knocked);
+    drop_event(&api->lifetime.rested);
+    drop_event(&api->lifetime.lifeline);
+    if (api->options->registration)
+        close_fd(&api->options->registration->listener);
+}

@@ -1,0 +1,197 @@
+#include <poll.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "broker/api/client.h"
+#include "broker/cli/start.h"
+#include "broker/session/resident.h"
+#include "common/file.h"
+#include "common/text.h"
+
+enum {
+    PATIENCE_MILLISECONDS = 10000
+};
+
+static int start(char **argv, struct arena *arena, struct error *err)
+{
+    struct start start = {0};
+    const char *name = NULL;
+    bool json = false, attached = false;
+    const struct cli_option own[] = {
+        {"name", "NAME", "What to call it (default: a new name, after the workspace)", &name},
+        {"json", NULL, "Print all about it, as one JSON object", .flag = &json},
+        {"attached", NULL, "Stay in the foreground, and end when the input does",
+         .flag = &attached},
+        {0},
+    };
+    const struct cli_syntax syntax = {
+        "weir session start [options]",
+        "Starts a sandbox that keeps its files and servers between commands, and prints its name.",
+        cli_join_options(own, start_options(&start, arena), arena)};
+
+    CLEANUP(config_free) struct config config = {0};
+    struct string_list none;
+    struct workspace workspace;
+    if (!cli_parse(&syntax, argv, &none, arena, err) ||
+        !workspace_find(&workspace, start.folder, arena, err) ||
+        !start_load(&start, &workspace, &config, arena, err))
+        return -1;
+    const struct session_options options = {&workspace, &config, start.agent};
+    if (attached)
+        return session_run_attached(&options, name, json, err) ? 0 : -1;
+    cleanup_json json_t *info = session_detach(&options, name, err);
+    return info && session_print(STDOUT_FILENO, info, json, err) ? 0 : -1;
+}
+
+static const char *member(json_t *entry, const char *key)
+{
+    return json_string_value(json_object_get(entry, key)) ?: "-";
+}
+
+static void print_table(json_t *entries, struct arena *arena)
+{
+#define COLUMNS "%-*s  %-8s  %-10s  %-20s  %s"
+    int width = sizeof "NAME" - 1;
+    size_t i;
+    json_t *entry;
+    json_array_foreach (entries, i, entry)
+        width = MAX(width, (int)strlen(member(entry, "name")));
+    printf(COLUMNS "\n", width, "NAME", "STATE", "ISOLATION", "STARTED", "WORKSPACE");
+    json_array_foreach (entries, i, entry) {
+        const char *row = arena_printf(arena, COLUMNS, width, member(entry, "name"),
+                                       member(entry, "state"), member(entry, "isolation"),
+                                       member(entry, "started"), member(entry, "workspace"));
+        cleanup_buffer struct buffer line = {0};
+        text_add_printable(&line, span_of(row), ESCAPE_NEWLINES);
+        puts(line.data);
+    }
+}
+
+/* A session's own answer could hold the list up, so this reads only the registry. */
+static int list(char **argv, struct arena *arena, struct error *err)
+{
+    bool json = false, all = false;
+    const struct cli_option options[] = {
+        {"all", NULL, "Also those that have ended with something to tell", .flag = &all},
+        {"json", NULL, "Print one JSON object for each session", .flag = &json},
+        {0},
+    };
+    const struct cli_syntax syntax = {"weir session list [options]",
+                                      "Lists your running sessions, in every workspace.", options};
+    struct string_list none;
+    struct workspace place;
+    if (!cli_parse(&syntax, argv, &none, arena, err) ||
+        !workspace_find_surroundings(&place, arena, err))
+        return -1;
+    cleanup_json json_t *entries = registry_list(place.state_root, err);
+    if (!entries)
+        return -1;
+    for (size_t i = json_array_size(entries); !all && i-- > 0;) {
+        if (!registry_entry_is_alive(json_array_get(entries, i)))
+            json_array_remove(entries, i);
+    }
+    if (!json)
+        print_table(entries, arena);
+    for (size_t i = 0; json && i < json_array_size(entries); i++) {
+        if (!session_print(STDOUT_FILENO, json_array_get(entries, i), true, err))
+            return -1;
+    }
+    return 0;
+}
+
+/* For a verb that takes only a name. */
+struct target {
+    const char *name;
+    struct workspace place;
+};
+
+static bool parse_target(struct target *target, char **argv, const char *summary,
+                         struct arena *arena, struct error *err)
+{
+    const struct cli_syntax syntax = {arena_printf(arena, "weir session %s NAME", argv[0]), summary,
+                                      (const struct cli_option[]){{0}}, 1, 1};
+    struct string_list names;
+    if (!cli_parse(&syntax, argv, &names, arena, err))
+        return false;
+    target->name = names.items[0];
+    return workspace_find_surroundings(&target->place, arena, err);
+}
+
+/* Another caller may have stopped it first, so no reply is needed. */
+static bool ask_to_stop(struct api_client *client, const char *name, struct error *err)
+{
+    if (client_send(client, "session.stop", NULL, err) < 0 && err->code != EPIPE)
+        return false;
+    for (int patience = PATIENCE_MILLISECONDS;;) {
+        if (poll(&(struct pollfd){client->socket, POLLIN}, 1, patience) == 0) {
+            report("still waiting for %s; `weir session list --json` gives its pid", name);
+            patience = -1;
+        }
+        cleanup_json json_t *reply = NULL;
+        if (!client_fill(client, err) || !client_next(client, &reply, err))
+            return err->code == EPIPE;
+        cleanup_json json_t *result = reply ? client_result(reply, err) : NULL;
+        if (reply && !result)
+            return false;
+    }
+}
+
+static int stop(char **argv, struct arena *arena, struct error *err)
+{
+    struct target target;
+    if (!parse_target(&target, argv,
+                      "Ends a session with all that runs in it, and prints what it has reported.",
+                      arena, err))
+        return -1;
+    const char *state_root = target.place.state_root;
+    cleanup_client struct api_client client = {registry_connect(state_root, target.name, err)};
+    bool was_running = client.socket >= 0;
+    if (was_running ? !ask_to_stop(&client, target.name, err) : err->code != ENOENT)
+        return -1;
+    was_running |= registry_await_end(state_root, target.name);
+    cleanup_buffer struct buffer log = {0};
+    cleanup_json json_t *entry = registry_collect(state_root, target.name, &log);
+    if (!entry)
+        return was_running ? 0 : -1;
+    cleanup_buffer struct buffer safe = {0};
+    text_add_printable(&safe, buffer_span(&log), KEEP_NEWLINES);
+    fputs(buffer_string(&safe), stderr);
+    if (string_equal(member(entry, "state"), "stopped"))
+        return 0;
+    if (json_is_string(json_object_get(entry, "error")))
+        report("the session %s failed: %s", target.name, member(entry, "error"));
+    else
+        report("the session %s was killed", target.name);
+    return EXIT_NEGATIVE;
+}
+
+static int reload(char **argv, struct arena *arena, struct error *err)
+{
+    struct target target;
+    if (!parse_target(&target, argv,
+                      "Has a session read its policies again. If they are bad, the old ones stay.",
+                      arena, err))
+        return -1;
+    cleanup_client struct api_client client = {
+        registry_connect(target.place.state_root, target.name, err)};
+    cleanup_json json_t *result =
+        client.socket < 0 ? NULL : client_call(&client, "session.reload", NULL, err);
+    if (!result)
+        return -1;
+    printf("%s %s the policy %.12s\n", target.name,
+           json_is_true(json_object_get(result, "changed")) ? "now has" : "still has",
+           member(result, "policy"));
+    return 0;
+}
+
+int cli_session(char **argv)
+{
+    static const struct cli_command verbs[] = {
+        {"start", "Start a session that lasts until it is stopped", .attempt = start},
+        {"list", "List the sessions", .attempt = list},
+        {"stop", "End a session", .attempt = stop},
+        {"reload", "Have a session read its policies again", .attempt = reload},
+        {0},
+    };
+    return cli_dispatch("weir session", verbs, argv);
+}
