@@ -46,7 +46,9 @@ static bool is_inside(const struct tool_space *space)
 
 static struct censor censor_for(struct api *api, struct action *action)
 {
-    return network_censor(api->loop->network, &action->arena);
+    if (api->loop->network)
+        return network_censor(api->loop->network, &action->arena);
+    return (struct censor){&api->decider->history.token_key, .arena = &action->arena};
 }
 
 static void find_likeness(const struct tool_params *params, unsigned char likeness[DIGEST_BYTES])
@@ -175,7 +177,8 @@ static void decide(struct waiter *waiter)
     struct open_tool *open = CONTAINER_OF(waiter, struct open_tool, waiter);
     struct api *api = open->space->api;
     open->space->undecided--;
-    network_catch_up(api->loop->network);
+    if (api->loop->network)
+        network_catch_up(api->loop->network);
     event_active(api->tools.turn, 0, 0);
     cleanup_arena struct arena arena = {0};
     struct verdict verdict = decider_decide(api->decider, open->action, &arena);
@@ -202,7 +205,8 @@ static void on_turn(int fd, short what, void *argument)
     (void)fd, (void)what;
     struct api *api = argument;
     answer_results(api);
-    network_send(api->loop->network);
+    if (api->loop->network)
+        network_send(api->loop->network);
 }
 
 /* Answers the call if it cannot be taken. */
@@ -419,7 +423,8 @@ void tools_start(struct api *api)
     tools->inside_ids.most = MOST_INSIDE_CALL_IDS;
     tools->inside_server = (struct rpc_server){api->loop->base, tables, api,
                                                API_INSIDE_MOST_MESSAGE_BYTES, MOST_INSIDE_CLIENTS};
-    network_serve_inside(api->loop->network, serve_inside, api);
+    if (api->loop->network)
+        network_serve_inside(api->loop->network, serve_inside, api);
 }
 
 static void stop_space(struct tool_space *space)
