@@ -61,10 +61,13 @@ $(BUILD)/unpack/program: $(addprefix $(BUILD)/,unpack/main.o unpack.a shell-shim
 $(BUILD)/broker/image/unpacker.o: $(BUILD)/unpack/program
 
 # It runs in images, so it is static, and therefore never sanitized.
-$(BUILD)/broker/mcp/static_relay: broker/mcp/static_relay.c broker/mcp/relay.c $(wildcard common/*.h) \
-		$(addprefix common/,arena.c buffer.c error.c memory.c process.c text.c)
+RELAY_SOURCES := $(addprefix broker/,mcp/static_relay.c mcp/relay.c api/inside.c cli/options.c) \
+	$(addprefix broker/hook/,dialect.c event.c guard.c hook.c patch.c) \
+	$(addprefix mcp-proxy/,record.c json/scan.c json/strings.c json/value.c)
+$(BUILD)/broker/mcp/static_relay: $(RELAY_SOURCES:%.c=$(BUILD)/$(if $(SANITIZE),guest/)%.o) \
+		$(BUILD)/guest/shared.a
 	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) -O2 -static-pie -s -o $@ $(filter %.c,$^)
+	$(LINK_GUEST) -o $@ $^ -lmbedcrypto
 
 $(BUILD)/broker/image/image.o: $(BUILD)/broker/mcp/static_relay
 

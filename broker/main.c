@@ -10,6 +10,7 @@ static const struct cli_command subcommands[] = {
     {"run", "Run a command in the sandbox", cli_run},
     {"session", "Start, use or stop a long-lived session", cli_session},
     {"mcp", "Stand in for a configured MCP server: weir mcp proxy NAME", cli_mcp},
+    {"hook", "Decide a coding agent's own tools: weir hook claude|codex|gemini", cli_hook},
     {"init", "Write a starter configuration and policy", cli_init},
     {"trust", "Accept the workspace's own weir.json and policies", cli_trust},
     {"policy", "Check, test, replay, draft or format policies", cli_policy},

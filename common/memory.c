@@ -5,11 +5,13 @@
 
 #include "common/error.h"
 
+int status_when_out_of_memory = EXIT_WEIR_FAILED;
+
 static void *or_exit(void *memory)
 {
     if (!memory) {
         fputs("weir: out of memory\n", stderr);
-        _exit(EXIT_WEIR_FAILED);
+        _exit(status_when_out_of_memory);
     }
     return memory;
 }

@@ -12,6 +12,8 @@
 #define CONTAINER_OF(pointer, type, member) ((type *)(((char *)(pointer)) - offsetof(type, member)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
+extern int status_when_out_of_memory; /* for a process whose parent takes another as a denial */
+
 void *allocate(size_t size) __attribute__((malloc, returns_nonnull)); /* zeroed */
 void *reallocate(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
 char *copy_string(const char *string) __attribute__((malloc, returns_nonnull));

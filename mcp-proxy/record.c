@@ -46,8 +46,7 @@ static void write_unreadable(struct writer *writer, struct json value)
     add_unreadable(writer->out, what);
 }
 
-/* With U+FFFD for each lone surrogate and stray byte. */
-static struct span mend(struct span bytes, struct buffer *out)
+struct span mend_text(struct span bytes, struct buffer *out)
 {
     buffer_resize(out, 0);
     while (bytes.size) {
@@ -73,7 +72,7 @@ static bool write_string(struct writer *writer, struct json string)
     if (!span_is_utf8(bytes)) {
         if (writer->form.canonical)
             return false;
-        bytes = mend(bytes, &writer->mended);
+        bytes = mend_text(bytes, &writer->mended);
     }
     size_t start = writer->out->size;
     add_quoted(writer->out, bytes);

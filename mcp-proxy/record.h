@@ -17,6 +17,9 @@ struct record_form {
     bool canonical;
 };
 
+/* With U+FFFD for each lone surrogate and stray byte. The result is all of `out`. */
+struct span mend_text(struct span bytes, struct buffer *out);
+
 /* Appends `{}` for an absent value or null, and an unreadable record for any other but an object.
  * Its document must have no flaw. */
 void add_record(struct buffer *out, struct json object, struct record_form form);

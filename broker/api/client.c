@@ -2,13 +2,6 @@
 
 #include <sys/socket.h>
 
-#include "broker/mcp/relay.h"
-
-int api_connect_inside(struct error *err)
-{
-    return relay_dial(API_INSIDE_HOST ".", API_INSIDE_PORT, "the session's API", err);
-}
-
 void client_close(struct api_client *client)
 {
     close_fd(&client->socket);

@@ -1,5 +1,6 @@
 #include "broker/api/lifetime.h"
 
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "broker/api/api.h"
@@ -9,7 +10,8 @@
 #include "common/file.h"
 
 enum {
-    REST_MILLISECONDS = 100
+    REST_MILLISECONDS = 100,
+    TICK_SECONDS = 5,
 };
 
 static json_t *describe_session(struct api *api)
@@ -100,6 +102,7 @@ static void on_knock(int listener, short what, void *argument)
     int socket = spare < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     close_fd(&spare);
     if (socket >= 0 && is_owner(&api->lifetime, socket)) {
+        api->lifetime.idle_seconds = 0;
         api_serve_owner(api, socket);
     } else if (socket >= 0) {
         turn_away(socket);
@@ -128,6 +131,34 @@ static void on_lifeline(int fd, short what, void *argument)
     loop_stop(api->loop);
 }
 
+static int tick_seconds(const struct api *api)
+{
+    return MIN(api->options->idle_seconds, TICK_SECONDS);
+}
+
+static void on_tick(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct api *api = argument;
+    struct lifetime *lifetime = &api->lifetime;
+    if (api->owner.client_count)
+        lifetime->idle_seconds = 0;
+    else if (lifetime->idle_seconds >= api->options->idle_seconds ||
+             access(api->options->config->history, F_OK) < 0 ||
+             access(api->options->registration->socket_path, F_OK) < 0)
+        loop_stop(api->loop);
+    else
+        lifetime->idle_seconds += tick_seconds(api);
+}
+
+static bool watch_for_idleness(struct api *api, struct error *err)
+{
+    struct event *ticked = api->lifetime.ticked =
+        event_new(api->loop->base, -1, EV_PERSIST, on_tick, api);
+    return (ticked && event_add(ticked, &(struct timeval){tick_seconds(api)}) == 0) ||
+           fail_errno(err, "cannot add to the event loop");
+}
+
 bool lifetime_start(struct api *api, struct error *err)
 {
     struct lifetime *lifetime = &api->lifetime;
@@ -147,7 +178,7 @@ bool lifetime_start(struct api *api, struct error *err)
     if (!lifetime->knocked || !lifetime->rested ||
         (starter && (!lifetime->lifeline || event_add(lifetime->lifeline, NULL) < 0)))
         return fail_errno(err, "cannot add to the event loop");
-    return true;
+    return !api->options->idle_seconds || watch_for_idleness(api, err);
 }
 
 bool lifetime_on_ready(struct api *api, struct error *err)
@@ -170,6 +201,7 @@ void lifetime_stop(struct api *api)
 {
     drop_event(&api->lifetime.knocked);
     drop_event(&api->lifetime.rested);
+    drop_event(&api->lifetime.ticked);
     drop_event(&api->lifetime.lifeline);
     if (api->options->registration)
         close_fd(&api->options->registration->listener);

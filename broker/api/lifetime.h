@@ -12,6 +12,8 @@ struct lifetime {
     struct event *knocked;  /* the listener is readable */
     struct event *rested;   /* after a failure to accept */
     struct event *lifeline; /* the starter's */
+    struct event *ticked;   /* if it ends when it is idle */
+    int idle_seconds;       /* so far */
     time_t started;         /* seconds since 1970 */
     int pid_depth;          /* how many PID namespaces this process is in */
     bool ready;

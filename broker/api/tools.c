@@ -54,8 +54,9 @@ static struct censor censor_for(struct api *api, struct action *action)
 static void find_likeness(const struct tool_params *params, unsigned char likeness[DIGEST_BYTES])
 {
     cleanup_buffer struct buffer text = {0};
-    buffer_put_string(&text, params->tool);
-    if (json_object_size(params->args))
+    buffer_put_int(&text, params->tag != NULL);
+    buffer_put_string(&text, params->tag ?: params->tool);
+    if (!params->tag && json_object_size(params->args))
         encode_json(&text, params->args);
     digest(buffer_span(&text), likeness);
 }
@@ -263,7 +264,7 @@ static bool start_call(struct tool_space *space, struct rpc *rpc, struct error *
     const char *agent = NULL, *id = NULL;
     if (!params_read(rpc,
                      PARAMS(TOOL_PARAMS(params, REQUIRED), {"call_id", .string = &id},
-                            agent_param(space, &agent)),
+                            {"tag", .string = &params.tag}, agent_param(space, &agent)),
                      err) ||
         !tools_check_params(&params, err) || !api_check_agent(agent, err))
         return false;
@@ -343,15 +344,18 @@ static bool start_result(struct tool_space *space, struct rpc *rpc, struct error
     if (!params_read(rpc,
                      PARAMS({"action", .number = &action}, {"call_id", .string = &id},
                             {"tool", .string = &call.tool}, {"args", .object = &call.args},
-                            {"ok", .json = &result.ok}, {"result", .json = &result.result},
-                            {"error", .json = &result.error}, agent_param(space, &agent)),
+                            {"tag", .string = &call.tag}, {"ok", .json = &result.ok},
+                            {"result", .json = &result.result}, {"error", .json = &result.error},
+                            agent_param(space, &agent)),
                      err) ||
         !check_result(&result, err))
         return false;
-    if ((action >= 0) + !!id + !!call.tool != 1 || (!call.tool && (call.args || agent)))
-        return fail(err, "tool.result needs one of \"action\", \"call_id\", or \"tool\" with its "
-                         "\"args\"");
-    struct open_tool *open = call.tool
+    bool by_likeness = call.tool || call.tag;
+    if ((action >= 0) + !!id + !!call.tag + !!call.tool != 1 || (call.args && !call.tool) ||
+        (agent && !by_likeness))
+        return fail(err, "tool.result needs one of \"action\", \"call_id\", \"tag\", or \"tool\" "
+                         "with its \"args\"");
+    struct open_tool *open = by_likeness
                                  ? find_alike(space, &call, agent)
                                  : find_by_id(space, id ? call_ids_action(space->ids, id) : action);
     if (!open) {

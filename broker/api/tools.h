@@ -43,6 +43,7 @@ struct tool_params {
     json_t *args;
     const char *shell;
     const char *file;
+    const char *tag; /* if set, its result is matched by this alone */
 };
 
 #define TOOL_PARAMS(params, need)                                                 \

@@ -55,6 +55,7 @@ int cli_run(char **argv);
 int cli_session(char **argv);
 int cli_session_exec(char **argv);
 int cli_mcp(char **argv);
+int cli_hook(char **argv);
 int cli_init(char **argv);
 int cli_trust(char **argv);
 int cli_doctor(char **argv);

@@ -63,22 +63,28 @@ static bool has_settings(const char *folder, struct arena *arena)
     return access(arena_printf(arena, "%s/weir.json", folder), F_OK) == 0;
 }
 
+const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena)
+{
+    if (has_settings(workspace->root, arena))
+        return NULL;
+    for (const char *outer = path_parent(arena, workspace->root);
+         !path_below(workspace->home, outer); outer = path_parent(arena, outer)) {
+        if (has_settings(outer, arena))
+            return outer;
+    }
+    return NULL;
+}
+
 /* A subfolder, or a repository that an agent made in one, must not quietly run without the rules of
  * the project around it. */
 static bool check_not_nested(const struct workspace *workspace, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    if (has_settings(workspace->root, &arena))
-        return true;
-    for (const char *outer = path_parent(&arena, workspace->root);
-         !path_below(workspace->home, outer); outer = path_parent(&arena, outer)) {
-        if (has_settings(outer, &arena))
-            return fail(err,
-                        "%s has no weir.json, but lies in %s, which has one. Say which is the "
-                        "workspace with --workspace",
-                        workspace->root, outer);
-    }
-    return true;
+    const char *outer = start_find_outer_settings(workspace, &arena);
+    return !outer || fail(err,
+                          "%s has no weir.json, but lies in %s, which has one. Say which is the "
+                          "workspace with --workspace",
+                          workspace->root, outer);
 }
 
 bool start_load(struct start *start, const struct workspace *workspace, struct config *config,

@@ -19,6 +19,8 @@ bool start_find_workspace(struct workspace *workspace, const char *folder, const
 /* For a reader: the path of the history that `flags` name, or else of the workspace's. */
 const char *start_find_history(const struct config_flags *flags, const char *folder,
                                struct arena *arena, struct error *err);
+/* For a workspace without a weir.json: the nearest folder around it that has one, or NULL. */
+const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena);
 bool start_is_inside_session(void);
 /* Loads the configuration, and gives `agent` its default. */
 bool start_load(struct start *start, const struct workspace *workspace, struct config *config,

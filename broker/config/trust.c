@@ -18,9 +18,14 @@ void trust_free(struct trust *trust)
     free(trust->present.items);
 }
 
+const char *trust_record_path(const struct workspace *workspace, struct arena *arena)
+{
+    return arena_printf(arena, "%s/trusted", workspace->state);
+}
+
 static const char *record_path(const struct trust *trust)
 {
-    return arena_printf(trust->arena, "%s/trusted", trust->workspace->state);
+    return trust_record_path(trust->workspace, trust->arena);
 }
 
 bool trust_read_record(struct trust *trust, struct error *err)

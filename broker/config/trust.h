@@ -24,6 +24,7 @@ struct trust {
 void trust_free(struct trust *trust);
 #define cleanup_trust CLEANUP(trust_free)
 
+const char *trust_record_path(const struct workspace *workspace, struct arena *arena);
 bool trust_read_record(struct trust *trust, struct error *err) MUST_CHECK;
 /* The accepted version of a file, or NULL. */
 const struct source *trust_recorded(const struct trust *trust, const char *path);

@@ -22,6 +22,7 @@ struct session_options {
     const struct isolation *isolation;  /* as another session chose it, or NULL */
     int64_t owed_to;      /* the overlooked action that led to a server's session, or 0 */
     bool without_sandbox; /* it only decides: its loop has no network, and a closed `shim` */
+    int idle_seconds; /* if not 0, it ends after so long without a client, or without its history */
     /* resident.h sets these two. The session releases its registration as its last act. */
     struct registration *registration;
     struct starter *starter;

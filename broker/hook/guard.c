@@ -1,0 +1,109 @@
+#include "broker/hook/guard.h"
+
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "common/text.h"
+
+static struct {
+    pid_t pid;
+    int64_t started;
+    int64_t timeout;
+    const char *volatile lateness;
+    const char *volatile consequence;
+} guard = {.timeout = PATIENCE_SECONDS * INT64_C(1000), .lateness = "time ran out"};
+
+static int64_t now_in_milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static __attribute__((noreturn)) void end_with(const char *reason)
+{
+    const char *texts[] = {"weir: ", reason, "\n", guard.consequence ?: "The call is blocked.",
+                           "\n"};
+    struct iovec parts[COUNT_OF(texts)];
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        parts[i] = (struct iovec){(void *)texts[i], strlen(texts[i])};
+    ssize_t ignored = writev(STDERR_FILENO, parts, COUNT_OF(parts));
+    (void)ignored;
+    _exit(EXIT_BLOCK);
+}
+
+static void on_signal(int number)
+{
+    /* A session that the hook has started inherits this handler. */
+    if (getpid() != guard.pid) {
+        signal(number, SIG_DFL);
+        raise(number);
+        return;
+    }
+    if (number == SIGPIPE)
+        return;
+    if (number == SIGALRM)
+        end_with(guard.lateness);
+    char reason[] = "the hook was ended by signal 00";
+    reason[sizeof reason - 3] += number / 10;
+    reason[sizeof reason - 2] += number % 10;
+    end_with(reason);
+}
+
+void guard_start(void)
+{
+    static const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGILL,    SIGTRAP, SIGABRT, SIGBUS,
+                                SIGFPE,  SIGUSR1, SIGSEGV, SIGUSR2,   SIGPIPE, SIGALRM, SIGTERM,
+                                SIGXCPU, SIGXFSZ, SIGPROF, SIGVTALRM, SIGIO,   SIGPWR,  SIGSYS};
+    static char spare_stack[64 << 10];
+    guard.pid = getpid();
+    guard.started = now_in_milliseconds();
+    status_when_out_of_memory = EXIT_BLOCK;
+    sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        sigaction(fatal[i], &action, NULL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void guard_set_timeout(int64_t milliseconds)
+{
+    guard.timeout = milliseconds;
+}
+
+void guard_set_consequence(const char *consequence)
+{
+    guard.consequence = consequence;
+}
+
+static void expect_within(int64_t milliseconds, const char *reason)
+{
+    int64_t left = MIN(milliseconds, guard.started + guard.timeout - now_in_milliseconds());
+    guard.lateness = reason;
+    if (left <= 0)
+        end_with(reason);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {left / 1000, left % 1000 * 1000}},
+              NULL);
+}
+
+void guard_expect_soon(const char *reason)
+{
+    expect_within(PATIENCE_SECONDS * INT64_C(1000), reason);
+}
+
+void guard_expect(const char *reason)
+{
+    expect_within(INT64_MAX, reason);
+}
+
+void guard_block(const char *reason)
+{
+    struct buffer safe = {0};
+    text_add_printable(&safe, span_of(reason), KEEP_NEWLINES);
+    end_with(buffer_string(&safe));
+}
