@@ -20,6 +20,7 @@ void exec_request_put(struct buffer *out, const struct exec_request *request)
 {
     buffer_put_int(out, request->ticket);
     buffer_put_int(out, request->parent);
+    buffer_put_int(out, request->run);
     buffer_put_string(out, request->unverified);
     buffer_put_string(out, request->path);
     buffer_put_string(out, request->installed_as);
@@ -40,6 +41,7 @@ bool exec_request_read(struct reader *payload, struct exec_request *request, str
     struct reader copy = reader_copy(payload, arena);
     request->ticket = reader_int(&copy);
     request->parent = reader_int(&copy);
+    request->run = reader_int(&copy);
     request->unverified = reader_string(&copy);
     request->path = reader_string(&copy);
     request->installed_as = reader_string(&copy);

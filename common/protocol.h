@@ -18,6 +18,11 @@ enum message_type {
     MESSAGE_WANT_TRUST, /* nothing; a program waits to read one of the trust files */
     MESSAGE_CAUGHT_UP,  /* nothing; answers one MESSAGE_CATCH_UP */
     MESSAGE_DIALLED,    /* ticket; whether something listens, and if so a socket */
+    MESSAGE_RUN_OUTPUT, /* run id; enum run_stream; bytes. For these four, see runs.h */
+    MESSAGE_RUN_FED,    /* run id; how much of its input has been written in all */
+    MESSAGE_RUN_ENDED,  /* run id; status; whether killed; errno if it never began; whether for cwd
+                         */
+    MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for, and one more if there is one */
 
     /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */
@@ -30,6 +35,13 @@ enum message_type {
     MESSAGE_DIAL,            /* ticket; a port on the sandbox's loopback */
     MESSAGE_TERMINAL_MODES,  /* bytes: struct termios. These two are only for a microVM */
     MESSAGE_TERMINAL_SIZE,   /* bytes: struct winsize */
+    MESSAGE_RUN,             /* struct run_request */
+    MESSAGE_RUN_INPUT,       /* run id; whether it is the last; bytes */
+    MESSAGE_RUN_CREDIT,      /* run id; how much more output may be sent */
+    MESSAGE_RUN_SIGNAL,      /* run id; a signal for its process group */
+    MESSAGE_RUN_RESIZE,      /* run id; rows; columns */
+    MESSAGE_RUN_KILL,        /* run id. It ends once all that it started has */
+    MESSAGE_FILE,            /* struct file_request */
 
     /* From the gateway, which may also send MESSAGE_FAILED. */
     MESSAGE_NET_REQUEST = 201, /* struct net_request */
@@ -72,6 +84,7 @@ enum outcome {
 struct exec_request {
     int64_t ticket;
     int64_t parent;           /* the action that the caller descends from, or 0 */
+    int64_t run;              /* the run that the caller belongs to, or 0 */
     const char *unverified;   /* why the rest cannot be relied on, or "" */
     const char *path;         /* the program's file; for a script, the script's */
     const char *installed_as; /* its name in a read-only place, or "" */

@@ -131,7 +131,7 @@ int capture_connect(struct capture *capture, const struct call *call, int socket
         return ENETUNREACH;
     if (dial.port == 0)
         return ECONNREFUSED;
-    if (!lineage_get(call->thread, &dial.action, &ignored) || !call_is_waiting(call))
+    if (!lineage_get(call->thread, &dial.action, NULL, &ignored) || !call_is_waiting(call))
         return EPERM;
     if (!capture->used && listen(capture->listener, MAX_PENDING) < 0)
         return errno;

@@ -44,7 +44,7 @@ static void refuse_untraceable(struct execs *execs, const struct call *call, con
         return;
     }
     struct error ignored;
-    lineage_get(call->thread, &request.parent, &ignored);
+    lineage_get(call->thread, &request.parent, &request.run, &ignored);
     tasks_collect(&execs->tasks);
     tickets_ask(&execs->tickets, &request,
                 (struct ticket){.kind = TICKET_UNTRACEABLE, .pid = call->thread, .call = *call});
@@ -94,7 +94,7 @@ static void ask_early(struct execs *execs, struct task *task, struct exec_reques
     struct error ignored;
     if (task->script || execs->directories_shared ||
         !(request->cwd = proc_link(task->pid, "cwd", arena)) ||
-        !lineage_get(task->pid, &request->parent, &ignored))
+        !lineage_get(task->pid, &request->parent, &request->run, &ignored))
         return;
     struct ticket ticket = {.kind = TICKET_EARLY, .pid = task->pid};
     tasks_collect(&execs->tasks); /* which frees the task, if it has been killed */
@@ -193,7 +193,7 @@ static void judge(struct execs *execs, struct task *task)
     cleanup_image struct image image = {0};
     struct exec_request request = {.unverified = ""};
     struct error err;
-    if (!lineage_get(task->pid, &request.parent, &err) ||
+    if (!lineage_get(task->pid, &request.parent, &request.run, &err) ||
         !image_read(&image, task->pid, &arena, &err) ||
         (execs->directories_shared && !sharing_check(task->pid, &err)) ||
         !identify_image(&execs->identifier, &image, &request, &arena, &err)) {
@@ -204,6 +204,7 @@ static void judge(struct execs *execs, struct task *task)
         request.unverified = err.message;
         describe_unverified(task->pid, &image, &request, &arena);
     }
+    task->run = request.run;
     follow_script(task, &request);
     const struct ticket *early = tickets_find_early(&execs->tickets, task->pid);
     task->ticket = early && ticket_asked(early, &request)
@@ -345,7 +346,7 @@ static void on_verdict(struct execs *execs, struct ticket *ticket, struct reader
     struct span refusal = reader_bytes(payload);
     struct task *task = waiting_task(execs, ticket);
     struct error err;
-    if (task && action && lineage_set(task->pid, action, &err) &&
+    if (task && action && lineage_set(task->pid, action, task->run, &err) &&
         task_give_token(task, execs->lock, TOKEN_ALLOWED, &err)) {
         if (task->actions.count == 0)
             tasks_set_newest(&execs->tasks, task);

@@ -11,6 +11,13 @@
 #include "shell-shim/lineage.h"
 #include "shell-shim/namespaces.h"
 
+bool terminal_create(int *master, int *terminal)
+{
+    int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    return (*master = posix_openpt(flags)) >= 0 && unlockpt(*master) == 0 &&
+           (*terminal = ioctl(*master, TIOCGPTPEER, flags)) >= 0;
+}
+
 bool job_open_terminal(struct job *job, const struct plan *plan, int *master, struct error *err)
 {
     *master = job->terminal = -1;
@@ -19,10 +26,7 @@ bool job_open_terminal(struct job *job, const struct plan *plan, int *master, st
     if (!plan->terminal_fds)
         return true;
 
-    *master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    bool done = *master >= 0 && unlockpt(*master) == 0 &&
-                (job->terminal = ioctl(*master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0 &&
-                ioctl(job->terminal, TIOCSCTTY, 0) == 0;
+    bool done = terminal_create(master, &job->terminal) && ioctl(job->terminal, TIOCSCTTY, 0) == 0;
     for (int fd = STDIN_FILENO; done && fd <= STDERR_FILENO; fd++)
         done = !(plan->terminal_fds & 1U << fd) || dup2(job->terminal, fd) == fd;
     return done || fail_errno(err, "cannot create the sandbox's terminal");
@@ -56,25 +60,38 @@ static bool use_own_devices(struct error *err)
     return true;
 }
 
-/* Returns the filter's listener. */
-static int confine(const struct job *job, const struct plan *plan, struct error *err)
+int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct error *err)
 {
     int landlock = landlock_version();
-    if (!join_terminal(job, plan, err) || !use_own_devices(err) || !lineage_set(0, 0, err) ||
-        !capabilities_give_up(0, err) || !landlock_confine(plan, landlock, err))
+    if (!use_own_devices(err) || !lineage_set(0, 0, 0, err) ||
+        !capabilities_give_up_at_exec(dormant_capabilities, err) ||
+        !landlock_confine(plan, landlock, err))
         return -1;
-    if (chdir(plan->cwd) < 0) {
-        error_set_errno(err, "cannot start in %s", plan->cwd);
-        return -1;
-    }
-    if (setrlimit(RLIMIT_NOFILE, &plan->open_files) < 0) {
-        error_set_errno(err, "cannot restore the limit of open files");
-        return -1;
-    }
     return filter_install(
         (struct filter_options){.for_root = getuid() == 0,
                                 .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock)},
         err);
+}
+
+static bool settle_in(const struct job *job, const struct plan *plan, struct error *err)
+{
+    return join_terminal(job, plan, err) &&
+           (chdir(plan->cwd) == 0 || fail_errno(err, "cannot start in %s", plan->cwd)) &&
+           (setrlimit(RLIMIT_NOFILE, &plan->open_files) == 0 ||
+            fail_errno(err, "cannot restore the limit of open files"));
+}
+
+bool job_report_listener(int socket, int listener, const struct error *err)
+{
+    struct channel shim = channel_over(socket);
+    if (listener < 0) {
+        queue_message(&shim, MESSAGE_FAILED, NO_NUMBERS, err->message);
+    } else {
+        channel_attach(&shim, listener);
+        queue_message(&shim, MESSAGE_READY, NO_NUMBERS, NULL);
+    }
+    struct error ignored;
+    return channel_flush(&shim, CHANNEL_WAIT, &ignored) && listener >= 0;
 }
 
 /* No exec closes the shim's descriptors here. The shim closes its end once it serves lookups. */
@@ -88,38 +105,62 @@ static _Noreturn void run_built_in(const struct plan *plan, int shim_fd)
     _exit(plan->built_in(plan->argv));
 }
 
-static _Noreturn void become_command(const struct job *job, const struct plan *plan, int shim_fd)
+bool job_names_entry(const char *program)
 {
-    struct channel shim = channel_over(shim_fd);
-    struct error err, send_err;
-    int listener = confine(job, plan, &err);
-    if (listener < 0) {
-        queue_message(&shim, MESSAGE_FAILED, NO_NUMBERS, err.message);
-    } else {
-        channel_attach(&shim, listener);
-        queue_message(&shim, MESSAGE_READY, NO_NUMBERS, NULL);
-    }
-    if (!channel_flush(&shim, CHANNEL_WAIT, &send_err) || listener < 0)
-        _exit(EXIT_WEIR_FAILED);
+    return strchr(program, '/') && faccessat(AT_FDCWD, program, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
 
+int job_explain_exec(const char *program, int code, bool names_entry, struct error *err)
+{
+    err->message[0] = '\0';
+    if (code == ENOENT && names_entry)
+        error_set(err,
+                  "%s: the file that it links to, or its interpreter, is not in the sandbox; grant "
+                  "that with files.read",
+                  program);
+    else if (code == ENOENT)
+        error_set(err,
+                  "%s: command not found. Outside the workspace, the sandbox has the system's "
+                  "programs and those on PATH, or else its image's, and what files.read grants",
+                  program);
+    else if (code != EPERM) /* which is a refusal that has been explained already */
+        error_set(err, "cannot run %s: %s", program, strerror(code));
+    return code == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED;
+}
+
+static _Noreturn void execute(const struct plan *plan, int shim_fd)
+{
     sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
     environ = (char **)plan->env;
     if (plan->built_in)
         run_built_in(plan, shim_fd);
     execvp(plan->argv[0], plan->argv);
     int code = errno;
-    struct stat status;
-    if (code == ENOENT && strchr(plan->argv[0], '/') && lstat(plan->argv[0], &status) == 0)
-        report("%s: the file that it links to, or its interpreter, is not in the sandbox; grant "
-               "that with files.read",
-               plan->argv[0]);
-    else if (code == ENOENT)
-        report("%s: command not found. Outside the workspace, the sandbox has the system's "
-               "programs and those on PATH, or else its image's, and what files.read grants",
-               plan->argv[0]);
-    else if (code != EPERM) /* which is a refusal that has been explained already */
-        report("cannot run %s: %s", plan->argv[0], strerror(code));
-    _exit(code == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED);
+    struct error err;
+    int status = job_explain_exec(plan->argv[0], code, job_names_entry(plan->argv[0]), &err);
+    if (err.message[0])
+        report("%s", err.message);
+    _exit(status);
+}
+
+static _Noreturn void become_command(const struct job *job, const struct plan *plan, int shim_fd)
+{
+    struct error err;
+    int listener = job_confine(plan, 0, &err);
+    if (!job_report_listener(shim_fd, listener >= 0 && settle_in(job, plan, &err) ? listener : -1,
+                             &err))
+        _exit(EXIT_WEIR_FAILED);
+    execute(plan, shim_fd);
+}
+
+bool job_fork(struct job *job, const struct plan *plan, struct error *err)
+{
+    if ((job->foreground = job->pid = fork()) != 0)
+        return job->pid > 0 || fail_errno(err, "cannot start the command");
+    if (settle_in(job, plan, err))
+        execute(plan, -1);
+    report("%s", err->message);
+    _exit(EXIT_WEIR_FAILED);
 }
 
 bool job_start(struct job *job, const struct plan *plan, struct error *err)

@@ -13,6 +13,8 @@ struct job {
     pid_t foreground; /* the group that gets the terminal back when the job is continued */
 };
 
+/* Opens both sides of a new one. Sets errno. */
+bool terminal_create(int *master, int *terminal) MUST_CHECK;
 /* Makes the shim a session leader, with a new terminal if the plan has one. Sets `*master` to the
  * other side of that, or to -1. */
 bool job_open_terminal(struct job *job, const struct plan *plan, int *master,
@@ -22,6 +24,19 @@ bool job_open_terminal(struct job *job, const struct plan *plan, int *master,
 bool job_start(struct job *job, const struct plan *plan, struct error *err) MUST_CHECK;
 /* Once it has, returns the listener that its exec is waiting on. */
 int job_await_listener(struct job *job, struct error *err);
+
+/* The parts of that, for the spawner. This confines the calling thread, and returns its listener.
+ */
+int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct error *err);
+/* Takes `listener` for job_await_listener, or reports `err` if it is -1 and returns false. */
+bool job_report_listener(int socket, int listener, const struct error *err) MUST_CHECK;
+/* Forks the command from a thread that is confined already. */
+bool job_fork(struct job *job, const struct plan *plan, struct error *err) MUST_CHECK;
+
+/* Whether `program` is a path, and something is there. */
+bool job_names_entry(const char *program);
+/* For an exec that failed with `code`. Returns the exit status. The message may be empty. */
+int job_explain_exec(const char *program, int code, bool names_entry, struct error *err);
 
 void job_signal(const struct job *job, int signal, bool whole_group);
 void job_continue(struct job *job, bool in_foreground);

@@ -150,14 +150,19 @@ bool namespaces_disown(const struct plan *plan, int kept, struct error *err)
     return close_inherited(plan, kept, err);
 }
 
-bool capabilities_limit(unsigned keep, struct error *err)
+static bool set_capabilities(unsigned effective, unsigned permitted, struct error *err)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2] = {{.effective = keep, .permitted = keep}};
+    struct __user_cap_data_struct sets[2] = {{effective, permitted}};
     return syscall(SYS_capset, &header, sets) == 0 || fail_errno(err, "cannot drop capabilities");
 }
 
-bool capabilities_give_up(unsigned keep, struct error *err)
+bool capabilities_limit(unsigned keep, struct error *err)
+{
+    return set_capabilities(keep, keep, err);
+}
+
+static bool forbid_regaining(unsigned keep, struct error *err)
 {
     /* EINVAL marks the end of the capabilities that this kernel has. */
     for (unsigned capability = 0; (capability < 32 && keep >> capability & 1) ||
@@ -168,5 +173,15 @@ bool capabilities_give_up(unsigned keep, struct error *err)
         (!keep && prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0) ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(err, "cannot give up privileges");
-    return capabilities_limit(keep, err);
+    return true;
+}
+
+bool capabilities_give_up(unsigned keep, struct error *err)
+{
+    return forbid_regaining(keep, err) && capabilities_limit(keep, err);
+}
+
+bool capabilities_give_up_at_exec(unsigned dormant, struct error *err)
+{
+    return forbid_regaining(0, err) && set_capabilities(0, dormant, err);
 }

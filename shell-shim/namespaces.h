@@ -22,3 +22,5 @@ bool namespaces_disown(const struct plan *plan, int kept, struct error *err) MUS
 bool capabilities_limit(unsigned keep, struct error *err) MUST_CHECK;
 /* The same for good: no exec gives it others, even as root. */
 bool capabilities_give_up(unsigned keep, struct error *err) MUST_CHECK;
+/* Gives up all, but that `dormant` ones stay permitted, and not in effect, until the next exec. */
+bool capabilities_give_up_at_exec(unsigned dormant, struct error *err) MUST_CHECK;

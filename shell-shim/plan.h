@@ -73,6 +73,7 @@ struct plan {
     const char *cwd;
     char *const *argv; /* or NULL: the sandbox then lasts until a signal that would end a command */
     int (*built_in)(char *const *argv); /* if set, it is the command, and nothing is executed */
+    bool takes_runs;                    /* the broker may ask for more commands, and for files */
     char *const *env;
     sigset_t blocked_signals; /* these two as Weir itself was given them */
     struct rlimit open_files;

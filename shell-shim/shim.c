@@ -9,6 +9,7 @@
 #include "common/process.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/rootfs.h"
+#include "shell-shim/spawner.h"
 #include "shell-shim/supervisor.h"
 
 /* Within the sandbox's user namespace: to put guards back, to reach their folders whatever modes
@@ -27,6 +28,18 @@ static bool open_network(struct supervisor *supervisor, struct error *err)
            trust_create(&supervisor->trust, supervisor->plan, err);
 }
 
+static bool start_commands(struct supervisor *supervisor, struct error *err)
+{
+    const struct plan *plan = supervisor->plan;
+    struct runs *runs = &supervisor->runs;
+    *runs = (struct runs){plan, &supervisor->broker, &supervisor->execs, .events = -1};
+    if (!plan->takes_runs)
+        return job_start(&supervisor->job, plan, err) && open_network(supervisor, err) &&
+               (supervisor->listener = job_await_listener(&supervisor->job, err)) >= 0;
+    runs->spawner = spawner_start(&supervisor->job, plan, &supervisor->listener, err);
+    return runs->spawner >= 0 && runs_init(runs, err) && open_network(supervisor, err);
+}
+
 static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
                           struct identity user, struct error *err)
 {
@@ -39,10 +52,7 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
-    supervisor->listener = -1;
-    if ((plan->argv && !job_start(&supervisor->job, plan, err)) || !open_network(supervisor, err) ||
-        (plan->argv && (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0) ||
-        !capabilities_limit(SHIM_CAPABILITIES, err))
+    if (!start_commands(supervisor, err) || !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)

@@ -26,6 +26,16 @@ static void on_set_limit(const struct call *call)
         call_continue(call);
 }
 
+/* The spawner would become the tracer of a child that asked for its parent, and never let it go. */
+static void on_ptrace(struct supervisor *supervisor, const struct call *call)
+{
+    if (supervisor->plan->takes_runs && (uint32_t)call->args[0] == PTRACE_TRACEME &&
+        proc_status(call->thread, "PPid") == getpid())
+        call_answer(call, 0);
+    else
+        execs_on_ptrace(&supervisor->execs, call);
+}
+
 static void on_call(struct supervisor *supervisor)
 {
     struct call call;
@@ -34,11 +44,12 @@ static void on_call(struct supervisor *supervisor)
     switch (call.number) {
     case SYS_execve:
     case SYS_execveat:
-        execs_on_exec(&supervisor->execs, &call);
+        if (!runs_on_exec(&supervisor->runs, &call))
+            execs_on_exec(&supervisor->execs, &call);
         pacer_note(&supervisor->pacer, call.listener);
         break;
     case SYS_ptrace:
-        execs_on_ptrace(&supervisor->execs, &call);
+        on_ptrace(supervisor, &call);
         break;
     case SYS_clone:
         execs_on_shared_directory(&supervisor->execs, &call);
@@ -71,8 +82,10 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
         int exit_status = execs_on_end(&supervisor->execs, pid, status);
         if (is_command)
             supervisor->exit_status = exit_status;
+        runs_on_end(&supervisor->runs, pid, exit_status);
         return;
     }
+    runs_on_stop(&supervisor->runs, pid, status);
     const struct task *task = tasks_find(&supervisor->execs.tasks, pid);
     bool traced = (task && task->traced) || status >> 16;
     /* A child that asked to be traced by its parent is let go, with its signal. */
@@ -155,7 +168,7 @@ static void on_message(struct supervisor *supervisor, struct message message)
         inbound_dial(&supervisor->inbound, payload);
         break;
     default:
-        break;
+        runs_on_message(&supervisor->runs, message);
     }
 }
 
@@ -174,6 +187,8 @@ static int timeout_of(const struct supervisor *supervisor)
         RETRY_ACCEPT_MILLISECONDS = 20
     };
     int timeout = execs_timeout(&supervisor->execs);
+    if (timeout < 0)
+        timeout = runs_timeout(&supervisor->runs);
     return timeout < 0 && supervisor->capture.starved ? RETRY_ACCEPT_MILLISECONDS : timeout;
 }
 
@@ -187,6 +202,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         QUERIES,
         CAPTURED,
         DIALLED,
+        RUNS,
     };
     struct pollfd ready[] = {
         [SIGNALS] = {supervisor->signals, POLLIN},
@@ -196,6 +212,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [QUERIES] = {supervisor->resolver.socket, POLLIN},
         [CAPTURED] = {capture_fd(&supervisor->capture), POLLIN},
         [DIALLED] = {supervisor->inbound.settled, POLLIN},
+        [RUNS] = {supervisor->runs.events, POLLIN},
     };
     if (poll(ready, COUNT_OF(ready), timeout_of(supervisor)) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
@@ -211,6 +228,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     }
     if (ready[DIALLED].revents)
         inbound_collect(&supervisor->inbound);
+    if (ready[RUNS].revents)
+        runs_collect(&supervisor->runs);
     if (ready[SIGNALS].revents)
         on_signals(supervisor);
     if (ready[ENDED].revents)
@@ -220,8 +239,10 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     /* For a program that will look at a file's size first, or open it without waiting. */
     supervisor->trust.wanted |= supervisor->resolver.used || supervisor->capture.used;
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker);
-    return (!ready[BROKER].revents || on_broker(supervisor, err)) &&
-           channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
+    if (ready[BROKER].revents && !on_broker(supervisor, err))
+        return false;
+    runs_advance(&supervisor->runs);
+    return channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
 
 /* As pid 1, the shim inherits every process whose parent dies, so no child left means none at all.
@@ -229,6 +250,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
 static void end_everything(struct supervisor *supervisor)
 {
     kill(-1, SIGKILL);
+    if (supervisor->plan->takes_runs) /* the exec of one that is only starting then fails */
+        close_fd(&supervisor->listener);
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0;) {
         if (!WIFSTOPPED(status))

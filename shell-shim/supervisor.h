@@ -7,6 +7,7 @@
 #include "shell-shim/job.h"
 #include "shell-shim/keeper.h"
 #include "shell-shim/resolver.h"
+#include "shell-shim/runs.h"
 #include "shell-shim/trust.h"
 
 struct supervisor {
@@ -19,6 +20,7 @@ struct supervisor {
     struct capture capture;
     struct inbound inbound;
     struct trust trust;
+    struct runs runs;
 
     struct execs execs;
     struct pacer pacer;

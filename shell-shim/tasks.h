@@ -16,6 +16,7 @@ struct task {
     pid_t pid;
     enum task_state state;
     int64_t ticket; /* of the verdict that it awaits */
+    int64_t run;    /* that it belongs to, or 0 */
     bool traced;
     bool ended;
     int status;               /* once it has ended */

@@ -134,6 +134,10 @@ static bool on_message(struct decoder *decoder, struct message message)
     case MESSAGE_STOPPED:
     case MESSAGE_WANT_TRUST:
     case MESSAGE_CAUGHT_UP:
+    case MESSAGE_RUN_OUTPUT:
+    case MESSAGE_RUN_FED:
+    case MESSAGE_RUN_ENDED:
+    case MESSAGE_FILE_DONE:
         if (decoder->ready)
             channel_pass(decoder->broker, message);
         return decoder->ready;

@@ -125,6 +125,7 @@ void launch_put(struct buffer *out, const struct launch *launch)
     buffer_put_int(out, plan->terminal_fds);
     buffer_put_int(out, plan->start_in_background);
     buffer_put_int(out, plan->is_emulated);
+    buffer_put_int(out, plan->takes_runs);
     PUT_PLAIN(out, launch->host);
 }
 
@@ -155,6 +156,7 @@ bool launch_read(struct reader *payload, struct launch *launch, struct arena *ar
     plan->terminal_fds = reader_int(&copy);
     plan->start_in_background = reader_int(&copy);
     plan->is_emulated = reader_int(&copy);
+    plan->takes_runs = reader_int(&copy);
     READ_PLAIN(&copy, launch->host);
     return reader_finished(&copy);
 }

@@ -1,0 +1,15 @@
+/* Reads or writes a regular file for the API, with the rights of the calling thread. */
+#pragma once
+
+#include "common/runs.h"
+
+struct file_call {
+    struct file_request request;
+    struct arena arena;
+    /* The result. */
+    int failure; /* an errno, or 0 */
+    char *bytes; /* has room for one more than the request's length, which shows there is more */
+    size_t size;
+};
+
+void file_call_perform(struct file_call *call);

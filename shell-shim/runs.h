@@ -1,0 +1,37 @@
+/* The commands and file calls that the broker asks for while the sandbox runs (common/runs.h). */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "shell-shim/execs.h"
+
+/* All zeroes, with -1 for `events`, takes none. */
+struct runs {
+    const struct plan *plan;
+    struct channel *broker;
+    struct execs *execs;
+    int spawner;
+    int events; /* an epoll descriptor that is readable when runs_collect has work */
+    TAILQ_HEAD(, run) all;
+    struct run *starting; /* one at a time, from its order until its exec stops */
+    size_t killing;       /* how many may still have processes to kill */
+    bool has_news;        /* one may be ready to start or to end */
+};
+
+/* Set the first four members. */
+bool runs_init(struct runs *runs, struct error *err) MUST_CHECK;
+
+/* Ignores one of another kind. */
+void runs_on_message(struct runs *runs, struct message message);
+void runs_collect(struct runs *runs);
+
+/* In place of execs_on_exec. Returns false, having done nothing, unless it is a run's first. */
+bool runs_on_exec(struct runs *runs, const struct call *call);
+/* What waitpid gave for any process. A stop comes here first, and an end last. */
+void runs_on_stop(struct runs *runs, pid_t pid, int status);
+void runs_on_end(struct runs *runs, pid_t pid, int exit_status);
+
+/* At the end of each turn: starts, kills and reports what is due. */
+void runs_advance(struct runs *runs);
+/* Milliseconds until that is due even if nothing happens, or -1. */
+int runs_timeout(const struct runs *runs);
