@@ -9,6 +9,7 @@ enum {
     RUN_WINDOW_BYTES = 512 << 10,
     /* But for what is left in a stream at the end, which is at most what a pipe can hold. */
     RUN_LAST_BYTES = 1 << 20,
+    RUN_ERRNO_LIMIT = 4096,
     FILE_MOST_READ_BYTES = 2 << 20,
 };
 

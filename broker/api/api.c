@@ -3,9 +3,7 @@
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
-    tool_methods,
-    lifetime_methods,
-    NULL,
+    command_methods, file_methods, tool_methods, lifetime_methods, NULL,
 };
 
 bool api_start(struct api *api, struct error *err)
@@ -14,6 +12,7 @@ bool api_start(struct api *api, struct error *err)
         MOST_CLIENTS = 512,
         MOST_CALL_IDS = 1000000,
     };
+    run_calls_start(api);
     tools_start(api);
     api->call_ids.most = MOST_CALL_IDS;
     api->owner = (struct rpc_server){api->loop->base, owner_methods, api, API_MOST_MESSAGE_BYTES,
@@ -28,6 +27,8 @@ void api_serve_owner(struct api *api, int socket)
 
 void api_stop(struct api *api)
 {
+    run_calls_stop(api);
+    file_calls_stop(api);
     tools_stop(api);
     lifetime_stop(api);
     rpc_server_close(&api->owner);

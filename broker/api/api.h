@@ -3,6 +3,7 @@
 
 #include "broker/api/call_ids.h"
 #include "broker/api/lifetime.h"
+#include "broker/api/runs.h"
 #include "broker/api/tools.h"
 #include "broker/session/loop.h"
 #include "broker/session/session.h"
@@ -17,6 +18,7 @@ struct api {
     struct lifetime lifetime;
     struct call_ids call_ids; /* the owner's */
     struct tools tools;
+    struct run_calls runs;
 };
 
 /* Once the loop has its base. */

@@ -56,6 +56,17 @@ static struct value input_of(const struct commands *commands, const struct open_
     return record_from_fields(fields, COUNT_OF(fields), arena);
 }
 
+/* The first command of a run is given its agent, and the rest inherit that. */
+static void join_run(const struct run_watcher *runs, struct action *action,
+                     const struct exec_request *request)
+{
+    action->run = request->run;
+    const char *agent =
+        request->run && !request->parent ? runs->agent_of(runs->context, request->run) : NULL;
+    if (agent)
+        action->agent = arena_string(&action->arena, agent);
+}
+
 static void complete(struct commands *commands, const struct open_exec *exec)
 {
     struct action *action = exec->action;
@@ -63,6 +74,7 @@ static void complete(struct commands *commands, const struct open_exec *exec)
         action_doubt(action, exec->request.unverified);
     else if (exec->request.path[0] != '/') /* it would pass for an installed program's name */
         action_doubt(action, "the sandbox gave no full path for it");
+    join_run(&commands->decider->runs, action, &exec->request);
     struct lineage lineage =
         lineage_adopt(commands->lineages, action, exec->request.parent, exec->command.effect);
     action->name = SHELL_EXEC;

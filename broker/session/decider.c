@@ -270,6 +270,14 @@ static bool settle(struct decider *decider, struct action *action, struct ruling
     }
 }
 
+static struct verdict tell_run(const struct decider *decider, const struct action *action,
+                               struct verdict verdict)
+{
+    if (action->run)
+        decider->runs.on_verdict(decider->runs.context, action, &verdict);
+    return verdict;
+}
+
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena)
 {
     decider_hold(decider, action);
@@ -290,11 +298,12 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
         observer_note_allowed(&decider->observer, action);
         vec_push(&decider->running, action);
         decider->running_commands += string_equal(action->name, SHELL_EXEC);
-        return (struct verdict){.allowed = true,
-                                .action = action->id,
-                                .refusal = "",
-                                .rules = ruling.decision.rules,
-                                .rule_count = ruling.decision.rule_count};
+        return tell_run(decider, action,
+                        (struct verdict){.allowed = true,
+                                         .action = action->id,
+                                         .refusal = "",
+                                         .rules = ruling.decision.rules,
+                                         .rule_count = ruling.decision.rule_count});
     }
     struct verdict verdict = {
         .action = action->id,
@@ -304,6 +313,7 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
         .rules = ruling.decision.rules,
         .rule_count = ruling.decision.rule_count,
     };
+    tell_run(decider, action, verdict);
     action_free(action);
     return verdict;
 }

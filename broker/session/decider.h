@@ -22,6 +22,7 @@ struct verdict;
 struct action {
     int64_t id;     /* set when it is decided */
     int64_t parent; /* the command that made it, or 0 */
+    int64_t run;    /* the API's command that it is part of, or 0 */
     const char *name;
     const char *agent; /* UTF-8. If NULL, lineage_adopt gives it its parent's, else the session's */
     struct value input;
@@ -73,12 +74,20 @@ struct ending {
     const char *reason;
 };
 
+/* The API's, for each action whose `run` is not 0. */
+struct run_watcher {
+    void *context;
+    const char *(*agent_of)(void *context, int64_t run); /* or NULL */
+    void (*on_verdict)(void *context, const struct action *action, const struct verdict *verdict);
+};
+
 struct decider {
     struct session_facts facts;
     struct history history;
     struct replay replay;
     struct counterfactual counterfactual;
     struct observer observer;
+    struct run_watcher runs;
     int64_t session;              /* its record, or 0 before the start */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */

@@ -72,6 +72,8 @@ static bool inherit(struct lineages *lineages, struct action *action, int64_t pa
     static const struct action nobody;
     const struct action *ancestor = parent ? find_command(lineages, parent, err) : &nobody;
     *lineage = lineage_under(ancestor ? ancestor : &nobody, arena);
+    if (!action->run && ancestor)
+        action->run = ancestor->run;
     if (!action->agent && ancestor && ancestor->agent)
         action->agent = arena_string(arena, ancestor->agent);
     if (lineages->root_caller && (!parent || !ancestor)) {

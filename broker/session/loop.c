@@ -151,6 +151,14 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_CAUGHT_UP:
         understood = reader_finished(payload) && waits_on_caught_up(&loop->waits);
         break;
+    case MESSAGE_RUN_OUTPUT:
+    case MESSAGE_RUN_FED:
+    case MESSAGE_RUN_ENDED:
+        understood = run_calls_on_shim(loop->api, message);
+        break;
+    case MESSAGE_FILE_DONE:
+        understood = file_calls_on_done(loop->api, payload);
+        break;
     case MESSAGE_STOPPED: {
         int signal = reader_below(payload, NSIG);
         if ((understood = reader_finished(payload)))

@@ -157,6 +157,7 @@ static bool start_sandbox(struct session *session, struct error *err)
     plan->cwd = path_below(workspace->cwd, workspace->root) ? workspace->cwd : workspace->root;
     plan->argv = options->argv;
     plan->built_in = options->built_in;
+    plan->takes_runs = !options->built_in && (options->registration || !options->argv);
     servers_place_command(&session->view, options->config);
     plan->env = layout_environment(&session->view, options->config, session->id);
     plan->terminal_fds = terminal->fds;
