@@ -51,6 +51,30 @@ pid_t start_empty_child(int flags, int *pidfd)
                  NULL, pidfd);
 }
 
+static void mask_signal(int how, int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    pthread_sigmask(how, &one, NULL);
+}
+
+void send_blocked_signal(pid_t target, int number)
+{
+    kill(target, number);
+    mask_signal(SIG_UNBLOCK, number);
+    mask_signal(SIG_BLOCK, number);
+}
+
+void pass_on_interrupt(int status, bool signalled, bool typed)
+{
+    /* Where this process leads the terminal's session, there is no such shell. */
+    if (status != 128 + SIGINT || !(signalled || typed) || getsid(0) == getpid())
+        return;
+    mask_signal(SIG_UNBLOCK, SIGINT);
+    kill(typed ? 0 : getpid(), SIGINT);
+}
+
 int start_detached_thread(void *(*run)(void *), void *argument)
 {
     pthread_t thread;

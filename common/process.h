@@ -23,6 +23,13 @@ int spawn_with_default_signals(pid_t *pid, const char *program,
  * are clone's, and `pidfd` is for CLONE_PIDFD. */
 pid_t start_empty_child(int flags, int *pidfd);
 
+/* As kill, for a signal that this process has blocked but is to obey this once. */
+void send_blocked_signal(pid_t target, int number);
+/* A shell gives up its script or loop only if Ctrl-C reached it too and killed its command. So if
+ * that gave a sandboxed command its `status`, this process dies of it as well. It was either
+ * `signalled`, or the key was `typed` on a raw terminal, which kept it from the shell too. */
+void pass_on_interrupt(int status, bool signalled, bool typed);
+
 /* Returns 0 or an errno. */
 int start_detached_thread(void *(*run)(void *), void *argument);
 

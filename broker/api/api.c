@@ -4,6 +4,10 @@
 
 static const struct rpc_method *const owner_methods[] = {
     command_methods, file_methods, tool_methods, lifetime_methods, NULL,
+    tool_methods,
+    lifetime_methods,
+    follow_methods,
+    NULL,
 };
 
 bool api_start(struct api *api, struct error *err)
@@ -31,6 +35,7 @@ void api_stop(struct api *api)
     file_calls_stop(api);
     tools_stop(api);
     lifetime_stop(api);
+    followers_stop(api);
     rpc_server_close(&api->owner);
     call_ids_free(&api->call_ids); /* last, when every call has been answered */
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/api/call_ids.h"
+#include "broker/api/follow.h"
 #include "broker/api/lifetime.h"
 #include "broker/api/runs.h"
 #include "broker/api/tools.h"
@@ -16,6 +17,7 @@ struct api {
 
     struct rpc_server owner;
     struct lifetime lifetime;
+    struct followers followers;
     struct call_ids call_ids; /* the owner's */
     struct tools tools;
     struct run_calls runs;

@@ -60,12 +60,13 @@ const struct rpc_method lifetime_methods[] = {
 /* Returns 0 if that cannot be told. */
 static int pid_depth_of(pid_t pid)
 {
-    char path[32], status[16 << 10];
+    char path[32];
     snprintf(path, sizeof path, "/proc/%d/status", pid);
-    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : read(fd, status, sizeof status - 1);
-    status[size < 0 ? 0 : size] = '\0';
-    const char *line = strstr(status, "\nNSpid:");
+    cleanup_buffer struct buffer status = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, path, 1 << 20, &status, &ignored))
+        return 0;
+    const char *line = strstr(buffer_string(&status), "\nNSpid:");
     int depth = 0;
     for (; line && *++line && *line != '\n';)
         depth += *line == '\t';

@@ -69,6 +69,20 @@ void row_as_json(struct buffer *out, sqlite3_stmt *row)
     buffer_add_string(out, "}\n");
 }
 
+json_t *row_to_json(sqlite3_stmt *row)
+{
+    json_t *object = json_object();
+    for (int column = 0; column < sqlite3_column_count(row); column++) {
+        cleanup_arena struct arena arena = {0};
+        cleanup_buffer struct buffer text = {0};
+        add_json_value(&text, row, column, &arena);
+        json_t *value = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        json_object_set_new(object, sqlite3_column_name(row, column),
+                            value ?: json_string(text_from_bytes(&arena, text.data)));
+    }
+    return object;
+}
+
 static void end_column(struct buffer *out, sqlite3_stmt *row, int column)
 {
     buffer_add_char(out, column + 1 < sqlite3_column_count(row) ? '\t' : '\n');

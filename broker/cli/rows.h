@@ -1,6 +1,7 @@
 /* Prints the rows of an SQL statement, with the agent's text made harmless. */
 #pragma once
 
+#include "broker/config/json.h"
 #include "broker/history/database.h"
 #include "common/buffer.h"
 
@@ -10,6 +11,9 @@ typedef void row_format(struct buffer *out, sqlite3_stmt *row);
 row_format row_as_json;
 /* Values between tabs, with control characters escaped. */
 row_format row_as_text;
+
+/* The same object as row_as_json's. A value that jansson cannot hold is given as its text. */
+json_t *row_to_json(sqlite3_stmt *row);
 
 /* Adds JSON text, with what a terminal would obey escaped. */
 void json_add_for_terminal(struct buffer *out, struct span json);

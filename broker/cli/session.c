@@ -188,6 +188,7 @@ int cli_session(char **argv)
 {
     static const struct cli_command verbs[] = {
         {"start", "Start a session that lasts until it is stopped", .attempt = start},
+        {"exec", "Run a command in a session", cli_session_exec},
         {"list", "List the sessions", .attempt = list},
         {"stop", "End a session", .attempt = stop},
         {"reload", "Have a session read its policies again", .attempt = reload},

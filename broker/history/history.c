@@ -300,6 +300,8 @@ bool history_commit(struct history *history, struct error *err)
     history->own_version = data_version(history);
     if (!history->simulated_time)
         syncer_touch(&history->syncer);
+    if (history->on_commit)
+        history->on_commit(history->context);
     return true;
 }
 

@@ -51,7 +51,9 @@ struct history {
     int64_t clock_offset; /* from CLOCK_BOOTTIME */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
     struct syncer syncer;
-    const int64_t *simulated_time; /* or NULL for a real history */
+    const int64_t *simulated_time;    /* or NULL for a real history */
+    void (*on_commit)(void *context); /* or NULL */
+    void *context;
 };
 
 bool history_open(struct history *history, const char *path, struct error *err) MUST_CHECK;

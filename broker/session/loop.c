@@ -78,12 +78,7 @@ static void suspend(struct loop *loop)
     struct terminal *terminal = loop->terminal;
     decider_flush(loop->commands->decider);
     terminal_release(terminal);
-    sigset_t stop;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    kill(terminal->suspend_typed ? 0 : getpid(), SIGTSTP);
-    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    send_blocked_signal(terminal->suspend_typed ? 0 : getpid(), SIGTSTP);
     terminal->suspend_typed = loop->suspending = false;
 }
 

@@ -68,6 +68,13 @@ static bool check_name(const char *name, struct error *err)
                 name, MOST_NAME_BYTES);
 }
 
+/* For a caller to whom any failure means that there is no such session. */
+static bool open_for(struct registry *registry, const char *state_root, const char *name)
+{
+    struct error ignored;
+    return is_name(name) && registry_open(registry, state_root, &ignored);
+}
+
 static const char *next_name(struct registry *registry)
 {
     for (const struct dirent *item; (item = readdir(registry->listing));) {
@@ -279,7 +286,7 @@ static void explain_unknown(struct registry *registry, const char *name, struct 
         error_append(err, "; `weir session start --name %s` starts one", name);
 }
 
-static void explain_end(json_t *entry, struct error *err)
+void registry_explain_end(json_t *entry, struct error *err)
 {
     const char *name = member(entry, "name"), *state = member(entry, "state");
     if (registry_entry_is_alive(entry))
@@ -324,7 +331,7 @@ int registry_connect(const char *state_root, const char *name, struct error *err
     }
     cleanup_json json_t *entry = registry.listing ? describe(&registry, name) : NULL;
     if (entry)
-        explain_end(entry, err);
+        registry_explain_end(entry, err);
     else
         explain_unknown(&registry, name, err);
     err->code = ENOENT;
@@ -353,6 +360,12 @@ json_t *registry_list(const char *state_root, struct error *err)
     return entries;
 }
 
+json_t *registry_find(const char *state_root, const char *name)
+{
+    cleanup_registry struct registry registry = {0};
+    return open_for(&registry, state_root, name) ? describe(&registry, name) : NULL;
+}
+
 bool registry_await_end(const char *state_root, const char *name)
 {
     enum {
@@ -362,9 +375,8 @@ bool registry_await_end(const char *state_root, const char *name)
      */
     for (bool waited = false;; waited = true, usleep(PAUSE_MICROSECONDS)) {
         cleanup_registry struct registry registry = {0};
-        struct error ignored;
-        bool opened = is_name(name) && registry_open(&registry, state_root, &ignored);
-        cleanup_fd int entry = opened ? open_entry(&registry, name) : -1;
+        cleanup_fd int entry =
+            open_for(&registry, state_root, name) ? open_entry(&registry, name) : -1;
         cleanup_fd int socket = entry < 0 ? -1 : connect_in(state_root, name);
         if (entry < 0 || socket >= 0 || !is_alive(entry))
             return waited;
@@ -375,9 +387,8 @@ json_t *registry_collect(const char *state_root, const char *name, struct buffer
 {
     cleanup_registry struct registry registry = {0};
     struct error ignored;
-    cleanup_json json_t *entry = is_name(name) && registry_open(&registry, state_root, &ignored)
-                                     ? describe(&registry, name)
-                                     : NULL;
+    cleanup_json json_t *entry =
+        open_for(&registry, state_root, name) ? describe(&registry, name) : NULL;
     if (!entry || registry_entry_is_alive(entry))
         return NULL;
     if (!member(entry, "log") ||

@@ -36,7 +36,11 @@ int registry_connect(const char *state_root, const char *name, struct error *err
 /* An array, by name, of each session's `session.info` as it started. That also has `state`
  * (starting, running, stopped, failed or killed), `log` (a path, or null) and `error`. */
 json_t *registry_list(const char *state_root, struct error *err);
+/* One of those entries, or NULL. */
+json_t *registry_find(const char *state_root, const char *name);
 bool registry_entry_is_alive(json_t *entry);
+/* Says what became of a session that takes no connections. */
+void registry_explain_end(json_t *entry, struct error *err);
 /* Waits for a session that has closed its socket to end. Returns false if there is none. */
 bool registry_await_end(const char *state_root, const char *name);
 /* Forgets a session that has ended, and adds what it had reported to `log`. Returns its entry as in

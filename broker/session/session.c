@@ -15,6 +15,7 @@
 #include "broker/view/servers.h"
 #include "common/digest.h"
 #include "common/path.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "shell-shim/guards.h"
 #include "shell-shim/shim.h"
@@ -262,21 +263,6 @@ static bool close_session(struct session *session, int status, const struct erro
     return closed;
 }
 
-/* A shell gives up its script or loop only if Ctrl-C reached it too and killed its command. A raw
- * terminal keeps the key from both. Where Weir leads the terminal's session, there is no such
- * shell. */
-static void pass_on_interrupt(const struct session *session, int status)
-{
-    bool typed = session->terminal.interrupt_typed;
-    if (status != 128 + SIGINT || !(typed || session->loop.interrupted) || getsid(0) == getpid())
-        return;
-    sigset_t interrupt;
-    sigemptyset(&interrupt);
-    sigaddset(&interrupt, SIGINT);
-    kill(typed ? 0 : getpid(), SIGINT);
-    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
-}
-
 bool session_run(const struct session_options *options, int *exit_status, struct error *err)
 {
     struct session session = {
@@ -292,6 +278,6 @@ bool session_run(const struct session_options *options, int *exit_status, struct
     if (options->registration)
         registry_release(options->registration, ran ? NULL : err->message);
     if (ran)
-        pass_on_interrupt(&session, *exit_status);
+        pass_on_interrupt(*exit_status, session.loop.interrupted, session.terminal.interrupt_typed);
     return ran;
 }

@@ -1,5 +1,8 @@
 #include "broker/view/view.h"
 
+#include <fnmatch.h>
+
+#include "broker/session/registry.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -99,6 +102,14 @@ const char *view_safe_path(const struct view *view, const char *search)
     return kept.size ? arena_string(view->arena, kept.data) : DEFAULT_PATH;
 }
 
+/* A session with another XDG_STATE_HOME is known by the shape of its path. */
+static bool is_of_sessions(const struct view *view, const char *path)
+{
+    const char *in_state = path_below(path, view->workspace->state_root);
+    return (in_state && path_below(in_state, REGISTRY_FOLDER)) ||
+           fnmatch("*/weir/" REGISTRY_FOLDER "/*/" REGISTRY_SOCKET, path, 0) == 0;
+}
+
 static bool check_grant(const struct view *view, enum mount_kind kind, const struct route *route,
                         struct error *err)
 {
@@ -111,6 +122,9 @@ static bool check_grant(const struct view *view, enum mount_kind kind, const str
     }
     if (!path[1] || path_below(path, "/proc") || string_equal(path, "/dev"))
         return fail(err, "the sandbox has a %s of its own; name the folders that it needs", path);
+    if (is_of_sessions(view, path))
+        return fail(err, "%s would let the sandbox control sessions and approve its own requests",
+                    path);
     struct stat status;
     if (stat(path, &status) < 0)
         return fail_errno(err, "%s", path);
