@@ -3,7 +3,6 @@
 #include "broker/api/wire.h"
 #include "broker/hook/standby.h"
 #include "broker/session/registry.h"
-#include "common/path.h"
 
 enum {
     DEFAULT_IDLE_SECONDS = 30 * 60,
@@ -30,36 +29,46 @@ static int connect_named(const struct choice *choice, struct arena *arena, struc
                : -1;
 }
 
-static bool enter(const char *folder, struct error *err)
+/* A folder without settings belongs to the nearest one around it that has them. */
+static bool find_from(const char *folder, struct workspace *workspace, const struct start *start,
+                      struct arena *arena, struct error *err)
 {
-    return !folder || chdir(folder) == 0 ||
-           fail_errno(err, "cannot enter the agent's folder %s", folder);
+    if (chdir(folder) < 0)
+        return fail_errno(err, "cannot enter the agent's folder %s", folder);
+    if (!start_find_workspace(workspace, start->folder, start->flags.config, arena, err))
+        return false;
+    const char *outer = start->folder ? NULL : start_find_outer_settings(workspace, arena);
+    return !outer || workspace_find(workspace, outer, arena, err);
 }
 
-/* An agent's `cwd` follows its `cd`, and so does the hook's own. So that neither sheds the rules,
- * all starts from the project's folder where the agent names one, and a folder without settings
- * belongs to the nearest one around it that has them. */
+/* The event's folder follows the agent's `cd`, so it counts only where the agent names no project.
+ * Even then, it does not take a call away from the settings of the hook's own folder. */
 static bool find_workspace(struct workspace *workspace, const struct start *start,
                            struct hook *hook, struct error *err)
 {
+    struct arena *arena = &hook->arena;
     const char *variable = hook->event.dialect->project_variable;
     const char *project = variable ? getenv(variable) : NULL;
-    bool has_flags =
-        start->folder || start->flags.config || start->flags.policies.count || start->flags.history;
-    const char *folder = project && *project ? project : NULL;
-    if (!enter(folder, err))
-        return false;
-    cleanup_free char *base = has_flags ? getcwd(NULL, 0) : NULL;
-    if (!folder && !start->folder && !enter(hook->event.folder, err))
-        return false;
-    if (!start_find_workspace(workspace, start->folder, start->flags.config, &hook->arena, err))
-        return false;
-    const char *outer = start->folder ? NULL : start_find_outer_settings(workspace, &hook->arena);
-    if (outer && !workspace_find(workspace, outer, &hook->arena, err))
-        return false;
-    if (base)
-        workspace->cwd = arena_string(&hook->arena, base);
-    return true;
+    if (project && *project)
+        return find_from(project, workspace, start, arena, err);
+    cleanup_free char *cwd = getcwd(NULL, 0);
+    const char *folder = hook->event.folder;
+    if (start->folder || !folder || (cwd && string_equal(folder, cwd)))
+        return find_from(".", workspace, start, arena, err);
+
+    bool found = find_from(folder, workspace, start, arena, err);
+    struct workspace own;
+    struct error ignored;
+    if (cwd && !(found && start_has_settings(workspace->root, arena)) &&
+        find_from(cwd, &own, start, arena, &ignored) &&
+        (start_has_settings(own.root, arena) || start->flags.config ||
+         start->flags.policies.count)) {
+        *workspace = own;
+        found = true;
+    }
+    if (cwd)
+        workspace->cwd = arena_string(arena, cwd); /* from which the flags' paths start */
+    return found;
 }
 
 static int connect_outside(struct hook *hook, void *context, struct error *err)

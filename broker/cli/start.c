@@ -58,18 +58,18 @@ bool start_is_inside_session(void)
     return access(TRUST_AUTHORITY_PATH, F_OK) == 0;
 }
 
-static bool has_settings(const char *folder, struct arena *arena)
+bool start_has_settings(const char *folder, struct arena *arena)
 {
     return access(arena_printf(arena, "%s/weir.json", folder), F_OK) == 0;
 }
 
 const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena)
 {
-    if (has_settings(workspace->root, arena))
+    if (start_has_settings(workspace->root, arena))
         return NULL;
     for (const char *outer = path_parent(arena, workspace->root);
          !path_below(workspace->home, outer); outer = path_parent(arena, outer)) {
-        if (has_settings(outer, arena))
+        if (start_has_settings(outer, arena))
             return outer;
     }
     return NULL;

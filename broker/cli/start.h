@@ -19,6 +19,7 @@ bool start_find_workspace(struct workspace *workspace, const char *folder, const
 /* For a reader: the path of the history that `flags` name, or else of the workspace's. */
 const char *start_find_history(const struct config_flags *flags, const char *folder,
                                struct arena *arena, struct error *err);
+bool start_has_settings(const char *folder, struct arena *arena);
 /* For a workspace without a weir.json: the nearest folder around it that has one, or NULL. */
 const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena);
 bool start_is_inside_session(void);

@@ -1,5 +1,6 @@
 #include "broker/hook/guard.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
 #include <sys/time.h>
@@ -9,7 +10,6 @@
 #include "common/text.h"
 
 static struct {
-    pid_t pid;
     int64_t started;
     int64_t timeout;
     const char *volatile lateness;
@@ -37,12 +37,6 @@ static __attribute__((noreturn)) void end_with(const char *reason)
 
 static void on_signal(int number)
 {
-    /* A session that the hook has started inherits this handler. */
-    if (getpid() != guard.pid) {
-        signal(number, SIG_DFL);
-        raise(number);
-        return;
-    }
     if (number == SIGPIPE)
         return;
     if (number == SIGALRM)
@@ -59,7 +53,6 @@ void guard_start(void)
                                 SIGFPE,  SIGUSR1, SIGSEGV, SIGUSR2,   SIGPIPE, SIGALRM, SIGTERM,
                                 SIGXCPU, SIGXFSZ, SIGPROF, SIGVTALRM, SIGIO,   SIGPWR,  SIGSYS};
     static char spare_stack[64 << 10];
-    guard.pid = getpid();
     guard.started = now_in_milliseconds();
     status_when_out_of_memory = EXIT_BLOCK;
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
@@ -101,9 +94,24 @@ void guard_expect(const char *reason)
     expect_within(INT64_MAX, reason);
 }
 
+/* An agent that cannot write all of its event may take the hook for broken, and run the tool. */
+static void discard_input(void)
+{
+    enum {
+        PAUSE_MILLISECONDS = 300
+    };
+    char chunk[1 << 16];
+    struct pollfd input = {STDIN_FILENO, POLLIN};
+    while (!isatty(input.fd) && poll(&input, 1, PAUSE_MILLISECONDS) > 0 &&
+           read(input.fd, chunk, sizeof chunk) > 0)
+        continue;
+}
+
 void guard_block(const char *reason)
 {
     struct buffer safe = {0};
     text_add_printable(&safe, span_of(reason), KEEP_NEWLINES);
+    guard_expect_soon(buffer_string(&safe));
+    discard_input();
     end_with(buffer_string(&safe));
 }

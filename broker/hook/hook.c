@@ -61,26 +61,12 @@ static bool read_arguments(struct hook *hook, char **argv, const struct cli_opti
     return fail(err, "unknown agent '%.100s'\nUsage: " USAGE, operands.items[0]);
 }
 
-static bool wait_for_input(void)
-{
-    return poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, -1) > 0;
-}
-
-/* An agent that cannot write all of its event may take the hook for broken, and run the tool. */
-static void discard_input(const char *reason)
-{
-    char chunk[1 << 16];
-    guard_expect_soon(reason);
-    while (!isatty(STDIN_FILENO) && wait_for_input() && read(STDIN_FILENO, chunk, sizeof chunk) > 0)
-        continue;
-}
-
 static bool read_event(struct hook *hook, const struct hook_route *route, struct error *err)
 {
     cleanup_buffer struct buffer input = {0};
     guard_expect_soon(STALLED);
     while (!fd_read_all(STDIN_FILENO, MOST_INPUT_BYTES - input.size, &input, err)) {
-        if (err->code != EAGAIN || !wait_for_input())
+        if (err->code != EAGAIN || poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, -1) < 0)
             return fail_within(err, "cannot take the hook's input");
     }
     guard_expect("the hook's time ran out while it read the event");
@@ -196,11 +182,8 @@ int hook_run(char **argv, const struct hook_route *route)
     guard_start();
     struct hook hook = {0};
     struct error err;
-    if (!read_arguments(&hook, argv, route->options, &err) || !read_event(&hook, route, &err)) {
-        discard_input(err.message);
-        guard_block(err.message);
-    }
-    if (hook.event.moment != NOT_ABOUT_A_TOOL && !ask(&hook, route, &err))
+    if (!read_arguments(&hook, argv, route->options, &err) || !read_event(&hook, route, &err) ||
+        (hook.event.moment != NOT_ABOUT_A_TOOL && !ask(&hook, route, &err)))
         guard_block(err.message);
     buffer_free(&hook.event.calls);
     arena_free(&hook.arena);

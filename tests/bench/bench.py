@@ -9,13 +9,14 @@ from pathlib import Path
 
 from decisions import DecisionBench
 from gateway import GatewayBench
+from hook import HookBench
 from mcp_proxy import McpBench
 from microvm import VmBench
 from report import Report
 from sandbox import SandboxBench
 from windows import WindowsBench
 
-GROUPS = [SandboxBench, DecisionBench, GatewayBench, McpBench, VmBench, WindowsBench]
+GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench]
 
 
 def main():
