@@ -21,6 +21,18 @@ static bool is_agents(const struct config *config)
     return !config->whole && config->network.servers.count;
 }
 
+/* An agent that cannot find its hook runs the tool. */
+static bool expects_hooks(const struct config *config)
+{
+    return !string_equal(config->policy_sources[0].name, BUILT_IN_POLICY) &&
+           policy_rule_naming(config->policy, "tool:call");
+}
+
+static bool has_own_program(const struct config *config)
+{
+    return !config->whole && (config->network.servers.count || expects_hooks(config));
+}
+
 static bool check_apart(const struct view *view, const struct config *config,
                         const struct mcp_server *server, const struct server_launch *launch,
                         struct error *err)
@@ -66,7 +78,7 @@ static bool grant_own_program(struct view *view, struct error *err)
 bool servers_grant(struct view *view, const struct config *config, struct error *err)
 {
     if (!config->launch)
-        return !is_agents(config) || grant_own_program(view, err);
+        return !has_own_program(config) || grant_own_program(view, err);
     cleanup_view struct view writers = writers_but(view, config, config->launch);
     struct named_files files = server_files(&writers, config->launch);
     VEC_EACH (file, &files)
@@ -166,5 +178,5 @@ const char *servers_search_path(const struct view *view, const struct config *co
         cleanup_view struct view writers = writers_but(view, config, config->launch);
         return server_search_path(&writers, config->launch);
     }
-    return is_agents(config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search) : search;
+    return has_own_program(config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search) : search;
 }

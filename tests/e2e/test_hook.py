@@ -61,8 +61,8 @@ class Hooks:
     def send(self, event, *options, **how):
         return self.project.weir("hook", self.agent, *self.options, *options, input=event, **how)
 
-    def spawn(self, event, *options):
-        process = self.project.spawn(WEIR, "hook", self.agent, *self.options, *options)
+    def spawn(self, event, **how):
+        process = self.project.spawn(WEIR, "hook", self.agent, *self.options, **how)
         process.stdin.write(event)
         process.stdin.close()
         return process
@@ -365,14 +365,16 @@ def test_a_named_session_decides_and_blocks_once_it_is_stopped_or_killed(hooks, 
 
 def test_parallel_first_calls_start_one_session_which_keeps_none_of_their_descriptors(hooks):
     hooks.trust(EXAMPLE)
-    started = [hooks.spawn(hooks.event("WebSearch", {"query": "weir"})) for _ in range(8)]
+    search = hooks.event("WebSearch", {"query": "weir"})
+    with hooks.project.write("inherited", "").open() as file:
+        started = [hooks.spawn(search, pass_fds=[file.fileno()]) for _ in range(8)]
     results = list(map(ended, started))
     assert [(status, said) for status, _, said in results] == [(0, "")] * 8
     assert sum(not reply for _, reply, _ in results) == 3
     (session,) = hooks.listed()
     assert {row["session"] for row in hooks.calls()} == {session["id"]}
     held = [os.readlink(link) for link in Path(f"/proc/{session['pid']}/fd").iterdir()]
-    assert not [file for file in held if file.startswith("pipe:") or "hook.lock" in file]
+    assert not [file for file in held if file.endswith(("inherited", "hook.lock"))]
 
 
 def test_its_own_session_never_answers_from_stale_files(hooks):
