@@ -84,7 +84,6 @@ enum outcome {
 struct exec_request {
     int64_t ticket;
     int64_t parent;           /* the action that the caller descends from, or 0 */
-    int64_t run;              /* the run that the caller belongs to, or 0 */
     const char *unverified;   /* why the rest cannot be relied on, or "" */
     const char *path;         /* the program's file; for a script, the script's */
     const char *installed_as; /* its name in a read-only place, or "" */
@@ -103,6 +102,7 @@ struct exec_request {
         const char *path;
         const char *installed_as;
     } interpreter;
+    int64_t run; /* the run that the caller belongs to, or 0 */
 };
 
 void exec_request_put(struct buffer *out, const struct exec_request *request);

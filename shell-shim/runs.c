@@ -242,6 +242,10 @@ bool runs_on_exec(struct runs *runs, const struct call *call)
 
 void runs_on_stop(struct runs *runs, pid_t pid, int status)
 {
+    if (pid == runs->forked && status >> 16 == PTRACE_EVENT_EXEC) {
+        runs->forked = 0;
+        runs->has_news = true;
+    }
     struct run *run = starting_as(runs, pid);
     if (!run)
         return;
@@ -334,7 +338,7 @@ void runs_advance(struct runs *runs)
         return;
     for (struct run *run = TAILQ_FIRST(&runs->all), *next; run; run = next) {
         next = TAILQ_NEXT(run, link);
-        if (run->state == RUN_QUEUED && !runs->starting)
+        if (run->state == RUN_QUEUED && !runs->starting && !runs->forked)
             begin(runs, run);
         if (run->state == RUN_ENDED && !run->kill_until)
             finish(runs, run);

@@ -14,8 +14,11 @@ struct runs {
     int events; /* an epoll descriptor that is readable when runs_collect has work */
     TAILQ_HEAD(, run) all;
     struct run *starting; /* one at a time, from its order until its exec stops */
-    size_t killing;       /* how many may still have processes to kill */
-    bool has_news;        /* one may be ready to start or to end */
+    /* The session's own command, until its exec. It is a copy of the shim that a signal could
+     * dump, so no run starts before then. */
+    pid_t forked;
+    size_t killing; /* how many may still have processes to kill */
+    bool has_news;  /* one may be ready to start or to end */
 };
 
 /* Set the first four members. */

@@ -37,6 +37,7 @@ static bool start_commands(struct supervisor *supervisor, struct error *err)
         return job_start(&supervisor->job, plan, err) && open_network(supervisor, err) &&
                (supervisor->listener = job_await_listener(&supervisor->job, err)) >= 0;
     runs->spawner = spawner_start(&supervisor->job, plan, &supervisor->listener, err);
+    runs->forked = supervisor->job.pid;
     return runs->spawner >= 0 && runs_init(runs, err) && open_network(supervisor, err);
 }
 

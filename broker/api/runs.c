@@ -444,7 +444,7 @@ static void on_verdict(void *api, const struct action *action, const struct verd
     struct run_call *run = find(api, action->run);
     if (!run)
         return;
-    if (!run->action && !action->parent)
+    if (!action->parent)
         run->action = verdict->action;
     if (!verdict->allowed && !verdict->held && json_array_size(run->refusals) < MOST_REFUSALS)
         json_array_append_new(run->refusals, api_describe_refusal(verdict));

@@ -61,8 +61,8 @@ static void join_run(const struct run_watcher *runs, struct action *action,
                      const struct exec_request *request)
 {
     action->run = request->run;
-    const char *agent =
-        request->run && !request->parent ? runs->agent_of(runs->context, request->run) : NULL;
+    bool is_first = request->run && !request->parent && runs->agent_of;
+    const char *agent = is_first ? runs->agent_of(runs->context, request->run) : NULL;
     if (agent)
         action->agent = arena_string(&action->arena, agent);
 }

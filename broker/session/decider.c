@@ -273,7 +273,7 @@ static bool settle(struct decider *decider, struct action *action, struct ruling
 static struct verdict tell_run(const struct decider *decider, const struct action *action,
                                struct verdict verdict)
 {
-    if (action->run)
+    if (action->run && decider->runs.on_verdict)
         decider->runs.on_verdict(decider->runs.context, action, &verdict);
     return verdict;
 }

@@ -92,7 +92,7 @@ def request(host, action=0):
 os.chdir(sys.argv[1])
 try_files(sys.argv[2])
 send(READY)
-send(EXEC, 1, 0, "", "/usr/bin/made-up", "made-up", "made-up", "/", 0, 0, 1, "made-up", 0)
+send(EXEC, 1, 0, 0, "", "/usr/bin/made-up", "made-up", "made-up", "/", 0, 0, 1, "made-up", 0)
 request("api.test")
 request("other.test")
 request("api.test", action=1 << 40)
