@@ -39,7 +39,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image demo test test-programs bench lint fuzz fuzzers clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint fuzz fuzzers clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -170,6 +170,17 @@ $(TAKEN_OVER): $(BUILD)/guest/tests/guest/taken_over.o $(GUEST_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK_GUEST) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ -lmbedcrypto
 
+# No compiler flag changes these, so all builds share them.
+SDK_PACKAGES := build/sdk/.built
+SDK_TOOLS := sdk/typescript/node_modules/.bin
+sdk/typescript/dist/index.js: $(wildcard sdk/typescript/src/* sdk/typescript/*.json)
+	rm -rf $(@D)
+	$(SDK_TOOLS)/tsc --project sdk/typescript
+
+$(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/python/weir/*.py) docs/sdks.md
+	PYTHON=$(PYTHON) scripts/build-sdks $(@D)
+	@touch $@
+
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_GUESTS) $(TAKEN_OVER)
 fuzzers: $(FUZZERS)
 
@@ -185,6 +196,11 @@ vm-image: ## Build the microVM's guest image beside build/weir
 	@$(BUILD_NOW) all
 	@$(BUILD_VM_IMAGE)
 
+sdk: ## Build the Python and TypeScript SDKs' packages in build/sdk
+	@scripts/install-packages sdk
+	@scripts/install-npm-packages sdk/typescript
+	@$(BUILD_NOW) $(SDK_PACKAGES)
+
 demo: $(if $(filter vm,$(ISOLATION)),vm-image) ## Show the push gate and a budget of MCP calls; ISOLATION=vm runs them in microVMs
 	@scripts/install-packages build demo
 	@$(BUILD_NOW) all
@@ -193,12 +209,13 @@ demo: $(if $(filter vm,$(ISOLATION)),vm-image) ## Show the push gate and a budge
 
 test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's, ISOLATION= vm
 	@scripts/install-packages build test vm
-	@scripts/install-npm-packages tests/mcp || echo "The tests that need those packages will be skipped."
+	@scripts/install-npm-packages tests/mcp examples/strands || echo "The tests that need those packages will be skipped."
+	@$(BUILD_NOW) sdk || echo "The tests that need the SDKs' packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) + 1)) $(ISOLATION:%=--isolation=%) $(TESTS)
 
-bench: vm-image ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QEMU and no sandbox
+bench: vm-image sdk ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QEMU and no sandbox
 	@scripts/install-packages build bench
 	@scripts/install-npm-packages tests/mcp
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
@@ -214,24 +231,26 @@ C_FILES = $(call files,$(PARTS) tests,*.[ch])
 # Of each function's paths. The analyser's own default, 225000, takes four times as long.
 ANALYZER_NODES ?= 50000
 
-lint: ## Run clang-format, clang-tidy, flake8, mypy, ESLint and shellcheck
+lint: ## Run clang-format, clang-tidy, flake8, mypy, tsc, ESLint and shellcheck
 	@scripts/install-packages build lint
-	@scripts/install-npm-packages tests/mcp
+	@scripts/install-npm-packages tests/mcp sdk/typescript
+	@$(BUILD_NOW) sdk/typescript/dist/index.js
 	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P$(JOBS) -n8 sh -c 'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics \
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)' sh
 	@clang-tidy --quiet vm/guest/bpf/lock.c -- $(BPF_LANGUAGE) -fno-caret-diagnostics
-	@$(PYTHON) -m flake8 conftest.py tests examples
-	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples
+	@$(PYTHON) -m flake8 conftest.py tests examples sdk
+	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples sdk/python/weir
 	@cd tests/mcp && node_modules/.bin/eslint
+	@$(SDK_TOOLS)/eslint --config sdk/typescript/eslint.config.js sdk/typescript tests/sdk examples/strands
 	@shellcheck .ci/run scripts/* examples/*.sh
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 16
 
 clean: ## Remove what was built
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) sdk/typescript/dist
 
 -include $(shell find $(addprefix $(BUILD)/,$(PARTS) guest tests) -name '*.d' 2>/dev/null)

@@ -14,9 +14,11 @@ from mcp_proxy import McpBench
 from microvm import VmBench
 from report import Report
 from sandbox import SandboxBench
+from sdks import SdkBench
 from windows import WindowsBench
 
-GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench]
+GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
+          SdkBench]
 
 
 def main():

@@ -1,0 +1,111 @@
+"""What calls return. docs/api.md describes the members."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypedDict
+
+from ._errors import Refused, Rule
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended. In its text, U+FFFD stands for bytes that are not UTF-8."""
+
+    status: int
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
+    timed_out: bool
+    action: int | None
+    refusals: list[Refused]
+    repeated: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @cached_property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @cached_property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of a running command's output. A character is never split between two texts."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """An allowed call. If it is `repeated`, it was allowed earlier and the tool may have run."""
+
+    action: int
+    repeated: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What would be decided. It is true if that is to allow."""
+
+    allowed: bool
+    needs_approval: bool
+    refusal: Refused | None
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+class Info(TypedDict):
+    api: int
+    name: str
+    id: str
+    pid: int
+    socket: str
+    agent: str
+    workspace: str
+    isolation: str
+    history: str
+    policy: str
+    started: str
+
+
+class Reloaded(TypedDict):
+    policy: str
+    changed: bool
+
+
+class Event(TypedDict):
+    seq: int
+    action: dict[str, Any]
+
+
+class Prompt(TypedDict):
+    id: int
+    action: str
+    summary: str
+    input: dict[str, Any]
+    agent: str
+    session: str
+    rules: list[Rule]
+    reason: str
+    deadline: str
+    waiting: int
+
+
+class Grant(TypedDict):
+    id: int
+    action: str
+    summary: str
+    agent: str
+    rules: list[Rule]
+    by: str
+    expires: str

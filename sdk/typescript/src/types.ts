@@ -1,0 +1,105 @@
+/** What calls take and return. docs/api.md describes the members. */
+
+import type { Refused, Rule } from "./errors.js";
+
+export interface CallOptions {
+  /** The principal. The default is the session's. */
+  agent?: string;
+  /** Makes a retry safe: a second call with this id gets the first one's answer. */
+  callId?: string;
+  /** Cancels the call, which then throws the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface ReadOptions {
+  /** A larger file is an error. The default is 1 GiB. */
+  maxBytes?: number;
+  signal?: AbortSignal;
+}
+
+export interface WriteOptions {
+  append?: boolean;
+  /** For a new file. */
+  mode?: number;
+  /** Makes missing folders. */
+  parents?: boolean;
+  signal?: AbortSignal;
+}
+
+/** A list of arguments, or a string for `sh -c`. */
+export type Command = string | readonly string[];
+
+/** What a tool does, for rules that don't know its arguments. */
+export interface ToolFacts {
+  /** The command line that it runs. */
+  shell?: string;
+  /** The file that it works on. */
+  file?: string;
+}
+
+export type Request = { agent?: string } & (
+  | { command: Command; cwd?: string }
+  | ({ tool: string; args?: object } & ToolFacts)
+  | { url: string; method?: string }
+);
+
+export interface Verdict {
+  allowed: boolean;
+  needsApproval: boolean;
+  refusal: Refused | null;
+}
+
+/** An allowed call. If it is `repeated`, it was allowed earlier and the tool may have run. */
+export interface ToolCall {
+  action: number;
+  repeated: boolean;
+}
+
+export type Outcome = { result: unknown } | { error: unknown };
+
+export interface Info {
+  api: number;
+  name: string;
+  id: string;
+  pid: number;
+  socket: string;
+  agent: string;
+  workspace: string;
+  isolation: string;
+  history: string;
+  policy: string;
+  started: string;
+}
+
+export interface Reloaded {
+  policy: string;
+  changed: boolean;
+}
+
+export interface Event {
+  seq: number;
+  action: Record<string, unknown>;
+}
+
+export interface Prompt {
+  id: number;
+  action: string;
+  summary: string;
+  input: Record<string, unknown>;
+  agent: string;
+  session: string;
+  rules: Rule[];
+  reason: string;
+  deadline: string;
+  waiting: number;
+}
+
+export interface Grant {
+  id: number;
+  action: string;
+  summary: string;
+  agent: string;
+  rules: Rule[];
+  by: string;
+  expires: string;
+}
