@@ -440,7 +440,7 @@ def test_a_failed_start_says_why(project):
         weir.Session().run(["true"])
 
 
-@pytest.mark.parametrize("end", ["killed", "closed"])
+@pytest.mark.parametrize("end", ["killed", "stopped", "closed"])
 def test_the_end_of_a_session_fails_every_call_and_runs_no_tool(project, isolation, end):
     async def main():
         async with weir.AsyncSession(**options_of(project, isolation)) as session:
@@ -451,8 +451,8 @@ def test_the_end_of_a_session_fails_every_call_and_runs_no_tool(project, isolati
                      for _ in range(3)]
             for _ in calls:
                 await started.get()
-            if end == "killed":
-                os.kill(session.info["pid"], signal.SIGKILL)
+            if end != "closed":
+                os.kill(session.info["pid"], signal.SIGKILL if end == "killed" else signal.SIGTERM)
                 with pytest.raises(weir.SessionEnded):
                     [event async for event in events]
             else:

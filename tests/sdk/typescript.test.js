@@ -263,9 +263,9 @@ test("a failed start says why", async () => {
 });
 
 test("a dead session fails every call and runs no tool", async () => {
-  await Session.with(options, async (doomed) => {
+  for (const signal of ["SIGKILL", "SIGTERM"]) await Session.with(options, async (doomed) => {
     let started = 0;
-    const onOutput = () => ++started === 3 && process.kill(doomed.info.pid, "SIGKILL");
+    const onOutput = () => ++started === 3 && process.kill(doomed.info.pid, signal);
     const events = collect(await doomed.events());
     const calls = [1, 2, 3].map(() => doomed.run("echo; exec sleep 60", { onOutput }));
     await Promise.all([events, ...calls].map((call) => assert.rejects(call, SessionEnded)));

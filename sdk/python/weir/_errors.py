@@ -24,7 +24,7 @@ class Code(enum.IntEnum):
 
 class Rule(TypedDict):
     id: str
-    description: str | None
+    description: str
 
 
 class WeirError(Exception):

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import AsyncIterator, Callable
 
 from ._connection import Connection, result_of
-from ._errors import SessionEnded, WeirError
+from ._errors import Code, SessionEnded, WeirError
 from ._process import Process
 from ._types import Info
 from ._waiting import Waiter
@@ -122,8 +122,12 @@ class Link:
             except BaseException as error:
                 if connection.unanswered:
                     await connection.cancel(waiter)
-                else:
-                    reuse = isinstance(error, Exception)
+                    raise
+                if isinstance(error, WeirError) and error.code in (Code.FAILED, Code.CANCELLED):
+                    # A session that is ending fails its calls so. Then this raises SessionEnded.
+                    connection.send("session.info")
+                    await connection.receive(waiter)
+                reuse = isinstance(error, Exception)
                 raise
             finally:
                 self.give_back(connection, reuse)

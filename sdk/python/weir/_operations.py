@@ -117,8 +117,7 @@ class Operations:
         kind = method if method == "tool.call" else ""
         async with self._link.borrow(self._waiter, kind) as connection:
             connection.send(method, **params)
-            reply = await connection.receive(self._waiter)
-        return result_of(reply, params.get("path"))
+            return result_of(await connection.receive(self._waiter), params.get("path"))
 
     async def run(self, command: Command, *, stdin: str | bytes = b"", timeout: float | None = None,
                   cwd: Path | None = None, env: Mapping[str, str] | None = None,

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import select
 import weakref
-from collections import defaultdict
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -18,8 +17,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Of each kind, so that commands and prompts which take long leave room for the calls that end them.
-MOST_TASKS = 128
+# Commands and prompts can take long, so they queue apart from the calls that may end them. All are
+# within the session's own limits.
+MOST_CALLS = {"command.run": 128, "tool.call": 128, "": 32}
 
 
 class Waiter:
@@ -40,7 +40,7 @@ class TaskWaiter(Waiter):
     """Suspends the task, on whichever loop it runs. asyncio is slow to import, hence the delay."""
 
     def __init__(self) -> None:
-        self._queues: weakref.WeakKeyDictionary[object, defaultdict[str, asyncio.Semaphore]]
+        self._queues: weakref.WeakKeyDictionary[object, dict[str, asyncio.Semaphore]]
         self._queues = weakref.WeakKeyDictionary()
 
     async def ready(self, fd: int, to_write: bool = False, seconds: float | None = None) -> bool:
@@ -71,7 +71,7 @@ class TaskWaiter(Waiter):
 
         loop = asyncio.get_running_loop()
         if loop not in self._queues:
-            self._queues[loop] = defaultdict(lambda: asyncio.Semaphore(MOST_TASKS))
+            self._queues[loop] = {key: asyncio.Semaphore(most) for key, most in MOST_CALLS.items()}
         return self._queues[loop][kind]
 
 

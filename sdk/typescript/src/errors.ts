@@ -15,7 +15,7 @@ export const Code = {
 
 export interface Rule {
   id: string;
-  description: string | null;
+  description: string;
 }
 
 export interface WireRefusal {

@@ -4,11 +4,7 @@
 import { homedir } from "node:os";
 import { isAbsolute, resolve } from "node:path";
 import { Connection, resultOf } from "./connection.js";
-import { SessionEnded } from "./errors.js";
-
-/** Of each kind, so that commands and prompts which take long leave room for the calls that end
- * them. */
-const MOST_CALLS = 128;
+import { Code, SessionEnded, WeirError } from "./errors.js";
 
 export function socketOf(name: string): string {
   if (name.includes("/")) return resolve(name);
@@ -16,9 +12,18 @@ export function socketOf(name: string): string {
   return `${isAbsolute(state) ? state : `${homedir()}/.local/state`}/weir/sessions/${name}/api.sock`;
 }
 
+/** A session that is ending fails its calls with these codes too. */
+function mayMeanTheEnd(error: unknown): boolean {
+  return error instanceof WeirError && (error.code === Code.failed || error.code === Code.cancelled);
+}
+
 class Turns {
-  #free = MOST_CALLS;
+  #free: number;
   readonly #waiting = new Set<(isGiven: boolean) => void>();
+
+  constructor(most: number) {
+    this.#free = most;
+  }
 
   async take(signal?: AbortSignal): Promise<void> {
     signal?.throwIfAborted();
@@ -49,7 +54,9 @@ export class Link {
   isClosed = false;
   readonly #idle: Connection[] = [];
   readonly #busy = new Set<Connection>();
-  readonly #turns = { command: new Turns(), tool: new Turns(), other: new Turns() };
+  /** Commands and prompts can take long, so they queue apart from the calls that may end them. All
+   * are within the session's own limits. */
+  readonly #turns = { command: new Turns(128), tool: new Turns(128), other: new Turns(32) };
 
   constructor(readonly socket: string) {}
 
@@ -85,6 +92,10 @@ export class Link {
     } catch (error) {
       if (connection?.unanswered.size) await connection.cancel();
       signal?.throwIfAborted();
+      if (connection && !connection.unanswered.size && mayMeanTheEnd(error)) {
+        connection.send("session.info");
+        await connection.receive(); // which then throws SessionEnded
+      }
       throw error;
     } finally {
       signal?.removeEventListener("abort", cancel);
