@@ -3,7 +3,8 @@
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
-    command_methods, file_methods, tool_methods, lifetime_methods, NULL,
+    command_methods,
+    file_methods,
     tool_methods,
     lifetime_methods,
     follow_methods,
@@ -68,9 +69,12 @@ json_t *api_describe_refusal(const struct verdict *verdict)
                               json_pack("{s:o,s:o}", "id", wire_from_text(rule->id), "description",
                                         wire_from_text(rule->description ?: "")));
     }
+    const char *reason = verdict->reason ?: "";
+    if (!*reason && verdict->rule_count)
+        reason = verdict->rules[0]->description ?: "";
     return json_pack("{s:o,s:O?,s:o,s:o,s:o,s:o}", "action", number_or_null(verdict->action),
                      "rule", json_object_get(json_array_get(rules, 0), "id"), "rules", rules,
-                     "reason", wire_from_text(verdict->reason ?: ""), "retry_after",
+                     "reason", wire_from_text(reason), "retry_after",
                      number_or_null(verdict->retry_after), "message",
                      wire_from_text(verdict->refusal));
 }
