@@ -2,16 +2,26 @@
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+static inline char *add_group(char *next, const unsigned char bytes[3])
+{
+    uint32_t group = bytes[0] << 16 | bytes[1] << 8 | bytes[2];
+    next[0] = digits[group >> 18];
+    next[1] = digits[group >> 12 & 63];
+    next[2] = digits[group >> 6 & 63];
+    next[3] = digits[group & 63];
+    return next + 4;
+}
+
 void base64_add(struct buffer *out, struct span bytes)
 {
     char *next = buffer_reserve(out, (bytes.size + 2) / 3 * 4);
-    for (size_t done = 0; done < bytes.size; done += 3) {
-        size_t left = bytes.size - done;
-        uint32_t group = 0;
-        for (size_t i = 0; i < 3; i++)
-            group = group << 8 | (i < left ? (unsigned char)bytes.data[done + i] : 0);
-        for (size_t i = 0; i < 4; i++)
-            *next++ = i <= left ? digits[group >> (18 - 6 * i) & 63] : '=';
+    size_t left = bytes.size % 3, whole = bytes.size - left;
+    for (size_t done = 0; done < whole; done += 3)
+        next = add_group(next, (const unsigned char *)bytes.data + done);
+    if (left) {
+        unsigned char last[3] = {0};
+        next = add_group(next, memcpy(last, bytes.data + whole, left));
+        memset(next - (3 - left), '=', 3 - left);
     }
     buffer_resize(out, next - out->data);
 }

@@ -4,11 +4,23 @@
 #include "common/base64.h"
 #include "common/text.h"
 
+/* Several times as fast as jansson's own check, for text that is mostly ASCII. */
+static bool is_utf8(struct span bytes)
+{
+    for (size_t step = 1; bytes.size && step; bytes = span_after(bytes, step)) {
+        uint64_t word = UINT64_MAX;
+        uint32_t ignored;
+        if (bytes.size >= sizeof word)
+            memcpy(&word, bytes.data, sizeof word);
+        step = word & 0x8080808080808080 ? utf8_decode(bytes, &ignored) : sizeof word;
+    }
+    return !bytes.size;
+}
+
 json_t *wire_from_bytes(struct span bytes)
 {
-    json_t *text = json_stringn(bytes.size ? bytes.data : "", bytes.size);
-    if (text)
-        return text;
+    if (is_utf8(bytes))
+        return json_stringn_nocheck(bytes.size ? bytes.data : "", bytes.size);
     cleanup_buffer struct buffer encoded = {0};
     base64_add(&encoded, bytes);
     return json_pack("{s:o}", "base64", json_stringn_nocheck(encoded.data, encoded.size));

@@ -7,23 +7,38 @@
 #include "common/mcp.h"
 #include "common/text.h"
 
+/* How many bytes need no escape. Sixteen are tried at once, since this may be a command's output.
+ */
+static size_t plain_size(struct span text)
+{
+    size_t size = 0;
+    for (unsigned char __attribute__((vector_size(16))) block; size + sizeof block <= text.size;
+         size += sizeof block) {
+        memcpy(&block, text.data + size, sizeof block);
+        __auto_type special = (block < ' ') | (block == '"') | (block == '\\');
+        uint64_t halves[2];
+        memcpy(halves, &special, sizeof halves);
+        if (halves[0] | halves[1])
+            break;
+    }
+    while (size < text.size && (unsigned char)text.data[size] >= ' ' && text.data[size] != '"' &&
+           text.data[size] != '\\')
+        size++;
+    return size;
+}
+
 void encode_string(struct buffer *out, struct span text)
 {
     buffer_add_char(out, '"');
-    size_t done = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char c = text.data[i];
-        if (c >= ' ' && c != '"' && c != '\\')
-            continue;
-        buffer_add(out, text.data + done, i - done);
-        done = i + 1;
-        buffer_add_string(out, c < ' ' ? "\\u00" : "\\");
-        if (c < ' ')
-            text_add_hex(out, &c, 1);
-        else
-            buffer_add_char(out, c);
+    for (size_t plain; (plain = plain_size(text)) < text.size; text = span_after(text, plain + 1)) {
+        unsigned char c = text.data[plain];
+        const char control[] = {'\\', 'u', '0', '0', '0' + (c >> 4), "0123456789abcdef"[c & 15]};
+        char *next = mempcpy(buffer_reserve(out, plain + sizeof control), text.data, plain);
+        next =
+            c < ' ' ? mempcpy(next, control, sizeof control) : mempcpy(next, (char[]){'\\', c}, 2);
+        buffer_resize(out, next - out->data);
     }
-    buffer_add(out, text.data + done, text.size - done);
+    buffer_add(out, text.data, text.size);
     buffer_add_char(out, '"');
 }
 

@@ -209,7 +209,7 @@ def test_a_background_program_outlives_its_command_and_may_go_on_writing(api):
 def test_killing_everything_inside_leaves_the_session_usable(any_kernel, sessions):
     api = sessions.start().connect()
     waiting = begin(api, "echo; sleep 1000")
-    out(api, "kill -9 -1; for t in /proc/1/task/*; do kill -9 ${t##*/}; kill -STOP ${t##*/}; done; :")
+    out(api, "kill -9 -1; cd /proc/1/task; kill -9 *; kill -STOP *; :")
     assert api.result(waiting)["status"] == KILLED
     assert out(api, "echo still here") == "still here"
 
