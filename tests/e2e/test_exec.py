@@ -29,7 +29,7 @@ def test_a_command_has_the_fields_of_the_vocabulary(project):
         "program": "rm", "program_path": "/usr/bin/rm", "name": "rm", "subcommand": "",
         "command": "rm -rf 'a b' -- -x", "args": ["--", "-rf", "-x", "a b"], "cwd": ".",
         "effect": "", "operation": "", "script": "", "caller": "env",
-        "ancestors": ["./run.sh", "env"], "ancestor_effects": [],
+        "ancestors": ["./run.sh", "env"], "ancestor_effects": [], "self_reported": False,
     }
     assert (rm["action"], rm["verdict"], rm["state"]) == ("shell:exec", "allow", "done")
     assert rm["output"] == {"ok": True, "status": 0}

@@ -31,6 +31,7 @@ struct rig {
     struct channel as_shim, as_gateway;
     struct requests requests;
     struct event_base *base;
+    struct waits waits;
 };
 
 static void connect_peer(struct peer *peer, struct channel *other)
@@ -72,8 +73,10 @@ static struct rig *rig_new(const char *policy)
         (struct requests){&rig->lineages, &rig->secrets, &rig->shim, &rig->gateway, &rig->calls};
     requests_init(&rig->requests);
     rig->base = event_base_new();
-    CHECK_OK(secrets_open(&rig->secrets, &err) && requests_watch(&rig->requests, rig->base, &err),
-             err);
+    rig->waits = (struct waits){rig->base, &rig->shim, &rig->decider.history.syncer};
+    rig->requests.waits = &rig->waits;
+    waits_init(&rig->waits);
+    CHECK_OK(secrets_open(&rig->secrets, &err) && waits_prepare(&rig->waits, &err), err);
     return rig;
 }
 
@@ -86,6 +89,7 @@ static void rig_free(struct rig **address)
     rig->calls.advice.changed.count = rig->calls.advice.unpermitted.count = 0;
     calls_close(&rig->calls);
     requests_free(&rig->requests);
+    waits_free(&rig->waits);
     event_base_free(rig->base);
     peer_close(&rig->shim);
     peer_close(&rig->gateway);
@@ -108,7 +112,7 @@ static struct net_verdict next_verdict(struct rig *rig)
         requests_send(&rig->requests);
         CHECK_OK(channel_fill(&rig->as_shim, CHANNEL_NO_WAIT, &err), err);
         if (channel_next(&rig->as_shim, &message))
-            CHECK(message.type == MESSAGE_CATCH_UP && requests_on_caught_up(&rig->requests));
+            CHECK(message.type == MESSAGE_CATCH_UP && waits_on_caught_up(&rig->waits));
         else if (!TAILQ_EMPTY(&rig->requests.held))
             event_base_loop(rig->base, EVLOOP_ONCE);
         CHECK_OK(channel_fill(&rig->as_gateway, CHANNEL_NO_WAIT, &err), err);

@@ -142,7 +142,7 @@ TEST(what_is_unknown_is_absent)
                  "{\"ancestor_effects\":[],\"ancestors\":[],\"caller\":\"\",\"detected\":[\"card\","
                  "\"unscanned\"],\"effect\":\"git:push\",\"host\":\"a.test\",\"method\":\"POST\","
                  "\"operation\":\"session-1\",\"path\":\"/\",\"port\":443,\"query\":\"\","
-                 "\"scheme\":\"https\",\"tree\":\"tree\"}");
+                 "\"scheme\":\"https\",\"self_reported\":false,\"tree\":\"tree\"}");
     arena_free(&action.arena);
 }
 
