@@ -67,10 +67,11 @@ def test_the_manuals_typescript_compiles_and_runs_on_the_installed_package(user)
     user.host(user.use("npm"), "install", "--offline", "--no-audit", *PACKAGES.glob("*.tgz"))
     user.write("policy.dw", *blocks("cedar"))
     examples = {user.write(f"{at}.ts", text): text for at, text in enumerate(blocks("typescript"))}
-    # With no types but the package's own and the language's, which is quick too.
-    console = user.write("console.d.ts", "declare const console: { log(value: unknown): void };")
+    # The package needs no more of Node's types than this, which is quick too.
+    ambient = user.write("ambient.d.ts", "interface AbortSignal {}\n"
+                         "declare const console: { log(value: unknown): void };")
     user.host("node", TOOLS / "typescript/bin/tsc", "--strict", "--target", "es2022", "--module",
-              "nodenext", "--lib", "es2022", "--skipDefaultLibCheck", console, *examples)
+              "nodenext", "--lib", "es2022", "--skipDefaultLibCheck", ambient, *examples)
     for path, example in examples.items():
         assert user.host("node", path.with_suffix(".js")).stdout.splitlines() == promised(example)
 

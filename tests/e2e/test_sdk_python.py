@@ -264,7 +264,7 @@ def test_methods_and_records_are_guarded(shared, ended):
         size: int
 
         @shared.tool
-        def method(self, path):
+        def method(self, other):
             return self.size
 
         @shared.tool
@@ -277,7 +277,7 @@ def test_methods_and_records_are_guarded(shared, ended):
         def static():
             raise AssertionError
 
-    assert Box(1).method(Box(2)) == 1 and ended()["input"]["args"] == {"path": {"size": 2}}
+    assert Box(1).method(Box(2)) == 1 and ended()["input"]["args"] == {"other": {"size": 2}}
     assert Box.of_class("a") is Box and ended()["input"]["args"] == {"path": "a"}
     with pytest.raises(weir.Refused, match="no-intern"):
         Box.static()

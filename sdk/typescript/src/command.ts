@@ -11,44 +11,10 @@ import {
   type WireBytes,
 } from "./connection.js";
 import { Code, Refused, WeirError, type WireRefusal } from "./errors.js";
-import type { CallOptions } from "./types.js";
+import type { Output, Result, RunOptions } from "./types.js";
 
 export const PIECE_BYTES = 1 << 20;
 const MAX_OUTPUT = 64 << 20;
-
-/** A piece of a running command's output. A character is never split between two texts. */
-export interface Output {
-  stream: "stdout" | "stderr";
-  data: Uint8Array;
-  text: string;
-}
-
-export interface RunOptions extends CallOptions {
-  stdin?: string | Uint8Array;
-  /** In seconds. */
-  timeout?: number;
-  cwd?: string;
-  env?: Readonly<Record<string, string>>;
-  /** If it returns a promise, the output waits for that. If it throws, the command is cancelled. */
-  onOutput?: (output: Output) => unknown;
-  /** How many bytes of each stream the result keeps. The default is 64 MiB. */
-  maxOutput?: number;
-}
-
-/** How a command ended. In its text, U+FFFD stands for bytes that are not UTF-8. */
-export interface Result {
-  readonly status: number;
-  readonly ok: boolean;
-  readonly stdout: string;
-  readonly stderr: string;
-  readonly stdoutBytes: Uint8Array;
-  readonly stderrBytes: Uint8Array;
-  readonly truncated: boolean;
-  readonly timedOut: boolean;
-  readonly action: number | null;
-  readonly refusals: Refused[];
-  readonly repeated: boolean;
-}
 
 interface Reply {
   status: number;

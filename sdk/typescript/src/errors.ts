@@ -1,6 +1,6 @@
 /** What a call throws. */
 
-import type { Result } from "./command.js";
+import type { Result } from "./types.js";
 
 /** The API's error codes. */
 export const Code = {

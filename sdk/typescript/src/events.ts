@@ -1,14 +1,9 @@
-/// <reference lib="esnext.disposable" preserve="true" />
+/** Follows a session's events, on a connection of their own. */
 
 import { resultOf, type Connection } from "./connection.js";
 import { Code, SessionEnded } from "./errors.js";
 import type { Link } from "./link.js";
-import type { Event } from "./types.js";
-
-/** A session's events, until this or the session is closed. Leaving a `for await` closes it. */
-export interface Events extends AsyncIterable<Event>, Disposable {
-  close(): void;
-}
+import type { Event, Events } from "./types.js";
 
 async function nextEvent(connection: Connection): Promise<Event> {
   for (;;) {

@@ -1,8 +1,6 @@
 /** Runs an agent's commands and tools through Weir. docs/sdks.md is the manual. */
 
-export type { Output, Result, RunOptions } from "./command.js";
 export { Code, Refused, SessionEnded, WeirError, type Rule } from "./errors.js";
-export type { Events } from "./events.js";
 export type { Guarded, ToolOptions } from "./guard.js";
 export type { StartOptions } from "./process.js";
 export { Session } from "./session.js";

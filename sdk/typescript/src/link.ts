@@ -14,7 +14,9 @@ export function socketOf(name: string): string {
 
 /** A session that is ending fails its calls with these codes too. */
 function mayMeanTheEnd(error: unknown): boolean {
-  return error instanceof WeirError && (error.code === Code.failed || error.code === Code.cancelled);
+  return (
+    error instanceof WeirError && (error.code === Code.failed || error.code === Code.cancelled)
+  );
 }
 
 class Turns {

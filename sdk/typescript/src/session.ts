@@ -1,9 +1,7 @@
-/// <reference lib="esnext.disposable" preserve="true" />
-
-import { PIECE_BYTES, run, type Result, type RunOptions } from "./command.js";
+import { PIECE_BYTES, run } from "./command.js";
 import { fromWire, resultOf, toBuffer, toWire, type WireBytes } from "./connection.js";
 import { Code, Refused, WeirError, type WireRefusal } from "./errors.js";
-import { follow, type Events } from "./events.js";
+import { follow } from "./events.js";
 import { guard, type Guarded, type ToolOptions } from "./guard.js";
 import { Link, socketOf } from "./link.js";
 import { Process, type StartOptions } from "./process.js";
@@ -116,14 +114,14 @@ export class Session implements AsyncDisposable {
 
   /** Runs a list of arguments in the sandbox, or a string by `sh -c`. Throws Refused if a refusal
    * ended it. Any other failure, or a timeout, is in the result. */
-  run(command: api.Command, options: RunOptions = {}): Promise<Result> {
+  run(command: api.Command, options: api.RunOptions = {}): Promise<api.Result> {
     return this.#link.borrow("command", options.signal, (connection) =>
       run(connection, argvOf(command), options),
     );
   }
 
   /** Runs Python code of any size in a new interpreter in the sandbox, as `run` would. */
-  runPython(code: string, options: RunOptions & { python?: string } = {}): Promise<Result> {
+  runPython(code: string, options: api.RunOptions & { python?: string } = {}): Promise<api.Result> {
     const { python = "python3", stdin = "" } = options;
     const source = Buffer.from(code);
     if (source.length <= MOST_CODE_IN_ARGUMENT && !code.includes("\0"))
@@ -232,7 +230,7 @@ export class Session implements AsyncDisposable {
   }
 
   /** Follows the actions from now on, or from an event's `seq`. `all` adds other sessions'. */
-  events({ after, all }: { after?: number; all?: boolean } = {}): Promise<Events> {
+  events({ after, all }: { after?: number; all?: boolean } = {}): Promise<api.Events> {
     return follow(this.#link, { after, all });
   }
 

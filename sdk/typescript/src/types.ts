@@ -1,5 +1,7 @@
 /** What calls take and return. docs/api.md describes the members. */
 
+/// <reference lib="esnext.disposable" preserve="true" />
+
 import type { Refused, Rule } from "./errors.js";
 
 export interface CallOptions {
@@ -9,6 +11,40 @@ export interface CallOptions {
   callId?: string;
   /** Cancels the call, which then throws the signal's reason. */
   signal?: AbortSignal;
+}
+
+/** A piece of a running command's output. A character is never split between two texts. */
+export interface Output {
+  stream: "stdout" | "stderr";
+  data: Uint8Array;
+  text: string;
+}
+
+export interface RunOptions extends CallOptions {
+  stdin?: string | Uint8Array;
+  /** In seconds. */
+  timeout?: number;
+  cwd?: string;
+  env?: Readonly<Record<string, string>>;
+  /** If it returns a promise, the output waits for that. If it throws, the command is cancelled. */
+  onOutput?: (output: Output) => unknown;
+  /** How many bytes of each stream the result keeps. The default is 64 MiB. */
+  maxOutput?: number;
+}
+
+/** How a command ended. In its text, U+FFFD stands for bytes that are not UTF-8. */
+export interface Result {
+  readonly status: number;
+  readonly ok: boolean;
+  readonly stdout: string;
+  readonly stderr: string;
+  readonly stdoutBytes: Uint8Array;
+  readonly stderrBytes: Uint8Array;
+  readonly truncated: boolean;
+  readonly timedOut: boolean;
+  readonly action: number | null;
+  readonly refusals: Refused[];
+  readonly repeated: boolean;
 }
 
 export interface ReadOptions {
@@ -79,6 +115,11 @@ export interface Reloaded {
 export interface Event {
   seq: number;
   action: Record<string, unknown>;
+}
+
+/** A session's events, until this or the session is closed. Leaving a `for await` closes it. */
+export interface Events extends AsyncIterable<Event>, Disposable {
+  close(): void;
 }
 
 export interface Prompt {
