@@ -26,7 +26,7 @@ endif
 GATEWAY_LIBRARIES := -lcurl -lnghttp2 -lssl -lcrypto -lz -lbrotlidec -lzstd -lseccomp
 UNPACK_LIBRARIES := -larchive -lcrypto -lseccomp
 
-files = $(sort $(shell find $(1) -type f -name '$(2)'))
+files = $(sort $(shell find $(1) -name node_modules -prune -o -type f -name '$(2)' -print))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))
 NOT_IN_LIBRARIES := broker/mcp/static_relay.c unpack/main.c
 NOT_IN_LIBRARIES += broker/main.c net-gateway/main.c shell-shim/filter_rules.c vm/guest/%
@@ -209,7 +209,7 @@ demo: $(if $(filter vm,$(ISOLATION)),vm-image) ## Show the push gate and a budge
 
 test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's, ISOLATION= vm
 	@scripts/install-packages build test vm
-	@scripts/install-npm-packages tests/mcp examples/strands || echo "The tests that need those packages will be skipped."
+	@scripts/install-npm-packages tests/mcp examples/strands tests/agents || echo "The tests that need those packages will be skipped."
 	@$(BUILD_NOW) sdk || echo "The tests that need the SDKs' packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."

@@ -65,6 +65,8 @@ static inline int take_fd(int *fd)
         size_t capacity; \
     }
 
+typedef VEC(const char *) string_vec;
+
 #define vec_push(vec, ...)                                                                  \
     do {                                                                                    \
         if ((vec)->count == (vec)->capacity) {                                              \

@@ -2,7 +2,8 @@
 #include "broker/config/settings.h"
 #include "broker/config/test_command.h"
 #include "broker/config/trust.h"
-#include "broker/init/import.h"
+#include "broker/init/agents.h"
+#include "broker/init/existing.h"
 #include "broker/isolation/isolation.h"
 #include "common/embed.h"
 #include "common/file.h"
@@ -14,7 +15,6 @@ EMBED_FILE(gate, "broker/cli/data/gate.dw")
 EMBED_FILE(closed_gate, "broker/cli/data/closed_gate.dw")
 EMBED_FILE(gate_scenarios, "broker/cli/data/gate.scenario")
 
-#define POLICY_FILE "policy.dw"
 #define SCENARIO_FILE "policy.scenario"
 
 /* Copies `*rest` up to `blank`, which lies in a quoted string, and puts printable `text` there. */
@@ -30,12 +30,40 @@ static void fill_blank(struct buffer *out, const char **rest, const char *blank,
     }
 }
 
-static void compose_policy(struct buffer *policy, const struct needs *needs,
-                           const struct import *import, const char *typed, const char *command)
+struct request {
+    const char *test;
+    unsigned agents;
+    bool with_users_servers;
+    bool only_print;
+};
+
+/* What has been found to permit and configure. */
+struct findings {
+    unsigned agents;
+    struct needs needs;
+    struct import import;
+};
+
+static void findings_free(struct findings *found)
+{
+    needs_free(&found->needs);
+    import_free(&found->import);
+}
+#define cleanup_findings CLEANUP(findings_free)
+
+static void add_rules(struct buffer *policy, const struct findings *found,
+                      const struct policy *present)
+{
+    agents_add_rules(found->agents, present, policy);
+    import_add_rules(&found->import, policy);
+    needs_add_rules(&found->needs, policy);
+}
+
+static void compose_policy(struct buffer *policy, const struct findings *found, const char *typed,
+                           const char *command)
 {
     buffer_add_string(policy, starter_policy().data);
-    import_add_rules(import, policy);
-    needs_add_rules(needs, policy);
+    add_rules(policy, found, NULL);
     const char *rest = command ? gate().data : closed_gate().data;
     if (command) {
         fill_blank(policy, &rest, "%TYPED%", typed);
@@ -45,12 +73,12 @@ static void compose_policy(struct buffer *policy, const struct needs *needs,
     buffer_add_string(policy, rest);
 }
 
-static void compose_settings(struct buffer *settings, const struct needs *needs,
-                             const struct import *import)
+static void compose_settings(struct buffer *settings, const struct findings *found)
 {
     buffer_add_string(settings, "{\n  \"policy\": [\"" POLICY_FILE "\"]");
-    needs_add_settings(needs, settings);
-    import_add_settings(import, settings);
+    agents_add_settings(found->agents, settings);
+    needs_add_settings(&found->needs, settings);
+    import_add_settings(&found->import, settings);
     buffer_add_string(settings, "\n}\n");
 }
 
@@ -113,36 +141,50 @@ static bool add_scenarios(const struct workspace *workspace, const char *command
                   &ignored);
 }
 
-static void print_next_steps(const struct needs *needs, const struct import *import,
-                             const char *typed)
+static void print_notes(const struct findings *found)
+{
+    cleanup_buffer struct buffer notes = {0};
+    import_describe(&found->import, &notes);
+    needs_describe(&found->needs, &notes);
+    fputs(buffer_string(&notes), stdout);
+}
+
+static void print_next_steps(const struct findings *found, const char *typed)
+{
+    print_notes(found);
+    printf("Next, from that folder:\n");
+    if (typed)
+        printf("  weir run -- %s\n", typed);
+    cleanup_buffer struct buffer commands = {0};
+    agents_add_commands(found->agents, &commands);
+    printf("%s  weir log\n", commands.data ?: "  weir run -- YOUR-AGENT\n");
+}
+
+static const char *printable_root(const struct findings *found)
 {
     cleanup_buffer struct buffer root = {0};
-    text_add_printable(&root, span_of(needs->workspace->root), ESCAPE_NEWLINES);
-    printf("Wrote and trusted " SETTINGS_FILE " and " POLICY_FILE " in %s.\n", root.data);
+    text_add_printable(&root, span_of(found->needs.workspace->root), ESCAPE_NEWLINES);
+    return arena_string(found->needs.arena, root.data);
+}
+
+static void print_written(const struct findings *found, const char *typed)
+{
+    printf("Wrote and trusted " SETTINGS_FILE " and " POLICY_FILE " in %s.\n",
+           printable_root(found));
     if (typed)
         printf("Commands are allowed; a push needs `%s` to have passed within 15 minutes.\n\n",
                typed);
     else
         printf("Commands are allowed. No test command was found, so every push is refused until\n"
                "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n");
-    cleanup_buffer struct buffer network = {0};
-    import_describe(import, &network);
-    needs_describe(needs, &network);
-    printf("%sNext, from that folder:\n", buffer_string(&network));
-    if (typed)
-        printf("  weir run -- %s\n", typed);
-    printf("  weir run -- YOUR-AGENT\n  weir log\n");
+    print_next_steps(found, typed);
 }
 
-static void print_files(const struct needs *needs, const struct import *import,
-                        const char *settings, const char *policy)
+static void print_files(const struct findings *found, const char *settings, const char *policy)
 {
-    cleanup_buffer struct buffer notes = {0};
-    import_describe(import, &notes);
-    needs_describe(needs, &notes);
-    printf("--- " SETTINGS_FILE "\n%s\n--- " POLICY_FILE "\n%s\n--- Notes\n%s"
-           "Nothing was written. Copy what you need into your own files, then run `weir trust`.\n",
-           settings, policy, buffer_string(&notes));
+    printf("--- " SETTINGS_FILE "\n%s\n--- " POLICY_FILE "\n%s\n--- Notes\n", settings, policy);
+    print_notes(found);
+    printf("Nothing was written. Copy what you need into your own files, then run `weir trust`.\n");
 }
 
 /* Sessions work without it, so a failure is only reported. */
@@ -160,14 +202,10 @@ static void prepare_microvm(const struct workspace *workspace)
                err.message);
 }
 
-static bool initialise(const struct workspace *workspace, const char *test, bool only_print,
-                       struct arena *arena, struct error *err)
+static bool start_afresh(const struct workspace *workspace, const struct request *request,
+                         struct arena *arena, struct error *err)
 {
-    if (chdir(workspace->root) < 0)
-        return fail_errno(err, "cannot enter %s", workspace->root);
-    if (!test)
-        test = test_command_find(workspace, arena);
-
+    const char *test = request->test ?: test_command_find(workspace, arena);
     const char *command = NULL;
     cleanup_buffer struct buffer typed = {0};
     if (test) {
@@ -175,46 +213,104 @@ static bool initialise(const struct workspace *workspace, const char *test, bool
             return false;
         text_add_printable(&typed, span_of(test), ESCAPE_NEWLINES);
     }
-    cleanup_needs struct needs needs = {workspace, arena};
-    needs_find_remotes(&needs);
-    needs_find_registries(&needs);
-    cleanup_import struct import import = {0};
-    import_find(&import, &needs);
+    cleanup_findings struct findings found = {
+        request->agents, {workspace, arena}, import_start(NULL)};
+    needs_find_remotes(&found.needs);
+    needs_find_registries(&found.needs);
+    agents_import(found.agents, request->with_users_servers, &found.import, &found.needs);
 
     cleanup_buffer struct buffer settings = {0};
     cleanup_buffer struct buffer policy = {0};
-    compose_settings(&settings, &needs, &import);
-    compose_policy(&policy, &needs, &import, typed.data, command);
-    if (only_print) {
-        print_files(&needs, &import, settings.data, policy.data);
+    compose_settings(&settings, &found);
+    compose_policy(&policy, &found, typed.data, command);
+    if (request->only_print) {
+        print_files(&found, settings.data, policy.data);
         return true;
     }
     if (!install(workspace, buffer_span(&settings), buffer_span(&policy), arena, err))
         return false;
-    print_next_steps(&needs, &import, typed.data);
+    print_written(&found, typed.data);
     if (add_scenarios(workspace, command, arena))
         printf("  weir policy test   # tries the gate, by the new " SCENARIO_FILE "\n");
     prepare_microvm(workspace);
     return true;
 }
 
+static bool add_agents(struct existing *existing, const struct request *request, struct error *err)
+{
+    if (request->test)
+        return fail(err, "--test is for a new policy, and this workspace has one. Name the command "
+                         "in your gate, and run `weir trust`");
+    cleanup_findings struct findings found = {request->agents,
+                                              {existing->trust.workspace, existing->trust.arena},
+                                              import_start(existing->top)};
+    agents_import(found.agents, request->with_users_servers, &found.import, &found.needs);
+    cleanup_buffer struct buffer whole = {0}, settings = {0}, rules = {0};
+    compose_settings(&whole, &found);
+    add_rules(&rules, &found, existing->config.policy);
+    cleanup_json json_t *additions = json_parse_file(SETTINGS_FILE, buffer_span(&whole), err);
+    if (!additions)
+        return false;
+    json_object_del(additions, "policy");
+    existing_subtract(existing, additions);
+    settings_write(&settings, additions);
+    if (request->only_print) {
+        print_files(&found, settings.data, buffer_string(&rules));
+        return true;
+    }
+    const char *policy = NULL;
+    if (!existing_extend(existing, additions, buffer_span(&rules), &policy, err)) {
+        error_append(err, "\nNothing was changed. With --print, it shows what to add by hand");
+        return false;
+    }
+    if (json_object_size(additions))
+        printf("Added to " SETTINGS_FILE ":\n%s\n", settings.data);
+    if (policy)
+        printf("Added to %s:\n%s", policy, rules.data);
+    printf("%s in %s.\n\n",
+           policy || json_object_size(additions) ? "Trusted that" : "There was nothing to add",
+           printable_root(&found));
+    print_next_steps(&found, NULL);
+    return true;
+}
+
+static bool initialise(const struct workspace *workspace, const struct request *request,
+                       struct arena *arena, struct error *err)
+{
+    if (request->with_users_servers && !request->agents)
+        return fail(err, "--user-servers needs --agent, to say whose");
+    if (chdir(workspace->root) < 0)
+        return fail_errno(err, "cannot enter %s", workspace->root);
+    cleanup_existing struct existing existing = {0};
+    if (request->agents && !existing_read(&existing, workspace, arena, err))
+        return false;
+    return existing.top ? add_agents(&existing, request, err)
+                        : start_afresh(workspace, request, arena, err);
+}
+
 int cli_init(char **argv)
 {
     const char *chosen = NULL;
-    const char *test = NULL;
-    bool only_print = false;
+    struct request request = {0};
+    struct string_list agents = {0};
     const struct cli_option options[] = {
         {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
-        {"test", "COMMAND", "what runs the tests (default: found from the project's files)", &test},
-        {"print", NULL, "show the files and write nothing", .flag = &only_print},
+        {"test", "COMMAND", "what runs the tests (default: found from the project's files)",
+         &request.test},
+        {"agent", "NAME", "also set up claude, codex or gemini; can be repeated", .list = &agents},
+        {"user-servers", NULL, "also import your own MCP servers of those agents",
+         .flag = &request.with_users_servers},
+        {"print", NULL, "show the files and write nothing", .flag = &request.only_print},
         {0},
     };
     const struct cli_syntax syntax = {
         .usage = "weir init [options]",
-        .summary = "Writes and trusts a starter weir.json and policy.dw, which allow commands and\n"
-                   "the project's registries, git remotes and MCP servers, and refuse a push\n"
-                   "unless the tests have just passed. It overwrites nothing. Where there is KVM,\n"
-                   "it also builds the microVM's guest image.",
+        .summary =
+            "Writes and trusts a starter weir.json and policy.dw, which allow commands and\n"
+            "the project's registries, git remotes and MCP servers, and refuse a push\n"
+            "unless the tests have just passed. It overwrites nothing. Where there is KVM,\n"
+            "it also builds the microVM's guest image. With --agent, it adds to the files if\n"
+            "they are there already.",
         .options = options,
     };
 
@@ -223,8 +319,9 @@ int cli_init(char **argv)
     struct string_list operands;
     struct workspace workspace;
     if (cli_parse(&syntax, argv, &operands, &arena, &err) &&
+        agents_parse(agents, &request.agents, &err) &&
         workspace_find(&workspace, chosen, &arena, &err) &&
-        initialise(&workspace, test, only_print, &arena, &err))
+        initialise(&workspace, &request, &arena, &err))
         return 0;
     report("%s", err.message);
     return EXIT_BAD_INPUT;

@@ -323,6 +323,7 @@ static bool load(struct loader *loader, struct config *config, struct error *err
         .files_hide = settings->files_hide,
         .files_sockets = settings->files_sockets,
         .isolation = settings->isolation,
+        .agents = settings->agents,
         .observe = loader->flags->observe,
         .history_is_flagged = loader->flags->history || loader->flags->config,
         .network = settings->network,

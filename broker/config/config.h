@@ -98,6 +98,7 @@ struct config {
     struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
     struct isolation_settings isolation;
+    unsigned agents; /* bit N is set if `agents` lists agent_profiles[N] */
     bool observe;
     bool history_is_flagged; /* the flags chose it, so `weir log` will need to be told */
 

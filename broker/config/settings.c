@@ -1,5 +1,6 @@
 #include "broker/config/settings.h"
 
+#include "broker/agents/profile.h"
 #include "broker/config/isolation_keys.h"
 #include "broker/config/network_keys.h"
 #include "broker/config/secret_keys.h"
@@ -28,6 +29,22 @@ static bool read_link_hosts(const struct parser *parser, const struct node *node
     return read_destinations(parser, node, &parser->settings->network.link_hosts);
 }
 
+static bool read_agent(const struct parser *parser, const struct node *node)
+{
+    if (!check_type(parser, node, JSON_STRING))
+        return false;
+    const struct agent_profile *profile =
+        agent_profile_named(json_string_value(node->value), parser->err);
+    if (profile)
+        parser->settings->agents |= 1U << (profile - agent_profiles);
+    return profile || json_blame(parser->file, node->place, parser->err);
+}
+
+static bool read_agents(const struct parser *parser, const struct node *node)
+{
+    return read_each(parser, node, read_agent);
+}
+
 static const struct key sanitize_keys[] = {
     {"hosts", JSON_ARRAY, "[\"img.shields.io\"]", read_link_hosts},
     {0},
@@ -53,6 +70,7 @@ static const struct key top_keys[] = {
     {"history", JSON_STRING, "\"~/team/history.db\"", read_string, as_path, INTO(history)},
     {"image", JSON_STRING, "\"~/images/dev.tar\"", read_string, as_path, INTO(image)},
     {"isolation", JSON_STRING, "\"auto\"", read_isolation},
+    {"agents", JSON_ARRAY, "[\"claude\"]", read_agents},
     {"env", JSON_OBJECT, "{\"pass\": [\"EDITOR\"]}", read_members, .members = env_keys},
     {"files", JSON_OBJECT, "{\"read\": [\"~/data\"]}", read_members, .members = files_keys},
     {"limits", JSON_OBJECT, "{\"memory\": \"8G\"}", read_members, .members = limits_keys},

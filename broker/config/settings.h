@@ -5,6 +5,7 @@
 #include "broker/config/json.h"
 
 #define SETTINGS_FILE "weir.json"
+#define POLICY_FILE "policy.dw" /* as `weir init` names it */
 
 enum {
     SETTINGS_MAX_BYTES = 1 << 20
@@ -23,6 +24,7 @@ struct settings {
     struct string_list files_hide;
     struct string_list files_sockets;
     struct isolation_settings isolation;
+    unsigned agents;
 
     struct network_settings network; /* without the proxies */
     struct secret_source *secret_sources;

@@ -106,8 +106,9 @@ static const char *add_secret(struct conversion *conversion, const char *variabl
     json_t *secret = json_pack("{ss+,s[s]}", "from", "env:", variable, "hosts", host);
     const char *name = variable;
     json_t *known;
-    for (int n = 2;
-         (known = json_object_get(conversion->secrets, name)) && !json_equal(known, secret); n++)
+    for (int n = 2; (known = json_object_get(conversion->secrets, name)) &&
+                    (!json_equal(known, secret) || json_object_get(conversion->reserved, name));
+         n++)
         name = arena_printf(conversion->arena, "%s_%d", variable, n);
     json_object_set_new(conversion->secrets, name, secret);
     advise(conversion, "Your $%s is sent to %s, as a secret that the agent cannot read.", variable,
@@ -209,7 +210,7 @@ static void pass_variable(struct conversion *conversion, json_t *pass, const cha
 {
     json_array_append_new(pass, json_string(name));
     advise(conversion, "It gets your $%s%s.", name,
-           is_same ? "" : ", which you must set: the value in .mcp.json was not copied");
+           is_same ? "" : ", which you must set: its value was not copied");
     if (is_secret)
         advise(conversion,
                "  Once you know its hosts, \"secrets\" is better: it gets a placeholder.");

@@ -7,8 +7,9 @@
 
 /* Set all but `advice`, which gets printable lines for the user. Free that. */
 struct conversion {
-    const char *name; /* a valid one */
-    json_t *secrets;  /* of weir.json, which are added to */
+    const char *name;       /* a valid one */
+    json_t *secrets;        /* of weir.json, which are added to */
+    const json_t *reserved; /* those of them that no server may share, or NULL */
     const struct workspace *workspace;
     struct arena *arena;
     string_vec advice;

@@ -1,8 +1,8 @@
 #include "broker/init/import.h"
 
 #include "broker/config/server_keys.h"
+#include "broker/init/dialects.h"
 #include "broker/init/entries.h"
-#include "broker/mcp/client_file.h"
 #include "broker/view/named_files.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -193,7 +193,7 @@ static bool import_entry(struct import *import, const char *name, json_t *entry,
         return fail(err, SERVER_NAME_RULE);
     CLEANUP(conversion_free)
     struct conversion conversion = {arena_string(needs->arena, name), json_copy(import->secrets),
-                                    needs->workspace, needs->arena};
+                                    import->reserved, needs->workspace, needs->arena};
     json_t *server = entry_convert(&conversion, entry, err);
     if (!server)
         return false;
@@ -216,34 +216,64 @@ static void note_left_out(struct needs *needs, const char *what, const char *why
     needs_note(needs, "Not imported: %s.", line.data);
 }
 
-void import_entries(struct import *import, json_t *entries, struct needs *needs)
+struct import import_start(json_t *settings)
 {
-    *import = (struct import){json_object(), json_object()};
-    size_t count = 0;
+    return (struct import){json_object(),
+                           json_deep_copy(json_object_get(settings, "secrets")) ?: json_object(),
+                           json_object(), .present = json_object_get(settings, "mcp")};
+}
+
+bool import_has(const struct import *import, const char *server)
+{
+    return json_object_get(import->servers, server) || json_object_get(import->present, server);
+}
+
+static void import_named(struct import *import, const char *name, json_t *entry, const char *place,
+                         struct needs *needs)
+{
+    const char *what = arena_printf(needs->arena, "the MCP server \"%.100s\"", name);
+    const char *earlier = json_string_value(json_object_get(import->places, name));
+    struct error err;
+    if (earlier)
+        note_left_out(needs, what,
+                      arena_printf(needs->arena,
+                                   "%s has it too, but the one from %s serves for both", place,
+                                   earlier));
+    else if (client_entry_proxied(entry))
+        note_left_out(
+            needs, what,
+            "it is `weir mcp proxy` already; put its real command in \"mcp\" in weir.json");
+    else if (!import_entry(import, name, entry, needs, &err))
+        note_left_out(needs, what, err.message);
+    else
+        json_object_set_new(import->places, name, json_string(place));
+}
+
+void import_entries(struct import *import, json_t *entries, const struct client_format *format,
+                    const char *place, struct needs *needs)
+{
+    size_t count = 0, before = json_object_size(import->servers);
     const char *name;
     json_t *entry;
     json_object_foreach (entries, name, entry) {
-        struct error err;
         if (++count > MAX_ENTRIES) {
             needs_note(needs, "Not imported: the MCP servers after the first %d.", MAX_ENTRIES);
-            return;
+            break;
         }
-        const char *what = arena_printf(needs->arena, "the MCP server \"%.100s\"", name);
-        if (client_entry_proxied(entry))
-            note_left_out(
-                needs, what,
-                "it is `weir mcp proxy` already; put its real command in \"mcp\" in weir.json");
-        else if (!import_entry(import, name, entry, needs, &err))
-            note_left_out(needs, what, err.message);
+        cleanup_json json_t *usual = entry_in_usual_form(entry, format);
+        if (!json_object_get(import->present, name))
+            import_named(import, name, usual, place, needs);
     }
+    if (json_object_size(import->servers) > before)
+        vec_push(&import->sources, place);
 }
 
-void import_find(struct import *import, struct needs *needs)
+void import_find(struct import *import, const struct client_format *format, struct needs *needs)
 {
-    cleanup_client_file struct client_file file = {0};
+    cleanup_client_file struct client_file file = {format};
     struct error err;
     if (client_file_read(&file, needs->workspace, needs->arena, &err))
-        import_entries(import, file.entries, needs);
+        import_entries(import, file.entries, format, format->name, needs);
     else
         note_left_out(needs, "the project's MCP servers", err.message);
 }
@@ -252,6 +282,9 @@ void import_free(struct import *import)
 {
     json_decref(import->servers);
     json_decref(import->secrets);
+    json_decref(import->places);
+    json_decref(import->reserved);
+    free(import->sources.items);
     buffer_free(&import->report);
 }
 
@@ -261,11 +294,11 @@ void import_add_rules(const struct import *import, struct buffer *policy)
     json_t *server;
     json_object_foreach (import->servers, name, server) {
         buffer_printf(policy,
-                      "// From " CLIENT_FILE ": every call to the server %s.\n"
+                      "// From %s: every call to the server %s.\n"
                       "@id(\"mcp-%s\")\n"
                       "permit (principal, action == Action::\"mcp:call\", resource)\n"
                       "when { context.input.server == \"%s\" };\n\n",
-                      name, name, name);
+                      json_string_value(json_object_get(import->places, name)), name, name, name);
     }
 }
 
@@ -273,11 +306,15 @@ void import_describe(const struct import *import, struct buffer *out)
 {
     if (!import->report.size)
         return;
+    bool is_one = import->sources.count == 1;
+    buffer_add_string(out, "Imported these MCP servers from ");
+    VEC_EACH (place, &import->sources)
+        buffer_printf(out, "%s, ", *place);
     buffer_printf(out,
-                  "Imported these MCP servers from " CLIENT_FILE ", with every call permitted. "
-                  "Whoever wrote\nthat file chose them, so check each:\n%s"
-                  "That file is unchanged; in a session, the agent sees each as `weir mcp proxy "
+                  "with every call permitted. Whoever wrote\n%s chose them, so check each:\n%s"
+                  "%s unchanged; in a session, the agent sees each as `weir mcp proxy "
                   "NAME`. To let a\nlocal one reach a host, permit that when "
                   "context.input.ancestors.contains(\"mcp:NAME\").\n\n",
-                  import->report.data);
+                  is_one ? "that file" : "those files", import->report.data,
+                  is_one ? "That file is" : "The files are");
 }

@@ -27,8 +27,6 @@ struct url_context {
     const char *closes; /* matches the first line after one */
 };
 
-typedef VEC(const char *) string_vec;
-
 /* Appends them as they are written. Lines that are comments have none. */
 void urls_find(const char *text, struct url_context context, string_vec *found,
                struct arena *arena);

@@ -1,13 +1,26 @@
-/* A project's .mcp.json, which lists servers for MCP clients, and which anyone may have written. */
+/* A file such as .mcp.json, which lists servers for MCP clients, and anyone may have written. */
 #pragma once
 
 #include "broker/config/json.h"
 #include "broker/workspace.h"
 #include "common/network.h"
 
-#define CLIENT_FILE ".mcp.json"
+struct client_format {
+    const char *name; /* from the workspace's root */
+    const char *key;  /* of the servers */
+    enum {
+        CLIENT_JSON,
+        CLIENT_COMMENTED_JSON,
+        CLIENT_TOML,
+    } syntax;
+};
 
+/* Of .mcp.json. */
+extern const struct client_format usual_client_format;
+
+/* Set `format`, and zero the rest. */
 struct client_file {
+    const struct client_format *format;
     const char *path; /* resolved, in the workspace */
     size_t size;
     json_t *top;
@@ -21,6 +34,8 @@ bool client_file_parse(struct client_file *file, struct span text, struct error 
 void client_file_free(struct client_file *file);
 #define cleanup_client_file CLEANUP(client_file_free)
 
+/* An entry that runs `weir mcp proxy SERVER`. */
+json_t *client_entry_for(const char *server);
 /* The NAME of an entry that runs `weir mcp proxy NAME`, or else NULL. */
 const char *client_entry_proxied(const json_t *entry);
 

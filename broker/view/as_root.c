@@ -118,12 +118,18 @@ bool as_root_limit(struct view *view, const char *const *system_folders, struct 
     /* This fails in a user namespace that forbids it, whose groups are not root's. */
     setgroups(0, NULL);
     cleanup_fd int ownerless = open_mapping(OWNERLESS, OWNERLESS);
+    bool parts_mapped = true; /* see graft_settings */
     VEC_EACH (mount, &view->plan.mounts) {
         if (mount->kind == MOUNT_WRITE)
             write_as_owner(mount);
+        else if (mount->kind == MOUNT_READ && view->adds_settings && !view->image &&
+                 path_below(mount->source, SYSTEM_SETTINGS))
+            parts_mapped = map_owners(mount, ownerless) && parts_mapped;
         else if (mount->kind == MOUNT_READ && string_is_among(mount->source, system_folders) &&
                  !map_owners(mount, ownerless) && !hide_by_search(view, mount->path, err))
             return false;
     }
+    if (!parts_mapped && !hide_by_search(view, SYSTEM_SETTINGS, err))
+        return false;
     return !view->image || view->image->is_unpacked || limit_root_directory(view, ownerless, err);
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "broker/view/agents.h"
 #include "broker/view/image.h"
 #include "broker/view/network.h"
 #include "broker/view/servers.h"
@@ -129,6 +130,10 @@ char *const *layout_environment(struct view *view, const struct config *config,
         set(&environment, "LOCALDOMAIN", ".");
 
     pass(&environment, of_the_user, COUNT_OF(of_the_user));
+    cleanup_vec string_vec of_agents = {0};
+    agents_add_variables(view, config, &of_agents);
+    VEC_EACH (entry, &of_agents)
+        put(&environment, arena_string(view->arena, *entry));
     pass(&environment, config->env_pass.items, config->env_pass.count);
     for (size_t i = 0; i < config->env_set.count; i++)
         put(&environment, arena_string(view->arena, config->env_set.items[i]));

@@ -11,24 +11,26 @@ static const char *const kernel_folders[] = {"/proc", "/dev", "/sys", NULL};
 
 struct graft {
     struct view *view;
+    const struct root_image *image;
     size_t own_count; /* the first so many of the plan's mounts are the view's own */
 };
 
-static const char *on_host(const struct view *view, const char *path)
+static const char *on_host(const struct graft *graft, const char *path)
 {
-    return arena_printf(view->arena, "%s%s", view->image->root, path);
+    return arena_printf(graft->view->arena, "%s%s", graft->image->root, path);
 }
 
 /* Whether it is a file or link that can lie over one of the image's. */
-static bool can_cover(const struct view *view, const struct plan_mount *own)
+static bool can_cover(const struct graft *graft, const struct plan_mount *own)
 {
+    const struct view *view = graft->view;
     if (own->kind != MOUNT_FILE && own->kind != MOUNT_LINK)
         return false;
     const char *folder = path_parent(view->arena, own->path);
-    const char *resolved = root_image_resolve(view->image, folder, NULL, view->arena);
+    const char *resolved = root_image_resolve(graft->image, folder, NULL, view->arena);
     struct stat status;
     return resolved && string_equal(resolved, folder) &&
-           lstat(on_host(view, own->path), &status) == 0 && !S_ISDIR(status.st_mode);
+           lstat(on_host(graft, own->path), &status) == 0 && !S_ISDIR(status.st_mode);
 }
 
 enum fit {
@@ -45,7 +47,7 @@ static enum fit fit_of(const struct graft *graft, const char *path)
         const char *rest = path_below(own->path, path);
         if (rest && !*rest)
             return FIT_TAKEN;
-        if (rest && fit == FIT_WHOLE && !can_cover(graft->view, own))
+        if (rest && fit == FIT_WHOLE && !can_cover(graft, own))
             fit = FIT_IN_PARTS;
     }
     return fit;
@@ -71,7 +73,7 @@ static bool add_whole(struct graft *graft, const char *path, const char *in_imag
                       struct error *err)
 {
     struct view *view = graft->view;
-    const char *source = on_host(view, in_image);
+    const char *source = on_host(graft, in_image);
     char link[PATH_MAX];
     struct stat status;
     if (lstat(source, &status) < 0)
@@ -103,12 +105,12 @@ static bool add_parts(struct graft *graft, const char *path, const char *in_imag
 {
     struct view *view = graft->view;
     struct stat status;
-    const char *folder = root_image_resolve(view->image, in_image, &status, view->arena);
+    const char *folder = root_image_resolve(graft->image, in_image, &status, view->arena);
     /* Root sees only what any user may of a root directory. */
     if (!folder || !S_ISDIR(status.st_mode) ||
-        (geteuid() == 0 && !view->image->is_unpacked && path[1] && !(status.st_mode & S_IXOTH)))
+        (geteuid() == 0 && !graft->image->is_unpacked && path[1] && !(status.st_mode & S_IXOTH)))
         return true;
-    cleanup_dir DIR *dir = opendir(on_host(view, folder));
+    cleanup_dir DIR *dir = opendir(on_host(graft, folder));
     if (!dir)
         return (errno == EACCES && path[1]) || fail_errno(err, "cannot list its %s", folder);
     for (const struct dirent *entry; (entry = readdir(dir));) {
@@ -132,9 +134,39 @@ static bool add_entry(struct graft *graft, const char *path, const char *in_imag
 
 bool graft_image(struct view *view, const char *path, struct error *err)
 {
-    struct graft graft = {view, view->plan.mounts.count};
+    struct graft graft = {view, view->image, view->plan.mounts.count};
     const char *folder =
         root_image_resolve(view->image, path_parent(view->arena, path), NULL, view->arena);
     return !folder ||
            add_entry(&graft, path, path_absolute(view->arena, folder, path_name(path)), err);
+}
+
+/* A link is made anew, in a microVM's guest too, where no cover would lie over it. */
+static void replace_covers(struct view *view, const char *folder)
+{
+    for (size_t i = view->plan.guards.count; i-- > 0;) {
+        struct plan_guard *guard = &view->plan.guards.items[i];
+        if (guard->kind > GUARD_COVER_LINK ||
+            !string_equal(path_parent(view->arena, guard->path), folder))
+            continue;
+        view_add(view, guard->kind == GUARD_COVER_TEXT ? MOUNT_FILE : MOUNT_LINK, guard->path,
+                 guard->target);
+        vec_remove(&view->plan.guards, guard);
+    }
+}
+
+bool graft_settings(struct view *view, struct error *err)
+{
+    static const struct root_image host = {.root = ""};
+    const struct plan_mount *whole = plan_mount_of(&view->plan, SYSTEM_SETTINGS);
+    if (!view->adds_settings || !whole || whole->kind != MOUNT_READ)
+        return true;
+    VEC_EACH (mount, &view->plan.mounts) {
+        if (mount == whole)
+            mount->kind = MOUNT_FOLDER;
+    }
+    replace_covers(view, SYSTEM_SETTINGS);
+    struct graft graft = {view, &host, view->plan.mounts.count};
+    return add_parts(&graft, SYSTEM_SETTINGS, SYSTEM_SETTINGS, err) ||
+           fail_within(err, "cannot add to " SYSTEM_SETTINGS);
 }

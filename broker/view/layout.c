@@ -1,6 +1,8 @@
 #include "broker/view/layout.h"
 
+#include "broker/view/agents.h"
 #include "broker/view/as_root.h"
+#include "broker/view/graft.h"
 #include "broker/view/hide.h"
 #include "broker/view/image.h"
 #include "broker/view/network.h"
@@ -169,7 +171,7 @@ bool layout_readable(struct view *view, const struct config *config, struct erro
         leave_out_workspace(view);
     if (config->launch && !grant_all(view, MOUNT_READ, "read", config->launch->files_read, err))
         return false;
-    return servers_grant(view, config, err) &&
+    return servers_grant(view, config, err) && agents_grant(view, config, err) &&
            grant_all(view, MOUNT_SOCKET, "sockets", config->files_sockets, err) &&
            add_caches(view, config, err);
 }
@@ -213,7 +215,7 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
         if (!hide_matches(view, config->files_hide.items[i], err))
             return fail_within(err, "files.hide");
     }
-    return servers_wrap_client_file(view, config, err) &&
+    return servers_wrap_client_files(view, config, err) && agents_guard(view, config, err) &&
            view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
            image_guard_cache(view, err) && guard_history(view, config->history, err) &&
            servers_guard(view, config, err) && view_add_network(view, config, err);
@@ -221,6 +223,8 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
 
 bool layout_finish(struct view *view, struct error *err)
 {
+    if (!graft_settings(view, err))
+        return false;
     view_finish_mounts(view);
     if (view->image && !image_finish(view, err))
         return false;

@@ -1,12 +1,10 @@
 #include "broker/view/servers.h"
 
+#include "broker/agents/profile.h"
 #include "broker/config/derived.h"
-#include "broker/mcp/client_file.h"
 #include "broker/view/modules.h"
 #include "broker/view/named_files.h"
 #include "common/path.h"
-
-#define OWN_PROGRAMS TRUST_FOLDER "/bin"
 
 #define cleanup_view CLEANUP(view_free)
 
@@ -30,7 +28,8 @@ static bool expects_hooks(const struct config *config)
 
 static bool has_own_program(const struct config *config)
 {
-    return !config->whole && (config->network.servers.count || expects_hooks(config));
+    return !config->whole &&
+           (config->network.servers.count || config->agents || expects_hooks(config));
 }
 
 static bool check_apart(const struct view *view, const struct config *config,
@@ -123,10 +122,11 @@ bool servers_guard(struct view *view, const struct config *config, struct error 
 
 /* A server gets the same as the agent, which could otherwise use it to read the other servers'
  * credentials there, or to choose what a client outside starts. */
-bool servers_wrap_client_file(struct view *view, const struct config *config, struct error *err)
+static bool wrap_client_file(struct view *view, const struct config *config,
+                             const struct client_format *format, struct error *err)
 {
     const struct network_settings *network = &config_whole(config)->network;
-    cleanup_client_file struct client_file file = {0};
+    cleanup_client_file struct client_file file = {format};
     cleanup_buffer struct buffer text = {0}, notice = {0};
     struct error why;
     if (client_file_read(&file, view->workspace, view->arena, &why))
@@ -140,9 +140,20 @@ bool servers_wrap_client_file(struct view *view, const struct config *config, st
         view_cover(view, GUARD_COVER_TEXT, file.path, text.data);
     if (notice.size && !config->whole)
         report("%s", notice.data);
-    const char *path = path_absolute(view->arena, view->workspace->root, CLIENT_FILE);
+    const char *path = path_absolute(view->arena, view->workspace->root, format->name);
     return text.size || !file.entries || !network->servers.count ||
            view_guard(view, GUARD_READ_ONLY, path, NULL, err);
+}
+
+bool servers_wrap_client_files(struct view *view, const struct config *config, struct error *err)
+{
+    for (size_t i = 0; i < AGENT_COUNT; i++) {
+        const struct client_format *format = agent_profiles[i].servers;
+        if ((format == &usual_client_format || config_whole(config)->agents >> i & 1) &&
+            !wrap_client_file(view, config, format, err))
+            return false;
+    }
+    return true;
 }
 
 void servers_place_command(struct view *view, const struct config *config)

@@ -5,6 +5,8 @@
 #include "broker/config/config.h"
 #include "broker/view/view.h"
 
+#define OWN_PROGRAMS TRUST_FOLDER "/bin"
+
 /* Before any grant: notes what the session's other sandboxes write, and checks that no server that
  * is kept apart depends on it. */
 bool servers_begin(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
@@ -12,9 +14,10 @@ bool servers_begin(struct view *view, const struct config *config, struct error 
 bool servers_grant(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
 /* Makes read-only the files that other sandboxes' commands name. */
 bool servers_guard(struct view *view, const struct config *config, struct error *err) MUST_CHECK;
-/* Shows .mcp.json read-only and in wrapped form, and tells the user of its other entries. */
-bool servers_wrap_client_file(struct view *view, const struct config *config,
-                              struct error *err) MUST_CHECK;
+/* Shows .mcp.json, and each listed agent's own such file, read-only and in wrapped form, and tells
+ * the user of their other entries. */
+bool servers_wrap_client_files(struct view *view, const struct config *config,
+                               struct error *err) MUST_CHECK;
 
 /* Sets where and with which words a server or the relay starts. */
 void servers_place_command(struct view *view, const struct config *config);

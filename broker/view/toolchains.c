@@ -176,6 +176,11 @@ void toolchains_grant_installation(struct view *view, const char *programs)
     show_rustup(view, programs);
 }
 
+void toolchains_grant_folder(struct view *view, const char *folder)
+{
+    show(view, folder);
+}
+
 void toolchains_grant(struct view *view)
 {
     const char *path = getenv("PATH");

@@ -11,3 +11,5 @@ void toolchains_grant_installation(struct view *view, const char *programs);
 /* Whether many things share the resolved folder, so that one of them says nothing about the rest.
  */
 bool is_shared_folder(const struct view *view, const char *path);
+/* Shows it if it exists and no sandbox could have altered it. */
+void toolchains_grant_folder(struct view *view, const char *folder);

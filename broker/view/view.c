@@ -12,6 +12,12 @@ void view_add(struct view *view, enum mount_kind kind, const char *path, const c
                                                      arena_string(view->arena, source), -1});
 }
 
+void view_add_setting(struct view *view, const char *path, const char *text)
+{
+    view_add(view, MOUNT_FILE, path, text);
+    view->adds_settings = true;
+}
+
 /* The mount through which the sandbox sees the host's own file at `path`, or NULL. */
 static const struct plan_mount *showing(const struct view *view, const char *path)
 {

@@ -6,12 +6,14 @@
 #include "shell-shim/plan.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+#define SYSTEM_SETTINGS "/etc"
 
 struct view {
     struct plan plan;
     const struct workspace *workspace;
     struct arena *arena;      /* holds the plan's strings */
     struct root_image *image; /* NULL if the sandbox has the host's system */
+    bool adds_settings;       /* to SYSTEM_SETTINGS */
 };
 
 /* Shows the host's `path` at the same place, with the links that lead to it. Refuses a path that
@@ -20,6 +22,9 @@ bool view_grant(struct view *view, enum mount_kind kind, const char *path,
                 struct error *err) MUST_CHECK;
 /* Adds a mount, link, file or folder as it is. `path` has no link in it. */
 void view_add(struct view *view, enum mount_kind kind, const char *path, const char *source);
+
+/* Adds a read-only file below SYSTEM_SETTINGS, where the host has none. */
+void view_add_setting(struct view *view, const char *path, const char *text);
 
 /* Guards `path`, which need not exist, and pins each writable folder and link on the way to it.
  * Does nothing where the sandbox could not do the harm anyway. Call it after all grants. */

@@ -29,13 +29,18 @@ def read_frame(stream):
     return first & 15, payload.to_bytes(size, "big")
 
 
-def echo(request, greeting=b""):
-    """Accepts the handshake, with `greeting` in the same write, then sends each frame back."""
+def accept(request, greeting=b""):
+    """Accepts the handshake, with `greeting` in the same write."""
     key = request.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-    accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
+    proof = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
     request.send_head(
-        101, {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": accept},
+        101, {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": proof},
         greeting)
+
+
+def echo(request, greeting=b""):
+    """Accepts the handshake, then sends each frame back."""
+    accept(request, greeting)
     kind = None
     while kind != CLOSE:
         kind, payload = read_frame(request.stream)
