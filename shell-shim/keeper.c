@@ -32,6 +32,7 @@ static void *keep(void *argument)
             usleep(REST_PER_WORK * work);
     }
     kill(-1, SIGKILL);
+    kill(getpid(), SIGCHLD); /* there may have been no child */
     return NULL;
 }
 

@@ -1,6 +1,6 @@
 /* Puts guards back as soon as their folders change. It is a thread of its own, so that nothing
  * which holds up the shim can leave a file unguarded. If it fails, it kills everything in the
- * sandbox. */
+ * sandbox, and raises SIGCHLD. */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,7 @@
 struct keeper {
     struct guards *guards;
     pthread_mutex_t lock;
-    bool failed;
+    _Atomic bool failed;
     struct error err;
 };
 

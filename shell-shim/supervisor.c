@@ -131,13 +131,32 @@ static void on_tell(struct supervisor *supervisor, struct reader *payload)
         tell_thread(task->pid, reader_bytes(payload));
 }
 
+static void ask_all_to_end(struct supervisor *supervisor, int signal)
+{
+    kill(-1, signal);
+    kill(-1, SIGCONT);
+    supervisor->exit_status = 128 + signal;
+    supervisor->waits_for_all = signal != SIGKILL;
+}
+
 static void on_signal(struct supervisor *supervisor, struct reader *payload)
 {
     int signal = reader_int(payload);
     if (supervisor->plan->argv)
         job_signal(&supervisor->job, signal, reader_int(payload));
-    else if (signal != SIGTSTP && signal != SIGWINCH)
-        supervisor->exit_status = 128 + signal;
+    else
+        ask_all_to_end(supervisor, signal);
+}
+
+static bool has_children(void)
+{
+    return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static bool is_over(const struct supervisor *supervisor)
+{
+    return supervisor->keeper.failed ||
+           (supervisor->exit_status >= 0 && !(supervisor->waits_for_all && has_children()));
 }
 
 static void on_message(struct supervisor *supervisor, struct message message)
@@ -277,7 +296,7 @@ bool supervise(struct supervisor *supervisor, struct error *err)
         return false;
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker); /* ahead of the first exec */
     bool served = true;
-    for (supervisor->exit_status = -1; served && supervisor->exit_status < 0;)
+    for (supervisor->exit_status = -1; served && !is_over(supervisor);)
         served = serve_once(supervisor, err);
     end_everything(supervisor);
     struct error late;

@@ -26,7 +26,8 @@ struct supervisor {
     struct pacer pacer;
     int signals;
     struct keeper keeper;
-    int exit_status; /* the command's, or -1 while it runs */
+    bool waits_for_all; /* a sandbox without a command is ending, and lets its programs go first */
+    int exit_status;    /* the command's, or -1 while it runs */
 };
 
 /* Serves the sandbox until its command ends, then ends all else in it and queues MESSAGE_FINISHED.
