@@ -40,6 +40,7 @@ enum message_type {
     MESSAGE_RUN_CREDIT,      /* run id; how much more output may be sent */
     MESSAGE_RUN_SIGNAL,      /* run id; a signal for its process group */
     MESSAGE_RUN_RESIZE,      /* run id; rows; columns */
+    MESSAGE_RUN_CLOSE,       /* run id; the enum run_stream that nobody reads any more */
     MESSAGE_RUN_KILL,        /* run id. It ends once all that it started has */
     MESSAGE_FILE,            /* struct file_request */
 

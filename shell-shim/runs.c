@@ -177,6 +177,8 @@ static void on_control(struct runs *runs, struct run *run, int64_t type, struct 
         run->request.rows = number;
         run->request.columns = reader_int(payload);
         streams_resize(&run->streams, run->request.rows, run->request.columns);
+    } else if (type == MESSAGE_RUN_CLOSE) {
+        streams_close_output(&run->streams, number == RUN_STDERR);
     } else if (type == MESSAGE_RUN_KILL) {
         on_kill(runs, run);
     }

@@ -131,6 +131,12 @@ void streams_add_credit(struct streams *streams, int64_t bytes)
     watch_outputs(streams);
 }
 
+void streams_close_output(struct streams *streams, enum run_stream stream)
+{
+    if (streams->outputs[stream] && !streams->request->rows)
+        port_close(streams->outputs[stream]);
+}
+
 void streams_resize(const struct streams *streams, int rows, int columns)
 {
     if (streams->outputs[RUN_STDOUT])

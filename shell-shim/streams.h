@@ -39,6 +39,8 @@ void streams_close(struct streams *streams);
 void streams_add_input(struct streams *streams, struct span bytes, bool is_last);
 void streams_add_credit(struct streams *streams, int64_t bytes);
 void streams_resize(const struct streams *streams, int rows, int columns);
+/* The command's next write to that pipe fails. Does nothing to a terminal. */
+void streams_close_output(struct streams *streams, enum run_stream stream);
 /* Sends Weir's own words as the command's. */
 void streams_complain(struct streams *streams, const char *message);
 

@@ -71,9 +71,10 @@ static bool send_through(struct follower *follower, int64_t last, struct error *
 {
     struct decider *decider = ((struct api *)follower->rpc->context)->decider;
     struct database *database = &decider->history.database;
-    cleanup_query struct query query = query_start(
-        database, "SELECT seq, kind, iif(kind >= 7, link, seq) FROM record"
-                  " WHERE seq > ? AND seq <= ? AND +kind >= 5 AND (? OR session = ?) ORDER BY seq");
+    cleanup_query struct query query =
+        query_start(database, "SELECT seq, kind, iif(kind >= 7, link, seq) FROM record"
+                              " WHERE seq > ? AND seq <= ? AND (+kind >= 5 OR +kind = -1)"
+                              " AND (? OR session = ?) ORDER BY seq");
     query_bind_int(&query, follower->after);
     query_bind_int(&query, last);
     query_bind_int(&query, follower->all);

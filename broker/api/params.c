@@ -8,17 +8,6 @@ static const char *plain_string(json_t *json)
     return string && strlen(string) == json_string_length(json) ? string : NULL;
 }
 
-static bool read_strings(json_t *json, struct string_list *list, struct arena *arena)
-{
-    list->count = json_array_size(json);
-    list->items = arena_new(arena, const char *, list->count + 1);
-    for (size_t i = 0; i < list->count; i++) {
-        if (!(list->items[i] = plain_string(json_array_get(json, i))))
-            return false;
-    }
-    return json_is_array(json);
-}
-
 static bool read_bytes(json_t *json, struct span *bytes, struct arena *arena)
 {
     *bytes = (struct span){json_string_value(json), json_string_length(json)};
@@ -26,6 +15,23 @@ static bool read_bytes(json_t *json, struct span *bytes, struct arena *arena)
     if (!bytes->data && wire_to_bytes(json, &decoded))
         *bytes = (struct span){arena_span(arena, buffer_span(&decoded)), decoded.size};
     return bytes->data;
+}
+
+const char *params_word(json_t *json, struct arena *arena)
+{
+    struct span bytes;
+    return read_bytes(json, &bytes, arena) && strlen(bytes.data) == bytes.size ? bytes.data : NULL;
+}
+
+static bool read_strings(json_t *json, struct string_list *list, struct arena *arena)
+{
+    list->count = json_array_size(json);
+    list->items = arena_new(arena, const char *, list->count + 1);
+    for (size_t i = 0; i < list->count; i++) {
+        if (!(list->items[i] = params_word(json_array_get(json, i), arena)))
+            return false;
+    }
+    return json_is_array(json);
 }
 
 static bool read_seconds(json_t *json, int64_t *milliseconds)
@@ -41,6 +47,8 @@ static bool read_seconds(json_t *json, int64_t *milliseconds)
 static const char *read_one(const struct param *param, json_t *json, struct arena *arena)
 {
     if (param->string && !(*param->string = plain_string(json)))
+        return "a string with no NUL in it";
+    if (param->word && !(*param->word = params_word(json, arena)))
         return "a string with no NUL in it";
     if (param->strings && !read_strings(json, param->strings, arena))
         return "a list of strings with no NUL in them";

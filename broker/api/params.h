@@ -14,7 +14,8 @@ struct param {
     const char *name;
     enum need need;
     const char **string;         /* without a NUL */
-    struct string_list *strings; /* the same; a NULL follows them */
+    const char **word;           /* bytes without a NUL, as a program or a path may have */
+    struct string_list *strings; /* words; a NULL follows them */
     struct span *bytes;
     bool *flag;
     int64_t *number;       /* not negative */
@@ -24,6 +25,9 @@ struct param {
 };
 
 #define PARAMS(...) ((const struct param[]){__VA_ARGS__, {0}})
+
+/* NULL unless `json` is a word. */
+const char *params_word(json_t *json, struct arena *arena);
 
 /* Fails for a parameter that the table lacks. */
 bool params_read(struct rpc *rpc, const struct param *table, struct error *err) MUST_CHECK;

@@ -116,10 +116,10 @@ static bool read_environment(json_t *given, struct run_request *request, struct 
     const char *name;
     json_t *value;
     json_object_foreach (given, name, value) {
-        const char *text = json_string_value(value);
+        const char *text = params_word(value, arena);
         if (!*name || strchr(name, '='))
             return fail(err, "\"%.100s\" in \"env\" cannot be the name of a variable", name);
-        if (!text || strlen(text) != json_string_length(value))
+        if (!text)
             return fail(err, "\"%.100s\" in \"env\" must be a string with no NUL in it", name);
         request->env[request->env_count++] = arena_printf(arena, "%s=%s", name, text);
     }
@@ -155,7 +155,7 @@ static bool read_run(struct run_call *run, struct run_options *options, struct e
     json_t *env = NULL, *terminal = NULL;
     request->cwd = api_of(run)->options->workspace->root;
     if (!params_read(rpc,
-                     PARAMS({"argv", REQUIRED, .strings = &argv}, {"cwd", .string = &request->cwd},
+                     PARAMS({"argv", REQUIRED, .strings = &argv}, {"cwd", .word = &request->cwd},
                             {"env", .object = &env}, {"stdin", .bytes = &options->input},
                             {"keep_stdin", .flag = &run->takes_input},
                             {"timeout", .milliseconds = &options->timeout},
@@ -321,12 +321,30 @@ static bool start_resize(struct rpc *rpc, struct error *err)
     return true;
 }
 
+static bool start_close(struct rpc *rpc, struct error *err)
+{
+    json_t *id;
+    const char *stream;
+    if (!params_read(
+            rpc,
+            PARAMS({"request", REQUIRED, .json = &id}, {"stream", REQUIRED, .string = &stream}),
+            err))
+        return false;
+    if (!string_is_among(stream, (const char *[]){"stdout", "stderr", NULL}))
+        return fail(err, "\"stream\" must be \"stdout\" or \"stderr\"");
+    struct run_call *run = target_of(rpc, id);
+    if (run) {
+        tell_shim(run, MESSAGE_RUN_CLOSE, string_equal(stream, "stdout") ? RUN_STDOUT : RUN_STDERR,
+                  0);
+        rpc_reply(rpc, json_object());
+    }
+    return true;
+}
+
 const struct rpc_method command_methods[] = {
-    {"command.run", start_run},
-    {"command.input", start_input},
-    {"command.signal", start_signal},
-    {"command.resize", start_resize},
-    {0},
+    {"command.run", start_run},       {"command.input", start_input},
+    {"command.signal", start_signal}, {"command.resize", start_resize},
+    {"command.close", start_close},   {0},
 };
 
 /* One byte past the limit is kept, to show whether the cut would split a character. */

@@ -150,7 +150,7 @@ static bool put_output(struct exec *exec, const char *stream, json_t *data, stru
     exec->feeder.writing_since = 0;
     if (written)
         return true;
-    if (errno != EPIPE && !(errno == EIO && exec->feeder.has_terminal))
+    if (errno != EPIPE)
         return fail_errno(err, "cannot write the command's %s", stream);
     exec->is_closed[fd] = true;
     feeder_send(&exec->feeder, "command.close", json_pack("{s:s}", "stream", stream));
