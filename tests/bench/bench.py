@@ -10,6 +10,7 @@ from pathlib import Path
 from decisions import DecisionBench
 from gateway import GatewayBench
 from hook import HookBench
+from idle import IdleBench
 from mcp_proxy import McpBench
 from microvm import VmBench
 from report import Report
@@ -18,7 +19,7 @@ from sdks import SdkBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench]
+          SdkBench, IdleBench]
 
 
 def main():
