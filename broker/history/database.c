@@ -241,6 +241,14 @@ bool database_open(struct database *database, const char *path, struct error *er
            (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err));
 }
 
+void database_keep_log_short(struct database *database)
+{
+    enum {
+        PAGES = 64
+    };
+    sqlite3_wal_autocheckpoint(database->handle, PAGES);
+}
+
 bool database_open_read_only(struct database *database, const char *path, struct error *err)
 {
     database->path = copy_string(path);

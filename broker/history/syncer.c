@@ -82,6 +82,16 @@ void syncer_hurry(struct syncer *syncer, int bell)
     pthread_cond_signal(&syncer->changed);
 }
 
+bool syncer_sync_here(struct syncer *syncer)
+{
+    pthread_mutex_lock(&syncer->lock);
+    bool is_free = syncer->synced == syncer->taken;
+    if (is_free && is_dirty(syncer))
+        sync_now(syncer);
+    pthread_mutex_unlock(&syncer->lock);
+    return is_free;
+}
+
 int64_t syncer_progress(struct syncer *syncer)
 {
     pthread_mutex_lock(&syncer->lock);

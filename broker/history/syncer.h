@@ -30,6 +30,9 @@ void syncer_touch(struct syncer *syncer);
 void syncer_hurry(struct syncer *syncer, int bell);
 /* How many commits a sync has been tried for. They are on the disk if syncer_check passes. */
 int64_t syncer_progress(struct syncer *syncer);
+/* Syncs every commit so far, on the calling thread. Not while another sync runs, since only one
+ * of the two would be told of a failure. */
+bool syncer_sync_here(struct syncer *syncer) MUST_CHECK;
 bool syncer_check(struct syncer *syncer, struct error *err) MUST_CHECK;
 /* Syncs what is left. */
 bool syncer_stop(struct syncer *syncer, struct error *err) MUST_CHECK;

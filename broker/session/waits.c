@@ -71,6 +71,11 @@ void waits_send(struct waits *waits)
         waits->catch_up_wanted = false;
         resume_up_to(&waits->for_shim, waits->catch_ups_answered = ++waits->catch_ups_sent);
     }
+    /* With no sandbox to hold up, two changes of thread would only add to the wait. */
+    while (waits->sync_wanted && !waits->shim && syncer_sync_here(waits->syncer)) {
+        waits->sync_wanted = false;
+        resume_up_to(&waits->for_disk, syncer_progress(waits->syncer));
+    }
     if (waits->sync_wanted)
         syncer_hurry(waits->syncer, event_get_fd(waits->synced));
     if (waits->catch_up_wanted) {
