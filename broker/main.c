@@ -14,6 +14,7 @@ static const struct cli_command subcommands[] = {
     {"init", "Write a starter configuration and policy", cli_init},
     {"trust", "Accept the workspace's own weir.json and policies", cli_trust},
     {"policy", "Check, test, replay, draft or format policies", cli_policy},
+    {"approve", "Answer the requests that wait for a person", cli_approve},
     {"log", "Show or query the history", cli_log},
     {"sanitize", "Disarm the self-loading images and HTML in a text", cli_sanitize},
     {"vm", "Build the microVM's guest image: weir vm setup", cli_vm},

@@ -17,6 +17,11 @@ static inline int64_t clock_microseconds(clockid_t clock)
     return (int64_t)now.tv_sec * MICROSECONDS_PER_SECOND + now.tv_nsec / 1000;
 }
 
+static inline int64_t seconds_rounded_up(int64_t microseconds)
+{
+    return microseconds > 0 ? (microseconds - 1) / MICROSECONDS_PER_SECOND + 1 : 0;
+}
+
 static inline int64_t steady_milliseconds(void)
 {
     return clock_microseconds(CLOCK_MONOTONIC) / 1000;

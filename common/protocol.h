@@ -23,6 +23,7 @@ enum message_type {
     MESSAGE_RUN_ENDED,  /* run id; status; whether killed; errno if it never began; whether for cwd
                          */
     MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for, and one more if there is one */
+    MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
 
     /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */
@@ -32,6 +33,7 @@ enum message_type {
     MESSAGE_TRUST,           /* bytes: the contents of each enum trust_file */
     MESSAGE_CATCH_UP,        /* nothing; asks for the outcomes of all that has ended by now */
     MESSAGE_TELL,            /* action id; string: to print on that command's stderr */
+    MESSAGE_HELD,            /* ticket; string: to print while its exec waits for approval */
     MESSAGE_DIAL,            /* ticket; a port on the sandbox's loopback */
     MESSAGE_TERMINAL_MODES,  /* bytes: struct termios. These two are only for a microVM */
     MESSAGE_TERMINAL_SIZE,   /* bytes: struct winsize */
@@ -52,6 +54,7 @@ enum message_type {
     MESSAGE_MCP_CALL,
     MESSAGE_MCP_TOOLS,
     MESSAGE_MCP_SETTLE,
+    MESSAGE_NET_WITHDRAW, /* ticket: refuse it, sooner than have it wait for approval */
 
     /* To the gateway. The end of the stream tells it to report what is still open, and exit. */
     MESSAGE_SETUP = 301, /* struct gateway_setup; the first message */

@@ -30,6 +30,8 @@ struct conversation_host {
     void (*report)(void *context, const struct net_outcome *outcome);
     /* Returns false, and appends nothing, if `text` has no secret. Else it appends a clean copy. */
     bool (*scrub)(void *context, struct span text, struct buffer *out);
+    /* Or NULL. Nobody waits for the request that `ticket` asks about. Its verdict is still due. */
+    void (*withdraw)(void *context, int64_t ticket);
 };
 
 /* What it points to must outlast the conversation. */
@@ -65,6 +67,8 @@ void conversation_answer(struct conversation *conversation, const struct net_ver
  * that way and are still held are stopped likewise. */
 void conversation_abandon(struct conversation *conversation, way_id way, enum outcome outcome,
                           const char *why);
+/* Has the host withdraw what it is asking about the requests that came that way. */
+void conversation_withdraw(struct conversation *conversation, way_id way);
 /* The client will send no more, so the server gets an error for what it is asking. */
 void conversation_client_ended(struct conversation *conversation);
 /* Once a second or so, with the seconds on any steady clock. */

@@ -81,6 +81,19 @@ bool request_is_near(const struct conversation *conversation, const struct reque
     return !conversation->settings.ids_by_way || request->way == way;
 }
 
+static void withdraw_question(struct conversation *conversation, const struct request *request)
+{
+    if (request->question && conversation->host.withdraw)
+        conversation->host.withdraw(conversation->host.context, request->question->ticket);
+}
+
+void conversation_withdraw(struct conversation *conversation, way_id way)
+{
+    EACH_LINKED (request, &conversation->requests)
+        if (request->way == way)
+            withdraw_question(conversation, request);
+}
+
 /* Of all but its place in the index. */
 static void request_strip(struct conversation *conversation, struct request *request)
 {
@@ -91,6 +104,7 @@ static void request_strip(struct conversation *conversation, struct request *req
     }
     TAILQ_REMOVE(&conversation->requests, request, link);
     conversation->request_counts[request->sender]--;
+    withdraw_question(conversation, request);
     if (request->question)
         request->question->request = NULL;
     unhold(conversation, &request->held);

@@ -334,6 +334,8 @@ void exchange_advance(struct exchange *exchange)
     struct error err;
     if (exchange->stage == STAGE_GATHERING && !gather(exchange, &err))
         exchange_reject(exchange, &err);
+    if (exchange->connection->stream.ended)
+        ticket_withdraw(exchange->connection->gateway, &exchange->ticket);
     if (exchange->stage == STAGE_ADMITTING)
         admit(exchange);
     if (exchange->stage == STAGE_CARRYING)

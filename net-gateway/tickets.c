@@ -3,6 +3,7 @@
 int64_t ticket_take(struct gateway *gateway, struct ticket *ticket)
 {
     TAILQ_INSERT_TAIL(&gateway->tickets, ticket, link);
+    ticket->withdrawn = false;
     return ticket->number = ++gateway->last_ticket;
 }
 
@@ -14,11 +15,25 @@ void ticket_ask(struct gateway *gateway, struct ticket *ticket, struct net_reque
     channel_queue(&gateway->broker, MESSAGE_NET_REQUEST, &payload);
 }
 
+void ticket_withdraw(struct gateway *gateway, struct ticket *ticket)
+{
+    if (!ticket->number || ticket->withdrawn)
+        return;
+    ticket->withdrawn = true;
+    queue_message(&gateway->broker, MESSAGE_NET_WITHDRAW, NUMBERS(ticket->number), NULL);
+}
+
+static void end_wait(struct gateway *gateway, struct ticket *ticket)
+{
+    TAILQ_REMOVE(&gateway->tickets, ticket, link);
+    ticket->number = 0;
+}
+
 void ticket_cancel(struct gateway *gateway, struct ticket *ticket)
 {
+    ticket_withdraw(gateway, ticket);
     if (ticket->number)
-        TAILQ_REMOVE(&gateway->tickets, ticket, link);
-    ticket->number = 0;
+        end_wait(gateway, ticket);
 }
 
 bool tickets_on_verdict(struct gateway *gateway, struct reader *payload)
@@ -31,7 +46,7 @@ bool tickets_on_verdict(struct gateway *gateway, struct reader *payload)
     while (ticket && ticket->number != verdict.ticket)
         ticket = TAILQ_NEXT(ticket, link);
     if (ticket) {
-        ticket_cancel(gateway, ticket);
+        end_wait(gateway, ticket);
         ticket->answer(ticket, &verdict);
     } else if (verdict.answer == NET_ALLOWED && verdict.action) {
         outcome_report(gateway, &(struct net_outcome){verdict.action, OUTCOME_NOT_STARTED,

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/attempt.h"
@@ -17,6 +18,7 @@ enum {
     TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
     RESTART_CALL = 513, /* ERESTARTNOINTR, which the kernel acts on and no program sees */
+    HELD_CHECK_MILLISECONDS = 50,
 };
 
 bool execs_init(struct execs *execs, const struct plan *plan, struct channel *broker,
@@ -262,19 +264,49 @@ static void after_exec(struct execs *execs, pid_t pid, bool all_threads)
     }
 }
 
+/* NULL if it was killed while it waited. Its id may be another's by now, with another ticket. */
+static struct task *waiting_task(const struct execs *execs, const struct ticket *ticket)
+{
+    struct task *task = tasks_find(&execs->tasks, ticket->pid);
+    return task && task->state == TASK_AWAITING_VERDICT && task->ticket == ticket->number ? task
+                                                                                          : NULL;
+}
+
+/* No signal but SIGKILL ends a process while it is stopped for its tracer, so the shim looks for
+ * those that wait. Such a process dies as soon as it is refused. */
+static void withdraw_unwanted(struct execs *execs)
+{
+    execs->held_due = 0;
+    VEC_EACH (ticket, &execs->tickets.open) {
+        if (!ticket->held)
+            continue;
+        struct task *task = waiting_task(execs, ticket);
+        if (task && !(task->interrupted = has_fatal_signal_pending(task->pid))) {
+            execs->held_due = steady_milliseconds() + HELD_CHECK_MILLISECONDS;
+            continue;
+        }
+        ticket->held = false;
+        queue_message(execs->broker, MESSAGE_WITHDRAW, NUMBERS(ticket->number), NULL);
+    }
+}
+
 int execs_timeout(const struct execs *execs)
 {
     enum {
         RECHECK_MILLISECONDS = 5
     };
     int timeout = tasks_timeout(&execs->tasks);
-    return timeout < 0 && flights_keep_calls(&execs->flights) ? RECHECK_MILLISECONDS : timeout;
+    if (timeout < 0 && flights_keep_calls(&execs->flights))
+        return RECHECK_MILLISECONDS;
+    return timeout < 0 && execs->held_due ? HELD_CHECK_MILLISECONDS : timeout;
 }
 
 void execs_check_waits(struct execs *execs)
 {
     if (tasks_timeout(&execs->tasks) == 0)
         tasks_collect(&execs->tasks);
+    if (execs->held_due && steady_milliseconds() >= execs->held_due)
+        withdraw_unwanted(execs);
     pid_t thread = flights_find_over(&execs->flights);
     if (thread)
         after_exec(execs, thread, false);
@@ -304,7 +336,7 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
 int execs_on_end(struct execs *execs, pid_t pid, int status)
 {
     struct task *task = tasks_find(&execs->tasks, pid);
-    if (task && task->state == TASK_REFUSING)
+    if (task && task->state == TASK_REFUSING && !task->interrupted)
         status = W_EXITCODE(EXIT_REFUSED, 0);
     if (task)
         tasks_finish(&execs->tasks, task, status);
@@ -330,14 +362,6 @@ static void refuse(struct execs *execs, struct task *task, struct span message)
         print_for(task->pid, message);
         kill(task->pid, SIGKILL);
     }
-}
-
-/* NULL if it was killed while it waited. Its id may be another's by now, with another ticket. */
-static struct task *waiting_task(const struct execs *execs, const struct ticket *ticket)
-{
-    struct task *task = tasks_find(&execs->tasks, ticket->pid);
-    return task && task->state == TASK_AWAITING_VERDICT && task->ticket == ticket->number ? task
-                                                                                          : NULL;
 }
 
 static void on_verdict(struct execs *execs, struct ticket *ticket, struct reader *payload)
@@ -384,6 +408,15 @@ static void on_find_repository(struct execs *execs, const struct ticket *ticket,
     queue_message(execs->broker, MESSAGE_REPOSITORY, NUMBERS(ticket->number), found);
 }
 
+static void on_held(struct execs *execs, struct ticket *ticket, struct reader *payload)
+{
+    const struct task *task = waiting_task(execs, ticket);
+    if (task)
+        tell_thread(task->pid, reader_bytes(payload));
+    ticket->held = true;
+    withdraw_unwanted(execs);
+}
+
 void execs_on_reply(struct execs *execs, struct message message)
 {
     struct span whole = message.payload.rest;
@@ -392,7 +425,10 @@ void execs_on_reply(struct execs *execs, struct message message)
         return;
     if (ticket->kind == TICKET_EARLY) {
         ticket->reply_type = message.type;
+        buffer_resize(&ticket->reply, 0); /* a verdict may follow the news that it is held */
         buffer_add(&ticket->reply, whole.data, whole.size);
+    } else if (message.type == MESSAGE_HELD) {
+        on_held(execs, ticket, &message.payload);
     } else if (message.type == MESSAGE_FIND_REPOSITORY) {
         on_find_repository(execs, ticket, &message.payload);
     } else {

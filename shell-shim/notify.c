@@ -1,5 +1,6 @@
 #include "shell-shim/notify.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -95,17 +96,44 @@ struct proc_path proc_path(pid_t pid, const char *entry)
     return path;
 }
 
+static bool read_status(pid_t pid, struct buffer *status)
+{
+    struct error ignored;
+    return file_read(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, status, &ignored);
+}
+
+/* The kernel escapes newlines in the process's name, so that cannot imitate a line. */
+static const char *status_value(struct buffer *status, const char *key)
+{
+    char start[32];
+    snprintf(start, sizeof start, "\n%s:", key);
+    const char *line = strstr(buffer_string(status), start);
+    return line ? line + strlen(start) : NULL;
+}
+
 long proc_status(pid_t pid, const char *key)
 {
     cleanup_buffer struct buffer status = {0};
-    struct error ignored;
-    if (!file_read(AT_FDCWD, proc_path(pid, "status").text, 1 << 20, &status, &ignored))
-        return -1;
-    /* The kernel escapes newlines in the process's name, so that cannot imitate a line. */
-    char start[32];
-    snprintf(start, sizeof start, "\n%s:", key);
-    const char *line = strstr(buffer_string(&status), start);
-    return line ? strtol(line + strlen(start), NULL, 10) : -1;
+    const char *value = read_status(pid, &status) ? status_value(&status, key) : NULL;
+    return value ? strtol(value, NULL, 10) : -1;
+}
+
+static uint64_t signal_set(struct buffer *status, const char *key)
+{
+    return strtoull(status_value(status, key) ?: "0", NULL, 16);
+}
+
+bool has_fatal_signal_pending(pid_t pid)
+{
+    static const int harmless[] = {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP,
+                                   SIGTTIN, SIGTTOU, SIGURG,  SIGWINCH};
+    cleanup_buffer struct buffer status = {0};
+    if (!read_status(pid, &status))
+        return false;
+    uint64_t pending = signal_set(&status, "SigPnd") | signal_set(&status, "ShdPnd");
+    for (size_t i = 0; i < COUNT_OF(harmless); i++)
+        pending &= ~(UINT64_C(1) << (harmless[i] - 1));
+    return pending & ~signal_set(&status, "SigBlk") & ~signal_set(&status, "SigIgn");
 }
 
 bool thread_has_memory(pid_t thread)

@@ -52,6 +52,8 @@ struct proc_path {
 struct proc_path proc_path(pid_t pid, const char *entry);
 /* A number in /proc/PID/status, such as "Tgid", or -1. */
 long proc_status(pid_t pid, const char *key);
+/* For a process that has no handlers, as after an exec: whether it would die if it ran. */
+bool has_fatal_signal_pending(pid_t pid);
 /* False once it has exited. A process's first thread then lingers until the others have too. */
 bool thread_has_memory(pid_t thread);
 /* A copy of one of a thread's descriptors, or -1 with errno. */

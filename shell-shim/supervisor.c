@@ -165,6 +165,7 @@ static void on_message(struct supervisor *supervisor, struct message message)
     switch (message.type) {
     case MESSAGE_VERDICT:
     case MESSAGE_FIND_REPOSITORY:
+    case MESSAGE_HELD:
         execs_on_reply(&supervisor->execs, message);
         break;
     case MESSAGE_SIGNAL:

@@ -18,6 +18,7 @@ struct task {
     int64_t ticket; /* of the verdict that it awaits */
     int64_t run;    /* that it belongs to, or 0 */
     bool traced;
+    bool interrupted; /* a signal is to end it, which came while its exec was held */
     bool ended;
     int status;               /* once it has ended */
     int pidfd;                /* or -1 */

@@ -15,6 +15,7 @@ struct ticket {
     enum ticket_kind kind;
     pid_t pid;
     struct call call;
+    bool held; /* it waits for approval, and has not been withdrawn */
 
     /* For an early one: what was asked, and the broker's reply if that has come. */
     struct buffer request;

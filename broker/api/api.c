@@ -8,6 +8,7 @@ static const struct rpc_method *const owner_methods[] = {
     tool_methods,
     lifetime_methods,
     follow_methods,
+    approval_methods,
     NULL,
 };
 

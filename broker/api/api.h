@@ -23,6 +23,8 @@ struct api {
     struct run_calls runs;
 };
 
+extern const struct rpc_method approval_methods[];
+
 /* Once the loop has its base. */
 bool api_start(struct api *api, struct error *err) MUST_CHECK;
 /* Takes a connection from the session's owner. */

@@ -60,6 +60,7 @@ int cli_init(char **argv);
 int cli_trust(char **argv);
 int cli_doctor(char **argv);
 int cli_policy(char **argv);
+int cli_approve(char **argv);
 int cli_log(char **argv);
 int cli_sanitize(char **argv);
 int cli_vm(char **argv);

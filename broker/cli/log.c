@@ -58,15 +58,15 @@ static void row_as_listing(struct buffer *out, sqlite3_stmt *row)
     buffer_add_char(out, '\n');
 }
 
-#define LISTING                                                                             \
-    "id, substr(time, 1, 19) || 'Z', verdict,"                                              \
-    " CASE WHEN action = 'mcp:call' AND state = 'done'"                                     \
-    " THEN iif(json_extract(output, '$.ok'), 'ok', 'error')"                                \
-    " ELSE coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') ||"                      \
-    " json_extract(output, '$.status'), state) END, parent, summary,"                       \
-    " CASE WHEN verdict = 'deny' OR would_deny THEN iif(would_deny, 'would deny: ', '') ||" \
-    " coalesce((SELECT group_concat(value, ', ') FROM json_each(rules)), reason,"           \
-    " 'no permit') ELSE reason END"
+#define LISTING                                                                                   \
+    "id, substr(time, 1, 19) || 'Z', verdict,"                                                    \
+    " CASE WHEN action = 'mcp:call' AND state = 'done'"                                           \
+    " THEN iif(json_extract(output, '$.ok'), 'ok', 'error')"                                      \
+    " ELSE coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') ||"                            \
+    " json_extract(output, '$.status'), state) END, parent, summary,"                             \
+    " CASE WHEN verdict IS NOT 'allow' OR would_deny THEN iif(would_deny, 'would deny: ', '') ||" \
+    " coalesce((SELECT group_concat(value, ', ') FROM json_each(rules)), reason,"                 \
+    " 'no permit') ELSE coalesce(reason, 'approved by ' || approver) END"
 
 /* Sets the id after which to list, so that `count` rows are left; 0 for all. */
 static bool find_start(struct database *database, int64_t count, int64_t *start, struct error *err)
@@ -142,8 +142,10 @@ static bool prepare_query(struct database *database, const char *text, sqlite3_s
     if (result == SQLITE_CORRUPT)
         return database_fail(database, NULL, err);
     if (result != SQLITE_OK)
-        return fail(err, "the query is not valid: %s. It can read the views actions and sessions",
-                    sqlite3_errmsg(database->handle));
+        return fail(
+            err,
+            "the query is not valid: %s. It can read the views actions, sessions and approvals",
+            sqlite3_errmsg(database->handle));
     if (!*statement || another)
         return fail(err, "give exactly one query, as in \"SELECT * FROM actions\"");
     return (sqlite3_stmt_readonly(*statement) && sqlite3_column_count(*statement) > 0) ||

@@ -324,6 +324,7 @@ static bool load(struct loader *loader, struct config *config, struct error *err
         .files_sockets = settings->files_sockets,
         .isolation = settings->isolation,
         .agents = settings->agents,
+        .approval_timeout = settings->approval_timeout,
         .observe = loader->flags->observe,
         .history_is_flagged = loader->flags->history || loader->flags->config,
         .network = settings->network,

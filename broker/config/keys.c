@@ -110,6 +110,16 @@ int64_t duration_of(const json_t *value)
     return seconds && digits && digits < 10 ? seconds * strtol(text, NULL, 10) : -1;
 }
 
+bool read_timeout(const struct parser *parser, const struct node *node, int64_t *seconds)
+{
+    *seconds = duration_of(node->value);
+    return (*seconds > 0 && *seconds <= MAX_DURATION) ||
+           reject(parser, node,
+                  "\"%s\" must be a whole number of seconds, or like \"90s\", \"5m\" or \"1h\", "
+                  "from 1 second to 30 days",
+                  node->name);
+}
+
 static void *destination(const struct parser *parser, const struct node *node)
 {
     return (char *)parser->record + node->key->offset;

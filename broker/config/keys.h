@@ -57,6 +57,8 @@ enum {
 
 /* In seconds, or -1. */
 int64_t duration_of(const json_t *value);
+/* One of at least a second. */
+bool read_timeout(const struct parser *parser, const struct node *node, int64_t *seconds);
 
 /* Of a list's items or an object's members. */
 size_t node_size(const struct node *node);

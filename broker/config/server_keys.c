@@ -143,14 +143,9 @@ static bool read_workspace(const struct parser *parser, const struct node *node)
     return reject(parser, node, "\"%s\" must be \"write\", \"read\" or \"none\"", node->name);
 }
 
-static bool read_timeout(const struct parser *parser, const struct node *node)
+static bool read_server_timeout(const struct parser *parser, const struct node *node)
 {
-    int64_t seconds = ((struct entry *)parser->record)->server.timeout = duration_of(node->value);
-    return (seconds > 0 && seconds <= MAX_DURATION) ||
-           reject(parser, node,
-                  "\"%s\" must be a whole number of seconds, or like \"90s\", \"5m\" or \"1h\", "
-                  "from 1 second to 30 days",
-                  node->name);
+    return read_timeout(parser, node, &((struct entry *)parser->record)->server.timeout);
 }
 
 #define OF_LAUNCH(member) offsetof(struct entry, launch.member)
@@ -176,7 +171,7 @@ static const struct key entry_keys[] = {
     {"url", JSON_STRING, "\"https://docs.example.com/mcp\"", read_later},
     {"headers", JSON_OBJECT, "{\"Authorization\": \"Bearer ${API_TOKEN}\"}", read_later},
     {"secrets", ANY_TYPE, "[\"API_TOKEN\"]", read_secret_names},
-    {"timeout", ANY_TYPE, "\"10m\"", read_timeout},
+    {"timeout", ANY_TYPE, "\"10m\"", read_server_timeout},
     {0},
 };
 

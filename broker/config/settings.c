@@ -50,6 +50,16 @@ static const struct key sanitize_keys[] = {
     {0},
 };
 
+static bool read_approval_timeout(const struct parser *parser, const struct node *node)
+{
+    return read_timeout(parser, node, &parser->settings->approval_timeout);
+}
+
+static const struct key approval_keys[] = {
+    {"timeout", ANY_TYPE, "\"10m\"", read_approval_timeout},
+    {0},
+};
+
 static const struct key env_keys[] = {
     {"pass", JSON_ARRAY, "[\"EDITOR\"]", read_list, as_variable, INTO(env_pass)},
     {"set", JSON_OBJECT, "{\"CI\": \"1\"}", read_list, as_assignment, INTO(env_set)},
@@ -78,6 +88,7 @@ static const struct key top_keys[] = {
     {"network", JSON_OBJECT, "{\"publish\": [3000]}", read_members, .members = network_keys},
     {"secrets", ANY_TYPE, SECRETS_EXAMPLE, read_secrets},
     {"mcp", JSON_OBJECT, SERVERS_EXAMPLE, read_later},
+    {"approval", JSON_OBJECT, "{\"timeout\": \"10m\"}", read_members, .members = approval_keys},
     {"sanitize", JSON_OBJECT, "{\"hosts\": [\"img.shields.io\"]}", read_members,
      .members = sanitize_keys},
     {0},

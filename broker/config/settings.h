@@ -25,6 +25,7 @@ struct settings {
     struct string_list files_sockets;
     struct isolation_settings isolation;
     unsigned agents;
+    int64_t approval_timeout;
 
     struct network_settings network; /* without the proxies */
     struct secret_source *secret_sources;

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/history/encoding.h"
 #include "common/clock.h"
 #include "common/file.h"
 
@@ -261,14 +262,19 @@ bool history_set_clock(struct history *history, struct error *err)
     return history_append(history, &record, err);
 }
 
+int64_t history_now(const struct history *history)
+{
+    if (history->simulated_time)
+        return MAX(history->head.clock + 1, *history->simulated_time);
+    int64_t clock = clock_microseconds(CLOCK_BOOTTIME) + history->clock_offset;
+    return MAX(history->head.clock, clock);
+}
+
 void history_stamp(const struct history *history, struct record *record)
 {
-    int64_t clock = clock_microseconds(CLOCK_BOOTTIME) + history->clock_offset;
     record->seq = history->head.seq + 1;
-    record->clock = MAX(history->head.clock, clock);
-    record->time = clock_microseconds(CLOCK_REALTIME);
-    if (history->simulated_time)
-        record->time = record->clock = MAX(history->head.clock + 1, *history->simulated_time);
+    record->clock = history_now(history);
+    record->time = history->simulated_time ? record->clock : clock_microseconds(CLOCK_REALTIME);
 }
 
 bool history_append(struct history *history, const struct record *stamped, struct error *err)
@@ -290,6 +296,18 @@ bool history_append(struct history *history, const struct record *stamped, struc
         return false;
     history->head = head;
     return true;
+}
+
+bool history_append_value(struct history *history, struct record *record, struct value body,
+                          struct error *err)
+{
+    cleanup_buffer struct buffer json = {0};
+    if (body.type != VALUE_ABSENT)
+        encode_value(&json, body);
+    history_stamp(history, record);
+    struct record whole = *record;
+    whole.body = buffer_span(&json);
+    return history_append(history, &whole, err);
 }
 
 bool history_commit(struct history *history, struct error *err)

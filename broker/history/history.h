@@ -6,9 +6,17 @@
 #include "broker/history/database.h"
 #include "broker/history/syncer.h"
 #include "common/digest.h"
+#include "policy-lang/value.h"
 
 /* These numbers are stored, and data/tables.sql spells them out. */
 enum record_kind {
+    /* These are in prompts.h. */
+    RECORD_CLOSED = -6,
+    RECORD_GRANT = -5,
+    RECORD_ANSWER = -4,
+    RECORD_PROMPT = -3,
+    RECORD_RELEASED = -2, /* the next record is the verdict on a held request */
+    RECORD_HELD = -1,
     RECORD_OVERLOOKING = 0, /* follows a session's first action that only --observe allowed */
     RECORD_CLOCK = 1,
     RECORD_POLICY = 2,
@@ -91,9 +99,14 @@ bool history_lock(struct history *history, record_visitor *visit, void *context,
                   struct error *err) MUST_CHECK;
 /* Once, under the first lock: ties the history's clock to this boot. */
 bool history_set_clock(struct history *history, struct error *err) MUST_CHECK;
+/* On the history's clock, once that is set. */
+int64_t history_now(const struct history *history);
 /* Sets the seq, clock and time that the next record gets. */
 void history_stamp(const struct history *history, struct record *record);
 bool history_append(struct history *history, const struct record *stamped,
                     struct error *err) MUST_CHECK;
+/* Stamps the record, and appends it with that body, which may be absent. */
+bool history_append_value(struct history *history, struct record *record, struct value body,
+                          struct error *err) MUST_CHECK;
 bool history_commit(struct history *history, struct error *err) MUST_CHECK;
 void history_abandon(struct history *history);

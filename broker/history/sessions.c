@@ -5,6 +5,7 @@
 #include <pwd.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/prompts.h"
 
 static struct flock lock_of(int64_t session)
 {
@@ -16,6 +17,11 @@ static bool is_running(int wal, int64_t session)
 {
     struct flock lock = lock_of(session);
     return wal >= 0 && (fcntl(wal, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
+}
+
+bool sessions_is_running(const struct history *history, int64_t session)
+{
+    return history->simulated_time || is_running(history->wal, session);
 }
 
 struct seqs {
@@ -65,22 +71,11 @@ bool sessions_close_killed(struct history *history, record_visitor *visit, void 
             if (!history_append(history, &record, err) || !visit(&record, context, err))
                 return false;
         }
-        if (!sessions_end(history, *session, -1, err))
+        if (!prompts_refuse_held(history, *session, visit, context, err) ||
+            !sessions_end(history, *session, -1, err))
             return false;
     }
     return true;
-}
-
-static bool append(struct history *history, struct record *record, struct value body,
-                   struct error *err)
-{
-    cleanup_buffer struct buffer json = {0};
-    encode_value(&json, body);
-    struct record stamped = *record;
-    stamped.body = buffer_span(&json);
-    history_stamp(history, &stamped);
-    record->seq = stamped.seq;
-    return history_append(history, &stamped, err);
 }
 
 const char *sessions_policy_hash(const struct session_facts *facts, struct arena *arena)
@@ -108,7 +103,7 @@ static const char *record_policy(struct history *history, const struct session_f
     /* Not made with value_set, since their order is part of the hash. */
     struct value list = {.type = VALUE_SET, .set = {files, count}};
     bool kept = history_find_marker(history, RECORD_POLICY, hash, &record.seq, err) &&
-                (record.seq || append(history, &record, list, err));
+                (record.seq || history_append_value(history, &record, list, err));
     return kept ? hash : NULL;
 }
 
@@ -122,20 +117,24 @@ static const char *record_terms(struct history *history, const struct session_fa
     const char *name = digest_hex(arena, buffer_span(&json), 32);
     struct record record = {.kind = RECORD_POLICY, .name = span_of(name)};
     bool kept = history_find_marker(history, RECORD_POLICY, name, &record.seq, err) &&
-                (record.seq || append(history, &record, value_foreign(buffer_span(&json)), err));
+                (record.seq ||
+                 history_append_value(history, &record, value_foreign(buffer_span(&json)), err));
     return kept ? name : NULL;
+}
+
+const char *sessions_user(struct arena *arena)
+{
+    const struct passwd *user = getpwuid(getuid());
+    return user ? arena_string(arena, user->pw_name) : arena_printf(arena, "%u", getuid());
 }
 
 static struct value describe(const struct session_facts *facts, const char *policy,
                              const char *terms, struct arena *arena)
 {
-    const struct passwd *user = getpwuid(getuid());
-    const char *name =
-        user ? arena_string(arena, user->pw_name) : arena_printf(arena, "%u", getuid());
     char *host = arena_new(arena, char, HOST_NAME_MAX + 1);
     gethostname(host, HOST_NAME_MAX);
     return RECORD_OF(arena, FIELD("agent", value_from_bytes(facts->agent, arena)),
-                     FIELD("user", value_from_bytes(name, arena)),
+                     FIELD("user", value_from_bytes(sessions_user(arena), arena)),
                      FIELD("host", value_from_bytes(host, arena)),
                      FIELD("workspace", value_from_bytes(facts->workspace, arena)),
                      FIELD("image", value_from_bytes(facts->image ?: "", arena)),
@@ -161,7 +160,8 @@ bool sessions_start(struct history *history, const struct session_facts *facts, 
     const char *policy = record_policy(history, facts, &arena, err);
     const char *terms = policy ? record_terms(history, facts, &arena, err) : NULL;
     struct record record = {.kind = RECORD_SESSION_START, .name = span_of(facts->id)};
-    if (!terms || !append(history, &record, describe(facts, policy, terms, &arena), err))
+    if (!terms ||
+        !history_append_value(history, &record, describe(facts, policy, terms, &arena), err))
         return false;
     *session = record.seq;
     struct flock lock = lock_of(*session);
@@ -175,7 +175,7 @@ bool sessions_mark_overlooking(struct history *history, int64_t session, const c
 {
     struct record record = {.kind = RECORD_OVERLOOKING, .session = session, .name = span_of(id)};
     return history_find_marker(history, record.kind, id, &record.seq, err) &&
-           (record.seq || append(history, &record, value_record(NULL, 0), err));
+           (record.seq || history_append_value(history, &record, value_record(NULL, 0), err));
 }
 
 bool sessions_end(struct history *history, int64_t session, int status, struct error *err)
@@ -186,7 +186,7 @@ bool sessions_end(struct history *history, int64_t session, int status, struct e
         return false;
     struct record record = {.kind = RECORD_SESSION_END, .session = session, .name = start.name};
     struct value known = status < 0 ? (struct value){0} : value_long(status);
-    return append(history, &record, RECORD_OF(&arena, FIELD("status", known)), err) &&
+    return history_append_value(history, &record, RECORD_OF(&arena, FIELD("status", known)), err) &&
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
 }
 
@@ -201,13 +201,16 @@ bool sessions_show_killed(struct database *database, struct error *err)
         return true;
 
     cleanup_buffer struct buffer sql = {0};
-    buffer_add_string(&sql, "CREATE TEMP VIEW actions AS SELECT id, time, ended, session, agent,"
-                            " parent, action, summary, input, output, verdict, CASE WHEN state ="
-                            " 'running' AND session IN (SELECT name FROM record WHERE seq IN (0");
+    buffer_add_string(&sql, "CREATE TEMP VIEW killed AS SELECT name FROM record WHERE seq IN (0");
     VEC_EACH (session, &killed.all)
         buffer_printf(&sql, ", %lld", (long long)*session);
-    buffer_add_string(&sql, ")) THEN 'unknown' ELSE state END AS state, rules, reason, would_deny,"
-                            " policy, secrets FROM main.actions");
+    buffer_add_string(
+        &sql,
+        "); CREATE TEMP VIEW actions AS SELECT id, time, ended, session, agent, parent, action,"
+        " summary, input, output, coalesce(verdict, iif(session IN killed, 'deny', NULL)) AS"
+        " verdict, CASE WHEN session NOT IN killed THEN state WHEN state = 'running' THEN"
+        " 'unknown' WHEN state = 'held' THEN 'refused' ELSE state END AS state, rules, reason,"
+        " would_deny, policy, secrets, held_as, approval, approver FROM main.actions");
     return sqlite3_exec(database->handle, sql.data, NULL, NULL, NULL) == SQLITE_OK ||
            database_fail(database, NULL, err);
 }

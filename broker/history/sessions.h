@@ -21,6 +21,11 @@ struct session_facts {
 
 const char *sessions_policy_hash(const struct session_facts *facts, struct arena *arena);
 
+/* The name of the user that this process runs as. */
+const char *sessions_user(struct arena *arena);
+/* Of a session that has another connection to the history. */
+bool sessions_is_running(const struct history *history, int64_t session);
+
 /* These four need the history's lock. */
 
 /* Ends each killed session, with its running actions' outcomes unknown. Visits what it appends. */

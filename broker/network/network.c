@@ -155,6 +155,9 @@ static bool on_gateway_message(void *context, struct message *message, struct er
     case MESSAGE_MCP_CALL:
         understood = requests_on_call(&network->requests, payload);
         break;
+    case MESSAGE_NET_WITHDRAW:
+        understood = requests_on_withdraw(&network->requests, payload);
+        break;
     case MESSAGE_MCP_OPEN:
     case MESSAGE_MCP_TOOLS:
         understood = answer_at_once(network, message);

@@ -40,6 +40,7 @@ static struct decider *decider_of(const struct requests *requests)
 void requests_init(struct requests *requests)
 {
     TAILQ_INIT(&requests->undecided);
+    TAILQ_INIT(&requests->unapproved);
     TAILQ_INIT(&requests->held);
     TAILQ_INIT(&requests->running);
     STAILQ_INIT(&requests->late);
@@ -246,39 +247,77 @@ static void decide_further_round(struct requests *requests, struct open_request 
         requests_answer(requests, &answer);
 }
 
-static void decide(struct requests *requests, struct open_request *open)
-{
-    struct decider *decider = decider_of(requests);
-    struct action *action = open->action;
-    const struct net_request *request = &open->request;
-    if (open->call && open->call->continues) {
-        decide_further_round(requests, open);
-        return;
-    }
-    action->suggest_permit = suggest_permit;
-    open->secrets = secrets_use(requests->secrets, request);
-    action->secrets = secrets_names(requests->secrets, &open->secrets, &action->arena);
+/* Where a refusal goes, which must be known after that has freed the request. */
+struct asker {
+    int64_t ticket;
+    int64_t to_tell;
+    bool abandoned;
+};
 
-    /* A refusal frees `open`. */
-    int64_t ticket = request->ticket, to_tell = request->mute ? action->parent : 0;
-    bool abandoned = open->abandoned;
-    cleanup_arena struct arena arena = {0};
-    struct verdict verdict = decider_decide(decider, action, &arena);
-    if (!verdict.allowed) {
-        const struct net_verdict refusal = {ticket, NET_REFUSED, verdict.action,
-                                            verdict.retry_after, verdict.refusal};
-        if (!abandoned)
-            refuse(requests, &refusal, to_tell);
-        return;
-    }
+static struct asker asker_of(const struct open_request *open)
+{
+    return (struct asker){open->request.ticket, open->request.mute ? open->action->parent : 0,
+                          open->abandoned};
+}
+
+static void pass_on_refusal(struct requests *requests, struct asker asker,
+                            const struct verdict *verdict)
+{
+    const struct net_verdict refusal = {asker.ticket, NET_REFUSED, verdict->action,
+                                        verdict->retry_after, verdict->refusal};
+    if (!asker.abandoned)
+        refuse(requests, &refusal, asker.to_tell);
+}
+
+static void admit(struct requests *requests, struct open_request *open)
+{
     /* What a server's request carries has been synced as a call, or is housekeeping. */
-    open->needs_disk = !request->read_only && !*request->server;
+    open->needs_disk = !open->request.read_only && !*open->request.server;
     if (open->needs_disk)
         wait_for_disk(requests->waits, &open->waiter, on_disk);
     if (secrets_prepare(requests->secrets, &open->secrets) && !open->needs_disk)
         start(requests, open);
     else
         TAILQ_INSERT_TAIL(&requests->held, open, place);
+}
+
+static void on_late_verdict(void *context, const struct verdict *verdict)
+{
+    struct open_request *open = context;
+    struct requests *requests = open->owner;
+    TAILQ_REMOVE(&requests->unapproved, open, place);
+    if (verdict->allowed)
+        admit(requests, open);
+    else
+        pass_on_refusal(requests, asker_of(open), verdict);
+}
+
+static void decide(struct requests *requests, struct open_request *open)
+{
+    struct action *action = open->action;
+    if (open->call && open->call->continues) {
+        decide_further_round(requests, open);
+        return;
+    }
+    action->suggest_permit = suggest_permit;
+    action->on_verdict = on_late_verdict;
+    action->context = open;
+    open->secrets = secrets_use(requests->secrets, &open->request);
+    action->secrets = secrets_names(requests->secrets, &open->secrets, &action->arena);
+
+    struct asker asker = asker_of(open);
+    cleanup_arena struct arena arena = {0};
+    struct verdict verdict = decider_decide(decider_of(requests), action, &arena);
+    if (verdict.held) {
+        TAILQ_INSERT_TAIL(&requests->unapproved, open, place);
+        if (action->parent && is_worth_telling(requests, action->parent, verdict.refusal))
+            queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(action->parent),
+                          verdict.refusal);
+    } else if (verdict.allowed) {
+        admit(requests, open);
+    } else {
+        pass_on_refusal(requests, asker, &verdict);
+    }
 }
 
 static void decide_first(struct requests *requests)
@@ -345,6 +384,35 @@ bool requests_on_call(struct requests *requests, struct reader *payload)
     return true;
 }
 
+static struct open_request *find_ticket(const struct request_queue *queue, int64_t ticket)
+{
+    struct open_request *open = TAILQ_FIRST(queue);
+    while (open && open->request.ticket != ticket)
+        open = TAILQ_NEXT(open, place);
+    return open;
+}
+
+static void withdraw(struct requests *requests, struct open_request *open)
+{
+    TAILQ_REMOVE(&requests->unapproved, open, place);
+    decider_withdraw(decider_of(requests), open->action->id);
+}
+
+bool requests_on_withdraw(struct requests *requests, struct reader *payload)
+{
+    int64_t ticket = reader_int(payload);
+    struct open_request *open = find_ticket(&requests->unapproved, ticket);
+    if (open) {
+        withdraw(requests, open);
+        requests_answer(requests, &(struct net_verdict){ticket, NET_REFUSED,
+                                                        .message = "weir: " WITHDRAWN "\n"});
+    } else if (policy_asks(decider_of(requests)->replay.policy) &&
+               (open = find_ticket(&requests->undecided, ticket))) {
+        open->action->approval.withdrawn = true;
+    }
+    return reader_finished(payload);
+}
+
 static void close_all(struct requests *requests, struct request_queue *queue, enum outcome outcome,
                       const char *why)
 {
@@ -359,6 +427,8 @@ void requests_abandon(struct requests *requests, const char *why)
 {
     close_all(requests, &requests->running, OUTCOME_UNKNOWN, why);
     close_all(requests, &requests->held, OUTCOME_NOT_STARTED, why);
+    while (!TAILQ_EMPTY(&requests->unapproved))
+        withdraw(requests, TAILQ_FIRST(&requests->unapproved));
     while (!STAILQ_EMPTY(&requests->late))
         drop_late_verdict(requests);
     for (struct open_request *open = TAILQ_FIRST(&requests->undecided); open;

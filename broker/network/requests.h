@@ -22,7 +22,8 @@ struct requests {
     struct waits *waits; /* set once the loop has started */
 
     struct request_queue undecided;
-    struct request_queue held; /* allowed, but the gateway has not been told */
+    struct request_queue unapproved; /* which wait for a person */
+    struct request_queue held;       /* allowed, but the gateway has not been told */
     struct request_queue running;
     STAILQ_HEAD(, late_verdict) late; /* refusals that the shim is to print first */
     size_t late_count;
@@ -41,6 +42,7 @@ void requests_init(struct requests *requests);
 /* Each handles one type of message, and returns false if it is malformed or out of place. */
 bool requests_on_request(struct requests *requests, struct reader *payload);
 bool requests_on_call(struct requests *requests, struct reader *payload);
+bool requests_on_withdraw(struct requests *requests, struct reader *payload);
 bool requests_on_outcome(struct requests *requests, struct reader *payload);
 
 void requests_answer(struct requests *requests, const struct net_verdict *verdict);

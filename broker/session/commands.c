@@ -83,14 +83,51 @@ static void complete(struct commands *commands, const struct open_exec *exec)
     action->input = input_of(commands, exec, lineage);
 }
 
+static void answer(struct commands *commands, int64_t ticket, const struct verdict *verdict)
+{
+    queue_message(commands->shim, MESSAGE_VERDICT,
+                  NUMBERS(ticket, verdict->allowed ? verdict->action : 0), verdict->refusal);
+}
+
+/* The `context` of an action, in whose arena it lives. */
+struct asker {
+    struct commands *commands;
+    int64_t ticket;
+};
+
+static void on_late_verdict(void *context, const struct verdict *verdict)
+{
+    const struct asker *asker = context;
+    answer(asker->commands, asker->ticket, verdict);
+}
+
 static void decide(struct commands *commands, const struct open_exec *exec)
 {
     complete(commands, exec);
+    struct action *action = exec->action;
+    struct asker asker = {commands, exec->request.ticket};
+    action->on_verdict = on_late_verdict;
+    action->context = arena_copy(&action->arena, &asker, 1, sizeof asker);
     cleanup_arena struct arena arena = {0};
-    struct verdict verdict = decider_decide(commands->decider, exec->action, &arena);
-    queue_message(commands->shim, MESSAGE_VERDICT,
-                  NUMBERS(exec->request.ticket, verdict.allowed ? verdict.action : 0),
-                  verdict.refusal);
+    struct verdict verdict = decider_decide(commands->decider, action, &arena);
+    if (verdict.held)
+        queue_message(commands->shim, MESSAGE_HELD, NUMBERS(asker.ticket), verdict.refusal);
+    else
+        answer(commands, asker.ticket, &verdict);
+}
+
+bool commands_on_withdraw(struct commands *commands, struct reader *payload)
+{
+    int64_t ticket = reader_int(payload);
+    VEC_EACH (held, &commands->decider->holds.waiting) {
+        const struct asker *asker = (*held)->context;
+        if ((*held)->on_verdict != on_late_verdict || asker->ticket != ticket)
+            continue;
+        decider_withdraw(commands->decider, (*held)->id);
+        answer(commands, ticket, &(struct verdict){.refusal = ""});
+        break;
+    }
+    return reader_finished(payload);
 }
 
 /* Only the shim sees the files that tell which repository a git command will work on. */

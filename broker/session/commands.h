@@ -18,6 +18,7 @@ struct commands {
 bool commands_on_exec(struct commands *commands, struct reader *payload);
 bool commands_on_repository(struct commands *commands, struct reader *payload);
 bool commands_on_outcome(struct commands *commands, struct reader *payload);
+bool commands_on_withdraw(struct commands *commands, struct reader *payload);
 
 /* What those make of an exec and of its exit, for a caller that has no shim to ask for the common
  * git folder. `request` must outlast the action. */

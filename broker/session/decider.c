@@ -131,9 +131,12 @@ static bool end_session(struct decider *decider, int status, struct error *err)
     while (decider->running.count)
         decider_record(decider, decider->running.items[decider->running.count - 1], OUTCOME_UNKNOWN,
                        (struct value){0}, "");
-    bool written = begin(decider, err) &&
-                   sessions_end(&decider->history, decider->session, status, err) &&
-                   save_checkpoints(decider, err);
+    bool written =
+        begin(decider, err) &&
+        (!decider->holds.used || prompts_refuse_held(&decider->history, decider->session,
+                                                     replay_record, &decider->replay, err)) &&
+        sessions_end(&decider->history, decider->session, status, err) &&
+        save_checkpoints(decider, err);
     return finish(decider, written, err) ||
            fail_within(err, "the end of the session is not recorded");
 }
@@ -142,6 +145,7 @@ bool decider_close(struct decider *decider, int status, struct error *err)
 {
     bool ended = !decider->session || end_session(decider, status, err);
     forget_endings(decider);
+    holds_free(&decider->holds);
     free(decider->endings.items);
     free(decider->running.items);
     replay_discard(&decider->replay);
@@ -223,13 +227,15 @@ static bool begin_decision(struct decider *decider, struct action *action, struc
            observer_trace(&decider->observer, &decider->history, action, err);
 }
 
-static bool may_continue(struct decider *decider, const struct action *action, struct arena *arena)
+static bool may_continue(struct decider *decider, struct action *action, struct arena *arena)
 {
     if (!action->continues || action->fault)
         return false;
     const struct action *first = decider_running(decider, action->continues);
     if (first && first->would_deny)
         return true;
+    if (first)
+        action->approval.waived = first->approval.waived;
     struct policy_event event = next_event(decider, action);
     struct pasts pasts = pasts_of(decider);
     return ruling_lets_continue(&pasts, action, &event, arena);
@@ -249,9 +255,30 @@ bool decider_hold(struct decider *decider, struct action *action)
     return false;
 }
 
-/* Commits a ruling, or sets `*continued`. It starts again if a checkpoint lets it down. */
-static bool settle(struct decider *decider, struct action *action, struct ruling *ruling,
-                   bool *continued, struct arena *arena, struct error *err)
+/* What becomes of an action. */
+struct settlement {
+    bool continued;
+    struct hearing hearing;
+    struct ruling ruling; /* unless it is continued or waits */
+};
+
+static bool append_hold_or_decision(struct decider *decider, struct action *action,
+                                    struct span input, struct settlement *settled,
+                                    struct arena *arena, struct error *err)
+{
+    struct policy_event event = next_event(decider, action);
+    struct pasts pasts = pasts_of(decider);
+    if (!holds_consult(decider, &pasts, action, &event, input, &settled->hearing, arena, err))
+        return false;
+    if (missed_checkpoint(decider))
+        return replay_fail_to_read(&decider->replay, err);
+    return settled->hearing.waits ||
+           append_decision(decider, action, input, &settled->ruling, arena, err);
+}
+
+/* Commits what it sets. It starts again if a checkpoint lets it down. */
+static bool settle(struct decider *decider, struct action *action, struct settlement *settled,
+                   struct arena *arena, struct error *err)
 {
     enum {
         MOST_ATTEMPTS = 20
@@ -260,9 +287,11 @@ static bool settle(struct decider *decider, struct action *action, struct ruling
     encode_stored(&input, action->input, action->stored_input);
     for (int attempt = 1;; attempt++) {
         bool begun = begin_decision(decider, action, err);
-        *continued = begun && may_continue(decider, action, arena) && !missed_checkpoint(decider);
-        bool written = *continued || (begun && append_decision(decider, action, buffer_span(&input),
-                                                               ruling, arena, err));
+        settled->continued =
+            begun && may_continue(decider, action, arena) && !missed_checkpoint(decider);
+        bool written = settled->continued ||
+                       (begun && append_hold_or_decision(decider, action, buffer_span(&input),
+                                                         settled, arena, err));
         bool again = begun && !written && missed_checkpoint(decider) && attempt < MOST_ATTEMPTS;
         bool committed = finish(decider, written, err);
         if (!again)
@@ -270,9 +299,68 @@ static bool settle(struct decider *decider, struct action *action, struct ruling
     }
 }
 
-static struct verdict tell_run(const struct decider *decider, const struct action *action,
-                               struct verdict verdict)
+static struct verdict let_run(struct decider *decider, struct action *action,
+                              const struct policy_decision *decision)
 {
+    observer_note_allowed(&decider->observer, action);
+    vec_push(&decider->running, action);
+    decider->running_commands += string_equal(action->name, SHELL_EXEC);
+    holds_note_allowed(decider, action);
+    return (struct verdict){.allowed = true,
+                            .action = action->id,
+                            .refusal = "",
+                            .rules = decision->rules,
+                            .rule_count = decision->rule_count};
+}
+
+static struct verdict let_wait(struct decider *decider, struct action *action,
+                               const struct policy_decision *asks, struct arena *arena)
+{
+    holds_add(&decider->holds, action);
+    int64_t left = action->approval.deadline - history_now(&decider->history);
+    return (struct verdict){.held = true,
+                            .needs_approval = true,
+                            .action = action->id,
+                            .refusal = waiting_message(action, left, arena),
+                            .reason = asks->reason,
+                            .rules = asks->rules,
+                            .rule_count = asks->rule_count};
+}
+
+static struct verdict refusal_of(const struct action *action, const struct ruling *ruling,
+                                 struct arena *arena)
+{
+    return (struct verdict){
+        .action = action->id,
+        .retry_after = seconds_until_retry(&ruling->decision),
+        .refusal = refusal_message(action, ruling, arena),
+        .reason = arena_string(arena, ruling->decision.reason),
+        .rules = ruling->decision.rules,
+        .rule_count = ruling->decision.rule_count,
+    };
+}
+
+/* Sets `*kept` if the action now runs or waits. If not, the caller frees it. */
+static struct verdict judge(struct decider *decider, struct action *action, bool *kept,
+                            struct arena *arena)
+{
+    struct settlement settled = {0};
+    struct error err;
+    if (!settle(decider, action, &settled, arena, &err)) {
+        action->id = 0;
+        action->fault = arena_string(&action->arena, err.message);
+        action->would_deny = false;
+        settled = (struct settlement){.ruling = {{.reason = action->fault}}};
+    }
+    const struct policy_decision *decision = &settled.ruling.decision;
+    *kept = !settled.continued && (settled.hearing.waits || decision->allow || action->would_deny);
+    if (settled.continued)
+        return (struct verdict){.allowed = true, .action = action->continues, .refusal = ""};
+    if (settled.hearing.waits)
+        return let_wait(decider, action, &settled.hearing.asks, arena);
+    struct verdict verdict =
+        *kept ? let_run(decider, action, decision) : refusal_of(action, &settled.ruling, arena);
+    verdict.needs_approval = settled.hearing.asks.only_asks && !action->approval.waived.type;
     if (action->run && decider->runs.on_verdict)
         decider->runs.on_verdict(decider->runs.context, action, &verdict);
     return verdict;
@@ -281,46 +369,58 @@ static struct verdict tell_run(const struct decider *decider, const struct actio
 struct verdict decider_decide(struct decider *decider, struct action *action, struct arena *arena)
 {
     decider_hold(decider, action);
-    struct ruling ruling = {0};
-    struct error err;
-    bool continued;
-    if (!settle(decider, action, &ruling, &continued, arena, &err)) {
-        action->id = 0;
-        action->fault = err.message;
-        action->would_deny = false;
-        ruling = (struct ruling){{.reason = err.message}};
-    } else if (continued) {
-        struct verdict verdict = {.allowed = true, .action = action->continues, .refusal = ""};
+    bool kept;
+    struct verdict verdict = judge(decider, action, &kept, arena);
+    if (!kept)
         action_free(action);
-        return verdict;
-    }
-    if (ruling.decision.allow || action->would_deny) {
-        observer_note_allowed(&decider->observer, action);
-        vec_push(&decider->running, action);
-        decider->running_commands += string_equal(action->name, SHELL_EXEC);
-        return tell_run(decider, action,
-                        (struct verdict){.allowed = true,
-                                         .action = action->id,
-                                         .refusal = "",
-                                         .rules = ruling.decision.rules,
-                                         .rule_count = ruling.decision.rule_count});
-    }
-    struct verdict verdict = {
-        .action = action->id,
-        .retry_after = seconds_until_retry(&ruling.decision),
-        .refusal = refusal_message(action, &ruling, arena),
-        .reason = arena_string(arena, ruling.decision.reason),
-        .rules = ruling.decision.rules,
-        .rule_count = ruling.decision.rule_count,
-    };
-    tell_run(decider, action, verdict);
-    action_free(action);
     return verdict;
+}
+
+/* Takes an action that has been waiting. */
+static void decide_again(struct decider *decider, struct action *action)
+{
+    cleanup_arena struct arena arena = {0};
+    bool kept;
+    struct verdict verdict = judge(decider, action, &kept, &arena);
+    if (!verdict.held && !action->approval.withdrawn)
+        action->on_verdict(action->context, &verdict);
+    if (!kept)
+        action_free(action);
 }
 
 void decider_withdraw(struct decider *decider, int64_t id)
 {
-    (void)decider, (void)id;
+    struct action *action = holds_take(&decider->holds, id);
+    if (!action)
+        return;
+    action->approval.withdrawn = true;
+    decide_again(decider, action);
+}
+
+/* The newest goes first, as the likeliest to have someone still listening for it. Returns whether
+ * any has stopped waiting. A verdict's callback may withdraw others. */
+static bool review_each(struct decider *decider)
+{
+    struct holds *holds = &decider->holds;
+    bool released = false;
+    int64_t before = INT64_MAX;
+    for (size_t i = holds->waiting.count; i-- > 0;) {
+        struct action *action = i < holds->waiting.count ? holds->waiting.items[i] : NULL;
+        if (!action || action->approval.held >= before || !holds_is_over(decider, action))
+            continue;
+        before = action->approval.held;
+        size_t count = holds->waiting.count;
+        decide_again(decider, holds_take(holds, before));
+        released |= holds->waiting.count < count;
+    }
+    return released;
+}
+
+/* One that is approved may bring the rest of its operation with it. */
+void decider_review(struct decider *decider)
+{
+    while (review_each(decider))
+        continue;
 }
 
 static int compare_with_id(const void *id, const void *item)

@@ -3,6 +3,7 @@
 
 #include "broker/history/counterfactual.h"
 #include "broker/history/sessions.h"
+#include "broker/session/holds.h"
 #include "broker/session/observer.h"
 #include "common/protocol.h"
 
@@ -45,6 +46,7 @@ struct action {
      * the loop, with the verdict on a held action. The action is freed afterwards if refused. */
     void (*on_verdict)(void *context, const struct verdict *verdict);
     void *context;
+    struct approval approval;
     void *detail;           /* for whoever made it */
     struct arena arena;     /* holds all of the above */
     struct decider *holder; /* if not NULL, whose `held_bytes` include this one's */
@@ -58,6 +60,7 @@ void action_doubt(struct action *action, const char *why);
 struct verdict {
     bool allowed;
     bool held;                        /* it waits for approval; `refusal` then says so */
+    bool needs_approval;              /* only that is missing, or was */
     int64_t action;                   /* its id, or 0 if it could not be recorded */
     int64_t retry_after;              /* seconds until waiting alone lets it pass, or 0 */
     const char *refusal;              /* the message for the agent, or "" if it is allowed */
@@ -88,6 +91,7 @@ struct decider {
     struct counterfactual counterfactual;
     struct observer observer;
     struct run_watcher runs;
+    struct holds holds;
     int64_t session;              /* its record, or 0 before the start */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
@@ -114,6 +118,9 @@ struct verdict decider_decide(struct decider *decider, struct action *action, st
 /* Ends the wait of the held action `id`, whose asker has gone. It is refused and freed, without a
  * call to `on_verdict`. Does nothing unless it is held. */
 void decider_withdraw(struct decider *decider, int64_t id);
+/* Once the outcomes of all that has ended are known: decides the held actions whose wait is over.
+ */
+void decider_review(struct decider *decider);
 
 /* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or
  * because a command is running that it does not descend from, and may have waited for. */

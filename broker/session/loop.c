@@ -154,6 +154,9 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_FILE_DONE:
         understood = file_calls_on_done(loop->api, payload);
         break;
+    case MESSAGE_WITHDRAW:
+        understood = commands_on_withdraw(loop->commands, payload);
+        break;
     case MESSAGE_STOPPED: {
         int signal = reader_below(payload, NSIG);
         if ((understood = reader_finished(payload)))
@@ -262,6 +265,9 @@ bool loop_run(struct loop *loop, struct error *err)
     loop->waits = (struct waits){loop->base, loop->network ? loop->shim : NULL,
                                  &loop->commands->decider->history.syncer};
     waits_init(&loop->waits);
+    loop->vigil = (struct vigil){loop->commands->decider, &loop->waits, loop->network,
+                                 loop->api->options->workspace->state_root};
+    vigil_start(&loop->vigil, loop->api->options->config->approval_timeout);
     loop->signalled = event_new(loop->base, loop->signals, EV_READ | EV_PERSIST, on_signal, loop);
     if (loop->network && !(peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) &&
                            network_start(loop->network, &loop->waits, err)))
@@ -276,6 +282,7 @@ bool loop_run(struct loop *loop, struct error *err)
 
 void loop_free(struct loop *loop)
 {
+    vigil_free(&loop->vigil);
     waits_free(&loop->waits);
     drop_event(&loop->overdue);
     if (loop->signalled)

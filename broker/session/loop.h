@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "broker/approval/vigil.h"
 #include "broker/network/network.h"
 #include "broker/session/commands.h"
 #include "broker/session/terminal.h"
@@ -24,6 +25,7 @@ struct loop {
 
     struct event_base *base;
     struct waits waits;
+    struct vigil vigil;
     struct event *signalled;
     struct event *overdue; /* set once the session is being stopped */
     bool killed;           /* its programs have had their time to end */

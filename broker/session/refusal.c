@@ -94,7 +94,7 @@ static void add_rules(struct buffer *out, const struct policy_decision *decision
 
 int64_t seconds_until_retry(const struct policy_decision *decision)
 {
-    return decision->retry_after ? (decision->retry_after - 1) / MICROSECONDS_PER_SECOND + 1 : 0;
+    return seconds_rounded_up(decision->retry_after);
 }
 
 const char *refusal_message(const struct action *action, const struct ruling *ruling,
@@ -131,5 +131,16 @@ const char *refusal_message(const struct action *action, const struct ruling *ru
     }
     if (action->id)
         buffer_printf(&out, POINTER_TO_LOG "%lld\n", (long long)action->id);
+    return arena_span(arena, buffer_span(&out));
+}
+
+const char *waiting_message(const struct action *action, int64_t microseconds, struct arena *arena)
+{
+    cleanup_buffer struct buffer out = {0};
+    buffer_add_string(&out, "weir: `");
+    add_part(&out, summary_of(action->name, action->input, arena), SUMMARY_BYTES);
+    buffer_add_string(&out, "` waits up to ");
+    text_add_duration(&out, seconds_rounded_up(microseconds));
+    buffer_add_string(&out, " for a person to answer, outside the sandbox, with `weir approve`\n");
     return arena_span(arena, buffer_span(&out));
 }

@@ -13,6 +13,9 @@ int64_t seconds_until_retry(const struct policy_decision *decision);
 const char *refusal_message(const struct action *action, const struct ruling *ruling,
                             struct arena *arena);
 
+/* The line that the agent gets while the action is held, for at most so long. */
+const char *waiting_message(const struct action *action, int64_t microseconds, struct arena *arena);
+
 /* As `summary` in the history's view, but whole. */
 const char *summary_of(const char *action, struct value input, struct arena *arena);
 /* `reason`, with the summary of the action `cause`, if it is not 0, in place of `words`. */

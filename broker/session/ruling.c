@@ -16,11 +16,20 @@ static const char *name_detections(const struct policy *policy, const struct act
     return arena_printf(arena, "its `detected` is %s", value_text(arena, &detected));
 }
 
+static struct policy_event with_waivers(const struct policy_event *request,
+                                        const struct action *action)
+{
+    struct policy_event event = *request;
+    event.waived = action->approval.waived;
+    return event;
+}
+
 static struct ruling rule_on(const struct pasts *pasts, struct monitor *monitor,
                              const struct action *action, const struct policy_event *request,
                              struct arena *arena)
 {
-    struct policy_decision decision = monitor_decide(monitor, request, arena);
+    struct policy_event event = with_waivers(request, action);
+    struct policy_decision decision = monitor_decide(monitor, &event, arena);
     if (action->fault)
         return (struct ruling){{.reason = arena_string(arena, action->fault)}};
     if (!decision.allow && decision.rule_count && !*decision.reason)
@@ -45,10 +54,23 @@ static struct ruling rule_on(const struct pasts *pasts, struct monitor *monitor,
         unforeseen};
 }
 
+/* Says why an action that needs approval lacks it. */
+static void explain_unapproved(const struct action *action, struct policy_decision *decision,
+                               struct arena *arena)
+{
+    const char *why = action->approval.refusal;
+    if (!why || action->fault)
+        return;
+    if (decision->allow)
+        *decision = (struct policy_decision){.reason = ""};
+    decision->reason =
+        arena_printf(arena, "%s%s%s", why, *decision->reason ? "; " : "", decision->reason);
+}
+
 /* What ran only because a session observed may close a gate, since it did run, but must not open
  * one. So an action has to pass with and without it. */
-struct ruling ruling_make(const struct pasts *pasts, const struct action *action,
-                          const struct policy_event *request, struct arena *arena)
+static struct ruling rule_on_both(const struct pasts *pasts, const struct action *action,
+                                  const struct policy_event *request, struct arena *arena)
 {
     struct ruling ruling = rule_on(pasts, pasts->actual, action, request, arena);
     /* The work of an overlooked command is judged as if that had been allowed. */
@@ -68,12 +90,21 @@ struct ruling ruling_make(const struct pasts *pasts, const struct action *action
     return ruling;
 }
 
+struct ruling ruling_make(const struct pasts *pasts, const struct action *action,
+                          const struct policy_event *request, struct arena *arena)
+{
+    struct ruling ruling = rule_on_both(pasts, action, request, arena);
+    explain_unapproved(action, &ruling.decision, arena);
+    return ruling;
+}
+
 bool ruling_lets_continue(const struct pasts *pasts, const struct action *action,
                           const struct policy_event *request, struct arena *arena)
 {
     struct monitor *second = action->owed_to.action ? NULL : pasts->counterfactual;
-    return monitor_still_allows(pasts->actual, request, arena) &&
-           (!second || monitor_still_allows(second, request, arena));
+    struct policy_event event = with_waivers(request, action);
+    return monitor_still_allows(pasts->actual, &event, arena) &&
+           (!second || monitor_still_allows(second, &event, arena));
 }
 
 static struct value flag(bool set)
@@ -96,6 +127,59 @@ static struct value text_as_it_is(const char *text)
     return text ? value_string(span_of(text)) : (struct value){0};
 }
 
+static bool is_approvable(const struct action *action, const struct policy_decision *decision)
+{
+    return decision->only_asks && (decision->permitted || action->granted_by);
+}
+
+static struct policy_decision foresee_in(const struct pasts *pasts, struct monitor *monitor,
+                                         const struct action *action,
+                                         const struct policy_event *request, struct arena *arena)
+{
+    struct policy_decision decision = monitor_foresee(monitor, request, arena);
+    decision.allow |= action->granted_by && !decision.rule_count && !decision.unfinished;
+    decision.only_asks = is_approvable(action, &decision);
+    if (decision.only_asks)
+        decision.reason = *decision.reason
+                              ? name_cause(decision.reason, decision.cause_words, decision.cause,
+                                           pasts->history, arena)
+                              : name_detections(pasts->policy, action, &decision, arena);
+    return decision;
+}
+
+static void add_rules(struct policy_decision *decision, const struct policy_decision *other,
+                      struct arena *arena)
+{
+    size_t own = decision->rule_count;
+    const struct policy_rule **rules =
+        arena_new(arena, const struct policy_rule *, own + other->rule_count);
+    memcpy(rules, decision->rules, own * sizeof *rules);
+    decision->rules = rules;
+    for (size_t i = 0; i < other->rule_count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < own; j++)
+            known |= rules[j] == other->rules[i];
+        if (!known)
+            rules[decision->rule_count++] = other->rules[i];
+    }
+}
+
+struct policy_decision ruling_asks(const struct pasts *pasts, const struct action *action,
+                                   const struct policy_event *request, struct arena *arena)
+{
+    if (action->fault)
+        return (struct policy_decision){.reason = ""};
+    struct policy_decision actual = foresee_in(pasts, pasts->actual, action, request, arena);
+    if (!pasts->counterfactual || !(actual.allow || actual.only_asks))
+        return actual;
+    struct policy_decision other = foresee_in(pasts, pasts->counterfactual, action, request, arena);
+    if (other.allow)
+        return actual;
+    if (actual.only_asks && other.only_asks)
+        add_rules(&other, &actual, arena);
+    return other;
+}
+
 struct value ruling_note(const struct ruling *ruling, const struct action *action, bool observing,
                          struct arena *arena)
 {
@@ -108,7 +192,10 @@ struct value ruling_note(const struct ruling *ruling, const struct action *actio
         reason = arena_printf(arena, "no rule permits it; this would: %s", ruling->permit);
     const struct value absent = {0};
     return RECORD_OF(arena, FIELD("agent", text_as_it_is(action->agent)),
-                     FIELD("fault", flag(action->fault)),
+                     FIELD("approver", text_or_absent(action->approval.approver, arena)),
+                     FIELD("held", id_or_absent(action->approval.held)),
+                     FIELD("prompt", id_or_absent(action->approval.prompt)),
+                     FIELD("waived", action->approval.waived), FIELD("fault", flag(action->fault)),
                      FIELD("grant", text_or_absent(action->granted_by, arena)),
                      FIELD("held_back", flag(ruling->held_back)),
                      FIELD("inside", flag(action->owed_to.action && action->reach == REACH_INSIDE)),
@@ -148,6 +235,10 @@ struct recollection ruling_recall(const struct entry *request)
                    .continues = id_in(note, "round_of"),
                    .fault = is_set(note, "fault") ? reason : NULL,
                    .reach = is_set(note, "inside") ? REACH_INSIDE : REACH_OUTSIDE,
+                   .approval = {.held = id_in(note, "held"),
+                                .prompt = id_in(note, "prompt"),
+                                .approver = string_field(note, "approver", arena),
+                                .waived = value_field(note, SPAN("waived"))},
                    .owed_to = {id_in(note, "owed_to")},
                    .would_deny = is_set(note, "would_deny")},
         .held_back = is_set(note, "held_back"),

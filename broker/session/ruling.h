@@ -29,6 +29,11 @@ struct ruling ruling_make(const struct pasts *pasts, const struct action *action
 bool ruling_lets_continue(const struct pasts *pasts, const struct action *action,
                           const struct policy_event *request, struct arena *arena);
 
+/* Observes nothing, and waives nothing. Only `allow` and `only_asks` can be relied on, and if a
+ * person's approval is all that the action lacks, the rules that ask and their reason. */
+struct policy_decision ruling_asks(const struct pasts *pasts, const struct action *action,
+                                   const struct policy_event *request, struct arena *arena);
+
 /* The note for the request's record. */
 struct value ruling_note(const struct ruling *ruling, const struct action *action, bool observing,
                          struct arena *arena);

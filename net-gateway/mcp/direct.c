@@ -244,6 +244,8 @@ enum admission direct_admit(struct direct *direct)
             return ADMISSION_GRANTED; /* it only listens */
         submit(direct);
     }
+    if (exchange->connection->stream.ended)
+        conversation_withdraw(conversation_of(direct), direct->way);
     if (direct_is_held(direct))
         return ADMISSION_WAITING;
     if (direct->outgoing.size == 0) {

@@ -82,6 +82,23 @@ static void ask_tools(void *context, struct mcp_tools *tools)
     channel_queue(&mediator->gateway->broker, MESSAGE_MCP_TOOLS, &payload);
 }
 
+static void withdraw(void *context, int64_t ticket)
+{
+    struct mediator *mediator = context;
+    struct question *question = mediator->conversation ? TAILQ_FIRST(&mediator->questions) : NULL;
+    while (question && question->ticket.number != ticket)
+        question = TAILQ_NEXT(question, link);
+    if (question)
+        ticket_withdraw(mediator->gateway, &question->ticket);
+}
+
+void mediator_withdraw_all(struct mediator *mediator)
+{
+    struct question *question;
+    TAILQ_FOREACH (question, &mediator->questions, link)
+        ticket_withdraw(mediator->gateway, &question->ticket);
+}
+
 static void report_outcome(void *context, const struct net_outcome *outcome)
 {
     struct mediator *mediator = context;
@@ -95,17 +112,25 @@ void mediator_open(struct mediator *mediator, struct conversation_settings setti
     settings.link_hosts = setup->network.link_hosts;
     settings.rules_read_results = setup->rules_read_results;
     TAILQ_INIT(&mediator->questions);
-    mediator->conversation = conversation_new(
-        (struct conversation_host){mediator, mediator->to_server, mediator->to_client,
-                                   mediator->remark, ask_call, ask_tools, report_outcome, scrub},
-        settings);
+    mediator->conversation =
+        conversation_new((struct conversation_host){mediator, mediator->to_server,
+                                                    mediator->to_client, mediator->remark, ask_call,
+                                                    ask_tools, report_outcome, scrub, withdraw},
+                         settings);
     mediator_tick(mediator);
 }
 
 void mediator_tick(struct mediator *mediator)
 {
-    conversation_tick(mediator->conversation,
-                      clock_microseconds(CLOCK_MONOTONIC) / MICROSECONDS_PER_SECOND);
+    mediator->last_tick = clock_microseconds(CLOCK_MONOTONIC) / MICROSECONDS_PER_SECOND;
+    conversation_tick(mediator->conversation, mediator->last_tick - mediator->seconds_skipped);
+}
+
+void mediator_skip_tick(struct mediator *mediator)
+{
+    int64_t now = clock_microseconds(CLOCK_MONOTONIC) / MICROSECONDS_PER_SECOND;
+    mediator->seconds_skipped += now - mediator->last_tick;
+    mediator->last_tick = now;
 }
 
 void mediator_close(struct mediator *mediator)

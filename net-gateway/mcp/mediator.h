@@ -16,11 +16,17 @@ struct mediator {
     struct conversation *conversation;
     bool has_reported; /* an outcome, since this was last cleared */
     TAILQ_HEAD(, question) questions;
+    int64_t last_tick;
+    int64_t seconds_skipped;
 };
 
 /* Once the first six members are set. It adds what the gateway's settings say. */
 void mediator_open(struct mediator *mediator, struct conversation_settings settings);
+/* The client has hung up, so nothing is to wait for approval. */
+void mediator_withdraw_all(struct mediator *mediator);
 void mediator_tick(struct mediator *mediator);
+/* In place of that: the time since the last tick counts against no timeout. */
+void mediator_skip_tick(struct mediator *mediator);
 /* Also for one that was not opened. */
 void mediator_close(struct mediator *mediator);
 

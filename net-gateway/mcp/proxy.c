@@ -144,6 +144,8 @@ static void take_messages(struct proxy *proxy)
         else
             conversation_from_client(conversation, way, proxy->connection->parent, line.text, "");
     }
+    if (proxy->connection->stream.ended)
+        mediator_withdraw_all(&proxy->mediator);
     proxy->client_done |=
         !more && proxy->connection->stream.ended && !conversation_is_holding(conversation, 0);
     if (proxy->client_done)
@@ -218,7 +220,11 @@ static void serve(struct connection *connection)
 static void tick(struct connection *connection)
 {
     struct proxy *proxy = connection->state;
-    mediator_tick(&proxy->mediator);
+    const struct backend *backend = proxy->backend;
+    if (backend && backend->awaits_verdict && backend->awaits_verdict(backend))
+        mediator_skip_tick(&proxy->mediator);
+    else
+        mediator_tick(&proxy->mediator);
 }
 
 static void release(struct connection *connection)

@@ -14,6 +14,8 @@ struct backend {
     void (*advance)(struct backend *backend);
     bool (*is_full)(const struct backend *backend);
     void (*free)(struct backend *backend);
+    /* Or NULL. Whether a request of its own waits for a verdict, as it does for approval. */
+    bool (*awaits_verdict)(const struct backend *backend);
 };
 
 struct proxy {

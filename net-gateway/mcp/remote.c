@@ -377,6 +377,21 @@ static bool needs_deadline(const struct errand *errand)
            (errand->kind == ERRAND_HANDSHAKE && !errand->way);
 }
 
+static bool is_undecided(const struct errand *errand)
+{
+    return errand->exchange && errand->exchange->stage <= STAGE_WAITING;
+}
+
+static bool awaits_verdict(const struct backend *backend)
+{
+    const struct errand *errand;
+    TAILQ_FOREACH (errand, &CONTAINER_OF(backend, const struct remote, backend)->errands, link) {
+        if (is_undecided(errand))
+            return true;
+    }
+    return false;
+}
+
 /* Returns when the next is due, or 0. */
 static int64_t run_errands(struct remote *remote)
 {
@@ -396,7 +411,7 @@ static int64_t run_errands(struct remote *remote)
             start_if_needed(remote, errand);
         if (errand->exchange && !errand->done)
             run(remote, errand);
-        if (errand->exchange && !errand->due && needs_deadline(errand))
+        if (errand->exchange && !errand->due && needs_deadline(errand) && !is_undecided(errand))
             errand->due = time + 1000 * remote->proxy->server->timeout;
         if (errand->exchange && !errand->due && is_unneeded(remote, errand))
             errand->due = time + LINGER_MILLISECONDS;
@@ -476,7 +491,7 @@ struct backend *remote_new(struct proxy *proxy)
 {
     struct connection *connection = proxy->connection;
     struct remote *remote = allocate(sizeof *remote);
-    *remote = (struct remote){{send_message, advance, is_full, release}, proxy};
+    *remote = (struct remote){{send_message, advance, is_full, release, awaits_verdict}, proxy};
     TAILQ_INIT(&remote->errands);
     remote->timer = evtimer_new(connection->gateway->base, on_due, connection);
     connection_act_for(connection, proxy->server);

@@ -34,6 +34,8 @@ static void open_gateway(void)
 
 static void refuse(struct message *message)
 {
+    if (message->type == MESSAGE_NET_WITHDRAW)
+        return;
     if (message->type == MESSAGE_WANT_CERTIFICATE) {
         tls_server_certify(&gateway.tls, "a", SPAN(""));
         greetings_wake(&gateway, "a");

@@ -138,6 +138,7 @@ static bool on_message(struct decoder *decoder, struct message message)
     case MESSAGE_RUN_FED:
     case MESSAGE_RUN_ENDED:
     case MESSAGE_FILE_DONE:
+    case MESSAGE_WITHDRAW:
         if (decoder->ready)
             channel_pass(decoder->broker, message);
         return decoder->ready;

@@ -4,6 +4,7 @@
 
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/history/encoding.h"
+#include "broker/history/prompts.h"
 #include "broker/history/sift.h"
 #include "broker/history/terms.h"
 #include "broker/session/refusal.h"
@@ -254,6 +255,19 @@ static json_t *json_of_id(int64_t id)
     return id ? json_integer(id) : json_null();
 }
 
+static void remark_on_approval(struct inquest *inquest)
+{
+    const struct approval *approval = &inquest->recalled.action.approval;
+    struct arena *arena = &inquest->arena;
+    if (approval->held)
+        remark(inquest, arena_printf(arena, "It waited for approval as action %lld.",
+                                     (long long)approval->held));
+    if (approval->prompt && approval->waived.type == VALUE_SET)
+        remark(inquest, arena_printf(arena, "In prompt %lld, %s set aside the rules %s.",
+                                     (long long)approval->prompt, approval->approver,
+                                     value_text(arena, &approval->waived)));
+}
+
 static bool take_request(const struct entry *entry, void *context, struct error *err)
 {
     struct inquest *inquest = context;
@@ -287,11 +301,29 @@ static bool take_request(const struct entry *entry, void *context, struct error 
         json_of_text(recalled->reason), "policy", json_of_text(inquest->session.policy), "agrees",
         "explained", "notes");
     json_object_update(inquest->report, rest);
+    remark_on_approval(inquest);
     return true;
+}
+
+/* A request that waited for approval is decided under a new id. */
+static bool follow_hold(struct snapshot *snapshot, int64_t *id, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct record record = {0};
+    if (*id <= snapshot->last && !history_get(&snapshot->history, *id, &record, &arena, err))
+        return false;
+    return record.kind != RECORD_HELD ||
+           (prompts_find_verdict(&snapshot->history, record.seq, id, err) &&
+            (*id || fail(err,
+                         "action %lld is held for approval, and has no verdict yet; `weir "
+                         "approve list` shows why",
+                         (long long)record.seq)));
 }
 
 json_t *why_explain(struct snapshot *snapshot, int64_t id, struct error *err)
 {
+    if (!follow_hold(snapshot, &id, err))
+        return NULL;
     struct inquest inquest = {snapshot, .err = err};
     bool explained =
         (id > snapshot->last || snapshot_walk(snapshot, id - 1, id, take_request, &inquest, err)) &&

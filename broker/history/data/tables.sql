@@ -70,15 +70,37 @@ CREATE VIEW actions AS SELECT
     END, 1, 500) AS summary,
   r.body AS input,
   nullif(o.body, '') AS output,
-  CASE r.kind WHEN 5 THEN 'allow' ELSE 'deny' END AS verdict,
+  CASE r.kind WHEN 5 THEN 'allow' WHEN 6 THEN 'deny' END AS verdict,
   CASE WHEN r.kind = 6 THEN 'refused' WHEN o.kind = 7 THEN 'done' WHEN o.kind = 8 THEN 'failed'
-    WHEN o.kind = 9 THEN 'unknown' ELSE 'running' END AS state,
+    WHEN o.kind = 9 THEN 'unknown' WHEN r.kind < 0 THEN 'held' ELSE 'running' END AS state,
   json_extract(r.note, '$.rules') AS rules,
   json_extract(coalesce(nullif(o.note, ''), r.note), '$.reason') AS reason,
   json_extract(r.note, '$.would_deny') AS would_deny,
   json_extract(s.body, '$.policy') AS policy,
-  coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets
+  coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets,
+  json_extract(r.note, '$.held') AS held_as,
+  json_extract(r.note, '$.prompt') AS approval,
+  json_extract(r.note, '$.approver') AS approver
 FROM record r LEFT JOIN record s ON s.seq = r.session
   LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
     (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
-WHERE +r.kind IN (5, 6);
+WHERE +r.kind IN (5, 6) OR +r.kind = -1 AND NOT EXISTS (
+  SELECT 1 FROM record WHERE kind <= 4 AND kind = -2 AND name = r.seq || '');
+
+CREATE VIEW approvals AS SELECT
+  p.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', p.time / 1e6, 'unixepoch') AS time,
+  json_extract(p.body, '$.rules') AS rules,
+  json_extract(a.body, '$.answer') AS answer,
+  strftime('%Y-%m-%dT%H:%M:%fZ', a.time / 1e6, 'unixepoch') AS answered,
+  json_extract(a.body, '$.user') AS user,
+  json_extract(a.body, '$.by') AS "by",
+  json_extract(a.body, '$.via') AS via,
+  json_extract(a.body, '$.reason') AS reason,
+  json_extract(a.body, '$.seconds') AS seconds,
+  json_extract(a.body, '$.scope') AS scope,
+  strftime('%Y-%m-%dT%H:%M:%fZ', c.time / 1e6, 'unixepoch') AS revoked,
+  json_extract(c.body, '$.by') AS revoked_by
+FROM record p LEFT JOIN record a ON a.kind <= 4 AND a.kind = -4 AND a.name = p.seq || ''
+  LEFT JOIN record c ON c.kind <= 4 AND c.kind = -6 AND c.name = a.name AND c.session = 0
+WHERE p.kind <= 4 AND p.kind = -3;
