@@ -31,6 +31,7 @@ bool mcp_call_read(struct reader *payload, struct mcp_call *call, struct arena *
 void mcp_tools_put(struct buffer *out, const struct mcp_tools *tools)
 {
     buffer_put_int(out, tools->ticket);
+    buffer_put_int(out, tools->parent);
     buffer_put_string(out, tools->server);
     buffer_put_int(out, tools->count);
     VEC_EACH (tool, tools) {
@@ -43,6 +44,7 @@ bool mcp_tools_read(struct reader *payload, struct mcp_tools *tools, struct aren
 {
     struct reader copy = reader_copy(payload, arena);
     tools->ticket = reader_int(&copy);
+    tools->parent = reader_int(&copy);
     tools->server = reader_string(&copy);
     reader_list(&copy, tools, arena);
     VEC_EACH (tool, tools) {

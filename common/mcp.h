@@ -50,6 +50,7 @@ struct mcp_tools {
     const char *server;
     struct mcp_tool *items;
     size_t count;
+    int64_t parent; /* the command that connected, or 0 */
 };
 
 void mcp_tools_put(struct buffer *out, const struct mcp_tools *tools);

@@ -174,7 +174,8 @@ const char *tools_take_page(struct conversation *conversation, struct request *r
     cleanup_arena struct arena arena = {0};
     struct page page = read_page(tools, &arena);
     struct mcp_tools asked = {.server = conversation->settings.server,
-                              .items = arena_new(&arena, struct mcp_tool, page.count + 1)};
+                              .items = arena_new(&arena, struct mcp_tool, page.count + 1),
+                              .parent = conversation->parent};
     size_t bytes = 0;
     for (const struct listed *tool = page.tools; tool < page.tools + page.count; tool++) {
         if (!tool->name)

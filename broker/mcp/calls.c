@@ -195,8 +195,8 @@ struct value calls_describe_outcome(struct calls *calls, struct action *action,
     return describe_answer(action, outcome, calls_censor(calls, &action->arena));
 }
 
-bool calls_may_allow(const struct calls *calls, const char *server, const char *method,
-                     const char *tool)
+bool calls_may_allow(const struct calls *calls, const char *agent, const char *server,
+                     const char *method, const char *tool)
 {
     cleanup_arena struct arena arena = {0};
     struct field fields[3] = {FIELD("server", value_from_bytes(server, &arena))};
@@ -207,7 +207,7 @@ bool calls_may_allow(const struct calls *calls, const char *server, const char *
         fields[count++] = FIELD("tool", value_from_bytes(tool, &arena));
     const struct session_facts *facts = &calls->lineages->decider->facts;
     const struct policy_event partial = {.action = MCP_CALL,
-                                         .agent = facts->agent,
+                                         .agent = agent,
                                          .session = facts->id,
                                          .input = value_record(fields, count)};
     return policy_may_allow(calls->config->policy, &partial, &arena);
@@ -216,14 +216,15 @@ bool calls_may_allow(const struct calls *calls, const char *server, const char *
 const char *calls_suggest_permit(struct calls *calls, const struct action *action,
                                  struct arena *arena)
 {
+    const char *agent = action->agent ?: calls->lineages->decider->facts.agent;
     const char *server = string_field(action->input, "server", arena);
     const char *method = string_field(action->input, "method", arena);
     const char *tool = string_field(action->input, "tool", arena);
-    if (!calls_may_allow(calls, server, NULL, NULL)) {
+    if (!calls_may_allow(calls, agent, server, NULL, NULL)) {
         advice_note_unpermitted(&calls->advice, server);
         return advice_permit(server, NULL, NULL, arena);
     }
-    if (calls_may_allow(calls, server, method, tool))
+    if (calls_may_allow(calls, agent, server, method, tool))
         return NULL;
     return string_equal(method, TOOLS_CALL) ? advice_permit(server, "tool", tool, arena)
                                             : advice_permit(server, "method", method, arena);

@@ -51,10 +51,10 @@ void describe_call(struct action *action, const struct mcp_call *call, struct ce
 struct value describe_answer(struct action *action, struct net_outcome *outcome,
                              struct censor censor);
 
-/* Whether some call with that server, method and tool could be allowed. The last two may be NULL,
- * for any. */
-bool calls_may_allow(const struct calls *calls, const char *server, const char *method,
-                     const char *tool);
+/* Whether some call by that agent with that server, method and tool could be allowed. The last two
+ * may be NULL, for any. */
+bool calls_may_allow(const struct calls *calls, const char *agent, const char *server,
+                     const char *method, const char *tool);
 /* For a call that no rule speaks of. NULL if a new permit could go round an existing one. */
 const char *calls_suggest_permit(struct calls *calls, const struct action *action,
                                  struct arena *arena);

@@ -78,13 +78,13 @@ static bool take_over(const struct child *child, pid_t nursery)
 }
 
 static _Noreturn void run_server(const struct session_options *parent, size_t server,
-                                 int64_t owed_to)
+                                 struct server_client client)
 {
     struct config config = config_for_server(parent->config, server);
     int status;
     struct error err;
-    struct session_options options = {parent->workspace, &config, parent->agent,
-                                      .isolation = parent->isolation, .owed_to = owed_to};
+    struct session_options options = {parent->workspace, &config, client.agent,
+                                      .isolation = parent->isolation, .owed_to = client.owed_to};
     if (session_run(&options, &status, &err))
         report_status(config.server->name, status);
     else
@@ -93,12 +93,12 @@ static _Noreturn void run_server(const struct session_options *parent, size_t se
 }
 
 static bool fork_child(struct child *child, const struct brood *brood, size_t server,
-                       int64_t owed_to)
+                       struct server_client client)
 {
     pid_t nursery = getpid();
     if ((child->pid = fork()) == 0) {
         if (take_over(child, nursery))
-            run_server(brood->options, server, owed_to);
+            run_server(brood->options, server, client);
         _exit(EXIT_WEIR_FAILED);
     }
     if (child->pid < 0)
@@ -114,7 +114,8 @@ static void start(struct brood *brood, struct reader *payload)
 {
     const struct config *config = brood->options->config;
     size_t server = reader_below(payload, config->network.servers.count);
-    int64_t owed_to = reader_int(payload);
+    struct server_client client = {.owed_to = reader_int(payload)};
+    client.agent = reader_string(payload);
     cleanup_fd int messages = channel_take_fd(&brood->broker);
     cleanup_fd int errors = channel_take_fd(&brood->broker);
     if (messages < 0 || errors < 0 || payload->failed || !config->launches[server].command.count)
@@ -125,7 +126,7 @@ static void start(struct brood *brood, struct reader *payload)
         tell(errors,
              "cannot start the server %s: the session has the limit of %d running; close one",
              child.name, MAX_RUNNING);
-    } else if (!fork_child(&child, brood, server, owed_to)) {
+    } else if (!fork_child(&child, brood, server, client)) {
         tell(errors, "cannot start the server %s: %s", child.name, strerror(errno));
     } else {
         vec_push(&brood->children, child);
@@ -269,8 +270,8 @@ static bool send_queued(struct nursery *nursery, struct error *err)
            fail(err, "too many MCP servers are waiting to start; try again");
 }
 
-bool nursery_start(struct nursery *nursery, size_t server, int64_t owed_to, int messages,
-                   int errors, struct error *err)
+bool nursery_start(struct nursery *nursery, size_t server, struct server_client client,
+                   int messages, int errors, struct error *err)
 {
     cleanup_fd int first = messages;
     cleanup_fd int second = errors;
@@ -282,7 +283,8 @@ bool nursery_start(struct nursery *nursery, size_t server, int64_t owed_to, int 
     channel_attach(&nursery->channel, take_fd(&second));
     cleanup_buffer struct buffer payload = {0};
     buffer_put_int(&payload, (int64_t)server);
-    buffer_put_int(&payload, owed_to);
+    buffer_put_int(&payload, client.owed_to);
+    buffer_put_string(&payload, client.agent);
     channel_queue(&nursery->channel, MESSAGE_START, &payload);
     return send_queued(nursery, err);
 }

@@ -19,9 +19,15 @@ struct nursery {
 /* Starts nothing unless some server has a command. */
 bool nursery_open(struct nursery *nursery, const struct session_options *options,
                   struct error *err) MUST_CHECK;
-/* Takes both sockets, and never waits. What goes wrong later is written to `errors`. `owed_to` is
- * as in the options of a session. */
-bool nursery_start(struct nursery *nursery, size_t server, int64_t owed_to, int messages,
-                   int errors, struct error *err) MUST_CHECK;
+
+/* What a server's session takes from the command that opened it, as in a session's options. */
+struct server_client {
+    const char *agent;
+    int64_t owed_to;
+};
+
+/* Takes both sockets, and never waits. What goes wrong later is written to `errors`. */
+bool nursery_start(struct nursery *nursery, size_t server, struct server_client client,
+                   int messages, int errors, struct error *err) MUST_CHECK;
 /* Ends the servers, and waits until their sessions are closed. */
 void nursery_close(struct nursery *nursery);

@@ -42,12 +42,12 @@ static bool is_unix_stream(int fd)
     return fd < 0 || (has_option(fd, SO_DOMAIN, AF_UNIX) && has_option(fd, SO_TYPE, SOCK_STREAM));
 }
 
-static bool start_local(struct nursery *nursery, size_t server, int64_t owed_to, int *messages,
-                        int *errors, struct error *err)
+static bool start_local(struct nursery *nursery, size_t server, struct server_client client,
+                        int *messages, int *errors, struct error *err)
 {
     if (*messages < 0 || *errors < 0)
         return fail(err, "cannot start the MCP server: Weir has too many open files");
-    return nursery_start(nursery, server, owed_to, take_fd(messages), take_fd(errors), err);
+    return nursery_start(nursery, server, client, take_fd(messages), take_fd(errors), err);
 }
 
 /* A server works for its client even without a call, as when it starts or lists its resources. */
@@ -66,7 +66,9 @@ bool servers_on_open(struct calls *calls, struct nursery *nursery, struct channe
 {
     const struct network_settings *network = &calls->config->network;
     *verdict = (struct net_verdict){reader_int(payload), .message = ""};
-    struct debt debt = observer_debt_of(&calls->lineages->decider->observer, reader_int(payload));
+    int64_t parent = reader_int(payload);
+    struct debt debt = observer_debt_of(&calls->lineages->decider->observer, parent);
+    struct server_client client = {lineages_agent(calls->lineages, parent), debt.action};
     const char *name = reader_string(payload);
     const struct mcp_server *server = server_named(network, name);
     bool local = server && !*server->scheme;
@@ -81,8 +83,8 @@ bool servers_on_open(struct calls *calls, struct nursery *nursery, struct channe
     const struct pin_file *pins = NULL;
     if (!(server || fail_unknown(network, name, &err)) || !check_client(calls, name, debt, &err) ||
         !(pins = pins_of(&calls->pins, name, &err)) ||
-        (local && !start_local(nursery, server - network->servers.items, debt.action, &messages,
-                               &errors, &err))) {
+        (local && !start_local(nursery, server - network->servers.items, client, &messages, &errors,
+                               &err))) {
         refuse(verdict, err.message, arena);
         return true;
     }
@@ -92,15 +94,16 @@ bool servers_on_open(struct calls *calls, struct nursery *nursery, struct channe
 }
 
 /* A server that a permit covers and a forbid rules out is as the operator wants it. */
-static bool lacks_permit(const struct calls *calls, const char *server, struct arena *arena)
+static bool lacks_permit(const struct calls *calls, const char *agent, const char *server,
+                         struct arena *arena)
 {
-    if (calls_may_allow(calls, server, NULL, NULL))
+    if (calls_may_allow(calls, agent, server, NULL, NULL))
         return false;
     const struct session_facts *facts = &calls->lineages->decider->facts;
     const struct policy_event call = {
         .position = 1,
         .action = MCP_CALL,
-        .agent = facts->agent,
+        .agent = agent,
         .session = facts->id,
         .input = RECORD_OF(arena, FIELD("method", value_string(SPAN(TOOLS_CALL))),
                            FIELD("server", value_from_bytes(server, arena))),
@@ -121,16 +124,17 @@ bool servers_on_tools(struct calls *calls, struct reader *payload, struct net_ve
     char *shown = arena_new(arena, char, tools.count);
     *verdict = (struct net_verdict){tools.ticket, .message = "", .secrets = censor.known,
                                     .shown = {shown, tools.count}};
+    const char *agent = lineages_agent(calls->lineages, tools.parent);
     bool observed = calls->config->observe && calls_stay_inside(calls, tools.server);
     for (size_t i = 0; i < tools.count; i++) {
         struct mcp_tool *tool = &tools.items[i];
-        shown[i] = observed || calls_may_allow(calls, tools.server, TOOLS_CALL,
+        shown[i] = observed || calls_may_allow(calls, agent, tools.server, TOOLS_CALL,
                                                censor_string(&censor, tool->name));
         *tool = (struct mcp_tool){censor_known(&censor, span_of(tool->name)).data,
                                   censor_known(&censor, tool->definition)};
     }
     if (tools.count && !memchr(shown, true, tools.count) &&
-        lacks_permit(calls, tools.server, arena))
+        lacks_permit(calls, agent, tools.server, arena))
         advice_note_unpermitted(&calls->advice, tools.server);
 
     struct error err;

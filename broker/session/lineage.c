@@ -113,6 +113,13 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
     return lineage;
 }
 
+const char *lineages_agent(struct lineages *lineages, int64_t command)
+{
+    struct error ignored;
+    const struct action *found = command ? find_command(lineages, command, &ignored) : NULL;
+    return found && found->agent ? found->agent : lineages->decider->facts.agent;
+}
+
 void lineage_insert(struct action *action, const char *caller)
 {
     struct arena *arena = &action->arena;

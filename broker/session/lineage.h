@@ -32,6 +32,8 @@ struct lineages {
  * gets a fault in place of a parent. */
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
                              const char *effect);
+/* The agent of what that command, or 0 for none, starts. It lasts until the next lookup. */
+const char *lineages_agent(struct lineages *lineages, int64_t command);
 /* Puts `caller`, which must last as long, between an action that has its input and its parent. */
 void lineage_insert(struct action *action, const char *caller);
 void lineages_free(struct lineages *lineages);
