@@ -63,6 +63,29 @@ static struct span plain_field(const struct node *pattern)
     return pattern->path.count == 2 && pattern->count ? pattern->path.items[1] : SPAN("");
 }
 
+static bool tests_field(const struct node *predicate, const char *field)
+{
+    for (size_t i = 0; i < predicate->count; i++) {
+        const struct node *pattern = predicate->children[i];
+        if (pattern->path.count > 1 && span_is(pattern->path.items[1], field))
+            return true;
+    }
+    return false;
+}
+
+/* Of a pattern for any action, only the fields that tell what a tool call is not are looked for. */
+static bool matches_hearsay(const struct linter *linter, const struct node *predicate)
+{
+    static const char *const marks[] = {"effect", "program", "command", "host", "server", "status"};
+    if (linter->policy->schema != &builtin_schema || tests_field(predicate, "self_reported") ||
+        !predicate_covers(predicate, schema_find_action(&builtin_schema, SPAN("tool:call"))))
+        return false;
+    for (size_t i = 0; predicate->event.action == ANY_ACTION && i < COUNT_OF(marks); i++)
+        if (tests_field(predicate, marks[i]))
+            return false;
+    return predicate->event.kind == EVENT_RESPONSE || predicate->event.kind == EVENT_ALLOWED;
+}
+
 static void check_predicate(struct linter *linter, const struct node *predicate,
                             struct standing standing)
 {
@@ -70,6 +93,12 @@ static void check_predicate(struct linter *linter, const struct node *predicate,
     /* Another engine may record only what was allowed, and Dogwood's guide writes gates so. */
     if (finding)
         finding->is_warning = linter->policy->standard;
+    if (standing.is_past && standing.eases && matches_hearsay(linter, predicate))
+        add_finding(linter, "self-reported", predicate->place,
+                    "any program in the sandbox could open this gate, by reporting a tool call\n"
+                    "add `input.self_reported: false`; or for like to open only like, "
+                    "`input.self_reported: context.input.self_reported`")
+            ->is_warning = true;
     const struct node *program = NULL;
     for (size_t i = 0; i < predicate->count; i++)
         if (span_is(plain_field(predicate->children[i]), "program"))

@@ -33,14 +33,15 @@ static const struct {
                       "`detected` for bodies that were not scanned, since no rule read it"},
     [GAP_BODY_BYTES] = {"body_bytes",
                         "`body_bytes` for bodies that were not measured, since no rule read it"},
-    [GAP_RESULT] = {"result", "large MCP results, which were not kept since no rule read results"},
+    [GAP_RESULT] = {"result",
+                    "large results of calls, which were not kept since no rule read results"},
     [GAP_NEVER_RECORDED] = {"never-recorded",
-                            "fs:read, fs:write, fs:delete and tool:call, which are never recorded"},
+                            "fs:read, fs:write and fs:delete, which are never recorded"},
     [GAP_BEFORE_START] = {"before-start",
                           "whatever happened before it begins, which a window reaches back to"},
 };
 
-static const char *const never_recorded[] = {"fs:read", "fs:write", "fs:delete", "tool:call", NULL};
+static const char *const never_recorded[] = {"fs:read", "fs:write", "fs:delete", NULL};
 
 struct gap {
     const struct policy_rule *rules[MOST_NAMED];
@@ -55,7 +56,8 @@ struct gap {
 struct appetite {
     bool detected;
     bool body_bytes;
-    bool results;
+    bool mcp_results;
+    bool tool_results;
 };
 
 /* A policy that sessions ran under. */
@@ -83,7 +85,8 @@ static struct appetite appetite_of(const struct policy *policy)
 {
     return (struct appetite){policy_reads_input(policy, HTTP_REQUEST, "detected"),
                              policy_reads_input(policy, HTTP_REQUEST, "body_bytes"),
-                             policy_reads_output(policy, MCP_CALL)};
+                             policy_reads_output(policy, MCP_CALL),
+                             policy_reads_output(policy, TOOL_CALL)};
 }
 
 static void name_rule(struct gap *gap, const struct policy_rule *rule)
@@ -269,7 +272,8 @@ static bool minds(const struct gaps *gaps, const struct lookback *lookback, enum
     case GAP_BODY_BYTES:
         return policy_formula_reads(policy, lookback->formula, HTTP_REQUEST, kinds[kind].name);
     case GAP_RESULT:
-        return policy_formula_reads(policy, lookback->formula, MCP_CALL, NULL);
+        return policy_formula_reads(policy, lookback->formula, MCP_CALL, NULL) ||
+               policy_formula_reads(policy, lookback->formula, TOOL_CALL, NULL);
     default:
         return kind == GAP_OUTCOME || lookback->reads_output;
     }
@@ -308,15 +312,24 @@ void gaps_note_request(struct gaps *gaps, const struct entry *request, bool allo
     }
 }
 
+static bool wants_results(struct appetite appetite, const char *action)
+{
+    return string_equal(action, MCP_CALL)
+               ? appetite.mcp_results
+               : string_equal(action, TOOL_CALL) && appetite.tool_results;
+}
+
 static bool was_cut_short(struct gaps *gaps, const struct entry *outcome)
 {
     struct span body = outcome->record->body;
     struct value output = outcome->event.output;
-    return gaps->appetite.results && string_equal(outcome->event.action, MCP_CALL) &&
+    const char *action = outcome->event.action;
+    return wants_results(gaps->appetite, action) &&
            value_field(output, SPAN("result")).type != VALUE_ABSENT &&
-           (value_field(output, SPAN("text")).type == VALUE_ABSENT ||
+           ((string_equal(action, MCP_CALL) &&
+             value_field(output, SPAN("text")).type == VALUE_ABSENT) ||
             memmem(body.data, body.size, UNREADABLE_KEY, strlen(UNREADABLE_KEY))) &&
-           !former_of(gaps, outcome->session)->appetite.results;
+           !wants_results(former_of(gaps, outcome->session)->appetite, action);
 }
 
 void gaps_note_outcome(struct gaps *gaps, const struct entry *outcome, bool disturbed)

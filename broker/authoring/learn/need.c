@@ -205,6 +205,16 @@ static void study_call(struct study *study)
         vary(study, "tool", field_of(study, "tool"));
 }
 
+/* What the sandbox said of itself earns the owner's calls nothing, since those run outside it. */
+static void study_tool(struct study *study)
+{
+    struct value reported = value_field(study->input, SPAN("self_reported"));
+    bool is_inside = reported.type == VALUE_BOOL && reported.boolean;
+    add_to_name(study, is_inside ? "self-reported-tools" : "tools");
+    buffer_printf(next_test(study), "%scontext.input.self_reported", is_inside ? "" : "!");
+    vary(study, "tool", field_of(study, "tool"));
+}
+
 /* What only a server did is not for the agent. */
 static void require_server(struct study *study)
 {
@@ -241,6 +251,9 @@ bool need_of(struct need *need, const struct policy_event *request, bool for_rev
     } else if (string_equal(request->action, MCP_CALL)) {
         need->action = MCP_CALL;
         study_call(&study);
+    } else if (string_equal(request->action, TOOL_CALL)) {
+        need->action = TOOL_CALL;
+        study_tool(&study);
     }
     need->tests = arena_span(arena, buffer_span(&study.tests));
     buffer_free(&study.tests);

@@ -12,7 +12,8 @@ enum {
 
 static int rank_of(const struct draft_rule *rule)
 {
-    static const char *const actions[] = {SHELL_EXEC, HTTP_REQUEST, NET_CONNECT, MCP_CALL};
+    static const char *const actions[] = {SHELL_EXEC, HTTP_REQUEST, NET_CONNECT, MCP_CALL,
+                                          TOOL_CALL};
     int rank = 0;
     while (rank + 1 < (int)COUNT_OF(actions) && !string_equal(actions[rank], rule->need.action))
         rank++;
@@ -83,7 +84,7 @@ static void add_values(const struct draft *draft, const struct draft_rule *rule,
 
 static void add_comment(const struct draft_rule *rule, struct buffer *out)
 {
-    static const char *const nouns[] = {"command", "request", "connection", "call"};
+    static const char *const nouns[] = {"command", "request", "connection", "call", "tool call"};
     size_t count = rule->actions;
     buffer_printf(out, "// %s%zu %s%s", rule->for_review ? "REVIEW: " : "", count,
                   nouns[rank_of(rule) % COUNT_OF(nouns)], count == 1 ? "" : "s");
