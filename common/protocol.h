@@ -24,6 +24,7 @@ enum message_type {
                          */
     MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for, and one more if there is one */
     MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
+    MESSAGE_FORESEEN, /* see shell-shim/foresight.h */
 
     /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */
@@ -45,6 +46,7 @@ enum message_type {
     MESSAGE_RUN_CLOSE,       /* run id; the enum run_stream that nobody reads any more */
     MESSAGE_RUN_KILL,        /* run id. It ends once all that it started has */
     MESSAGE_FILE,            /* struct file_request */
+    MESSAGE_FORESEE,         /* see shell-shim/foresight.h */
 
     /* From the gateway, which may also send MESSAGE_FAILED. */
     MESSAGE_NET_REQUEST = 201, /* struct net_request */

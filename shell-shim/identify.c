@@ -275,3 +275,48 @@ bool identify_image(struct identifier *identifier, struct image *image,
     request->argc = image->argc - first;
     return true;
 }
+
+/* As the kernel would, from the script to the binary at the end of its "#!" lines. */
+static bool imagine_interpreter(const struct lookup *lookup, struct program program,
+                                struct exec_request *request)
+{
+    const char **words = arena_new(lookup->arena, const char *, 2 * MAX_SCRIPT_DEPTH);
+    size_t first = 2 * (size_t)MAX_SCRIPT_DEPTH, count = 0;
+    for (const char *name, *argument; read_script_line(lookup, program.path, &name, &argument);) {
+        if (first < 2 || !find_program(lookup, name, &program))
+            return false;
+        if (*argument)
+            words[--first] = argument;
+        words[--first] = name;
+        count += 1 + (*argument != '\0');
+    }
+    request->interpreter.words = words + first;
+    request->interpreter.word_count = count;
+    request->interpreter.path = program.path;
+    request->interpreter.installed_as = installed_name(&program);
+    return true;
+}
+
+bool identify_imagined(const struct plan *plan, const char *path, struct exec_request *request,
+                       struct arena *arena)
+{
+    const struct lookup lookup = {plan, arena, getpid(), request->cwd};
+    struct program program;
+    if (!find_program(&lookup, path, &program) || !imagine_interpreter(&lookup, program, request))
+        return false;
+    const struct image image = {
+        .argv = request->argv, .argc = request->argc, .env = (const char **)plan->env};
+    const char *argv0 = NULL;
+    size_t loaded =
+        program.entry && is_dynamic_loader(program.path) ? find_loaded_program(&image, &argv0) : 0;
+    if (loaded && !find_program(&lookup, path = request->argv[loaded], &program))
+        return false;
+    request->argv += loaded;
+    request->argc -= loaded;
+    if (loaded || request->interpreter.word_count)
+        request->argv[0] = argv0 ?: program.movable ? program.entry ?: path : path;
+    request->path = program.path;
+    request->installed_as = installed_name(&program);
+    request->called_as = path_name(path);
+    return true;
+}

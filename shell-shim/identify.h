@@ -29,5 +29,10 @@ bool identify_image(struct identifier *identifier, struct image *image,
 bool identify_known(struct identifier *identifier, const char *exec_path,
                     struct exec_request *request);
 
+/* The same fields as identify_image, for an exec of `path` that is not made. Its `cwd`, `argv` and
+ * `argc` are set already. False if `path` is no file. */
+bool identify_imagined(const struct plan *plan, const char *path, struct exec_request *request,
+                       struct arena *arena);
+
 /* The text of a link in /proc/PID, or NULL with errno. */
 const char *proc_link(pid_t pid, const char *entry, struct arena *arena);

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/process.h"
+#include "shell-shim/foresight.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/modes.h"
 #include "shell-shim/sockets.h"
@@ -180,6 +181,10 @@ static void on_message(struct supervisor *supervisor, struct message message)
     case MESSAGE_CATCH_UP:
         catch_up(supervisor);
         queue_message(&supervisor->broker, MESSAGE_CAUGHT_UP, NO_NUMBERS, NULL);
+        break;
+    case MESSAGE_FORESEE:
+        catch_up(supervisor);
+        foresight_answer(supervisor->plan, payload, &supervisor->broker);
         break;
     case MESSAGE_TELL:
         on_tell(supervisor, payload);

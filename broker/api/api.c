@@ -3,13 +3,8 @@
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
-    command_methods,
-    file_methods,
-    tool_methods,
-    lifetime_methods,
-    follow_methods,
-    approval_methods,
-    NULL,
+    command_methods,  file_methods,   tool_methods,     check_methods,
+    lifetime_methods, follow_methods, approval_methods, NULL,
 };
 
 bool api_start(struct api *api, struct error *err)
@@ -36,6 +31,7 @@ void api_stop(struct api *api)
     run_calls_stop(api);
     file_calls_stop(api);
     tools_stop(api);
+    checks_stop(api);
     lifetime_stop(api);
     followers_stop(api);
     rpc_server_close(&api->owner);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/api/call_ids.h"
+#include "broker/api/checks.h"
 #include "broker/api/follow.h"
 #include "broker/api/lifetime.h"
 #include "broker/api/runs.h"
@@ -21,6 +22,7 @@ struct api {
     struct call_ids call_ids; /* the owner's */
     struct tools tools;
     struct run_calls runs;
+    struct checks checks;
 };
 
 extern const struct rpc_method approval_methods[];

@@ -5,7 +5,6 @@
 
 #include "broker/api/api.h"
 #include "broker/history/encoding.h"
-#include "common/path.h"
 
 enum {
     LONGEST_TOOL_NAME = 1024,
@@ -76,10 +75,12 @@ void tools_describe(struct api *api, struct action *action, const struct tool_pa
     if (params->args)
         encode_json(&args, params->args);
     struct tool_call call = {
-        parent, self_reported, params->tool, buffer_span(&args), params->shell ?: "", ""};
-    if (params->file && *params->file)
-        call.file = workspace_spell(workspace, path_absolute(&arena, workspace->root, params->file),
-                                    &arena);
+        parent,
+        self_reported,
+        params->tool,
+        buffer_span(&args),
+        params->shell ?: "",
+        tool_spell_file(workspace, workspace->root, params->file ?: "", &arena)};
     tool_describe(action, &call, censor_for(api, action), api->loop->commands->lineages);
 }
 

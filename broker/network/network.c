@@ -263,7 +263,8 @@ static bool on_connected(struct network *network, struct reader *payload)
         return false;
     if (socket < 0)
         return true;
-    if (endpoint_matches((struct endpoint){API_INSIDE_HOST, API_INSIDE_PORT}, dialled))
+    if (network->serve_inside &&
+        endpoint_matches((struct endpoint){API_INSIDE_HOST, API_INSIDE_PORT}, dialled))
         network->serve_inside(network->api, take_fd(&socket), parent);
     else
         gateway_hand_over(&network->gateway, (int[]){take_fd(&socket)}, 1, MESSAGE_CONNECTION,

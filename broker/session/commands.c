@@ -2,6 +2,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/path.h"
+#include "common/text.h"
 
 /* An exec on its way to a decision. All of it is in the action's arena. */
 struct open_exec {
@@ -64,7 +65,7 @@ static void join_run(const struct run_watcher *runs, struct action *action,
     bool is_first = request->run && !request->parent && runs->agent_of;
     const char *agent = is_first ? runs->agent_of(runs->context, request->run) : NULL;
     if (agent)
-        action->agent = arena_string(&action->arena, agent);
+        action->agent = text_from_bytes(&action->arena, arena_string(&action->arena, agent));
 }
 
 static void complete(struct commands *commands, const struct open_exec *exec)
@@ -193,8 +194,7 @@ static bool all_fit(const char *const *strings, size_t count)
 
 /* No more is taken than a kernel would, since a command's names pass to all that descend from it.
  */
-static bool read_possible_exec(struct reader *payload, struct exec_request *request,
-                               struct arena *arena)
+bool commands_read_exec(struct reader *payload, struct exec_request *request, struct arena *arena)
 {
     enum {
         MOST_BYTES = 7 << 20 /* the kernel's 6 MB of arguments, and the rest */
@@ -213,7 +213,7 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
 {
     struct open_exec exec = {.action = allocate(sizeof *exec.action)};
     struct arena *arena = &exec.action->arena;
-    if (!read_possible_exec(payload, &exec.request, arena)) {
+    if (!commands_read_exec(payload, &exec.request, arena)) {
         action_free(exec.action);
         return false;
     }
@@ -262,7 +262,7 @@ void commands_describe(struct commands *commands, struct action *action,
     describe(commands, &exec);
     see_through_script(commands, &exec);
     if (exec.command.on_repository)
-        exec.tree = tree_of(commands, find(request->cwd, &exec.command, arena), arena);
+        exec.tree = tree_of(commands, find(request, &exec.command, arena), arena);
     complete(commands, &exec);
 }
 

@@ -20,10 +20,13 @@ bool commands_on_repository(struct commands *commands, struct reader *payload);
 bool commands_on_outcome(struct commands *commands, struct reader *payload);
 bool commands_on_withdraw(struct commands *commands, struct reader *payload);
 
+/* False if it is malformed, or more than a kernel would take. */
+bool commands_read_exec(struct reader *payload, struct exec_request *request, struct arena *arena);
+
 /* What those make of an exec and of its exit, for a caller that has no shim to ask for the common
  * git folder. `request` must outlast the action. */
-typedef const char *repository_finder(const char *cwd, const struct command *command,
-                                      struct arena *arena);
+typedef const char *repository_finder(const struct exec_request *request,
+                                      const struct command *command, struct arena *arena);
 void commands_describe(struct commands *commands, struct action *action,
                        const struct exec_request *request, repository_finder *find);
 struct value commands_describe_exit(struct action *action, int64_t status);

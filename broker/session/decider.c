@@ -257,15 +257,32 @@ bool decider_hold(struct decider *decider, struct action *action)
 
 /* What becomes of an action. */
 struct settlement {
+    bool imagined; /* set beforehand: nothing is to be recorded or observed */
     bool continued;
     struct hearing hearing;
     struct ruling ruling; /* unless it is continued or waits */
 };
 
+static bool imagine(struct decider *decider, struct action *action, struct settlement *settled,
+                    struct arena *arena, struct error *err)
+{
+    struct policy_event event = next_event(decider, action);
+    struct pasts pasts = pasts_of(decider);
+    pasts.untouched = true;
+    if (!holds_foresee(decider, &pasts, action, &event, &settled->hearing.waits, err))
+        return false;
+    settled->ruling = ruling_make(&pasts, action, &event, arena);
+    struct observer uncounted = decider->observer;
+    observer_amend(&uncounted, pasts.policy, action, &settled->ruling, arena);
+    return !missed_checkpoint(decider) || replay_fail_to_read(&decider->replay, err);
+}
+
 static bool append_hold_or_decision(struct decider *decider, struct action *action,
                                     struct span input, struct settlement *settled,
                                     struct arena *arena, struct error *err)
 {
+    if (settled->imagined)
+        return imagine(decider, action, settled, arena, err);
     struct policy_event event = next_event(decider, action);
     struct pasts pasts = pasts_of(decider);
     if (!holds_consult(decider, &pasts, action, &event, input, &settled->hearing, arena, err))
@@ -340,18 +357,36 @@ static struct verdict refusal_of(const struct action *action, const struct rulin
     };
 }
 
+static void settle_or_refuse(struct decider *decider, struct action *action,
+                             struct settlement *settled, struct arena *arena)
+{
+    struct error err;
+    if (settle(decider, action, settled, arena, &err))
+        return;
+    action->id = 0;
+    action->fault = arena_string(&action->arena, err.message);
+    action->would_deny = false;
+    *settled = (struct settlement){.ruling = {{.reason = action->fault}}};
+}
+
+struct verdict decider_foresee(struct decider *decider, struct action *action, struct arena *arena)
+{
+    decider_hold(decider, action);
+    struct settlement settled = {.imagined = true};
+    settle_or_refuse(decider, action, &settled, arena);
+    if (settled.ruling.decision.allow || action->would_deny)
+        return (struct verdict){.allowed = true, .refusal = ""};
+    struct verdict verdict = refusal_of(action, &settled.ruling, arena);
+    verdict.needs_approval = settled.hearing.waits;
+    return verdict;
+}
+
 /* Sets `*kept` if the action now runs or waits. If not, the caller frees it. */
 static struct verdict judge(struct decider *decider, struct action *action, bool *kept,
                             struct arena *arena)
 {
     struct settlement settled = {0};
-    struct error err;
-    if (!settle(decider, action, &settled, arena, &err)) {
-        action->id = 0;
-        action->fault = arena_string(&action->arena, err.message);
-        action->would_deny = false;
-        settled = (struct settlement){.ruling = {{.reason = action->fault}}};
-    }
+    settle_or_refuse(decider, action, &settled, arena);
     const struct policy_decision *decision = &settled.ruling.decision;
     *kept = !settled.continued && (settled.hearing.waits || decision->allow || action->would_deny);
     if (settled.continued)

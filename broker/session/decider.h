@@ -122,6 +122,10 @@ void decider_withdraw(struct decider *decider, int64_t id);
  */
 void decider_review(struct decider *decider);
 
+/* The verdict that decider_decide would give, with no id. Nothing is recorded, counted or used up,
+ * and `action` stays the caller's. */
+struct verdict decider_foresee(struct decider *decider, struct action *action, struct arena *arena);
+
 /* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or
  * because a command is running that it does not descend from, and may have waited for. */
 bool decider_needs_outcomes(const struct decider *decider, struct action *action);

@@ -92,7 +92,8 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
             return;
     }
     forget_ended_operations(decider);
-    struct approved_operation approved = {.parent = action->parent, .prompt = action->approval.prompt};
+    struct approved_operation approved = {.parent = action->parent,
+                                          .prompt = action->approval.prompt};
     approved.operation = string_field(action->input, "operation", &approved.arena);
     approved.program = string_field(action->input, "program", &approved.arena);
     approved.subcommand = string_field(action->input, "subcommand", &approved.arena);
@@ -275,8 +276,10 @@ bool holds_consult(struct decider *decider, const struct pasts *pasts, struct ac
 }
 
 bool holds_foresee(struct decider *decider, const struct pasts *pasts, struct action *action,
-                   const struct policy_event *request, struct error *err)
+                   const struct policy_event *request, bool *waits, struct error *err)
 {
+    action->approval = (struct approval){0};
+    *waits = false;
     if (!may_need_approval(decider, action))
         return true;
     struct policy_decision asks = ruling_asks(pasts, action, request, &action->arena);
@@ -286,8 +289,11 @@ bool holds_foresee(struct decider *decider, const struct pasts *pasts, struct ac
     struct standing standing;
     if (!find_standing(decider, action, request->time, &standing, &action->arena, err))
         return false;
+    *waits = standing.stand <= STAND_OPEN;
     if (standing.stand == STAND_ALLOWED)
         action->approval.waived = standing.prompt.rules;
+    else if (!*waits)
+        action->approval.refusal = standing_reason(&standing, request->time, &action->arena);
     return true;
 }
 

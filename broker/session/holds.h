@@ -59,9 +59,9 @@ bool holds_consult(struct decider *decider, const struct pasts *pasts, struct ac
 void holds_add(struct holds *holds, struct action *action);
 void holds_note_allowed(struct decider *decider, const struct action *action);
 
-/* For a check that records nothing: sets only the rules that an answer in force would waive. */
+/* As holds_consult, for a check that records nothing and uses no answer up. */
 bool holds_foresee(struct decider *decider, const struct pasts *pasts, struct action *action,
-                   const struct policy_event *request, struct error *err) MUST_CHECK;
+                   const struct policy_event *request, bool *waits, struct error *err) MUST_CHECK;
 
 /* Removes the held action `id`, and returns it, or NULL. */
 struct action *holds_take(struct holds *holds, int64_t id);

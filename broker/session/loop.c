@@ -157,6 +157,9 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_WITHDRAW:
         understood = commands_on_withdraw(loop->commands, payload);
         break;
+    case MESSAGE_FORESEEN:
+        understood = checks_on_foreseen(loop->api, payload);
+        break;
     case MESSAGE_STOPPED: {
         int signal = reader_below(payload, NSIG);
         if ((understood = reader_finished(payload)))

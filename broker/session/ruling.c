@@ -29,7 +29,8 @@ static struct ruling rule_on(const struct pasts *pasts, struct monitor *monitor,
                              struct arena *arena)
 {
     struct policy_event event = with_waivers(request, action);
-    struct policy_decision decision = monitor_decide(monitor, &event, arena);
+    struct policy_decision decision =
+        (pasts->untouched ? monitor_foresee : monitor_decide)(monitor, &event, arena);
     if (action->fault)
         return (struct ruling){{.reason = arena_string(arena, action->fault)}};
     if (!decision.allow && decision.rule_count && !*decision.reason)

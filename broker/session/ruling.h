@@ -11,6 +11,7 @@ struct pasts {
     const struct policy *policy;
     struct monitor *actual;
     struct monitor *counterfactual; /* or NULL where it can't differ */
+    bool untouched;                 /* the monitors are not to observe the request */
 };
 
 struct ruling {

@@ -2,7 +2,14 @@
 
 #include "broker/history/encoding.h"
 #include "broker/mcp/advice.h"
+#include "common/path.h"
 #include "mcp-proxy/record.h"
+
+const char *tool_spell_file(const struct workspace *workspace, const char *base, const char *path,
+                            struct arena *arena)
+{
+    return *path ? workspace_spell(workspace, path_absolute(arena, base, path), arena) : "";
+}
 
 /* Within the same limits as for MCP, and with the same marks for what is past them. */
 static struct recorded record_within(struct record_form form, struct span json,

@@ -3,6 +3,7 @@
 
 #include "broker/mcp/record.h"
 #include "broker/session/lineage.h"
+#include "broker/workspace.h"
 
 struct tool_call {
     int64_t parent; /* the command that reports it, or 0 */
@@ -12,6 +13,10 @@ struct tool_call {
     const char *shell; /* the command line that it is to run, or "" */
     const char *file;  /* that it works on, as rules spell it, or "" */
 };
+
+/* For `file`: any path, taken from `base` if it is relative. Links are not followed. */
+const char *tool_spell_file(const struct workspace *workspace, const char *base, const char *path,
+                            struct arena *arena);
 
 /* `censor` has the action's arena. Nothing of `call` is kept. */
 void tool_describe(struct action *action, const struct tool_call *call, struct censor censor,

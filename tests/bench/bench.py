@@ -16,10 +16,11 @@ from microvm import VmBench
 from report import Report
 from sandbox import SandboxBench
 from sdks import SdkBench
+from tool_calls import ToolBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench, IdleBench]
+          SdkBench, ToolBench, IdleBench]
 
 
 def main():

@@ -130,6 +130,7 @@ static bool on_message(struct decoder *decoder, struct message message)
         return decoder->ready && on_connection(decoder, message);
     case MESSAGE_EXEC:
     case MESSAGE_REPOSITORY:
+    case MESSAGE_FORESEEN:
     case MESSAGE_OUTCOME:
     case MESSAGE_STOPPED:
     case MESSAGE_WANT_TRUST:

@@ -6,10 +6,8 @@
 #include "broker/session/tool.h"
 #include "common/path.h"
 #include "mcp-proxy/record.h"
-#include "net-gateway/http/syntax.h"
-#include "net-gateway/inspect/inspect.h"
-#include "net-gateway/inspect/signs.h"
-#include "net-gateway/upstream/reach.h"
+
+static const struct workspace workspace = {SCENARIO_WORKSPACE, SCENARIO_HOME};
 
 static bool is_writable(const char *path)
 {
@@ -23,9 +21,10 @@ static bool is_writable(const char *path)
 }
 
 /* Each folder outside the workspace is taken for a repository. */
-static const char *find_repository(const char *cwd, const struct command *command,
-                                   struct arena *arena)
+static const char *find_repository(const struct exec_request *request,
+                                   const struct command *command, struct arena *arena)
 {
+    const char *cwd = request->cwd;
     VEC_EACH (directory, &command->directories)
         cwd = path_absolute(arena, cwd, *directory);
     return path_absolute(arena, cwd, *command->git_dir ? command->git_dir : ".git");
@@ -34,7 +33,6 @@ static const char *find_repository(const char *cwd, const struct command *comman
 static void describe_command(struct stage *stage, struct action *action, struct string_list argv,
                              int64_t parent, const char *cwd)
 {
-    static const struct workspace workspace = {SCENARIO_WORKSPACE, SCENARIO_HOME};
     struct arena *arena = &action->arena;
     const char *word = argv.items[0];
     const char *path = path_absolute(arena, strchr(word, '/') ? cwd : "/usr/bin", word);
@@ -53,68 +51,10 @@ static void describe_command(struct stage *stage, struct action *action, struct 
     commands_describe(&commands, action, &request, find_repository);
 }
 
-/* What follows the text of a body, up to its size, is taken to hold nothing. */
-static void inspect_contents(struct inspection *inspection, const struct request *request,
-                             const struct request_step *step, const struct gateway_setup *setup)
-{
-    struct net_request *asked = &inspection->asked;
-    enum sign sign = signs_read(request, asked->to.host, &inspection->target);
-    asked->effect = signs_effect(sign, step->body);
-    asked->refs = step->refs;
-    asked->refs_unknown = sign == SIGN_OF_PUSH && step->refs.count == 0;
-    if (step->size == 0)
-        return;
-    cleanup_buffer struct buffer body = {0};
-    buffer_add(&body, step->body.data, step->body.size);
-    bool is_whole = step->size != UNKNOWN_LENGTH && step->size <= MAX_SCANNED_BYTES;
-    asked->detected |=
-        inspect_scans(inspection, setup)
-            ? inspect_plain_body(inspection, &request->headers, &body, is_whole, &setup->network)
-            : DETECTED_UNSCANNED;
-}
-
-static bool inspect(struct inspection *inspection, struct request *request,
-                    const struct request_step *step, const struct gateway_setup *setup,
-                    struct arena *arena, struct error *err)
-{
-    inspection->asked.scheme = step->scheme;
-    inspection->asked.method = step->method;
-    VEC_EACH (line, &step->headers) {
-        struct header header;
-        if (!http1_parse_header(span_of(*line), &header, arena, err))
-            return false;
-        vec_push(&request->headers, header);
-    }
-    if (!inspect_target(inspection, request, setup, arena, err) ||
-        !reach_check_host(&setup->network, step->to, err))
-        return false;
-    inspect_contents(inspection, request, step, setup);
-    return inspect_check_masking(inspection, err);
-}
-
-static bool check_traffic(struct inspection *inspection, const struct request_step *step,
-                          const struct gateway_setup *setup, struct arena *arena, struct error *err)
-{
-    if (endpoints_match(setup->network.tunnels, step->to))
-        return reach_check_host(&setup->network, step->to, err);
-    if (!*step->scheme)
-        return fail(err, "it is not HTTP, and \"%s\" is not among network.tunnels in weir.json",
-                    endpoint_text(step->to, 0, arena));
-    struct request request = {.method = step->method,
-                              .target = step->target,
-                              .framing =
-                                  step->size == UNKNOWN_LENGTH ? FRAMING_CHUNKED : FRAMING_LENGTH,
-                              .length = step->size,
-                              .version = 11};
-    bool sound = inspect(inspection, &request, step, setup, arena, err);
-    free(request.headers.items);
-    return sound;
-}
-
 /* The `detail` of a request or a call. */
 struct staged {
     struct stage *stage;
-    struct inspection inspection;
+    struct net_request asked;
 };
 
 static const char *suggest_permit(const struct action *action, struct arena *arena)
@@ -122,7 +62,7 @@ static const char *suggest_permit(const struct action *action, struct arena *are
     struct staged *staged = action->detail;
     if (string_equal(action->name, MCP_CALL))
         return calls_suggest_permit(&staged->stage->calls, action, arena);
-    return permits_suggest(&staged->stage->permits, &staged->inspection.asked, arena);
+    return permits_suggest(&staged->stage->permits, &staged->asked, arena);
 }
 
 static struct staged *add_detail(struct stage *stage, struct action *action)
@@ -134,14 +74,11 @@ static struct staged *add_detail(struct stage *stage, struct action *action)
 }
 
 static void describe_traffic(struct stage *stage, struct action *action,
-                             const struct request_step *step, int64_t parent)
+                             const struct request_sketch *step, int64_t parent)
 {
-    struct inspection *inspection = &add_detail(stage, action)->inspection;
-    inspection->asked = net_request_for(step->to, parent);
-    struct error err;
-    if (!check_traffic(inspection, step, &stage->setup, &action->arena, &err))
-        inspection->asked.fault = arena_string(&action->arena, err.message);
-    describe_request(action, &inspection->asked, &stage->seat->lineages);
+    struct net_request *asked = &add_detail(stage, action)->asked;
+    *asked = sketch_inspect(step, parent, &stage->setup, &action->arena);
+    describe_request(action, asked, &stage->seat->lineages);
 }
 
 static struct censor censor_for(struct stage *stage, struct action *action)
@@ -165,10 +102,12 @@ static void describe_mcp(struct stage *stage, struct action *action, const struc
 }
 
 static void describe_tool(struct stage *stage, struct action *action, const struct call_step *step,
-                          int64_t parent)
+                          int64_t parent, const char *cwd)
 {
     /* Only a program in the sandbox can make one under a command. */
-    const struct tool_call call = {parent, parent != 0, step->tool, step->args, "", ""};
+    const struct tool_call call = {
+        parent,     parent != 0, step->tool,
+        step->args, step->shell, tool_spell_file(&workspace, cwd, step->file, &action->arena)};
     tool_describe(action, &call, censor_for(stage, action), &stage->seat->lineages);
 }
 
@@ -182,7 +121,7 @@ struct action *stage_describe(struct stage *stage, const struct step *step, int6
         add_detail(stage, action);
         describe_mcp(stage, action, &step->call, parent);
     } else if (step->kind == STEP_TOOL) {
-        describe_tool(stage, action, &step->call, parent);
+        describe_tool(stage, action, &step->call, parent, cwd);
     } else {
         describe_traffic(stage, action, &step->request, parent);
     }

@@ -1,7 +1,7 @@
 /* A file of scenarios, as docs/scenarios.md describes it. Parsing is pure. */
 #pragma once
 
-#include "common/address.h"
+#include "broker/network/sketch.h"
 #include "common/clock.h"
 #include "policy-lang/policy.h"
 
@@ -39,22 +39,13 @@ enum step_kind {
     STEP_TREE,
 };
 
-struct request_step {
-    const char *scheme; /* "" for a tunnel, which has only `to` */
-    struct endpoint to;
-    const char *method;
-    const char *target;
-    struct string_list headers; /* "Name: value" */
-    struct string_list refs;
-    struct span body; /* or its start */
-    int64_t size;     /* of the whole body, or UNKNOWN_LENGTH */
-};
-
 struct call_step {
     const char *server;
     const char *method;
     const char *tool;
-    struct span args; /* a JSON object */
+    struct span args;  /* a JSON object */
+    const char *shell; /* these two are only for a framework's tool */
+    const char *file;
 };
 
 /* Each is -1 where it is left open. */
@@ -95,7 +86,7 @@ struct step {
     int64_t times;
     union {
         struct string_list argv;
-        struct request_step request;
+        struct request_sketch request;
         struct call_step call;
         const struct step
             *started; /* for STEP_END, the first step of that text to be left running */

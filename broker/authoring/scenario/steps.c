@@ -28,27 +28,15 @@ static bool parse_run(struct scanner *scanner, struct step *step)
            fail_here(scanner, "`cd` is a step of its own; leave out `run`");
 }
 
-/* As a client would: the fragment is not sent, and nor is the login as part of the URL. */
-static bool parse_url(struct scanner *scanner, struct request_step *request)
+static bool parse_url(struct scanner *scanner, struct request_sketch *request)
 {
     const char *url = scan_word(scanner, PLAIN_WORD, "a URL, such as https://example.com/path");
-    if (!url)
-        return false;
-    request->scheme = strncasecmp(url, "http:", strlen("http:")) == 0 ? "http" : "https";
-    const char *start = arena_printf(scanner->arena, "%s://", request->scheme);
-    if (strncasecmp(url, start, strlen(start)) != 0)
-        return fail_here(scanner, "a URL starts with https:// or http://; for another protocol, "
-                                  "write `connect HOST:PORT`");
-    struct span authority = {url + strlen(start), strcspn(url + strlen(start), "/?#")}, login;
-    const char *rest = authority.data + authority.size;
-    while (memchr(authority.data, '@', authority.size))
-        span_cut(&authority, '@', &login);
-    if (!endpoint_parse(authority, &request->to, scanner->arena))
-        return fail_here(scanner, "the URL names no valid host; write it in ASCII");
-    request->to.port = request->to.port ?: usual_port_of(request->scheme);
-    request->target = arena_printf(scanner->arena, "%s%.*s", *rest == '/' ? "" : "/",
-                                   (int)strcspn(rest, "#"), rest);
-    return true;
+    if (!url || sketch_set_url(request, url, scanner->arena, scanner->err))
+        return url;
+    if (!request->scheme)
+        error_append(scanner->err, "; for another protocol, write `connect HOST:PORT`");
+    scanner_blame(scanner);
+    return false;
 }
 
 static bool parse_body(struct scanner *scanner, struct span *body)
@@ -70,7 +58,7 @@ static const char *parse_header(struct scanner *scanner)
     return NULL;
 }
 
-static bool parse_request_details(struct scanner *scanner, struct request_step *request)
+static bool parse_request_details(struct scanner *scanner, struct request_sketch *request)
 {
     static const char *const details[] = {"sending", "body", "header", NULL};
     cleanup_vec VEC(const char *) headers = {0};
@@ -114,7 +102,7 @@ static bool at_detail(struct scanner scanner)
 
 static bool parse_push(struct scanner *scanner, struct step *step)
 {
-    struct request_step *request = &step->request;
+    struct request_sketch *request = &step->request;
     if (!parse_url(scanner, request))
         return false;
     request->method = "POST";
@@ -180,8 +168,22 @@ static bool parse_call(struct scanner *scanner, struct step *step)
 
 static bool parse_tool(struct scanner *scanner, struct step *step)
 {
+    static const char *const details[] = {"shell", "file", NULL};
     step->call = (struct call_step){"", "", parse_name_in_call(scanner, "a tool")};
-    return step->call.tool && parse_arguments(scanner, &step->call);
+    struct call_step *call = &step->call;
+    call->args = SPAN("{}");
+    call->shell = call->file = "";
+    if (!call->tool || (scan_at_object(scanner) && !scan_object(scanner, &call->args)))
+        return false;
+    while (call->shell && call->file && scan_has_word(scanner)) {
+        if (scan_phrase(scanner, "shell"))
+            call->shell = scan_word(scanner, PLAIN_WORD, "a command line, in quotes");
+        else if (scan_phrase(scanner, "file"))
+            call->file = scan_word(scanner, PLAIN_WORD, "a path");
+        else
+            return scan_fail_unknown(scanner, "-> or a detail of the call", details);
+    }
+    return call->shell && call->file;
 }
 
 static bool parse_wait(struct scanner *scanner, struct step *step)
