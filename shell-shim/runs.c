@@ -348,6 +348,13 @@ void runs_advance(struct runs *runs)
     runs->has_news = false;
 }
 
+void runs_flush(struct runs *runs)
+{
+    struct run *run;
+    TAILQ_FOREACH (run, &runs->all, link)
+        streams_close(&run->streams);
+}
+
 int runs_timeout(const struct runs *runs)
 {
     return runs->killing ? SWEEP_MILLISECONDS : -1;

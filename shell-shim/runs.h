@@ -36,5 +36,7 @@ void runs_on_end(struct runs *runs, pid_t pid, int exit_status);
 
 /* At the end of each turn: starts, kills and reports what is due. */
 void runs_advance(struct runs *runs);
-/* Milliseconds until that is due even if nothing happens, or -1. */
+/* Once nothing runs in the sandbox: sends what the unfinished ones had printed. */
+void runs_flush(struct runs *runs);
+/* Milliseconds until runs_advance is due even if nothing happens, or -1. */
 int runs_timeout(const struct runs *runs);

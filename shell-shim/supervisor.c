@@ -305,6 +305,7 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     for (supervisor->exit_status = -1; served && !is_over(supervisor);)
         served = serve_once(supervisor, err);
     end_everything(supervisor);
+    runs_flush(&supervisor->runs);
     struct error late;
     if (!keeper_finish(&supervisor->keeper, served ? err : &late) || !served)
         return false;

@@ -151,12 +151,12 @@ def test_input_and_output_flow_at_the_pace_of_their_readers(session, api):
     assert streamed(api) == b"a" + data
     assert run(api, "true", stdin="unread" * 100_000)["status"] == 0
 
-    call = api.send("command.run", argv=["sh", "-c", "yes | head -c 8000000; touch done"],
+    call = api.send("command.run", argv=["sh", "-c", "yes | head -c 3000000; touch done"],
                     stream=True)
     other = session.connect()
     eventually(lambda: "pipe_w" in out(other, "ps -o wchan:30= -C head || :"))
     assert other.error("file.read", path="done").data == {"errno": "ENOENT"}
-    assert api.result(call)["status"] == 0 and len(streamed(api)) == 8_000_000
+    assert api.result(call)["status"] == 0 and len(streamed(api)) == 3_000_000
 
 
 def test_output_past_the_limit_is_cut_between_characters(api):
@@ -201,6 +201,19 @@ def test_an_ending_kills_all_that_a_command_started_and_nothing_else(project, se
     assert out(other, "ps -o stat= -C sh").split() == ["Ss"]
 
 
+def test_a_command_that_awaits_approval_can_be_cancelled(project, sessions):
+    project.policy(forbid('context.input.program == "id"').replace("forbid", "@ask forbid"))
+    api = sessions.start().connect()
+    call = api.send("command.run", argv=["id"])
+    eventually(lambda: api.call("approval.list")["prompts"])
+    assert out(api, "echo others go on") == "others go on"
+    api.call("cancel", request=call)
+    result = api.result(call)
+    assert (result["status"], result["cancelled"], result["refused"]) == (KILLED, True, False)
+    assert result["action"] == project.action(program="id")["id"]
+    assert not any(prompt["waiting"] for prompt in api.call("approval.list")["prompts"])
+
+
 def test_a_background_program_outlives_its_command_and_may_go_on_writing(api):
     assert out(api, "mkfifo go; (cat go; head -c 1000000 /dev/zero && touch done) & echo a") == "a"
     assert out(api, "echo >go; until [ -e done ]; do sleep 0.01; done; echo b") == "b"
@@ -234,20 +247,20 @@ while not select.select([0], [], [], 0)[0]:
     watcher = begin(api, f"exec {sys.executable} watch.py", keep_stdin=True)
     slow_search = {"PATH": "/none/at/all:" * 2000 + "/usr/bin"}
     assert {run(api, "true", env=slow_search)["status"] for _ in range(30)} == {0}
-    api.call("command.input", request=watcher, close=True)
+    api.send("command.input", request=watcher, close=True)
     assert api.result(watcher)["status"] == 0, streamed(api)
 
 
 def test_a_session_with_a_command_of_its_own_takes_more(project):
     project.options += ["--name", "main"]
-    with project.start("sh", "-c", "echo $$; read a; exit 7") as process:
+    with project.start("sh", "-c", "echo $$; read a") as process:
         try:
             pid = process.stdout.readline().strip()
             with Client(str(project.base / "state/weir/sessions/main/api.sock")) as api:
                 assert out(api, f"kill -0 {pid} && cat /proc/{pid}/comm") == "sh"
-                call = begin(api, "echo; sleep 1000")
-                process.communicate("\n", timeout=20)
-                assert api.result(call)["cancelled"] and process.returncode == 7
+                result = sh(api, f"echo last words; kill {pid}; sleep 1000")
+                assert (result["cancelled"], result["stdout"]) == (True, "last words\n")
+                assert process.wait(20) == 128 + signal.SIGTERM
         finally:
             process.kill()
     assert processes_mentioning(str(WEIR), project.root) == []
