@@ -338,8 +338,11 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
     struct task *task = tasks_find(&execs->tasks, pid);
     if (task && task->state == TASK_REFUSING && !task->interrupted)
         status = W_EXITCODE(EXIT_REFUSED, 0);
+    bool was_waiting = task && task->state == TASK_AWAITING_VERDICT;
     if (task)
         tasks_finish(&execs->tasks, task, status);
+    if (was_waiting) /* ahead of the end of its run */
+        withdraw_unwanted(execs);
     after_exec(execs, pid, true);
     return exit_status_of(status);
 }

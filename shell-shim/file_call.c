@@ -119,16 +119,21 @@ static int read_part(int fd, struct file_call *call)
     return 0;
 }
 
-void file_call_perform(struct file_call *call)
+/* Takes `fd`. Some file systems report a failed write only when the file is closed. */
+static int write_all(int fd, struct span data)
 {
     struct error err;
+    int failure = fd_write_all(fd, data, &err) ? 0 : err.code;
+    return close(fd) < 0 && !failure ? errno : failure;
+}
+
+void file_call_perform(struct file_call *call)
+{
     cleanup_fd int fd = open_requested(&call->request);
     if (fd < 0)
         call->failure = errno;
     else if (!call->request.writes)
         call->failure = read_part(fd, call);
-    else if (!fd_write_all(fd, call->request.data, &err))
-        call->failure = err.code;
-    else if (close(take_fd(&fd)) < 0)
-        call->failure = errno;
+    else
+        call->failure = write_all(take_fd(&fd), call->request.data);
 }

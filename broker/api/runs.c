@@ -464,7 +464,8 @@ static void on_verdict(void *api, const struct action *action, const struct verd
         return;
     if (!action->parent)
         run->action = verdict->action;
-    if (!verdict->allowed && !verdict->held && json_array_size(run->refusals) < MOST_REFUSALS)
+    if (!verdict->allowed && !action->approval.withdrawn &&
+        json_array_size(run->refusals) < MOST_REFUSALS)
         json_array_append_new(run->refusals, api_describe_refusal(verdict));
 }
 

@@ -209,7 +209,7 @@ def test_a_command_that_awaits_approval_can_be_cancelled(project, sessions):
     assert out(api, "echo others go on") == "others go on"
     api.call("cancel", request=call)
     result = api.result(call)
-    assert (result["status"], result["cancelled"], result["refused"]) == (KILLED, True, False)
+    assert (result["status"], result["cancelled"], result["refusals"]) == (KILLED, True, [])
     assert result["action"] == project.action(program="id")["id"]
     assert not any(prompt["waiting"] for prompt in api.call("approval.list")["prompts"])
 
