@@ -1,11 +1,14 @@
 /* `weir approve` on a terminal. A prompt stays on the screen until the person has dealt with it, so
  * what they type can never land on another. */
+#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
 #include <termios.h>
 
 #include "broker/approval/show.h"
 #include "broker/cli/approve.h"
+#include "common/file.h"
+#include "common/path.h"
 
 #define QUESTION "Allow it? y once, 10m for a time, n [reason], s skip, q quit, ? more: "
 #define HELP                                                                                    \
@@ -112,6 +115,54 @@ static json_t *first_unseen(json_t *prompts, json_t *seen)
     return NULL;
 }
 
+/* The device of a process's controlling terminal, or 0. */
+static long terminal_of(const char *process, struct arena *arena)
+{
+    enum {
+        TERMINAL_FIELD = 7
+    };
+    cleanup_buffer struct buffer line = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, arena_printf(arena, "%s/stat", process), 4096, &line, &ignored))
+        return 0;
+    const char *field = strrchr(buffer_string(&line), ')'); /* ends the second field */
+    for (int number = 2; field && number < TERMINAL_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    return field ? strtol(field, NULL, 10) : 0;
+}
+
+static bool runs_a_session(const char *process, struct arena *arena)
+{
+    static const char *const verbs[] = {"run", "session", "mcp", NULL};
+    cleanup_buffer struct buffer line = {0};
+    struct error ignored;
+    if (!file_read(AT_FDCWD, arena_printf(arena, "%s/cmdline", process), 8 << 20, &line, &ignored))
+        return false;
+    const char *program = buffer_string(&line);
+    return strlen(program) < line.size &&
+           string_equal(path_name(program), program_invocation_short_name) &&
+           string_is_among(program + strlen(program) + 1, verbs);
+}
+
+/* A session in the background of this terminal could draw over a prompt. */
+static bool check_terminal_is_own(struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    long own = terminal_of("/proc/self", &arena);
+    CLEANUP(globfree) glob_t processes = {0};
+    if (!own || glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes) != 0)
+        return true;
+    for (size_t i = 0; i < processes.gl_pathc; i++) {
+        const char *process = processes.gl_pathv[i];
+        if (terminal_of(process, &arena) == own && runs_a_session(process, &arena))
+            return fail(err,
+                        "the session of process %s can write to this terminal, so its agent could "
+                        "imitate a prompt. Run `weir approve` in another terminal",
+                        path_name(process));
+    }
+    return true;
+}
+
 static bool has_hung_up_after_pause(void)
 {
     return poll(&(struct pollfd){STDIN_FILENO}, 1, LOOK_EVERY_MILLISECONDS) > 0;
@@ -129,6 +180,8 @@ bool approve_converse(struct desks *desks, bool wait, const char *by, struct err
         if (!prompts)
             return false;
         json_t *prompt = first_unseen(prompts, seen);
+        if (prompt && !check_terminal_is_own(err))
+            return false;
         if (prompt && idle)
             putchar('\a');
         if (!prompt && !idle)

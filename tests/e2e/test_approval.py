@@ -6,11 +6,13 @@ import json
 import os
 import signal
 import socket
+import time
 
 import pytest
 from conftest import ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually
-from mcp_clients import refusal_of
+from mcp_clients import refusal_of, text_of
 from mcp_project import ways
+from mocks.mcp import STATELESS, text_result
 from mocks.servers import Server, echo
 from network import CURL, mark
 from test_net_git import PUSH, forge, remote_refs  # noqa: F401
@@ -295,6 +297,17 @@ def test_on_a_terminal_the_agents_text_is_harmless_and_typing_ahead_answers_noth
     assert sorted(os.listdir(asking.root)) == ["name", "second"]
 
 
+def test_no_prompt_is_shown_on_a_terminal_that_the_agent_can_write_to(asking):
+    with contextlib.closing(Terminal(asking)) as terminal:
+        terminal.run("inside touch x &")
+        (prompt,) = prompts(asking)
+        terminal.run(f"{WEIR} approve")
+        assert "Prompt" not in terminal.expect("in another terminal")
+        answer(asking, "deny", prompt)
+        terminal.run("wait; echo over $?")
+        terminal.expect(r"over \d")
+
+
 def test_a_push_with_its_helpers_and_requests_is_approved_once(net, forge):  # noqa: F811
     net.rules += ASK_PUSH
     with running(net, f"{PUSH}; echo $?; {PUSH}") as run:
@@ -370,6 +383,42 @@ def test_an_mcp_call_waits_while_others_pass_and_cancelling_withdraws_it(mcp):
     answer(mcp, "deny", for_three)
     assert client.response(allowed)["result"]["structuredContent"] == {"amount": 2}
     assert "a person refused" in str(refusal_of(client.response(refused)))
+
+
+def test_a_further_round_of_an_approved_call_is_not_asked_about(mcp):
+    mcp.rules += ask('context.input.tool == "book"', action='action == Action::"mcp:call"')
+    rounds = iter([{"resultType": "input_required", "requestState": "half"}, text_result("done")])
+    mcp.server.tool("book", lambda call: next(rounds))
+    client = mcp.connect(STATELESS)
+    first = client.start_call("book")
+    answer(mcp, "allow", *prompts(mcp))
+    assert client.response(first)["result"]["requestState"] == "half"
+    assert text_of(client.request("tools/call", name="book", arguments={},
+                                  requestState="half")) == "done"
+
+
+@ways("remote")
+def test_a_call_does_not_time_out_while_the_request_that_carries_it_waits(mcp):
+    mcp.entry["timeout"] = 1
+    mcp.rules += ('@ask forbid (principal, action == Action::"http:request", resource)'
+                  ' when temporal { formerly within 1h Action::"mcp:call"::allowed{} };')
+    client = mcp.connect(STATELESS)
+    call = client.start_call("echo", slow=True)
+    prompts(mcp)
+    time.sleep(2.5)  # past the timeout, by the gateway's whole seconds
+    answer(mcp, "allow", *prompts(mcp))
+    assert client.response(call)["result"]["structuredContent"] == {"slow": True}
+
+
+def test_a_local_servers_own_command_waits_in_its_session(mcp):
+    mcp.entry["command"] = ["sh", "-c", 'id >&2; exec "$@"', "sh", *mcp.entry["command"]]
+    mcp.rules += ask('context.input.program == "id"', action=EXEC)
+    client = mcp.connect(STATELESS, opens=False)
+    call = client.start_call("echo", a=1)
+    (prompt,) = prompts(mcp)
+    assert "mcp:mock" in prompt["input"]["ancestors"]
+    answer(mcp, "allow", prompt)
+    assert client.response(call)["result"]["structuredContent"] == {"a": 1}
 
 
 def test_the_api_lists_answers_and_revokes_for_tool_calls_and_commands(project, sessions):

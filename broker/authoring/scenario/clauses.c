@@ -25,6 +25,18 @@ static bool parse_refused(struct scanner *scanner, struct step *step)
     return parse_rules(scanner, step);
 }
 
+static bool parse_held(struct scanner *scanner, struct step *step)
+{
+    step->expected.held = true;
+    return parse_refused(scanner, step);
+}
+
+static bool parse_approved(struct scanner *scanner, struct step *step)
+{
+    step->expected.held = true;
+    return !scan_phrase(scanner, "for") || scan_duration(scanner, &step->expected.granted);
+}
+
 static bool parse_retry(struct scanner *scanner, struct step *step)
 {
     int64_t wait;
@@ -134,6 +146,8 @@ static const struct clause {
 } clauses[] = {
     {"allowed", VERDICT, ANY_ACTION, parse_rules},
     {"refused", VERDICT, ANY_ACTION, parse_refused},
+    {"held", VERDICT, ANY_ACTION, parse_held},
+    {"approved", VERDICT, ANY_ACTION, parse_approved},
     {"retry in", RETRY, ANY_ACTION, parse_retry},
     {"no retry", RETRY, ANY_ACTION, parse_no_retry},
     {"saying", WORDING, ANY_ACTION, parse_saying},

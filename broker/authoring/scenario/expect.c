@@ -26,7 +26,8 @@ bool expectation_is_met(const struct expectation *expected, const struct verdict
         if (!was_decided_by(verdict, *name))
             return false;
     }
-    return expected->refused != verdict->allowed &&
+    return (expected->refused || expected->held) != verdict->allowed &&
+           expected->held == verdict->needs_approval &&
            !(expected->by_default && (verdict->rule_count || faulty)) &&
            (expected->retry_after == ANY_RETRY || expected->retry_after == verdict->retry_after) &&
            (!expected->saying || strstr(verdict->refusal, expected->saying));
@@ -58,7 +59,8 @@ const char *expectation_text(const struct expectation *expected, const struct po
                              struct arena *arena)
 {
     cleanup_buffer struct buffer out = {0};
-    buffer_printf(&out, "%s%s", expected->refused ? "refused" : "allowed",
+    const char *verdict = expected->held ? "held" : expected->refused ? "refused" : "allowed";
+    buffer_printf(&out, "%s%s", verdict,
                   expected->by_default ? " by default" : "");
     VEC_EACH (name, &expected->rules) {
         buffer_printf(&out, " %s %s", name == expected->rules.items ? "by" : "and", *name);
@@ -75,7 +77,7 @@ const char *verdict_text(const struct verdict *verdict, const struct expectation
                          bool faulty, struct arena *arena)
 {
     cleanup_buffer struct buffer out = {0};
-    buffer_add_string(&out, verdict->allowed ? "allowed" : "refused");
+    buffer_add_string(&out, verdict->allowed ? "allowed" : verdict->needs_approval ? "held" : "refused");
     for (size_t i = 0; i < verdict->rule_count; i++)
         buffer_printf(&out, " %s %s", i ? "and" : "by", verdict->rules[i]->id);
     if (verdict->rule_count == 0)

@@ -1,5 +1,6 @@
 #include "broker/authoring/scenario/play.h"
 
+#include "broker/approval/desk.h"
 #include "broker/authoring/scenario/expect.h"
 #include "broker/authoring/scenario/stage.h"
 #include "broker/session/refusal.h"
@@ -107,6 +108,26 @@ static const char *without_pointer(const char *refusal, struct arena *arena)
         arena, (struct span){refusal, pointer ? (size_t)(pointer + 1 - refusal) : strlen(refusal)});
 }
 
+static void on_late_verdict(void *id, const struct verdict *verdict)
+{
+    *(int64_t *)id = verdict->allowed ? verdict->action : 0;
+}
+
+/* Plays the person, for the one action that is held. Its verdict sets `*id`. */
+static bool approve(struct player *player, const struct step *step, const int64_t *id)
+{
+    struct decider *decider = &player->stage.decider;
+    const struct answer answer = {true, step->expected.granted / 1000};
+    int64_t prompt = decider->holds.waiting.items[0]->approval.prompt;
+    if (!answer_check(&answer, player->err) ||
+        !history_lock(&decider->history, NULL, NULL, player->err) ||
+        !prompt_answer(&decider->history, prompt, &answer, &(int64_t){0}, player->err) ||
+        !history_commit(&decider->history, player->err))
+        return false;
+    decider_review(decider);
+    return *id || fail(player->err, "it was approved, and then refused all the same");
+}
+
 /* Sets the action's id, or 0 if it is refused. */
 static bool decide(struct player *player, const struct step *step, const struct setting *setting,
                    int64_t *id)
@@ -117,6 +138,10 @@ static bool decide(struct player *player, const struct step *step, const struct 
     cleanup_arena struct arena arena = {0};
     struct action *action = stage_describe(stage, step, setting->parent, setting->cwd);
     bool faulty = action->fault;
+    if (step->expected.held && !step->expected.refused) {
+        action->on_verdict = on_late_verdict;
+        action->context = id;
+    }
     struct verdict verdict = decider_decide(&stage->decider, action, &arena);
     if (!verdict.action)
         return fail(player->err, "%s", verdict.refusal);
@@ -124,7 +149,7 @@ static bool decide(struct player *player, const struct step *step, const struct 
         player->audience.on_rule(player->audience.context, verdict.rules[i]);
     *id = verdict.allowed ? verdict.action : 0;
     if (expectation_is_met(&step->expected, &verdict, faulty))
-        return true;
+        return !verdict.held || approve(player, step, id);
     *player->failure = (struct failure){
         step, player->turn, expectation_text(&step->expected, stage->config->policy, player->arena),
         verdict_text(&verdict, &step->expected, faulty, player->arena),

@@ -62,6 +62,8 @@ enum retry_expected {
 
 struct expectation {
     bool refused;
+    bool held;                /* for approval. Unless it is `refused`, a person then allows it */
+    int64_t granted;          /* for so many microseconds, or 0 for once */
     bool by_default;          /* no rule permits it */
     struct string_list rules; /* that must be among those which decide it */
     int64_t retry_after;      /* seconds, or an enum retry_expected */

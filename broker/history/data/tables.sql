@@ -100,7 +100,7 @@ CREATE VIEW approvals AS SELECT
   json_extract(a.body, '$.seconds') AS seconds,
   json_extract(a.body, '$.scope') AS scope,
   strftime('%Y-%m-%dT%H:%M:%fZ', c.time / 1e6, 'unixepoch') AS revoked,
-  json_extract(c.body, '$.by') AS revoked_by
+  coalesce(json_extract(c.body, '$.by'), json_extract(c.body, '$.user')) AS revoked_by
 FROM record p LEFT JOIN record a ON a.kind <= 4 AND a.kind = -4 AND a.name = p.seq || ''
   LEFT JOIN record c ON c.kind <= 4 AND c.kind = -6 AND c.name = a.name AND c.session = 0
 WHERE p.kind <= 4 AND p.kind = -3;
