@@ -115,22 +115,6 @@ static json_t *first_unseen(json_t *prompts, json_t *seen)
     return NULL;
 }
 
-/* The device of a process's controlling terminal, or 0. */
-static long terminal_of(const char *process, struct arena *arena)
-{
-    enum {
-        TERMINAL_FIELD = 7
-    };
-    cleanup_buffer struct buffer line = {0};
-    struct error ignored;
-    if (!file_read(AT_FDCWD, arena_printf(arena, "%s/stat", process), 4096, &line, &ignored))
-        return 0;
-    const char *field = strrchr(buffer_string(&line), ')'); /* ends the second field */
-    for (int number = 2; field && number < TERMINAL_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    return field ? strtol(field, NULL, 10) : 0;
-}
-
 static bool runs_a_session(const char *process, struct arena *arena)
 {
     static const char *const verbs[] = {"run", "session", "mcp", NULL};
@@ -148,13 +132,14 @@ static bool runs_a_session(const char *process, struct arena *arena)
 static bool check_terminal_is_own(struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    long own = terminal_of("/proc/self", &arena);
+    pid_t leader = tcgetsid(STDOUT_FILENO);
     CLEANUP(globfree) glob_t processes = {0};
-    if (!own || glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes) != 0)
+    if (leader <= 0 || glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes) != 0)
         return true;
     for (size_t i = 0; i < processes.gl_pathc; i++) {
         const char *process = processes.gl_pathv[i];
-        if (terminal_of(process, &arena) == own && runs_a_session(process, &arena))
+        if (getsid(strtol(path_name(process), NULL, 10)) == leader &&
+            runs_a_session(process, &arena))
             return fail(err,
                         "the session of process %s can write to this terminal, so its agent could "
                         "imitate a prompt. Run `weir approve` in another terminal",

@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import json
 import os
+import shutil
 import signal
 import socket
 import time
@@ -255,7 +256,8 @@ def test_what_an_ended_session_held_is_refused_and_not_offered(asking, ending):
 
 
 def test_nothing_in_the_sandbox_can_answer(asking):
-    result = asking.run("weir", "approve", "allow", "1")
+    shutil.copy(WEIR, asking.root)
+    result = asking.run("./weir", "approve", "allow", "1")
     assert result.returncode == 2 and "from inside a sandbox" in result.stderr
 
 
@@ -436,6 +438,10 @@ def test_the_api_lists_answers_and_revokes_for_tool_calls_and_commands(project, 
     client.call("approval.answer", id=prompt["id"], allow=True, by="bot", **{"for": 600})
     assert client.result(call)["action"] > prompt["action"]
     assert client.call("tool.call", tool="pay", args={"to": "Kim"}, agent="buyer")["action"]
+    checks = [client.call("policy.check", tool="pay", args={"to": to}, agent="buyer")
+              for to in ("Kim", "Lee")]
+    assert [(each["allowed"], each["needs_approval"]) for each in checks] == \
+        [(True, False), (False, True)]
     (grant,) = client.call("grant.list")["grants"]
     assert (grant["id"], grant["by"]) == (prompt["id"], "bot")
     client.call("grant.revoke", id=grant["id"])

@@ -60,8 +60,7 @@ const char *expectation_text(const struct expectation *expected, const struct po
 {
     cleanup_buffer struct buffer out = {0};
     const char *verdict = expected->held ? "held" : expected->refused ? "refused" : "allowed";
-    buffer_printf(&out, "%s%s", verdict,
-                  expected->by_default ? " by default" : "");
+    buffer_printf(&out, "%s%s", verdict, expected->by_default ? " by default" : "");
     VEC_EACH (name, &expected->rules) {
         buffer_printf(&out, " %s %s", name == expected->rules.items ? "by" : "and", *name);
         add_if_unknown(&out, policy, *name);
@@ -77,7 +76,9 @@ const char *verdict_text(const struct verdict *verdict, const struct expectation
                          bool faulty, struct arena *arena)
 {
     cleanup_buffer struct buffer out = {0};
-    buffer_add_string(&out, verdict->allowed ? "allowed" : verdict->needs_approval ? "held" : "refused");
+    buffer_add_string(&out, verdict->allowed          ? "allowed"
+                            : verdict->needs_approval ? "held"
+                                                      : "refused");
     for (size_t i = 0; i < verdict->rule_count; i++)
         buffer_printf(&out, " %s %s", i ? "and" : "by", verdict->rules[i]->id);
     if (verdict->rule_count == 0)
