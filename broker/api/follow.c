@@ -41,7 +41,8 @@ static void end(struct follower *follower, enum rpc_code code, const char *messa
     rpc_fail(follower->rpc, code, message, NULL);
 }
 
-/* The view shows how the action stands now, which may be past the record. */
+/* The view shows how the action stands now, which may be past the record. It has no row for a
+ * request that is held no more, whose verdict is a later action. */
 static void turn_back(json_t *action, enum record_kind kind)
 {
     if (kind != RECORD_ALLOWED || json_is_null(json_object_get(action, "ended")))

@@ -198,6 +198,14 @@ bool lifetime_on_ready(struct api *api, struct error *err)
            registry_publish(claim, info, err) && (!starter || starter->tell(starter, info, err));
 }
 
+void lifetime_republish(struct api *api)
+{
+    cleanup_json json_t *info = describe_session(api);
+    struct error err;
+    if (!registry_publish(api->options->registration, info, &err))
+        report("`weir session list` will be out of date: %s", err.message);
+}
+
 void lifetime_stop(struct api *api)
 {
     drop_event(&api->lifetime.knocked);

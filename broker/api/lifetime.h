@@ -22,4 +22,6 @@ struct lifetime {
 bool lifetime_start(struct api *api, struct error *err) MUST_CHECK;
 /* Once the sandbox can take commands: lets clients in, and tells the starter. */
 bool lifetime_on_ready(struct api *api, struct error *err) MUST_CHECK;
+/* After a change to what `session.info` says. */
+void lifetime_republish(struct api *api);
 void lifetime_stop(struct api *api);

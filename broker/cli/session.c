@@ -80,8 +80,7 @@ static int list(char **argv, struct arena *arena, struct error *err)
                                       "Lists your running sessions, in every workspace.", options};
     struct string_list none;
     struct workspace place;
-    if (!cli_parse(&syntax, argv, &none, arena, err) ||
-        !workspace_find_surroundings(&place, arena, err))
+    if (!cli_parse(&syntax, argv, &none, arena, err) || !start_find_sessions(&place, arena, err))
         return -1;
     cleanup_json json_t *entries = registry_list(place.state_root, err);
     if (!entries)
@@ -114,13 +113,14 @@ static bool parse_target(struct target *target, char **argv, const char *summary
     if (!cli_parse(&syntax, argv, &names, arena, err))
         return false;
     target->name = names.items[0];
-    return workspace_find_surroundings(&target->place, arena, err);
+    return start_find_sessions(&target->place, arena, err);
 }
 
 /* Another caller may have stopped it first, so no reply is needed. */
 static bool ask_to_stop(struct api_client *client, const char *name, struct error *err)
 {
-    if (client_send(client, "session.stop", NULL, err) < 0 && err->code != EPIPE)
+    if (client_send(client, "session.stop", NULL, err) < 0 && err->code != EPIPE &&
+        err->code != ECONNRESET)
         return false;
     for (int patience = PATIENCE_MILLISECONDS;;) {
         if (poll(&(struct pollfd){client->socket, POLLIN}, 1, patience) == 0) {

@@ -1,8 +1,8 @@
 #include <poll.h>
 #include <sys/sysmacros.h>
 
-#include "broker/cli/cli.h"
 #include "broker/cli/feeder.h"
+#include "broker/cli/start.h"
 #include "broker/session/registry.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -206,7 +206,7 @@ static void explain_end(struct exec *exec, struct error *err)
 static bool run(struct exec *exec, char **argv, int *status, struct error *err)
 {
     exec->feeder = (struct feeder){&exec->client, !input_is_null(), feeder_finds_terminal()};
-    if (!parse(exec, argv, err) || !workspace_find_surroundings(&exec->place, &exec->arena, err))
+    if (!parse(exec, argv, err) || !start_find_sessions(&exec->place, &exec->arena, err))
         return false;
     cleanup_json json_t *params = describe_run(exec);
     if (!add_timeout(params, exec->timeout, err) || !add_env(params, exec, err) ||

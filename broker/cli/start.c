@@ -33,6 +33,13 @@ bool start_find_workspace(struct workspace *workspace, const char *folder, const
            (!folder && config && workspace_find_beside(workspace, config, arena, err));
 }
 
+bool start_find_sessions(struct workspace *place, struct arena *arena, struct error *err)
+{
+    return workspace_find_surroundings(place, arena, err) ||
+           (err->code == ENOENT && chdir("/") == 0 &&
+            workspace_find_surroundings(place, arena, err));
+}
+
 const char *start_find_history(const struct config_flags *flags, const char *folder,
                                struct arena *arena, struct error *err)
 {

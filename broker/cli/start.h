@@ -16,6 +16,9 @@ const struct cli_option *start_options(struct start *start, struct arena *arena)
  * `config`. It and `folder` may be NULL. */
 bool start_find_workspace(struct workspace *workspace, const char *folder, const char *config,
                           struct arena *arena, struct error *err) MUST_CHECK;
+/* As workspace_find_surroundings, also from a folder that has been removed, as a worktree is. */
+bool start_find_sessions(struct workspace *place, struct arena *arena,
+                         struct error *err) MUST_CHECK;
 /* For a reader: the path of the history that `flags` name, or else of the workspace's. */
 const char *start_find_history(const struct config_flags *flags, const char *folder,
                                struct arena *arena, struct error *err);

@@ -206,8 +206,10 @@ bool registry_publish(const struct registration *claim, json_t *info, struct err
 {
     cleanup_buffer struct buffer text = {0};
     encode_json(&text, info);
-    return file_write(claim->folder, INFO, O_CREAT | O_TRUNC, 0600, buffer_span(&text), err) ||
-           fail_within(err, "cannot register the session");
+    if (!file_write(claim->folder, INFO ".new", O_CREAT | O_TRUNC, 0600, buffer_span(&text), err))
+        return fail_within(err, "cannot register the session");
+    return renameat(claim->folder, INFO ".new", claim->folder, INFO) == 0 ||
+           fail_errno(err, "cannot register the session");
 }
 
 int registry_open_log(const struct registration *claim, struct error *err)

@@ -22,7 +22,7 @@ struct registration {
  * like `hint`. */
 bool registry_claim(struct registration *claim, const char *state_root, const char *name,
                     const char *hint, struct arena *arena, struct error *err) MUST_CHECK;
-/* Once the session is ready: what registry_list is to say of it. */
+/* Once the session is ready, and after a change: what registry_list is to say of it. */
 bool registry_publish(const struct registration *claim, json_t *info, struct error *err) MUST_CHECK;
 /* For what the session reports. It appends. */
 int registry_open_log(const struct registration *claim, struct error *err);
@@ -33,7 +33,7 @@ void registry_release(struct registration *claim, const char *failure);
  * it. */
 int registry_connect(const char *state_root, const char *name, struct error *err);
 
-/* An array, by name, of each session's `session.info` as it started. That also has `state`
+/* An array, by name, of what each session has published. That also has `state`
  * (starting, running, stopped, failed or killed), `log` (a path, or null) and `error`. */
 json_t *registry_list(const char *state_root, struct error *err);
 /* One of those entries, or NULL. */

@@ -64,3 +64,16 @@ def test_a_slow_follower_misses_nothing_and_holds_nobody_up(project, sessions):
     calls = [busy.send("tool.call", tool="t", args={"text": "word " * 2000}) for _ in range(300)]
     actions = sorted(busy.result(call)["action"] for call in calls)
     assert [event["action"]["id"] for event in take(slow, 300)] == actions
+
+
+def test_a_held_request_is_an_event_and_so_is_its_verdict(project, sessions):
+    project.policy(RULES.replace('@id("no")', '@id("no") @ask'))
+    session = sessions.start()
+    client, _ = follow(session)
+    client.send("command.run", argv=["id"])
+    (held,) = take(client, 1)
+    assert (held["action"]["state"], held["action"]["verdict"]) == ("held", None)
+    client.call("approval.answer", id=held["action"]["approval"], allow=True)
+    events = take(client, 2)
+    assert brief(events) == [("id", "running"), ("id", "done")]
+    assert events[0]["action"]["held_as"] == held["action"]["id"]

@@ -95,6 +95,12 @@ def test_a_long_path_to_the_socket_works(project, sessions):
     assert sessions.start("--name", "n" * 64).out("echo here") == "here"
 
 
+@pytest.mark.any_user
+def test_it_can_be_stopped_from_a_folder_that_is_gone(project, session):
+    project.host("sh", "-c", f'mkdir gone; cd gone; rmdir ../gone; "$0" session stop {session.name}',
+                 WEIR)
+
+
 def test_a_detached_session_keeps_nothing_of_its_caller(project, sessions):
     ours, theirs = os.pipe()
     project.wrapper = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
@@ -146,7 +152,7 @@ def test_a_killed_session_is_explained_and_then_forgotten(project, sessions):
 
 def test_a_guard_that_fails_ends_even_an_idle_session(repository, sessions):
     session = sessions.start()
-    repository.write(".git/commondir", "..")
+    (repository.root / ".git/commondir").write_text("..")
     await_exit(session)
     assert "commondir" in listed(repository, "--all")[session.name]["error"]
     result = session.exec("true")
@@ -281,3 +287,6 @@ def test_fifty_worktrees_share_a_budget_and_no_gate(repository, sessions):
     assert refused(clients, "id", "-u").count(False) == 30
     assert not any(refused(clients[::5], "make", "test"))
     assert refused(clients, "git", "push", "nowhere") == [n % 5 != 0 for n in range(50)]
+    for client in clients:
+        client.call("session.stop")
+    assert {client.lines.read() for client in clients} == {b""}

@@ -1,4 +1,5 @@
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -205,4 +206,22 @@ TEST(a_descriptor_that_there_is_no_room_for_does_not_shift_the_others)
     CHECK_INT(take_count(&receiver), 1);
     CHECK_INT(channel_take_fd(&receiver), -1);
     CHECK_INT(take_count(&receiver), 3);
+}
+
+TEST(a_bounded_log_keeps_its_latest_reports_whole)
+{
+    cleanup_fd int usual = dup(STDERR_FILENO);
+    cleanup_fd int log = memfd_create("log", 0);
+    CHECK(fcntl(log, F_SETFL, O_APPEND) == 0 && dup2(log, STDERR_FILENO) >= 0);
+    report_keep_within(1000);
+    for (int i = 0; i < 500; i++)
+        report("number %d", i);
+    report_keep_within(0);
+    CHECK(dup2(usual, STDERR_FILENO) >= 0 && lseek(log, 0, SEEK_SET) == 0);
+
+    cleanup_buffer struct buffer text = {0};
+    struct error err;
+    CHECK_OK(fd_read_all(log, 1000, &text, &err), err);
+    CHECK(starts_with(text.data, "weir: earlier reports were dropped\nweir: number 4"));
+    CHECK(strstr(text.data, "weir: number 498\nweir: number 499\n"));
 }
