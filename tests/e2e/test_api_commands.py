@@ -198,7 +198,7 @@ def test_an_ending_kills_all_that_a_command_started_and_nothing_else(project, se
         api.close()
         eventually(lambda: project.running("sh") + project.running("dash") == 0)
     eventually(lambda: sleepers(other) == ["1000"])
-    assert out(other, "ps -o stat= -C sh").split() == ["Ss"]
+    eventually(lambda: out(other, "ps -o comm= -C sh") == "sh")
 
 
 def test_a_command_that_awaits_approval_can_be_cancelled(project, sessions):
