@@ -119,6 +119,8 @@ def test_files_of_any_size_go_both_ways(either):
     assert either.run(["stat", "-c%a", name]).stdout == "600\n"
     with pytest.raises(weir.WeirError, match="Raise max_bytes"):
         either.read_bytes(name, max_bytes=10)
+    with pytest.raises(ValueError, match="chmod"):
+        either.write_file("read-only", LARGE, mode=0o444)
     either.write_file(name, "")
     either.write_file(name, "é\0\r\n", append=True)
     assert either.read_text(name) == "é\0\r\n"

@@ -69,6 +69,7 @@ test("files of any size go both ways", async () => {
   await session.writeFile("new/file", LARGE, { parents: true });
   assert.ok(LARGE.equals(await session.readBytes("new/file")));
   await assert.rejects(session.readBytes("new/file", { maxBytes: 10 }), { code: Code.overLimit });
+  await assert.rejects(session.writeFile("read-only", LARGE, { mode: 0o444 }), /chmod/);
   await session.writeFile("new/file", "");
   await session.writeFile("new/file", "\ufeffé\0", { append: true });
   assert.equal(await session.readText("new/file"), "\ufeffé\0");

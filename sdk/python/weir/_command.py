@@ -59,7 +59,8 @@ async def run(connection: Connection, waiter: Waiter, params: Message, stdin: by
 
     reply = result_of(message)
     for name, stream in streams.items():
-        await stream.add(from_wire(reply[name]), is_last=True)
+        if reply[name] or on_output:
+            await stream.add(from_wire(reply[name]), is_last=True)
     if reply["cancelled"]:
         raise WeirError("the command was cancelled", Code.CANCELLED)
     result = Result(

@@ -61,5 +61,6 @@ def from_reply(error: dict[str, Any], path: str | None) -> Exception:
     if error["code"] == Code.REFUSED:
         return Refused(data)
     if number := getattr(errno, data.get("errno") or "", None):
-        return OSError(number, error["message"], path)
+        cause = error["message"].rpartition(": ")[2]
+        return OSError(number, cause, path) if path else OSError(number, error["message"])
     return WeirError(error["message"], error["code"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Mapping, Sequence
 from typing import Any, Union, cast
 
@@ -169,6 +170,9 @@ class Operations:
                          mode: int | None = None, parents: bool = False) -> None:
         """Writes a file as the sandbox would. `mode` is for a new one."""
         view = memoryview(_bytes(data))
+        if len(view) > PIECE_BYTES and mode is not None and not mode & stat.S_IWUSR:
+            raise ValueError("a file of over 1 MiB is written in pieces, so its mode must let its "
+                             "owner write. Run chmod afterwards")
         for at in range(0, len(view) or 1, PIECE_BYTES):
             await self._call("file.write", path=os.fspath(path), append=append or at > 0,
                              data=to_wire(view[at:at + PIECE_BYTES]), mode=mode, parents=parents)

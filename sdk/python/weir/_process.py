@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 
 from ._errors import WeirError
@@ -22,7 +23,7 @@ class Process:
         if "/" in program:
             program = os.path.abspath(program)
         # Not a pipe, which would need a thread to keep it from filling.
-        self._messages = open(os.memfd_create("weir-stderr"), "rb", 0)
+        self._messages = tempfile.TemporaryFile(buffering=0)
         try:
             # Out of the terminal's reach: Ctrl-C cancels a call, and not the session.
             self._child = subprocess.Popen(

@@ -22,6 +22,14 @@ T = TypeVar("T")
 MOST_CALLS = {"command.run": 128, "tool.call": 128, "": 32}
 
 
+class NoQueue:
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+
 class Waiter:
     """Blocks the thread."""
 
@@ -33,7 +41,7 @@ class Waiter:
 
     def turn(self, kind: str) -> contextlib.AbstractAsyncContextManager[object]:
         """Is held during a call. Threads are few enough to need no queue."""
-        return contextlib.AsyncExitStack()
+        return NoQueue()
 
 
 class TaskWaiter(Waiter):

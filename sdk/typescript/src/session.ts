@@ -165,6 +165,11 @@ export class Session implements AsyncDisposable {
   ): Promise<void> {
     const { append = false, mode, parents, signal } = options;
     const bytes = toBuffer(data);
+    if (bytes.length > PIECE_BYTES && mode !== undefined && !(mode & 0o200))
+      throw new RangeError(
+        "a file of over 1 MiB is written in pieces, so its mode must let its owner write. " +
+          "Run chmod afterwards",
+      );
     for (let at = 0; at === 0 || at < bytes.length; at += PIECE_BYTES) {
       const piece = toWire(bytes.subarray(at, at + PIECE_BYTES));
       const params = { path, data: piece, append: append || at > 0, mode, parents };
