@@ -460,8 +460,9 @@ def test_the_end_of_a_session_fails_every_call_and_runs_no_tool(project, isolati
             else:
                 await session.close()
                 [event async for event in events]
-            errors = await asyncio.gather(*calls, return_exceptions=True)
-            assert list(map(type, errors)) == [weir.SessionEnded] * 3
+            for outcome in await asyncio.gather(*calls, return_exceptions=True):
+                assert isinstance(outcome, weir.SessionEnded) or \
+                    (end, outcome.status) == ("stopped", 128 + signal.SIGTERM)
             with pytest.raises(weir.SessionEnded):
                 tool()
 

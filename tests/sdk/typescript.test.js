@@ -264,15 +264,23 @@ test("a failed start says why", async () => {
 });
 
 test("a dead session fails every call and runs no tool", async () => {
-  for (const signal of ["SIGKILL", "SIGTERM"])
-    await Session.with(options, async (doomed) => {
-      let started = 0;
-      const onOutput = () => ++started === 3 && process.kill(doomed.info.pid, signal);
-      const events = collect(await doomed.events());
-      const calls = [1, 2, 3].map(() => doomed.run("echo; exec sleep 60", { onOutput }));
-      await Promise.all([events, ...calls].map((call) => assert.rejects(call, SessionEnded)));
-      await assert.rejects(doomed.tool("tool", assert.fail)(), SessionEnded);
-    });
+  await Session.with(options, async (doomed) => {
+    let started = 0;
+    const onOutput = () => ++started === 3 && process.kill(doomed.info.pid, "SIGKILL");
+    const events = collect(await doomed.events());
+    const calls = [1, 2, 3].map(() => doomed.run("echo; exec sleep 60", { onOutput }));
+    await Promise.all([events, ...calls].map((call) => assert.rejects(call, SessionEnded)));
+    await assert.rejects(doomed.tool("tool", assert.fail)(), SessionEnded);
+  });
+});
+
+test("a session that stops fails the calls that wait for approval", async () => {
+  await Session.with(options, async (doomed) => {
+    const failed = assert.rejects(doomed.tool("risky", assert.fail)(), SessionEnded);
+    while (!(await doomed.prompts()).length);
+    process.kill(doomed.info.pid, "SIGTERM");
+    await failed;
+  });
 });
 
 test("a session that is left open neither holds its program nor outlives it", async () => {
