@@ -68,6 +68,20 @@ const struct mcp_server *server_named(const struct network_settings *network, co
     return NULL;
 }
 
+void gateway_rules_put(struct buffer *out, const struct gateway_setup *setup)
+{
+    buffer_put_int(out, setup->rules_read_detected);
+    buffer_put_int(out, setup->rules_read_body_bytes);
+    buffer_put_int(out, setup->rules_read_results);
+}
+
+void gateway_rules_read(struct reader *payload, struct gateway_setup *setup)
+{
+    setup->rules_read_detected = reader_int(payload);
+    setup->rules_read_body_bytes = reader_int(payload);
+    setup->rules_read_results = reader_int(payload);
+}
+
 void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup)
 {
     const struct network_settings *network = &setup->network;
@@ -102,9 +116,7 @@ void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup)
     buffer_put_string(out, network->https_proxy);
     put_strings(out, network->no_proxy.items, network->no_proxy.count);
     buffer_put_bytes(out, setup->roots);
-    buffer_put_int(out, setup->rules_read_detected);
-    buffer_put_int(out, setup->rules_read_body_bytes);
-    buffer_put_int(out, setup->rules_read_results);
+    gateway_rules_put(out, setup);
 }
 
 bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, struct arena *arena)
@@ -142,9 +154,7 @@ bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, str
     network->https_proxy = reader_string(&copy);
     network->no_proxy = read_string_list(&copy, arena);
     setup->roots = reader_bytes(&copy);
-    setup->rules_read_detected = reader_int(&copy);
-    setup->rules_read_body_bytes = reader_int(&copy);
-    setup->rules_read_results = reader_int(&copy);
+    gateway_rules_read(&copy, setup);
     return reader_finished(&copy) && network->secrets.count <= MAX_SECRETS;
 }
 
@@ -180,6 +190,8 @@ void net_request_put(struct buffer *out, const struct net_request *request)
     buffer_put_int(out, request->secrets);
     buffer_put_int(out, request->read_only);
     buffer_put_int(out, request->mute);
+    buffer_put_int(out, request->skipped_scan);
+    buffer_put_int(out, request->skipped_length);
 }
 
 bool net_request_read(struct reader *payload, struct net_request *request, struct arena *arena)
@@ -202,6 +214,8 @@ bool net_request_read(struct reader *payload, struct net_request *request, struc
     request->secrets = reader_int(&copy);
     request->read_only = reader_int(&copy);
     request->mute = reader_int(&copy);
+    request->skipped_scan = reader_int(&copy);
+    request->skipped_length = reader_int(&copy);
     return reader_finished(&copy) && request->body_bytes >= UNKNOWN_LENGTH;
 }
 

@@ -89,6 +89,9 @@ struct gateway_setup {
 /* NULL if there is none of that name. */
 const struct mcp_server *server_named(const struct network_settings *network, const char *name);
 
+/* Only what it says of the rules. */
+void gateway_rules_put(struct buffer *out, const struct gateway_setup *setup);
+void gateway_rules_read(struct reader *payload, struct gateway_setup *setup);
 void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup);
 bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, struct arena *arena);
 
@@ -113,6 +116,8 @@ struct net_request {
     uint64_t secrets;   /* those that it would carry */
     struct string_list refs;
     unsigned detected;
+    /* Its body was not scanned, or not measured, only because no rule read that. */
+    bool skipped_scan, skipped_length;
     bool refs_unknown; /* it is a push whose commands could not be read */
     bool read_only;    /* GET or HEAD, and no upgrade: its record need not reach the disk first */
     bool mute;         /* its client will not show a refusal, so the command is told directly */

@@ -64,6 +64,7 @@ enum message_type {
     MESSAGE_JOIN,        /* two sockets, to copy between with no decision */
     MESSAGE_CERTIFICATE, /* string: host; bytes: its certificate in DER, or none after a fault */
     MESSAGE_NET_VERDICT, /* struct net_verdict */
+    MESSAGE_RELOADED,    /* the setup's `rules_read_` members, for a new policy */
 };
 
 /* The gateway's channels. The second carries MESSAGE_NET_OUTCOME alone, and is flushed first. */

@@ -1,6 +1,7 @@
 #include "mcp-proxy/calls.h"
 #include "mcp-proxy/inputs.h"
 #include "mcp-proxy/requests.h"
+#include "mcp-proxy/send.h"
 #include "mcp-proxy/tools.h"
 
 struct conversation *conversation_new(struct conversation_host host,
@@ -63,6 +64,15 @@ void conversation_answer(struct conversation *conversation, const struct net_ver
         inputs_take_verdict(conversation, question, verdict);
         break;
     }
+}
+
+void conversation_follow_policy(struct conversation *conversation, bool rules_read_results)
+{
+    conversation->settings.rules_read_results = rules_read_results;
+    if (conversation->tools.client_may_be_told && !conversation->settings.only_listens)
+        send_to_client(
+            conversation, 0,
+            SPAN("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}"));
 }
 
 bool conversation_is_holding(const struct conversation *conversation, way_id way)

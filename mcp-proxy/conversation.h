@@ -71,6 +71,9 @@ void conversation_abandon(struct conversation *conversation, way_id way, enum ou
 void conversation_withdraw(struct conversation *conversation, way_id way);
 /* The client will send no more, so the server gets an error for what it is asking. */
 void conversation_client_ended(struct conversation *conversation);
+/* The policy is new, so a client that has listed the tools is told to do that again, if it can be.
+ */
+void conversation_follow_policy(struct conversation *conversation, bool rules_read_results);
 /* Once a second or so, with the seconds on any steady clock. */
 void conversation_tick(struct conversation *conversation, int64_t now);
 

@@ -138,11 +138,13 @@ struct mirror {
 struct tool_list {
     int64_t changes; /* counts from 1 */
     bool ever_seen;
-    bool is_current;    /* all of it has been seen since the last change */
-    char *next_cursor;  /* of the last page that followed on from a first one, or NULL */
-    bool is_fetching;   /* Weir itself is asking for it */
-    int pages;          /* that it has asked for */
-    struct buffer meta; /* for those requests */
+    bool client_may_be_told; /* of a change: it has listed them, in an era that has no subscriptions
+                              */
+    bool is_current;         /* all of it has been seen since the last change */
+    char *next_cursor;       /* of the last page that followed on from a first one, or NULL */
+    bool is_fetching;        /* Weir itself is asking for it */
+    int pages;               /* that it has asked for */
+    struct buffer meta;      /* for those requests */
     VEC(struct mirror) mirrors;
 };
 

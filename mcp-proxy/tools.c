@@ -24,6 +24,9 @@ void tools_note_request(struct conversation *conversation, struct request *reque
     cleanup_free char *key = cursor_key_new(cursor);
     if (!is_given(cursor) || (tools->next_cursor && string_equal(key, tools->next_cursor)))
         request->listing = tools->changes;
+    if (request->sender == SENT_BY_CLIENT)
+        tools->client_may_be_told =
+            !is_present(json_member(json_member(params, "_meta"), VERSION_KEY));
 }
 
 void tools_note_change(struct conversation *conversation)

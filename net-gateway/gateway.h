@@ -26,7 +26,8 @@ struct gateway {
     struct pools pools;
     TAILQ_HEAD(, trunk) trunks;
     TAILQ_HEAD(, dialogue) dialogues;
-    struct scrubber *known_secrets; /* or NULL */
+    LIST_HEAD(, mediator) mediators; /* that are open */
+    struct scrubber *known_secrets;  /* or NULL */
 
     struct connections connections;
     struct connections awake;

@@ -12,6 +12,7 @@
 #include "net-gateway/confine.h"
 #include "net-gateway/greeting.h"
 #include "net-gateway/heap.h"
+#include "net-gateway/mcp/mediator.h"
 #include "net-gateway/tunnel.h"
 
 enum {
@@ -59,6 +60,10 @@ static bool on_message(struct gateway *gateway, struct message *message)
     switch (message->type) {
     case MESSAGE_SETUP:
         return gateway_setup_read(&message->payload, &gateway->setup, &gateway->arena);
+    case MESSAGE_RELOADED:
+        gateway_rules_read(&message->payload, &gateway->setup);
+        mediators_follow_policy(gateway);
+        return reader_finished(&message->payload);
     case MESSAGE_CONNECTION:
         return on_connection(gateway, &message->payload);
     case MESSAGE_JOIN:

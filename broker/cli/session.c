@@ -100,6 +100,7 @@ static int list(char **argv, struct arena *arena, struct error *err)
 
 /* For a verb that takes only a name. */
 struct target {
+    const struct cli_option *options; /* or NULL */
     const char *name;
     struct workspace place;
 };
@@ -108,7 +109,7 @@ static bool parse_target(struct target *target, char **argv, const char *summary
                          struct arena *arena, struct error *err)
 {
     const struct cli_syntax syntax = {arena_printf(arena, "weir session %s NAME", argv[0]), summary,
-                                      (const struct cli_option[]){{0}}, 1, 1};
+                                      target->options ?: (const struct cli_option[]){{0}}, 1, 1};
     struct string_list names;
     if (!cli_parse(&syntax, argv, &names, arena, err))
         return false;
@@ -138,7 +139,7 @@ static bool ask_to_stop(struct api_client *client, const char *name, struct erro
 
 static int stop(char **argv, struct arena *arena, struct error *err)
 {
-    struct target target;
+    struct target target = {0};
     if (!parse_target(&target, argv,
                       "Ends a session with all that runs in it, and prints what it has reported.",
                       arena, err))
@@ -165,17 +166,35 @@ static int stop(char **argv, struct arena *arena, struct error *err)
     return EXIT_NEGATIVE;
 }
 
+static json_t *ask_to_reload(struct api_client *client, struct string_list accepted,
+                             struct error *err)
+{
+    json_t *hashes = json_array();
+    VEC_EACH (hash, &accepted)
+        json_array_append_new(hashes, wire_from_text(*hash));
+    cleanup_json json_t *reply =
+        client_exchange(client, "session.reload", json_pack("{s:o}", "accept", hashes), err);
+    json_t *data = json_object_get(json_object_get(reply, "error"), "data");
+    fputs(json_string_value(json_object_get(data, "difference")) ?: "", stderr);
+    return reply ? client_result(reply, err) : NULL;
+}
+
 static int reload(char **argv, struct arena *arena, struct error *err)
 {
-    struct target target;
+    struct string_list accepted = {0};
+    const struct cli_option options[] = {
+        {"accept", "SHA256", "Vouch for a flag's file that a sandbox could have written",
+         .list = &accepted},
+        {0},
+    };
+    struct target target = {.options = options};
     if (!parse_target(&target, argv,
                       "Has a session read its policies again. If they are bad, the old ones stay.",
                       arena, err))
         return -1;
     cleanup_client struct api_client client = {
         registry_connect(target.place.state_root, target.name, err)};
-    cleanup_json json_t *result =
-        client.socket < 0 ? NULL : client_call(&client, "session.reload", NULL, err);
+    cleanup_json json_t *result = client.socket < 0 ? NULL : ask_to_reload(&client, accepted, err);
     if (!result)
         return -1;
     printf("%s %s the policy %.12s\n", target.name,

@@ -21,25 +21,6 @@ enum {
     MAX_TOTAL_BYTES = 16 << 20,
 };
 
-enum role {
-    ROLE_SETTINGS,
-    ROLE_POLICY,
-    ROLE_GRAMMAR,
-    ROLE_CERTIFICATES,
-};
-
-enum origin {
-    NAMED_BY_FLAG,
-    NAMED_BY_CONFIG_FLAG, /* by the file that --config names */
-    FOUND_IN_WORKSPACE,
-};
-
-struct input {
-    struct source source;
-    enum role role;
-    bool quotable;
-};
-
 struct loader {
     const struct workspace *workspace;
     const struct config_flags *flags;
@@ -50,6 +31,7 @@ struct loader {
     VEC(struct input) inputs;
     size_t total_bytes;
     struct buffer roots;
+    const struct config *former; /* of the running session that this is loaded for, or NULL */
 };
 
 static struct loader loader_new(const struct workspace *workspace, const struct config_flags *flags,
@@ -77,15 +59,42 @@ static const char *own_settings_path(const struct loader *loader)
     return path_absolute(loader->arena, loader->workspace->root, SETTINGS_FILE);
 }
 
+static bool is_descriptor(const char *path)
+{
+    return path_below(path, "/dev") || path_below(path, "/proc");
+}
+
+/* A pipe has been emptied, and a descriptor's number may since have been used for another. */
+static bool read_again(const struct loader *loader, struct input *input, size_t limit,
+                       struct error *err)
+{
+    const char *path = input->named;
+    VEC_EACH (former, &loader->former->inputs) {
+        if (former->origin != NAMED_BY_FLAG || !string_equal(former->named, input->named))
+            continue;
+        path = former->source.path;
+        if (former->source.location)
+            break;
+        input->source = (struct source){
+            input->named, arena_string(loader->arena, former->source.name),
+            .text = {arena_span(loader->arena, former->source.text), former->source.text.size}};
+        return true;
+    }
+    return source_read(&input->source, loader->workspace, arena_string(loader->arena, path),
+                       FILES_ONLY, limit, loader->arena, err);
+}
+
 /* The result lasts until the next call. */
 static const struct input *read_input(struct loader *loader, const char *path, enum role role,
                                       enum origin origin, struct error *err)
 {
-    struct input input = {.role = role, .quotable = true};
+    struct input input = {.role = role, .origin = origin, .named = path, .quotable = true};
     struct source *source = &input.source;
     enum source_kinds kinds = origin == NAMED_BY_FLAG ? FILES_AND_PIPES : FILES_ONLY;
     size_t limit = role == ROLE_SETTINGS ? SETTINGS_MAX_BYTES : POLICY_MAX_SOURCE_BYTES;
-    if (!source_read(source, loader->workspace, path, kinds, limit, loader->arena, err))
+    if (!(loader->former
+              ? read_again(loader, &input, limit, err)
+              : source_read(source, loader->workspace, path, kinds, limit, loader->arena, err)))
         return NULL;
     if ((loader->total_bytes += source->text.size) > MAX_TOTAL_BYTES) {
         error_set(err, "with %s, the files are larger together than the limit of %d bytes",
@@ -95,7 +104,7 @@ static const struct input *read_input(struct loader *loader, const char *path, e
     if (origin == FOUND_IN_WORKSPACE) {
         trust_add(&loader->trust, source);
         input.quotable = trust_may_quote(&loader->trust, source);
-    } else if (source->location && (path_below(path, "/dev") || path_below(path, "/proc"))) {
+    } else if (source->location && is_descriptor(path)) {
         source->path = source->location; /* the file behind /dev/stdin is the one to guard */
     }
     vec_push(&loader->inputs, input);
@@ -272,10 +281,13 @@ static bool check_enforceable(const struct policy *policy, struct error *err)
 
 static bool compile(const struct loader *loader, struct config *config, struct error *err)
 {
+    config->flags = *loader->flags;
+    config->inputs = (struct inputs){arena_new(loader->arena, struct input, loader->inputs.count)};
     config->grammars = grammars_new();
     config->policy_sources =
         arena_new(loader->arena, struct policy_source, loader->inputs.count + 1);
     VEC_EACH (input, &loader->inputs) {
+        config->inputs.items[config->inputs.count++] = *input;
         if (input->role == ROLE_POLICY)
             config->policy_sources[config->policy_source_count++] = as_policy(input);
         if (input->role == ROLE_GRAMMAR &&
@@ -332,6 +344,7 @@ static bool load(struct loader *loader, struct config *config, struct error *err
         .launches = settings->launches,
         .extra_roots = {arena_span(loader->arena, buffer_span(&loader->roots)), loader->roots.size},
         .publish = settings->publish,
+        .found_in = *loader->workspace,
     };
     config->proxy_fault = proxies_choose(&config->network, settings->proxy, loader->arena);
     VEC_EACH (input, &loader->inputs) {
@@ -418,6 +431,33 @@ bool config_load_untrusted(struct config *config, const struct workspace *worksp
 {
     cleanup_loader struct loader loader = loader_new(workspace, flags, arena);
     return load(&loader, config, err);
+}
+
+bool config_load_again(struct config *config, const struct config *former,
+                       struct buffer *difference, struct arena *arena, struct error *err)
+{
+    cleanup_loader struct loader loader = loader_new(&former->found_in, &former->flags, arena);
+    loader.former = former;
+    if (!load(&loader, config, err))
+        return false;
+    if (!trust_differs(&loader.trust))
+        return true;
+    if (!loader.settings.unquotable)
+        trust_describe_difference(&loader.trust, difference);
+    return fail(err,
+                "this workspace's configuration is not trusted as it stands, and an agent may have "
+                "written it. Run %s, which shows the difference, and reload again",
+                trust_command(&loader));
+}
+
+bool config_compile(struct config *config, struct inputs inputs, const struct config_flags *flags,
+                    struct arena *arena, struct error *err)
+{
+    cleanup_loader struct loader loader = loader_new(NULL, flags, arena);
+    VEC_EACH (input, &inputs)
+        vec_push(&loader.inputs, *input);
+    *config = (struct config){0};
+    return compile(&loader, config, err);
 }
 
 void config_free(struct config *config)

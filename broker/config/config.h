@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/command/command.h"
-#include "broker/config/source.h"
+#include "broker/config/input.h"
 #include "broker/history/terms.h"
 #include "broker/workspace.h"
 #include "common/network.h"
@@ -111,6 +111,9 @@ struct config {
     struct span extra_roots;              /* the PEM text of `network.ca` */
     struct port_list publish;
 
+    struct config_flags flags; /* these three are for loading it again */
+    struct workspace found_in;
+    struct inputs inputs;
     struct policy_source *policy_sources; /* the built-in default if none is named */
     size_t policy_source_count;
     struct policy *policy;
@@ -133,6 +136,14 @@ bool config_load(struct config *config, const struct workspace *workspace,
 bool config_load_untrusted(struct config *config, const struct workspace *workspace,
                            const struct config_flags *flags, struct arena *arena,
                            struct error *err) MUST_CHECK;
+/* For a session that runs under `former`. It asks and prints nothing: if the files are not trusted,
+ * it adds how they differ, and fails. Call config_free even then, as after config_compile. */
+bool config_load_again(struct config *config, const struct config *former,
+                       struct buffer *difference, struct arena *arena,
+                       struct error *err) MUST_CHECK;
+/* Only the policy and the grammars, from files that have been read. It borrows their text. */
+bool config_compile(struct config *config, struct inputs inputs, const struct config_flags *flags,
+                    struct arena *arena, struct error *err) MUST_CHECK;
 void config_free(struct config *config);
 
 /* Only the history's path, for commands that read it. Asks nothing and compiles nothing. Of a

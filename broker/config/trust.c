@@ -160,7 +160,7 @@ static void describe_change(const struct trust *trust, const struct trust_entry 
     buffer_printf(summary, ": +%zu -%zu lines\n", lines.added, lines.removed);
 }
 
-void trust_show_difference(const struct trust *trust, FILE *out)
+void trust_describe_difference(const struct trust *trust, struct buffer *out)
 {
     cleanup_buffer struct buffer diff = {0};
     cleanup_buffer struct buffer summary = {0};
@@ -171,6 +171,14 @@ void trust_show_difference(const struct trust *trust, FILE *out)
             describe_change(trust, entry, &diff, &summary);
     }
     /* The summary comes last, where a long file cannot push it off the screen. */
-    fprintf(out, "%s%s%s", buffer_string(&diff), diff.size ? "\n" : "", buffer_string(&summary));
+    buffer_printf(out, "%s%s%s", buffer_string(&diff), diff.size ? "\n" : "",
+                  buffer_string(&summary));
+}
+
+void trust_show_difference(const struct trust *trust, FILE *out)
+{
+    cleanup_buffer struct buffer difference = {0};
+    trust_describe_difference(trust, &difference);
+    fputs(buffer_string(&difference), out);
     fflush(out);
 }

@@ -39,6 +39,7 @@ bool trust_differs(const struct trust *trust);
 /* Whether messages may quote the file. Whoever wrote weir.json or a link could otherwise have any
  * of the user's files printed. */
 bool trust_may_quote(const struct trust *trust, const struct source *source);
+void trust_describe_difference(const struct trust *trust, struct buffer *out);
 void trust_show_difference(const struct trust *trust, FILE *out);
 
 /* Replaces the record with what was added. */

@@ -2,8 +2,8 @@
 
 #include "broker/history/encoding.h"
 
-const struct past_session *session_cache_get(struct session_cache *cache, struct history *history,
-                                             int64_t seq, struct error *err)
+static struct past_session *find_session(struct session_cache *cache, struct history *history,
+                                         int64_t seq, struct error *err)
 {
     for (size_t i = 0; seq && i < COUNT_OF(cache->places); i++)
         if (cache->places[i].seq == seq)
@@ -11,7 +11,7 @@ const struct past_session *session_cache_get(struct session_cache *cache, struct
     struct past_session *session = &cache->places[cache->oldest++ % COUNT_OF(cache->places)];
     struct arena *arena = &session->arena;
     arena_free(arena);
-    session->seq = 0;
+    session->seq = session->policy_from = session->policy_until = 0;
     struct record start;
     if (!history_get(history, seq, &start, arena, err))
         return NULL;
@@ -24,10 +24,54 @@ const struct past_session *session_cache_get(struct session_cache *cache, struct
     return session;
 }
 
+const struct past_session *session_cache_get(struct session_cache *cache, struct history *history,
+                                             int64_t seq, struct error *err)
+{
+    return find_session(cache, history, seq, err);
+}
+
+static bool find_policy(struct past_session *session, struct history *history, int64_t at,
+                        struct error *err)
+{
+#define RELOADS "FROM record INDEXED BY record_marker WHERE kind <= 4 AND kind = 2 AND name = ?1"
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT (SELECT max(seq) " RELOADS " AND seq < ?2),"
+                                        " (SELECT min(seq) " RELOADS " AND seq > ?2)");
+    query_bind_text(&query, span_of(session->id));
+    query_bind_int(&query, at);
+    bool found = query_row(&query);
+    int64_t before = found ? query_int(&query, 0) : 0, after = found ? query_int(&query, 1) : 0;
+    struct arena *arena = &session->policy_arena;
+    arena_free(arena);
+    struct record reload;
+    if (!query_done(&query, err) ||
+        (before && !history_get(history, before, &reload, arena, err))) {
+        session->seq = 0;
+        return false;
+    }
+    struct value facts = before ? decode_value(reload.body, arena) : session->facts;
+    session->policy = string_field(facts, "policy", arena);
+    session->terms = string_field(facts, "terms", arena);
+    session->policy_from = before;
+    session->policy_until = after ?: INT64_MAX;
+    return true;
+}
+
+const struct past_session *session_cache_get_at(struct session_cache *cache,
+                                                struct history *history, int64_t seq, int64_t at,
+                                                struct error *err)
+{
+    struct past_session *session = find_session(cache, history, seq, err);
+    bool known = session && session->policy_from < at && at < session->policy_until;
+    return known || (session && find_policy(session, history, at, err)) ? session : NULL;
+}
+
 void session_cache_free(struct session_cache *cache)
 {
-    for (size_t i = 0; i < COUNT_OF(cache->places); i++)
+    for (size_t i = 0; i < COUNT_OF(cache->places); i++) {
         arena_free(&cache->places[i].arena);
+        arena_free(&cache->places[i].policy_arena);
+    }
     buffer_free(&cache->request);
     *cache = (struct session_cache){0};
 }

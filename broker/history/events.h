@@ -11,6 +11,9 @@ struct past_session {
     const char *policy; /* its hash */
     const char *terms;  /* the name of its other record */
     struct value facts; /* all that its start records */
+    /* The records between which those two are known to be in force, or zeroes. */
+    int64_t policy_from, policy_until;
+    struct arena policy_arena;
     struct arena arena;
 };
 
@@ -25,6 +28,11 @@ struct session_cache {
 /* The result lasts until the next call. */
 const struct past_session *session_cache_get(struct session_cache *cache, struct history *history,
                                              int64_t seq, struct error *err);
+/* The same, with the policy that it had at the record `at`. Only for a history that stands still.
+ */
+const struct past_session *session_cache_get_at(struct session_cache *cache,
+                                                struct history *history, int64_t seq, int64_t at,
+                                                struct error *err);
 void session_cache_free(struct session_cache *cache);
 
 /* The agent that a request's note names, or NULL if it was the session's. */

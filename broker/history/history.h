@@ -19,7 +19,7 @@ enum record_kind {
     RECORD_HELD = -1,
     RECORD_OVERLOOKING = 0, /* follows a session's first action that only --observe allowed */
     RECORD_CLOCK = 1,
-    RECORD_POLICY = 2,
+    RECORD_POLICY = 2, /* a policy, its terms, or if named after a session, a reload */
     RECORD_SESSION_START = 3,
     RECORD_SESSION_END = 4,
     RECORD_ALLOWED = 5,

@@ -170,6 +170,19 @@ bool sessions_start(struct history *history, const struct session_facts *facts, 
     return run_with(history, "INSERT INTO open_session VALUES (?)", *session, err);
 }
 
+bool sessions_change_policy(struct history *history, int64_t session,
+                            const struct session_facts *facts, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *policy = record_policy(history, facts, &arena, err);
+    const char *terms = policy ? record_terms(history, facts, &arena, err) : NULL;
+    struct record record = {.kind = RECORD_POLICY, .session = session, .name = span_of(facts->id)};
+    return terms && append(history, &record,
+                           RECORD_OF(&arena, FIELD("policy", value_from_bytes(policy, &arena)),
+                                     FIELD("terms", value_from_bytes(terms, &arena))),
+                           err);
+}
+
 bool sessions_mark_overlooking(struct history *history, int64_t session, const char *id,
                                struct error *err)
 {

@@ -19,6 +19,7 @@ struct session_facts {
     const struct respellings *respellings; /* of its policy, or NULL */
 };
 
+/* As the history names it. */
 const char *sessions_policy_hash(const struct session_facts *facts, struct arena *arena);
 
 /* The name of the user that this process runs as. */
@@ -26,13 +27,16 @@ const char *sessions_user(struct arena *arena);
 /* Of a session that has another connection to the history. */
 bool sessions_is_running(const struct history *history, int64_t session);
 
-/* These four need the history's lock. */
+/* These five need the history's lock. */
 
 /* Ends each killed session, with its running actions' outcomes unknown. Visits what it appends. */
 bool sessions_close_killed(struct history *history, record_visitor *visit, void *context,
                            struct error *err) MUST_CHECK;
 bool sessions_start(struct history *history, const struct session_facts *facts, int64_t *session,
                     struct error *err) MUST_CHECK;
+/* The session's later requests are decided by the policy of `facts`. */
+bool sessions_change_policy(struct history *history, int64_t session,
+                            const struct session_facts *facts, struct error *err) MUST_CHECK;
 /* With each action that is allowed only because of --observe. It writes one record a session. */
 bool sessions_mark_overlooking(struct history *history, int64_t session, const char *id,
                                struct error *err) MUST_CHECK;

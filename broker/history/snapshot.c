@@ -33,7 +33,7 @@ static bool visit_record(const struct record *record, void *context, struct erro
     struct history *history = &walk->snapshot->history;
     cleanup_arena struct arena arena = {0};
     struct entry entry = {record, .allowed = record->kind == RECORD_ALLOWED, .arena = &arena};
-    entry.session = session_cache_get(sessions, history, record->session, err);
+    entry.session = session_cache_get_at(sessions, history, record->session, record->seq, err);
     return entry.session && events_read(sessions, history, record, &entry.event, &arena, err) &&
            walk->visit(&entry, walk->context, err);
 }

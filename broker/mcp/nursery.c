@@ -7,13 +7,16 @@
 #include <sys/wait.h>
 
 #include "broker/config/derived.h"
+#include "broker/config/revision.h"
 #include "common/clock.h"
 #include "common/file.h"
 
 enum {
     MAX_RUNNING = 64,
     MESSAGE_START = 1, /* a server's index and `owed_to`, with its two sockets */
+    MESSAGE_REVISE,    /* packed rules, and a descriptor to close once they are in force */
     BROKER_FD = 3,
+    REVISIONS_FD = 3, /* in a server's session */
 };
 
 /* What a server's session is sent, each so long after the one before, once the server has had the
@@ -30,13 +33,17 @@ struct child {
     int exited; /* a pidfd */
     int messages;
     int errors;
+    struct channel revisions;
     size_t signals_sent;
     int64_t deadline; /* for the next of `endings`, in milliseconds; 0 while it is in use */
 };
 
 struct brood {
     const struct session_options *options;
-    struct channel broker; /* closed once the session is over */
+    struct channel broker;     /* closed once the session is over */
+    struct config *config;     /* that of the options */
+    struct revision *revision; /* whose rules it borrows, or NULL */
+    bool outdated;             /* it could not take the latest */
     VEC(struct child) children;
 };
 
@@ -64,7 +71,7 @@ static void report_status(const char *name, int status)
                                         : "");
 }
 
-static bool take_over(const struct child *child, pid_t nursery)
+static bool take_over(const struct child *child, int revisions, pid_t nursery)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -74,7 +81,9 @@ static bool take_over(const struct child *child, pid_t nursery)
            prctl(PR_SET_PDEATHSIG, NURSERY_KILLING_SIGNAL) == 0 && getppid() == nursery &&
            fcntl(child->messages, F_SETFL, 0) == 0 && fcntl(child->errors, F_SETFL, 0) == 0 &&
            dup2(child->messages, STDIN_FILENO) >= 0 && dup2(child->messages, STDOUT_FILENO) >= 0 &&
-           dup2(child->errors, STDERR_FILENO) >= 0 && close_range(STDERR_FILENO + 1, ~0U, 0) == 0;
+           dup2(child->errors, STDERR_FILENO) >= 0 &&
+           dup3(revisions, REVISIONS_FD, O_CLOEXEC) >= 0 &&
+           close_range(REVISIONS_FD + 1, ~0U, 0) == 0;
 }
 
 static _Noreturn void run_server(const struct session_options *parent, size_t server,
@@ -83,8 +92,12 @@ static _Noreturn void run_server(const struct session_options *parent, size_t se
     struct config config = config_for_server(parent->config, server);
     int status;
     struct error err;
-    struct session_options options = {parent->workspace, &config, client.agent,
-                                      .isolation = parent->isolation, .owed_to = client.owed_to};
+    struct session_options options = {parent->workspace,
+                                      &config,
+                                      client.agent,
+                                      .isolation = parent->isolation,
+                                      .owed_to = client.owed_to,
+                                      .revisions = REVISIONS_FD};
     if (session_run(&options, &status, &err))
         report_status(config.server->name, status);
     else
@@ -95,16 +108,23 @@ static _Noreturn void run_server(const struct session_options *parent, size_t se
 static bool fork_child(struct child *child, const struct brood *brood, size_t server,
                        struct server_client client)
 {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return false;
+    cleanup_fd int ours = ends[0];
+    cleanup_fd int theirs = ends[1];
     pid_t nursery = getpid();
     if ((child->pid = fork()) == 0) {
-        if (take_over(child, nursery))
+        if (take_over(child, theirs, nursery))
             run_server(brood->options, server, client);
         _exit(EXIT_WEIR_FAILED);
     }
     if (child->pid < 0)
         return false;
-    if ((child->exited = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0)
+    if ((child->exited = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0) {
+        child->revisions = channel_over(take_fd(&ours));
         return true;
+    }
     kill(child->pid, SIGKILL);
     waitpid(child->pid, NULL, 0);
     return false;
@@ -126,6 +146,11 @@ static void start(struct brood *brood, struct reader *payload)
         tell(errors,
              "cannot start the server %s: the session has the limit of %d running; close one",
              child.name, MAX_RUNNING);
+    } else if (brood->outdated) {
+        tell(errors,
+             "cannot start the server %s: the reloaded policy did not reach it; start a new "
+             "session",
+             child.name);
     } else if (!fork_child(&child, brood, server, client)) {
         tell(errors, "cannot start the server %s: %s", child.name, strerror(errno));
     } else {
@@ -164,15 +189,51 @@ static void reap(struct brood *brood, struct child *child)
     close(child->errors);
     close(child->messages);
     close(child->exited);
+    channel_close(&child->revisions);
     vec_remove(&brood->children, child);
+}
+
+/* Takes both descriptors. Returns whether all was sent. */
+static bool send_revision(struct channel *channel, int packed, int busy)
+{
+    struct error ignored;
+    channel_attach(channel, packed);
+    channel_attach(channel, busy);
+    queue_message(channel, MESSAGE_REVISE, NO_NUMBERS, NULL);
+    return channel_flush(channel, CHANNEL_NO_WAIT, &ignored) && channel->outgoing.size == 0;
+}
+
+/* No server goes on under the old rules. */
+static void revise(struct brood *brood)
+{
+    cleanup_fd int packed = channel_take_fd(&brood->broker);
+    cleanup_fd int busy = channel_take_fd(&brood->broker);
+    VEC_EACH (child, &brood->children) {
+        if (child->revisions.fd >= 0 && send_revision(&child->revisions, dup(packed), dup(busy)))
+            continue;
+        channel_close(&child->revisions);
+        kill(child->pid, NURSERY_KILLING_SIGNAL);
+        begin_ending(child);
+    }
+    struct error ignored;
+    struct revision *revision = revision_unpack(packed, &brood->config->flags, &ignored);
+    if ((brood->outdated = !revision))
+        return;
+    revision_lend(revision, brood->config);
+    revision_free(brood->revision);
+    brood->revision = revision;
 }
 
 static void on_broker(struct brood *brood)
 {
     struct error ignored;
     if (channel_fill(&brood->broker, CHANNEL_NO_WAIT, &ignored)) {
-        for (struct message message; channel_next(&brood->broker, &message);)
-            start(brood, &message.payload);
+        for (struct message message; channel_next(&brood->broker, &message);) {
+            if (message.type == MESSAGE_REVISE)
+                revise(brood);
+            else
+                start(brood, &message.payload);
+        }
         return;
     }
     channel_close(&brood->broker);
@@ -228,7 +289,10 @@ static _Noreturn void tend(const struct session_options *options, int channel)
 {
     if (!detach(channel, options->config))
         _exit(EXIT_WEIR_FAILED);
-    struct brood brood = {options, channel_over(BROKER_FD)};
+    struct config config = *options->config;
+    struct session_options own = *options;
+    own.config = &config;
+    struct brood brood = {&own, channel_over(BROKER_FD), &config};
     while (brood.broker.fd >= 0 || brood.children.count)
         tend_once(&brood);
     _exit(0);
@@ -287,6 +351,20 @@ bool nursery_start(struct nursery *nursery, size_t server, struct server_client 
     buffer_put_string(&payload, client.agent);
     channel_queue(&nursery->channel, MESSAGE_START, &payload);
     return send_queued(nursery, err);
+}
+
+bool nursery_check_listening(struct nursery *nursery, struct error *err)
+{
+    /* If it has gone, so have its servers. */
+    struct pollfd room = {nursery->channel.fd, POLLOUT};
+    return poll(&room, 1, 0) == 1 ||
+           fail(err, "the process that starts MCP servers is not keeping up; try again");
+}
+
+void nursery_revise(struct nursery *nursery, int packed, int busy)
+{
+    if (!send_revision(&nursery->channel, packed, busy))
+        channel_close(&nursery->channel); /* which ends the servers */
 }
 
 void nursery_close(struct nursery *nursery)

@@ -110,6 +110,7 @@ static bool greet_gateway(void *context, struct error *err)
     allow_many_files();
     struct gateway_setup setup = describe_setup(network->config);
     setup.roots = roots_of(network);
+    requests_follow_policy(&network->requests, &setup);
     cleanup_buffer struct buffer payload = {0};
     gateway_setup_put(&payload, &setup);
     channel_queue(&network->gateway.peer.channel, MESSAGE_SETUP, &payload);
@@ -284,6 +285,21 @@ bool network_on_shim(struct network *network, struct message *message)
     default:
         return false;
     }
+}
+
+void network_follow_policy(struct network *network)
+{
+    /* What the old policy lacked, the new one may have. */
+    permits_free(&network->requests.permits);
+    network->requests.permits = (struct permits){0};
+    struct gateway_setup setup = describe_setup(network->config);
+    requests_follow_policy(&network->requests, &setup);
+    if (!network->gateway.pid)
+        return;
+    cleanup_buffer struct buffer payload = {0};
+    gateway_rules_put(&payload, &setup);
+    channel_queue(&network->gateway.peer.channel, MESSAGE_RELOADED, &payload);
+    network_send(network);
 }
 
 void network_catch_up(struct network *network)

@@ -25,6 +25,8 @@ void network_serve_inside(struct network *network, inside_server *serve, struct 
 
 /* Returns false if the message is not the network's, or is malformed. */
 bool network_on_shim(struct network *network, struct message *message);
+/* Once its configuration has a new policy. */
+void network_follow_policy(struct network *network);
 /* Before a command is decided: takes the outcomes that the gateway has sent so far. */
 void network_catch_up(struct network *network);
 /* After the shim's messages: sends all that is queued, to the gateway and to the shim. */

@@ -53,6 +53,24 @@ void requests_send(struct requests *requests)
     peer_send(requests->shim);
 }
 
+/* The gateway may have looked at it with only an earlier policy's rules in mind. */
+static void check_inspected(const struct requests *requests, struct open_request *open)
+{
+    if (!open->action->fault && ((open->request.skipped_scan && requests->rules_read_detected) ||
+                                 (open->request.skipped_length && requests->rules_read_body_bytes)))
+        open->action->fault = "the policy was reloaded while it waited, and now needs a closer "
+                              "look at its body; send it again";
+}
+
+void requests_follow_policy(struct requests *requests, const struct gateway_setup *setup)
+{
+    requests->rules_read_detected = setup->rules_read_detected;
+    requests->rules_read_body_bytes = setup->rules_read_body_bytes;
+    struct open_request *open;
+    TAILQ_FOREACH (open, &requests->unapproved, place)
+        check_inspected(requests, open);
+}
+
 static void record(struct requests *requests, struct action *action, enum outcome outcome,
                    struct value output, const char *reason)
 {
@@ -299,6 +317,7 @@ static void decide(struct requests *requests, struct open_request *open)
         decide_further_round(requests, open);
         return;
     }
+    check_inspected(requests, open);
     action->suggest_permit = suggest_permit;
     action->on_verdict = on_late_verdict;
     action->context = open;

@@ -29,6 +29,7 @@ struct requests {
     size_t late_count;
     int64_t latest_cut_short; /* of the calls that the broker itself has ended */
 
+    bool rules_read_detected, rules_read_body_bytes;
     struct permits permits;
     struct told {
         unsigned char subject[DIGEST_BYTES];
@@ -38,6 +39,9 @@ struct requests {
 
 /* Once the first five members are set. */
 void requests_init(struct requests *requests);
+
+/* Before a gateway is told that setup. */
+void requests_follow_policy(struct requests *requests, const struct gateway_setup *setup);
 
 /* Each handles one type of message, and returns false if it is malformed or out of place. */
 bool requests_on_request(struct requests *requests, struct reader *payload);

@@ -142,6 +142,16 @@ static void ask_for_repository(struct commands *commands, const struct open_exec
     vec_push(&commands->awaiting_repository, *exec);
 }
 
+/* An action may outlast the grammars. */
+static void copy_from_grammars(struct command *command, struct arena *arena)
+{
+    command->program = arena_string(arena, command->program);
+    command->subcommand = arena_string(arena, command->subcommand);
+    command->effect = arena_string(arena, command->effect);
+    VEC_EACH (flag, &command->flags)
+        *flag = arena_string(arena, *flag);
+}
+
 static void describe(const struct commands *commands, struct open_exec *exec)
 {
     struct arena *arena = &exec->action->arena;
@@ -156,6 +166,7 @@ static void describe(const struct commands *commands, struct open_exec *exec)
     };
     exec->command = command_describe(commands->grammars, &commands->decider->history.token_key,
                                      &invocation, arena);
+    copy_from_grammars(&exec->command, arena);
 }
 
 /* A "#!" line can name any program, such as `rm -rf`. A file that the sandbox could have written
@@ -284,6 +295,13 @@ bool commands_on_outcome(struct commands *commands, struct reader *payload)
         output = commands_describe_exit(action, status);
     decider_record(commands->decider, action, outcome, output, "");
     return true;
+}
+
+void commands_change_grammars(struct commands *commands, struct grammars *grammars)
+{
+    commands->grammars = grammars;
+    VEC_EACH (exec, &commands->awaiting_repository)
+        describe(commands, exec);
 }
 
 void commands_free(struct commands *commands)

@@ -31,4 +31,6 @@ void commands_describe(struct commands *commands, struct action *action,
                        const struct exec_request *request, repository_finder *find);
 struct value commands_describe_exit(struct action *action, int64_t status);
 
+/* Afterwards, nothing refers to the old ones. */
+void commands_change_grammars(struct commands *commands, struct grammars *grammars);
 void commands_free(struct commands *commands);

@@ -101,14 +101,23 @@ bool decider_open(struct decider *decider, const char *history_path, struct erro
     return history_open(&decider->history, history_path, err);
 }
 
+/* The monitors are built when they are next needed. */
+static void use_policy(struct decider *decider, const struct policy *policy)
+{
+    struct history *history = &decider->history;
+    replay_discard(&decider->replay);
+    replay_discard(&decider->counterfactual.replay);
+    decider->replay = (struct replay){.history = history, .policy = policy};
+    decider->counterfactual = (struct counterfactual){
+        .replay = {.history = history, .policy = policy, .counterfactual = true}};
+}
+
 bool decider_start(struct decider *decider, const struct session_facts *facts,
                    const struct policy *policy, struct error *err)
 {
     struct history *history = &decider->history;
     decider->facts = *facts;
-    decider->replay = (struct replay){.history = history, .policy = policy};
-    decider->counterfactual.replay =
-        (struct replay){.history = history, .policy = policy, .counterfactual = true};
+    use_policy(decider, policy);
     int64_t session = 0;
     bool written = begin(decider, err) && history_set_clock(history, err) &&
                    sessions_close_killed(history, replay_record, &decider->replay, err) &&
@@ -124,6 +133,24 @@ static bool save_checkpoints(struct decider *decider, struct error *err)
 {
     return replay_checkpoint(&decider->replay, err) &&
            counterfactual_checkpoint(&decider->counterfactual, err);
+}
+
+bool decider_change_policy(struct decider *decider, const struct session_facts *facts,
+                           const struct policy *policy, struct error *err)
+{
+    /* The conditions that both policies have go on from these checkpoints. */
+    if (!finish(decider, begin(decider, err) && save_checkpoints(decider, err), err))
+        return false;
+    const struct policy *former = decider->replay.policy;
+    use_policy(decider, policy);
+    bool written = begin(decider, err) &&
+                   sessions_change_policy(&decider->history, decider->session, facts, err);
+    if (!finish(decider, written, err)) {
+        use_policy(decider, former);
+        return false;
+    }
+    decider->facts = *facts;
+    return true;
 }
 
 static bool end_session(struct decider *decider, int status, struct error *err)
@@ -386,6 +413,7 @@ static struct verdict judge(struct decider *decider, struct action *action, bool
                             struct arena *arena)
 {
     struct settlement settled = {0};
+    action->fault = action->fault ?: decider->fault;
     settle_or_refuse(decider, action, &settled, arena);
     const struct policy_decision *decision = &settled.ruling.decision;
     *kept = !settled.continued && (settled.hearing.waits || decision->allow || action->would_deny);

@@ -93,6 +93,7 @@ struct decider {
     struct run_watcher runs;
     struct holds holds;
     int64_t session;              /* its record, or 0 before the start */
+    const char *fault;            /* if not NULL, why it must refuse everything */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
     size_t running_commands;
@@ -104,6 +105,10 @@ struct decider {
 bool decider_open(struct decider *decider, const char *history_path, struct error *err) MUST_CHECK;
 bool decider_start(struct decider *decider, const struct session_facts *facts,
                    const struct policy *policy, struct error *err) MUST_CHECK;
+/* Catches the policy up on the past, without the lock, and records the change. After a failure, the
+ * old one is still in force. */
+bool decider_change_policy(struct decider *decider, const struct session_facts *facts,
+                           const struct policy *policy, struct error *err) MUST_CHECK;
 /* Records the end of the session, with the outcome of what still runs as unknown. */
 bool decider_close(struct decider *decider, int status, struct error *err) MUST_CHECK;
 

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "broker/api/api.h"
+#include "broker/session/reload.h"
 #include "common/file.h"
 #include "common/process.h"
 
@@ -275,7 +276,8 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->network && !(peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) &&
                            network_start(loop->network, &loop->waits, err)))
         return false;
-    if (!api_start(loop->api, err) || (!loop->network && !lifetime_on_ready(loop->api, err)))
+    if (!reloader_start(loop->reloader, loop->base, err) || !api_start(loop->api, err) ||
+        (!loop->network && !lifetime_on_ready(loop->api, err)))
         return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)

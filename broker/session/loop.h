@@ -19,6 +19,7 @@ struct loop {
     struct network *network;
     struct terminal *terminal;
     struct api *api;
+    struct reloader *reloader;
     int killing_signal; /* one that reaches the command as SIGKILL, or 0 */
     bool resident;      /* there is no first command, and a signal stops the session */
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */

@@ -11,6 +11,7 @@
 #include "broker/mcp/nursery.h"
 #include "broker/session/loop.h"
 #include "broker/session/registry.h"
+#include "broker/session/reload.h"
 #include "broker/view/layout.h"
 #include "broker/view/servers.h"
 #include "common/digest.h"
@@ -38,6 +39,7 @@ struct session {
     struct network *network;
     struct loop loop;
     struct api api;
+    struct reloader reloader;
 };
 
 static bool choose_id(struct session *session, struct error *err)
@@ -220,6 +222,8 @@ static bool serve(struct session *session, struct error *err)
         .grammars = options->config->grammars,
         .workspace = options->workspace,
         .git_common_dir = session->git ? git_session_common_dir(session->git) : NULL};
+    session->reloader.network = session->network;
+    session->loop.reloader = &session->reloader;
     session->api = (struct api){options, &session->loop, &session->decider};
     session->loop.api = &session->api;
     session->loop.shim = &session->shim;
@@ -257,6 +261,7 @@ static bool close_session(struct session *session, int status, const struct erro
     observer_report(&session->decider.observer,
                     config->history_is_flagged ? config->history : NULL);
     peer_close(&session->shim);
+    reloader_free(&session->reloader);
     loop_free(&session->loop);
     commands_free(&session->commands);
     lineages_free(&session->lineages);
@@ -265,10 +270,16 @@ static bool close_session(struct session *session, int status, const struct erro
     return closed;
 }
 
-bool session_run(const struct session_options *options, int *exit_status, struct error *err)
+bool session_run(const struct session_options *given, int *exit_status, struct error *err)
 {
+    /* A reload changes the session's own copy. */
+    struct config config = *given->config;
+    struct session_options own = *given, *options = &own;
+    own.config = &config;
     struct session session = {
         .options = options, .shim.channel = channel_over(-1), .loop.signals = -1};
+    session.reloader = (struct reloader){given->config,     &config,          &session.view,
+                                         &session.commands, &session.nursery, given->revisions};
     session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
     terminal_find(&session.terminal);
     if (!options->argv)

@@ -21,6 +21,7 @@ struct session_options {
     int (*built_in)(char *const *argv); /* or NULL. It runs in the sandbox in place of an exec */
     const struct isolation *isolation;  /* as another session chose it, or NULL */
     int64_t owed_to;      /* the overlooked action that led to a server's session, or 0 */
+    int revisions;        /* for a server's session, the nursery's channel for reloads, or 0 */
     bool without_sandbox; /* it only decides: its loop has no network, and a closed `shim` */
     int idle_seconds; /* if not 0, it ends after so long without a client, or without its history */
     /* resident.h sets these two. The session releases its registration as its last act. */
@@ -29,5 +30,5 @@ struct session_options {
 };
 
 /* Runs one command in a new sandbox, and sets the status that it ended with. */
-bool session_run(const struct session_options *options, int *exit_status,
+bool session_run(const struct session_options *given, int *exit_status,
                  struct error *err) MUST_CHECK;

@@ -137,8 +137,10 @@ char *const *layout_environment(struct view *view, const struct config *config,
     pass(&environment, config->env_pass.items, config->env_pass.count);
     for (size_t i = 0; i < config->env_set.count; i++)
         put(&environment, arena_string(view->arena, config->env_set.items[i]));
-    /* Every JVM prints a line about this variable, so it is set only where it can be of use. */
-    if (view->plan.has_trust_files && policy_may_permit(config->policy, "http:request"))
+    /* Every JVM prints a line about this variable, so it is set only where it can be of use,
+     * as it can after any reload of a resident session. */
+    if (view->plan.has_trust_files &&
+        (!view->plan.argv || policy_may_permit(config->policy, "http:request")))
         add_java_trust(&environment);
     for (size_t i = 0; i < config->network.secrets.count; i++) {
         if (config->network.own_secrets >> i & 1)

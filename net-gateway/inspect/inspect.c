@@ -89,6 +89,8 @@ bool inspect_body(struct inspection *inspection, struct request *request, struct
                                    : DETECTED_UNSCANNED;
     if (is_whole)
         asked->body_bytes = body->size;
+    asked->skipped_scan = !scanned && (body->size || !is_whole);
+    asked->skipped_length = !held && asked->body_bytes == UNKNOWN_LENGTH;
     if (inspection->mcp == IS_MCP && !is_whole)
         return fail_to_hold("judge it as MCP", err);
     if (!inspect_check_masking(inspection, err))

@@ -112,6 +112,7 @@ void mediator_open(struct mediator *mediator, struct conversation_settings setti
     settings.link_hosts = setup->network.link_hosts;
     settings.rules_read_results = setup->rules_read_results;
     TAILQ_INIT(&mediator->questions);
+    LIST_INSERT_HEAD(&mediator->gateway->mediators, mediator, link);
     mediator->conversation =
         conversation_new((struct conversation_host){mediator, mediator->to_server,
                                                     mediator->to_client, mediator->remark, ask_call,
@@ -137,10 +138,21 @@ void mediator_close(struct mediator *mediator)
 {
     if (!mediator->conversation)
         return;
+    LIST_REMOVE(mediator, link);
     conversation_free(take_pointer(&mediator->conversation));
     struct question *next = TAILQ_FIRST(&mediator->questions);
     for (struct question *question; (question = next);) {
         next = TAILQ_NEXT(question, link);
         forget(question);
+    }
+}
+
+void mediators_follow_policy(struct gateway *gateway)
+{
+    struct mediator *mediator;
+    LIST_FOREACH(mediator, &gateway->mediators, link)
+    {
+        conversation_follow_policy(mediator->conversation, gateway->setup.rules_read_results);
+        mediator->wake(mediator);
     }
 }

@@ -18,6 +18,7 @@ struct mediator {
     TAILQ_HEAD(, question) questions;
     int64_t last_tick;
     int64_t seconds_skipped;
+    LIST_ENTRY(mediator) link;
 };
 
 /* Once the first six members are set. It adds what the gateway's settings say. */
@@ -29,6 +30,9 @@ void mediator_tick(struct mediator *mediator);
 void mediator_skip_tick(struct mediator *mediator);
 /* Also for one that was not opened. */
 void mediator_close(struct mediator *mediator);
+
+/* After the gateway's setup has changed with the policy. */
+void mediators_follow_policy(struct gateway *gateway);
 
 /* Every conversation is scrubbed of the secrets that the latest verdict on any has named. */
 void known_secrets_note(struct gateway *gateway, const struct net_verdict *verdict);

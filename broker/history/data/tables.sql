@@ -43,6 +43,13 @@ CREATE VIEW sessions AS SELECT
 FROM record s LEFT JOIN record e ON e.kind <= 4 AND e.kind = 4 AND e.name = s.name
 WHERE s.kind <= 4 AND s.kind = 3;
 
+CREATE VIEW reloads AS SELECT
+  seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS time,
+  name AS session,
+  json_extract(body, '$.policy') AS policy
+FROM record WHERE kind <= 4 AND kind = 2 AND record.session > 0;
+
 CREATE VIEW actions AS SELECT
   r.seq AS id,
   strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
@@ -76,7 +83,9 @@ CREATE VIEW actions AS SELECT
   json_extract(r.note, '$.rules') AS rules,
   json_extract(coalesce(nullif(o.note, ''), r.note), '$.reason') AS reason,
   json_extract(r.note, '$.would_deny') AS would_deny,
-  json_extract(s.body, '$.policy') AS policy,
+  json_extract(coalesce((SELECT body FROM record INDEXED BY record_marker WHERE kind <= 4
+    AND kind = 2 AND name = s.name AND seq < r.seq ORDER BY seq DESC LIMIT 1), s.body),
+    '$.policy') AS policy,
   coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets,
   json_extract(r.note, '$.held') AS held_as,
   json_extract(r.note, '$.prompt') AS approval,
