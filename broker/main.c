@@ -3,13 +3,13 @@
 #include <stdio.h>
 
 #include "broker/cli/cli.h"
-
-#define VERSION "0.1.0"
+#include "common/version.h"
 
 static const struct cli_command subcommands[] = {
     {"run", "Run a command in the sandbox", cli_run},
     {"session", "Start, use or stop a long-lived session", cli_session},
-    {"mcp", "Stand in for a configured MCP server: weir mcp proxy NAME", cli_mcp},
+    {"mcp", "Guard an MCP server (weir mcp proxy NAME), or offer sandboxes (weir mcp serve)",
+     cli_mcp},
     {"hook", "Decide a coding agent's own tools: weir hook claude|codex|gemini", cli_hook},
     {"init", "Write a starter configuration and policy", cli_init},
     {"trust", "Accept the workspace's own weir.json and policies", cli_trust},
@@ -39,7 +39,7 @@ int main(int argc, char **argv)
         return EXIT_WEIR_FAILED;
     signal(SIGCHLD, SIG_DFL); /* if the parent ignored it, no child could be waited for */
     if (argc > 1 && string_equal(argv[1], "--version")) {
-        puts("weir " VERSION);
+        puts("weir " WEIR_VERSION);
         return 0;
     }
     return cli_dispatch("weir", subcommands, argv);

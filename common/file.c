@@ -1,6 +1,5 @@
 #include "common/file.h"
 
-#include <ftw.h>
 #include <stdio.h>
 
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err)
@@ -92,19 +91,68 @@ bool make_directories(const char *path, mode_t mode, struct error *err)
     return fail_errno(err, "cannot create the folder %s", path);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+struct removal {
+    dev_t device;
+    int top;
+    size_t raised; /* folders that were moved up to it */
+    size_t last_name;
+};
+
+static void empty_folder(struct removal *removal, int folder, int depth);
+
+/* What lies too deep is moved to the top, so any tree takes few descriptors and short paths. */
+static void raise_folder(struct removal *removal, int parent, const char *name)
 {
-    (void)status, (void)type, (void)place;
-    remove(path);
-    return 0;
+    char fresh[32];
+    do
+        snprintf(fresh, sizeof fresh, "%zu", ++removal->last_name);
+    while (faccessat(removal->top, fresh, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
+    removal->raised += renameat(parent, name, removal->top, fresh) == 0;
+}
+
+static void remove_entry(struct removal *removal, int parent, const char *name, int depth)
+{
+    enum {
+        MOST_DEPTH = 16
+    };
+    struct stat status;
+    if (unlinkat(parent, name, 0) == 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+        !S_ISDIR(status.st_mode) || (depth && status.st_dev != removal->device))
+        return;
+    if ((status.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, 0) < 0)
+        return;
+    if (depth == MOST_DEPTH) {
+        raise_folder(removal, parent, name);
+        return;
+    }
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (depth == 0)
+        *removal = (struct removal){status.st_dev, folder};
+    empty_folder(removal, folder, depth);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+/* Takes `folder`, which may be -1. */
+static void empty_folder(struct removal *removal, int folder, int depth)
+{
+    cleanup_dir DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    if (!listing) {
+        close_fd(&folder);
+        return;
+    }
+    for (bool again = true; again; rewinddir(listing)) {
+        size_t before = removal->raised;
+        for (const struct dirent *entry; (entry = readdir(listing));) {
+            if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+                remove_entry(removal, dirfd(listing), entry->d_name, depth + 1);
+        }
+        again = depth == 0 && removal->raised != before;
+    }
 }
 
 void remove_tree(const char *path)
 {
-    enum {
-        OPEN_FOLDERS = 16
-    };
-    nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    remove_entry(&(struct removal){0}, AT_FDCWD, path, 0);
 }
 
 bool release_standard_streams(unsigned keep, struct error *err)

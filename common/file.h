@@ -25,7 +25,7 @@ bool file_replace(const char *path, mode_t mode, struct span bytes, struct error
 /* As `mkdir -p`. */
 bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHECK;
 
-/* As `rm -rf`, for a folder that nothing else is changing. */
+/* As `rm -rf`, for a folder that nothing else is changing, whatever its depth and modes. */
 void remove_tree(const char *path);
 
 /* Points stdin and stdout at /dev/null, but for those whose bit is set in `keep`, so that a pipe

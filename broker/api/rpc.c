@@ -26,6 +26,7 @@ struct rpc_client {
     size_t call_count;
     LIST_ENTRY(rpc_client) link;
     int64_t origin;
+    int output; /* the socket, unless it has two streams */
 };
 
 static bool is_backed_up(const struct rpc_client *client)
@@ -126,6 +127,12 @@ static void cancel(struct rpc *rpc)
         on_cancel(rpc);
 }
 
+void rpc_abandon(struct rpc *rpc)
+{
+    json_decref(take_pointer(&rpc->id));
+    cancel(rpc);
+}
+
 void rpc_share(struct rpc *rpc, bool shared)
 {
     rpc->shared = shared;
@@ -212,18 +219,25 @@ static void start(struct rpc_client *client, json_t *message)
         rpc_fail(rpc, RPC_INVALID_PARAMS, err.message, NULL);
 }
 
-static void reject_long_line(struct rpc_client *client)
+static void reject_unread(struct rpc_client *client, struct line line, enum rpc_code code,
+                          const char *message)
+{
+    cleanup_json json_t *id = client->server->salvage_id ? client->server->salvage_id(line) : NULL;
+    reject(client, is_id(id) && !find(client, id) ? id : NULL, code, message);
+}
+
+static void reject_long_line(struct rpc_client *client, struct line line)
 {
     struct error err;
     error_set(&err, "a message may take %zu MiB; send its data in parts",
               client->server->most_message_bytes >> 20);
-    reject(client, NULL, RPC_OVER_LIMIT, err.message);
+    reject_unread(client, line, RPC_OVER_LIMIT, err.message);
 }
 
 static void on_line(struct rpc_client *client, struct line line)
 {
     if (line.start.size) {
-        reject_long_line(client);
+        reject_long_line(client, line);
         return;
     }
     if (strspn(line.text.data, " \t\r") >= line.text.size)
@@ -233,7 +247,7 @@ static void on_line(struct rpc_client *client, struct line line)
     const char *flaw = message ? flaw_of(client, message) : NULL;
     json_t *id = json_object_get(message, "id");
     if (!message)
-        reject(client, NULL, RPC_PARSE_ERROR, err.message);
+        reject_unread(client, line, RPC_PARSE_ERROR, err.message);
     else if (flaw)
         reject(client, is_id(id) && !find(client, id) ? id : NULL, RPC_INVALID_REQUEST, flaw);
     else
@@ -251,8 +265,15 @@ static void take_lines(struct rpc_client *client)
         event_del(client->readable);
 }
 
+static void tell_end(const struct rpc_client *client)
+{
+    if (client->server->on_client_end)
+        client->server->on_client_end(client->server->context);
+}
+
 static void drop(struct rpc_client *client)
 {
+    tell_end(client);
     for (struct rpc *rpc; (rpc = TAILQ_FIRST(&client->calls));) {
         detach(rpc);
         if (!rpc->shared)
@@ -264,6 +285,8 @@ static void drop(struct rpc_client *client)
         event_free(client->readable);
     if (client->writable)
         event_free(client->writable);
+    if (client->output != client->socket)
+        close(client->output);
     close(client->socket);
     lines_free(&client->incoming);
     queue_clear(&client->outgoing);
@@ -287,6 +310,7 @@ static void on_readable(int fd, short what, void *argument)
         return;
     if (got == 0 && !client->said_all) {
         client->said_all = true;
+        tell_end(client);
         event_del(client->readable);
         event_assign(client->readable, client->server->base, -1, EV_PERSIST, on_readable, client);
         event_add(client->readable, &(struct timeval){.tv_usec = HANG_UP_CHECK_MICROSECONDS});
@@ -300,7 +324,9 @@ static void on_readable(int fd, short what, void *argument)
 static bool send_outgoing(struct rpc_client *client)
 {
     struct span waiting = queue_span(&client->outgoing);
-    ssize_t sent = send(client->socket, waiting.data, waiting.size, MSG_NOSIGNAL);
+    ssize_t sent = client->output == client->socket
+                       ? send(client->socket, waiting.data, waiting.size, MSG_NOSIGNAL)
+                       : write(client->output, waiting.data, waiting.size);
     if (sent > 0)
         queue_drop(&client->outgoing, sent);
     return sent >= 0 || errno == EAGAIN;
@@ -341,31 +367,43 @@ static void on_writable(int fd, short what, void *argument)
         drop(client);
 }
 
-void rpc_serve(struct rpc_server *server, int socket)
-{
-    rpc_serve_from(server, socket, 0);
-}
-
-void rpc_serve_from(struct rpc_server *server, int socket, int64_t origin)
+static void serve(struct rpc_server *server, int socket, int output, int64_t origin)
 {
     struct rpc_client *client = allocate(sizeof *client);
     *client = (struct rpc_client){
         server,
         socket,
         event_new(server->base, socket, EV_READ | EV_PERSIST, on_readable, client),
-        event_new(server->base, socket, EV_WRITE, on_writable, client),
+        event_new(server->base, output, EV_WRITE, on_writable, client),
         {server->most_message_bytes}};
     client->origin = origin;
+    client->output = output;
     TAILQ_INIT(&client->calls);
     LIST_INSERT_HEAD(&server->clients, client, link);
     bool fits = ++server->client_count <= server->most_clients;
-    bool usable = client->readable && client->writable && !evutil_make_socket_nonblocking(socket);
+    bool usable = client->readable && client->writable && !evutil_make_socket_nonblocking(socket) &&
+                  (output == socket || !evutil_make_socket_nonblocking(output));
     if (usable && !fits) {
         reject(client, NULL, RPC_OVER_LIMIT, "the session has too many connections; close some");
         send_outgoing(client);
     }
     if (!usable || !fits || event_add(client->readable, NULL) < 0)
         drop(client);
+}
+
+void rpc_serve(struct rpc_server *server, int socket)
+{
+    serve(server, socket, socket, 0);
+}
+
+void rpc_serve_from(struct rpc_server *server, int socket, int64_t origin)
+{
+    serve(server, socket, socket, origin);
+}
+
+void rpc_serve_streams(struct rpc_server *server, int input, int output)
+{
+    serve(server, input, output, 0);
 }
 
 void rpc_server_close(struct rpc_server *server)

@@ -49,12 +49,18 @@ struct rpc_server {
 
     LIST_HEAD(, rpc_client) clients;
     size_t client_count;
+
+    /* These may be set. The first returns the id of a line that cannot be read, or NULL. */
+    json_t *(*salvage_id)(struct line line);
+    void (*on_client_end)(void *context); /* it has gone, or has no more to say */
 };
 
 /* Takes a connected socket. */
 void rpc_serve(struct rpc_server *server, int socket);
 /* The same, with a number that its calls are to carry. */
 void rpc_serve_from(struct rpc_server *server, int socket, int64_t origin);
+/* Takes two descriptors of any kind. SIGPIPE must be ignored. */
+void rpc_serve_streams(struct rpc_server *server, int input, int output);
 /* Sends what the sockets have room for, and drops every client, which cancels its calls. */
 void rpc_server_close(struct rpc_server *server);
 
@@ -63,6 +69,9 @@ void rpc_reply(struct rpc *rpc, json_t *result);
 void rpc_fail(struct rpc *rpc, enum rpc_code code, const char *message, json_t *data /* or NULL */);
 /* Adds `request`, the call's id, to `params`. */
 void rpc_notify(struct rpc *rpc, const char *method, json_t *params);
+
+/* Cancels it, and sends no reply. */
+void rpc_abandon(struct rpc *rpc);
 
 /* While a call is shared, others wait for its reply, so its own client's going is no cancel. */
 void rpc_share(struct rpc *rpc, bool shared);

@@ -74,6 +74,8 @@ int cli_policy_eval(char **argv, struct arena *arena, struct error *err);
 int cli_policy_fmt(char **argv, struct arena *arena, struct error *err);
 int cli_policy_schema(char **argv, struct arena *arena, struct error *err);
 
+bool cli_mcp_serve(char **argv, struct error *err) MUST_CHECK;
+
 /* What `weir vm setup` does. `output` is as typed, or NULL, and `packages` are absolute. */
 bool cli_vm_setup(const struct workspace *place, const char *output, struct string_list packages,
                   struct error *err) MUST_CHECK;

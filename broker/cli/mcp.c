@@ -6,7 +6,7 @@
 #include "broker/view/named_files.h"
 #include "common/text.h"
 
-#define USAGE "weir mcp proxy NAME [options]"
+#define USAGE "weir mcp proxy NAME [options]\n       weir mcp serve [options]"
 
 static bool has_options(const struct cli_option *options)
 {
@@ -104,8 +104,9 @@ int cli_mcp(char **argv)
 {
     int exit_status = EXIT_WEIR_FAILED;
     struct error err;
-    if (proxy(argv, &exit_status, &err))
-        return exit_status;
+    bool serves = argv[1] && string_equal(argv[1], "serve");
+    if (serves ? cli_mcp_serve(argv + 1, &err) : proxy(argv, &exit_status, &err))
+        return serves ? 0 : exit_status;
     report("%s", err.message);
     return EXIT_WEIR_FAILED;
 }

@@ -25,7 +25,7 @@ void pin_file_free(struct pin_file *file)
     *file = (struct pin_file){0};
 }
 
-static const char *folder_of(const struct workspace *workspace, struct arena *arena)
+const char *pins_folder(const struct workspace *workspace, struct arena *arena)
 {
     return arena_printf(arena, "%s/pins", workspace->state);
 }
@@ -33,7 +33,7 @@ static const char *folder_of(const struct workspace *workspace, struct arena *ar
 static const char *path_of(const struct workspace *workspace, const char *server,
                            struct arena *arena)
 {
-    return arena_printf(arena, "%s/%s", folder_of(workspace, arena),
+    return arena_printf(arena, "%s/%s", pins_folder(workspace, arena),
                         digest_hex(arena, span_of(server), FILE_NAME_DIGITS));
 }
 
@@ -176,7 +176,7 @@ static bool begin_edit(struct edit *edit, const struct workspace *workspace, con
                        struct error *err)
 {
     struct arena *arena = &edit->file.arena;
-    const char *folder = folder_of(workspace, arena);
+    const char *folder = pins_folder(workspace, arena);
     if (!workspace_create_state(workspace, err) || !make_directories(folder, 0700, err))
         return false;
     if ((edit->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
@@ -228,7 +228,7 @@ static bool is_pin_file(const char *name)
 static bool check_room(const struct workspace *workspace, bool configured, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    const char *path = folder_of(workspace, &arena);
+    const char *path = pins_folder(workspace, &arena);
     cleanup_dir DIR *folder = opendir(path);
     if (!folder)
         return fail_errno(err, "cannot read %s", path);
@@ -315,7 +315,7 @@ bool pins_each(const struct workspace *workspace, pin_visitor *visit, void *cont
                struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    const char *path = folder_of(workspace, &arena);
+    const char *path = pins_folder(workspace, &arena);
     struct dirent **entries;
     int count = scandir(path, &entries, NULL, alphasort); /* a visit may replace a file */
     if (count < 0)

@@ -74,3 +74,6 @@ bool pins_each(const struct workspace *workspace, pin_visitor *visit, void *cont
 /* Pins each definition that is pending in `shown`, unless another has been seen since. */
 bool pins_accept(const struct workspace *workspace, const struct pin_file *shown,
                  struct error *err) MUST_CHECK;
+
+/* Where a workspace's are kept. It may not exist yet. */
+const char *pins_folder(const struct workspace *workspace, struct arena *arena);

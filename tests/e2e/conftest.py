@@ -107,7 +107,8 @@ class Project:
     def isolated(self, *command):
         """The command, with the project's isolation if it starts a session."""
         at = command.index(WEIR) + 1 if WEIR in command else len(command)
-        verb = next((v for v in [("run",), ("mcp", "proxy")] if command[at:at + len(v)] == v), ())
+        verb = next((v for v in [("run",), ("mcp", "proxy"), ("mcp", "serve")]
+                     if command[at:at + len(v)] == v), ())
         if not verb:
             return list(command)
         if self.in_vm and self.shares_templates:
