@@ -177,10 +177,11 @@ bool sessions_change_policy(struct history *history, int64_t session,
     const char *policy = record_policy(history, facts, &arena, err);
     const char *terms = policy ? record_terms(history, facts, &arena, err) : NULL;
     struct record record = {.kind = RECORD_POLICY, .session = session, .name = span_of(facts->id)};
-    return terms && append(history, &record,
-                           RECORD_OF(&arena, FIELD("policy", value_from_bytes(policy, &arena)),
-                                     FIELD("terms", value_from_bytes(terms, &arena))),
-                           err);
+    return terms &&
+           history_append_value(history, &record,
+                                RECORD_OF(&arena, FIELD("policy", value_from_bytes(policy, &arena)),
+                                          FIELD("terms", value_from_bytes(terms, &arena))),
+                                err);
 }
 
 bool sessions_mark_overlooking(struct history *history, int64_t session, const char *id,

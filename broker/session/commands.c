@@ -94,6 +94,7 @@ static void answer(struct commands *commands, int64_t ticket, const struct verdi
 struct asker {
     struct commands *commands;
     int64_t ticket;
+    struct open_exec exec;
 };
 
 static void on_late_verdict(void *context, const struct verdict *verdict)
@@ -106,7 +107,7 @@ static void decide(struct commands *commands, const struct open_exec *exec)
 {
     complete(commands, exec);
     struct action *action = exec->action;
-    struct asker asker = {commands, exec->request.ticket};
+    struct asker asker = {commands, exec->request.ticket, *exec};
     action->on_verdict = on_late_verdict;
     action->context = arena_copy(&action->arena, &asker, 1, sizeof asker);
     cleanup_arena struct arena arena = {0};
@@ -297,11 +298,37 @@ bool commands_on_outcome(struct commands *commands, struct reader *payload)
     return true;
 }
 
+static bool reads_alike(const struct command *a, const struct command *b)
+{
+    cleanup_arena struct arena arena = {0};
+    struct value flags_a = set_from_bytes(a->flags.items, a->flags.count, &arena);
+    struct value flags_b = set_from_bytes(b->flags.items, b->flags.count, &arena);
+    return string_equal(a->program, b->program) && string_equal(a->line, b->line) &&
+           string_equal(a->subcommand, b->subcommand) && string_equal(a->effect, b->effect) &&
+           string_equal(a->script, b->script) && value_compare(&flags_a, &flags_b) == 0;
+}
+
+/* What a person is asked to approve must not change under them. */
+static void check_held(const struct commands *commands, const struct asker *asker)
+{
+    struct action scratch = {0};
+    struct open_exec fresh = {&scratch, asker->exec.request};
+    describe(commands, &fresh);
+    if (!reads_alike(&fresh.command, &asker->exec.command))
+        asker->exec.action->fault =
+            "its grammar was reloaded while it waited, and reads it differently; run it again";
+    arena_free(&scratch.arena);
+}
+
 void commands_change_grammars(struct commands *commands, struct grammars *grammars)
 {
     commands->grammars = grammars;
     VEC_EACH (exec, &commands->awaiting_repository)
         describe(commands, exec);
+    VEC_EACH (held, &commands->decider->holds.waiting) {
+        if ((*held)->on_verdict == on_late_verdict)
+            check_held(commands, (*held)->context);
+    }
 }
 
 void commands_free(struct commands *commands)
