@@ -4,11 +4,13 @@
 #include <sys/socket.h>
 
 #include "broker/api/params.h"
+#include "common/clock.h"
 #include "common/text.h"
 
 enum {
     MOST_OPEN_CALLS = 1024, /* of one client */
     LONGEST_ID = 256,
+    RATION_MICROSECONDS = 2000,
     BACKLOG_BYTES = 1 << 20,
     HANG_UP_CHECK_MICROSECONDS = 50000,
 };
@@ -19,7 +21,8 @@ struct rpc_client {
     struct event *readable; /* once the client has no more to say, a timer */
     struct event *writable;
     struct lines incoming;
-    bool paused; /* until it has read its backlog */
+    bool paused; /* until it has read its backlog, or its turn has come */
+    bool had_turn;
     bool said_all;
     struct queue outgoing;
     TAILQ_HEAD(, rpc) calls;
@@ -254,11 +257,56 @@ static void on_line(struct rpc_client *client, struct line line)
         start(client, message);
 }
 
+static bool must_pause(const struct rpc_client *client)
+{
+    return is_backed_up(client) || client->had_turn || client->server->spent > RATION_MICROSECONDS;
+}
+
+static void on_next_turn(int fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct rpc_server *server = argument;
+    server->spent = 0;
+    struct rpc_client *client;
+    LIST_FOREACH(client, &server->clients, link)
+    {
+        client->had_turn = false;
+        if (client->paused)
+            event_active(client->writable, EV_WRITE, 0);
+    }
+}
+
+static void send_to_back(struct rpc_client *client)
+{
+    struct rpc_client *last = client;
+    while (LIST_NEXT(last, link))
+        last = LIST_NEXT(last, link);
+    if (last == client)
+        return;
+    LIST_REMOVE(client, link);
+    LIST_INSERT_AFTER(last, client, link);
+}
+
+/* After a turn that has used up its time, the loop is left as long for other work. */
+static void on_rationed_line(struct rpc_client *client, struct line line)
+{
+    struct rpc_server *server = client->server;
+    int64_t began = clock_microseconds(CLOCK_MONOTONIC);
+    on_line(client, line);
+    server->spent += clock_microseconds(CLOCK_MONOTONIC) - began;
+    client->had_turn = true;
+    send_to_back(client);
+    int64_t rest = server->spent > RATION_MICROSECONDS ? server->spent : 0;
+    event_add(server->next_turn,
+              &(struct timeval){rest / MICROSECONDS_PER_SECOND, rest % MICROSECONDS_PER_SECOND});
+}
+
 static void take_lines(struct rpc_client *client)
 {
-    for (struct line line; !is_backed_up(client); on_line(client, line)) {
+    for (struct line line; !must_pause(client);) {
         if (!lines_next(&client->incoming, client->said_all, &line))
             return;
+        (client->server->rationed ? on_rationed_line : on_line)(client, line);
     }
     client->paused = true;
     if (!client->said_all)
@@ -297,8 +345,9 @@ static void drop(struct rpc_client *client)
 static bool is_over(const struct rpc_client *client)
 {
     struct pollfd state = {client->socket};
-    return client->said_all && ((!client->call_count && !queue_size(&client->outgoing)) ||
-                                (poll(&state, 1, 0) == 1 && state.revents & (POLLHUP | POLLERR)));
+    return client->said_all &&
+           ((!client->paused && !client->call_count && !queue_size(&client->outgoing)) ||
+            (poll(&state, 1, 0) == 1 && state.revents & (POLLHUP | POLLERR)));
 }
 
 static void on_readable(int fd, short what, void *argument)
@@ -355,7 +404,7 @@ static void on_writable(int fd, short what, void *argument)
     }
     if (queue_size(&client->outgoing))
         event_add(client->writable, NULL);
-    if (client->paused && !is_backed_up(client)) {
+    if (client->paused && !must_pause(client)) {
         client->paused = false;
         if (!client->said_all)
             event_add(client->readable, NULL);
@@ -381,7 +430,11 @@ static void serve(struct rpc_server *server, int socket, int output, int64_t ori
     TAILQ_INIT(&client->calls);
     LIST_INSERT_HEAD(&server->clients, client, link);
     bool fits = ++server->client_count <= server->most_clients;
-    bool usable = client->readable && client->writable && !evutil_make_socket_nonblocking(socket) &&
+    if (server->rationed && !server->next_turn)
+        server->next_turn = evtimer_new(server->base, on_next_turn, server);
+    bool usable = client->readable && client->writable &&
+                  (server->next_turn || !server->rationed) &&
+                  !evutil_make_socket_nonblocking(socket) &&
                   (output == socket || !evutil_make_socket_nonblocking(output));
     if (usable && !fits) {
         reject(client, NULL, RPC_OVER_LIMIT, "the session has too many connections; close some");
@@ -414,4 +467,6 @@ void rpc_server_close(struct rpc_server *server)
             send_outgoing(client);
         drop(client);
     }
+    if (server->next_turn)
+        event_free(take_pointer(&server->next_turn));
 }

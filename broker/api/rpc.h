@@ -39,16 +39,21 @@ struct rpc_method {
     bool (*start)(struct rpc *rpc, struct error *err);
 };
 
-/* Set the first five members. */
+/* Set the first five members, and perhaps the sixth. */
 struct rpc_server {
     struct event_base *base;
     const struct rpc_method *const *tables; /* ends with NULL */
     void *context;
     size_t most_message_bytes;
     size_t most_clients;
+    /* For clients that are not trusted: each turn of the loop takes one message from each, and
+     * stops after a few milliseconds. */
+    bool rationed;
 
     LIST_HEAD(, rpc_client) clients;
     size_t client_count;
+    struct event *next_turn;
+    int64_t spent; /* microseconds, in this turn */
 
     /* These may be set. The first returns the id of a line that cannot be read, or NULL. */
     json_t *(*salvage_id)(struct line line);

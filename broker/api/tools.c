@@ -426,8 +426,9 @@ void tools_start(struct api *api)
     start_space(&tools->owner, api, &owner_limits, &api->call_ids);
     start_space(&tools->inside, api, &inside_limits, &tools->inside_ids);
     tools->inside_ids.most = MOST_INSIDE_CALL_IDS;
-    tools->inside_server = (struct rpc_server){api->loop->base, tables, api,
-                                               API_INSIDE_MOST_MESSAGE_BYTES, MOST_INSIDE_CLIENTS};
+    tools->inside_server = (struct rpc_server){
+        api->loop->base,     tables,          api, API_INSIDE_MOST_MESSAGE_BYTES,
+        MOST_INSIDE_CLIENTS, .rationed = true};
     if (api->loop->network)
         network_serve_inside(api->loop->network, serve_inside, api);
 }

@@ -71,7 +71,8 @@ const char *spelling_advise_on_exec(const struct grammars *grammars, struct lite
         return advise_on_program(text, literal.ends, arena);
     if (span_is(literal.field, "command"))
         return advise_on_command(text, literal.ends, arena);
-    if (span_is(literal.field, "cwd") || span_is(literal.field, "program_path"))
+    if (span_is(literal.field, "cwd") || span_is(literal.field, "file") ||
+        span_is(literal.field, "program_path"))
         return advise_on_path(text, literal.ends, arena);
     /* A user's grammar can add any word. */
     if (span_is(literal.field, "flags") && *text != '-' && !grammars_extended(grammars))

@@ -73,7 +73,8 @@ def test_a_call_and_its_result_are_recorded_without_their_credentials(project, s
     session.call("tool.result", action=action, ok=True, result={"said": KEY})
     outcomes = [dict(ok=True, result=[1]), dict(error="no"), dict(ok=False), {}]
     for outcome in outcomes:
-        client.call("tool.result", **client.call("tool.call", tool="Read", file="a/../b"), **outcome)
+        read = client.call("tool.call", tool="Read", file="a/../b")
+        client.call("tool.result", **read, **outcome)
     assert client.error("tool.result", action=action, ok=True).code == NOT_FOUND
 
     first, *rest = calls(project)
@@ -95,7 +96,8 @@ def test_bad_parameters_record_nothing(project, session):
         ("tool.call", dict(tool="")), ("tool.call", dict(tool="x" * 1025)),
         ("tool.call", dict(tool="t", args=[])), ("tool.call", dict(tool="t", agent="")),
         ("tool.call", dict(tool="t", self_reported=True)), ("tool.result", dict(ok=True)),
-        ("tool.result", dict(action=1, call_id="a", ok=True)), ("tool.result", dict(action=1, ok=1)),
+        ("tool.result", dict(action=1, call_id="a", ok=True)),
+        ("tool.result", dict(action=1, ok=1)),
         ("tool.result", dict(action=1, ok=True, error="x")), ("policy.check", {}),
         ("policy.check", dict(tool="t", argv=["id"])), ("policy.check", dict(argv=[])),
         ("policy.check", dict(url="ftp://a.test")), ("policy.check", dict(cwd=".")),
@@ -106,7 +108,8 @@ def test_bad_parameters_record_nothing(project, session):
 
 
 def test_what_is_too_large_or_deep_is_unreadable_and_so_refused(project, sessions):
-    client = start(sessions, ALLOW + rule("put", 'when { context.input.args.text == "x" }')).connect()
+    rules = ALLOW + rule("put", 'when { context.input.args.text == "x" }')
+    client = start(sessions, rules).connect()
     deep = json.loads("[" * 300 + "]" * 300)
     assert passes(client, "put", args={"text": "y"})
     assert not passes(client, "put", args={"text": "y" * (4 << 20)})
@@ -116,9 +119,8 @@ def test_what_is_too_large_or_deep_is_unreadable_and_so_refused(project, session
 
 
 def test_a_refusal_teaches_and_the_history_can_be_learnt_from(project, sessions):
-    session = start(sessions, budget("pay", 1) + 'permit (principal, action, resource) when '
-                                                 '{ context.input has tool && context.input.tool == "pay" };')
-    client = session.connect()
+    permit = rule("pay", "").replace("forbid", "permit")
+    client = start(sessions, permit + budget("pay", 1)).connect()
     assert passes(client, "pay")
     refusal = client.error("tool.call", tool="pay").data
     assert refusal["rule"] == "budget" and 3590 < refusal["retry_after"] <= 3601
@@ -147,7 +149,7 @@ def test_a_call_is_not_allowed_unless_the_disk_has_it(project, sessions):
     assert error.code in (FAILED, REFUSED) and "cannot sync the history" in error.message
 
 
-def test_a_result_finds_its_call_from_any_connection_and_is_seen_by_other_sessions(project, sessions):
+def test_a_result_may_come_on_any_connection_and_other_sessions_see_it(project, sessions):
     rules = ALLOW + gate("write", 'Action::"tool:call"::response{ input.tool: "read", '
                                   'callerPrincipal: principal, output.result.size: 3 }')
     session, other = start(sessions, rules), start(sessions, rules, "--agent", "b").connect()
@@ -296,12 +298,11 @@ def test_a_flood_from_the_sandbox_meets_limits_and_needs_no_gateway(project, ses
     client = session.connect()
     owners = client.call("tool.call", tool="mine")
     ran = client.call("command.run", argv=python("""
-for _ in range(20):
-    for number in range(300):
+for _ in range(11):
+    for number in range(100):
         send("tool.call", number, tool="t")
     api.flush()
-    codes = {json.loads(api.readline()).get("error", {}).get("code") for _ in range(300)}
-    assert codes <= {None, 4}, codes
+    assert all("result" in json.loads(api.readline()) for _ in range(100))
 assert call("tool.call", tool="t", args=dict(a="x" * 2**20))["code"] == 4
 others = [connect() for _ in range(64)]
 assert "too many connections" in others[-1].readline()
@@ -314,6 +315,20 @@ assert "action" in call("tool.call", tool="t")
     client.call("tool.result", **owners, ok=True)
     with open(f"/proc/{session.pid}/task/{session.pid}/children") as children:
         assert len(children.read().split()) == 1
+
+
+def test_all_that_the_sandbox_has_sent_is_decided_in_turns(project, sessions):
+    client = start(sessions, ALLOW_COMMANDS).connect()
+    client.send("command.run", stream=True, argv=python("""
+last = socket.create_connection(("api.weir.internal", 1))
+last.sendall(b'{"jsonrpc":"2.0","method":"tool.call","params":{"tool":"t"}}\\n' * 1000)
+last.shutdown(socket.SHUT_WR)
+print("sent", flush=True)
+last.recv(1)
+"""))
+    client.notification("command.output")
+    assert not passes(client, "mine")
+    assert client.result(1)["status"] == 0 and len(calls(project)) == 1001
 
 
 def test_observing_overlooks_only_a_tool_that_runs_in_the_sandbox(project, sessions):
@@ -333,7 +348,8 @@ def test_policy_check_warns_of_a_gate_that_the_sandbox_could_open(project):
         assert kinds(gate("a", f"Action::{action}::response{{ output.ok: true }}")) == [
             "self-reported"]
     for value in "false", "context.input.self_reported":
-        assert not kinds(gate("a", f'Action::"tool:call"::response{{ input.self_reported: {value} }}'))
+        pattern = f'Action::"tool:call"::response{{ input.self_reported: {value} }}'
+        assert not kinds(gate("a", pattern))
     assert not kinds(budget("a", 1))
 
 
@@ -390,7 +406,8 @@ def test_a_check_of_a_command_describes_it_as_the_sandbox_would(repository, sess
     fields = "program", "program_path", "name", "command", "cwd", "script", "tree", "effect"
     client = start(sessions, "".join(
         'permit (principal, action == Action::"shell:exec", resource) when { '
-        + " && ".join(f"[context.input.{f}].contains({json.dumps(row['input'][f])})" for f in fields)
+        + " && ".join(f"[context.input.{f}].contains({json.dumps(row['input'][f])})"
+                      for f in fields)
         + " };\n" for row in project.actions() if row["id"] in ids)).connect()
     assert all(client.call("policy.check", **command)["allowed"]
                for command in commands if "/tmp" not in str(command))
