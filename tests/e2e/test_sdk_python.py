@@ -369,11 +369,12 @@ def test_a_tool_waits_for_approval_while_the_loop_goes_on(shared, tasks):
         await tasks.answer(prompts[0]["id"], allow, **how)
         return await call
 
-    with pytest.raises(weir.Refused, match="ask-first"):
-        asyncio.run(answered(["refused"], False))
+    with pytest.raises(weir.Refused, match="not today"):
+        asyncio.run(answered(["refused"], False, reason="not today"))
     with pytest.raises(weir.WeirError, match="changed while"):
         asyncio.run(answered(items := ["changed"], True, items.clear))
-    assert asyncio.run(answered([], True, seconds=60, by="ann")) == asyncio.run(risky([])) == "done"
+    assert asyncio.run(answered([], True, seconds=60, scope="rules", by="ann")) == "done"
+    assert asyncio.run(risky(["granted"])) == "done"
     (grant,) = shared.grants()
     assert "ann" in grant["by"] and grant.keys() >= weir.Grant.__annotations__.keys()
     shared.revoke(grant["id"])

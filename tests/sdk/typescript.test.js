@@ -224,7 +224,7 @@ test("a tool waits for approval", async () => {
     await session.answer(prompt.id, allow, how);
     return call;
   }
-  assert.equal((await answered({ n: 1 }, false)).rule, "ask-first");
+  assert.match((await answered({ n: 1 }, false, { reason: "not today" })).message, /not today/);
   const input = { n: 2 };
   assert.match((await answered(input, true, {}, () => input.n++)).message, /changed while/);
   assert.equal(await answered({}, true, { seconds: 60, by: "ann" }), "done");

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Mapping, Sequence
-from typing import Any, Union, cast
+from typing import Any, Literal, Union, cast
 
 from . import _command
 from ._command import PIECE_BYTES, OnOutput
@@ -228,9 +228,11 @@ class Operations:
         return list((await self._call("approval.list"))["prompts"])
 
     async def answer(self, prompt: int, allow: bool, *, seconds: float | None = None,
+                     scope: Literal["request", "rules"] | None = None, reason: str | None = None,
                      by: str | None = None) -> None:
-        """Refuses the prompt of that id, or allows it once or for some seconds."""
-        await self._call("approval.answer", id=prompt, allow=allow, by=by, **{"for": seconds})
+        """Allows the prompt of that id, once or for some seconds, or refuses it with a reason."""
+        await self._call("approval.answer", id=prompt, allow=allow, scope=scope, reason=reason,
+                         by=by, **{"for": seconds})
 
     async def grants(self) -> list[Grant]:
         """The approvals for a time that are in force."""

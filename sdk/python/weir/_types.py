@@ -88,24 +88,29 @@ class Event(TypedDict):
     action: dict[str, Any]
 
 
-class Prompt(TypedDict):
+class _Request(TypedDict):
     id: int
-    action: str
+    action: int
+    kind: str
     summary: str
     input: dict[str, Any]
+    secrets: list[str]
     agent: str
     session: str
+    workspace: str
+    history: str
     rules: list[Rule]
     reason: str
+    seconds_left: float
+
+
+class Prompt(_Request):
     deadline: str
     waiting: int
 
 
-class Grant(TypedDict):
-    id: int
-    action: str
-    summary: str
-    agent: str
-    rules: list[Rule]
-    by: str
+class Grant(_Request):
     expires: str
+    scope: Literal["request", "rules"]
+    user: str
+    by: str | None

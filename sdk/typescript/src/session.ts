@@ -244,13 +244,13 @@ export class Session implements AsyncDisposable {
     return (await this.#link.call<{ prompts: api.Prompt[] }>("approval.list")).prompts;
   }
 
-  /** Refuses the prompt of that id, or allows it once or for some seconds. */
+  /** Allows the prompt of that id, once or for some seconds, or refuses it with a reason. */
   async answer(
     id: number,
     allow: boolean,
-    options: { seconds?: number; by?: string } = {},
+    { seconds, scope, reason, by }: api.AnswerOptions = {},
   ): Promise<void> {
-    await this.#link.call("approval.answer", { id, allow, for: options.seconds, by: options.by });
+    await this.#link.call("approval.answer", { id, allow, for: seconds, scope, reason, by });
   }
 
   /** The approvals for a time that are in force. */

@@ -122,25 +122,40 @@ export interface Events extends AsyncIterable<Event>, Disposable {
   close(): void;
 }
 
-export interface Prompt {
+/** What a prompt and its grant share. */
+export interface Asked {
   id: number;
-  action: string;
+  action: number;
+  kind: string;
   summary: string;
   input: Record<string, unknown>;
+  secrets: string[];
   agent: string;
   session: string;
+  workspace: string;
+  history: string;
   rules: Rule[];
   reason: string;
+  seconds_left: number;
+}
+
+export interface Prompt extends Asked {
   deadline: string;
   waiting: number;
 }
 
-export interface Grant {
-  id: number;
-  action: string;
-  summary: string;
-  agent: string;
-  rules: Rule[];
-  by: string;
+export interface Grant extends Asked {
   expires: string;
+  scope: "request" | "rules";
+  user: string;
+  by: string | null;
+}
+
+export interface AnswerOptions {
+  /** For how long a yes holds. The default is once. */
+  seconds?: number;
+  scope?: Grant["scope"];
+  /** For a no, which the agent reads. */
+  reason?: string;
+  by?: string;
 }
