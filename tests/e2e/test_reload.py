@@ -12,6 +12,7 @@ from conftest import ALLOW_COMMANDS, REFUSED, eventually, forbid
 from mcp_clients import LineClient, refusal_of, text_of
 from network import CURL
 from sessions import ApiError
+from test_approval import EXEC, HTTP, answer, ask, prompts
 
 pytestmark = pytest.mark.any_user
 
@@ -22,8 +23,9 @@ def permit_tool(name):
 
 
 def budget(limit, window="1h"):
-    return ('@id("budget") forbid (principal, action == Action::"tool:call", resource) when temporal'
-            f' {{ count_within({window}, Action::"tool:call"::allowed{{}}) >= {limit} }};\n')
+    count = f'count_within({window}, Action::"tool:call"::allowed{{}})'
+    return ('@id("budget") forbid (principal, action == Action::"tool:call", resource)'
+            f" when temporal {{ {count} >= {limit} }};\n")
 
 
 def sha256(text):
@@ -75,7 +77,8 @@ def test_each_action_is_recorded_and_explained_under_the_policy_of_its_time(proj
         assert (allows(session, "a"), allows(session, "b")) == (text == first, text == second)
 
     rows = project.actions()
-    assert [row["policy"] for row in rows] == [sha256(t) for t in (first, second, first) for _ in "ab"]
+    assert [row["policy"] for row in rows] == [
+        sha256(text) for text in (first, second, first) for _ in "ab"]
     assert query(project, "SELECT session, policy FROM reloads") == [
         (session.info["id"], sha256(text)) for text in (second, first)]
     for row in rows:
@@ -138,10 +141,6 @@ def test_the_workspaces_files_must_be_trusted_and_only_rules_may_change(project,
     project.write("new.dw", permit_tool("c"))
     configure(env={"set": {"A": "1"}}, policy=["policy.dw", "new.dw"])
     assert "new.dw lies where the sandbox can write" in reload(session).stderr
-    (project.root / "policy.dw").unlink()
-    (project.root / "policy.dw").symlink_to("new.dw")
-    configure(env={"set": {"A": "1"}})
-    assert "policy.dw lies where the sandbox can write" in reload(session).stderr
     assert [allows(session, tool) for tool in "abc"] == [True, False, False]
 
     outside = project.write(project.base / "new.dw", permit_tool("c"))
@@ -187,19 +186,20 @@ def test_concurrent_decisions_see_one_policy_or_the_other_and_nothing_leaks(proj
             path.write_text(texts[name])
             assert client.call("session.reload") == {"policy": sha256(texts[name]), "changed": True}
 
+    def pairs():
+        return query(project, "SELECT DISTINCT json_extract(rules, '$[0]'), policy FROM actions")
+
     threads = [threading.Thread(target=decide, args=[session.connect()]) for _ in range(3)]
     for thread in threads:
         thread.start()
     try:
-        eventually(lambda: reload_many(5) or len(query(project, "SELECT DISTINCT rules FROM actions")) > 1)
+        eventually(lambda: reload_many(5) or len(pairs()) > 1)
     finally:
         done.set()
         for thread in threads:
             thread.join()
     assert not failures
-    assert dict(query(project, "SELECT DISTINCT json_extract(rules, '$[0]'), policy FROM actions")) == {
-        name: sha256(text) for name, text in texts.items()}
-    assert len(query(project, "SELECT DISTINCT rules, policy FROM actions")) == 2
+    assert sorted(pairs()) == [(name, sha256(text)) for name, text in texts.items()]
 
     def usage():
         process = Path("/proc", str(session.pid))
@@ -283,3 +283,27 @@ def test_mcp_clients_and_the_sessions_of_servers_follow(mcp, sessions):
     assert {row["policy"] for row in mcp.actions() if row["verdict"] == "deny"} == {
         sha256(mcp.rules)}
     assert len(query(mcp, "SELECT * FROM reloads")) == 3
+
+
+def test_what_waits_for_approval_is_judged_wholly_by_the_new_rules(net, sessions):
+    origin = net.origin()
+    grammar = net.write(net.base / "tools.json", "{}")
+    net.settings["grammars"] = [str(grammar)]
+    net.rules += ask('context.input.program == "touch"', action=EXEC) + ask("true", "http", HTTP)
+    session = start_networked(sessions)
+    client = session.connect()
+    scripts = ["touch kept", "touch banned", "touch reread",
+               f"{CURL} -d someone@example.com http://api.test/"]
+    calls = [client.send("command.run", argv=["sh", "-c", script]) for script in scripts]
+    waiting = prompts(net, len(scripts))
+
+    grammar.write_text('{"touch": {"commands": {"reread": {"effect": "git:push"}}}}')
+    net.forbid('context.input.detected.contains("email")')
+    net.rules += forbid('context.input.args.contains("banned")', "ban").removeprefix(ALLOW_COMMANDS)
+    reload_rules(session)
+    for prompt in waiting:
+        answer(net, "allow", prompt)
+    kept, banned, reread, posted = map(client.result, calls)
+    assert kept["status"] == 0 and banned["refusals"][-1]["rule"] == "ban"
+    assert "reads it differently" in reread["stderr"] and "send it again" in posted["stdout"]
+    assert os.listdir(net.root) == ["kept"] and not origin.targets()

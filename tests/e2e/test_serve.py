@@ -115,7 +115,8 @@ def test_no_argument_or_new_sandbox_gets_round_the_operator(project, serve, sess
     project.write("policy.dw", ALLOW_COMMANDS + """
         @id("once") forbid (principal, action == Action::"shell:exec", resource)
         when { context.input.program == "id" }
-        when temporal { count_within(1h, Action::"shell:exec"::allowed{ input.program: "id" }) > 0 };""")
+        when temporal {
+          count_within(1h, Action::"shell:exec"::allowed{ input.program: "id" }) > 0 };""")
     project.weir("trust", check=True)
     client = serve("--agent", "bot", "--max-sandboxes", "1")
     for key in "policy", "isolation", "workspace", "agent", "env", "history":
@@ -283,7 +284,8 @@ def test_each_era_is_answered_in_its_own_way(serve):
     assert "Default 7, at most 7." in json.dumps(listed["tools"])
     assert client.call("run_command")["result"]["resultType"] == "complete"
     error = client.request("tools/list", _meta={META + "protocolVersion": "2030"})["error"]
-    assert (error["code"], error["data"]) == (-32022, {"supported": [STATELESS], "requested": "2030"})
+    assert error["code"] == -32022
+    assert error["data"] == {"supported": [STATELESS], "requested": "2030"}
     assert client.request("tools/list", _meta={META + "clientCapabilities": None})["error"]
 
 
