@@ -23,6 +23,13 @@ static enum tool_outcome outcome_for_claude(struct json event)
     return goes_on ? TOOL_UNKNOWN : TOOL_SUCCEEDED;
 }
 
+static bool patch_failed(struct json response)
+{
+    cleanup_buffer struct buffer scratch = {0};
+    struct span text = json_bytes(response, &scratch);
+    return span_skip(&text, "Exit code: ") && !span_skip(&text, "0");
+}
+
 /* Of a command, Codex gives only the output, whatever its status was. */
 static enum tool_outcome outcome_for_codex(struct json event)
 {
@@ -30,6 +37,8 @@ static enum tool_outcome outcome_for_codex(struct json event)
     int64_t status;
     if (is_failure_event(event) || is_true(json_member(response, "isError")))
         return TOOL_FAILED;
+    if (json_is(json_member(event, "tool_name"), "apply_patch"))
+        return patch_failed(response) ? TOOL_FAILED : TOOL_SUCCEEDED;
     if (!json_is(json_member(event, "tool_name"), "Bash"))
         return TOOL_SUCCEEDED;
     if (json_whole_number(json_member(response, "exit_code"), &status))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from conftest import ALLOW_COMMANDS, SOURCE, WEIR, also_in_vm, eventually
 from images import busybox, root_directory
+from sessions import Client
 
 pytestmark = pytest.mark.any_user
 
@@ -174,11 +175,13 @@ OUTCOMES = {
     ],
     "codex": [
         ("Bash", {"tool_response": "Process exited with code 0\n"}, UNKNOWN),
-        ("apply_patch", {"tool_response": "Success."}, DONE),
+        ("Bash", {"tool_response": {"exit_code": 1}}, FAILED),
+        ("apply_patch", {"tool_response": "Exit code: 0\nWall time: 0 seconds\nOutput:\n"}, DONE),
+        ("apply_patch", {"tool_response": "Exit code: 1\nWall time: 0 seconds\nOutput:\n"}, FAILED),
         ("mcp__docs__find", {"tool_response": {"content": [], "isError": True}}, FAILED),
     ],
     "gemini": [
-        *(("run_shell_command", {"tool_response": gemini_said(text)}, outcome) for text, outcome in [
+        *(("run_shell_command", {"tool_response": gemini_said(text)}, want) for text, want in [
             ("Output: ok\nProcess Group PGID: 9", DONE),
             ("Output: Exit Code: 1\nand then fine\nProcess Group PGID: 9", DONE),
             ("Output: no\nExit Code: 2\nBackground PIDs: 10\nProcess Group PGID: 9", FAILED),
@@ -361,6 +364,26 @@ def test_a_named_session_decides_and_blocks_once_it_is_stopped_or_killed(hooks, 
     assert ended(waiting)[:2] == (BLOCKED, "")
     assert "The call is blocked" in hooks.fault(hooks.command("ls"))
     assert "has already run" in hooks.fault(hooks.command("ls", after=True))
+
+
+def test_an_ask_rule_is_settled_by_weir_and_blocks_before_the_agent_gives_up(hooks):
+    hooks.agent = "codex"
+    hooks.trust(forbid_tools('context.input.shell like "rm *"', "@ask"))
+    hooks.passes(hooks.command("ls"))
+    (session,) = hooks.running()
+    with Client(session["socket"]) as owner:
+        def prompts():
+            return owner.call("approval.list")["prompts"]
+
+        for allow in (True, False):
+            waiting = hooks.spawn(hooks.command(f"rm {allow}"))
+            eventually(prompts)
+            owner.call("approval.answer", id=prompts()[0]["id"], allow=allow)
+            status, reply, _ = ended(waiting)
+            assert status == 0 and (reply == "" if allow else '"deny"' in reply)
+
+        assert "blocked" in hooks.fault(hooks.command("rm unanswered"), "--timeout", "0.7")
+        eventually(lambda: hooks.calls()[-1]["verdict"] == "deny")
 
 
 def test_parallel_first_calls_start_one_session_which_keeps_none_of_their_descriptors(hooks):
