@@ -121,19 +121,20 @@ static bool has_rule(const struct policy *policy, struct span id)
     return false;
 }
 
-static void add_rule(struct span rule, const struct policy *present, struct buffer *policy)
+/* The first one's id stands for them all. */
+static void add_missing(struct span rules, const struct policy *present, struct buffer *policy)
 {
-    const char *id = strstr(rule.data, "@id(\"") + strlen("@id(\"");
+    const char *id = strstr(rules.data, "@id(\"") + strlen("@id(\"");
     if (!has_rule(present, (struct span){id, strcspn(id, "\"")}))
-        buffer_add(policy, rule.data, rule.size);
+        buffer_add(policy, rules.data, rules.size);
 }
 
 void agents_add_rules(unsigned agents, const struct policy *present, struct buffer *policy)
 {
     if (agents)
-        add_rule(tools_rule(), present, policy);
+        add_missing(tools_rule(), present, policy);
     EACH_AGENT (profile, agents)
-        add_rule(profile->rules(), present, policy);
+        add_missing(profile->rules(), present, policy);
 }
 
 void agents_add_settings(unsigned agents, struct buffer *json)

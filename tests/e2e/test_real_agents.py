@@ -55,6 +55,7 @@ def set_up(mcp, name):
     mcp.env["PATH"] = f"{programs}:{mcp.env['PATH']}"
     mcp.env[agent.model.variable] = KEY
     model = agent.model(mcp.origin(agent.model.host, permit=False))
+    mcp.origin("raw.githubusercontent.com", permit=False)  # which Codex's rules permit
 
     for kind in ("prompts", "resources"):
         mcp.server.on(f"{kind}/list", lambda call, kind=kind: cacheable(call, **{kind: []}))
