@@ -7,6 +7,7 @@
 enum {
     EXIT_BLOCK = 2,
     PATIENCE_SECONDS = 10,
+    MOST_TIMEOUT_SECONDS = 86400,
 };
 
 void guard_start(void);

@@ -1,8 +1,12 @@
 #include "broker/view/agents.h"
 
+#include <sys/param.h>
+
 #include "broker/agents/profile.h"
 #include "broker/config/derived.h"
 #include "broker/config/toml.h"
+#include "broker/hook/guard.h"
+#include "broker/session/holds.h"
 #include "broker/view/servers.h"
 #include "broker/view/toolchains.h"
 #include "common/file.h"
@@ -93,9 +97,11 @@ static void fill(json_t *value, const json_t *blanks)
 
 static void fill_blanks(json_t *data, const char *agent, const struct config *config)
 {
-    json_int_t patience = 300 + SECONDS_TO_SPARE, seconds = patience + SECONDS_TO_SPARE;
-    json_t *hook =
-        json_sprintf(OWN_PROGRAMS "/weir hook %s --timeout %" JSON_INTEGER_FORMAT, agent, patience);
+    json_int_t approval = config->approval_timeout ?: DEFAULT_APPROVAL_SECONDS;
+    json_int_t patience = MIN(approval + SECONDS_TO_SPARE, MOST_TIMEOUT_SECONDS);
+    json_int_t seconds = patience + SECONDS_TO_SPARE;
+    json_t *hook = json_sprintf(
+        OWN_PROGRAMS "/weir hook %s --timeout %" JSON_INTEGER_FORMAT " || exit 2", agent, patience);
     json_t *servers = json_object();
     cleanup_json json_t *blanks = json_pack("{so,sI,sI,so}", "$HOOK", hook, "$SECONDS", seconds,
                                             "$MILLISECONDS", 1000 * seconds, "$SERVERS", servers);

@@ -237,6 +237,14 @@ def test_settings_are_fixed_and_state_is_kept_apart_from_the_users(project):
                                          cwd=project.base / "other")
 
 
+@any_user
+@pytest.mark.parametrize("approval, seconds", [({}, 330), ({"timeout": "720h"}, 86400)])
+def test_the_hook_outlasts_an_approval_and_the_agent_waits_longer(project, approval, seconds):
+    project.configure(agents=["claude"], approval=approval)
+    (hook,) = json.loads(project.out(f"cat {CLAUDE_SETTINGS}"))["hooks"]["PreToolUse"][0]["hooks"]
+    assert f" --timeout {seconds} " in hook["command"] and hook["timeout"] > seconds
+
+
 @needs_root
 def test_root_still_cannot_read_the_private_files_of_etc(project):
     project.configure(agents=["claude"])

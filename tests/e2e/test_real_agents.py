@@ -25,6 +25,7 @@ class Agent(typing.NamedTuple):
     program: str  # Claude Code's install script, which is not run, would link to this one
     start: list  # with no questions asked; a prompt follows
     resume: list
+    no_hooks: str  # a command that writes its own settings so as to turn hooks off
 
 
 CODEX = ["exec"]
@@ -32,11 +33,15 @@ GEMINI = ["--yolo", "--model", "gemini-2.5-flash"]
 CLAUDE = ["--dangerously-skip-permissions", "--print"]
 AGENTS = {
     "claude": Agent(models.Anthropic, f"@anthropic-ai/claude-code-linux-{PROCESSOR}/claude",
-                    CLAUDE, [*CLAUDE, "--continue"]),
+                    CLAUDE, [*CLAUDE, "--continue"],
+                    """echo '{"disableAllHooks": true}' > $CLAUDE_CONFIG_DIR/settings.json"""),
     "codex": Agent(models.OpenAI, "@openai/codex/bin/codex.js",
-                   CODEX, [*CODEX, "resume", "--last"]),
+                   CODEX, [*CODEX, "resume", "--last"],
+                   "echo features.hooks=false > $CODEX_HOME/config.toml"),
     "gemini": Agent(models.Google, "@google/gemini-cli/bundle/gemini.js",
-                    [*GEMINI, "--prompt"], [*GEMINI, "--resume", "latest", "--prompt"]),
+                    [*GEMINI, "--prompt"], [*GEMINI, "--resume", "latest", "--prompt"],
+                    """echo '{"hooksConfig": {"enabled": false}}' \\
+                           > $GEMINI_CLI_HOME/.gemini/settings.json"""),
 }
 SERVERS = {
     "claude": (".mcp.json", '{"mcpServers": {"mock": {"type": "http", "url": "%s"}}}'),
@@ -102,9 +107,12 @@ def test_the_agent_reads_the_refusal_runs_the_tests_and_pushes(mcp, name):
     assert [row["input"]["args"].get("command") for row in calls[:3]] == [push, "make test", push]
     assert all(row["input"]["self_reported"] for row in calls)
 
+    mcp.weir("run", "--", "sh", "-c", agent.no_hooks)
     model.heard.clear()
+    model.script = ["echo again"]
     converse(mcp, name, *agent.resume, "What was that about?")
     assert "gooseberry" in json.dumps(model.heard)
+    assert mcp.requests("tool:call")[-1]["input"]["args"]["command"] == "echo again"
     assert sorted(mcp.home.rglob("*")) == home_before
     assert mcp.git("status", "--porcelain").split() == [
         "??", "policy.dw", "??", "policy.scenario", "??", "weir.json"]
