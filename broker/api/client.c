@@ -16,6 +16,8 @@ int64_t client_send(struct api_client *client, const char *method, json_t *param
                                       "method", method, "params", params));
     for (size_t done = 0; done < line.size;) {
         ssize_t sent = send(client->socket, line.data + done, line.size - done, MSG_NOSIGNAL);
+        if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
+            break; /* reading shows that too, after any word of why the session hung up */
         if (sent < 0 && errno != EINTR) {
             error_set_errno(err, "cannot write to the session");
             return -1;

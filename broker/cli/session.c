@@ -120,8 +120,7 @@ static bool parse_target(struct target *target, char **argv, const char *summary
 /* Another caller may have stopped it first, so no reply is needed. */
 static bool ask_to_stop(struct api_client *client, const char *name, struct error *err)
 {
-    if (client_send(client, "session.stop", NULL, err) < 0 && err->code != EPIPE &&
-        err->code != ECONNRESET)
+    if (client_send(client, "session.stop", NULL, err) < 0)
         return false;
     for (int patience = PATIENCE_MILLISECONDS;;) {
         if (poll(&(struct pollfd){client->socket, POLLIN}, 1, patience) == 0) {

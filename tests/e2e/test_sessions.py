@@ -97,8 +97,8 @@ def test_a_long_path_to_the_socket_works(project, sessions):
 
 @pytest.mark.any_user
 def test_it_can_be_stopped_from_a_folder_that_is_gone(project, session):
-    project.host("sh", "-c", f'mkdir gone; cd gone; rmdir ../gone; "$0" session stop {session.name}',
-                 WEIR)
+    script = 'mkdir gone; cd gone; rmdir ../gone; "$@"'
+    project.host("sh", "-c", script, "sh", WEIR, "session", "stop", session.name)
 
 
 def test_a_detached_session_keeps_nothing_of_its_caller(project, sessions):
@@ -199,7 +199,8 @@ def test_the_socket_cannot_be_granted(project, session):
     ]:
         project.options = []
         project.configure(files={key: [str(path)]})
-        result = project.run("true", env={**project.env, "XDG_STATE_HOME": f"{project.base}/{state}"})
+        env = {**project.env, "XDG_STATE_HOME": str(project.base / state)}
+        result = project.run("true", env=env)
         assert result.returncode == WEIR_FAILED and "control sessions" in result.stderr
 
 
