@@ -417,7 +417,8 @@ static void on_held(struct execs *execs, struct ticket *ticket, struct reader *p
     if (task)
         tell_thread(task->pid, reader_bytes(payload));
     ticket->held = true;
-    withdraw_unwanted(execs);
+    if (!task || !execs->held_due)
+        execs->held_due = steady_milliseconds();
 }
 
 void execs_on_reply(struct execs *execs, struct message message)

@@ -94,8 +94,8 @@ def test_a_command_waits_while_the_rest_goes_on_and_the_history_says_who_allowed
                             if (row["summary"], row["state"]) == ("ls /", "done")], 60)
         held = asking.action(command="touch made")
         assert (held["id"], held["verdict"], held["state"]) == (prompt["action"], None, "held")
-        assert (prompt["rules"], prompt["workspace"], prompt["session"]) == \
-            ([{"id": "ask", "description": "Someone must look."}], str(asking.root), held["session"])
+        assert prompt["rules"] == [{"id": "ask", "description": "Someone must look."}]
+        assert (prompt["workspace"], prompt["session"]) == (str(asking.root), held["session"])
         assert not (asking.root / "made").exists()
         answer(asking, "allow", prompt, "--by", "Kim")
         out, err = ended(run)
@@ -170,7 +170,8 @@ def test_a_grant_covers_the_same_request_in_every_session_until_it_is_revoked(as
         eventually(lambda: [each["summary"] for each in listed(asking)] == ["touch y"])
         assert asking.sh("touch x; :").stderr == ""
         (grant,) = listed(asking, "grants")
-        assert (grant["id"], grant["scope"], grant["summary"]) == (prompt["id"], "request", "touch x")
+        assert (grant["id"], grant["scope"], grant["summary"]) == \
+            (prompt["id"], "request", "touch x")
         assert "this very request" in asking.weir("approve", "grants").stdout
         answer(asking, "revoke", grant)
         assert listed(asking, "grants") == []
@@ -216,7 +217,8 @@ def test_an_answer_waives_only_the_rules_that_were_shown(project):
 
 @pytest.mark.parametrize("policy", [
     'permit (principal, action == Action::"shell:exec", resource)'
-    ' when { context.input.program == "sh" };\n' + ask('context.input.program == "touch"', action=EXEC),
+    ' when { context.input.program == "sh" };\n'
+    + ask('context.input.program == "touch"', action=EXEC),
     ALLOW_COMMANDS + ask('context.input.program == "touch" && 9223372036854775807 + 1 > 0',
                          action=EXEC),
 ], ids=["no permit", "a rule that fails"])
@@ -327,7 +329,7 @@ def test_a_push_that_a_hook_starts_is_asked_about_too(repository):
     repository.write("hooks/pre-push", "#!/bin/sh\ngit push --no-verify origin main:other\n", 0o755)
     with running(repository, "git -c core.hooksPath=hooks push origin main"):
         answer(repository, "allow", *prompts(repository))
-        eventually(lambda: ["main:other" in each["summary"] for each in listed(repository)] == [True])
+        assert prompts(repository)[0]["summary"].endswith("main:other")
     assert not repository.pushed()
 
 
@@ -434,7 +436,8 @@ def test_the_api_lists_answers_and_revokes_for_tool_calls_and_commands(project, 
     eventually(lambda: client.call("approval.list")["prompts"])
     (prompt,) = client.call("approval.list")["prompts"]
     assert (prompt["agent"], prompt["input"]["args"]) == ("buyer", {"to": "Kim"})
-    assert client.error("approval.answer", id=prompt["id"], allow=False, **{"for": 1}).code == -32602
+    mixed = client.error("approval.answer", id=prompt["id"], allow=False, **{"for": 1})
+    assert mixed.code == -32602
     client.call("approval.answer", id=prompt["id"], allow=True, by="bot", **{"for": 600})
     assert client.result(call)["action"] > prompt["action"]
     assert client.call("tool.call", tool="pay", args={"to": "Kim"}, agent="buyer")["action"]
