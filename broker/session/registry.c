@@ -1,5 +1,6 @@
 #include "broker/session/registry.h"
 
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -368,21 +369,33 @@ json_t *registry_find(const char *state_root, const char *name)
     return open_for(&registry, state_root, name) ? describe(&registry, name) : NULL;
 }
 
+static bool is_taken(const char *state_root, const char *name)
+{
+    cleanup_registry struct registry registry = {0};
+    cleanup_fd int entry = open_for(&registry, state_root, name) ? open_entry(&registry, name) : -1;
+    return entry >= 0 && is_alive(entry);
+}
+
+/* A process that is being killed closes its listener a moment after its other sockets. */
+static bool has_successor(const char *state_root, const char *name)
+{
+    enum {
+        DYING_MILLISECONDS = 1000
+    };
+    cleanup_fd int socket = connect_in(state_root, name);
+    return socket >= 0 && poll(&(struct pollfd){socket}, 1, DYING_MILLISECONDS) == 0;
+}
+
+/* Waiting in flock would make it seem alive to others, for the moment that this had the lock. */
 bool registry_await_end(const char *state_root, const char *name)
 {
     enum {
         PAUSE_MICROSECONDS = 5000
     };
-    /* Waiting in flock would make it seem alive to others, for the moment that this had the lock.
-     */
-    for (bool waited = false;; waited = true, usleep(PAUSE_MICROSECONDS)) {
-        cleanup_registry struct registry registry = {0};
-        cleanup_fd int entry =
-            open_for(&registry, state_root, name) ? open_entry(&registry, name) : -1;
-        cleanup_fd int socket = entry < 0 ? -1 : connect_in(state_root, name);
-        if (entry < 0 || socket >= 0 || !is_alive(entry))
-            return waited;
-    }
+    bool waited = false;
+    for (; is_taken(state_root, name) && !has_successor(state_root, name); waited = true)
+        usleep(PAUSE_MICROSECONDS);
+    return waited;
 }
 
 json_t *registry_collect(const char *state_root, const char *name, struct buffer *log)

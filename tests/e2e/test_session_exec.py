@@ -65,13 +65,16 @@ def test_bytes_pass_unchanged_and_a_closed_pipe_ends_its_writer(project, session
 
 
 def test_signals_reach_the_command_and_death_ends_it(project, session):
-    with session.spawn("sh", "-c", "trap 'exit 9' TERM; echo up; sleep 999 & wait") as command:
+    script = "trap 'exit 9' TERM; echo up; while :; do :; done"
+    with session.spawn("sh", "-c", script) as command:
         command.stdout.readline()
         command.terminate()
         assert command.wait(20) == 9
     with session.spawn("sh", "-c", "setsid sleep 999 & sleep 999") as command:
-        eventually(lambda: project.running("sleep") == 2)
-        command.kill()
+        try:
+            eventually(lambda: project.running("sleep") == 2)
+        finally:
+            command.kill()
     eventually(lambda: project.running("sleep") == 0)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from conftest import (
-    PUSH_GATE, REFUSED, WEIR, WEIR_FAILED, also_in_vm, eventually,
+    ALLOW_COMMANDS, PUSH_GATE, REFUSED, WEIR, WEIR_FAILED, also_in_vm, eventually,
 )
 from isolations import FLAGS
 from sessions import Client
@@ -291,3 +291,16 @@ def test_fifty_worktrees_share_a_budget_and_no_gate(repository, sessions):
     for client in clients:
         client.call("session.stop")
     assert {client.lines.read() for client in clients} == {b""}
+
+
+@pytest.mark.any_user
+def test_reload_names_the_policy_or_its_fault(project, sessions):
+    project.policy(ALLOW_COMMANDS)
+    session, policy = sessions.start(), project.options[-1]
+    assert "still has" in project.weir("session", "reload", session.name, check=True).stdout
+    policy.write_text("permit (")
+    result = project.weir("session", "reload", session.name)
+    assert result.returncode == BAD_INPUT and f"{policy.name}:1:" in result.stderr
+    policy.write_text(PUSH_GATE)
+    assert "now has" in project.weir("session", "reload", session.name, check=True).stdout
+    assert listed(project)[session.name]["policy"] == session.call("session.info")["policy"]
