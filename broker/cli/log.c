@@ -142,10 +142,10 @@ static bool prepare_query(struct database *database, const char *text, sqlite3_s
     if (result == SQLITE_CORRUPT)
         return database_fail(database, NULL, err);
     if (result != SQLITE_OK)
-        return fail(
-            err,
-            "the query is not valid: %s. It can read the views actions, sessions and approvals",
-            sqlite3_errmsg(database->handle));
+        return fail(err,
+                    "the query is not valid: %s. It can read the views actions, sessions, "
+                    "approvals and reloads",
+                    sqlite3_errmsg(database->handle));
     if (!*statement || another)
         return fail(err, "give exactly one query, as in \"SELECT * FROM actions\"");
     return (sqlite3_stmt_readonly(*statement) && sqlite3_column_count(*statement) > 0) ||

@@ -160,7 +160,6 @@ static bool start_sandbox(struct session *session, struct error *err)
     plan->cwd = path_below(workspace->cwd, workspace->root) ? workspace->cwd : workspace->root;
     plan->argv = options->argv;
     plan->built_in = options->built_in;
-    plan->takes_runs = !options->built_in && (options->registration || !options->argv);
     servers_place_command(&session->view, options->config);
     plan->env = layout_environment(&session->view, options->config, session->id);
     plan->terminal_fds = terminal->fds;
@@ -186,6 +185,7 @@ static bool prepare(struct session *session, struct error *err)
         loop_block_signals(NULL);
         return choose_id(session, err);
     }
+    session->view.plan.takes_runs = !options->built_in && (options->registration || !options->argv);
     return check_standard_streams(err) && check_observable(options->config, err) &&
            isolate(session, err) && choose_id(session, err) && plan_files(session, err) &&
            plan_network(session, err) && start_sandbox(session, err);

@@ -138,9 +138,9 @@ char *const *layout_environment(struct view *view, const struct config *config,
     for (size_t i = 0; i < config->env_set.count; i++)
         put(&environment, arena_string(view->arena, config->env_set.items[i]));
     /* Every JVM prints a line about this variable, so it is set only where it can be of use,
-     * as it can after any reload of a resident session. */
+     * as it can after a reload of any session that has a name. */
     if (view->plan.has_trust_files &&
-        (!view->plan.argv || policy_may_permit(config->policy, "http:request")))
+        (view->plan.takes_runs || policy_may_permit(config->policy, "http:request")))
         add_java_trust(&environment);
     for (size_t i = 0; i < config->network.secrets.count; i++) {
         if (config->network.own_secrets >> i & 1)

@@ -26,10 +26,11 @@ static bool expects_hooks(const struct config *config)
            policy_rule_naming(config->policy, "tool:call");
 }
 
-static bool has_own_program(const struct config *config)
+/* A session that takes commands can be reloaded with a policy that expects hooks. */
+static bool has_own_program(const struct view *view, const struct config *config)
 {
-    return !config->whole &&
-           (config->network.servers.count || config->agents || expects_hooks(config));
+    return !config->whole && (config->network.servers.count || config->agents ||
+                              expects_hooks(config) || view->plan.takes_runs);
 }
 
 static bool check_apart(const struct view *view, const struct config *config,
@@ -77,7 +78,7 @@ static bool grant_own_program(struct view *view, struct error *err)
 bool servers_grant(struct view *view, const struct config *config, struct error *err)
 {
     if (!config->launch)
-        return !has_own_program(config) || grant_own_program(view, err);
+        return !has_own_program(view, config) || grant_own_program(view, err);
     cleanup_view struct view writers = writers_but(view, config, config->launch);
     struct named_files files = server_files(&writers, config->launch);
     VEC_EACH (file, &files)
@@ -189,5 +190,6 @@ const char *servers_search_path(const struct view *view, const struct config *co
         cleanup_view struct view writers = writers_but(view, config, config->launch);
         return server_search_path(&writers, config->launch);
     }
-    return has_own_program(config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search) : search;
+    return has_own_program(view, config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search)
+                                         : search;
 }

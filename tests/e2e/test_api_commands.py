@@ -81,6 +81,7 @@ def test_a_command_gets_what_weir_run_gives(project, api):
               "grep -v locks /proc/self/limits; "
               "grep -E '^(Sig[BI]|Cap|NoNew|Seccomp)' /proc/self/status")
     result = sh(api, script)
+    project.options += ["--name", "plain"]
     assert result["stdout"].strip() == project.out(script)
     ours, theirs = [a for a in project.actions() if a["input"]["name"] == "sh"]
     assert (ours["id"], ours["input"]) == (result["action"], theirs["input"])
