@@ -237,6 +237,19 @@ def test_a_held_call_waits_for_its_retries_and_is_withdrawn_without_them(project
     eventually(lambda: sorted(states()) == ["done", "refused", "refused", "running", "running"])
 
 
+def test_a_check_knows_the_answers_that_are_in_force(sessions):
+    client = start(sessions, ALLOW + rule("pay", "", "ask", "@ask")).connect()
+    for number, answer in enumerate([{"allow": True, "for": 60}, {"allow": False}]):
+        call = dict(tool="pay", agent=str(number))
+        sent = client.send("tool.call", **call)
+        (prompt,) = client.call("approval.list")["prompts"]
+        client.call("approval.answer", id=prompt["id"], **answer)
+        client.receive(lambda reply: reply["id"] == sent)
+        check = client.call("policy.check", **call)
+        assert check["allowed"] == passes(client, **call) == answer["allow"]
+        assert not check["needs_approval"]
+
+
 def test_a_command_that_has_ended_is_known_before_a_call_is_decided(project):
     project.policy(ALLOW + gate("go", 'Action::"shell:exec"::response{ input.program: "touch", '
                                       'input.args: contains context.input.args.name }'))
