@@ -10,7 +10,7 @@ import socket
 import time
 
 import pytest
-from conftest import ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually
+from conftest import ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually, forbid
 from mcp_clients import refusal_of, text_of
 from mcp_project import ways
 from mocks.mcp import STATELESS, text_result
@@ -456,3 +456,13 @@ def test_the_api_lists_answers_and_revokes_for_tool_calls_and_commands(project, 
     assert result["refused"] and "no files" in result["refusals"][0]["reason"]
     assert client.call("command.run", argv=["touch", "y"], timeout=0.2)["timed_out"]
     prompts(project, 0)
+
+
+def test_an_answer_meets_the_policy_that_is_in_force_by_then(asking, sessions):
+    client = sessions.start().connect()
+    command = client.send("command.run", argv=["touch", "x"])
+    (prompt,) = prompts(asking)
+    asking.options[1].write_text(forbid('context.input.program == "touch"', name="ask"))
+    assert client.call("session.reload")["changed"]
+    answer(asking, "allow", prompt)
+    assert client.result(command)["refusals"][0]["rule"] == "ask"
