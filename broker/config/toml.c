@@ -82,24 +82,24 @@ static bool read_escape(struct scanner *in, bool is_long, struct buffer *out)
 
 static const char *read_quoted(struct scanner *in)
 {
-    const char quote[] = {*in->at, '\0'};
+    const char quote = *in->at;
     bool is_long = take(in, "\"\"\"") || take(in, "'''");
     if (is_long)
         (void)(take(in, "\n") || take(in, "\r\n"));
     else
         in->at++;
     cleanup_buffer struct buffer text = {0};
-    for (size_t quotes; (quotes = strspn(in->at, quote)) < (is_long ? 3 : 1);) {
+    while (*in->at != quote || (is_long && (in->at[1] != quote || in->at[2] != quote))) {
         if (!*in->at || (*in->at == '\n' && !is_long)) {
             stop(in, "a string is not closed");
             return NULL;
         }
-        if (*quote != '"' || !take(in, "\\"))
+        if (quote != '"' || !take(in, "\\"))
             buffer_add_char(&text, take(in, "\r\n") ? '\n' : *in->at++);
         else if (!read_escape(in, is_long, &text))
             return NULL;
     }
-    while (is_long && in->at[3] == *quote)
+    while (is_long && in->at[3] == quote)
         buffer_add_char(&text, *in->at++);
     in->at += is_long ? 3 : 1;
     return arena_span(in->arena, buffer_span(&text));

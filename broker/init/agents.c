@@ -11,10 +11,12 @@ enum {
     MAX_USERS_FILE_BYTES = 64 << 20 /* Claude Code keeps much else there */
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `profile` is a declarator
 #define EACH_AGENT(profile, agents)                            \
     for (const struct agent_profile *profile = agent_profiles; \
          profile < agent_profiles + AGENT_COUNT; profile++)    \
         if ((agents) >> (profile - agent_profiles) & 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 bool agents_parse(struct string_list names, unsigned *agents, struct error *err)
 {

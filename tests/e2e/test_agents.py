@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 from conftest import WEIR_FAILED, also_in_vm, needs_root
+from images import busybox, file, root_directory, tar
 from network import placeholder
 
 any_user = pytest.mark.any_user
@@ -230,8 +231,10 @@ def test_settings_are_fixed_and_state_is_kept_apart_from_the_users(project):
         grep -c 'weir hook claude' {CLAUDE_SETTINGS}
         head -1 /etc/resolv.conf; id -un""").split("\n") == [
         "3", "nameserver 127.0.0.1", project.host("id", "-un").stdout.strip()]
-    assert project.out("cat $CLAUDE_CONFIG_DIR/.claude.json") == "kept"
+    (kept,) = project.base.glob("state/weir/*/agents/claude/.claude.json")
+    assert kept.read_text() == "kept\n"
     if not project.in_vm:
+        assert project.out("cat $CLAUDE_CONFIG_DIR/.claude.json") == "kept"
         (project.base / "other").mkdir()
         assert "kept" not in project.out("cat $CLAUDE_CONFIG_DIR/.claude.json",
                                          cwd=project.base / "other")
@@ -243,6 +246,13 @@ def test_the_hook_outlasts_an_approval_and_the_agent_waits_longer(project, appro
     project.configure(agents=["claude"], approval=approval)
     (hook,) = json.loads(project.out(f"cat {CLAUDE_SETTINGS}"))["hooks"]["PreToolUse"][0]["hooks"]
     assert f" --timeout {seconds} " in hook["command"] and hook["timeout"] > seconds
+
+
+def test_an_image_gets_the_settings_and_the_hook(project):
+    image = root_directory(project.base / "rootfs", busybox(), tar(file("etc/own", "own")))
+    project.configure(agents=["codex"], image=str(image))
+    assert project.out("cat /etc/own; grep -c 'weir hook codex' /etc/codex/requirements.toml; "
+                       "weir hook codex < /dev/null; echo $?").split() == ["own1", "2"]
 
 
 @needs_root
