@@ -95,6 +95,7 @@ static _Noreturn void run_server(const struct session_options *parent, size_t se
     struct session_options options = {parent->workspace,
                                       &config,
                                       client.agent,
+                                      (char *const *)config.launch->command.items,
                                       .isolation = parent->isolation,
                                       .owed_to = client.owed_to,
                                       .revisions = REVISIONS_FD};

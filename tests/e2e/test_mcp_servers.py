@@ -470,7 +470,7 @@ def test_the_proxy_never_asks_for_trust(project):
 
 
 @pytest.mark.parametrize("words, advice", [
-    ([], "Usage"), (["serve"], "unknown command"), (["proxy"], "missing"),
+    ([], "Usage"), (["server"], "unknown command"), (["proxy"], "missing"),
     (["proxy", "doc"], "did you mean docs?"), (["proxy", "a\nb"], "letters, digits")])
 def test_a_wrong_use_of_the_proxy_is_explained(project, words, advice):
     project.configure(mcp={"docs": {"url": URL}})
