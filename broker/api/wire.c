@@ -3,23 +3,11 @@
 #include "broker/history/encoding.h"
 #include "common/base64.h"
 #include "common/text.h"
-
-/* Several times as fast as jansson's own check, for text that is mostly ASCII. */
-static bool is_utf8(struct span bytes)
-{
-    for (size_t step = 1; bytes.size && step; bytes = span_after(bytes, step)) {
-        uint64_t word = UINT64_MAX;
-        uint32_t ignored;
-        if (bytes.size >= sizeof word)
-            memcpy(&word, bytes.data, sizeof word);
-        step = word & 0x8080808080808080 ? utf8_decode(bytes, &ignored) : sizeof word;
-    }
-    return !bytes.size;
-}
+#include "mcp-proxy/json/value.h"
 
 json_t *wire_from_bytes(struct span bytes)
 {
-    if (is_utf8(bytes))
+    if (span_is_utf8(bytes))
         return json_stringn_nocheck(bytes.size ? bytes.data : "", bytes.size);
     cleanup_buffer struct buffer encoded = {0};
     base64_add(&encoded, bytes);
@@ -56,13 +44,64 @@ void wire_add_message(struct buffer *out, json_t *message)
     json_decref(message);
 }
 
+static json_t *tree_of(struct json value, struct buffer *scratch, struct error *err);
+
+static bool read_string(struct json string, struct span *text, struct buffer *scratch,
+                        struct error *err)
+{
+    *text = json_bytes(string, scratch);
+    return text->data != scratch->data || span_is_utf8(*text) ||
+           fail(err, "a string has half of a surrogate pair; send such data as base64");
+}
+
+static bool add_entry(json_t *container, struct json_entry entry, struct buffer *scratch,
+                      struct error *err)
+{
+    cleanup_json json_t *value = tree_of(entry.value, scratch, err);
+    struct span key;
+    if (!value || json_is_array(container))
+        return value && json_array_append(container, value) == 0;
+    if (!read_string(entry.key, &key, scratch, err))
+        return false;
+    if (memchr(key.data, 0, key.size))
+        return fail(err, "a key has a NUL in it");
+    return json_object_setn_nocheck(container, key.data, key.size, value) == 0;
+}
+
+static json_t *tree_of(struct json value, struct buffer *scratch, struct error *err)
+{
+    struct span text = value.text;
+    if (is_string(value))
+        return read_string(value, &text, scratch, err) ? json_stringn_nocheck(text.data, text.size)
+                                                       : NULL;
+    if (!is_object(value) && !is_array(value)) {
+        json_t *scalar = json_loadb(text.data, text.size, JSON_DECODE_ANY, NULL);
+        if (!scalar)
+            error_set(err, "a number is too large for 64 bits; send it as a string");
+        return scalar;
+    }
+    cleanup_json json_t *container = is_object(value) ? json_object() : json_array();
+    for (struct json_entry entry = {0}; json_next(value, &entry);) {
+        if (!add_entry(container, entry, scratch, err))
+            return NULL;
+    }
+    return take_pointer(&container);
+}
+
+/* jansson's own parser takes ten times as long over the long strings that files and output are. */
 json_t *wire_parse(struct span line, struct error *err)
 {
-    json_error_t fault;
-    json_t *json = json_loadb(line.data, line.size,
-                              JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &fault);
-    if (!json)
-        error_set(err, "the line is not JSON at byte %d: %s. Send one message on each line",
-                  fault.position, fault.text);
-    return json;
+    cleanup_document struct document document = {0};
+    cleanup_buffer struct buffer scratch = {0};
+    struct json root = document_read(&document, line);
+    if (!is_present(root) || !document.is_utf8)
+        error_set(err,
+                  "the line is not JSON in UTF-8, or nests more than %d deep. Send one message on "
+                  "each line",
+                  MAX_JSON_DEPTH);
+    else if (document.flaw)
+        error_set(err, "the line is ambiguous: %s", document.flaw);
+    else
+        return tree_of(root, &scratch, err);
+    return NULL;
 }
