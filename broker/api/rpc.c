@@ -6,6 +6,7 @@
 #include "broker/api/params.h"
 #include "common/clock.h"
 #include "common/text.h"
+#include "mcp-proxy/salvage.h"
 
 enum {
     MOST_OPEN_CALLS = 1024, /* of one client */
@@ -222,10 +223,14 @@ static void start(struct rpc_client *client, json_t *message)
         rpc_fail(rpc, RPC_INVALID_PARAMS, err.message, NULL);
 }
 
+/* Most clients wait for ever if the answer has no id, so that is recovered if it can be. */
 static void reject_unread(struct rpc_client *client, struct line line, enum rpc_code code,
                           const char *message)
 {
-    cleanup_json json_t *id = client->server->salvage_id ? client->server->salvage_id(line) : NULL;
+    cleanup_salvage struct salvage salvage = {0};
+    salvage_read(&salvage, line.start.size ? line.start : line.text, line.text);
+    struct error ignored;
+    cleanup_json json_t *id = is_present(salvage.id) ? wire_parse(salvage.id.text, &ignored) : NULL;
     reject(client, is_id(id) && !find(client, id) ? id : NULL, code, message);
 }
 

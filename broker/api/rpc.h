@@ -55,8 +55,7 @@ struct rpc_server {
     struct event *next_turn;
     int64_t spent; /* microseconds, in this turn */
 
-    /* These may be set. The first returns the id of a line that cannot be read, or NULL. */
-    json_t *(*salvage_id)(struct line line);
+    /* May be set. */
     void (*on_client_end)(void *context); /* it has gone, or has no more to say */
 };
 

@@ -5,8 +5,8 @@
 #include <sys/param.h>
 #include <sys/time.h>
 #include <sys/uio.h>
-#include <time.h>
 
+#include "common/clock.h"
 #include "common/text.h"
 
 static struct {
@@ -15,13 +15,6 @@ static struct {
     const char *volatile lateness;
     const char *volatile consequence;
 } guard = {.timeout = PATIENCE_SECONDS * INT64_C(1000), .lateness = "time ran out"};
-
-static int64_t now_in_milliseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static __attribute__((noreturn)) void end_with(const char *reason)
 {
@@ -53,7 +46,7 @@ void guard_start(void)
                                 SIGFPE,  SIGUSR1, SIGSEGV, SIGUSR2,   SIGPIPE, SIGALRM, SIGTERM,
                                 SIGXCPU, SIGXFSZ, SIGPROF, SIGVTALRM, SIGIO,   SIGPWR,  SIGSYS};
     static char spare_stack[64 << 10];
-    guard.started = now_in_milliseconds();
+    guard.started = steady_milliseconds();
     status_when_out_of_memory = EXIT_BLOCK;
     sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
@@ -76,7 +69,7 @@ void guard_set_consequence(const char *consequence)
 
 static void expect_within(int64_t milliseconds, const char *reason)
 {
-    int64_t left = MIN(milliseconds, guard.started + guard.timeout - now_in_milliseconds());
+    int64_t left = MIN(milliseconds, guard.started + guard.timeout - steady_milliseconds());
     guard.lateness = reason;
     if (left <= 0)
         end_with(reason);

@@ -7,7 +7,6 @@
 #include "broker/serve/toolbox.h"
 #include "common/version.h"
 #include "mcp-proxy/envelope.h"
-#include "mcp-proxy/salvage.h"
 
 #define STATELESS "2026-07-28"
 #define CAPABILITIES_KEY "io.modelcontextprotocol/clientCapabilities"
@@ -145,15 +144,6 @@ static const struct rpc_method methods[] = {
     {0},
 };
 
-/* MCP's clients wait for ever for an answer that has no id. */
-static json_t *salvage_id(struct line line)
-{
-    cleanup_salvage struct salvage salvage = {0};
-    salvage_read(&salvage, line.start.size ? line.start : line.text, line.text);
-    struct error ignored;
-    return is_present(salvage.id) ? wire_parse(salvage.id.text, &ignored) : NULL;
-}
-
 static void on_client_end(void *context)
 {
     struct server *server = context;
@@ -180,13 +170,8 @@ static bool serve(struct server *server, struct error *err)
     cleanup_fd int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (input < 0 || output < 0 || !(server->base = new_base()))
         return fail_errno(err, "cannot start the event loop");
-    server->rpc = (struct rpc_server){server->base,
-                                      tables,
-                                      server,
-                                      MOST_MESSAGE_BYTES,
-                                      1,
-                                      .salvage_id = salvage_id,
-                                      .on_client_end = on_client_end};
+    server->rpc = (struct rpc_server){server->base,       tables, server,
+                                      MOST_MESSAGE_BYTES, 1,      .on_client_end = on_client_end};
     rpc_serve_streams(&server->rpc, take_fd(&input), take_fd(&output));
     bool served =
         event_base_dispatch(server->base) >= 0 || fail_errno(err, "the event loop failed");

@@ -20,10 +20,10 @@ def test_each_bad_message_gets_an_error_and_the_connection_goes_on(session):
         (b"{not json", None, -32700, "not JSON"),
         (b'"\xff"', None, -32700, "not JSON"),
         (b"[" * 100_000, None, -32700, "not JSON"),
-        (b'{"jsonrpc":"2.0","id":7,"method":"a","method":"b"}', None, -32700, "key twice"),
-        (request(params={"x": "\ud800"}), None, -32700, "surrogate"),
-        (request(params={"x": 1 << 64}), None, -32700, "too large"),
-        (request(params={"x\0": 1}), None, -32700, "NUL"),
+        (b'{"jsonrpc":"2.0","id":7,"method":"a","method":"b"}', 7, -32700, "key twice"),
+        (request(params={"x": "\ud800"}), 7, -32700, "surrogate"),
+        (request(params={"x": 1 << 64}), 7, -32700, "too large"),
+        (request(params={"x\0": 1}), 7, -32700, "NUL"),
         (b"[" + INFO + b"]", None, -32600, "no batches"),
         (request(jsonrpc="1.0"), 7, -32600, '"2.0"'),
         (request(id=1.5), None, -32600, "is an integer"),
@@ -38,7 +38,7 @@ def test_each_bad_message_gets_an_error_and_the_connection_goes_on(session):
          'did you mean "timeout"'),
         (request(method="command.run", params={"argv": ["true"], "stdin": {"base64": "!"}}), 7,
          -32602, "base64"),
-        (request(params={"x": "x" * (16 << 20)}), None, 4, "16 MiB"),
+        (request(params={"x": "x" * (16 << 20)}), 7, 4, "16 MiB"),
     ]:
         client.socket.sendall(line + b"\n")
         reply = client.receive()

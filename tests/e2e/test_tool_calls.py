@@ -107,13 +107,13 @@ def test_bad_parameters_record_nothing(project, session):
     assert project.actions() == []
 
 
-def test_what_is_too_large_or_deep_is_unreadable_and_so_refused(project, sessions):
+def test_what_is_too_large_is_unreadable_and_what_is_too_deep_an_error(project, sessions):
     rules = ALLOW + rule("put", 'when { context.input.args.text == "x" }')
     client = start(sessions, rules).connect()
     deep = json.loads("[" * 300 + "]" * 300)
     assert passes(client, "put", args={"text": "y"})
     assert not passes(client, "put", args={"text": "y" * (4 << 20)})
-    assert not passes(client, "put", args={"text": "y", "deep": deep})
+    assert "256 deep" in client.error("tool.call", tool="put", args={"deep": deep}).message
     client.call("tool.result", tool="put", args={"text": "y"}, ok=True, result="z" * 100000)
     assert "weir:unreadable" in calls(project)[0]["output"]["result"]["value"]
 
