@@ -69,7 +69,9 @@ static void continue_command(struct loop *loop)
     struct terminal *terminal = loop->terminal;
     if (terminal->wanted && terminal_in_foreground(terminal))
         terminal_engage(terminal);
-    queue_message(&loop->shim->channel, MESSAGE_CONTINUE, NUMBERS(terminal->engaged), NULL);
+    /* After a hang-up, a job that restores the modes on its way out must not be stopped for it. */
+    bool in_foreground = terminal->engaged || terminal_has_hung_up(terminal);
+    queue_message(&loop->shim->channel, MESSAGE_CONTINUE, NUMBERS(in_foreground), NULL);
 }
 
 /* Stops Weir as the command was stopped, so that the user's shell sees a stopped job. A Ctrl-Z that

@@ -32,6 +32,11 @@ bool terminal_in_foreground(const struct terminal *terminal)
     return group < 0 || group == getpgrp();
 }
 
+bool terminal_has_hung_up(const struct terminal *terminal)
+{
+    return terminal->fds && tcgetattr(terminal->input, &(struct termios){0}) < 0 && errno == EIO;
+}
+
 static void wait_for(int fd, short event)
 {
     poll(&(struct pollfd){fd, event, 0}, 1, -1);

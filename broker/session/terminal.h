@@ -29,6 +29,7 @@ struct terminal {
 
 void terminal_find(struct terminal *terminal);
 bool terminal_in_foreground(const struct terminal *terminal);
+bool terminal_has_hung_up(const struct terminal *terminal);
 
 /* Takes `master`, the other side of the sandbox's terminal. */
 bool terminal_attach(struct terminal *terminal, int master, struct peer *shim,

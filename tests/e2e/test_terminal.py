@@ -204,3 +204,22 @@ def test_closing_the_terminal_ends_the_session(any_kernel):
     eventually(lambda: any_kernel.running("sleep") == 1)
     terminal.close()
     eventually(lambda: not processes_mentioning(mark))
+
+
+def test_a_command_can_restore_the_modes_after_the_terminal_has_closed(project):
+    project.write("tidy.py", """import signal, termios
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP, signal.SIGCONT])
+modes = termios.tcgetattr(0)
+print("up", 1 + 1, flush=True)
+signal.sigwait([signal.SIGHUP])
+signal.sigtimedwait([signal.SIGCONT], 1)
+termios.tcsetattr(0, termios.TCSANOW, modes)
+open("tidied", "w")""")
+    terminal = Terminal(project)
+    terminal.run("exec inside /usr/bin/python3 tidy.py")
+    terminal.expect("up 2")
+    try:
+        terminal.close()
+    finally:
+        terminal.shell.kill()
+    assert (project.root / "tidied").exists()
