@@ -59,10 +59,10 @@ static bool find_workspace(struct workspace *workspace, const struct start *star
     bool found = find_from(folder, workspace, start, arena, err);
     struct workspace own;
     struct error ignored;
-    if (cwd && !(found && start_has_settings(workspace->root, arena)) &&
-        find_from(cwd, &own, start, arena, &ignored) &&
-        (start_has_settings(own.root, arena) || start->flags.config ||
-         start->flags.policies.count)) {
+    bool only_flags_have_rules = (start->flags.config || start->flags.policies.count) &&
+                                 !(found && start_has_settings(workspace->root, arena));
+    if (cwd && find_from(cwd, &own, start, arena, &ignored) &&
+        (start_has_settings(own.root, arena) || only_flags_have_rules)) {
         *workspace = own;
         found = true;
     }

@@ -133,8 +133,7 @@ static void add_missing(struct span rules, const struct policy *present, struct 
 
 void agents_add_rules(unsigned agents, const struct policy *present, struct buffer *policy)
 {
-    if (agents)
-        add_missing(tools_rule(), present, policy);
+    add_missing(tools_rule(), present, policy);
     EACH_AGENT (profile, agents)
         add_missing(profile->rules(), present, policy);
 }

@@ -11,7 +11,8 @@ bool agents_parse(struct string_list names, unsigned *agents, struct error *err)
  * own servers are only named in a note, unless `with_users`. */
 void agents_import(unsigned agents, bool with_users, struct import *import, struct needs *needs);
 
-/* As those of needs.h. It leaves out the rules whose ids `present`, which may be NULL, has. */
+/* As those of needs.h. The permit for `tool:call` comes even with no agent. It leaves out the rules
+ * whose ids `present`, which may be NULL, has. */
 void agents_add_rules(unsigned agents, const struct policy *present, struct buffer *policy);
 void agents_add_settings(unsigned agents, struct buffer *json);
 /* A line for each, with the command that starts it. */

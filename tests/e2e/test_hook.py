@@ -150,6 +150,15 @@ def test_each_agent_is_allowed_in_silence_and_refused_in_its_own_dialect(each):
             "self_reported": False}.items() <= allowed["input"].items()
 
 
+def test_the_starter_permits_and_logs_tools_and_they_open_no_gate(hooks):
+    project = hooks.project
+    project.weir("init", "--test", "make test", check=True)
+    hooks.passes(hooks.command("make test"))
+    hooks.passes(hooks.command("make test", after=True, tool_response={}))
+    assert [(row["rules"], row["state"]) for row in hooks.calls()] == [(["allow-tools"], "done")]
+    assert "push-needs-tests" in project.run("git", "push").stderr
+
+
 def test_the_manuals_settings_work_and_block_without_weir(each):
     each.trust(EXAMPLE)
     (settings,) = re.findall(rf"```json {each.agent}\n(.*?)```", MANUAL, re.S)
@@ -469,7 +478,11 @@ def test_changing_folder_sheds_no_rule(hooks):
     project.env["CLAUDE_PROJECT_DIR"] = str(project.root)
     hooks.refusal(push_from(elsewhere), cwd=elsewhere)
     hooks.refusal(push_from(elsewhere), "--policy", "policy.dw", cwd=elsewhere)
-    assert len(hooks.calls()) == 6
+    del project.env["CLAUDE_PROJECT_DIR"]
+    project.write(elsewhere / "weir.json", '{"policy": ["policy.dw"]}')
+    project.weir("trust", cwd=elsewhere, check=True)
+    hooks.refusal(push_from(elsewhere))
+    assert len(hooks.calls()) == 7
 
 
 def test_flags_choose_the_policy_and_the_history(hooks):
