@@ -12,6 +12,7 @@ enum {
     MOST_KEPT_BYTES = 8 << 20,     /* of each output */
     MOST_WAITING_INPUT = 32 << 20, /* which the shim has been sent, and has not written */
     INPUT_PIECE_BYTES = 1 << 20,
+    GATHERED_BYTES = 32 << 10, /* of a buffered stream, before they are sent */
     MOST_REFUSALS = 100,
     MOST_TERMINAL_SIDE = UINT16_MAX,
 };
@@ -33,7 +34,9 @@ struct run_call {
     bool timed_out;
     bool cancelled;
 
-    struct buffer kept[RUN_STREAM_COUNT];
+    bool is_streamed;
+    bool is_buffered;
+    struct buffer kept[RUN_STREAM_COUNT]; /* for the reply */
     bool truncated;
     int64_t uncredited; /* bytes of output */
 
@@ -100,8 +103,7 @@ static void on_cancel(struct rpc *rpc)
 static void credit_if_due(struct rpc *rpc)
 {
     struct run_call *run = rpc->detail;
-    if (run->uncredited < RUN_WINDOW_BYTES / 2 ||
-        (run->request.is_streamed && rpc_is_backed_up(rpc)))
+    if (run->uncredited < RUN_WINDOW_BYTES / 2 || (run->is_streamed && rpc_is_backed_up(rpc)))
         return;
     tell_shim(run, MESSAGE_RUN_CREDIT, run->uncredited, 0);
     run->uncredited = 0;
@@ -159,11 +161,13 @@ static bool read_run(struct run_call *run, struct run_options *options, struct e
                             {"env", .object = &env}, {"stdin", .bytes = &options->input},
                             {"keep_stdin", .flag = &run->takes_input},
                             {"timeout", .milliseconds = &options->timeout},
-                            {"stream", .flag = &request->is_streamed},
+                            {"stream", .flag = &run->is_streamed},
+                            {"buffered", .flag = &run->is_buffered},
                             {"terminal", .object = &terminal}, {"agent", .string = &run->agent},
                             {"call_id", .string = &options->call_id}),
                      err))
         return false;
+    request->is_streamed = run->is_streamed && !run->is_buffered;
     request->argv = argv.items;
     request->argc = argv.count;
     request->has_input = options->input.data || run->takes_input;
@@ -364,6 +368,21 @@ static json_t *describe_kept(const struct buffer *kept)
     return wire_from_bytes(bytes);
 }
 
+static void pass_on(struct run_call *run, enum run_stream stream, struct span bytes)
+{
+    struct buffer *kept = &run->kept[stream];
+    if (run->is_buffered) {
+        buffer_add(kept, bytes.data, bytes.size);
+        if (kept->size < GATHERED_BYTES)
+            return;
+        bytes = buffer_span(kept);
+    }
+    rpc_notify(run->rpc, "command.output",
+               json_pack("{s:s,s:o}", "stream", stream == RUN_STDOUT ? "stdout" : "stderr", "data",
+                         wire_from_bytes(bytes)));
+    buffer_free(kept);
+}
+
 static bool on_output(struct run_call *run, struct reader *payload)
 {
     enum run_stream stream = reader_below(payload, RUN_STREAM_COUNT);
@@ -372,10 +391,8 @@ static bool on_output(struct run_call *run, struct reader *payload)
     if (!reader_finished(payload) || !bytes.size ||
         (run->uncredited += bytes.size) > RUN_WINDOW_BYTES + 3 * RUN_LAST_BYTES)
         return false;
-    if (run->request.is_streamed)
-        rpc_notify(run->rpc, "command.output",
-                   json_pack("{s:s,s:o}", "stream", stream == RUN_STDOUT ? "stdout" : "stderr",
-                             "data", wire_from_bytes(bytes)));
+    if (run->is_streamed)
+        pass_on(run, stream, bytes);
     else
         keep(run, &run->kept[stream], bytes);
     credit_if_due(run->rpc);

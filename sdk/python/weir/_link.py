@@ -6,11 +6,10 @@ a slow callback holds up only its own command, and an interrupt can spoil no oth
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 from ._connection import Connection, result_of
 from ._errors import Code, SessionEnded, WeirError
@@ -108,29 +107,8 @@ class Link:
             else:
                 connection.close()
 
-    @contextlib.asynccontextmanager
-    async def borrow(self, waiter: Waiter, kind: str = "") -> AsyncIterator[Connection]:
-        """What the block leaves unfinished is cancelled."""
-        async with waiter.turn(kind):
-            connection = self.take()
-            reuse = False
-            try:
-                yield connection
-                reuse = not connection.unanswered
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                if connection.unanswered:
-                    await connection.cancel(waiter)
-                    raise
-                if isinstance(error, WeirError) and error.code in (Code.FAILED, Code.CANCELLED):
-                    # A session that is ending fails its calls so. Then this raises SessionEnded.
-                    connection.send("session.info")
-                    await connection.receive(waiter)
-                reuse = isinstance(error, Exception)
-                raise
-            finally:
-                self.give_back(connection, reuse)
+    def borrow(self, waiter: Waiter, kind: str = "") -> Loan:
+        return Loan(self, waiter, kind)
 
     def after_fork(self) -> None:
         """A child makes its own connections, and neither ends the session nor keeps it alive."""
@@ -140,6 +118,50 @@ class Link:
         if self._process:
             self._process.let_go()
             self._process = None
+
+
+class Loan:
+    """A connection for one block. What the block leaves unfinished is cancelled."""
+
+    def __init__(self, link: Link, waiter: Waiter, kind: str) -> None:
+        self._link = link
+        self._waiter = waiter
+        self._queue = waiter.queue(kind)
+
+    async def __aenter__(self) -> Connection:
+        if self._queue:
+            await self._queue.acquire()
+        try:
+            self._connection = self._link.take()
+        except BaseException:
+            self._leave_queue()
+            raise
+        return self._connection
+
+    async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> None:
+        reuse = False
+        try:
+            reuse = not self._connection.unanswered if error is None else await self._recover(error)
+        finally:
+            self._link.give_back(self._connection, reuse)
+            self._leave_queue()
+
+    def _leave_queue(self) -> None:
+        if self._queue:
+            self._queue.release()
+
+    async def _recover(self, error: BaseException) -> bool:
+        """Whether the connection can serve another call."""
+        if isinstance(error, GeneratorExit):
+            return False
+        if self._connection.unanswered:
+            await self._connection.cancel(self._waiter)
+            return False
+        if isinstance(error, WeirError) and error.code in (Code.FAILED, Code.CANCELLED):
+            # A session that is ending fails its calls so. Then this raises SessionEnded.
+            self._connection.send("session.info")
+            await self._connection.receive(self._waiter)
+        return isinstance(error, Exception)
 
 
 _links: weakref.WeakSet[Link] = weakref.WeakSet()

@@ -6,7 +6,6 @@ suspend, so `finish` runs them to their end on the caller's thread, with no even
 
 from __future__ import annotations
 
-import contextlib
 import select
 import weakref
 from collections.abc import Coroutine
@@ -22,14 +21,6 @@ T = TypeVar("T")
 MOST_CALLS = {"command.run": 128, "tool.call": 128, "": 32}
 
 
-class NoQueue:
-    async def __aenter__(self) -> None:
-        pass
-
-    async def __aexit__(self, *_: object) -> None:
-        pass
-
-
 class Waiter:
     """Blocks the thread."""
 
@@ -39,9 +30,9 @@ class Waiter:
         poll.register(fd, select.POLLIN | (select.POLLOUT if to_write else 0))
         return bool(poll.poll(None if seconds is None else seconds * 1000))
 
-    def turn(self, kind: str) -> contextlib.AbstractAsyncContextManager[object]:
-        """Is held during a call. Threads are few enough to need no queue."""
-        return NoQueue()
+    def queue(self, kind: str) -> asyncio.Semaphore | None:
+        """Is held during a call. Threads are few enough to need none."""
+        return None
 
 
 class TaskWaiter(Waiter):
@@ -74,7 +65,7 @@ class TaskWaiter(Waiter):
             if timer:
                 timer.cancel()
 
-    def turn(self, kind: str) -> contextlib.AbstractAsyncContextManager[object]:
+    def queue(self, kind: str) -> asyncio.Semaphore:
         import asyncio
 
         loop = asyncio.get_running_loop()

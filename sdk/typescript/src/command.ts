@@ -97,6 +97,7 @@ export async function run(
     call_id: callId,
     // Weir keeps, for a retry, only output that it has not streamed.
     stream: callId === undefined || onOutput !== undefined,
+    buffered: onOutput === undefined,
     stdin: rest.length ? nextPiece() : undefined,
     keep_stdin: rest.length > 0,
   });
