@@ -355,6 +355,21 @@ def test_arguments_past_the_limit_run_nothing_and_a_result_past_it_is_returned(s
     assert not calls and echo() is huge and ended()["output"]["ok"]
 
 
+def test_a_result_that_cannot_be_reported_is_still_returned(shared):
+    unset = dataclasses.field(init=False)
+    unfinished = dataclasses.make_dataclass("Unfinished", [("x", int, unset)])
+    assert isinstance(shared.tool(lambda: unfinished(), name="make")(), unfinished)
+
+
+def test_a_burst_of_calls_leaves_few_connections_open(tasks):
+    async def burst():
+        await asyncio.gather(*(tasks.begin_tool("burst", {}) for _ in range(64)))
+
+    before = len(os.listdir("/proc/self/fd"))
+    asyncio.run(burst())
+    assert len(os.listdir("/proc/self/fd")) <= before + 16
+
+
 def test_a_tool_waits_for_approval_while_the_loop_goes_on(shared, tasks):
     @shared.tool
     async def risky(items):

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { copyFileSync, existsSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Code, Refused, Session, SessionEnded } from "../../sdk/typescript/dist/index.js";
@@ -157,6 +157,19 @@ test("a guard keeps `this`, names the arguments and reports", async () => {
   assert.ok(!output.ok && JSON.stringify(output).includes("RangeError: too far"));
 });
 
+test("a guard takes no misspelt option, and returns a result that it cannot report", async () => {
+  assert.throws(() => session.tool("t", assert.fail, { path: "a" }), /no option path/);
+  assert.throws(() => session.tool("t", assert.fail, { parameters: ["a"], file: "b" }), /b$/);
+  const result = Object.defineProperty([], 0, { get: assert.fail });
+  assert.ok((await session.tool("t", () => result)()) === result);
+});
+
+test("a burst of calls leaves few connections open", async () => {
+  const before = readdirSync("/proc/self/fd").length;
+  await Promise.all(Array.from({ length: 64 }, () => session.beginTool("t", {})));
+  assert.ok(readdirSync("/proc/self/fd").length <= before + 16);
+});
+
 test("an argument cannot slip past a rule by its type", async () => {
   let calls = 0;
   const read = session.tool("read", () => calls++);
@@ -257,6 +270,8 @@ test("a failed start says why", async () => {
   await assert.rejects(Session.start({ policy: "../bad.dw" }), /bad\.dw:1/);
   await assert.rejects(Session.start({ weir: "/no/weir" }), /name it in \$WEIR/);
   await assert.rejects(Session.start({ workspace: "/no/folder" }), /no folder/);
+  await assert.rejects(Session.start({ policies: ["../bad.dw"] }), /no option policies/);
+  await assert.rejects(Session.start("../bad.dw"), /must be an object/);
   const controller = new AbortController();
   const start = Session.start({ ...options, signal: controller.signal });
   controller.abort();

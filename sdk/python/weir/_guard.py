@@ -71,7 +71,7 @@ class Guard:
                   error: BaseException | None = None) -> None:
         # The tool has run, and an error now would invite a second run. With no report, the
         # history has its outcome as unknown.
-        with contextlib.suppress(WeirError):
+        with contextlib.suppress(Exception):
             await session.end_tool(call, result, error=error)
 
     async def await_and_end(self, call: ToolCall, start: Callable[[], Any]) -> Any:

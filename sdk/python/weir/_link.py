@@ -18,6 +18,7 @@ from ._types import Info
 from ._waiting import Waiter
 
 API_VERSION = 1
+MOST_IDLE = 16  # the session's connections are for all of its clients
 
 
 def socket_of(name: str) -> str:
@@ -102,7 +103,7 @@ class Link:
     def give_back(self, connection: Connection, reuse: bool) -> None:
         with self._lock:
             self._busy.discard(connection)
-            if reuse and not self.is_closed:
+            if reuse and not self.is_closed and len(self._idle) < MOST_IDLE:
                 self._idle.append(connection)
             else:
                 connection.close()

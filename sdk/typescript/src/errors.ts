@@ -82,3 +82,12 @@ export function fromReply({ code, message, data }: WireError): WeirError {
   if (code === Code.refused) return new Refused(data as WireRefusal);
   return new WeirError(message, code, (data as { errno?: string } | undefined)?.errno);
 }
+
+/** A misspelt option would silently leave out a policy, or what its rules read. */
+export function checkOptionNames<T>(options: T, known: readonly (keyof T & string)[]): void {
+  const names = known.join(", ");
+  if (typeof options !== "object" || !options)
+    throw new TypeError(`the options must be an object, with any of: ${names}`);
+  const unknown = Object.keys(options).find((key) => !known.some((name) => name === key));
+  if (unknown !== undefined) throw new TypeError(`there is no option ${unknown}, only: ${names}`);
+}

@@ -1,6 +1,6 @@
 /** Wraps a function, so that each call of it is a `tool:call`. */
 
-import { WeirError } from "./errors.js";
+import { checkOptionNames, WeirError } from "./errors.js";
 import type { Session } from "./session.js";
 import type { Outcome, ToolCall } from "./types.js";
 import { argsToJson, isPlainObject } from "./values.js";
@@ -55,12 +55,14 @@ function named(args: unknown[], { parameters }: ToolOptions): object {
   return argsToJson(Object.fromEntries(members));
 }
 
-function checkOptions(name: string, { parameters, defaults = {} }: ToolOptions): void {
+function checkOptions(name: string, options: ToolOptions): void {
+  checkOptionNames(options, ["parameters", "defaults", "shell", "file", "agent"]);
+  const { parameters, defaults = {}, shell, file } = options;
   const names = parameters?.filter((parameter) => parameter !== null);
   if (!names) return;
   if (new Set(names).size < names.length) throw new TypeError(`${name} names a parameter twice`);
-  const unknown = Object.keys(defaults).find((key) => !names.includes(key));
-  if (unknown !== undefined) throw new TypeError(`${name} has no parameter ${unknown} to default`);
+  const unknown = [...Object.keys(defaults), shell, file].find((key) => key && !names.includes(key));
+  if (unknown) throw new TypeError(`${name} has no parameter ${unknown}`);
 }
 
 export function guard(
@@ -75,10 +77,9 @@ export function guard(
   async function end(call: ToolCall, outcome: Outcome): Promise<void> {
     try {
       await session.endTool(call, outcome);
-    } catch (error) {
+    } catch {
       // The tool has run, and an error now would invite a second run. With no report, the
       // history has its outcome as unknown.
-      if (!(error instanceof WeirError)) throw error;
     }
   }
 

@@ -6,6 +6,9 @@ import { isAbsolute, resolve } from "node:path";
 import { Connection, resultOf } from "./connection.js";
 import { Code, SessionEnded, WeirError } from "./errors.js";
 
+/** The session's connections are for all of its clients. */
+const MOST_IDLE = 16;
+
 export function socketOf(name: string): string {
   if (name.includes("/")) return resolve(name);
   const state = process.env.XDG_STATE_HOME ?? "";
@@ -72,7 +75,7 @@ export class Link {
 
   giveBack(connection: Connection): void {
     this.#busy.delete(connection);
-    if (connection.isReusable) {
+    if (connection.isReusable && this.#idle.length < MOST_IDLE) {
       connection.setInUse(false);
       this.#idle.push(connection);
     } else connection.close();

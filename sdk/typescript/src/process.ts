@@ -4,7 +4,7 @@ import { spawn, type ChildProcessWithoutNullStreams } from "node:child_process";
 import { existsSync } from "node:fs";
 import { Socket } from "node:net";
 import { resolve } from "node:path";
-import { WeirError } from "./errors.js";
+import { checkOptionNames, WeirError } from "./errors.js";
 
 /** Most are options of `weir session start`. */
 export interface StartOptions {
@@ -29,11 +29,15 @@ export interface StartOptions {
 const STOP_MILLISECONDS = 30_000;
 const MOST_MESSAGE_CHARACTERS = 64 << 10;
 
+const FILE_OPTIONS = ["policy", "config", "history"] as const;
+const WORD_OPTIONS = ["name", "agent", "isolation"] as const;
+const OTHER_OPTIONS = ["workspace", "flags", "env", "weir", "signal"] as const;
+
 function flagsOf(options: StartOptions): string[] {
-  const files = (["policy", "config", "history"] as const).flatMap((key) =>
+  const files = FILE_OPTIONS.flatMap((key) =>
     [options[key] ?? []].flat().map((path) => `--${key}=${resolve(path)}`),
   );
-  const words = (["name", "agent", "isolation"] as const).flatMap((key) =>
+  const words = WORD_OPTIONS.flatMap((key) =>
     options[key] === undefined ? [] : `--${key}=${options[key]}`,
   );
   return [...files, ...words, ...(options.flags ?? [])];
@@ -45,6 +49,7 @@ export class Process {
   #said = "";
 
   constructor(options: StartOptions) {
+    checkOptionNames(options, [...FILE_OPTIONS, ...WORD_OPTIONS, ...OTHER_OPTIONS]);
     const { workspace, weir } = options;
     if (workspace !== undefined && !existsSync(workspace))
       throw new WeirError(`cannot start a session: there is no folder ${workspace}`);
