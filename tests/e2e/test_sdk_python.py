@@ -112,7 +112,9 @@ def test_python_code_of_any_size_leaves_the_input_alone(either):
         assert either.run_python(code, stdin="input").stdout == "__main__ é b'input'\n"
 
 
-def test_files_of_any_size_go_both_ways(either):
+def test_files_of_any_size_go_both_ways(either, monkeypatch):
+    either.write_file(f"{uuid.uuid4()}", LARGE, mode=0o444)
+    monkeypatch.setattr(weir._operations, "WRITE_BYTES", 1 << 20)
     name = f"{uuid.uuid4()}/file"
     either.write_file(name, LARGE, parents=True, mode=0o600)
     assert either.read_bytes(name) == LARGE

@@ -66,10 +66,11 @@ test("Python code of any size leaves the input alone", async () => {
 });
 
 test("files of any size go both ways", async () => {
-  await session.writeFile("new/file", LARGE, { parents: true });
-  assert.ok(LARGE.equals(await session.readBytes("new/file")));
+  const huge = Buffer.concat([LARGE, LARGE, LARGE, LARGE]); // two writes
+  await session.writeFile("new/file", huge, { parents: true });
+  assert.ok(huge.equals(await session.readBytes("new/file")));
   await assert.rejects(session.readBytes("new/file", { maxBytes: 10 }), { code: Code.overLimit });
-  await assert.rejects(session.writeFile("read-only", LARGE, { mode: 0o444 }), /chmod/);
+  await assert.rejects(session.writeFile("read-only", huge, { mode: 0o444 }), /chmod/);
   await session.writeFile("new/file", "");
   await session.writeFile("new/file", "\ufeffé\0", { append: true });
   assert.equal(await session.readText("new/file"), "\ufeffé\0");

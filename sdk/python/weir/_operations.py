@@ -20,6 +20,7 @@ Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Path]]
 
 MAX_OUTPUT = 64 << 20
+WRITE_BYTES = 8 << 20  # in base64, that still fits in a message
 MOST_ERROR_CHARACTERS = 16 << 10
 MOST_CODE_IN_ARGUMENT = 32 << 10
 # Reads the code, and not a byte of the input that follows it.
@@ -170,12 +171,12 @@ class Operations:
                          mode: int | None = None, parents: bool = False) -> None:
         """Writes a file as the sandbox would. `mode` is for a new one."""
         view = memoryview(_bytes(data))
-        if len(view) > PIECE_BYTES and mode is not None and not mode & stat.S_IWUSR:
-            raise ValueError("a file of over 1 MiB is written in pieces, so its mode must let its "
+        if len(view) > WRITE_BYTES and mode is not None and not mode & stat.S_IWUSR:
+            raise ValueError("a file of over 8 MiB is written in pieces, so its mode must let its "
                              "owner write. Run chmod afterwards")
-        for at in range(0, len(view) or 1, PIECE_BYTES):
+        for at in range(0, len(view) or 1, WRITE_BYTES):
             await self._call("file.write", path=os.fspath(path), append=append or at > 0,
-                             data=to_wire(view[at:at + PIECE_BYTES]), mode=mode, parents=parents)
+                             data=to_wire(view[at:at + WRITE_BYTES]), mode=mode, parents=parents)
 
     async def begin_tool(self, tool: str, args: Mapping[str, object], *, shell: str | None = None,
                          file: Path | None = None, agent: str | None = None,

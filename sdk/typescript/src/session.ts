@@ -9,6 +9,7 @@ import type * as api from "./types.js";
 import { argsToJson, toJson, unreadable } from "./values.js";
 
 const API_VERSION = 1;
+const WRITE_BYTES = 8 << 20; // in base64, that still fits in a message
 const MOST_ERROR_CHARACTERS = 16 << 10;
 const MOST_CODE_IN_ARGUMENT = 32 << 10;
 
@@ -165,13 +166,13 @@ export class Session implements AsyncDisposable {
   ): Promise<void> {
     const { append = false, mode, parents, signal } = options;
     const bytes = toBuffer(data);
-    if (bytes.length > PIECE_BYTES && mode !== undefined && !(mode & 0o200))
+    if (bytes.length > WRITE_BYTES && mode !== undefined && !(mode & 0o200))
       throw new RangeError(
-        "a file of over 1 MiB is written in pieces, so its mode must let its owner write. " +
+        "a file of over 8 MiB is written in pieces, so its mode must let its owner write. " +
           "Run chmod afterwards",
       );
-    for (let at = 0; at === 0 || at < bytes.length; at += PIECE_BYTES) {
-      const piece = toWire(bytes.subarray(at, at + PIECE_BYTES));
+    for (let at = 0; at === 0 || at < bytes.length; at += WRITE_BYTES) {
+      const piece = toWire(bytes.subarray(at, at + WRITE_BYTES));
       const params = { path, data: piece, append: append || at > 0, mode, parents };
       await this.#link.call("file.write", params, signal);
     }
