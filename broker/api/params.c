@@ -39,7 +39,8 @@ static bool read_seconds(json_t *json, int64_t *milliseconds)
     double seconds = json_number_value(json);
     if (seconds <= 0 || seconds > 1e9)
         return false;
-    *milliseconds = (int64_t)(seconds * 1000) ?: 1;
+    int64_t microseconds = (int64_t)(seconds * 1e6) ?: 1;
+    *milliseconds = (microseconds + 999) / 1000;
     return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include "broker/api/api.h"
 #include "broker/api/params.h"
+#include "common/clock.h"
 
 enum {
     MOST_AT_ONCE = 256,
@@ -31,6 +32,7 @@ struct run_call {
     struct run_request request;
     const char *agent;
     struct event *deadline; /* or NULL */
+    int64_t due;            /* steady milliseconds */
     bool timed_out;
     bool cancelled;
 
@@ -85,10 +87,14 @@ static void queue_input(struct run_call *run, struct span bytes, bool is_last)
     } while (bytes.size);
 }
 
+/* The loop's clock is coarse, so its timers can be early. */
 static void on_deadline(int fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct run_call *run = argument;
+    int64_t left = run->due - steady_milliseconds();
+    if (left > 0 && evtimer_add(run->deadline, &MILLISECONDS(left)) == 0)
+        return;
     run->timed_out = !run->cancelled;
     tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
 }
@@ -190,9 +196,9 @@ static const char *limit_passed(const struct run_call *run, const struct buffer 
 
 static bool set_deadline(struct run_call *run, int64_t milliseconds)
 {
-    struct timeval wait = {milliseconds / 1000, milliseconds % 1000 * 1000};
+    run->due = steady_milliseconds() + 1 + milliseconds; /* part of this one has passed */
     run->deadline = evtimer_new(api_of(run)->loop->base, on_deadline, run);
-    if (run->deadline && evtimer_add(run->deadline, &wait) < 0)
+    if (run->deadline && evtimer_add(run->deadline, &MILLISECONDS(milliseconds)) < 0)
         drop_event(&run->deadline);
     return run->deadline;
 }
@@ -448,7 +454,8 @@ static bool on_ended(struct run_call *run, struct reader *payload)
         return false;
     network_catch_up(api_of(run)->loop->network);
     if (!failure) {
-        reply(run, status, was_killed);
+        /* It may have ended by itself while the kill was on its way. */
+        reply(run, status, was_killed && status == 128 + SIGKILL);
         return true;
     }
     release(run);

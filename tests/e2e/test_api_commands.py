@@ -4,6 +4,8 @@ import base64
 import os
 import signal
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from conftest import (ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually, forbid,
@@ -200,6 +202,38 @@ def test_an_ending_kills_all_that_a_command_started_and_nothing_else(project, se
         eventually(lambda: project.running("sh") + project.running("dash") == 0)
     eventually(lambda: sleepers(other) == ["1000"])
     eventually(lambda: out(other, "ps -o comm= -C sh") == "sh")
+
+
+def test_a_timeout_is_never_early(api):
+    for _ in range(10):
+        began = time.monotonic()
+        call = api.send("command.run", argv=["sleep", "1000"], timeout=0.0109)
+        while not any(message.get("id") == call for message in api.unread):
+            api.call("session.info")  # a busy loop looks at its timers sooner
+        assert api.result(call)["timed_out"] and time.monotonic() - began >= 0.0109
+
+
+def test_a_command_that_ends_just_before_its_kill_is_not_cancelled(project, session, api):
+    def children(pid):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        return [int(child) for path in lists for child in path.read_text().split()]
+
+    def state(pid):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+    os.mkfifo(project.root / "go")
+    call = begin(api, "echo; read a <go")
+    ((shim, command),) = [(a, b) for a in children(session.pid) for b in children(a)]
+    os.kill(shim, signal.SIGSTOP)
+    try:
+        eventually(lambda: state(shim) == "T")
+        (project.root / "go").write_text("\n")
+        eventually(lambda: state(command) == "Z")
+        api.call("cancel", request=call)
+    finally:
+        os.kill(shim, signal.SIGCONT)
+    result = api.result(call)
+    assert (result["status"], result["cancelled"]) == (0, False)
 
 
 def test_a_command_that_awaits_approval_can_be_cancelled(project, sessions):
