@@ -34,6 +34,8 @@ void api_stop(struct api *api)
     tools_stop(api);
     checks_stop(api);
     lifetime_stop(api);
+    if (api->owner.client_count) /* so that no reply or event is ahead of the history */
+        decider_flush(api->decider);
     followers_stop(api);
     rpc_server_close(&api->owner);
     call_ids_free(&api->call_ids); /* last, when every call has been answered */

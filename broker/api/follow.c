@@ -168,8 +168,6 @@ const struct rpc_method follow_methods[] = {
 
 void followers_stop(struct api *api)
 {
-    if (!LIST_EMPTY(&api->followers))
-        decider_flush(api->decider);
     for (struct follower *follower = LIST_FIRST(&api->followers), *next; follower;
          follower = next) {
         next = LIST_NEXT(follower, link);
