@@ -266,7 +266,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker);
     if (ready[BROKER].revents && !on_broker(supervisor, err))
         return false;
-    runs_advance(&supervisor->runs);
+    if (!supervisor->keeper.failed) /* or what it has killed would seem to have ended by itself */
+        runs_advance(&supervisor->runs);
     return channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
 

@@ -73,23 +73,30 @@ static int pid_depth_of(pid_t pid)
     return depth;
 }
 
-/* Every sandbox has a PID namespace of its own, so this holds whatever its files may show it. A
- * peer without a pid is in none below ours. */
-static bool is_owner(const struct lifetime *lifetime, int socket)
+/* Why the peer gets no service, or NULL. Every sandbox has a PID namespace of its own, so this
+ * holds whatever its files may show it. A peer without a pid is in none below ours. */
+static const char *objection_to(const struct lifetime *lifetime, int socket)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           peer.uid == geteuid() && (!peer.pid || pid_depth_of(peer.pid) == lifetime->pid_depth);
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.uid != geteuid())
+        return "a session answers only the user who started it; connect as that user";
+    int depth = peer.pid ? pid_depth_of(peer.pid) : lifetime->pid_depth;
+    if (!depth)
+        return "the session cannot find the process that connected in /proc; keep that process "
+               "running until the first reply";
+    if (depth != lifetime->pid_depth)
+        return "this client is in a PID namespace below the session's, and so could be a sandbox. "
+               "Connect from outside any sandbox or container, or have your container share the "
+               "session's namespace (docker run --pid=host), or start the session in it";
+    return NULL;
 }
 
-static void turn_away(int socket)
+static void turn_away(int socket, const char *why)
 {
     cleanup_buffer struct buffer line = {0};
-    wire_add_message(&line,
-                     json_pack("{s:n,s:{s:i,s:s}}", "id", "error", "code", RPC_FAILED, "message",
-                               "a session answers only the user who started it, from "
-                               "outside any sandbox or container"));
+    wire_add_message(
+        &line, json_pack("{s:n,s:{s:i,s:s}}", "id", "error", "code", RPC_FAILED, "message", why));
     send(socket, line.data, line.size, MSG_DONTWAIT | MSG_NOSIGNAL);
     close(socket);
 }
@@ -102,11 +109,12 @@ static void on_knock(int listener, short what, void *argument)
     cleanup_fd int spare = fcntl(listener, F_DUPFD_CLOEXEC, 0);
     int socket = spare < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     close_fd(&spare);
-    if (socket >= 0 && is_owner(&api->lifetime, socket)) {
+    const char *objection = socket < 0 ? NULL : objection_to(&api->lifetime, socket);
+    if (objection) {
+        turn_away(socket, objection);
+    } else if (socket >= 0) {
         api->lifetime.idle_seconds = 0;
         api_serve_owner(api, socket);
-    } else if (socket >= 0) {
-        turn_away(socket);
     } else if (errno != EAGAIN) {
         event_del(api->lifetime.knocked);
         event_add(api->lifetime.rested, &MILLISECONDS(REST_MILLISECONDS));

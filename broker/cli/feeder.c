@@ -114,6 +114,8 @@ static bool send_input(struct feeder *feeder)
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
+    if (size < 0 && errno != EIO) /* which is how a terminal's input ends */
+        report("the command's input is cut short, since it cannot be read: %s", strerror(errno));
     feeder->has_input = size > 0;
     if (size > 0 && feeder->has_terminal)
         feeder->interrupt_typed = memchr(bytes, feeder->saved.c_cc[VINTR], size);

@@ -176,6 +176,29 @@ static json_t *relay(struct exec *exec, struct error *err)
     }
 }
 
+/* The connection's end does not say why, but the registry does. Returns whether it was a stop. */
+static bool explain_end(struct exec *exec, struct error *err)
+{
+    registry_await_end(exec->place.state_root, exec->name);
+    cleanup_json json_t *entry = registry_find(exec->place.state_root, exec->name);
+    bool was_stopped = !entry || registry_entry_is_alive(entry) ||
+                       string_equal(json_string_value(json_object_get(entry, "state")), "stopped");
+    if (was_stopped)
+        error_set(err, "the session %s was stopped before the command had ended", exec->name);
+    else
+        registry_explain_end(entry, err);
+    return was_stopped;
+}
+
+/* Only the session's end cancels this client's command. After a stop, its status stands. */
+static bool accept_cancel(struct exec *exec, struct error *err)
+{
+    if (!explain_end(exec, err))
+        return false;
+    report("%s", err->message);
+    return true;
+}
+
 static bool run_command(struct exec *exec, json_t *params, int *status, struct error *err)
 {
     if (!feeder_start(&exec->feeder, json_incref(params), err))
@@ -189,18 +212,9 @@ static bool run_command(struct exec *exec, json_t *params, int *status, struct e
         report("the command was killed at its timeout");
     if (json_is_true(json_object_get(result, "repeated")))
         report("not run again: the call %s has been made before", exec->call_id);
+    else if (ran && json_is_true(json_object_get(result, "cancelled")))
+        return accept_cancel(exec, err);
     return ran;
-}
-
-/* The connection's end does not say why, but the registry does. */
-static void explain_end(struct exec *exec, struct error *err)
-{
-    registry_await_end(exec->place.state_root, exec->name);
-    cleanup_json json_t *entry = registry_find(exec->place.state_root, exec->name);
-    if (entry && !registry_entry_is_alive(entry))
-        registry_explain_end(entry, err);
-    else
-        error_set(err, "the session %s was stopped before the command had ended", exec->name);
 }
 
 static bool run(struct exec *exec, char **argv, int *status, struct error *err)

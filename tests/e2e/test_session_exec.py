@@ -26,6 +26,8 @@ def test_statuses_and_streams(project, sessions):
     with open("/dev/full", "w") as full:
         result = session.exec("echo", stdout=full)
     assert result.returncode == WEIR_FAILED and "No space" in result.stderr
+    with open(project.root / "unreadable", "w") as unreadable:
+        assert "input is cut short" in session.exec("cat", stdin=unreadable).stderr
 
 
 def test_options(project, session):

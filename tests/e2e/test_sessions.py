@@ -63,6 +63,7 @@ def test_a_program_that_ignores_the_stop_is_killed(project, session):
         with project.spawn(WEIR, "session", "stop", session.name) as first:
             assert session.stop().returncode == 0
         assert first.returncode == 0
+        assert "was stopped before" in stubborn.stderr.read()
     assert stubborn.returncode == 128 + signal.SIGKILL
 
 
@@ -160,6 +161,12 @@ def test_a_guard_that_fails_ends_even_an_idle_session(repository, sessions):
     assert "commondir" in session.stop().stderr
 
 
+def test_exec_says_that_the_session_failed_under_its_command(repository, sessions):
+    result = sessions.start().sh("echo last words; echo .. >.git/commondir; sleep 1000")
+    assert (result.returncode, result.stdout) == (WEIR_FAILED, "last words\n")
+    assert "has failed: " in result.stderr and "commondir" in result.stderr
+
+
 @pytest.mark.parametrize("ending", ["input", "signal"])
 def test_an_attached_session_ends_with_its_input(project, ending):
     with project.spawn(*start_line(project, "--attached", "--json")) as attached:
@@ -213,7 +220,7 @@ def test_a_sandbox_that_is_shown_the_socket_gets_no_service(project, sessions):
     project.configure(files={"sockets": [str(alias)]})
     script = f"import socket; s = socket.socket(socket.AF_UNIX); s.connect('{alias}'); " \
         "print(s.makefile().read())"
-    assert "from outside any sandbox" in project.run("python3", "-Sc", script, check=True).stdout
+    assert "PID namespace below" in project.run("python3", "-Sc", script, check=True).stdout
 
 
 def wake_ups(pid):
