@@ -209,8 +209,9 @@ demo: $(if $(filter vm,$(ISOLATION)),vm-image) ## Show the push gate and a budge
 
 test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler's, ISOLATION= vm
 	@scripts/install-packages build test vm
-	@scripts/install-npm-packages tests/mcp examples/strands tests/agents || echo "The tests that need those packages will be skipped."
-	@$(BUILD_NOW) sdk || echo "The tests that need the SDKs' packages will be skipped."
+	@scripts/install-npm-packages tests/mcp examples/strands tests/agents || \
+		echo "The tests that need those packages will be skipped."
+	@$(MAKE) --no-print-directory sdk || echo "The tests that need the SDKs' packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) + 1)) $(ISOLATION:%=--isolation=%) $(TESTS)

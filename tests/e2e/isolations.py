@@ -19,7 +19,7 @@ FLAGS = {
     "vm": ["--isolation", "vm", "--accel", "tcg"],
 }
 TEMPLATES = "WEIR_TEST_TEMPLATES"  # the variable that tells the workers of the shared folder
-LONGEST = ("test_vm", "test_mcp_conformance", "test_agents")
+LONGEST = ("test_vm", "test_mcp_conformance", "test_real_agents")
 
 MARKERS = [
     "also_in_vm(case): the default run has this test in a microVM too; of a test with parameters, "

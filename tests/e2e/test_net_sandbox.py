@@ -221,7 +221,7 @@ def test_a_shim_with_no_descriptor_left_waits_for_one(net):
         children = Path(f"/proc/{session.pid}/task/{session.pid}/children").read_text()
         shim = int(children.split()[0])
         limits = resource.prlimit(shim, resource.RLIMIT_NOFILE)
-        resource.prlimit(shim, resource.RLIMIT_NOFILE, (7, limits[1]))
+        resource.prlimit(shim, resource.RLIMIT_NOFILE, (8, limits[1]))  # the fewest that poll takes
         busy_before = int(Path(f"/proc/{shim}/schedstat").read_text().split()[0])
         print(file=session.stdin, flush=True)
         time.sleep(0.5)
