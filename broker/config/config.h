@@ -98,7 +98,7 @@ struct config {
     struct string_list files_hide; /* patterns; the folder they start from has * ? [ \ escaped */
     struct string_list files_sockets;
     struct isolation_settings isolation;
-    unsigned agents; /* bit N is set if `agents` lists agent_profiles[N] */
+    unsigned agents;          /* bit N is set if `agents` lists agent_profiles[N] */
     int64_t approval_timeout; /* in seconds, or 0 for the default */
     bool observe;
     bool history_is_flagged; /* the flags chose it, so `weir log` will need to be told */
