@@ -5,6 +5,7 @@
 
 #include "broker/api/api.h"
 #include "broker/history/encoding.h"
+#include "broker/network/known_secrets.h"
 
 enum {
     LONGEST_TOOL_NAME = 1024,
@@ -43,11 +44,14 @@ static bool is_inside(const struct tool_space *space)
     return space->limits == &inside_limits;
 }
 
-static struct censor censor_for(struct api *api, struct action *action)
+/* It lasts as long as `secrets`. */
+static struct censor censor_for(struct api *api, struct action *action,
+                                struct readable_secrets *secrets)
 {
     if (api->loop->network)
         return network_censor(api->loop->network, &action->arena);
-    return (struct censor){&api->decider->history.token_key, .arena = &action->arena};
+    readable_secrets_read(secrets, api->options->config);
+    return (struct censor){&api->decider->history.token_key, secrets->values, &action->arena};
 }
 
 static void find_likeness(const struct tool_params *params, unsigned char likeness[DIGEST_BYTES])
@@ -81,7 +85,8 @@ void tools_describe(struct api *api, struct action *action, const struct tool_pa
         buffer_span(&args),
         params->shell ?: "",
         tool_spell_file(workspace, workspace->root, params->file ?: "", &arena)};
-    tool_describe(action, &call, censor_for(api, action), api->loop->commands->lineages);
+    cleanup_readable_secrets struct readable_secrets secrets = {0};
+    tool_describe(action, &call, censor_for(api, action, &secrets), api->loop->commands->lineages);
 }
 
 /* Frees `open`, but not its action. */
@@ -330,9 +335,10 @@ static void end_with(struct open_tool *open, const struct result_params *params)
             : json_pack("{s:O*,s:O*}", "value", params->result, "error", params->error);
     cleanup_buffer struct buffer text = {0};
     encode_json(&text, record);
+    cleanup_readable_secrets struct readable_secrets secrets = {0};
     end(open, OUTCOME_EXITED,
         tool_describe_result(open->action, json_is_true(params->ok), buffer_span(&text),
-                             censor_for(api, open->action), api->decider->replay.policy),
+                             censor_for(api, open->action, &secrets), api->decider->replay.policy),
         "");
 }
 

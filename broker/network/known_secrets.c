@@ -22,21 +22,32 @@ static bool read_secret(struct credential *credential, const struct secret_rule 
                                          time(NULL), &ignored);
 }
 
-void scrub_readable_secrets(const struct config *config, struct buffer *text)
+void readable_secrets_read(struct readable_secrets *secrets, const struct config *config)
 {
-    cleanup_arena struct arena arena = {0};
     size_t count = config->network.secrets.count;
-    struct credential *credentials = arena_new(&arena, struct credential, count);
-    struct secret_values values = {arena_new(&arena, struct secret_value, count)};
+    struct secret_values *values = &secrets->values;
+    secrets->credentials = arena_new(&secrets->arena, struct credential, count);
+    values->items = arena_new(&secrets->arena, struct secret_value, count);
     for (size_t i = 0; i < count; i++) {
-        struct credential *found = &credentials[values.count];
+        struct credential *found = &secrets->credentials[values->count];
         if (read_secret(found, &config->network.secrets.items[i], &config->secret_sources[i]))
-            values.items[values.count++] =
+            values->items[values->count++] =
                 (struct secret_value){i, true, found->value, found->key_id, found->session};
     }
-    struct scrubber *scrubber = scrubber_new(values);
-    for (size_t i = 0; i < values.count; i++)
-        credential_free(&credentials[i]);
+}
+
+void readable_secrets_free(struct readable_secrets *secrets)
+{
+    for (size_t i = 0; i < secrets->values.count; i++)
+        credential_free(&secrets->credentials[i]);
+    arena_free(&secrets->arena);
+}
+
+void scrub_readable_secrets(const struct config *config, struct buffer *text)
+{
+    cleanup_readable_secrets struct readable_secrets secrets = {0};
+    readable_secrets_read(&secrets, config);
+    struct scrubber *scrubber = scrubber_new(secrets.values);
     if (!scrubber)
         return;
     struct buffer scrubbed = {0};

@@ -409,6 +409,18 @@ def test_parallel_first_calls_start_one_session_which_keeps_none_of_their_descri
     assert not [file for file in held if file.endswith(("inherited", "hook.lock"))]
 
 
+def test_its_own_session_keeps_configured_secrets_out_of_the_history(hooks):
+    hooks.project.write("weir.json", json.dumps(
+        {"secrets": {"WORD": {"from": "env:WORD", "hosts": ["api.test"]}}}))
+    hooks.project.weir("trust", check=True)
+    how = {"env": {**hooks.project.env, "WORD": "plain-as-porridge"}}
+    line = "echo plain-as-porridge"
+    hooks.passes(hooks.command(line), **how)
+    hooks.passes(hooks.command(line, after=True, tool_response={"stdout": line}), **how)
+    (call,) = hooks.calls()
+    assert "<secret:" in call["output"]["result"]["stdout"] and "porridge" not in str(call)
+
+
 def test_its_own_session_never_answers_from_stale_files(hooks):
     project, push = hooks.project, hooks.command("git push")
     hooks.passes(push)
