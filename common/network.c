@@ -73,6 +73,7 @@ void gateway_rules_put(struct buffer *out, const struct gateway_setup *setup)
     buffer_put_int(out, setup->rules_read_detected);
     buffer_put_int(out, setup->rules_read_body_bytes);
     buffer_put_int(out, setup->rules_read_results);
+    buffer_put_int(out, setup->rules_ask);
 }
 
 void gateway_rules_read(struct reader *payload, struct gateway_setup *setup)
@@ -80,6 +81,7 @@ void gateway_rules_read(struct reader *payload, struct gateway_setup *setup)
     setup->rules_read_detected = reader_int(payload);
     setup->rules_read_body_bytes = reader_int(payload);
     setup->rules_read_results = reader_int(payload);
+    setup->rules_ask = reader_int(payload);
 }
 
 void gateway_setup_put(struct buffer *out, const struct gateway_setup *setup)
@@ -168,7 +170,8 @@ struct net_request net_request_for(struct endpoint to, int64_t parent)
                                 .method = "",
                                 .path = "",
                                 .query = "",
-                                .effect = ""};
+                                .effect = "",
+                                .body = SPAN("")};
 }
 
 void net_request_put(struct buffer *out, const struct net_request *request)
@@ -192,6 +195,7 @@ void net_request_put(struct buffer *out, const struct net_request *request)
     buffer_put_int(out, request->mute);
     buffer_put_int(out, request->skipped_scan);
     buffer_put_int(out, request->skipped_length);
+    buffer_put_bytes(out, request->body);
 }
 
 bool net_request_read(struct reader *payload, struct net_request *request, struct arena *arena)
@@ -216,7 +220,9 @@ bool net_request_read(struct reader *payload, struct net_request *request, struc
     request->mute = reader_int(&copy);
     request->skipped_scan = reader_int(&copy);
     request->skipped_length = reader_int(&copy);
-    return reader_finished(&copy) && request->body_bytes >= UNKNOWN_LENGTH;
+    request->body = reader_bytes(&copy);
+    return reader_finished(&copy) && request->body_bytes >= UNKNOWN_LENGTH &&
+           request->body.size <= MAX_SHOWN_BODY_BYTES;
 }
 
 void net_verdict_put(struct buffer *out, const struct net_verdict *verdict)

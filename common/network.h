@@ -84,6 +84,7 @@ struct gateway_setup {
     bool rules_read_detected;
     bool rules_read_body_bytes;
     bool rules_read_results;
+    bool rules_ask;
 };
 
 /* NULL if there is none of that name. */
@@ -97,6 +98,10 @@ bool gateway_setup_read(struct reader *payload, struct gateway_setup *setup, str
 
 enum {
     UNKNOWN_LENGTH = -1
+};
+
+enum {
+    MAX_SHOWN_BODY_BYTES = 16 << 10
 };
 
 /* An `http:request`, or with "" for its scheme a `net:connect`. Strings are arbitrary bytes and
@@ -113,6 +118,7 @@ struct net_request {
     const char *query;
     const char *effect;
     int64_t body_bytes; /* or UNKNOWN_LENGTH */
+    struct span body;   /* for a prompt to show: all of it, or nothing */
     uint64_t secrets;   /* those that it would carry */
     struct string_list refs;
     unsigned detected;

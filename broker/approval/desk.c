@@ -127,12 +127,14 @@ static json_t *describe(struct history *history, const struct prompt *prompt, in
     struct value secrets = value_field(prompt->question, SPAN("secrets"));
     const char *agent = agent_in_note(request.note, arena) ?: string_field(facts, "agent", arena);
     const char *summary = summary_of(request.name.data, decode_value(request.body, arena), arena);
+    const char *body = string_field(prompt->question, "body", arena);
     int64_t left = end - history_now(history);
-    return json_pack("{sI sI so so so so so so so so so so so sI}", "id", (json_int_t)prompt->id,
+    return json_pack("{sI sI so so so so so so so so so so so so sI}", "id", (json_int_t)prompt->id,
                      "action", (json_int_t)(decided ?: held), "kind",
                      json_of_text(request.name.data), "summary", json_of_text(summary), "input",
-                     input, "secrets", json_of_strings(secrets), "agent", json_of_text(agent),
-                     "session", json_of_text(start.name.data), "workspace",
+                     input, "body", *body ? json_of_text(body) : json_null(), "secrets",
+                     json_of_strings(secrets), "agent", json_of_text(agent), "session",
+                     json_of_text(start.name.data), "workspace",
                      json_of_text(string_field(facts, "workspace", arena)), "history",
                      json_of_text(history->database.path), "rules", json_of_rules(prompt, arena),
                      "reason", json_of_text(string_field(prompt->question, "reason", arena)), ends,

@@ -85,6 +85,13 @@ static bool is_worth_showing(json_t *item, const char *field)
            !(string_equal(text_in(item, "kind"), "shell:exec") && string_is_among(field, in_line));
 }
 
+static bool has_body(json_t *item)
+{
+    json_t *bytes = json_object_get(json_object_get(item, "input"), "body_bytes");
+    return string_equal(text_in(item, "kind"), "http:request") &&
+           (!json_is_integer(bytes) || json_integer_value(bytes));
+}
+
 static void add_request(struct page *page, json_t *item)
 {
     add_json_row(page, text_in(item, "kind"), json_object_get(item, "summary"));
@@ -94,6 +101,10 @@ static void add_request(struct page *page, json_t *item)
         if (is_worth_showing(item, field))
             add_json_row(page, field, value);
     }
+    if (*text_in(item, "body"))
+        add_json_row(page, "body", json_object_get(item, "body"));
+    else if (has_body(item))
+        add_row(page, "body", "", SPAN("not shown; an answer covers any in its place"));
 }
 
 static void add_fact(struct page *page, const char *label, const char *text)

@@ -2,6 +2,7 @@
 
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
+#include "common/text.h"
 #include "net-gateway/http/target.h"
 
 struct gateway_setup describe_setup(const struct config *config)
@@ -11,6 +12,7 @@ struct gateway_setup describe_setup(const struct config *config)
         .rules_read_detected = policy_reads_input(config->policy, HTTP_REQUEST, "detected"),
         .rules_read_body_bytes = policy_reads_input(config->policy, HTTP_REQUEST, "body_bytes"),
         .rules_read_results = policy_reads_output(config->policy, MCP_CALL),
+        .rules_ask = policy_asks(config->policy),
     };
 }
 
@@ -154,6 +156,27 @@ void describe_request(struct action *action, const struct net_request *request,
     action->reach = request->read_only ? REACH_READS : REACH_OUTSIDE;
     action->input =
         record_from_fields(fields, *request->scheme ? COUNT_OF(fields) : FIELDS_OF_A_TUNNEL, arena);
+}
+
+static bool is_text(struct span bytes)
+{
+    uint32_t c;
+    for (size_t length; bytes.size; bytes = span_after(bytes, length)) {
+        if (!(length = utf8_decode(bytes, &c)) || !c)
+            return false;
+    }
+    return true;
+}
+
+/* A credential could not be found in other bytes, so a token only tells those apart. */
+struct value describe_body(struct span body, const struct censor *censor)
+{
+    if (is_text(body))
+        return censor_value(censor, arena_span(censor->arena, body));
+    cleanup_buffer struct buffer token = {0};
+    redact_add_token(&token, censor->key, body);
+    const char *hash = token.data + strcspn(token.data, ":");
+    return value_string(span_of(arena_printf(censor->arena, "<binary%s", hash)));
 }
 
 struct value describe_outcome(struct action *action, const struct net_outcome *outcome)

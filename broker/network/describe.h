@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/config/config.h"
+#include "broker/mcp/record.h"
 #include "broker/session/lineage.h"
 #include "common/network.h"
 
@@ -15,6 +16,9 @@ bool request_is_sane(const struct net_request *request);
  * its arena. */
 void describe_request(struct action *action, const struct net_request *request,
                       struct lineages *lineages);
+
+/* As a prompt shows it. */
+struct value describe_body(struct span body, const struct censor *censor);
 
 /* Absent unless it ended with a response. It lives in the action's arena. */
 struct value describe_outcome(struct action *action, const struct net_outcome *outcome);

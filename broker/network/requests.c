@@ -380,6 +380,10 @@ bool requests_on_request(struct requests *requests, struct reader *payload)
         return false;
     }
     describe_request(action, &open->request, requests->lineages);
+    if (open->request.body.size) {
+        struct censor censor = calls_censor(requests->calls, &action->arena);
+        action->body = describe_body(open->request.body, &censor);
+    }
     if (*open->request.server)
         calls_adopt_request(requests->calls, action, &open->request);
     enqueue(requests, action, false);

@@ -33,6 +33,7 @@ struct action {
     const char *granted_by; /* if not NULL, what stands in for a permit */
     int64_t continues;      /* a running action of which it is a further round, or 0 */
     struct value secrets;   /* the names of those that it carries, or absent */
+    struct value body;      /* what a prompt shows of it beyond what rules see, or absent */
     const char *fault;      /* if not NULL, why it must be refused whatever the policy says */
     enum reach reach;
     /* These three are set when it is decided. */

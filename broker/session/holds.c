@@ -117,6 +117,8 @@ static void name_plea(const struct decider *decider, struct action *action, cons
     encode_value(&text, value_with_field(arena, input, SPAN("operation"), (struct value){0}));
     if (action->secrets.type != VALUE_ABSENT)
         encode_value(&text, action->secrets);
+    if (action->body.type != VALUE_ABSENT)
+        encode_value(&text, action->body);
     action->approval.plea.key = digest_hex(arena, buffer_span(&text), KEY_DIGITS);
 }
 
@@ -155,7 +157,8 @@ static bool raise_prompt(struct decider *decider, struct action *action,
                                                        value_from_bytes(rule->description, &arena)};
     }
     struct value question =
-        RECORD_OF(&arena, FIELD("descriptions", value_record(descriptions, described)),
+        RECORD_OF(&arena, FIELD("body", action->body),
+                  FIELD("descriptions", value_record(descriptions, described)),
                   FIELD("reason", value_from_bytes(asks->reason, &arena)),
                   FIELD("rules", approval->plea.rules), FIELD("secrets", action->secrets),
                   FIELD("wide_key", value_string(span_of(approval->plea.wide_key))));

@@ -67,6 +67,11 @@ static unsigned scan(const struct inspection *inspection, struct request *reques
     return detect_in_body(body, headers, network, inspection->masked);
 }
 
+static bool may_be_shown(const struct net_request *asked, const struct gateway_setup *setup)
+{
+    return setup->rules_ask && asked->body_bytes > 0 && asked->body_bytes <= MAX_SHOWN_BODY_BYTES;
+}
+
 bool inspect_body(struct inspection *inspection, struct request *request, struct buffer *body,
                   enum body_extent extent, const struct gateway_setup *setup, bool *ready,
                   struct arena *arena, struct error *err)
@@ -74,7 +79,7 @@ bool inspect_body(struct inspection *inspection, struct request *request, struct
     struct net_request *asked = &inspection->asked;
     bool is_whole = extent == BODY_WHOLE;
     bool scanned = inspect_scans(inspection, setup);
-    bool held = scanned || inspection->needs.whole_body ||
+    bool held = scanned || inspection->needs.whole_body || may_be_shown(asked, setup) ||
                 (setup->rules_read_body_bytes && asked->body_bytes == UNKNOWN_LENGTH);
     if (inspection->mcp == MAY_BE_MCP)
         inspection->mcp =
@@ -89,6 +94,8 @@ bool inspect_body(struct inspection *inspection, struct request *request, struct
                                    : DETECTED_UNSCANNED;
     if (is_whole)
         asked->body_bytes = body->size;
+    if (is_whole && may_be_shown(asked, setup))
+        asked->body = (struct span){arena_span(arena, buffer_span(body)), body->size};
     asked->skipped_scan = !scanned && (body->size || !is_whole);
     asked->skipped_length = !held && asked->body_bytes == UNKNOWN_LENGTH;
     if (inspection->mcp == IS_MCP && !is_whole)

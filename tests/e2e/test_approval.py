@@ -363,6 +363,26 @@ def test_requests_and_tunnels_wait_and_a_client_that_hangs_up_withdraws_its_own(
     assert origin.targets() == ["/other", "/kept"]
 
 
+def test_a_yes_is_for_the_body_that_was_shown(net):
+    origin = net.origin()
+    net.rules += ask("true", action=HTTP)
+    bodies = ['{"to": "Kim", "password": "hunter2hunter2"}',
+              '{"to": "Lee", "password": "hunter2hunter2"}', b"\0a", b"\0b", "x" * 20000]
+    with net.session() as session:
+        connections = [session.connection() for _ in bodies]
+        for count, (connection, body) in enumerate(zip(connections, bodies), 1):
+            connection.request("POST", "/pay", body)
+            for_kim, *others = prompts(net, count)
+        assert for_kim["body"].startswith('{"to": "Kim", "password": "<secret:')
+        assert others[1]["body"].startswith("<binary:") and others[3]["body"] is None
+        shown = net.weir("approve", "list", check=True).stdout
+        assert '| {"to": "Lee"' in shown and shown.count("not shown") == 1
+        answer(net, "allow", for_kim, "--for", "10m")
+        assert connections[0].getresponse().status == 200
+        prompts(net, len(others))
+    assert origin.targets() == ["/pay"]
+
+
 def test_a_client_is_told_that_it_waits_and_then_why_it_is_refused(net):
     net.origin()
     net.rules += ask("true", action=HTTP)

@@ -94,6 +94,7 @@ class _Request(TypedDict):
     kind: str
     summary: str
     input: dict[str, Any]
+    body: str | None
     secrets: list[str]
     agent: str
     session: str

@@ -129,6 +129,7 @@ export interface Asked {
   kind: string;
   summary: string;
   input: Record<string, unknown>;
+  body: string | null;
   secrets: string[];
   agent: string;
   session: string;
