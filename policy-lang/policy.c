@@ -44,7 +44,7 @@ static void check_ids(struct compiler *compiler, const struct program *program)
 {
     cleanup_vec VEC(const struct rule *) named = {0};
     VEC_EACH (rule, &program->rules)
-        if (rule->named)
+        if (rule->about.named)
             vec_push(&named, rule);
     if (named.count > 1)
         qsort(named.items, named.count, sizeof *named.items, order_by_id);

@@ -22,6 +22,7 @@ struct policy_rule {
     int line;
     bool forbid;
     bool ask;
+    bool named; /* by @id */
 };
 
 /* What to make of a string that a field can never hold. With neither set, the field can. */

@@ -4,9 +4,11 @@
 #include "common/clock.h"
 #include "common/text.h"
 
-bool prompt_shows(const struct prompt *prompt, struct value rules)
+bool prompt_shows(const struct prompt *prompt, const struct plea *plea)
 {
-    VEC_EACH (id, &rules.set) {
+    if (*plea->policy && !string_equal(plea->policy, prompt->policy))
+        return false;
+    VEC_EACH (id, &plea->rules.set) {
         if (!value_set_contains(&prompt->rules, id))
             return false;
     }
@@ -29,7 +31,7 @@ static enum stand for_waiter(const struct prompt *prompt, const struct plea *ple
         return STAND_USED;
     if (prompt->closed || now >= prompt->until)
         return STAND_LAPSED;
-    return prompt_shows(prompt, plea->rules) ? STAND_ALLOWED : STAND_OUTGROWN;
+    return prompt_shows(prompt, plea) ? STAND_ALLOWED : STAND_OUTGROWN;
 }
 
 /* A prompt that ran out while nobody waited was not offered, so it silences nothing. */
@@ -48,7 +50,7 @@ static bool first_showing(struct history *history, record_ids *ids, const struct
     VEC_EACH (id, ids) {
         if (!prompt_read(history, *id, prompt, arena, err))
             return false;
-        if (prompt_shows(prompt, plea->rules))
+        if (prompt_shows(prompt, plea))
             return true;
     }
     *prompt = (struct prompt){0};

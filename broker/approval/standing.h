@@ -14,6 +14,7 @@ struct plea {
     const char *key;      /* the same for each retry of it */
     const char *wide_key; /* the same for all of its agent and workspace */
     struct value rules;   /* a set of ids */
+    const char *policy;   /* its hash if one of those is only a place in it, else "" */
     int64_t prompt;       /* on which it waits already, or 0 */
 };
 
@@ -36,7 +37,7 @@ struct standing {
 
 bool standing_find(struct history *history, const struct plea *plea, int64_t now,
                    struct standing *standing, struct arena *arena, struct error *err) MUST_CHECK;
-/* Whether the prompt showed all of those rules. */
-bool prompt_shows(const struct prompt *prompt, struct value rules);
+/* Whether the prompt showed all of the plea's rules. */
+bool prompt_shows(const struct prompt *prompt, const struct plea *plea);
 /* For the refusal of a request that is neither allowed nor left to wait. */
 const char *standing_reason(const struct standing *standing, int64_t now, struct arena *arena);

@@ -50,6 +50,7 @@ bool prompt_read(struct history *history, int64_t id, struct prompt *prompt, str
                               .deadline = record.link,
                               .question = question,
                               .rules = rules.type == VALUE_SET ? rules : value_set(NULL, 0),
+                              .policy = string_field(question, "policy", arena),
                               .key = record.name.data,
                               .wide_key = string_field(question, "wide_key", arena),
                               .closed = closing};

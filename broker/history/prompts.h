@@ -11,6 +11,7 @@ struct prompt {
     int64_t deadline;
     struct value question; /* all that its record says */
     struct value rules;    /* the set of their ids */
+    const char *policy;    /* as in its plea */
     const char *key;       /* of the request */
     const char *wide_key;  /* of its agent and workspace */
 

@@ -56,8 +56,7 @@ static bool find_in_operation(struct decider *decider, const struct action *acti
         struct prompt prompt;
         if (!prompt_read(&decider->history, approved->prompt, &prompt, arena, err))
             return false;
-        if (prompt_shows(&prompt, action->approval.plea.rules) &&
-            !(prompt.is_grant && prompt.closed))
+        if (prompt_shows(&prompt, &action->approval.plea) && !(prompt.is_grant && prompt.closed))
             *standing = (struct standing){STAND_ALLOWED, prompt};
     }
     return true;
@@ -128,8 +127,13 @@ static void make_plea(const struct decider *decider, struct action *action, cons
 {
     struct arena *arena = &action->arena;
     const char **ids = arena_new(arena, const char *, asks->rule_count);
-    for (size_t i = 0; i < asks->rule_count; i++)
+    bool named = true;
+    for (size_t i = 0; i < asks->rule_count; i++) {
         ids[i] = arena_string(arena, asks->rules[i]->id);
+        named &= asks->rules[i]->named;
+    }
+    /* After an edit, "file:line" may be another rule. */
+    action->approval.plea.policy = named ? "" : sessions_policy_hash(&decider->facts, arena);
     action->approval.plea.rules = set_from_bytes(ids, asks->rule_count, arena);
     if (!action->approval.plea.key)
         name_plea(decider, action, agent);
@@ -159,6 +163,7 @@ static bool raise_prompt(struct decider *decider, struct action *action,
     struct value question =
         RECORD_OF(&arena, FIELD("body", action->body),
                   FIELD("descriptions", value_record(descriptions, described)),
+                  FIELD("policy", value_string(span_of(approval->plea.policy))),
                   FIELD("reason", value_from_bytes(asks->reason, &arena)),
                   FIELD("rules", approval->plea.rules), FIELD("secrets", action->secrets),
                   FIELD("wide_key", value_string(span_of(approval->plea.wide_key))));

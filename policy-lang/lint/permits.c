@@ -60,7 +60,7 @@ static void report_moot(struct linter *linter, size_t action, const struct rule 
 {
     const struct policy_rule *about = &cover->about;
     const char *name =
-        cover->named ? arena_printf(linter->arena, "rule %s", about->id) : "the rule";
+        about->named ? arena_printf(linter->arena, "rule %s", about->id) : "the rule";
     add_finding(
         linter, "moot-permit", linter->rule->place,
         "this permit holds nothing back: %s at %s:%d permits the same %.*s requests "

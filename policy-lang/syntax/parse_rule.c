@@ -47,7 +47,7 @@ static void apply_annotation(struct parser *parser, struct rule *rule, struct sp
             refuse(parser->compiler, place,
                    "an id needs some text, on one line\nwrite it like @id(\"no-push\")");
         rule->about.id = arena_span(arena, text);
-        rule->named = true;
+        rule->about.named = true;
         rule->place = place;
     } else if (span_is(name, "description")) {
         rule->about.description = arena_span(arena, text);
@@ -240,7 +240,7 @@ static void parse_effect(struct parser *parser, struct rule *rule, size_t index)
 
     rule->about.file = effect.place.source->name;
     rule->about.line = effect.line;
-    if (!rule->named) {
+    if (!rule->about.named) {
         rule->place = effect.place;
         rule->about.id = compiler->standard ? arena_printf(compiler->arena, "policy%zu", index)
                                             : arena_printf(compiler->arena, "%s:%d",

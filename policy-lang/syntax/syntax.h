@@ -6,7 +6,6 @@
 struct rule {
     struct policy_rule about;
     struct place place;     /* of its @id if it has one, else of its effect */
-    bool named;             /* by @id */
     struct node *condition; /* the scope and every clause, as one conjunction */
     int64_t patience;       /* waiting longer than this many microseconds cannot change its value */
     size_t scope_count;     /* how many of the first conjuncts are the scope */

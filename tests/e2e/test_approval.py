@@ -186,6 +186,18 @@ def test_a_grant_covers_the_same_request_in_every_session_until_it_is_revoked(as
     assert sql(asking, f"SELECT revoked FROM approvals WHERE id = {grant['id']}")[0]["revoked"]
 
 
+def test_a_grant_does_not_pass_to_a_rule_that_moves_to_its_line(project):
+    rules = [f'@ask forbid (principal, {EXEC}, resource) when {{ context.input.name == "{name}" }};'
+             for name in ("touch", "rm")]
+    project.policy(ALLOW_COMMANDS + "\n".join(rules))
+    with running(project, "touch a; touch b") as run:
+        answer(project, "allow", *prompts(project), "--for", "1h", "--scope", "rules")
+        assert run.wait(60) == 0
+    project.options[1].write_text(ALLOW_COMMANDS + "\n".join(reversed(rules)))
+    with running(project, "rm b"):
+        assert prompts(project)[0]["summary"] == "rm b"
+
+
 def test_the_answer_meets_the_budget_as_it_is_then_and_waiting_counts_nothing(project):
     project.policy(ASK_TOUCH + """
         @id("budget") forbid (principal, action == Action::"shell:exec", resource)
