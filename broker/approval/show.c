@@ -27,8 +27,8 @@ static void add_ascii(struct buffer *out, struct span text)
         length = utf8_decode(text, &c);
         if (!length || stands_for_stray_byte(c))
             buffer_printf(out, "\\x%02x", length ? c & 0xFF : (unsigned char)*text.data);
-        else if (c == '\n')
-            buffer_add_string(out, "\\n");
+        else if (c == '\n') /* with a break, or it would pass for a backslash and an n */
+            buffer_add_string(out, "\\n\n");
         else if (c < ' ' || c > '~')
             buffer_printf(out, "\\u{%x}", c);
         else
@@ -44,10 +44,11 @@ static void add_row(struct page *page, const char *label, const char *margin, st
     size_t taken = 2 + LABEL_COLUMNS + strlen(margin);
     size_t room = MAX(page->columns, taken + LEAST_TEXT_COLUMNS) - taken;
     do {
-        struct span line = {rest.data, MIN(rest.size, room)};
+        const char *end = rest.size ? memchr(rest.data, '\n', MIN(rest.size, room + 1)) : NULL;
+        struct span line = {rest.data, end ? (size_t)(end - rest.data) : MIN(rest.size, room)};
         buffer_printf(page->out, "  %-*.*s%s%.*s\n", LABEL_COLUMNS, LABEL_COLUMNS - 1, label,
                       margin, SPAN_ARG(line));
-        rest = span_after(rest, line.size);
+        rest = span_after(rest, line.size + (end != NULL));
         label = "";
         page->lines++;
     } while (rest.size);

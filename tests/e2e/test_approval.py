@@ -313,6 +313,14 @@ def test_on_a_terminal_the_agents_text_is_harmless_and_typing_ahead_answers_noth
     assert sorted(os.listdir(asking.root)) == ["name", "second"]
 
 
+def test_a_newline_does_not_pass_for_its_escape(project, sessions):
+    project.policy(TOOLS)
+    sessions.start().connect().send("tool.call", tool="pay", shell="echo # a\\nb\nrm x")
+    prompts(project)
+    shown = project.weir("approve", "list", check=True).stdout
+    assert "| echo # a\\nb\\n\n" in shown and "| rm x\n" in shown
+
+
 def test_no_prompt_is_shown_on_a_terminal_that_the_agent_can_write_to(asking):
     with contextlib.closing(Terminal(asking)) as terminal:
         terminal.run("inside touch x &")
