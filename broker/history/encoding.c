@@ -70,6 +70,19 @@ static void encode_record(struct buffer *out, struct value record)
     buffer_add_char(out, '}');
 }
 
+/* printf would take a fifth of the time for a call with many numbers. */
+static void encode_long(struct buffer *out, int64_t number)
+{
+    char text[sizeof "-9223372036854775808"], *end = text + sizeof text, *start = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do {
+        *--start = (char)('0' + rest % 10);
+    } while (rest /= 10);
+    if (number < 0)
+        *--start = '-';
+    buffer_add(out, start, end - start);
+}
+
 void encode_value(struct buffer *out, struct value value)
 {
     switch (value.type) {
@@ -77,7 +90,7 @@ void encode_value(struct buffer *out, struct value value)
         buffer_add_string(out, value.boolean ? "true" : "false");
         break;
     case VALUE_LONG:
-        buffer_printf(out, "%lld", (long long)value.number);
+        encode_long(out, value.number);
         break;
     case VALUE_STRING:
         encode_string(out, value.string);
