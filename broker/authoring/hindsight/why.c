@@ -312,12 +312,14 @@ static bool follow_hold(struct snapshot *snapshot, int64_t *id, struct error *er
     struct record record = {0};
     if (*id <= snapshot->last && !history_get(&snapshot->history, *id, &record, &arena, err))
         return false;
-    return record.kind != RECORD_HELD ||
-           (prompts_find_verdict(&snapshot->history, record.seq, id, err) &&
-            (*id || fail(err,
-                         "action %lld is held for approval, and has no verdict yet; `weir "
-                         "approve list` shows why",
-                         (long long)record.seq)));
+    if (record.kind != RECORD_HELD)
+        return true;
+    return prompts_find_verdict(&snapshot->history, record.seq, id, err) &&
+           (*id || fail(err,
+                        "action %lld was held for approval, and has no verdict on record. If its "
+                        "session still runs, `weir approve list` shows why it waits. If that was "
+                        "killed, it never ran",
+                        (long long)record.seq));
 }
 
 json_t *why_explain(struct snapshot *snapshot, int64_t id, struct error *err)
