@@ -10,7 +10,8 @@
 struct approved_operation {
     struct arena arena;
     const char *operation;
-    const char *program; /* these four are of the action that was approved */
+    int64_t id; /* these five are of the action that was approved */
+    const char *program;
     const char *subcommand;
     const char *host;
     int64_t parent;
@@ -32,6 +33,20 @@ static bool is_under_way(const struct decider *decider, const char *operation)
     return false;
 }
 
+/* Whether only installed programs have been started on the way down to it since the action `id`.
+ * Any other, such as a hook, is named by its path, and may be the agent's own. */
+static bool is_helpers_work(const struct decider *decider, const struct action *action, int64_t id)
+{
+    while (action->parent > id) {
+        if (!(action = decider_running_command(decider, action->parent)))
+            return false;
+        struct span program = value_field(action->input, SPAN("program")).string;
+        if (memchr(program.data, '/', program.size))
+            return false;
+    }
+    return true;
+}
+
 /* A push that a hook starts within a push is another one, and so is one to a second host, or
  * over a connection that some other command made. */
 static bool reaches(const struct approved_operation *approved, const struct action *action)
@@ -51,7 +66,8 @@ static bool find_in_operation(struct decider *decider, const struct action *acti
 {
     *standing = (struct standing){STAND_UNASKED};
     VEC_EACH (approved, &decider->holds.operations) {
-        if (!reaches(approved, action) || !is_under_way(decider, approved->operation))
+        if (!reaches(approved, action) || !is_under_way(decider, approved->operation) ||
+            !is_helpers_work(decider, action, approved->id))
             continue;
         struct prompt prompt;
         if (!prompt_read(&decider->history, approved->prompt, &prompt, arena, err))
@@ -91,8 +107,8 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
             return;
     }
     forget_ended_operations(decider);
-    struct approved_operation approved = {.parent = action->parent,
-                                          .prompt = action->approval.prompt};
+    struct approved_operation approved = {
+        .id = action->id, .parent = action->parent, .prompt = action->approval.prompt};
     approved.operation = string_field(action->input, "operation", &approved.arena);
     approved.program = string_field(action->input, "program", &approved.arena);
     approved.subcommand = string_field(action->input, "subcommand", &approved.arena);

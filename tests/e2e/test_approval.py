@@ -344,9 +344,10 @@ def test_a_push_with_its_helpers_and_requests_is_approved_once(net, forge):  # n
     assert [row["approval"] for row in net.requests() if row["input"]["effect"]] == [prompt["id"]]
 
 
-def test_a_push_that_a_hook_starts_is_asked_about_too(repository):
+@pytest.mark.parametrize("push", ["push --no-verify origin", 'send-pack "$2"'])
+def test_a_push_that_a_hook_starts_is_asked_about_too(repository, push):
     repository.policy(ALLOW_COMMANDS + ASK_PUSH)
-    repository.write("hooks/pre-push", "#!/bin/sh\ngit push --no-verify origin main:other\n", 0o755)
+    repository.write("hooks/pre-push", f"#!/bin/sh\ngit {push} main:other\n", 0o755)
     with running(repository, "git -c core.hooksPath=hooks push origin main"):
         answer(repository, "allow", *prompts(repository))
         assert prompts(repository)[0]["summary"].endswith("main:other")
