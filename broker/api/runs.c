@@ -377,7 +377,7 @@ static json_t *describe_kept(const struct buffer *kept)
 static void pass_on(struct run_call *run, enum run_stream stream, struct span bytes)
 {
     struct buffer *kept = &run->kept[stream];
-    if (run->is_buffered) {
+    if (run->is_buffered && (kept->size || bytes.size < GATHERED_BYTES)) {
         buffer_add(kept, bytes.data, bytes.size);
         if (kept->size < GATHERED_BYTES)
             return;

@@ -162,6 +162,14 @@ def test_input_and_output_flow_at_the_pace_of_their_readers(session, api):
     assert api.result(call)["status"] == 0 and len(streamed(api)) == 3_000_000
 
 
+def test_a_buffered_stream_leaves_only_a_little_for_the_reply(api):
+    assert sh(api, "echo short", stream=True, buffered=True)["stdout"] == "short\n"
+    assert streamed(api) == b""
+    rest = sh(api, "seq 50000", stream=True, buffered=True)["stdout"]
+    assert len(rest) < 32 << 10
+    assert (streamed(api).decode() + rest).split() == [str(n) for n in range(1, 50001)]
+
+
 def test_output_past_the_limit_is_cut_between_characters(api):
     result = sh(api, "printf a; yes éééééééééééééééé | tr -d '\\n' | head -c 9000000; echo e >&2")
     assert result["truncated"] and result["stderr"] == "e\n"
