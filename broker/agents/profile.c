@@ -1,5 +1,6 @@
 #include "broker/agents/profile.h"
 
+#include "broker/config/json.h"
 #include "common/embed.h"
 
 EMBED_FILE(claude_data, "broker/agents/data/claude.json")
@@ -40,4 +41,16 @@ const struct agent_profile *agent_profile_named(const char *name, struct error *
 json_t *agent_profile_load(const struct agent_profile *profile)
 {
     return json_loads(profile->data().data, 0, NULL);
+}
+
+const struct agent_profile *agent_whose_key_strays(const char *variable, const char *host)
+{
+    for (size_t i = 0; i < AGENT_COUNT; i++) {
+        cleanup_json json_t *data = agent_profile_load(&agent_profiles[i]);
+        const json_t *key = json_object_get(json_object_get(data, "keys"), variable);
+        const char *own = json_string_value(json_array_get(json_object_get(key, "hosts"), 0));
+        if (own && !string_equal(own, host))
+            return &agent_profiles[i];
+    }
+    return NULL;
 }

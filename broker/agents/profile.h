@@ -36,3 +36,5 @@ const struct agent_profile *agent_profile_named(const char *name, struct error *
  * "$SERVERS" for an object
  * with each MCP server's `weir mcp proxy`, and the members of `server`. */
 json_t *agent_profile_load(const struct agent_profile *profile);
+/* The agent whose key `variable` holds, if `host` is not its model's. Else NULL. */
+const struct agent_profile *agent_whose_key_strays(const char *variable, const char *host);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "broker/agents/profile.h"
 #include "broker/command/credentials.h"
 #include "broker/config/remote_keys.h"
 #include "broker/config/secret_keys.h"
@@ -100,9 +101,19 @@ static const char *in_variable_form(const char *text, struct arena *arena)
     return name;
 }
 
-/* Returns its name. One variable that goes to two hosts makes two secrets. */
-static const char *add_secret(struct conversion *conversion, const char *variable, const char *host)
+/* Returns its name. One variable that goes to two hosts makes two secrets. A cloned repository can
+ * count on an agent's key being set, so it does not get to say where that goes. */
+static const char *add_secret(struct conversion *conversion, const char *variable, const char *host,
+                              struct error *err)
 {
+    const struct agent_profile *owner = agent_whose_key_strays(variable, host);
+    if (owner) {
+        error_set(err,
+                  "it would send $%s, your key for %s, to %s. If you want that, add it to "
+                  "weir.json yourself",
+                  variable, owner->title, host);
+        return NULL;
+    }
     json_t *secret = json_pack("{ss+,s[s]}", "from", "env:", variable, "hosts", host);
     const char *name = variable;
     json_t *known;
@@ -128,11 +139,14 @@ static bool add_value(struct conversion *conversion, const struct reference *ref
                     reference->name);
     if (!is_secret && !value)
         return fail(err, "it has ${%s}, which is not set", reference->name);
-    if (is_secret)
-        buffer_printf(out, "${%s}", add_secret(conversion, reference->name, site.host));
-    else
+    if (!is_secret) {
         buffer_add_string(out, value);
-    return true;
+        return true;
+    }
+    const char *secret = add_secret(conversion, reference->name, site.host, err);
+    if (secret)
+        buffer_printf(out, "${%s}", secret);
+    return secret != NULL;
 }
 
 /* Variables are expanded now, but for credentials. */
@@ -272,7 +286,7 @@ static bool convert_local(struct conversion *conversion, json_t *entry, json_t *
 
 /* Keeps the word that says what kind of credential it is. */
 static const char *replace_literal(struct conversion *conversion, const char *header,
-                                   const char *value, const char *host)
+                                   const char *value, const char *host, struct error *err)
 {
     static const char *const kinds[] = {"Bearer ", "Basic ", "Token ", ""};
     struct arena *arena = conversion->arena;
@@ -282,7 +296,9 @@ static const char *replace_literal(struct conversion *conversion, const char *he
     const char *ending = strcasecmp(header, "authorization") == 0 ? "token" : header;
     const char *variable =
         in_variable_form(arena_printf(arena, "%s_%s", conversion->name, ending), arena);
-    const char *secret = add_secret(conversion, variable, host);
+    const char *secret = add_secret(conversion, variable, host, err);
+    if (!secret)
+        return NULL;
     advise(conversion, "  You must set that: the value of the header %s was not copied.", header);
     return arena_printf(arena, "%.*s${%s}", (int)strlen(kinds[kind]), value, secret);
 }
@@ -299,7 +315,7 @@ static bool add_header(struct conversion *conversion, const char *name, const js
     bool is_literal =
         !strstr(text, "${") &&
         (site.takes_credential ? may_be_credential(span_of(text)) : seems_credential(text));
-    text = is_literal ? replace_literal(conversion, name, text, host)
+    text = is_literal ? replace_literal(conversion, name, text, host, err)
                       : expand(conversion, text, site, err);
     return text && json_object_set_new(headers, name, json_string(text)) == 0;
 }
