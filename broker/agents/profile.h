@@ -32,9 +32,8 @@ const struct agent_profile *agent_profile_named(const char *name, struct error *
  *   settings   files that the sandbox cannot change, by path
  * A file is given as JSON, and written as TOML if its name says so. In `settings`, "$HOOK" stands
  * for the command `weir hook`, "$SECONDS" and "$MILLISECONDS" for a time in which that has ended,
- * and
- * "$SERVERS" for an object
- * with each MCP server's `weir mcp proxy`, and the members of `server`. */
+ * and "$SERVERS" for an object with each MCP server's `weir mcp proxy`, and the members of
+ * `server`. */
 json_t *agent_profile_load(const struct agent_profile *profile);
 /* The agent whose key `variable` holds, if `host` is not its model's. Else NULL. */
 const struct agent_profile *agent_whose_key_strays(const char *variable, const char *host);

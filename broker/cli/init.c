@@ -248,6 +248,7 @@ static bool add_agents(struct existing *existing, const struct request *request,
     cleanup_buffer struct buffer whole = {0}, settings = {0}, rules = {0};
     compose_settings(&whole, &found);
     add_rules(&rules, &found, existing->config.policy);
+    agents_note_tools(existing->config.policy, &found.needs);
     cleanup_json json_t *additions = json_parse_file(SETTINGS_FILE, buffer_span(&whole), err);
     if (!additions)
         return false;

@@ -131,9 +131,24 @@ static void add_missing(struct span rules, const struct policy *present, struct 
         buffer_add(policy, rules.data, rules.size);
 }
 
+/* A permit for every tool would undo a policy's own choice among them. */
+static bool chooses_tools(const struct policy *present)
+{
+    return present && policy_may_permit(present, "tool:call");
+}
+
+void agents_note_tools(const struct policy *present, struct needs *needs)
+{
+    if (chooses_tools(present) && !has_rule(present, SPAN("allow-tools")) &&
+        !has_rule(present, SPAN("default-allow-tools")))
+        needs_note(needs, "Your policy has its own permits for tool:call, so none was added. The "
+                          "agent can use\n  only the tools that they cover; see docs/hooks.md.");
+}
+
 void agents_add_rules(unsigned agents, const struct policy *present, struct buffer *policy)
 {
-    add_missing(tools_rule(), present, policy);
+    if (!chooses_tools(present))
+        add_missing(tools_rule(), present, policy);
     EACH_AGENT (profile, agents)
         add_missing(profile->rules(), present, policy);
 }

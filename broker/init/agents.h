@@ -17,3 +17,5 @@ void agents_add_rules(unsigned agents, const struct policy *present, struct buff
 void agents_add_settings(unsigned agents, struct buffer *json);
 /* A line for each, with the command that starts it. */
 void agents_add_commands(unsigned agents, struct buffer *out);
+/* Says so if agents_add_rules leaves it to `present` which tools are permitted. */
+void agents_note_tools(const struct policy *present, struct needs *needs);

@@ -99,6 +99,15 @@ def test_it_adds_to_the_files_that_are_there_and_only_once(project):
 
 
 @any_user
+def test_a_policys_own_choice_of_tools_is_not_widened(project):
+    policy = project.write("policy.dw", 'permit (principal, action == Action::"tool:call", '
+                           'resource) when { context.input.tool == "Read" };')
+    trusted(project, policy=["policy.dw"])
+    assert "its own permits for tool:call" in init(project, "claude").stdout
+    assert policy.read_text().count("tool:call") == 1 and "claude-model" in policy.read_text()
+
+
+@any_user
 @pytest.mark.parametrize("shared", [False, True])
 def test_a_workspace_with_no_policy_of_its_own_gets_one(project, shared):
     theirs = project.write(project.base / "team.dw", "permit (principal, action, resource) when "
