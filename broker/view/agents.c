@@ -17,6 +17,10 @@ enum {
     SECONDS_TO_SPARE = 30,
 };
 
+enum {
+    LINK_LEVELS = 2
+};
+
 static bool is_listed(const struct config *config, size_t agent)
 {
     return config_whole(config)->agents >> agent & 1;
@@ -153,14 +157,27 @@ static bool guard_path(struct view *view, const char *path, struct error *err)
            view_guard(view, GUARD_PIN, path, NULL, err);
 }
 
-/* What a link in the folder leads to is obeyed too. */
-static bool guard_links(struct view *view, const char *folder, struct error *err)
+/* A project that is itself a skill links to its own root, which must stay writable. */
+static bool holds_workspace(const struct view *view, const char *link)
+{
+    cleanup_free char *target = realpath(link, NULL);
+    return target && path_below(view->workspace->root, target);
+}
+
+/* What a link in the folder leads to is obeyed too, as is one in its hooks or skills. Any deeper
+ * lie whole worktrees. */
+static bool guard_links(struct view *view, const char *folder, int levels, struct error *err)
 {
     cleanup_dir DIR *dir = opendir(folder);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         const char *path = arena_printf(view->arena, "%s/%s", folder, entry->d_name);
         struct stat status;
-        if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) && !guard_path(view, path, err))
+        if (string_equal(entry->d_name, ".") || string_equal(entry->d_name, "..") ||
+            lstat(path, &status) < 0)
+            continue;
+        if (S_ISLNK(status.st_mode) && !holds_workspace(view, path) && !guard_path(view, path, err))
+            return false;
+        if (S_ISDIR(status.st_mode) && levels > 1 && !guard_links(view, path, levels - 1, err))
             return false;
     }
     return true;
@@ -189,7 +206,7 @@ bool agents_guard(struct view *view, const struct config *config, struct error *
         const char *folder = path_absolute(view->arena, root, agent_profiles[agent].folder);
         if (is_listed(config, agent))
             create_folder(folder, root);
-        if (!guard_path(view, folder, err) || !guard_links(view, folder, err))
+        if (!guard_path(view, folder, err) || !guard_links(view, folder, LINK_LEVELS, err))
             return false;
     }
     return guard_path(view, path_absolute(view->arena, root, usual_client_format.name), err);

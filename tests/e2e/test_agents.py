@@ -293,13 +293,17 @@ def test_the_projects_settings_cannot_be_changed(project):
     project.write("shared.json", "{}")
     (project.root / ".codex").mkdir()
     (project.root / ".codex/hooks.json").symlink_to("../shared.json")
+    project.write("hook.sh", "")
+    (project.root / ".codex/hooks").mkdir()
+    (project.root / ".codex/hooks/stop.sh").symlink_to("../../hook.sh")
+    (project.root / ".codex/hooks/all").symlink_to("../..")
     project.write(".mcp.json", "{}")
     project.configure(agents=["claude"])
     assert project.out("""
-        for file in .claude/settings.json .gemini/settings.json shared.json .mcp.json; do
+        for file in .claude/settings.json .gemini/settings.json shared.json hook.sh .mcp.json; do
             echo x > $file && echo wrote $file
         done
-        mv .claude other && echo moved; true""") == ""
+        mv .claude other && echo moved; touch ordinary && echo fine""") == "fine"
 
 
 @pytest.mark.parametrize("name", [".mcp.json", ".codex"])
