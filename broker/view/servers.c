@@ -183,6 +183,23 @@ void servers_place_command(struct view *view, const struct config *config)
     }
 }
 
+/* As late as nothing can shadow it, since each folder that a search tries in vain costs an exec. */
+static const char *with_own_programs(const struct view *view, const char *search)
+{
+    const char *rest = search;
+    while (*rest && !view->image) {
+        const char *folder = arena_span(view->arena, (struct span){rest, strcspn(rest, ":")});
+        if (folder[0] != '/' || view_can_alter(view, folder) ||
+            access(arena_printf(view->arena, "%s/weir", folder), F_OK) == 0)
+            break;
+        rest += strlen(folder);
+        if (!*rest)
+            return arena_printf(view->arena, "%s:" OWN_PROGRAMS, search);
+        rest++;
+    }
+    return arena_printf(view->arena, "%.*s" OWN_PROGRAMS ":%s", (int)(rest - search), search, rest);
+}
+
 const char *servers_search_path(const struct view *view, const struct config *config,
                                 const char *search)
 {
@@ -190,6 +207,5 @@ const char *servers_search_path(const struct view *view, const struct config *co
         cleanup_view struct view writers = writers_but(view, config, config->launch);
         return server_search_path(&writers, config->launch);
     }
-    return has_own_program(view, config) ? arena_printf(view->arena, OWN_PROGRAMS ":%s", search)
-                                         : search;
+    return has_own_program(view, config) ? with_own_programs(view, search) : search;
 }
