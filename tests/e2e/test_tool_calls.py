@@ -443,3 +443,18 @@ def test_a_check_of_a_url_agrees_with_the_request(net, sessions):
     refusal = session.call("policy.check", url="https://other.test/")["refusal"]
     assert refusal["action"] is None and '"other.test"' in refusal["message"]
     assert len(origin.requests) == 2
+
+
+def test_the_sandbox_cannot_open_a_gate_that_does_not_say_whose_calls_it_means(project, sessions):
+    gate = ALLOW + rule("deploy", 'unless temporal { formerly within 1h Action::"tool:call"::'
+                                  'response{ input.tool: "review", output.ok: true %s } }', "gate")
+    session = start(sessions, gate % "")
+    forge = python('print(call("tool.call", tool="review"))\n'
+                   'call("tool.result", tool="review", ok=True)')
+    assert "rule gate would take it" in session.exec(*forge).stdout
+    assert not passes(session.connect(), "deploy")
+
+    project.write(project.base / "tools.dw", gate % ", input.self_reported: false")
+    session.call("session.reload")
+    assert "refused" not in session.exec(*forge, check=True).stdout
+    assert not passes(session.connect(), "deploy")
