@@ -134,7 +134,7 @@ bool session_reload(struct reloader *reloader, struct reload *reload, struct err
 static bool follow(struct reloader *reloader, struct channel *channel, struct error *err)
 {
     cleanup_fd int packed = channel_take_fd(channel);
-    cleanup_fd int busy = channel_take_fd(channel);
+    cleanup_fd __attribute__((unused)) int busy = channel_take_fd(channel);
     cleanup_revision struct revision *revision =
         revision_unpack(packed, &reloader->config->flags, err);
     if (revision && put_in_force(reloader, &revision, err))
