@@ -68,8 +68,8 @@ static int pid_depth_of(pid_t pid)
         return 0;
     const char *line = strstr(buffer_string(&status), "\nNSpid:");
     int depth = 0;
-    for (; line && *++line && *line != '\n';)
-        depth += *line == '\t';
+    for (const char *at = line ? line + 1 : ""; *at && *at != '\n'; at++)
+        depth += *at == '\t';
     return depth;
 }
 

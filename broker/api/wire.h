@@ -20,6 +20,7 @@ enum rpc_code {
     RPC_INVALID_REQUEST = -32600,
     RPC_NO_SUCH_METHOD = -32601,
     RPC_INVALID_PARAMS = -32602,
+    RPC_UNSUPPORTED_VERSION = -32022, /* MCP's, for `weir mcp serve` */
     RPC_REFUSED = 1,
     RPC_FAILED = 2,
     RPC_CANCELLED = 3,

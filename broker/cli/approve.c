@@ -23,10 +23,10 @@ struct approve_options {
         "config", "FILE", "Only the history that these settings name", &(options).flags.config \
     }
 
-#define BY_OPTION(options)                                                         \
-    {                                                                              \
-        "by", "NAME", "Who answers, to be recorded beside the user", &(options).by \
-    }
+static struct cli_option by_option(const char **by)
+{
+    return (struct cli_option){"by", "NAME", "Who answers, to be recorded beside the user", by};
+}
 
 size_t approve_columns(void)
 {
@@ -162,7 +162,7 @@ static int allow(char **argv, struct arena *arena, struct error *err)
     const struct cli_option table[] = {
         {"for", "TIME", "Grant it for so long, as in 10m (default: allow it once)", &time},
         {"scope", "SCOPE", "What a grant covers: request (the default), or rules", &answer.scope},
-        BY_OPTION(options),
+        by_option(&options.by),
         PLACE_OPTIONS(options),
         {0},
     };
@@ -186,7 +186,7 @@ static int deny(char **argv, struct arena *arena, struct error *err)
     struct answer answer = {0};
     const struct cli_option table[] = {
         {"reason", "TEXT", "What to tell the agent", &answer.reason},
-        BY_OPTION(options),
+        by_option(&options.by),
         PLACE_OPTIONS(options),
         {0},
     };
@@ -200,7 +200,7 @@ static int deny(char **argv, struct arena *arena, struct error *err)
 static int revoke_grant(char **argv, struct arena *arena, struct error *err)
 {
     struct approve_options options = {0};
-    const struct cli_option table[] = {BY_OPTION(options), PLACE_OPTIONS(options), {0}};
+    const struct cli_option table[] = {by_option(&options.by), PLACE_OPTIONS(options), {0}};
     const struct cli_syntax syntax = {"weir approve revoke ID [options]",
                                       "Ends a grant, for every session.", table, 1, 1};
     int64_t id;
@@ -221,7 +221,7 @@ static bool converse(char **argv, struct arena *arena, struct error *err)
     bool wait = false;
     const struct cli_option table[] = {
         {"wait", NULL, "Stay, and ask about new prompts as they come", .flag = &wait},
-        BY_OPTION(options),
+        by_option(&options.by),
         PLACE_OPTIONS(options),
         {0},
     };

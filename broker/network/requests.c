@@ -90,7 +90,9 @@ static bool is_worth_telling(struct requests *requests, int64_t command, const c
     struct told *told = &requests->told[fresh.subject[0] % COUNT_OF(requests->told)];
     if (memcmp(told->subject, fresh.subject, sizeof fresh.subject) != 0)
         *told = fresh;
-    return told->times < MOST_REPEATS && ++told->times;
+    bool is_due = told->times < MOST_REPEATS;
+    told->times += is_due;
+    return is_due;
 }
 
 /* A tunnel has no other way to say why it did not open. */

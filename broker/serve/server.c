@@ -16,7 +16,6 @@
     "command and network request. A refusal says why; another sandbox would get the same answer."
 
 enum {
-    UNSUPPORTED_VERSION = -32022,
     MOST_MESSAGE_BYTES = API_MOST_MESSAGE_BYTES / 2, /* so that what is passed on always fits */
     CACHE_MILLISECONDS = 60000,
 };
@@ -65,7 +64,7 @@ static bool admit(struct rpc *rpc, bool may_follow_handshake)
     if (!rpc->id)
         rpc_reply(rpc, json_object()); /* to nobody */
     else if (json_is_string(version) && !string_equal(json_string_value(version), STATELESS))
-        rpc_fail(rpc, (enum rpc_code)UNSUPPORTED_VERSION, "this server does not speak that version",
+        rpc_fail(rpc, RPC_UNSUPPORTED_VERSION, "this server does not speak that version",
                  json_pack("{s:[s],s:O}", "supported", STATELESS, "requested", version));
     else if (version ? json_is_string(version) && json_is_object(meta_member(rpc, CAPABILITIES_KEY))
                      : may_follow_handshake && server->has_shaken_hands)

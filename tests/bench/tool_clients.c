@@ -85,11 +85,12 @@ int main(int argc, char **argv)
         check(connect(clients[i].fd, (void *)&address, sizeof address) == 0, "cannot connect");
     }
     for (char line[32]; fgets(line, sizeof line, stdin);) {
-        long count = strtol(line, NULL, 10);
+        double count = strtod(line, NULL);
+        check(count > 0, "each line is a number of calls");
         int64_t began = clock_microseconds(CLOCK_MONOTONIC);
-        make_calls(count);
+        make_calls((long)count);
         double seconds = (double)(clock_microseconds(CLOCK_MONOTONIC) - began) / 1e6;
-        printf("{\"seconds\": %.9f, \"verdicts\": []}\n", seconds / (double)count);
+        printf("{\"seconds\": %.9f, \"verdicts\": []}\n", seconds / count);
         fflush(stdout);
     }
     return 0;
