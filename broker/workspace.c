@@ -171,13 +171,5 @@ const char *workspace_trust_command(const struct workspace *workspace, struct ar
 const char *workspace_spell(const struct workspace *workspace, const char *path,
                             struct arena *arena)
 {
-    const char *start = ".";
-    const char *rest = path_below(path, workspace->root);
-    if (!rest) {
-        start = "~";
-        rest = path_below(path, workspace->home);
-    }
-    if (!rest)
-        return path;
-    return *rest ? arena_printf(arena, "%s/%s", start, rest) : start;
+    return path_spell(arena, path, workspace->root, workspace->home);
 }

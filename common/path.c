@@ -132,3 +132,17 @@ bool path_resolve(struct path_walk *walk, const char *base, const char *path, st
     snprintf(walk->resolved, sizeof walk->resolved, "%s", built.size ? built.data : "/");
     return true;
 }
+
+const char *path_spell(struct arena *arena, const char *path, const char *workspace,
+                       const char *home)
+{
+    const char *start = ".";
+    const char *rest = path_below(path, workspace);
+    if (!rest) {
+        start = "~";
+        rest = path_below(path, home);
+    }
+    if (!rest)
+        return path;
+    return *rest ? arena_printf(arena, "%s/%s", start, rest) : start;
+}

@@ -16,6 +16,9 @@ char *path_parent(struct arena *arena, const char *path);
 /* Any `path`, taken from `base` if it is relative, with "." and ".." removed without looking at the
  * file system. */
 char *path_absolute(struct arena *arena, const char *base, const char *path);
+/* As rules see it: "." or "./x" in the workspace, "~/x" in home, else as it is. */
+const char *path_spell(struct arena *arena, const char *path, const char *workspace,
+                       const char *home);
 
 /* Told of each directory entry that resolving a path depends on, in order. `entry` has no link
  * before its last component. `link` is the text of a symbolic link, else NULL. `last` is set when

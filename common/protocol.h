@@ -25,6 +25,11 @@ enum message_type {
     MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for, and one more if there is one */
     MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
     MESSAGE_FORESEEN, /* see shell-shim/foresight.h */
+    MESSAGE_FS_ASK,   /* ticket; the caller's action, or 0; its run, or 0; enum file_access; path */
+    MESSAGE_FS_WITHDRAW, /* ticket: it is not wanted any more. The verdict still follows */
+    MESSAGE_FS_OUTCOME,  /* action id; errno or 0 */
+    MESSAGE_FS_SEEN,     /* the action that did it, or 0; enum file_access; path. It has happened */
+    MESSAGE_CEILING_HIT, /* enum ceiling; the action that met it, or 0; string: what was done */
 
     /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */
@@ -47,6 +52,8 @@ enum message_type {
     MESSAGE_RUN_KILL,        /* run id. It ends once all that it started has */
     MESSAGE_FILE,            /* struct file_request */
     MESSAGE_FORESEE,         /* see shell-shim/foresight.h */
+    MESSAGE_FS_VERDICT,      /* ticket; action id, or 0 to refuse; string: the refusal */
+    MESSAGE_FS_HELD,         /* ticket; string: to print while it waits for approval */
 
     /* From the gateway, which may also send MESSAGE_FAILED. */
     MESSAGE_NET_REQUEST = 201, /* struct net_request */

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
+#include "common/ceilings.h"
+#include "common/file_rules.h"
 #include "common/memory.h"
 
 /* The host's devices that the shim shows, besides /dev/tty. None holds any state. */
@@ -68,6 +70,8 @@ struct plan {
     VEC(struct plan_guard) guards; /* by folder, parents first */
     /* The host's folders and files that another sandbox of this session writes. Resolved. */
     VEC(const char *) written_elsewhere;
+    struct file_rules file_rules;
+    struct ceilings ceilings;
     bool has_trust_files;
     const struct identity *user; /* whom the caller appears as, or NULL for itself */
     const char *cwd;

@@ -116,6 +116,8 @@ void launch_put(struct buffer *out, const struct launch *launch)
     }
     put_strings(out, pins.items, pins.count);
     put_strings(out, plan->written_elsewhere.items, plan->written_elsewhere.count);
+    file_rules_put(out, &plan->file_rules);
+    PUT_PLAIN(out, plan->ceilings);
     buffer_put_int(out, plan->has_trust_files);
     buffer_put_string(out, plan->cwd);
     put_list(out, plan->argv);
@@ -144,6 +146,8 @@ bool launch_read(struct reader *payload, struct launch *launch, struct arena *ar
         vec_push(&plan->guards, (struct plan_guard){GUARD_PIN, reader_string(&copy)});
     for (size_t left = reader_count(&copy); left > 0; left--)
         vec_push(&plan->written_elsewhere, reader_string(&copy));
+    file_rules_read(&copy, &plan->file_rules);
+    READ_PLAIN(&copy, plan->ceilings);
     plan->has_trust_files = reader_int(&copy);
     plan->cwd = reader_string(&copy);
     size_t count;

@@ -1,0 +1,106 @@
+#include "common/file_rules.h"
+
+#include "common/path.h"
+#include "common/text.h"
+
+/* With `goes_on`, whether some text that starts with `text` would match. */
+static bool glob_matches(const char *glob, const char *text, bool goes_on)
+{
+    const char *after_star = NULL, *resumed = NULL;
+    while (*text) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            resumed = text;
+            if (goes_on)
+                return true;
+            continue;
+        }
+        const char *plain = glob + (*glob == '\\');
+        if (*plain == *text) {
+            glob = plain + 1;
+            text++;
+        } else if (after_star) {
+            glob = after_star;
+            text = ++resumed;
+        } else {
+            return false;
+        }
+    }
+    return goes_on || !glob[strspn(glob, "*")];
+}
+
+static const char *spell(const struct file_rules *rules, const char *path, struct arena *arena)
+{
+    return text_from_bytes(arena, path_spell(arena, path, rules->workspace, rules->home));
+}
+
+static bool selects(const struct file_patterns *patterns, const char *text, bool goes_on)
+{
+    VEC_EACH (pattern, &patterns->all) {
+        if (pattern->selects && glob_matches(pattern->glob, text, goes_on))
+            return true;
+    }
+    return false;
+}
+
+bool file_rules_mention(const struct file_rules *rules, enum file_access access, const char *path)
+{
+    cleanup_arena struct arena arena = {0};
+    return file_rules_name(rules, access) &&
+           selects(&rules->of[access], spell(rules, path, &arena), false);
+}
+
+bool file_rules_reach_into(const struct file_rules *rules, enum file_access access,
+                           const char *folder)
+{
+    cleanup_arena struct arena arena = {0};
+    const struct file_patterns *patterns = &rules->of[access];
+    const char *start = folder[1] ? arena_printf(&arena, "%s/", spell(rules, folder, &arena)) : "/";
+    return selects(patterns, start, true) ||
+           (path_below(rules->workspace, folder) && selects(patterns, "./", true)) ||
+           (path_below(rules->home, folder) && selects(patterns, "~/", true));
+}
+
+bool file_rules_alike(const struct file_rules *rules, enum file_access access, const char *first,
+                      const char *second)
+{
+    cleanup_arena struct arena arena = {0};
+    first = spell(rules, first, &arena);
+    second = spell(rules, second, &arena);
+    VEC_EACH (pattern, &rules->of[access].all) {
+        if (glob_matches(pattern->glob, first, false) != glob_matches(pattern->glob, second, false))
+            return false;
+    }
+    return true;
+}
+
+void file_rules_put(struct buffer *out, const struct file_rules *rules)
+{
+    buffer_put_string(out, rules->workspace ?: "");
+    buffer_put_string(out, rules->home ?: "");
+    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
+        buffer_put_int(out, rules->of[access].all.count);
+        VEC_EACH (pattern, &rules->of[access].all) {
+            buffer_put_string(out, pattern->glob);
+            buffer_put_int(out, pattern->selects);
+        }
+    }
+}
+
+void file_rules_read(struct reader *payload, struct file_rules *rules)
+{
+    rules->workspace = reader_string(payload);
+    rules->home = reader_string(payload);
+    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
+        for (size_t left = reader_count(payload); left > 0; left--) {
+            const char *glob = reader_string(payload);
+            vec_push(&rules->of[access].all, (struct file_pattern){glob, reader_int(payload)});
+        }
+    }
+}
+
+void file_rules_free(struct file_rules *rules)
+{
+    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++)
+        free(rules->of[access].all.items);
+}
