@@ -317,6 +317,7 @@ static void launch_free(struct launch *launch)
     free(launch->plan.mounts.items);
     free(launch->plan.guards.items);
     free(launch->plan.written_elsewhere.items);
+    file_rules_free(&launch->plan.file_rules);
 }
 
 TEST(a_launch_crosses_whole_but_for_what_only_the_host_may_know)
@@ -328,7 +329,7 @@ TEST(a_launch_crosses_whole_but_for_what_only_the_host_may_know)
     struct plan plan = {{mounts, 2},
                         {guards, 3},
                         {(const char *[]){"/cache"}, 1},
-                        true,
+                        .has_trust_files = true,
                         .cwd = "/tmp",
                         .argv = (char *[]){"sh", "", "\xFF", NULL},
                         .env = (char *[]){NULL},
