@@ -11,13 +11,14 @@
 #include "shell-shim/attempt.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/repository.h"
+#include "shell-shim/restart.h"
 #include "shell-shim/sharing.h"
 #include "shell-shim/tell.h"
 
 enum {
     TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
+    TRACE_OFFSPRING = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE,
     SYSTEM_CALL_STOP = SIGTRAP | 0x80,
-    RESTART_CALL = 513, /* ERESTARTNOINTR, which the kernel acts on and no program sees */
     HELD_CHECK_MILLISECONDS = 50,
 };
 
@@ -26,6 +27,7 @@ bool execs_init(struct execs *execs, const struct plan *plan, struct channel *br
 {
     execs->identifier.plan = plan;
     execs->lock = plan->exec_lock;
+    execs->traces_all = restart_wants_all_traced(plan);
     execs->broker = execs->tickets.broker = broker;
     return tasks_init(&execs->tasks, broker, plan->is_emulated, err);
 }
@@ -64,7 +66,8 @@ static bool is_seized(const struct execs *execs, pid_t thread)
 
 static bool trace(struct execs *execs, const struct call *call)
 {
-    if (ptrace(PTRACE_SEIZE, call->thread, 0, TRACE_OPTIONS) == 0 || is_seized(execs, call->thread))
+    long options = TRACE_OPTIONS | (execs->traces_all ? TRACE_OFFSPRING : 0);
+    if (ptrace(PTRACE_SEIZE, call->thread, 0, options) == 0 || is_seized(execs, call->thread))
         return true;
     refuse_untraceable(execs, call,
                        proc_status(call->thread, "TracerPid") > 0
@@ -103,6 +106,16 @@ static void ask_early(struct execs *execs, struct task *task, struct exec_reques
     tickets_ask(&execs->tickets, request, ticket);
 }
 
+static struct task *note_traced(struct execs *execs, pid_t thread)
+{
+    /* A task that has ended may have had this id. */
+    if (tasks_find(&execs->tasks, thread))
+        tasks_collect(&execs->tasks);
+    struct task *task = tasks_find_or_add(&execs->tasks, thread);
+    task->traced = true;
+    return task;
+}
+
 void execs_on_exec(struct execs *execs, const struct call *call)
 {
     deliver_early(execs, call->thread); /* its last exec failed */
@@ -116,11 +129,7 @@ void execs_on_exec(struct execs *execs, const struct call *call)
                     attempt_arguments(call, &request.argv, &request.argc, &arena);
     call_continue(call);
 
-    /* A task that has ended may have had this id. */
-    if (tasks_find(&execs->tasks, call->thread))
-        tasks_collect(&execs->tasks);
-    struct task *task = tasks_find_or_add(&execs->tasks, call->thread);
-    task->traced = true;
+    struct task *task = note_traced(execs, call->thread);
     if (process == call->thread && task_open_pidfd(task) && foreseen)
         ask_early(execs, task, &request, &arena);
 }
@@ -130,12 +139,23 @@ static bool will_stop(pid_t thread)
     return ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0 && thread_has_memory(thread);
 }
 
+/* A thread's offspring can be traced before the shim has heard of it. */
+static struct task *find_traced(struct execs *execs, pid_t thread)
+{
+    struct task *task = tasks_find(&execs->tasks, thread);
+    if (task && task->traced)
+        return task;
+    return execs->traces_all && ptrace(PTRACE_INTERRUPT, thread, 0, 0) == 0
+               ? note_traced(execs, thread)
+               : NULL;
+}
+
 /* A process can have only one tracer, so the shim lets go before another may attach. */
 void execs_on_ptrace(struct execs *execs, const struct call *call)
 {
     pid_t target = (uint32_t)call->args[0] == PTRACE_TRACEME ? call->thread : (pid_t)call->args[1];
-    struct task *task = target > 0 ? tasks_find(&execs->tasks, target) : NULL;
-    if (!task || !task->traced || (task->state == TASK_RUNNING && !will_stop(target))) {
+    struct task *task = target > 0 ? find_traced(execs, target) : NULL;
+    if (!task || (task->state == TASK_RUNNING && !will_stop(target))) {
         call_continue(call);
     } else if (target == call->thread) {
         /* It cannot stop while it waits for this answer, so it stops first and then calls again. */
@@ -234,11 +254,12 @@ static void on_exec_stop(struct execs *execs, pid_t pid)
     judge(execs, task);
 }
 
-/* Lets a stopped task run, and lets go of it unless tracing is the only way to learn its status. */
+/* Lets a stopped task run. It stays traced if all are, or if that is the only way to learn its
+ * status, unless another wants to trace it. */
 static void resume(struct execs *execs, struct task *task, int signal, bool job_stopped)
 {
     bool has_outcome = task->actions.count > 0;
-    bool release = task->state == TASK_RUNNING &&
+    bool release = task->state == TASK_RUNNING && (!execs->traces_all || task->tracers.count) &&
                    (!has_outcome || ((execs->tasks.pidfd_has_exit_status || task->tracers.count) &&
                                      tasks_watch(&execs->tasks, task)));
     if (!release) {
@@ -322,11 +343,15 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
     int event = status >> 16;
     int signal = WSTOPSIG(status);
     struct task *task = tasks_find(&execs->tasks, pid);
+    if (execs->traces_all && event == PTRACE_EVENT_STOP && !(task && task->traced))
+        task = note_traced(execs, pid); /* the first stop of a new thread or process */
+    if (!event && signal != SYSTEM_CALL_STOP)
+        restart_unreceived_call(execs->identifier.plan, pid);
     if (event == PTRACE_EVENT_EXEC)
         on_exec_stop(execs, pid);
     else if (!task || (signal == SYSTEM_CALL_STOP && !image_is_refusing(pid)))
         kill(pid, SIGKILL); /* its file was changed under the refusal's code */
-    else if (event == PTRACE_EVENT_STOP)
+    else if (event)
         resume(execs, task, 0, is_job_stop(status));
     else
         resume(execs, task, signal == SYSTEM_CALL_STOP ? 0 : signal, false);

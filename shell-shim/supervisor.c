@@ -116,10 +116,10 @@ static void on_signals(struct supervisor *supervisor)
         reap_children(supervisor);
 }
 
-/* Reports all that has ended. A kernel whose pidfds have no exit status tells only the tracer. */
+/* Reports all that has ended. Of what stays traced, only waiting tells. */
 static void catch_up(struct supervisor *supervisor)
 {
-    if (!supervisor->execs.tasks.pidfd_has_exit_status)
+    if (!supervisor->execs.tasks.pidfd_has_exit_status || supervisor->execs.traces_all)
         reap_children(supervisor);
     tasks_collect(&supervisor->execs.tasks);
 }

@@ -1,0 +1,48 @@
+#include "shell-shim/restart.h"
+
+#include <stddef.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#ifdef __x86_64__
+
+enum {
+    RESTART_IF_ASKED = 512 /* ERESTARTSYS */
+};
+
+bool restart_wants_all_traced(const struct plan *plan)
+{
+    return file_rules_judge_changes(&plan->file_rules);
+}
+
+/* Once the shim has received one of these, only a kill ends its wait. */
+static bool goes_to_shim(const struct plan *plan, const struct user_regs_struct *call)
+{
+    int number = call->orig_rax;
+    (void)plan;
+    return number == SYS_execve || number == SYS_execveat || number == SYS_connect;
+}
+
+void restart_unreceived_call(const struct plan *plan, pid_t thread)
+{
+    struct user_regs_struct call;
+    if (ptrace(PTRACE_GETREGS, thread, 0, &call) == 0 && (long)call.rax == -RESTART_IF_ASKED &&
+        goes_to_shim(plan, &call))
+        ptrace(PTRACE_POKEUSER, thread, offsetof(struct user, regs.rax), (long)-RESTART_CALL);
+}
+
+#else /* aarch64's kernel keeps the call's result where a tracer cannot change it */
+
+bool restart_wants_all_traced(const struct plan *plan)
+{
+    (void)plan;
+    return false;
+}
+
+void restart_unreceived_call(const struct plan *plan, pid_t thread)
+{
+    (void)plan, (void)thread;
+}
+
+#endif
