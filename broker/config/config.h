@@ -6,6 +6,7 @@
 #include "broker/config/input.h"
 #include "broker/history/terms.h"
 #include "broker/workspace.h"
+#include "common/ceilings.h"
 #include "common/network.h"
 #include "policy-lang/policy.h"
 
@@ -31,15 +32,12 @@ enum isolation_kind {
     ISOLATION_VM,
 };
 
-#define MIN_VM_MEMORY_BYTES (INT64_C(256) << 20)
-
 /* All zeroes is the default. */
 struct isolation_settings {
     enum isolation_kind kind;
     bool emulate;
-    bool cold; /* use no template */
-    int64_t memory_bytes;
-    int cpus;
+    bool cold;              /* use no template */
+    struct ceilings limits; /* only those that are set; "none" is one that is asked for as 0 */
 };
 
 enum secret_origin {

@@ -1,9 +1,5 @@
 #include "broker/config/isolation_keys.h"
 
-#include "vm/vm.h"
-
-#define MAX_VM_MEMORY_BYTES (INT64_C(1) << 40)
-
 static bool parse_kind(const char *setting, const char *name, enum isolation_kind *kind,
                        struct error *err)
 {
@@ -41,48 +37,9 @@ static bool read_accel(const struct parser *parser, const struct node *node)
            json_blame(parser->file, node->place, parser->err);
 }
 
-static bool read_memory(const struct parser *parser, const struct node *node)
-{
-    const char *text = json_string_value(node->value);
-    struct span digits = {text, strspn(text, "0123456789")};
-    const char *unit = text + digits.size;
-    int shift = string_equal(unit, "M") ? 20 : string_equal(unit, "G") ? 30 : 0;
-    int64_t count;
-    if (!shift || !span_to_number(digits, 10, &count) || count > MAX_VM_MEMORY_BYTES >> shift ||
-        count << shift < MIN_VM_MEMORY_BYTES)
-        return reject(parser, node,
-                      "\"%s\" must be a whole number of M or G from \"256M\" to \"1024G\", such as "
-                      "\"8G\"",
-                      node->name);
-    parser->settings->isolation.memory_bytes = count << shift;
-    return true;
-}
-
-static bool read_cpus(const struct parser *parser, const struct node *node)
-{
-    json_int_t count = json_integer_value(node->value);
-    if (count < 1 || count > MAX_CPUS)
-        return reject(parser, node, "\"%s\" must be a whole number from 1 to %d", node->name,
-                      MAX_CPUS);
-    parser->settings->isolation.cpus = (int)count;
-    return true;
-}
-
-static bool read_unenforced(const struct parser *parser, const struct node *node)
-{
-    return reject(parser, node, "this version of Weir cannot enforce \"%s\"; remove the setting",
-                  node->name);
-}
-
 const struct key vm_keys[] = {
     {"accel", JSON_STRING, "\"tcg\"", read_accel},
     {0},
-};
-
-const struct key limits_keys[] = {
-    {"memory", JSON_STRING, "\"8G\"", read_memory}, {"cpus", ANY_TYPE, "4", read_cpus},
-    {"processes", ANY_TYPE, "", read_unenforced},   {"disk", ANY_TYPE, "", read_unenforced},
-    {"time", ANY_TYPE, "", read_unenforced},        {0},
 };
 
 bool isolation_apply_flags(struct isolation_settings *settings, const struct config_flags *flags,

@@ -106,6 +106,7 @@ int64_t duration_of(const json_t *value)
     int64_t seconds = !*unit || string_equal(unit, "s") ? 1
                       : string_equal(unit, "m")         ? 60
                       : string_equal(unit, "h")         ? 60 * 60
+                      : string_equal(unit, "d")         ? 24 * 60 * 60
                                                         : 0;
     return seconds && digits && digits < 10 ? seconds * strtol(text, NULL, 10) : -1;
 }

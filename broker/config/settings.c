@@ -2,6 +2,7 @@
 
 #include "broker/agents/profile.h"
 #include "broker/config/isolation_keys.h"
+#include "broker/config/limit_keys.h"
 #include "broker/config/network_keys.h"
 #include "broker/config/secret_keys.h"
 #include "broker/config/server_keys.h"

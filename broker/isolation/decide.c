@@ -4,10 +4,13 @@
 
 #define MIB (INT64_C(1) << 20)
 #define GIB (INT64_C(1) << 30)
+#define MIN_VM_MEMORY_BYTES (256 * MIB)
 #define ENABLE_VIRTUALISATION "turn it on in the firmware, or in the hypervisor around this machine"
 
 enum {
-    MOST_DEFAULT_CPUS = 8
+    MOST_DEFAULT_CPUS = 8,
+    LEAST_DEFAULT_PROCESSES = 4096,
+    DEFAULT_PROCESSES_PER_CPU = 256,
 };
 
 struct explanation {
@@ -71,37 +74,55 @@ static bool refuse_vm(enum obstacle obstacle, struct explanation why, struct err
     return false;
 }
 
-static bool check_no_limits(const struct isolation_settings *settings, const char *reason,
-                            struct error *err)
+static struct ceilings with_defaults(struct ceilings limits, const struct host_facts *facts)
 {
-    return (!settings->memory_bytes && !settings->cpus) ||
-           fail(err,
-                "only a microVM can enforce \"limits.%s\", and this session would use namespaces "
-                "(%s); remove the setting, or use --isolation vm",
-                settings->memory_bytes ? "memory" : "cpus", reason);
+    const int64_t defaults[CEILING_COUNT] = {
+        [CEILING_MEMORY] = facts->memory_bytes / 4 * 3 / MIB * MIB,
+        [CEILING_PROCESSES] = MAX(LEAST_DEFAULT_PROCESSES, DEFAULT_PROCESSES_PER_CPU * facts->cpus),
+    };
+    for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
+        if (!limits.asked[ceiling])
+            limits.most[ceiling] = defaults[ceiling];
+        else if (!limits.most[ceiling])
+            limits.asked[ceiling] = false;
+    }
+    return limits;
+}
+
+/* A guest touches 1/64 of its memory to boot, so none is larger than the host. */
+static bool size_machine(struct isolation *isolation, const struct ceilings *limits,
+                         const struct host_facts *facts, struct error *err)
+{
+    struct machine *machine = &isolation->machine;
+    int64_t all_memory = MAX(facts->memory_bytes, MIN_VM_MEMORY_BYTES);
+    if (limits->asked[CEILING_MEMORY])
+        machine->memory_bytes =
+            MIN(limits->most[CEILING_MEMORY] ?: all_memory, all_memory) / MIB * MIB;
+    if (limits->asked[CEILING_CPUS])
+        machine->cpus = (int)MIN(limits->most[CEILING_CPUS] ?: facts->cpus, MAX_CPUS);
+    isolation->ceilings.most[CEILING_MEMORY] = machine->memory_bytes;
+    isolation->ceilings.most[CEILING_CPUS] = machine->cpus;
+    return machine->memory_bytes >= MIN_VM_MEMORY_BYTES ||
+           fail(err, "a microVM needs a \"limits.memory\" of at least \"256M\"; raise it, or use "
+                     "--isolation namespaces");
 }
 
 bool isolation_decide(struct isolation *isolation, const struct isolation_settings *settings,
                       const struct host_facts *facts, struct arena *arena, struct error *err)
 {
-    *isolation = (struct isolation){.reason = "asked for by name"};
+    *isolation = (struct isolation){.ceilings = with_defaults(settings->limits, facts),
+                                    .reason = "asked for by name"};
     if (settings->kind == ISOLATION_NAMESPACES)
-        return check_no_limits(settings, isolation->reason, err);
+        return true;
     struct explanation why = explain(facts, arena);
     if (settings->kind == ISOLATION_AUTO) {
         isolation->reason = why.cause;
         isolation->remedy = why.remedy;
     }
     if (facts->obstacle != OBSTACLE_NONE)
-        return settings->kind == ISOLATION_VM ? refuse_vm(facts->obstacle, why, err)
-                                              : check_no_limits(settings, why.cause, err);
+        return settings->kind != ISOLATION_VM || refuse_vm(facts->obstacle, why, err);
     isolation->is_vm = true;
-    struct machine *machine = &isolation->machine;
-    *machine = isolation_default_machine(settings->emulate ? ACCEL_TCG : ACCEL_KVM, facts);
-    /* A guest touches 1/64 of its memory to boot, which for a far larger one fills the host. */
-    if (settings->memory_bytes)
-        machine->memory_bytes =
-            MIN(settings->memory_bytes, MAX(facts->memory_bytes / MIB * MIB, MIN_VM_MEMORY_BYTES));
-    machine->cpus = settings->cpus ?: machine->cpus;
-    return true;
+    isolation->machine =
+        isolation_default_machine(settings->emulate ? ACCEL_TCG : ACCEL_KVM, facts);
+    return size_machine(isolation, &settings->limits, facts, err);
 }

@@ -18,14 +18,14 @@ enum obstacle {
 struct host_facts {
     enum obstacle obstacle;
     struct error detail; /* of the device, the programs or the trial */
-    /* These are needed only if there is no obstacle. */
     int64_t memory_bytes;
     int cpus;
 };
 
 struct isolation {
     bool is_vm;
-    struct machine machine; /* if it is one */
+    struct machine machine;   /* if it is one */
+    struct ceilings ceilings; /* with the defaults */
     const char *reason;
     const char *remedy; /* for `auto`: what would get it a microVM, or NULL */
 };

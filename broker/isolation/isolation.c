@@ -124,7 +124,6 @@ static enum obstacle find_obstacle(struct survey *survey)
     const char *image = find_image(survey->state_root, survey->arena);
     if (!image)
         return OBSTACLE_IMAGE;
-    measure_host(&survey->facts);
     survey->machine = isolation_default_machine(accel, &survey->facts);
     survey->machine.image = image;
     const char *templates = in_state(survey->state_root, "templates", survey->arena);
@@ -141,6 +140,7 @@ bool isolation_choose(struct isolation *isolation, const struct isolation_settin
     struct survey survey = {settings, state_root, mode, arena};
     if (!isolation_check_settings(settings, err))
         return false;
+    measure_host(&survey.facts);
     if (settings->kind != ISOLATION_NAMESPACES)
         survey.facts.obstacle = find_obstacle(&survey);
     if (!isolation_decide(isolation, settings, &survey.facts, arena, err))

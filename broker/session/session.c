@@ -76,6 +76,7 @@ static bool isolate(struct session *session, struct error *err)
     for_servers.isolation = isolation;
     if (!nursery_open(&session->nursery, &for_servers, err))
         return false;
+    session->view.plan.ceilings = isolation->ceilings;
     if (options->built_in)
         *isolation = (struct isolation){.reason = "only Weir's own code runs in this session"};
     else

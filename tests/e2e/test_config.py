@@ -124,12 +124,6 @@ def test_policies_that_are_too_large_together_state_the_limit(project):
     assert "limit of 16777216 bytes" in failed_start(project)
 
 
-@pytest.mark.parametrize("key, value", [("processes", 4096), ("disk", "10G"), ("time", "8h")])
-def test_a_limit_that_cannot_be_enforced_is_named(project, key, value):
-    project.configure(limits={key: value})
-    assert f'cannot enforce "limits.{key}"' in failed_start(project).splitlines()[0]
-
-
 def test_settings_that_ask_for_nothing_are_accepted(project):
     project.configure(limits={}, network={}, secrets={}, mcp={}, isolation="namespaces")
     assert project.run("true").returncode == 0

@@ -115,13 +115,6 @@ def test_emulation_needs_both_names(project, weir, options, explanation):
     assert explanation in refusal(project, weir, *options)
 
 
-@pytest.mark.parametrize("isolation", ["auto", "namespaces"])
-@pytest.mark.parametrize("key, value", [("memory", "8G"), ("cpus", 2)])
-def test_namespaces_refuse_a_size_by_name(project, weir, isolation, key, value):
-    project.configure(isolation=isolation, limits={key: value})
-    assert f'"limits.{key}"' in refusal(project, weir, *project.options)
-
-
 def test_a_proxy_records_its_own_reason_and_fails_at_once_without_a_microvm(project, weir):
     project.configure(mcp={"echo": {"command": ["cat"]}})
     proxy = ["mcp", "proxy", "echo", *project.options]

@@ -138,25 +138,53 @@ TEST(isolation_must_be_a_kind_that_exists)
     check_rejected("{\"isolation\": \"none\"}", "1:2", "use \"auto\", \"namespaces\" or \"vm\"");
 }
 
-TEST(a_microvm_has_keys_for_its_size_and_accelerator)
+TEST(a_microvm_has_a_key_for_its_accelerator)
 {
     cleanup_arena struct arena arena = {0};
-    struct isolation_settings vm = parse("{\"isolation\": \"vm\", \"vm\": {\"accel\": \"tcg\"},"
-                                         " \"limits\": {\"memory\": \"8G\", \"cpus\": 32}}",
-                                         &arena)
-                                       .isolation;
-    CHECK(vm.kind == ISOLATION_VM && vm.emulate && vm.cpus == 32);
-    CHECK_INT(vm.memory_bytes, INT64_C(8) << 30);
-    CHECK_INT(parse("{\"limits\": {\"memory\": \"256M\"}}", &arena).isolation.memory_bytes,
-              256 << 20);
+    struct isolation_settings vm =
+        parse("{\"isolation\": \"vm\", \"vm\": {\"accel\": \"tcg\"}}", &arena).isolation;
+    CHECK(vm.kind == ISOLATION_VM && vm.emulate);
     check_rejected("{\"vm\": {\"accel\": \"hvf\"}}", "1:9", "use \"kvm\", or \"tcg\"");
-    EACH_STRING (size, "", "G", "255M", "0G", "1025G", "512", "1.5G", "-1G", "8g", "8GB", " 8G",
-                 "17179869185G", "99999999999999999999M")
-        check_rejected(arena_printf(&arena, "{\"limits\": {\"memory\": \"%s\"}}", size), "1:13",
-                       "from \"256M\" to \"1024G\"");
-    EACH_STRING (count, "0", "-1", "33", "1.5", "\"2\"", "4294967297")
-        check_rejected(arena_printf(&arena, "{\"limits\": {\"cpus\": %s}}", count), "1:13",
-                       "from 1 to 32");
+}
+
+static const char *with_limit(enum ceiling ceiling, const char *value, struct arena *arena)
+{
+    return arena_printf(arena, "{\"limits\": {\"%s\": %s}}", ceiling_name(ceiling), value);
+}
+
+static void check_limit(enum ceiling ceiling, const char *value, int64_t most)
+{
+    cleanup_arena struct arena arena = {0};
+    struct ceilings limits = parse(with_limit(ceiling, value, &arena), &arena).isolation.limits;
+    CHECK_INT(limits.most[ceiling], most);
+    for (enum ceiling other = 0; other < CEILING_COUNT; other++)
+        CHECK(limits.asked[other] == (other == ceiling));
+}
+
+TEST(limits_take_sizes_counts_durations_and_none)
+{
+    EACH_STRING (size, "\"8G\"", "\"8g\"", "\"8GB\"", "\"8 GiB\"", "\"8Gi\"", "\"8192m\"")
+        check_limit(CEILING_MEMORY, size, INT64_C(8) << 30);
+    check_limit(CEILING_DISK, "\"1.5T\"", INT64_C(3) << 39);
+    check_limit(CEILING_PROCESSES, "4096", 4096);
+    check_limit(CEILING_CPUS, "2", 2);
+    EACH_STRING (time, "86400", "\"86400s\"", "\"1440m\"", "\"24h\"", "\"1d\"")
+        check_limit(CEILING_TIME, time, 86400);
+    for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++)
+        check_limit(ceiling, "\"none\"", 0);
+}
+
+TEST(a_limit_that_could_mean_something_else_is_rejected)
+{
+    cleanup_arena struct arena arena = {0};
+    EACH_STRING (size, "", "G", "15M", "0G", "65T", "512", "1,5G", "1.024G", "1.G", "-1G", "8Gx",
+                 " 8G", "1e3M", "0x8G", "17179869185G", "99999999999999999999M")
+        check_rejected(with_limit(CEILING_MEMORY, arena_printf(&arena, "\"%s\"", size), &arena),
+                       "1:13", "from \"16M\" to \"64T\", such as \"8G\", or \"none\"");
+    EACH_STRING (value, "0", "-1", "1.5", "null", "false", "[]", "\"\"", "4294967297") {
+        for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++)
+            check_rejected(with_limit(ceiling, value, &arena), "1:13", "or \"none\"");
+    }
 }
 
 TEST(habits_from_other_formats_are_named)

@@ -101,21 +101,36 @@ TEST(the_default_size_follows_the_host_within_bounds)
     }
 }
 
-TEST(limits_size_a_microvm_and_are_refused_without_one)
+static struct isolation_settings limited(enum ceiling ceiling, int64_t most)
 {
-    struct isolation_settings memory = {.memory_bytes = 5 * GIB}, cpus = {.cpus = 12};
-    struct machine machine = decide(memory, &capable).machine;
-    CHECK(machine.memory_bytes == 5 * GIB && machine.cpus == 4);
-    machine = decide((struct isolation_settings){.memory_bytes = 1024 * GIB}, &capable).machine;
-    CHECK_INT(machine.memory_bytes, capable.memory_bytes);
-    machine = decide(cpus, &capable).machine;
-    CHECK(machine.memory_bytes == 3 * GIB && machine.cpus == 12);
+    struct isolation_settings settings = {0};
+    settings.limits.most[ceiling] = most;
+    settings.limits.asked[ceiling] = true;
+    return settings;
+}
 
-    const char *message = refusal(memory, &(struct host_facts){OBSTACLE_IMAGE});
-    CHECK_CONTAINS(message, "\"limits.memory\"");
-    CHECK_CONTAINS(message, "no guest image");
-    cpus.kind = ISOLATION_NAMESPACES;
-    CHECK_CONTAINS(refusal(cpus, &capable), "\"limits.cpus\"");
+TEST(limits_size_a_microvm)
+{
+    struct machine machine = decide(limited(CEILING_MEMORY, 5 * GIB), &capable).machine;
+    CHECK(machine.memory_bytes == 5 * GIB && machine.cpus == 4);
+    machine = decide(limited(CEILING_MEMORY, 1024 * GIB), &capable).machine;
+    CHECK_INT(machine.memory_bytes, capable.memory_bytes);
+    CHECK_INT(decide(limited(CEILING_MEMORY, 0), &capable).machine.memory_bytes, 6 * GIB);
+    machine = decide(limited(CEILING_CPUS, 12), &capable).machine;
+    CHECK(machine.memory_bytes == 3 * GIB && machine.cpus == 12);
+    CHECK_INT(decide(limited(CEILING_CPUS, 100), &capable).machine.cpus, MAX_CPUS);
+    CHECK_CONTAINS(refusal(limited(CEILING_MEMORY, 255 * MIB), &capable), "\"limits.memory\"");
+}
+
+TEST(limits_that_are_not_set_go_by_the_host)
+{
+    struct host_facts facts = {OBSTACLE_IMAGE, .memory_bytes = 8 * GIB, .cpus = 64};
+    struct ceilings ceilings = decide(limited(CEILING_CPUS, 2), &facts).ceilings;
+    CHECK_INT(ceilings.most[CEILING_MEMORY], 6 * GIB);
+    CHECK_INT(ceilings.most[CEILING_PROCESSES], 16384);
+    CHECK(ceilings.asked[CEILING_CPUS] && !ceilings.asked[CEILING_MEMORY]);
+    ceilings = decide(limited(CEILING_MEMORY, 0), &facts).ceilings;
+    CHECK(!ceilings.most[CEILING_MEMORY] && !ceilings.asked[CEILING_MEMORY]);
 }
 
 static struct isolation_settings flagged(struct isolation_settings file, struct config_flags flags)
