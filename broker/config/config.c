@@ -1,7 +1,6 @@
 #include "broker/config/config.h"
 
 #include <sys/stat.h>
-#include <termios.h>
 
 #include "broker/config/certificates.h"
 #include "broker/config/isolation_keys.h"
@@ -9,6 +8,7 @@
 #include "broker/config/settings.h"
 #include "broker/config/spelling.h"
 #include "broker/config/trust.h"
+#include "broker/question.h"
 #include "common/embed.h"
 #include "common/path.h"
 #include "policy-lang/engine.h"
@@ -357,26 +357,6 @@ static bool load(struct loader *loader, struct config *config, struct error *err
     return compile(loader, config, err);
 }
 
-static bool user_agrees(void)
-{
-    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
-        return false;
-    /* What was typed before the question appeared is not an answer to it. */
-    if (tcdrain(STDERR_FILENO) < 0 || tcflush(STDIN_FILENO, TCIFLUSH) < 0)
-        return false;
-    fputs("Trust these files and continue? [y/N] ", stderr);
-
-    /* A byte at a time, since what follows the answer belongs to the command. */
-    cleanup_buffer struct buffer answer = {0};
-    for (char c; read(STDIN_FILENO, &c, 1) == 1; buffer_add_char(&answer, c)) {
-        if (c == '\n' || c == '\r')
-            return strcasecmp(buffer_string(&answer), "y") == 0 ||
-                   strcasecmp(buffer_string(&answer), "yes") == 0;
-    }
-    fputc('\n', stderr);
-    return false;
-}
-
 static const char *trust_command(const struct loader *loader)
 {
     return workspace_trust_command(loader->workspace, loader->arena);
@@ -396,7 +376,7 @@ static bool load_trusted(struct loader *loader, struct config *config, struct er
                      trust_command(loader));
         return false;
     }
-    if (!loader->flags->never_ask && user_agrees())
+    if (!loader->flags->never_ask && user_agrees("Trust these files and continue?"))
         return trust_write_record(&loader->trust, err);
     return fail(err,
                 "nothing was started: this workspace's configuration is not trusted as it stands. "

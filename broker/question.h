@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdbool.h>
+
+/* Asks on the terminal. Without one, it prints nothing and the answer is no. */
+bool user_agrees(const char *question);

@@ -1,0 +1,39 @@
+/* Git's part of a review: all that lies in the workspace's own `.git`, and in the layers after the
+ * first. The list of changes leaves that out. */
+#pragma once
+
+#include "broker/config/json.h"
+#include "broker/review/consent.h"
+#include "broker/review/review.h"
+
+/* All zeroes if git has nothing to bring back. */
+struct commits_summary {
+    struct buffer text; /* whole lines for a person, safe on a terminal */
+    json_t *json;       /* the "git" member of `diff --json` */
+    /* Bytes that differ whenever an apply would bring something else. They go into the digest. */
+    struct buffer identity;
+};
+
+bool commits_describe(const struct review *review, const struct workspace *surroundings,
+                      struct commits_summary *summary, struct arena *arena,
+                      struct error *err) MUST_CHECK;
+
+/* Set the first four, and zero the rest. */
+struct commits_application {
+    const struct review *review;
+    const struct workspace *surroundings;
+    const struct consent *consent;
+    struct arena *arena;
+    /* Results. Each item is a line for a person, as raw text. */
+    string_vec conflicts; /* what has changed on the host meanwhile */
+    string_vec held;      /* what lacks its yes, and stays in the review */
+    string_vec applied;
+    struct commits_plan *plan; /* commits.c's own */
+};
+
+/* For a whole apply, before any file is written. It changes nothing real, fills `conflicts` and
+ * `held`, and asks what needs asking. */
+bool commits_prepare(struct commits_application *application, struct error *err) MUST_CHECK;
+/* After the files have been written. It does all that is neither held nor in conflict. */
+bool commits_apply(struct commits_application *application, struct error *err) MUST_CHECK;
+void commits_application_free(struct commits_application *application);
