@@ -4,10 +4,13 @@
 
 #include "broker/cli/cli.h"
 #include "broker/config/isolation_keys.h"
+#include "broker/git/git.h"
 #include "broker/history/encoding.h"
 #include "broker/history/history.h"
 #include "broker/isolation/isolation.h"
 #include "broker/session/session.h"
+#include "broker/view/explain.h"
+#include "broker/view/layout.h"
 #include "broker/view/named_files.h"
 #include "broker/view/network.h"
 #include "common/file.h"
@@ -275,6 +278,32 @@ static void check_workspace(struct doctor *doctor, const char *folder,
     check_history(doctor, config.history);
 }
 
+/* Plans the files of a session that it never starts. */
+static bool check_paths(struct doctor *doctor, const char *folder, const struct config_flags *flags,
+                        struct string_list paths, struct error *err)
+{
+    struct arena *arena = &doctor->arena;
+    struct workspace workspace;
+    CLEANUP(config_free) struct config config = {0};
+    if (!workspace_find(&workspace, folder, arena, err) ||
+        !config_load(&config, &workspace, flags, arena, err))
+        return false;
+    CLEANUP(view_free) struct view view = {.workspace = &workspace, .arena = arena};
+    struct git_session *git = NULL;
+    bool planned = layout_writable(&view, &config, err) && (git = git_session_begin(&view, err)) &&
+                   layout_readable(&view, &config, err) && layout_guard(&view, &config, err) &&
+                   git_session_guard(git, &view, &config.network, err) && layout_finish(&view, err);
+    for (size_t i = 0; planned && i < paths.count; i++) {
+        const char *path = paths.items[i];
+        path = starts_with(path, "~/") ? path_absolute(arena, workspace.home, path + 2)
+                                       : path_absolute(arena, workspace.cwd, path);
+        struct explanation found = view_explain(&view, &config, path);
+        tell(doctor, "path", found.is_lacking ? PROBLEM : FINE, found.text);
+    }
+    git_session_end(git);
+    return planned;
+}
+
 int cli_doctor(char **argv)
 {
     struct doctor doctor = {0};
@@ -291,17 +320,22 @@ int cli_doctor(char **argv)
         {0},
     };
     const struct cli_syntax syntax = {
-        "weir doctor [options]",
+        "weir doctor [options] [PATH...]",
         "Checks this machine with a trial session, then the workspace's settings and history, and\n"
-        "says which isolation sessions get. Exits 1 if it finds a problem.",
-        options};
-    struct string_list none;
+        "says which isolation sessions get. With paths, it says only what a sandbox has at each, "
+        "and\n"
+        "which setting grants it. Exits 1 if it finds a problem.",
+        options, .max_operands = SIZE_MAX};
+    struct string_list paths;
     struct error err;
     int status = EXIT_BAD_INPUT;
-    if (!cli_parse(&syntax, argv, &none, &doctor.arena, &err) ||
+    if (!cli_parse(&syntax, argv, &paths, &doctor.arena, &err) ||
         !isolation_apply_flags(&doctor.isolation, &flags, &err) ||
-        !release_standard_streams(1U << STDOUT_FILENO, &err)) { /* so that nothing asks for trust */
+        !release_standard_streams(1U << STDOUT_FILENO, &err) || /* so that nothing asks for trust */
+        (paths.count && !check_paths(&doctor, folder, &flags, paths, &err))) {
         report("%s", err.message);
+    } else if (paths.count) {
+        status = doctor.found_problem ? EXIT_NEGATIVE : 0;
     } else {
         check_kernel(&doctor);
         check_sandbox(&doctor);

@@ -1,0 +1,48 @@
+"""`weir doctor PATH`, checked against what a sandbox then finds."""
+
+import json
+import socket
+
+import pytest
+
+pytestmark = pytest.mark.any_user
+
+
+def test_it_says_what_the_sandbox_lacks_and_which_setting_grants_it(repository):
+    project, base = repository, repository.base
+    for name in ["home/data/a", "granted/a", "shared/a", "work/.env"]:
+        project.write(base / name, "text")
+    project.write(base / "home/tools/python", "#!/bin/sh\n", 0o755)
+    project.write("script", f"#!{base}/home/tools/python -u\n", 0o755)
+    (project.root / "data").symlink_to(base / "home/data")
+    (base / "shortcut").symlink_to(base / "granted")
+    project.configure(files={"read": ["granted"], "write": ["shared"], "hide": ["work/.env"]})
+    expected = {  # what a shell in the sandbox can do, and what doctor says
+        "Makefile": ("rw", "is writable"),
+        ".git/hooks": ("r", "read-only whatever the settings"),
+        ".env": ("", '"files.hide"'),
+        f"{base}/shared/a": ("rw", "is writable"),
+        f"{base}/granted/a": ("r", 'add it to "files.write"'),
+        f"{base}/shortcut/a": ("", f"through the link {base}/shortcut"),
+        f"{base}/home/data/a": ("", f'its own {base}/home. Add it to "files.read"'),
+        "data/a": ("", f"leads to {base}/home/data/a, which is not in the sandbox"),
+        "/usr/new": ("", 'an existing folder above it to "files.write"'),
+    }
+    asked = project.weir("doctor", "--json", *project.options, *expected)
+    said = [json.loads(line) for line in asked.stdout.splitlines()]
+    probe = 'for p; do test -r "$p" && printf r; test -w "$p" && printf w; echo; done'
+    found = project.run("sh", "-c", probe, "sh", *expected, check=True).stdout.split("\n")[:-1]
+    assert asked.returncode == 1 and len(said) == len(found) == len(expected)
+    for (access, words), line, actual in zip(expected.values(), said, found):
+        assert words in line["detail"] and actual == access
+        assert line["status"] == ("ok" if access else "problem")
+
+    assert project.run("./script").returncode == 127
+    told = project.weir("doctor", *project.options, "script")
+    assert told.returncode == 1 and f"is run by {base}/home/tools/python, which" in told.stdout
+    assert project.weir("doctor", *project.options, "Makefile", "/usr").returncode == 0
+
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(project.root / "db\x1b.sock"))
+        told = project.weir("doctor", "db\x1b.sock").stdout
+    assert '"files.sockets"' in told and "\x1b" not in told
