@@ -62,6 +62,10 @@ def terminal(any_kernel):
     any_kernel.write("reader", 'echo "up $((1+1))"; while read x; do echo "got $x"; done')
     opened = Terminal(any_kernel)
     yield opened
+    # The hang-up's SIGCONT would leave LeakSanitizer waiting for a stop, in a Weir that is exiting.
+    deadline = time.monotonic() + 5
+    while processes_mentioning(f"{WEIR}\0run", cwd=any_kernel.root) and time.monotonic() < deadline:
+        time.sleep(0.01)
     opened.close()
     eventually(lambda: not processes_mentioning(f"{WEIR}\0run", cwd=any_kernel.root))
 

@@ -257,7 +257,7 @@ def test_a_guest_that_is_taken_over_gets_no_further(vm, net):
         assert result.returncode == WEIR_FAILED
         return result.stderr.splitlines()[-1]
 
-    assert ending("echo garbage, and no frame >&9; echo more >&9").startswith(
+    assert ending("exec 2>&-; echo garbage, and no frame >&9; echo more >&9").startswith(
         "weir: the microVM cannot be trusted: a message is larger than the limit")
     complaint = r"\22\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\11\0\0\0\0\0\0\0a\nweir: b\0"
     assert ending(f"printf '{complaint}' >&8") == r"weir: the microVM says: a\nweir: b"
