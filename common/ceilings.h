@@ -4,12 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/buffer.h"
+
 enum ceiling {
     CEILING_MEMORY,    /* bytes */
     CEILING_PROCESSES, /* and threads */
     CEILING_CPUS,
     CEILING_DISK, /* bytes */
     CEILING_TIME, /* seconds */
+    CEILING_LOG,  /* bytes that it adds to the history */
     CEILING_COUNT,
 };
 
@@ -21,5 +24,8 @@ struct ceilings {
 /* Its key in `limits`. */
 static inline const char *ceiling_name(enum ceiling ceiling)
 {
-    return (const char *const[]){"memory", "processes", "cpus", "disk", "time"}[ceiling];
+    return (const char *const[]){"memory", "processes", "cpus", "disk", "time", "log"}[ceiling];
 }
+
+/* As a person would write it: "1.5G", "4096" or "1h 30m 0s". */
+void ceiling_add_amount(struct buffer *out, enum ceiling ceiling, int64_t amount);

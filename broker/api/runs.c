@@ -49,6 +49,7 @@ struct run_call {
 
     int64_t action;
     json_t *refusals;
+    unsigned limits_hit; /* a bit for each enum ceiling */
     LIST_ENTRY(run_call) link;
 };
 
@@ -389,6 +390,14 @@ static void pass_on(struct run_call *run, enum run_stream stream, struct span by
     buffer_free(kept);
 }
 
+static void add_output(struct run_call *run, enum run_stream stream, struct span bytes)
+{
+    if (run->is_streamed)
+        pass_on(run, stream, bytes);
+    else
+        keep(run, &run->kept[stream], bytes);
+}
+
 static bool on_output(struct run_call *run, struct reader *payload)
 {
     enum run_stream stream = reader_below(payload, RUN_STREAM_COUNT);
@@ -397,10 +406,7 @@ static bool on_output(struct run_call *run, struct reader *payload)
     if (!reader_finished(payload) || !bytes.size ||
         (run->uncredited += bytes.size) > RUN_WINDOW_BYTES + 3 * RUN_LAST_BYTES)
         return false;
-    if (run->is_streamed)
-        pass_on(run, stream, bytes);
-    else
-        keep(run, &run->kept[stream], bytes);
+    add_output(run, stream, bytes);
     credit_if_due(run->rpc);
     return true;
 }
@@ -423,6 +429,16 @@ static json_t *describe_end(const struct run_call *run, int status, bool was_kil
                      was_killed && run->timed_out, "cancelled", was_killed && run->cancelled);
 }
 
+static json_t *describe_limits(const struct run_call *run)
+{
+    json_t *names = json_array();
+    for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
+        if (run->limits_hit & 1U << ceiling)
+            json_array_append_new(names, json_string(ceiling_name(ceiling)));
+    }
+    return names;
+}
+
 /* Leaves only its call to be answered. */
 static void release(struct run_call *run)
 {
@@ -439,6 +455,8 @@ static void release(struct run_call *run)
 static void reply(struct run_call *run, int status, bool was_killed)
 {
     json_t *result = describe_end(run, status, was_killed);
+    if (run->limits_hit)
+        json_object_set_new(result, "limits", describe_limits(run));
     release(run);
     rpc_reply(run->rpc, result);
 }
@@ -491,6 +509,20 @@ static void on_verdict(void *api, const struct action *action, const struct verd
     if (!verdict->allowed && !action->approval.withdrawn &&
         json_array_size(run->refusals) < MOST_REFUSALS)
         json_array_append_new(run->refusals, api_describe_refusal(verdict));
+}
+
+void run_calls_tell_hit(struct api *api, int64_t id, enum ceiling ceiling, const char *message)
+{
+    struct run_call *run;
+    LIST_FOREACH(run, &api->runs.commands, link)
+    {
+        if ((id && run->request.id != id) || run->limits_hit & 1U << ceiling)
+            continue;
+        run->limits_hit |= 1U << ceiling;
+        add_output(run, RUN_STDERR,
+                   span_of(arena_printf(&run->rpc->arena, "weir: %s%s\n", message,
+                                        run->request.rows ? "\r" : "")));
+    }
 }
 
 void run_calls_start(struct api *api)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/api/rpc.h"
+#include "common/ceilings.h"
 #include "common/runs.h"
 
 struct api;
@@ -19,6 +20,10 @@ void run_calls_start(struct api *api);
 /* Each answers the calls that the sandbox no longer will. */
 void run_calls_stop(struct api *api);
 void file_calls_stop(struct api *api);
+
+/* Adds `message` to the stderr of the run `id`, or of every run if that is 0, once for each limit.
+ */
+void run_calls_tell_hit(struct api *api, int64_t id, enum ceiling ceiling, const char *message);
 
 /* These return false if the message is malformed. */
 bool run_calls_on_shim(struct api *api, struct message *message);

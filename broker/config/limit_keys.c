@@ -39,6 +39,7 @@ static const struct {
     [CEILING_DISK] = {size_of, MIB, 1024 * TIB, "a size from \"1M\" to \"1024T\""},
     [CEILING_TIME] = {duration_of, 1, INT64_C(3650) * 24 * 60 * 60,
                       "a whole number of s, m, h or d from \"1s\" to \"3650d\""},
+    [CEILING_LOG] = {size_of, MIB, 1024 * TIB, "a size from \"1M\" to \"1024T\""},
 };
 
 static bool read_limit(const struct parser *parser, const struct node *node)
@@ -61,5 +62,6 @@ const struct key limits_keys[] = {
     [CEILING_CPUS] = {"cpus", ANY_TYPE, "2", read_limit},
     [CEILING_DISK] = {"disk", ANY_TYPE, "\"10G\"", read_limit},
     [CEILING_TIME] = {"time", ANY_TYPE, "\"8h\"", read_limit},
+    [CEILING_LOG] = {"log", ANY_TYPE, "\"4G\"", read_limit},
     [CEILING_COUNT] = {0},
 };

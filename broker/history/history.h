@@ -10,6 +10,7 @@
 
 /* These numbers are stored, and data/tables.sql spells them out. */
 enum record_kind {
+    RECORD_LIMIT = -7, /* a session has hit one */
     /* These are in prompts.h. */
     RECORD_CLOSED = -6,
     RECORD_GRANT = -5,

@@ -72,7 +72,7 @@ bool sessions_close_killed(struct history *history, record_visitor *visit, void 
                 return false;
         }
         if (!prompts_refuse_held(history, *session, visit, context, err) ||
-            !sessions_end(history, *session, -1, err))
+            !sessions_end(history, *session, -1, NULL, err))
             return false;
     }
     return true;
@@ -192,7 +192,8 @@ bool sessions_mark_overlooking(struct history *history, int64_t session, const c
            (record.seq || history_append_value(history, &record, value_record(NULL, 0), err));
 }
 
-bool sessions_end(struct history *history, int64_t session, int status, struct error *err)
+bool sessions_end(struct history *history, int64_t session, int status, const char *limit,
+                  struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct record start;
@@ -200,7 +201,10 @@ bool sessions_end(struct history *history, int64_t session, int status, struct e
         return false;
     struct record record = {.kind = RECORD_SESSION_END, .session = session, .name = start.name};
     struct value known = status < 0 ? (struct value){0} : value_long(status);
-    return history_append_value(history, &record, RECORD_OF(&arena, FIELD("status", known)), err) &&
+    struct value body =
+        RECORD_OF(&arena, FIELD("limit", limit ? value_string(span_of(limit)) : (struct value){0}),
+                  FIELD("status", known));
+    return history_append_value(history, &record, body, err) &&
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
 }
 

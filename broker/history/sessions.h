@@ -40,8 +40,9 @@ bool sessions_change_policy(struct history *history, int64_t session,
 /* With each action that is allowed only because of --observe. It writes one record a session. */
 bool sessions_mark_overlooking(struct history *history, int64_t session, const char *id,
                                struct error *err) MUST_CHECK;
-/* `status` is the exit status of `weir run`, or -1 if it is not known. */
-bool sessions_end(struct history *history, int64_t session, int status,
+/* `status` is the exit status of `weir run`, or -1 if it is not known. `limit` is the one that
+ * ended it, or NULL. */
+bool sessions_end(struct history *history, int64_t session, int status, const char *limit,
                   struct error *err) MUST_CHECK;
 
 /* For a reader: shadows the `actions` view with one in which the actions of killed sessions are

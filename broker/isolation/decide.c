@@ -5,6 +5,7 @@
 #define MIB (INT64_C(1) << 20)
 #define GIB (INT64_C(1) << 30)
 #define MIN_VM_MEMORY_BYTES (256 * MIB)
+#define DEFAULT_DISK_BYTES (100 * GIB)
 #define ENABLE_VIRTUALISATION "turn it on in the firmware, or in the hypervisor around this machine"
 
 enum {
@@ -74,11 +75,20 @@ static bool refuse_vm(enum obstacle obstacle, struct explanation why, struct err
     return false;
 }
 
+/* Whoever allows a session little disk does not mean it to have much more through its log. */
+static int64_t default_log_bytes(const struct ceilings *limits)
+{
+    int64_t disk = limits->most[CEILING_DISK] ?: DEFAULT_DISK_BYTES;
+    return MIN(MAX(disk, 16 * MIB), 4 * GIB);
+}
+
 static struct ceilings with_defaults(struct ceilings limits, const struct host_facts *facts)
 {
     const int64_t defaults[CEILING_COUNT] = {
         [CEILING_MEMORY] = facts->memory_bytes / 4 * 3 / MIB * MIB,
         [CEILING_PROCESSES] = MAX(LEAST_DEFAULT_PROCESSES, DEFAULT_PROCESSES_PER_CPU * facts->cpus),
+        [CEILING_DISK] = DEFAULT_DISK_BYTES,
+        [CEILING_LOG] = default_log_bytes(&limits),
     };
     for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
         if (!limits.asked[ceiling])

@@ -162,7 +162,7 @@ static bool end_session(struct decider *decider, int status, struct error *err)
         begin(decider, err) &&
         (!decider->holds.used || prompts_refuse_held(&decider->history, decider->session,
                                                      replay_record, &decider->replay, err)) &&
-        sessions_end(&decider->history, decider->session, status, err) &&
+        sessions_end(&decider->history, decider->session, status, decider->ended_by, err) &&
         save_checkpoints(decider, err);
     return finish(decider, written, err) ||
            fail_within(err, "the end of the session is not recorded");
@@ -549,8 +549,19 @@ void decider_record(struct decider *decider, struct action *action, enum outcome
     struct action **end = decider->running.items + --decider->running.count;
     decider->running_commands -= string_equal(action->name, SHELL_EXEC);
     memmove(place, place + 1, (end - place) * sizeof *place);
+    if (!*reason && action->limit_hit)
+        reason = action->limit_hit;
     vec_push(&decider->endings,
              (struct ending){action, kinds[outcome], output, arena_string(&action->arena, reason)});
+}
+
+bool decider_append(struct decider *decider, struct record *record, struct value body,
+                    struct error *err)
+{
+    record->session = decider->session;
+    bool written =
+        begin(decider, err) && history_append_value(&decider->history, record, body, err);
+    return finish(decider, written, err);
 }
 
 void decider_flush(struct decider *decider)

@@ -35,6 +35,7 @@ struct action {
     struct value secrets;   /* the names of those that it carries, or absent */
     struct value body;      /* what a prompt shows of it beyond what rules see, or absent */
     const char *fault;      /* if not NULL, why it must be refused whatever the policy says */
+    const char *limit_hit;  /* if not NULL, the reason that its outcome is to have */
     enum reach reach;
     /* These three are set when it is decided. */
     struct debt owed_to;
@@ -95,6 +96,7 @@ struct decider {
     struct holds holds;
     int64_t session;              /* its record, or 0 before the start */
     const char *fault;            /* if not NULL, why it must refuse everything */
+    const char *ended_by;         /* the limit that ends the session, or NULL */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
     size_t running_commands;
@@ -148,5 +150,8 @@ bool decider_look_up_command(struct decider *decider, int64_t id, struct action 
  * decision fails. */
 void decider_record(struct decider *decider, struct action *action, enum outcome outcome,
                     struct value output, const char *reason);
+/* Commits a record of the session's that no rule can see. */
+bool decider_append(struct decider *decider, struct record *record, struct value body,
+                    struct error *err) MUST_CHECK;
 /* Between requests. It also keeps the checkpoints recent, in case the session is killed. */
 void decider_flush(struct decider *decider);

@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "broker/api/api.h"
+#include "broker/limits/deadline.h"
 #include "broker/session/reload.h"
 #include "common/file.h"
 #include "common/process.h"
@@ -53,15 +54,26 @@ static void on_overdue(int fd, short what, void *argument)
     loop->killed = true;
 }
 
+static void begin_to_end(struct loop *loop, int signal)
+{
+    loop->overdue = loop->overdue ?: evtimer_new(loop->base, on_overdue, loop);
+    loop->killed = signal == SIGKILL;
+    if (loop->overdue && loop->network && !loop->booting)
+        press(loop, signal, GRACE_SECONDS);
+    else
+        finish(loop, 128 + signal);
+}
+
 void loop_stop(struct loop *loop)
 {
-    if (loop->overdue)
-        return;
-    loop->overdue = evtimer_new(loop->base, on_overdue, loop);
-    if (loop->overdue && loop->network && !loop->booting)
-        press(loop, SIGTERM, GRACE_SECONDS);
-    else
-        finish(loop, 128 + SIGTERM);
+    if (!loop->overdue)
+        begin_to_end(loop, SIGTERM);
+}
+
+void loop_kill(struct loop *loop)
+{
+    if (!loop->finished)
+        begin_to_end(loop, SIGKILL);
 }
 
 static void continue_command(struct loop *loop)
@@ -162,6 +174,9 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         break;
     case MESSAGE_FORESEEN:
         understood = checks_on_foreseen(loop->api, payload);
+        break;
+    case MESSAGE_CEILING_HIT:
+        understood = hits_on_shim(loop, payload);
         break;
     case MESSAGE_STOPPED: {
         int signal = reader_below(payload, NSIG);
@@ -278,12 +293,15 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->network && !(peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) &&
                            network_start(loop->network, &loop->waits, err)))
         return false;
+    if (!deadline_start(loop, err))
+        return false;
     if (!reloader_start(loop->reloader, loop->base, err) || !api_start(loop->api, err) ||
         (!loop->network && !lifetime_on_ready(loop->api, err)))
         return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
+    loop->exit_status = hits_finish(loop);
     return loop->finished;
 }
 
@@ -292,6 +310,7 @@ void loop_free(struct loop *loop)
     vigil_free(&loop->vigil);
     waits_free(&loop->waits);
     drop_event(&loop->overdue);
+    unwatch(&loop->deadline);
     if (loop->signalled)
         event_free(loop->signalled);
     if (loop->base)

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "broker/approval/vigil.h"
+#include "broker/limits/hits.h"
 #include "broker/network/network.h"
 #include "broker/session/commands.h"
 #include "broker/session/terminal.h"
@@ -24,7 +25,10 @@ struct loop {
     bool resident;      /* there is no first command, and a signal stops the session */
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */
 
+    struct hits hits;
+
     struct event_base *base;
+    struct event *deadline;
     struct waits waits;
     struct vigil vigil;
     struct event *signalled;
@@ -42,5 +46,7 @@ struct loop {
 bool loop_run(struct loop *loop, struct error *err) MUST_CHECK;
 /* Asks the sandbox's programs to end, and soon makes them. loop_run then returns. */
 void loop_stop(struct loop *loop);
+/* The same, with no time for them to end by themselves. */
+void loop_kill(struct loop *loop);
 /* After all else that has events in it. */
 void loop_free(struct loop *loop);

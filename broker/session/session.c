@@ -234,6 +234,7 @@ static bool serve(struct session *session, struct error *err)
     session->loop.resident = !options->argv;
     session->loop.booting = session->isolation.is_vm;
     session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
+    session->loop.hits.ceilings = session->view.plan.ceilings;
     return loop_run(&session->loop, err);
 }
 
@@ -288,9 +289,12 @@ bool session_run(const struct session_options *given, int *exit_status, struct e
     bool ran = prepare(&session, err) && serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
-    ran = close_session(&session, *exit_status, ran ? NULL : err, ran ? err : &late) && ran;
+    const struct error *limit = session.loop.hits.is_ending ? &session.loop.hits.ending : NULL;
+    ran = close_session(&session, *exit_status, ran ? limit : err, ran ? err : &late) && ran;
+    if (limit)
+        report("%s", limit->message);
     if (options->registration)
-        registry_release(options->registration, ran ? NULL : err->message);
+        registry_release(options->registration, ran ? limit ? limit->message : NULL : err->message);
     if (ran)
         pass_on_interrupt(*exit_status, session.loop.interrupted, session.terminal.interrupt_typed);
     return ran;

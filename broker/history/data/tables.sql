@@ -39,6 +39,7 @@ CREATE VIEW sessions AS SELECT
   json_extract(s.body, '$.isolation_reason') AS isolation_reason,
   json_extract(s.body, '$.policy') AS policy,
   json_extract(e.body, '$.status') AS status,
+  json_extract(e.body, '$.limit') AS ended_by,
   coalesce(json_extract(s.body, '$.observe'), 0) AS observe
 FROM record s LEFT JOIN record e ON e.kind <= 4 AND e.kind = 4 AND e.name = s.name
 WHERE s.kind <= 4 AND s.kind = 3;
@@ -49,6 +50,18 @@ CREATE VIEW reloads AS SELECT
   name AS session,
   json_extract(body, '$.policy') AS policy
 FROM record WHERE kind <= 4 AND kind = 2 AND record.session > 0;
+
+CREATE VIEW limit_hits AS SELECT
+  h.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', h.time / 1e6, 'unixepoch') AS time,
+  s.name AS session,
+  h.name AS name,
+  json_extract(h.body, '$.most') AS most,
+  nullif(h.link, 0) AS action,
+  json_extract(h.body, '$.message') AS message,
+  json_extract(h.body, '$.count') AS count,
+  json_extract(h.body, '$.ends') AS ended_session
+FROM record h JOIN record s ON s.seq = h.session WHERE h.kind <= 4 AND h.kind = -7;
 
 CREATE VIEW actions AS SELECT
   r.seq AS id,
