@@ -29,18 +29,48 @@ static bool glob_matches(const char *glob, const char *text, bool goes_on)
     return goes_on || !glob[strspn(glob, "*")];
 }
 
+static bool ends_in_wildcard(const char *glob)
+{
+    bool wild = false;
+    for (; *glob; glob += 1 + (*glob == '\\' && glob[1]))
+        wild = *glob == '*';
+    return wild;
+}
+
+bool file_glob_matches(const char *glob, const char *spelt)
+{
+    return glob_matches(glob, spelt, false);
+}
+
 static const char *spell(const struct file_rules *rules, const char *path, struct arena *arena)
 {
     return text_from_bytes(arena, path_spell(arena, path, rules->workspace, rules->home));
 }
 
-static bool selects(const struct file_patterns *patterns, const char *text, bool goes_on)
+/* With `goes_on`, whether every text that starts with `text` is spared. */
+static bool spares(const struct file_pattern *pattern, const char *text, bool goes_on)
 {
-    VEC_EACH (pattern, &patterns->all) {
-        if (pattern->selects && glob_matches(pattern->glob, text, goes_on))
+    for (size_t i = 1; i <= pattern->exceptions; i++) {
+        const char *glob = pattern[i].glob;
+        if ((!goes_on || ends_in_wildcard(glob)) && glob_matches(glob, text, false))
             return true;
     }
     return false;
+}
+
+static bool selects(const struct file_patterns *patterns, const char *text, bool goes_on)
+{
+    VEC_EACH (pattern, &patterns->all) {
+        if (pattern->selects && glob_matches(pattern->glob, text, goes_on) &&
+            !spares(pattern, text, goes_on))
+            return true;
+    }
+    return false;
+}
+
+bool file_patterns_select(const struct file_patterns *patterns, const char *spelt)
+{
+    return selects(patterns, spelt, false);
 }
 
 bool file_rules_mention(const struct file_rules *rules, enum file_access access, const char *path)
@@ -83,6 +113,7 @@ void file_rules_put(struct buffer *out, const struct file_rules *rules)
         VEC_EACH (pattern, &rules->of[access].all) {
             buffer_put_string(out, pattern->glob);
             buffer_put_int(out, pattern->selects);
+            buffer_put_int(out, pattern->exceptions);
         }
     }
 }
@@ -94,7 +125,9 @@ void file_rules_read(struct reader *payload, struct file_rules *rules)
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
         for (size_t left = reader_count(payload); left > 0; left--) {
             const char *glob = reader_string(payload);
-            vec_push(&rules->of[access].all, (struct file_pattern){glob, reader_int(payload)});
+            struct file_pattern pattern = {glob, reader_int(payload)};
+            pattern.exceptions = reader_below(payload, left);
+            vec_push(&rules->of[access].all, pattern);
         }
     }
 }

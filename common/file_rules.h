@@ -18,6 +18,8 @@ struct file_pattern {
     const char *glob;
     /* Otherwise it only tells mentioned paths apart, as an exception to a rule does. */
     bool selects;
+    /* So many of the patterns straight after it take their paths out of what it selects. */
+    size_t exceptions;
 };
 
 struct file_patterns {
@@ -40,6 +42,10 @@ static inline bool file_rules_judge_changes(const struct file_rules *rules)
 {
     return file_rules_name(rules, FILE_WRITE) || file_rules_name(rules, FILE_DELETE);
 }
+
+/* For a path as rules see it. */
+bool file_glob_matches(const char *glob, const char *spelt);
+bool file_patterns_select(const struct file_patterns *patterns, const char *spelt);
 
 /* The paths below are resolved, as the sandbox sees them. */
 bool file_rules_mention(const struct file_rules *rules, enum file_access access, const char *path);

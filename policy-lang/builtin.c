@@ -111,16 +111,17 @@ DEFINE_INPUT(tool, FIELD("tool", &type_string, "Its name"),
 DEFINE_OUTPUT(tool, "Whether it succeeded", FIELD("result", &open_record, "Its result"));
 DEFINE_ACTION(tool);
 
-DEFINE_INPUT(fs, FIELD("path", &type_string, "The file"));
+DEFINE_INPUT(fs,
+             FIELD("path", &type_string, "Resolved: ./x in the workspace, ~/x in home, else /x"),
+             OPAQUE_FIELD("ancestor_ids", &strings, "The requestId of each command above it"));
 DEFINE_OUTPUT(fs, "Whether it succeeded", );
 DEFINE_ACTION(fs);
 
 /* clang-format off */
-#define ACTION(name, types, text) \
+#define ACTION(name, types, text, ...) \
     {NAME(name), {&entity_types[1], 1}, {&entity_types[2], 1}, &types##_context, types##_events, \
-     &action_type, .about = (text)}
+     &action_type, .about = (text), __VA_ARGS__}
 /* clang-format on */
-#define UNENFORCED "Reserved. A rule that names it stops the start, since it would not be enforced"
 
 static const struct schema_action actions[] = {
     ACTION("shell:exec", shell, "Every exec in the sandbox"),
@@ -128,9 +129,12 @@ static const struct schema_action actions[] = {
     ACTION("net:connect", net, "A connection to one of network.tunnels"),
     ACTION("mcp:call", mcp, "A request that the MCP proxy decides, from either side"),
     ACTION("tool:call", tool, "A call of a framework's own tool, through the API or a hook"),
-    ACTION("fs:read", fs, UNENFORCED),
-    ACTION("fs:write", fs, UNENFORCED),
-    ACTION("fs:delete", fs, UNENFORCED),
+    ACTION("fs:read", fs, "Reading a file that a rule mentions. It is recorded, never refused",
+           .on_file = true),
+    ACTION("fs:write", fs, "Changing a file that a rule mentions. It needs no permit",
+           .on_file = true),
+    ACTION("fs:delete", fs, "Removing a file that a rule mentions. It needs no permit",
+           .on_file = true),
 };
 
 static const struct schema_kind kinds[] = {

@@ -18,6 +18,7 @@ struct action_index {
     uint8_t *rule_bits;             /* the same, as a bit for each of the policy's rules */
     bool *heard;                    /* for each kind of event, whether some table may record it */
     const struct rule *first_naming;
+    struct file_patterns paths; /* of an action on files: those that the rules mention */
 };
 
 struct policy {

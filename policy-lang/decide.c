@@ -192,7 +192,9 @@ static struct policy_decision decide(struct inquiry inquiry)
     bool finished = inquiry.evaluation.work >= 0;
     decision.steps += lookup.steps + steps_taken(&inquiry);
     decision.unfinished = !finished;
-    decision.permitted = finished && permits;
+    decision.permitted =
+        finished &&
+        (permits || fresh.evaluation.schema->actions[fresh.evaluation.event->action].on_file);
     decision.allow = decision.permitted && !forbids;
     decision.only_asks = finished && forbids && asks == forbids;
     decision.rules =

@@ -5,6 +5,7 @@
 #include "policy-lang/cedar/names.h"
 #include "policy-lang/cedar/typecheck.h"
 #include "policy-lang/compiled.h"
+#include "policy-lang/files/mentions.h"
 #include "policy-lang/literals.h"
 
 EMBED_FILE(bundled_macros, "policy-lang/data/macros.dw")
@@ -111,6 +112,12 @@ static void survey(struct loader *loader, struct rule *rule, struct node *node)
     rule->patience = MAX(rule->patience, node->formula->horizon + 1);
 }
 
+/* Otherwise a catch-all would apply to just those files that other rules happen to mention. */
+static bool reaches(const struct rule *rule, const struct schema_action *action)
+{
+    return !action->on_file || condition_names(rule->condition, action);
+}
+
 static void compile_rule(struct loader *loader, struct rule *rule, bool *applies)
 {
     struct compiler *compiler = &loader->compiler;
@@ -120,7 +127,7 @@ static void compile_rule(struct loader *loader, struct rule *rule, bool *applies
     if (!compiler->failed)
         typecheck_rule(compiler, rule, applies);
     for (size_t i = 0; i < compiler->schema->action_count; i++)
-        if (applies[i])
+        if (applies[i] && reaches(rule, &compiler->schema->actions[i]))
             vec_push(&loader->policy->actions[i].rules, rule);
 }
 
@@ -159,6 +166,7 @@ struct policy *policy_load_for(const struct policy_setting *setting,
     VEC_EACH (rule, &policy->program.rules)
         policy->asks |= rule->about.ask;
     policy_build_indexes(policy);
+    policy_find_mentions(policy);
     return policy;
 }
 
@@ -166,8 +174,10 @@ void policy_free(struct policy *policy)
 {
     if (!policy)
         return;
-    for (size_t i = 0; i < policy->schema->action_count; i++)
+    for (size_t i = 0; i < policy->schema->action_count; i++) {
         free(policy->actions[i].rules.items);
+        free(policy->actions[i].paths.all.items);
+    }
     program_free(&policy->program);
     free(policy->formulas.items);
     free(policy->tables.items);

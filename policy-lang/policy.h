@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "common/file_rules.h"
 #include "policy-lang/value.h"
 
 enum {
@@ -57,6 +58,15 @@ struct policy_source policy_bundled_macros(void);
 const struct policy_rule *policy_rule_at(const struct policy *policy, size_t index);
 /* The first rule that spells out `action` in its scope or conditions, or NULL. */
 const struct policy_rule *policy_rule_naming(const struct policy *policy, const char *action);
+
+/* For an action on files, the paths at which it could change a verdict, then or later. They may be
+ * more than that, never fewer, and last as long as the policy. */
+const struct file_patterns *policy_file_patterns(const struct policy *policy, const char *action);
+/* The first `forbid` that can apply to `action`, or NULL. */
+const struct policy_rule *policy_rule_forbidding(const struct policy *policy, const char *action);
+/* The first rule with a pattern that names `action` and that `field` of its `input`, or NULL. */
+const struct policy_rule *policy_rule_matching(const struct policy *policy, const char *action,
+                                               const char *field);
 
 /* Whether any rule is `@ask`. */
 bool policy_asks(const struct policy *policy);

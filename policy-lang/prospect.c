@@ -101,7 +101,7 @@ bool policy_may_allow_for(const struct policy *policy, const struct event *parti
 {
     struct evaluation evaluation = {policy->schema, partial, arena, WORK_LIMIT};
     struct rule_list rules = find_rules(policy, &(struct lookup){&evaluation, probe_is_open});
-    bool permitted = false;
+    bool permitted = policy->schema->actions[partial->action].on_file;
     VEC_EACH (item, &rules) {
         const struct rule *rule = *item;
         if (!rule->about.forbid)

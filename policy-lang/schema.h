@@ -59,6 +59,8 @@ struct schema_action {
     const struct type *type;
     struct value groups; /* the set of actions that it is in at any distance, or absent if none */
     const char *about;
+    /* It needs no permit, and only rules that name it apply. Its `input` has a `path`. */
+    bool on_file;
 };
 
 enum pin_root {

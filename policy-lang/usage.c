@@ -151,6 +151,39 @@ bool policy_may_permit(const struct policy *policy, const char *action)
     return false;
 }
 
+const struct policy_rule *policy_rule_forbidding(const struct policy *policy, const char *action)
+{
+    int index = schema_find_action(policy->schema, span_of(action));
+    if (index < 0)
+        return NULL;
+    VEC_EACH (rule, &policy->actions[index].rules)
+        if ((*rule)->about.forbid)
+            return &(*rule)->about;
+    return NULL;
+}
+
+static bool has_pattern(const struct node *node, const struct sought *sought)
+{
+    if (node->kind == NODE_PREDICATE)
+        return node->event.action == sought->action && predicate_reads(node, sought);
+    for (size_t i = 0; i < node->count; i++)
+        if (has_pattern(node->children[i], sought))
+            return true;
+    return false;
+}
+
+const struct policy_rule *policy_rule_matching(const struct policy *policy, const char *action,
+                                               const char *field)
+{
+    int index = schema_find_action(policy->schema, span_of(action));
+    if (index < 0 || !policy->actions[index].first_naming)
+        return NULL;
+    VEC_EACH (rule, &policy->program.rules)
+        if (has_pattern(rule->condition, &(struct sought){index, {SPAN("input"), span_of(field)}}))
+            return &rule->about;
+    return NULL;
+}
+
 bool policy_asks(const struct policy *policy)
 {
     return policy->asks;

@@ -504,7 +504,7 @@ static void on_verdict(void *api, const struct action *action, const struct verd
     struct run_call *run = find(api, action->run);
     if (!run)
         return;
-    if (!action->parent)
+    if (!action->parent && string_equal(action->name, SHELL_EXEC))
         run->action = verdict->action;
     if (!verdict->allowed && !action->approval.withdrawn &&
         json_array_size(run->refusals) < MOST_REFUSALS)

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "broker/config/certificates.h"
+#include "broker/config/file_policy.h"
 #include "broker/config/isolation_keys.h"
 #include "broker/config/proxy.h"
 #include "broker/config/settings.h"
@@ -265,20 +266,6 @@ static bool withhold_policy_error(const struct loader *loader, const struct lite
     return fail_without_quoting(withheld, err);
 }
 
-static bool check_enforceable(const struct policy *policy, struct error *err)
-{
-    static const char *const unenforced[] = {"fs:read", "fs:write", "fs:delete"};
-    for (size_t i = 0; i < COUNT_OF(unenforced); i++) {
-        const struct policy_rule *rule = policy_rule_naming(policy, unenforced[i]);
-        if (rule)
-            return fail(err,
-                        "%s:%d: this version of Weir cannot enforce a rule that names %s; remove "
-                        "it, and use \"files\" in %s to choose what the sandbox sees",
-                        rule->file, rule->line, unenforced[i], SETTINGS_FILE);
-    }
-    return true;
-}
-
 static bool compile(const struct loader *loader, struct config *config, struct error *err)
 {
     config->flags = *loader->flags;
@@ -304,7 +291,8 @@ static bool compile(const struct loader *loader, struct config *config, struct e
     struct literal_check noting = respellings_note(&config->respellings, check);
     config->policy =
         load_policy(loader, config->policy_sources, config->policy_source_count, &noting, err);
-    return config->policy ? loader->flags->hypothetical || check_enforceable(config->policy, err)
+    return config->policy ? loader->flags->hypothetical ||
+                                file_policy_check(config->policy, loader->workspace, err)
                           : withhold_policy_error(loader, &check, err);
 }
 

@@ -57,13 +57,13 @@ static struct value input_of(const struct commands *commands, const struct open_
     return record_from_fields(fields, COUNT_OF(fields), arena);
 }
 
-/* The first command of a run is given its agent, and the rest inherit that. */
-static void join_run(const struct run_watcher *runs, struct action *action,
-                     const struct exec_request *request)
+void commands_join_run(const struct commands *commands, struct action *action, int64_t run,
+                       int64_t parent)
 {
-    action->run = request->run;
-    bool is_first = request->run && !request->parent && runs->agent_of;
-    const char *agent = is_first ? runs->agent_of(runs->context, request->run) : NULL;
+    const struct run_watcher *runs = &commands->decider->runs;
+    action->run = run;
+    const char *agent =
+        run && !parent && runs->agent_of ? runs->agent_of(runs->context, run) : NULL;
     if (agent)
         action->agent = text_from_bytes(&action->arena, arena_string(&action->arena, agent));
 }
@@ -75,7 +75,7 @@ static void complete(struct commands *commands, const struct open_exec *exec)
         action_doubt(action, exec->request.unverified);
     else if (exec->request.path[0] != '/') /* it would pass for an installed program's name */
         action_doubt(action, "the sandbox gave no full path for it");
-    join_run(&commands->decider->runs, action, &exec->request);
+    commands_join_run(commands, action, exec->request.run, exec->request.parent);
     struct lineage lineage =
         lineage_adopt(commands->lineages, action, exec->request.parent, exec->command.effect);
     action->name = SHELL_EXEC;

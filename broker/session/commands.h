@@ -31,6 +31,10 @@ void commands_describe(struct commands *commands, struct action *action,
                        const struct exec_request *request, repository_finder *find);
 struct value commands_describe_exit(struct action *action, int64_t status);
 
+/* Before lineage_adopt. The first action of a run is given its agent, and the rest inherit that. */
+void commands_join_run(const struct commands *commands, struct action *action, int64_t run,
+                       int64_t parent);
+
 /* Afterwards, nothing refers to the old ones. */
 void commands_change_grammars(struct commands *commands, struct grammars *grammars);
 void commands_free(struct commands *commands);

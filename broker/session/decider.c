@@ -32,8 +32,32 @@ static void encode_stored(struct buffer *out, struct value value, struct value s
     encode_value(out, stored.type == VALUE_ABSENT ? value : stored);
 }
 
+static bool append_witnessed(struct decider *decider, struct action *action, struct error *err)
+{
+    if (!observer_trace(&decider->observer, &decider->history, action, err))
+        return false;
+    cleanup_buffer struct buffer input = {0}, note = {0};
+    encode_value(&input, action->input);
+    encode_value(&note, ruling_note(&(struct ruling){{.allow = true}}, action,
+                                    decider->observer.active, &action->arena));
+    struct record record = {.kind = RECORD_ALLOWED,
+                            .session = decider->session,
+                            .link = action->parent,
+                            .name = span_of(action->name),
+                            .body = buffer_span(&input),
+                            .note = buffer_span(&note)};
+    history_stamp(&decider->history, &record);
+    action->id = record.seq;
+    struct policy_event event = own_event(decider, &record, action);
+    monitor_observe(decider->replay.monitor, &event);
+    replay_verdict(&decider->replay, event, true);
+    return history_append(&decider->history, &record, err);
+}
+
 static bool append_ending(struct decider *decider, const struct ending *ending, struct error *err)
 {
+    if (ending->action->witnessed && !append_witnessed(decider, ending->action, err))
+        return false;
     cleanup_buffer struct buffer body = {0};
     if (ending->kind == RECORD_RESPONSE)
         encode_stored(&body, ending->output, ending->action->stored_output);
@@ -562,6 +586,17 @@ bool decider_append(struct decider *decider, struct record *record, struct value
     bool written =
         begin(decider, err) && history_append_value(&decider->history, record, body, err);
     return finish(decider, written, err);
+}
+
+void decider_witness(struct decider *decider, struct action *action, struct value output)
+{
+    action->witnessed = true;
+    if (decider_hold(decider, action)) {
+        vec_push(&decider->endings, (struct ending){action, RECORD_RESPONSE, output, ""});
+        return;
+    }
+    decider->fault = "an access to a file could not be recorded; start a new session";
+    action_free(action);
 }
 
 void decider_flush(struct decider *decider)

@@ -37,6 +37,7 @@ struct action {
     const char *fault;      /* if not NULL, why it must be refused whatever the policy says */
     const char *limit_hit;  /* if not NULL, the reason that its outcome is to have */
     enum reach reach;
+    bool witnessed; /* it had happened when Weir learnt of it, so no rule is asked */
     /* These three are set when it is decided. */
     struct debt owed_to;
     bool would_deny;
@@ -153,5 +154,8 @@ void decider_record(struct decider *decider, struct action *action, enum outcome
 /* Commits a record of the session's that no rule can see. */
 bool decider_append(struct decider *decider, struct record *record, struct value body,
                     struct error *err) MUST_CHECK;
+/* Takes an action that has happened without a decision. It is recorded as allowed, with that
+ * output, on the same terms. */
+void decider_witness(struct decider *decider, struct action *action, struct value output);
 /* Between requests. It also keeps the checkpoints recent, in case the session is killed. */
 void decider_flush(struct decider *decider);

@@ -120,6 +120,21 @@ const char *lineages_agent(struct lineages *lineages, int64_t command)
     return found && found->agent ? found->agent : lineages->decider->facts.agent;
 }
 
+struct value lineage_ancestor_ids(struct lineages *lineages, struct action *action)
+{
+    enum {
+        MOST_ANCESTORS = 64 /* the nearest. A chain of execs can be of any length */
+    };
+    struct value ids[MOST_ANCESTORS];
+    size_t count = 0;
+    struct error ignored;
+    for (const struct action *above = action; above && above->parent && count < MOST_ANCESTORS;
+         above = find_command(lineages, above->parent, &ignored))
+        ids[count++] =
+            value_string(span_of(arena_printf(&action->arena, "%lld", (long long)above->parent)));
+    return value_set(arena_copy(&action->arena, ids, count, sizeof *ids), count);
+}
+
 void lineage_insert(struct action *action, const char *caller)
 {
     struct arena *arena = &action->arena;

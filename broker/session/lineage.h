@@ -34,6 +34,8 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
                              const char *effect);
 /* The agent of what that command, or 0 for none, starts. It lasts until the next lookup. */
 const char *lineages_agent(struct lineages *lineages, int64_t command);
+/* The set of the ids of the commands above the action, in decimal. */
+struct value lineage_ancestor_ids(struct lineages *lineages, struct action *action);
 /* Puts `caller`, which must last as long, between an action that has its input and its parent. */
 void lineage_insert(struct action *action, const char *caller);
 void lineages_free(struct lineages *lineages);

@@ -4,6 +4,7 @@
 
 #include "broker/api/api.h"
 #include "broker/limits/deadline.h"
+#include "broker/session/files.h"
 #include "broker/session/reload.h"
 #include "common/file.h"
 #include "common/process.h"
@@ -157,6 +158,14 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         break;
     case MESSAGE_OUTCOME:
         understood = commands_on_outcome(loop->commands, payload);
+        break;
+    case MESSAGE_FS_ASK:
+        network_catch_up(loop->network);
+        __attribute__((fallthrough));
+    case MESSAGE_FS_WITHDRAW:
+    case MESSAGE_FS_OUTCOME:
+    case MESSAGE_FS_SEEN:
+        understood = files_on_shim(loop->commands, message);
         break;
     case MESSAGE_CAUGHT_UP:
         understood = reader_finished(payload) && waits_on_caught_up(&loop->waits);

@@ -1,5 +1,6 @@
 #include "broker/session/refusal.h"
 
+#include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "common/address.h"
 #include "common/clock.h"
@@ -50,6 +51,9 @@ const char *summary_of(const char *action, struct value input, struct arena *are
         return summary_of_call(input, arena);
     if (string_equal(action, TOOL_CALL))
         return summary_of_tool(input, arena);
+    if (is_file_action(action))
+        return arena_printf(arena, "%s %s", action + strlen("fs:"),
+                            string_field(input, "path", arena));
     struct endpoint to = {string_field(input, "host", arena),
                           value_field(input, SPAN("port")).number};
     if (string_equal(action, NET_CONNECT))

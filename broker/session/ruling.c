@@ -94,6 +94,11 @@ static struct ruling rule_on_both(const struct pasts *pasts, const struct action
 struct ruling ruling_make(const struct pasts *pasts, const struct action *action,
                           const struct policy_event *request, struct arena *arena)
 {
+    if (action->witnessed) {
+        if (!pasts->untouched)
+            monitor_observe(pasts->actual, request);
+        return (struct ruling){{.allow = true, .permitted = true, .reason = ""}};
+    }
     struct ruling ruling = rule_on_both(pasts, action, request, arena);
     explain_unapproved(action, &ruling.decision, arena);
     return ruling;
@@ -205,6 +210,7 @@ struct value ruling_note(const struct ruling *ruling, const struct action *actio
                      FIELD("round_of", id_or_absent(action->continues)),
                      FIELD("rules", set_from_bytes(ids, decision->rule_count, arena)),
                      FIELD("secrets", decision->allow ? action->secrets : absent),
+                     FIELD("witnessed", flag(action->witnessed)),
                      FIELD("would_deny", observing ? value_bool(action->would_deny) : absent));
 }
 
@@ -236,6 +242,7 @@ struct recollection ruling_recall(const struct entry *request)
                    .continues = id_in(note, "round_of"),
                    .fault = is_set(note, "fault") ? reason : NULL,
                    .reach = is_set(note, "inside") ? REACH_INSIDE : REACH_OUTSIDE,
+                   .witnessed = is_set(note, "witnessed"),
                    .approval = {.held = id_in(note, "held"),
                                 .prompt = id_in(note, "prompt"),
                                 .approver = string_field(note, "approver", arena),

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "broker/api/api.h"
+#include "broker/config/file_policy.h"
 #include "broker/git/git.h"
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
@@ -187,6 +188,9 @@ static bool prepare(struct session *session, struct error *err)
         return choose_id(session, err);
     }
     session->view.plan.takes_runs = !options->built_in && (options->registration || !options->argv);
+    if (!options->built_in)
+        session->view.plan.file_rules =
+            file_policy_rules(options->config->policy, options->workspace);
     return check_standard_streams(err) && check_observable(options->config, err) &&
            isolate(session, err) && choose_id(session, err) && plan_files(session, err) &&
            plan_network(session, err) && start_sandbox(session, err);

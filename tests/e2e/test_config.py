@@ -134,13 +134,6 @@ def test_the_isolation_flag_is_checked(project):
     assert "--isolation" in failed_start(project)
 
 
-@pytest.mark.parametrize("action", ["fs:read", "fs:write", "fs:delete"])
-def test_a_rule_that_cannot_be_enforced_is_named(project, action):
-    project.policy(ALLOW_COMMANDS + f'forbid (principal, action == Action::"{action}", resource);')
-    message = failed_start(project)
-    assert f".dw:2: this version of Weir cannot enforce a rule that names {action}" in message
-
-
 def test_the_default_history_lies_in_the_workspaces_state(project):
     project.run("true", check=True)
     assert len(list(project.base.glob("state/weir/work-*/history.db"))) == 1

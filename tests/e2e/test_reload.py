@@ -89,7 +89,7 @@ def test_each_action_is_recorded_and_explained_under_the_policy_of_its_time(proj
 def test_a_bad_policy_gives_the_usual_diagnostic_and_changes_nothing(project, sessions):
     session, path = start_under(sessions, permit_tool("a"))
     for text in ["permit (principal", permit_tool("b").replace("input.tool", "input.tol"),
-                 'permit (principal, action == Action::"fs:read", resource);', None]:
+                 'forbid (principal, action == Action::"fs:read", resource);', None]:
         path.unlink() if text is None else path.write_text(text)
         usual = project.weir("run", "--policy", path, "--", "true").stderr.removeprefix("weir: ")
         failed = reload(session)

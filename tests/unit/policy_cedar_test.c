@@ -170,7 +170,7 @@ TEST(nothing_is_allowed_by_default_and_forbid_wins)
         "forbid (principal is Agent, action, resource,)\n"
         "when { context.input has name } when guardrails { context.input.name == \"rm\" }\n"
         "unless { principal == Agent::\"admin\" };");
-    CHECK(!scenario_allows(&s, "fs:read", ""));
+    CHECK(!scenario_allows(&s, "net:connect", ""));
     CHECK(!s.decision.permitted && !s.decision.rule_count && !*s.decision.reason);
 
     CHECK(scenario_allows(&s, "mcp:call", ""));

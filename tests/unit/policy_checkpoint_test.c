@@ -51,7 +51,7 @@ TEST(state_moves_to_another_policy_with_the_same_formula)
     CHECK(!monitor_restore(edited.monitor, 0, buffer_span(&state), &err));
     CHECK_OK(monitor_restore(edited.monitor, 1, buffer_span(&state), &err), err);
     edited.position = old.position;
-    CHECK(!scenario_allows(&edited, "fs:read", ""));
+    CHECK(!scenario_allows(&edited, "net:connect", ""));
     CHECK_INT(edited.decision.rule_count, 1);
     CHECK_INT(edited.decision.rules[0]->line, 3);
 }
@@ -61,11 +61,11 @@ TEST(truncated_state_fails_and_leaves_the_formula_empty)
     struct error err;
     cleanup_buffer struct buffer state = {0};
     cleanup_scenario struct scenario saved = after_two_reads(&state);
-    CHECK(!scenario_allows(&saved, "fs:read", ""));
+    CHECK(!scenario_allows(&saved, "net:connect", ""));
     for (size_t size = 0; size < state.size; size++) {
         cleanup_scenario struct scenario s = scenario_start(two_reads);
         CHECK(!monitor_restore(s.monitor, 0, (struct span){state.data, size}, &err));
-        CHECK(scenario_allows(&s, "fs:read", ""));
+        CHECK(scenario_allows(&s, "net:connect", ""));
     }
 }
 

@@ -78,6 +78,9 @@ CREATE VIEW actions AS SELECT
     || coalesce(' ' || nullif(iif(json_extract(r.body, '$.method') = 'resources/read'
         AND json_type(r.body, '$.args.uri') = 'text',
       json_extract(r.body, '$.args.uri'), json_extract(r.body, '$.tool')), ''), '')
+  WHEN 'fs:read' THEN 'read ' || json_extract(r.body, '$.path')
+  WHEN 'fs:write' THEN 'write ' || json_extract(r.body, '$.path')
+  WHEN 'fs:delete' THEN 'delete ' || json_extract(r.body, '$.path')
   ELSE (
     SELECT CASE r.name WHEN 'net:connect' THEN 'connect '
         ELSE ltrim(method || ' ') || scheme || '://' END

@@ -1,0 +1,128 @@
+#include "broker/session/files.h"
+
+#include "broker/config/file_policy.h"
+#include "broker/history/encoding.h"
+
+enum {
+    MOST_PATH_BYTES = 128 << 10, /* folders can lie deeper than PATH_MAX */
+    MOST_ERRNO = 4095,
+};
+
+void files_describe(struct commands *commands, struct action *action, const struct file_use *use)
+{
+    struct arena *arena = &action->arena;
+    commands_join_run(commands, action, use->run, use->parent);
+    struct lineage lineage = lineage_adopt(commands->lineages, action, use->parent, "");
+    const char *path = workspace_spell(commands->workspace, arena_string(arena, use->path), arena);
+    action->name = file_actions[use->access];
+    action->reach = REACH_INSIDE;
+    action->input = RECORD_OF(
+        arena, LINEAGE_FIELDS(lineage, false),
+        FIELD("ancestor_ids", lineage_ancestor_ids(commands->lineages, action)),
+        FIELD("effect", value_string(SPAN(""))), FIELD("path", value_from_bytes(path, arena)));
+}
+
+struct value files_describe_end(struct action *action, bool ok)
+{
+    return RECORD_OF(&action->arena, FIELD("ok", value_bool(ok)));
+}
+
+void files_note_seen(struct commands *commands, const struct file_use *use)
+{
+    struct action *action = allocate(sizeof *action);
+    files_describe(commands, action, use);
+    action->fault = NULL; /* whoever did it, it counts */
+    decider_witness(commands->decider, action, files_describe_end(action, true));
+}
+
+/* Reads the end of a message. */
+static bool read_access(struct reader *payload, struct file_use *use)
+{
+    use->access = reader_below(payload, FILE_ACCESS_COUNT);
+    use->path = reader_string(payload);
+    return reader_finished(payload) && use->path[0] == '/' && strlen(use->path) <= MOST_PATH_BYTES;
+}
+
+static bool on_seen(struct commands *commands, struct reader *payload)
+{
+    struct file_use use = {.parent = reader_int(payload)};
+    if (!read_access(payload, &use))
+        return false;
+    files_note_seen(commands, &use);
+    return true;
+}
+
+/* The `context` of an action, in whose arena it lives. */
+struct asker {
+    struct channel *shim;
+    int64_t ticket;
+};
+
+static void answer(void *context, const struct verdict *verdict)
+{
+    const struct asker *asker = context;
+    if (verdict->held)
+        queue_message(asker->shim, MESSAGE_FS_HELD, NUMBERS(asker->ticket), verdict->refusal);
+    else
+        queue_message(asker->shim, MESSAGE_FS_VERDICT,
+                      NUMBERS(asker->ticket, verdict->allowed ? verdict->action : 0),
+                      verdict->refusal);
+}
+
+static bool on_ask(struct commands *commands, struct reader *payload)
+{
+    struct asker asker = {commands->shim, reader_int(payload)};
+    struct file_use use = {.parent = reader_int(payload)};
+    use.run = reader_int(payload);
+    if (!read_access(payload, &use))
+        return false;
+    struct action *action = allocate(sizeof *action);
+    files_describe(commands, action, &use);
+    action->on_verdict = answer;
+    action->context = arena_copy(&action->arena, &asker, 1, sizeof asker);
+    cleanup_arena struct arena arena = {0};
+    struct verdict verdict = decider_decide(commands->decider, action, &arena);
+    answer(&asker, &verdict);
+    return true;
+}
+
+static bool on_withdraw(struct commands *commands, struct reader *payload)
+{
+    struct asker asker = {commands->shim, reader_int(payload)};
+    VEC_EACH (held, &commands->decider->holds.waiting) {
+        if ((*held)->on_verdict != answer ||
+            ((const struct asker *)(*held)->context)->ticket != asker.ticket)
+            continue;
+        decider_withdraw(commands->decider, (*held)->id);
+        answer(&asker, &(struct verdict){.refusal = ""});
+        break;
+    }
+    return reader_finished(payload);
+}
+
+static bool on_outcome(struct commands *commands, struct reader *payload)
+{
+    struct action *action = decider_running(commands->decider, reader_int(payload));
+    int error = reader_below(payload, MOST_ERRNO + 1);
+    if (!action || !is_file_action(action->name) || !reader_finished(payload))
+        return false;
+    decider_record(commands->decider, action, OUTCOME_EXITED, files_describe_end(action, !error),
+                   error ? strerror(error) : "");
+    return true;
+}
+
+bool files_on_shim(struct commands *commands, struct message *message)
+{
+    switch (message->type) {
+    case MESSAGE_FS_ASK:
+        return on_ask(commands, &message->payload);
+    case MESSAGE_FS_WITHDRAW:
+        return on_withdraw(commands, &message->payload);
+    case MESSAGE_FS_OUTCOME:
+        return on_outcome(commands, &message->payload);
+    case MESSAGE_FS_SEEN:
+        return on_seen(commands, &message->payload);
+    default:
+        return false;
+    }
+}
