@@ -89,6 +89,7 @@ bool workspace_find_surroundings(struct workspace *workspace, struct arena *aren
 
 static void name_state(struct workspace *workspace, struct arena *arena)
 {
+    workspace->review = workspace->reviewed_git = NULL;
     workspace->id = digest_hex(arena, span_of(workspace->root), 16);
     workspace->state = arena_printf(arena, "%s/%.64s-%s", workspace->state_root,
                                     path_name(workspace->root), workspace->id);

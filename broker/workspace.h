@@ -11,6 +11,10 @@ struct workspace {
     const char *id;         /* a hash of `root`; the `tree` of what runs on it */
     const char *state_root; /* $XDG_STATE_HOME/weir */
     const char *state;      /* this workspace's folder in there, which may not exist yet */
+
+    /* For a session under --review, whose `id` is the review's, and changes with a restore. */
+    const char *review;       /* its folder, or NULL */
+    const char *reviewed_git; /* the git folder outside `root` that it covers too, or NULL */
 };
 
 /* `chosen` is --workspace, or NULL for the root of the repository, else the working directory. */
@@ -28,6 +32,12 @@ bool workspace_find_beside(struct workspace *workspace, const char *file, struct
 /* Only `cwd`, `home` and `state_root`, for a command that works anywhere. */
 bool workspace_find_surroundings(struct workspace *workspace, struct arena *arena,
                                  struct error *err) MUST_CHECK;
+/* Where sessions keep what they know of the files that they see: the state, or the review's. */
+static inline const char *workspace_records(const struct workspace *workspace)
+{
+    return workspace->review ?: workspace->state;
+}
+
 bool workspace_create_state(const struct workspace *workspace, struct error *err) MUST_CHECK;
 
 /* For a message: `weir trust`, and where to run it unless Weir was started there. */

@@ -107,6 +107,15 @@ bool namespaces_set_up(struct identity parent, struct identity inner, struct err
     return (map_identity(parent, inner, err) && detach_from_host_mounts(err)) || explain(err);
 }
 
+bool namespaces_become_owner(int flags, struct error *err)
+{
+    struct identity self = own_identity();
+    return ((unshare(CLONE_NEWUSER | flags) == 0 ||
+             fail_errno(err, "cannot create a user namespace")) &&
+            map_identity(self, self, err)) ||
+           explain(err);
+}
+
 static bool is_needed(const struct plan *plan, int kept, int fd)
 {
     VEC_EACH (mount, &plan->mounts) {

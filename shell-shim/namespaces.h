@@ -14,6 +14,10 @@ pid_t namespaces_fork(struct error *err);
 /* In that child: shows its parent's identity as `inner`, and makes its mounts its own. */
 bool namespaces_set_up(struct identity parent, struct identity inner, struct error *err) MUST_CHECK;
 
+/* Moves the caller, as the same user, into a new user namespace and those that `flags` name. It
+ * must have no other threads. */
+bool namespaces_become_owner(int flags, struct error *err) MUST_CHECK;
+
 /* In that child too: blocks all signals, wipes the environment, arranges to die with the parent,
  * and closes each descriptor but the standard streams, the plan's and `kept`. */
 bool namespaces_disown(const struct plan *plan, int kept, struct error *err) MUST_CHECK;

@@ -22,12 +22,12 @@ static json_t *describe_session(struct api *api)
     struct tm parts;
     strftime(started, sizeof started, "%FT%TZ", gmtime_r(&api->lifetime.started, &parts));
     cleanup_arena struct arena arena = {0};
-    return json_pack("{s:i,s:s,s:s,s:i,s:o,s:s,s:o,s:s,s:o,s:s,s:s}", "api", API_VERSION, "name",
-                     claim->name, "id", facts->id, "pid", getpid(), "socket",
-                     wire_from_text(claim->socket_path), "agent", facts->agent, "workspace",
-                     wire_from_text(facts->workspace), "isolation", facts->isolation, "history",
-                     wire_from_text(api->options->config->history), "policy",
-                     sessions_policy_hash(facts, &arena), "started", started);
+    return json_pack(
+        "{s:i,s:s,s:s,s:i,s:o,s:s,s:o,s:s,s:o,s:s,s:s,s:b}", "api", API_VERSION, "name",
+        claim->name, "id", facts->id, "pid", getpid(), "socket", wire_from_text(claim->socket_path),
+        "agent", facts->agent, "workspace", wire_from_text(facts->workspace), "isolation",
+        facts->isolation, "history", wire_from_text(api->options->config->history), "policy",
+        sessions_policy_hash(facts, &arena), "started", started, "review", api->options->review);
 }
 
 static bool start_info(struct rpc *rpc, struct error *err)

@@ -8,6 +8,7 @@ static bool run(char **argv, int *exit_status, struct error *err)
     const char *name = NULL;
     const struct cli_option own[] = {
         {"name", "NAME", "Let `weir session` and the API reach it by this name", &name},
+        START_REVIEW_OPTION(start),
         {0},
     };
     const struct cli_option *options = cli_join_options(start_options(&start, &arena), own, &arena);
@@ -27,10 +28,14 @@ static bool run(char **argv, int *exit_status, struct error *err)
         !workspace_find(&workspace, start.folder, &arena, err) ||
         !start_load(&start, &workspace, &config, &arena, err))
         return false;
-    const struct session_options session = {&workspace, &config, start.agent,
-                                            (char *const *)command.items};
-    return name ? session_run_named(&session, name, exit_status, err)
-                : session_run(&session, exit_status, err);
+    const struct session_options session = {&workspace,
+                                            &config,
+                                            start.agent,
+                                            (char *const *)command.items,
+                                            .review = start.review,
+                                            .is_nameless = !name};
+    return name || start.review ? session_run_named(&session, name, exit_status, err)
+                                : session_run(&session, exit_status, err);
 }
 
 int cli_run(char **argv)

@@ -4,6 +4,7 @@
 
 #include "broker/api/client.h"
 #include "broker/cli/start.h"
+#include "broker/review/store.h"
 #include "broker/session/resident.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -19,6 +20,7 @@ static int start(char **argv, struct arena *arena, struct error *err)
     bool json = false, attached = false;
     const struct cli_option own[] = {
         {"name", "NAME", "What to call it (default: a new name, after the workspace)", &name},
+        START_REVIEW_OPTION(start),
         {"json", NULL, "Print all about it, as one JSON object", .flag = &json},
         {"attached", NULL, "Stay in the foreground, and end when the input does",
          .flag = &attached},
@@ -36,7 +38,8 @@ static int start(char **argv, struct arena *arena, struct error *err)
         !workspace_find(&workspace, start.folder, arena, err) ||
         !start_load(&start, &workspace, &config, arena, err))
         return -1;
-    const struct session_options options = {&workspace, &config, start.agent};
+    const struct session_options options = {&workspace, &config, start.agent,
+                                            .review = start.review};
     if (attached)
         return session_run_attached(&options, name, json, err) ? 0 : -1;
     cleanup_json json_t *info = session_detach(&options, name, err);
@@ -46,6 +49,13 @@ static int start(char **argv, struct arena *arena, struct error *err)
 static const char *member(json_t *entry, const char *key)
 {
     return json_string_value(json_object_get(entry, key)) ?: "-";
+}
+
+static const char *state_of(json_t *entry)
+{
+    bool waits = json_is_true(json_object_get(entry, "review")) &&
+                 string_equal(member(entry, "state"), "stopped");
+    return waits ? "review" : member(entry, "state");
 }
 
 static void print_table(json_t *entries, struct arena *arena)
@@ -59,7 +69,7 @@ static void print_table(json_t *entries, struct arena *arena)
     printf(COLUMNS "\n", width, "NAME", "STATE", "ISOLATION", "STARTED", "WORKSPACE");
     json_array_foreach (entries, i, entry) {
         const char *row = arena_printf(arena, COLUMNS, width, member(entry, "name"),
-                                       member(entry, "state"), member(entry, "isolation"),
+                                       state_of(entry), member(entry, "isolation"),
                                        member(entry, "started"), member(entry, "workspace"));
         cleanup_buffer struct buffer line = {0};
         text_add_printable(&line, span_of(row), ESCAPE_NEWLINES);
@@ -76,8 +86,9 @@ static int list(char **argv, struct arena *arena, struct error *err)
         {"json", NULL, "Print one JSON object for each session", .flag = &json},
         {0},
     };
-    const struct cli_syntax syntax = {"weir session list [options]",
-                                      "Lists your running sessions, in every workspace.", options};
+    const struct cli_syntax syntax = {
+        "weir session list [options]",
+        "Lists your running sessions and waiting reviews, in every workspace.", options};
     struct string_list none;
     struct workspace place;
     if (!cli_parse(&syntax, argv, &none, arena, err) || !start_find_sessions(&place, arena, err))
@@ -85,8 +96,11 @@ static int list(char **argv, struct arena *arena, struct error *err)
     cleanup_json json_t *entries = registry_list(place.state_root, err);
     if (!entries)
         return -1;
+    review_add_to_list(place.state_root, entries);
     for (size_t i = json_array_size(entries); !all && i-- > 0;) {
-        if (!registry_entry_is_alive(json_array_get(entries, i)))
+        json_t *entry = json_array_get(entries, i);
+        if (!registry_entry_is_alive(entry) &&
+            !review_is_pending(place.state_root, member(entry, "name")))
             json_array_remove(entries, i);
     }
     if (!json)

@@ -8,10 +8,17 @@ struct start {
     struct config_flags flags;
     const char *folder; /* --workspace */
     const char *agent;
+    bool review;
 };
 
 /* A table that fills `start`. */
 const struct cli_option *start_options(struct start *start, struct arena *arena);
+/* An entry for the commands that take it. */
+#define START_REVIEW_OPTION(start)                                                    \
+    {                                                                                 \
+        "review", NULL, "Work on a copy of the workspace, to diff, apply or discard", \
+            .flag = &(start).review                                                   \
+    }
 /* MCP clients often start their servers in / or in home. There, the workspace is that of the file
  * `config`. It and `folder` may be NULL. */
 bool start_find_workspace(struct workspace *workspace, const char *folder, const char *config,

@@ -97,8 +97,8 @@ static bool redirect(struct guarding *guarding, struct git_known_config *known, 
     if (is_hidden(guarding->view, known->file)) /* a copy would give it away */
         return true;
     known->redirected = true;
-    known->copy_text =
-        git_private_copy_text(guarding->record, guarding->view->workspace->state, known);
+    known->copy_text = git_private_copy_text(guarding->record,
+                                             workspace_records(guarding->view->workspace), known);
     const char *name = git_record_copy_name(guarding->record, known);
     return view_guard(guarding->view, GUARD_REDIRECT, known->entry,
                       git_join(guarding->view->arena, COPIES_IN_SANDBOX, name), err);

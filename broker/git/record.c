@@ -159,7 +159,8 @@ bool git_record_save(struct git_record *record, const struct workspace *workspac
     encode(record, &bytes);
     /* The copies come first: a complete record vouches for them. */
     return workspace_create_state(workspace, err) &&
-           claim_empty_slot(record, workspace->state, err) && write_copies(record, err) &&
+           claim_empty_slot(record, workspace_records(workspace), err) &&
+           write_copies(record, err) &&
            (fd_write_all(record->lock, buffer_span(&bytes), err) ||
             fail_within(err, "%s", record->path));
 }
@@ -181,7 +182,7 @@ void git_record_each_abandoned(const struct workspace *workspace,
     for (int slot = 0;; slot++) {
         cleanup_arena struct arena arena = {0};
         struct git_record record = {.arena = &arena, .root = workspace->root, .lock = -1};
-        if (!claim_slot(&record, workspace->state, slot, 0)) {
+        if (!claim_slot(&record, workspace_records(workspace), slot, 0)) {
             if (errno != EWOULDBLOCK)
                 return;
             continue;

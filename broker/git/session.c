@@ -41,6 +41,10 @@ static bool find_repository(struct git_session *git, struct view *view, struct e
         if (!git_reach_covers(&git->record.reach, git->record.root) ||
             !git_is_folder(&git->arena, folder))
             return true;
+        const struct workspace *workspace = view->workspace;
+        /* The agent may have written a `.git` that leads past the review. */
+        if (workspace->review && !string_equal(common, workspace->reviewed_git ?: ""))
+            return true;
         if (!points_back(git, folder, common)) {
             if (!view_shows(view, common))
                 report("git will not work in the sandbox: %s does not name this workspace as its "

@@ -246,7 +246,7 @@ static const char *tree_of(const struct commands *commands, const char *common_d
     const char *tree = commands->lineages->workspace_tree;
     const char *own = commands->git_common_dir ?: commands->workspace->root;
     if (!*common_dir || path_below(common_dir, own))
-        return tree;
+        return arena_string(arena, tree);
     return digest_hex(arena, span_of(arena_printf(arena, "%s %s", tree, common_dir)), strlen(tree));
 }
 

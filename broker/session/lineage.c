@@ -109,7 +109,7 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
                                            (long long)++lineages->operations)
                             : "";
     lineage.operation = value_string(span_of(fresh));
-    lineage.tree = value_string(span_of(lineages->workspace_tree));
+    lineage.tree = value_string(span_of(arena_string(&action->arena, lineages->workspace_tree)));
     return lineage;
 }
 

@@ -60,13 +60,13 @@ static bool is_name(const char *name)
            length <= MOST_NAME_BYTES;
 }
 
-static bool check_name(const char *name, struct error *err)
+bool registry_check_name_of(const char *what, const char *name, struct error *err)
 {
     return is_name(name) ||
            fail(err,
-                "'%.100s' cannot name a session: use up to %d ASCII letters, digits, '.', '_' and "
+                "'%.100s' cannot name a %s: use up to %d ASCII letters, digits, '.', '_' and "
                 "'-', with a letter or digit first",
-                name, MOST_NAME_BYTES);
+                name, what, MOST_NAME_BYTES);
 }
 
 /* For a caller to whom any failure means that there is no such session. */
@@ -177,7 +177,7 @@ bool registry_claim(struct registration *claim, const char *state_root, const ch
                     const char *hint, struct arena *arena, struct error *err)
 {
     cleanup_registry struct registry registry = {0};
-    if (name && !check_name(name, err))
+    if (name && !registry_check_name(name, err))
         return false;
     if (!make_directories(arena_printf(arena, "%s/" REGISTRY_FOLDER, state_root), 0700, err)) {
         error_append(err, ". Set XDG_STATE_HOME to a folder that you can write");
@@ -317,7 +317,7 @@ static int connect_in(const char *state_root, const char *name)
 
 int registry_connect(const char *state_root, const char *name, struct error *err)
 {
-    if (!check_name(name, err))
+    if (!registry_check_name(name, err))
         return -1;
     int fd = connect_in(state_root, name);
     if (fd >= 0)

@@ -18,6 +18,10 @@ struct registration {
     int listener; /* clients queue there from the moment that the name is taken */
 };
 
+/* `what` is named as a session is. */
+bool registry_check_name_of(const char *what, const char *name, struct error *err) MUST_CHECK;
+#define registry_check_name(name, err) registry_check_name_of("session", name, err)
+
 /* Fails with EEXIST if a live session has the name. If `name` is NULL, one is made up that starts
  * like `hint`. */
 bool registry_claim(struct registration *claim, const char *state_root, const char *name,

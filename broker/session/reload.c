@@ -4,6 +4,7 @@
 
 #include "broker/command/grammar.h"
 #include "broker/config/trust.h"
+#include "broker/review/overlay.h"
 #include "common/digest.h"
 
 void reload_free(struct reload *reload)
@@ -118,11 +119,22 @@ static bool put_in_force_for_all(struct reloader *reloader, struct revision **re
     return true;
 }
 
+static bool read_again(const struct reloader *reloader, struct revision *revision,
+                       struct reload *reload, struct error *err)
+{
+    if (reloader->overlay && !overlay_step_outside(reloader->overlay, err))
+        return false;
+    bool loaded = config_load_again(&revision->config, reloader->config, &reload->difference,
+                                    &revision->arena, err);
+    if (reloader->overlay)
+        overlay_step_back(reloader->overlay);
+    return loaded;
+}
+
 bool session_reload(struct reloader *reloader, struct reload *reload, struct error *err)
 {
     cleanup_revision struct revision *revision = allocate(sizeof *revision);
-    if (!config_load_again(&revision->config, reloader->config, &reload->difference,
-                           &revision->arena, err) ||
+    if (!read_again(reloader, revision, reload, err) ||
         !revision_check_settings(revision, reloader->first, err) ||
         !check_guarded(reloader, &revision->config, err) ||
         !check_accepted(reloader, revision, reload, err))

@@ -18,6 +18,7 @@ struct reloader {
 
     struct revision *revision; /* or NULL while the first rules are in force */
     struct peer from_nursery;
+    const struct overlay *overlay; /* may be set: what keeps the session from the real files */
 };
 
 /* One attempt. Set `accepted`, and `following` to -1. */

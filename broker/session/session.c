@@ -10,6 +10,7 @@
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
 #include "broker/mcp/nursery.h"
+#include "broker/review/tenancy.h"
 #include "broker/session/loop.h"
 #include "broker/session/registry.h"
 #include "broker/session/reload.h"
@@ -276,6 +277,21 @@ static bool close_session(struct session *session, int status, const struct erro
     return closed;
 }
 
+/* It comes before all else, so that no part of the session sees the real files. */
+static bool enter_review(struct session *session, struct session_options *options,
+                         struct config *config, struct error *err)
+{
+    if (!options->review)
+        return !options->registration || tenancy_check_name_is_free(options->registration, err);
+    if (!(options->tenancy = tenancy_begin(options, err)))
+        return false;
+    session->view.workspace = options->workspace = &options->tenancy->workspace;
+    session->reloader.overlay = &options->tenancy->overlay;
+    if (options->tenancy->is_fork) /* its origin has those ports */
+        config->publish.count = 0;
+    return true;
+}
+
 bool session_run(const struct session_options *given, int *exit_status, struct error *err)
 {
     /* A reload changes the session's own copy. */
@@ -290,13 +306,15 @@ bool session_run(const struct session_options *given, int *exit_status, struct e
     terminal_find(&session.terminal);
     if (!options->argv)
         session.terminal.fds = session.terminal.wanted = 0;
-    bool ran = prepare(&session, err) && serve(&session, err);
+    bool ran = enter_review(&session, options, &config, err) && prepare(&session, err) &&
+               serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
     struct error late;
     const struct error *limit = session.loop.hits.is_ending ? &session.loop.hits.ending : NULL;
     ran = close_session(&session, *exit_status, ran ? limit : err, ran ? err : &late) && ran;
     if (limit)
         report("%s", limit->message);
+    tenancy_end(options->tenancy, given);
     if (options->registration)
         registry_release(options->registration, ran ? limit ? limit->message : NULL : err->message);
     if (ran)

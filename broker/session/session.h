@@ -27,6 +27,9 @@ struct session_options {
     /* resident.h sets these two. The session releases its registration as its last act. */
     struct registration *registration;
     struct starter *starter;
+    bool review;             /* it works in the review of its name, so it needs a registration */
+    bool is_nameless;        /* nobody has been told that name */
+    struct tenancy *tenancy; /* of that review; the session sets it */
 };
 
 /* Runs one command in a new sandbox, and sets the status that it ended with. */

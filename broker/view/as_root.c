@@ -113,6 +113,13 @@ static void write_as_owner(struct plan_mount *mount)
     map_owners(mount, mapping);
 }
 
+int as_root_copy_as_owner(const char *folder)
+{
+    struct plan_mount mount = {MOUNT_WRITE, folder, folder, -1};
+    write_as_owner(&mount);
+    return mount.tree;
+}
+
 bool as_root_limit(struct view *view, const char *const *system_folders, struct error *err)
 {
     /* This fails in a user namespace that forbids it, whose groups are not root's. */

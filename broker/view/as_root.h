@@ -8,3 +8,7 @@
  * NULL. */
 bool as_root_limit(struct view *view, const char *const *system_folders,
                    struct error *err) MUST_CHECK;
+
+/* A detached mount in which the files of the folder's owner are root's. It is -1 if they are
+ * already, or cannot be. */
+int as_root_copy_as_owner(const char *folder);

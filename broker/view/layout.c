@@ -74,12 +74,14 @@ static bool is_granted_within(const struct view *view, const char *folder)
 }
 
 /* Each workspace has caches of its own, so that a session cannot poison the host's or another's.
- * So has each server, and fresh ones once it is kept apart from the agent's code. */
+ * So have its reviews, whose work may be discarded, and each server, with fresh ones once it is
+ * kept apart from the agent's code. */
 static const char *kept_cache(const struct view *view, const struct config *config)
 {
     const char *state = view->workspace->state;
     if (!config->server)
-        return arena_printf(view->arena, "%s/cache", state);
+        return arena_printf(view->arena, "%s/%scache", state,
+                            view->workspace->review ? "review-" : "");
     return arena_printf(view->arena, "%s/server-caches/%s%s", state, config->server->name,
                         config->workspace == WORKSPACE_NONE ? "" : "+workspace");
 }

@@ -1,0 +1,50 @@
+/* Reading and copying upper folders of overlayfs. The agent chose what is in them and may still be
+ * changing it, so no link is followed and no pipe is opened. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "common/arena.h"
+
+enum {
+    LAYER_MOST_DEPTH = 200 /* each level takes up to four descriptors */
+};
+
+/* The next that is not "." or "..", or NULL. */
+const char *layer_next_name(DIR *listing);
+/* To list a folder, and leave its descriptor alone. */
+DIR *layer_list(int folder);
+/* Fails if `folder` is -1. */
+int layer_open_folder(int folder, const char *name);
+/* To read. It fails for all but a regular file, and updates `status`. */
+int layer_open_file(int folder, const char *name, struct stat *status);
+
+static inline bool layer_is_whiteout(const struct stat *status)
+{
+    return S_ISCHR(status->st_mode) && status->st_rdev == 0;
+}
+
+/* Whether the folder hides all that the real one has. */
+bool layer_is_opaque(int folder);
+bool layer_is_opaque_at(const char *path);
+
+/* Whether the file `copy` was made by layer_copy from a file that has not changed since, and now
+ * has the status `source`. */
+bool layer_is_copy_of(int copy, const struct stat *source);
+
+/* Copies anything but a folder, with its mode and times, to a name that is free. Sets errno. */
+bool layer_copy_entry(int from, const char *name, int to, const char *new_name);
+
+struct layer_copy {
+    /* For a copy that will never change: an earlier one to share files with, or "" for none. */
+    const char *earlier;
+    int64_t files; /* result: all that is not a folder */
+    int64_t bytes;
+};
+
+/* `to` must not exist. */
+bool layer_copy(struct layer_copy *copy, const char *from, const char *to,
+                struct error *err) MUST_CHECK;
+
+/* A number that differs once anything in it has changed. */
+uint64_t layer_version(const char *path);

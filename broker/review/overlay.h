@@ -1,0 +1,37 @@
+/* The mounts that put a review in place of the real folders, for this process and all that it
+ * starts. */
+#pragma once
+
+#include "broker/review/review.h"
+
+enum {
+    MOST_LAYERS = 2
+};
+
+struct overlay {
+    size_t count;
+    struct {
+        int real;   /* what the mount covers */
+        int merged; /* its root */
+    } layers[MOST_LAYERS];
+    int inside;       /* the mount namespace that has them */
+    int outside;      /* one that has the real folders */
+    int history_lock; /* if the history lies in one of them */
+};
+
+/* Moves this process, which must have no other thread, into namespaces of its own for good.
+ * `history` stays the real file wherever it lies. Call overlay_close even if this fails. */
+bool overlay_enter(struct overlay *overlay, const struct review *review, const char *history,
+                   struct error *err) MUST_CHECK;
+/* After the history is closed. */
+void overlay_close(struct overlay *overlay, const struct review *review);
+
+/* Has the calling thread see the real folders, and then the review again. */
+bool overlay_step_outside(const struct overlay *overlay, struct error *err) MUST_CHECK;
+void overlay_step_back(const struct overlay *overlay);
+/* For a child that is about to execute Weir, so that it need not nest a user namespace. */
+void overlay_hand_down_powers(void);
+
+/* Lets this process read the user's own files whatever modes the agent gave them, if it can. It
+ * must have no other thread. */
+void overlay_override_modes(void);
