@@ -1,5 +1,7 @@
 #include "common/ceilings.h"
 
+#include <sys/param.h>
+
 #include "common/text.h"
 
 void ceiling_add_amount(struct buffer *out, enum ceiling ceiling, int64_t amount)
@@ -18,4 +20,9 @@ void ceiling_add_amount(struct buffer *out, enum ceiling ceiling, int64_t amount
         size /= 1024;
     int64_t tenths = (int64_t)(size * 10 + 0.5);
     buffer_printf(out, "%.*f%c", tenths % 10 != 0, (double)tenths / 10, *unit);
+}
+
+int64_t disk_reserve(int64_t total, int64_t free)
+{
+    return MIN(MIN(total / 20, free / 2), INT64_C(2) << 30);
 }

@@ -29,3 +29,6 @@ static inline const char *ceiling_name(enum ceiling ceiling)
 
 /* As a person would write it: "1.5G", "4096" or "1h 30m 0s". */
 void ceiling_add_amount(struct buffer *out, enum ceiling ceiling, int64_t amount);
+
+/* What a session must leave free of a file system, which has `free` bytes as it begins. */
+int64_t disk_reserve(int64_t total, int64_t free);

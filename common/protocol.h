@@ -30,6 +30,7 @@ enum message_type {
     MESSAGE_FS_OUTCOME,  /* action id; errno or 0 */
     MESSAGE_FS_SEEN,     /* the action that did it, or 0; enum file_access; path. It has happened */
     MESSAGE_CEILING_HIT, /* enum ceiling; the action that met it, or 0; string: what was done */
+    MESSAGE_ALLOCATING,  /* nothing; a program is taking much of a disk at once */
 
     /* To the shim. */
     MESSAGE_VERDICT = 101,   /* ticket; action id, or 0 to refuse; string: the refusal */

@@ -14,7 +14,7 @@ struct program {
 
 _Static_assert(COUNT_OF(call_rules) + COUNT_OF(helper_call_rules) + COUNT_OF(helper_rules) +
                        COUNT_OF(argument_rules) + COUNT_OF(root_rules) +
-                       COUNT_OF(unix_datagram_rules) <=
+                       COUNT_OF(allocation_rules) + COUNT_OF(unix_datagram_rules) <=
                    BPF_MAXINSNS,
                "the rules fit one program");
 
@@ -65,6 +65,7 @@ int filter_install(struct filter_options options, struct error *err)
     program.count = 0;
     CHAIN(&program, call_rules);
     chain_checks(&program, options);
+    CHAIN(&program, allocation_rules);
     int listener = load(&program, true);
     if (listener < 0) {
         error_set_errno(err, "cannot install the seccomp filter");

@@ -239,6 +239,13 @@ static void refuse_unix_datagrams(scmp_filter_ctx filter)
     }
 }
 
+/* Only those that take room, and so much of it that a loop of them would outrun any watch. */
+static void watch_allocations(scmp_filter_ctx filter)
+{
+    RULE(SCMP_ACT_NOTIFY, "fallocate", SCMP_A3(SCMP_CMP_GE, 1 << 20),
+         BITS_ARE(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE, 0));
+}
+
 static void print_program(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -269,6 +276,7 @@ int main(void)
     print_program("helper_rules", SCMP_ACT_ALLOW, check_helper);
     print_program("relay_call_rules", SCMP_ACT_ERRNO(ENOSYS), list_relay_calls);
     print_program("argument_rules", SCMP_ACT_ALLOW, check_arguments);
+    print_program("allocation_rules", SCMP_ACT_ALLOW, watch_allocations);
     print_program("root_rules", SCMP_ACT_ALLOW, check_root);
     print_program("unix_datagram_rules", SCMP_ACT_ALLOW, refuse_unix_datagrams);
     return fflush(stdout) != 0;

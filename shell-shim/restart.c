@@ -21,7 +21,8 @@ static bool goes_to_shim(const struct plan *plan, const struct user_regs_struct 
 {
     int number = call->orig_rax;
     (void)plan;
-    return number == SYS_execve || number == SYS_execveat || number == SYS_connect;
+    return number == SYS_execve || number == SYS_execveat || number == SYS_connect ||
+           number == SYS_fallocate;
 }
 
 void restart_unreceived_call(const struct plan *plan, pid_t thread)

@@ -7,6 +7,7 @@
 
 #include "common/file.h"
 #include "common/process.h"
+#include "shell-shim/allocations.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/rootfs.h"
 #include "shell-shim/spawner.h"
@@ -53,6 +54,8 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
+    if (!allocations_limit_files(plan, err))
+        return false;
     if (!start_commands(supervisor, err) || !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */

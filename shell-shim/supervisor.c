@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/process.h"
+#include "shell-shim/allocations.h"
 #include "shell-shim/foresight.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/modes.h"
@@ -60,6 +61,9 @@ static void on_call(struct supervisor *supervisor)
         break;
     case SYS_socketpair:
         sockets_make_pair(&call);
+        break;
+    case SYS_fallocate:
+        allocations_on_call(supervisor->plan, &call, &supervisor->broker);
         break;
     case SYS_prlimit64:
         on_set_limit(&call);

@@ -9,7 +9,8 @@
 #define SELECT_RECORD \
     "SELECT seq, kind, clock, time, session, link, name, body, note, hash FROM record "
 enum {
-    HASH_COLUMN = 9
+    HASH_COLUMN = 9,
+    ROW_BYTES = 128, /* its numbers and hash, and its share of a page's slack */
 };
 
 static bool load_token_key(struct history *history, struct error *err)
@@ -295,6 +296,7 @@ bool history_append(struct history *history, const struct record *stamped, struc
     if (!query_done(&query, err))
         return false;
     history->head = head;
+    history->appended += ROW_BYTES + stamped->name.size + stamped->body.size + stamped->note.size;
     return true;
 }
 

@@ -58,6 +58,7 @@ struct history {
     bool head_is_own;     /* the head is where this process's latest commit left it */
     unsigned own_version; /* of the file, then */
     int64_t clock_offset; /* from CLOCK_BOOTTIME */
+    int64_t appended;     /* about how many bytes this process has added */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
     struct syncer syncer;
     const int64_t *simulated_time;    /* or NULL for a real history */

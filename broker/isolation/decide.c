@@ -76,8 +76,10 @@ static bool refuse_vm(enum obstacle obstacle, struct explanation why, struct err
 }
 
 /* Whoever allows a session little disk does not mean it to have much more through its log. */
-static int64_t default_log_bytes(const struct ceilings *limits)
+int64_t isolation_log_limit(const struct ceilings *limits)
 {
+    if (limits->asked[CEILING_LOG])
+        return limits->most[CEILING_LOG];
     int64_t disk = limits->most[CEILING_DISK] ?: DEFAULT_DISK_BYTES;
     return MIN(MAX(disk, 16 * MIB), 4 * GIB);
 }
@@ -88,7 +90,7 @@ static struct ceilings with_defaults(struct ceilings limits, const struct host_f
         [CEILING_MEMORY] = facts->memory_bytes / 4 * 3 / MIB * MIB,
         [CEILING_PROCESSES] = MAX(LEAST_DEFAULT_PROCESSES, DEFAULT_PROCESSES_PER_CPU * facts->cpus),
         [CEILING_DISK] = DEFAULT_DISK_BYTES,
-        [CEILING_LOG] = default_log_bytes(&limits),
+        [CEILING_LOG] = isolation_log_limit(&limits),
     };
     for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
         if (!limits.asked[ceiling])

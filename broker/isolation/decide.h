@@ -39,5 +39,8 @@ bool isolation_decide(struct isolation *isolation, const struct isolation_settin
                       const struct host_facts *facts, struct arena *arena,
                       struct error *err) MUST_CHECK;
 
+/* `limits.log` or its default, which a session has even without a sandbox. */
+int64_t isolation_log_limit(const struct ceilings *limits);
+
 /* Without its folders. */
 struct machine isolation_default_machine(enum accel accel, const struct host_facts *facts);

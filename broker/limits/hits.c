@@ -73,7 +73,8 @@ static bool is_own_command(struct decider *decider, int64_t id)
     return is_own;
 }
 
-void hits_note(struct loop *loop, enum ceiling ceiling, int64_t action, const char *what)
+static void note(struct loop *loop, enum ceiling ceiling, int64_t action, const char *what,
+                 bool tells)
 {
     struct decider *decider = loop->api->decider;
     cleanup_arena struct arena arena = {0};
@@ -81,16 +82,24 @@ void hits_note(struct loop *loop, enum ceiling ceiling, int64_t action, const ch
     struct action *command = decider_running_command(decider, action);
     if (command && !command->limit_hit)
         command->limit_hit = arena_string(&command->arena, message);
-    run_calls_tell_hit(loop->api, command ? command->run : 0, ceiling, message);
+    if (tells)
+        run_calls_tell_hit(loop->api, command ? command->run : 0, ceiling, message);
 
     struct hit_tally *tally = &loop->hits.tallies[ceiling];
     tally->unrecorded++;
     if (!is_due(tally))
         return;
     record(loop, &(struct hit){ceiling, is_own_command(decider, action) ? action : 0, message});
+    if (!tells)
+        return;
     /* The command may have filled that stream, and the broker must not wait for its reader. */
     tell_session(span_of(
         arena_printf(&arena, "weir: %s%s\n", message, loop->terminal->engaged ? "\r" : "")));
+}
+
+void hits_note(struct loop *loop, enum ceiling ceiling, int64_t action, const char *what)
+{
+    note(loop, ceiling, action, what, true);
 }
 
 void hits_end_session(struct loop *loop, enum ceiling ceiling, const char *what)
@@ -116,6 +125,20 @@ void hits_end_session(struct loop *loop, enum ceiling ceiling, const char *what)
     record(loop, &(struct hit){ceiling, 0, message, .ends = true});
 }
 
+static void on_log_hit(void *loop, bool is_full, const char *what)
+{
+    if (is_full)
+        hits_end_session(loop, CEILING_LOG, what);
+    else /* the refusal says it */
+        note(loop, CEILING_LOG, 0, what, false);
+}
+
+void hits_start(struct loop *loop)
+{
+    loop->api->decider->log_room =
+        (struct log_room){loop->hits.ceilings.most[CEILING_LOG], on_log_hit, loop};
+}
+
 bool hits_on_shim(struct loop *loop, struct reader *payload)
 {
     enum ceiling ceiling = reader_below(payload, CEILING_COUNT);
@@ -130,6 +153,7 @@ bool hits_on_shim(struct loop *loop, struct reader *payload)
 int hits_finish(struct loop *loop)
 {
     struct hits *hits = &loop->hits;
+    loop->api->decider->log_room.most = 0;
     cleanup_arena struct arena arena = {0};
     for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
         if (!hits->tallies[ceiling].unrecorded)

@@ -22,6 +22,8 @@ struct hits {
     struct error ending; /* the message for that */
 };
 
+void hits_start(struct loop *loop);
+
 /* `what` says what happened, as in "cc1plus was killed". `action` is the command that met the
  * limit, or 0. Hits that come in a flood are counted, and share a record. */
 void hits_note(struct loop *loop, enum ceiling ceiling, int64_t action, const char *what);

@@ -353,6 +353,9 @@ static bool settle(struct decider *decider, struct action *action, struct settle
     };
     cleanup_buffer struct buffer input = {0};
     encode_stored(&input, action->input, action->stored_input);
+    if (!settled->imagined && !action->approval.held &&
+        !log_room_admit(&decider->log_room, &decider->history, input.size, err))
+        return false;
     for (int attempt = 1;; attempt++) {
         bool begun = begin_decision(decider, action, err);
         settled->continued =
@@ -608,4 +611,5 @@ void decider_flush(struct decider *decider)
         finish(decider,
                begin(decider, &ignored) && (!overdue || save_checkpoints(decider, &ignored)),
                &ignored);
+    log_room_check(&decider->log_room, &decider->history, 0);
 }

@@ -3,6 +3,7 @@
 
 #include "broker/history/counterfactual.h"
 #include "broker/history/sessions.h"
+#include "broker/limits/log_room.h"
 #include "broker/session/holds.h"
 #include "broker/session/observer.h"
 #include "common/protocol.h"
@@ -95,6 +96,7 @@ struct decider {
     struct observer observer;
     struct run_watcher runs;
     struct holds holds;
+    struct log_room log_room;
     int64_t session;              /* its record, or 0 before the start */
     const char *fault;            /* if not NULL, why it must refuse everything */
     const char *ended_by;         /* the limit that ends the session, or NULL */

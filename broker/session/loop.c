@@ -150,6 +150,7 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
     case MESSAGE_FAILED:
         return fail(err, "%s", reader_string(payload));
     case MESSAGE_EXEC:
+        disk_on_exec(loop);
         network_catch_up(loop->network);
         understood = commands_on_exec(loop->commands, payload);
         break;
@@ -157,6 +158,7 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         understood = commands_on_repository(loop->commands, payload);
         break;
     case MESSAGE_OUTCOME:
+        disk_on_outcome(loop, *payload);
         understood = commands_on_outcome(loop->commands, payload);
         break;
     case MESSAGE_FS_ASK:
@@ -183,6 +185,9 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
         break;
     case MESSAGE_FORESEEN:
         understood = checks_on_foreseen(loop->api, payload);
+        break;
+    case MESSAGE_ALLOCATING:
+        disk_look_soon(loop);
         break;
     case MESSAGE_CEILING_HIT:
         understood = hits_on_shim(loop, payload);
@@ -302,7 +307,8 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->network && !(peer_watch(loop->shim, loop->base, on_shim_readable, loop, err) &&
                            network_start(loop->network, &loop->waits, err)))
         return false;
-    if (!deadline_start(loop, err))
+    hits_start(loop);
+    if (!deadline_start(loop, err) || !disk_start(loop, err))
         return false;
     if (!reloader_start(loop->reloader, loop->base, err) || !api_start(loop->api, err) ||
         (!loop->network && !lifetime_on_ready(loop->api, err)))
@@ -310,6 +316,7 @@ bool loop_run(struct loop *loop, struct error *err)
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
+    disk_finish(loop);
     loop->exit_status = hits_finish(loop);
     return loop->finished;
 }
@@ -320,6 +327,7 @@ void loop_free(struct loop *loop)
     waits_free(&loop->waits);
     drop_event(&loop->overdue);
     unwatch(&loop->deadline);
+    disk_free(&loop->disk);
     if (loop->signalled)
         event_free(loop->signalled);
     if (loop->base)

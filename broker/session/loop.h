@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "broker/approval/vigil.h"
+#include "broker/limits/disk.h"
 #include "broker/limits/hits.h"
 #include "broker/network/network.h"
 #include "broker/session/commands.h"
@@ -26,6 +27,7 @@ struct loop {
     bool booting;       /* a microVM has not yet come up, so there is no command to signal */
 
     struct hits hits;
+    struct disk_watch disk;
 
     struct event_base *base;
     struct event *deadline;

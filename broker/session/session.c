@@ -185,6 +185,8 @@ static bool prepare(struct session *session, struct error *err)
     session->lineages = (struct lineages){&session->decider, options->workspace->id};
     if (options->without_sandbox) {
         session->isolation.reason = "this session only decides";
+        session->view.plan.ceilings.most[CEILING_LOG] =
+            isolation_log_limit(&options->config->isolation.limits);
         loop_block_signals(NULL);
         return choose_id(session, err);
     }
@@ -240,6 +242,7 @@ static bool serve(struct session *session, struct error *err)
     session->loop.booting = session->isolation.is_vm;
     session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
     session->loop.hits.ceilings = session->view.plan.ceilings;
+    session->loop.disk = (struct disk_watch){&session->view.plan, session->shim_pid};
     return loop_run(&session->loop, err);
 }
 

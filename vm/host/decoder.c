@@ -140,6 +140,8 @@ static bool on_message(struct decoder *decoder, struct message message)
     case MESSAGE_RUN_ENDED:
     case MESSAGE_FILE_DONE:
     case MESSAGE_WITHDRAW:
+    case MESSAGE_CEILING_HIT:
+    case MESSAGE_ALLOCATING:
         if (decoder->ready)
             channel_pass(decoder->broker, message);
         return decoder->ready;

@@ -1,0 +1,190 @@
+#include "broker/limits/usage.h"
+
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+
+#include "broker/limits/unlinked.h"
+#include "common/file.h"
+#include "common/path.h"
+#include "common/process.h"
+#include "shell-shim/namespaces.h"
+
+enum {
+    DEEPEST = 2000, /* folders within folders. No path can name a deeper one */
+    WANTED = STATX_TYPE | STATX_NLINK | STATX_BLOCKS | STATX_CTIME | STATX_BTIME,
+};
+
+struct walk {
+    struct timespec began;
+    struct usage usage;
+    VEC(dev_t) devices;
+    bool may_read_all; /* or has tried to be allowed to */
+};
+
+static bool is_since(struct statx_timestamp time, struct timespec start)
+{
+    return time.tv_sec != start.tv_sec ? time.tv_sec > start.tv_sec : time.tv_nsec >= start.tv_nsec;
+}
+
+static void add_file(struct walk *walk, const struct statx *file)
+{
+    int64_t names = S_ISDIR(file->stx_mode) ? 1 : MAX(file->stx_nlink, 1);
+    int64_t bytes = MAX((int64_t)file->stx_blocks * S_BLKSIZE, LEAST_FILE_BYTES) / names;
+    if (file->stx_mask & STATX_BTIME && is_since(file->stx_btime, walk->began)) {
+        walk->usage.created += bytes;
+        return;
+    }
+    walk->usage.older += bytes;
+    if (is_since(file->stx_ctime, walk->began))
+        walk->usage.older_changed += bytes;
+}
+
+static bool knows_device(const struct walk *walk, const struct statx *file)
+{
+    VEC_EACH (device, &walk->devices) {
+        if (*device == makedev(file->stx_dev_major, file->stx_dev_minor))
+            return true;
+    }
+    return false;
+}
+
+/* The sandbox can take its user's rights to a folder away. In a user namespace of its own, this
+ * process overrides the modes of that user's files. Returns whether it is worth trying again. */
+static bool overcome_modes(struct walk *walk)
+{
+    if (errno != EACCES || walk->may_read_all)
+        return false;
+    walk->may_read_all = true;
+    struct error ignored;
+    /* Only a dumpable process owns its uid_map. */
+    bool is_mapped = prctl(PR_SET_DUMPABLE, 1) == 0 && namespaces_become_owner(0, &ignored);
+    prctl(PR_SET_DUMPABLE, 0);
+    walk->usage.is_whole &= is_mapped;
+    return true;
+}
+
+/* What has gone takes no room, and what stays closed is another user's, to the sandbox too. */
+static void note_failure(struct walk *walk)
+{
+    walk->usage.is_whole &=
+        errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES;
+}
+
+static bool look_at(struct walk *walk, int folder, const char *name, struct statx *file)
+{
+    while (statx(folder, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, WANTED, file) < 0) {
+        if (!overcome_modes(walk)) {
+            note_failure(walk);
+            return false;
+        }
+    }
+    return true;
+}
+
+static DIR *open_folder(struct walk *walk, int folder, const char *name)
+{
+    int fd;
+    while ((fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW)) < 0) {
+        if (!overcome_modes(walk)) {
+            note_failure(walk);
+            return NULL;
+        }
+    }
+    return fdopendir(fd);
+}
+
+static void add_tree(struct walk *walk, int folder, const char *name, int depth)
+{
+    struct statx file;
+    if (!look_at(walk, folder, name, &file))
+        return;
+    add_file(walk, &file);
+    if (!knows_device(walk, &file))
+        vec_push(&walk->devices, makedev(file.stx_dev_major, file.stx_dev_minor));
+    if (!S_ISDIR(file.stx_mode))
+        return;
+    walk->usage.is_whole &= depth < DEEPEST;
+    cleanup_dir DIR *entries = depth < DEEPEST ? open_folder(walk, folder, name) : NULL;
+    for (struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+            add_tree(walk, dirfd(entries), entry->d_name, depth + 1);
+    }
+}
+
+static bool lies_in_another(const struct plan *plan, const struct plan_mount *mount)
+{
+    VEC_EACH (other, &plan->mounts) {
+        const char *rest =
+            other->kind == MOUNT_WRITE ? path_below(mount->source, other->source) : NULL;
+        if (rest && (*rest || other < mount))
+            return true;
+    }
+    return false;
+}
+
+/* Its processes come first: after overcome_modes, they are out of reach. */
+static struct usage count_all(const struct plan *plan, struct timespec began, pid_t sandbox)
+{
+    struct walk walk = {began, {.is_whole = true}, .may_read_all = geteuid() == 0};
+    cleanup_vec struct unlinked_files unlinked = {0};
+    unlinked_find(sandbox, WANTED, &unlinked);
+    VEC_EACH (mount, &plan->mounts) {
+        if (mount->kind == MOUNT_WRITE && !lies_in_another(plan, mount))
+            add_tree(&walk, AT_FDCWD, mount->source, 0);
+    }
+    VEC_EACH (file, &unlinked.all) {
+        if (knows_device(&walk, file))
+            add_file(&walk, file);
+    }
+    free(walk.devices.items);
+    return walk.usage;
+}
+
+/* The broker's descriptors carry the locks that say that its session is running. */
+static _Noreturn void count_and_tell(int result, const struct plan *plan, struct timespec began,
+                                     pid_t sandbox)
+{
+    struct rlimit most = {plan->open_files.rlim_max, plan->open_files.rlim_max};
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !give_descriptors(&result, 1, 0) ||
+        setrlimit(RLIMIT_NOFILE, &most) < 0)
+        _exit(EXIT_WEIR_FAILED);
+    struct usage usage = count_all(plan, began, sandbox);
+    _exit(write(FIRST_GIVEN_FD, &usage, sizeof usage) == sizeof usage ? 0 : EXIT_WEIR_FAILED);
+}
+
+bool usage_count_start(struct usage_count *count, const struct plan *plan, struct timespec began,
+                       pid_t sandbox)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    cleanup_fd int ours = ends[0];
+    cleanup_fd int theirs = ends[1];
+    pid_t pid = fork();
+    if (pid == 0)
+        count_and_tell(theirs, plan, began, sandbox);
+    if (pid > 0)
+        *count = (struct usage_count){pid, take_fd(&ours)};
+    return pid > 0;
+}
+
+struct usage usage_count_finish(struct usage_count *count)
+{
+    struct usage usage;
+    if (TEMP_FAILURE_RETRY(read(count->result, &usage, sizeof usage)) != sizeof usage)
+        usage = (struct usage){0};
+    usage_count_cancel(count);
+    return usage;
+}
+
+void usage_count_cancel(struct usage_count *count)
+{
+    if (!count->pid)
+        return;
+    kill(count->pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(count->pid, NULL, 0));
+    close_fd(&count->result);
+    count->pid = 0;
+}
