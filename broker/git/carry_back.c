@@ -4,18 +4,13 @@
 #include "broker/git/private.h"
 #include "broker/git/settings.h"
 
-/* Room for a thousand new branches. It bounds the time that a merge takes. */
-enum {
-    MAX_GROWTH = 128 << 10
-};
-
 struct merge {
     struct git_change change;
     const struct git_config
         *started_as; /* the copy, with the private settings of earlier sessions */
     struct git_config *private_settings;
     struct git_config *host;
-    bool host_changed;
+    string_vec carried;
     /* Lists of keys, for the user. */
     struct buffer kept_private;
     struct buffer refused;
@@ -79,7 +74,7 @@ static void merge_key(struct merge *merge, const char *key)
         old->removed = true;
     for (const struct git_setting *each = NULL; (each = git_config_find(after, key, each));)
         git_config_add(merge->host, key, each->value);
-    merge->host_changed = true;
+    vec_push(&merge->carried, key);
 }
 
 /* Merges each key of `config` once, but for those that `done` has. */
@@ -113,7 +108,22 @@ static bool merge_into_host(struct merge merge, const char *file, struct error *
     report_keys(file, "these changes lasted for the session only", &merge.refused);
     report_keys(file, "changed both in the sandbox and outside, which wins", &merge.conflicting);
     report_keys(file, "the session changed where a remote points", &merge.repointed);
-    return !merge.host_changed || git_edit_save(&edit, err);
+    free(merge.carried.items);
+    return !merge.carried.count || git_edit_save(&edit, err);
+}
+
+string_vec git_merge_settings(const struct git_change *change, struct git_config *host,
+                              bool *repoints)
+{
+    struct merge merge = {*change, change->after, &(struct git_config){host->arena}, host};
+    merge_keys(&merge, change->after, NULL);
+    merge_keys(&merge, change->before, change->after);
+    *repoints = merge.repointed.size;
+    buffer_free(&merge.kept_private);
+    buffer_free(&merge.refused);
+    buffer_free(&merge.conflicting);
+    buffer_free(&merge.repointed);
+    return merge.carried;
 }
 
 static bool carry_back_file(const struct git_record *record, const struct git_known_config *known,
@@ -124,7 +134,7 @@ static bool carry_back_file(const struct git_record *record, const struct git_kn
         return false;
     cleanup_buffer struct buffer text = {0};
     cleanup_fd int copy = git_open_plain(copies, git_record_copy_name(record, known), O_RDONLY,
-                                         known->text.size + MAX_GROWTH, &text, err);
+                                         known->text.size + GIT_CONFIG_MAX_GROWTH, &text, err);
     if (copy >= 0 && span_equal(buffer_span(&text), known->copy_text))
         return true;
 

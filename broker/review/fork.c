@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/git/base.h"
 #include "broker/review/snapshots.h"
 #include "broker/review/store.h"
 #include "broker/session/registry.h"
@@ -146,7 +147,8 @@ static bool copy_review(struct review *copy, const struct review *origin, const 
     return snapshot_copy_layers(origin, &(struct layer_copy){0}, from,
                                 review_path(copy, REVIEW_LAYERS, arena), &is_settled, err) &&
            file_write(copy->lock, FORK_MARK, O_CREAT, 0600, SPAN(""), err) &&
-           review_renew_tree(copy, NULL, err) && review_save(copy, err);
+           git_base_copy(origin->folder, copy->folder, err) && review_renew_tree(copy, NULL, err) &&
+           review_save(copy, err);
 }
 
 /* It may be the child of a process with threads, so it allocates nothing. */

@@ -5,6 +5,7 @@
 
 #include "broker/git/layout.h"
 #include "broker/review/fork.h"
+#include "broker/review/git/base.h"
 #include "broker/review/snapshots.h"
 #include "broker/review/store.h"
 #include "broker/session/registry.h"
@@ -39,7 +40,7 @@ static bool begin_now(struct review *review, struct error *err)
         fstat(review->lock, &status) < 0)
         return fail_errno(err, "cannot stamp %s", review->folder);
     review->began = status.st_ctim;
-    return review_save(review, err);
+    return git_base_record(review, err) && review_save(review, err);
 }
 
 static bool create(struct tenancy *tenancy, struct error *err)

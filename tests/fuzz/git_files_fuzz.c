@@ -1,8 +1,9 @@
-/* Any bytes as a git configuration or an index, both of which the sandbox can write. */
+/* Any bytes as a git configuration, an index or refs, all of which the sandbox can write. */
 #include <sys/mman.h>
 
 #include "broker/git/config.h"
 #include "broker/git/index.h"
+#include "broker/review/git/refs.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -43,10 +44,24 @@ static void check_name(const char *path, void *unused)
         abort();
 }
 
+/* Names and values become words in lines of git's input. */
+static void check_refs(struct span text)
+{
+    cleanup_arena struct arena arena = {0};
+    struct refs refs = refs_parse(text, text, text, &arena);
+    VEC_EACH (ref, &refs) {
+        const char *value = ref_target(ref->value) ?: ref->value;
+        if (strpbrk(ref->name, " \t\n") || strpbrk(value, " \t\n") || value[0] == '-' ||
+            refs_value(&refs, ref->name) != ref->value)
+            abort();
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span bytes = {(const char *)data, size};
     check_config(bytes);
+    check_refs(bytes);
 
     cleanup_fd int index = memfd_create("index", MFD_CLOEXEC);
     struct error err;

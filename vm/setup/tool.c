@@ -53,15 +53,15 @@ void tool_release_signals(const sigset_t *mask)
 }
 
 /* The rest is kept, for apt's proxies and settings. */
-static char *const *environment(struct arena *arena)
+static char *const *environment(const char *const *given, struct arena *arena)
 {
     size_t count = 0;
-    while (environ[count])
+    while (given[count])
         count++;
     const char **kept = arena_new(arena, const char *, count + 3), **next = kept;
     *next++ = "PATH=" SYSTEM_PATH;
     *next++ = "LC_ALL=C";
-    for (char **variable = environ; *variable; variable++) {
+    for (const char *const *variable = given; *variable; variable++) {
         if (!starts_with(*variable, "PATH=") && !starts_with(*variable, "LC_ALL="))
             *next++ = *variable;
     }
@@ -100,7 +100,8 @@ static bool start(struct child *child, const struct tool_run *run, struct error 
         err->code = ENOENT;
         return false;
     }
-    cleanup_fd int input = memfd_create("input", MFD_CLOEXEC);
+    cleanup_fd int input = run->input_file ? open(run->input_file, O_RDONLY | O_CLOEXEC)
+                                           : memfd_create("input", MFD_CLOEXEC);
     cleanup_fd int output = run->output ? open_pipe(&child->output) : -1;
     cleanup_fd int errors = open_pipe(&child->errors);
     if (input < 0 || errors < 0 || (run->output && output < 0) ||
@@ -114,8 +115,10 @@ static bool start(struct child *child, const struct tool_run *run, struct error 
         posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, errors, STDERR_FILENO);
     posix_spawn_file_actions_addchdir_np(&files, run->folder ?: "/");
-    int failure = spawn_with_default_signals(&child->pid, program, &files, POSIX_SPAWN_SETSID,
-                                             (char *const *)run->argv, environment(&arena));
+    const char *const *variables = run->environment ?: (const char *const *)environ;
+    int failure =
+        spawn_with_default_signals(&child->pid, program, &files, POSIX_SPAWN_SETSID,
+                                   (char *const *)run->argv, environment(variables, &arena));
     posix_spawn_file_actions_destroy(&files);
     errno = failure;
     return !failure || fail_errno(err, "cannot run %s", program);

@@ -12,7 +12,9 @@ struct tool_run {
     const char *package; /* that provides the program */
     const char *folder;  /* to run in, or NULL */
     struct span input;
-    struct buffer *output; /* or NULL to show it on stdout */
+    struct buffer *output;          /* or NULL to show it on stdout */
+    const char *input_file;         /* in place of `input` */
+    const char *const *environment; /* or NULL for this process's */
 };
 
 /* The program's path, or NULL. */

@@ -1,0 +1,245 @@
+#include "broker/review/commits.h"
+
+#include "broker/review/git/run.h"
+#include "common/text.h"
+
+struct commits_plan {
+    repository_vec repositories;
+};
+
+/* Its branch comes back with the repository that has the refs, and its files as any others. */
+static bool pass_over_worktree(struct repository *repository, struct error *err)
+{
+    const char *head = refs_value(&repository->inside, "HEAD");
+    bool has_name = ref_target(head);
+    VEC_EACH (ref, &repository->inside)
+        has_name |= !string_equal(ref->name, "HEAD") && string_equal(ref->value, head);
+    repository->is_new = false;
+    vec_push(&repository->notes, "this new worktree comes back as a plain folder");
+    return has_name || fail(err, "it has a detached HEAD. Put its commits on a branch");
+}
+
+static bool examine(struct repository *repository, const struct hazards *hazards, struct error *err)
+{
+    const struct review *review = repository->review;
+    cleanup_inside struct inside folder = inside_open(review, repository->inside_folder);
+    cleanup_inside struct inside common = inside_open(review, repository->inside_common);
+    /* Objects are read last: a running session writes them before what names them. */
+    if (!repository_read_real(repository, err) ||
+        !refs_read(&repository->inside, &folder, &common, repository->arena, err))
+        return false;
+    if (repository->is_new && !repository->owns_refs)
+        return pass_over_worktree(repository, err);
+    if (!base_load(repository, err) || !config_read(repository, err))
+        return false;
+    moves_find(repository);
+    return staging_read(repository, err) && objects_verify(repository, err) &&
+           moves_classify(repository, err) && log_read(repository, hazards, err);
+}
+
+/* A fault in one repository leaves the others, and the files, to be seen and applied. */
+static bool examine_all(repository_vec *repositories, const struct review *review,
+                        const struct workspace *surroundings, struct arena *arena,
+                        struct error *err)
+{
+    if (!repositories_find(repositories, review, arena, err))
+        return false;
+    if (!repositories->count)
+        return true;
+    scratch_remove_all(review);
+    const struct hazards *hazards = NULL;
+    (void)surroundings;
+    VEC_EACH (repository, repositories) {
+        if (examine(repository, hazards, err))
+            continue;
+        repository->fault = arena_string(arena, err->message);
+        repository->moves.count = repository->settings.count = repository->commits.count = 0;
+        repository->has_index = repository->repoints_remote = false;
+    }
+    return true;
+}
+
+bool commits_describe(const struct review *review, const struct workspace *surroundings,
+                      struct commits_summary *summary, struct arena *arena, struct error *err)
+{
+    CLEANUP(repositories_free) repository_vec repositories = {0};
+    if (!examine_all(&repositories, review, surroundings, arena, err))
+        return false;
+    VEC_EACH (repository, &repositories)
+        summary_add(repository, summary);
+    scratch_remove_all(review);
+    return true;
+}
+
+static bool hazards_are_allowed(const struct repository *repository, const struct move *move,
+                                const struct consent *consent)
+{
+    for (size_t i = 0; i <= repository->hazards.count; i++) {
+        if (move->hazards >> i & 1 &&
+            (i == MAX_HAZARDS || !consent_is_flagged(consent, repository->hazards.items[i])))
+            return false;
+    }
+    return true;
+}
+
+static const char *with_remedy(struct arena *arena, const char *line, const char *reason,
+                               const char *name)
+{
+    cleanup_buffer struct buffer word = {0};
+    text_add_shell_word(&word, name);
+    return arena_printf(arena, "%s: %s. To apply it, add --allow %s", line, reason, word.data);
+}
+
+static void decide_move(struct commits_application *application, struct repository *repository,
+                        struct move *move)
+{
+    struct arena *arena = repository->arena;
+    const char *name = summary_name(repository, move->ref->name);
+    const char *line = summary_of_move(repository, move), *reason = move->caution;
+    if (move->kind == MOVE_BROKEN) {
+        vec_push(&application->conflicts, arena_printf(arena, "%s: %s", line, reason));
+        return;
+    }
+    if (move->kind == MOVE_CONFLICT)
+        reason = arena_printf(arena, "%s, so %s", reason,
+                              move_brings_objects(move)
+                                  ? arena_printf(arena, "it can only come back as %s",
+                                                 move_aside_name(repository, move))
+                                  : "applying it can only leave it as it is");
+    if (!hazards_are_allowed(repository, move, application->consent))
+        reason = arena_printf(arena, "%s%s%s", reason ?: "", reason ? ", and " : "",
+                              summary_of_hazards(repository, move->hazards));
+    move->is_accepted =
+        !reason || consent_obtain(application->consent, name, arena_printf(arena, "(%s)", reason),
+                                  span_of(arena_printf(arena, "%s\n", line)));
+    if (!move->is_accepted)
+        vec_push(move->kind == MOVE_CONFLICT ? &application->conflicts : &application->held,
+                 with_remedy(arena, line, reason, name));
+}
+
+static void settle(struct commits_application *application, struct repository *repository)
+{
+    bool *was_accepted = arena_new(repository->arena, bool, repository->moves.count + 1);
+    for (size_t i = 0; i < repository->moves.count; i++)
+        was_accepted[i] = repository->moves.items[i].is_accepted;
+    moves_settle(repository);
+    VEC_EACH (move, &repository->moves) {
+        if (*was_accepted++ && !move->is_accepted)
+            vec_push(&application->held,
+                     arena_printf(repository->arena, "%s: %s", summary_of_move(repository, move),
+                                  move->caution));
+    }
+}
+
+static void decide(struct commits_application *application, struct repository *repository)
+{
+    struct arena *arena = repository->arena;
+    if (repository->fault)
+        vec_push(&application->conflicts, arena_printf(arena, "%s.git: cannot come back: %s",
+                                                       repository->prefix, repository->fault));
+    VEC_EACH (move, &repository->moves)
+        decide_move(application, repository, move);
+    if (repository->owns_refs)
+        settle(application, repository);
+
+    static const char reason[] = "makes a remote point elsewhere";
+    const char *name = arena_printf(arena, "%s.git/config", repository->prefix);
+    const char *line = summary_of_settings(repository);
+    repository->settings_accepted =
+        !repository->repoints_remote ||
+        consent_obtain(application->consent, name, reason, repository->config);
+    if (!repository->settings_accepted)
+        vec_push(&application->held, with_remedy(arena, line, reason, name));
+}
+
+bool commits_prepare(struct commits_application *application, struct error *err)
+{
+    application->plan = arena_new(application->arena, struct commits_plan, 1);
+    repository_vec *repositories = &application->plan->repositories;
+    if (!examine_all(repositories, application->review, application->surroundings,
+                     application->arena, err))
+        return false;
+    VEC_EACH (repository, repositories)
+        decide(application, repository);
+    return true;
+}
+
+/* What has been applied is no longer a change, even if the user then moves it on. */
+static bool advance_base(struct repository *repository, struct error *err)
+{
+    cleanup_vec VEC(struct ref) refs = {0};
+    VEC_EACH (ref, &repository->inside)
+        vec_push(&refs, *ref);
+    VEC_EACH (move, &repository->moves) {
+        const char *name = move->ref->name;
+        if (!move->is_accepted)
+            vec_push(&refs, (struct ref){name, refs_value(&repository->base, name)});
+    }
+    repository->base = refs_from(refs.items, refs.count, repository->arena);
+    return base_save(repository, err);
+}
+
+static void tell(struct commits_application *application, const struct repository *repository)
+{
+    struct arena *arena = repository->arena;
+    VEC_EACH (move, &repository->moves) {
+        if (move->is_accepted && move->kind != MOVE_CONFLICT)
+            vec_push(&application->applied, summary_of_move(repository, move));
+        else if (move->is_accepted && move_brings_objects(move))
+            vec_push(&application->applied, arena_printf(arena, "%s: came back as %s",
+                                                         summary_name(repository, move->ref->name),
+                                                         move_aside_name(repository, move)));
+    }
+    if (repository->settings.count && repository->settings_accepted)
+        vec_push(&application->applied, summary_of_settings(repository));
+    VEC_EACH (note, &repository->notes)
+        vec_push(&application->applied,
+                 arena_printf(arena, "%s.git: %s", repository->prefix, *note));
+}
+
+/* Each step can be repeated. The index goes before the refs, since once HEAD has moved, nothing
+ * says what the real index was relative to. */
+static bool apply(struct commits_application *application, struct repository *repository,
+                  struct error *err)
+{
+    if (repository->fault ||
+        (!repository->moves.count && !repository->settings.count && !repository->has_index))
+        return true;
+    if (repository->is_new && !update_create_repository(repository, err))
+        return false;
+    struct repository now = *repository;
+    if (!repository->owns_refs) {
+        if (!repository_read_real(&now, err))
+            return false;
+        settle(application, &now);
+    }
+    bool head_follows =
+        string_equal(moves_head_commit(&now, true), moves_head_commit(repository, false));
+    return objects_import(repository, err) &&
+           (!repository->has_index || !head_follows || staging_apply(repository, err)) &&
+           update_refs(repository, err) &&
+           (!repository->settings.count || !repository->settings_accepted ||
+            config_apply(repository, err)) &&
+           advance_base(repository, err);
+}
+
+bool commits_apply(struct commits_application *application, struct error *err)
+{
+    VEC_EACH (repository, &application->plan->repositories) {
+        if (!apply(application, repository, err))
+            return fail_within(err, "cannot bring back %s.git", repository->prefix);
+        tell(application, repository);
+    }
+    return true;
+}
+
+void commits_application_free(struct commits_application *application)
+{
+    if (application->plan) {
+        repositories_free(&application->plan->repositories);
+        scratch_remove_all(application->review);
+    }
+    free(application->conflicts.items);
+    free(application->held.items);
+    free(application->applied.items);
+}
