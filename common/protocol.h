@@ -29,6 +29,7 @@ enum message_type {
     MESSAGE_FS_WITHDRAW, /* ticket: it is not wanted any more. The verdict still follows */
     MESSAGE_FS_OUTCOME,  /* action id; errno or 0 */
     MESSAGE_FS_SEEN,     /* the action that did it, or 0; enum file_access; path. It has happened */
+    MESSAGE_IDLE, /* how many errands it has had: nothing runs now. Only for a microVM's relay */
     MESSAGE_CEILING_HIT, /* enum ceiling; the action that met it, or 0; string: what was done */
     MESSAGE_ALLOCATING,  /* nothing; a program is taking much of a disk at once */
 
@@ -74,6 +75,12 @@ enum message_type {
     MESSAGE_NET_VERDICT, /* struct net_verdict */
     MESSAGE_RELOADED,    /* the setup's `rules_read_` members, for a new policy */
 };
+
+/* Whether the message sets something to work in a sandbox that may have been idle. */
+static inline bool is_errand(int64_t type)
+{
+    return type == MESSAGE_RUN || type == MESSAGE_FILE;
+}
 
 /* The gateway's channels. The second carries MESSAGE_NET_OUTCOME alone, and is flushed first. */
 enum {

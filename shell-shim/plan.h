@@ -70,6 +70,7 @@ struct plan {
     VEC(struct plan_guard) guards; /* by folder, parents first */
     /* The host's folders and files that another sandbox of this session writes. Resolved. */
     VEC(const char *) written_elsewhere;
+    string_vec granted_to_read; /* `files.read`, resolved */
     struct file_rules file_rules;
     struct ceilings ceilings;
     bool has_trust_files;

@@ -61,6 +61,9 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot protect the sandbox's first process");
+    if (!reads_start(&supervisor->reads, plan, supervisor->guards.root,
+                     SIDE_PRIVATE | (plan->exec_lock ? 0 : SIDE_HOST), &supervisor->broker, err))
+        return false;
     if (master >= 0)
         channel_attach(&supervisor->broker, take_fd(&master));
     queue_message(&supervisor->broker, MESSAGE_READY, NO_NUMBERS, NULL);

@@ -164,9 +164,24 @@ static bool is_over(const struct supervisor *supervisor)
            (supervisor->exit_status >= 0 && !(supervisor->waits_for_all && has_children()));
 }
 
+/* What is read while nothing runs was read by the host. */
+static void notice_idleness(struct supervisor *supervisor)
+{
+    if (!supervisor->reads || supervisor->is_idle || supervisor->plan->argv ||
+        runs_are_busy(&supervisor->runs) || has_children())
+        return;
+    reads_set_idle(supervisor->reads, supervisor->is_idle = true);
+    if (supervisor->plan->exec_lock)
+        queue_message(&supervisor->broker, MESSAGE_IDLE, NUMBERS(supervisor->errands), NULL);
+}
+
 static void on_message(struct supervisor *supervisor, struct message message)
 {
     struct reader *payload = &message.payload;
+    if (is_errand(message.type)) {
+        supervisor->errands++;
+        reads_set_idle(supervisor->reads, supervisor->is_idle = false);
+    }
     switch (message.type) {
     case MESSAGE_VERDICT:
     case MESSAGE_FIND_REPOSITORY:
@@ -232,6 +247,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         CAPTURED,
         DIALLED,
         RUNS,
+        READS,
     };
     struct pollfd ready[] = {
         [SIGNALS] = {supervisor->signals, POLLIN},
@@ -242,13 +258,16 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [CAPTURED] = {capture_fd(&supervisor->capture), POLLIN},
         [DIALLED] = {supervisor->inbound.settled, POLLIN},
         [RUNS] = {supervisor->runs.events, POLLIN},
+        [READS] = {reads_fd(supervisor->reads), POLLIN},
     };
-    if (poll(ready, COUNT_OF(ready), timeout_of(supervisor)) < 0 && errno != EINTR)
+    int timeout = reads_limit_timeout(supervisor->reads, timeout_of(supervisor));
+    if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
 
     /* Calls come first: until it is received, a signal can interrupt one. */
     if (ready[CALLS].revents & POLLIN)
         on_call(supervisor);
+    reads_serve(supervisor->reads, ready[READS].revents);
     if (ready[QUERIES].revents)
         resolver_serve(&supervisor->resolver);
     if (ready[CAPTURED].revents || supervisor->capture.starved) {
@@ -272,6 +291,9 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         return false;
     if (!supervisor->keeper.failed) /* or what it has killed would seem to have ended by itself */
         runs_advance(&supervisor->runs);
+    notice_idleness(supervisor);
+    if (supervisor->broker.outgoing.size) /* a read shares the commit of its command's end */
+        reads_collect(supervisor->reads);
     return channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
 
@@ -302,11 +324,13 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     if (!execs_init(&supervisor->execs, supervisor->plan, &supervisor->broker, err))
         return false;
 
+    supervisor->execs.tasks.reads = supervisor->reads;
+    notice_idleness(supervisor);
     prefer_prompt_wakeups();
     if (!keeper_start(&supervisor->keeper, &supervisor->guards, err))
         return false;
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker); /* ahead of the first exec */
-    bool served = true;
+    bool served = !supervisor->is_idle || channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
     for (supervisor->exit_status = -1; served && !is_over(supervisor);)
         served = serve_once(supervisor, err);
     end_everything(supervisor);

@@ -21,6 +21,9 @@ struct supervisor {
     struct inbound inbound;
     struct trust trust;
     struct runs runs;
+    struct reads *reads;
+    int64_t errands;
+    bool is_idle;
 
     struct execs execs;
     struct pacer pacer;

@@ -221,6 +221,7 @@ static bool find_status(const struct tasks *tasks, const struct task *task, int 
 
 void tasks_collect(struct tasks *tasks)
 {
+    reads_catch_up(tasks->reads);
     age_newest(tasks);
     struct epoll_event event;
     while (epoll_wait(tasks->ended, &event, 1, 0) == 1) {

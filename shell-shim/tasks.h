@@ -3,6 +3,7 @@
 
 #include "common/protocol.h"
 #include "shell-shim/notify.h"
+#include "shell-shim/reads/reads.h"
 #include "shell-shim/token.h"
 
 enum task_state {
@@ -32,6 +33,7 @@ struct task {
 struct tasks {
     struct task *buckets[1024];
     struct channel *broker;
+    struct reads *reads;
     int ended;                  /* an epoll descriptor that is readable when a pidfd is */
     bool pidfd_has_exit_status; /* even after the parent has reaped it: Linux 6.15 */
 
@@ -59,7 +61,7 @@ bool task_give_token(struct task *task, int lock, enum token token, struct error
 bool tasks_watch(struct tasks *tasks, struct task *task);
 /* Before a task resumes with its first allowed action. */
 void tasks_set_newest(struct tasks *tasks, struct task *task);
-/* Reports every outcome that can be known by now. */
+/* Reports every read and outcome that can be known by now. */
 void tasks_collect(struct tasks *tasks);
 /* Milliseconds until tasks_collect is due even if `ended` stays quiet, or -1. */
 int tasks_timeout(const struct tasks *tasks);

@@ -115,8 +115,12 @@ static bool grant_all(struct view *view, enum mount_kind kind, const char *key,
                       struct string_list paths, struct error *err)
 {
     for (size_t i = 0; i < paths.count; i++) {
-        if (view_grant(view, kind, paths.items[i], err))
+        if (view_grant(view, kind, paths.items[i], err)) {
+            cleanup_free char *resolved = kind == MOUNT_READ ? realpath(paths.items[i], NULL) : NULL;
+            if (resolved)
+                vec_push(&view->plan.granted_to_read, arena_string(view->arena, resolved));
             continue;
+        }
         if (err->code != ENOENT)
             return fail_within(err, "cannot grant %s in files.%s", paths.items[i], key);
         report("%s in files.%s does not exist, so the sandbox will not have it", paths.items[i],

@@ -290,6 +290,7 @@ void view_free(struct view *view)
     if (view->image)
         root_image_close(view->image);
     free(view->plan.mounts.items);
+    free(view->plan.granted_to_read.items);
     free(view->plan.guards.items);
     free(view->plan.written_elsewhere.items);
 }

@@ -125,6 +125,8 @@ static bool on_message(struct decoder *decoder, struct message message)
         return on_finished(decoder, &message.payload);
     case MESSAGE_FAILED:
         return on_failed(decoder, &message.payload);
+    case MESSAGE_IDLE:
+        return true; /* see read_link.h */
     case MESSAGE_CONNECTED:
     case MESSAGE_DIALLED:
         return decoder->ready && on_connection(decoder, message);

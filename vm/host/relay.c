@@ -8,11 +8,13 @@
 #include "shell-shim/loopback.h"
 #include "vm/host/decoder.h"
 #include "vm/host/pumps.h"
+#include "vm/host/read_link.h"
 
 enum {
     LINK_FD = FIRST_GIVEN_FD,
     BROKER_FD,
     WARDEN_FD,
+    READS_FD, /* if there is one */
 };
 
 enum {
@@ -30,6 +32,7 @@ struct relay {
     struct channel link;
     struct channel broker;
     struct channel warden;
+    struct read_link reads;
     struct mux mux;
     struct decoder decoder;
     int drained; /* for these two, see pumps_collect */
@@ -70,11 +73,12 @@ static bool on_link(struct relay *relay, struct error *err)
     if (!channel_fill(&relay->link, CHANNEL_NO_WAIT, err))
         return err->code ? fail(err, "the microVM ended unexpectedly")
                          : fail_within(err, "the microVM cannot be trusted");
+    relay->reads.is_caught_up = false;
     for (struct message frame; channel_next(&relay->link, &frame);) {
         relay->unanswered_pings = 0;
         if (frame.type == MESSAGE_READY) /* the guest is idle, so it gets the time promptly */
             relay->next_ping = 0;
-        if (!decoder_take(&relay->decoder, frame, err))
+        if (!read_link_on_guest(&relay->reads, frame, err) || !decoder_take(&relay->decoder, frame, err))
             return false;
     }
     return true;
@@ -86,6 +90,8 @@ static bool on_broker(struct relay *relay, struct error *err)
     if (!channel_fill(&relay->broker, CHANNEL_NO_WAIT, err))
         return false;
     for (struct message message; channel_next(&relay->broker, &message);) {
+        if (!read_link_on_broker(&relay->reads, message, err))
+            return false;
         channel_pass(&relay->link, message);
         int signal = message.type == MESSAGE_SIGNAL ? reader_int(&message.payload) : 0;
         relay->killed |= signal == SIGKILL;
@@ -102,12 +108,14 @@ static bool serve_once(struct relay *relay, struct error *err)
         LINK,
         STREAMS,
         DRAINED,
+        READS,
     };
     struct pollfd ready[] = {
         [BROKER] = channel_poll(&relay->broker),
         [LINK] = channel_poll(&relay->link),
         [STREAMS] = {relay->mux.events, POLLIN},
         [DRAINED] = {relay->drained, POLLIN},
+        [READS] = {relay->reads.warden.fd, POLLIN},
     };
     if (broker_is_behind(relay) || relay->link.outgoing.size > FULL_BACKLOG)
         ready[LINK].events &= ~POLLIN;
@@ -117,7 +125,8 @@ static bool serve_once(struct relay *relay, struct error *err)
         pumps_collect(&relay->drained, &relay->output_failure);
     if (ready[STREAMS].revents)
         mux_collect(&relay->mux);
-    if ((ready[BROKER].revents & ~POLLOUT && !on_broker(relay, err)) ||
+    if ((ready[READS].revents && !read_link_pass(&relay->reads, err)) ||
+        (ready[BROKER].revents & ~POLLOUT && !on_broker(relay, err)) ||
         (ready[LINK].revents & ~POLLOUT && !on_link(relay, err)) || !ping_if_due(relay, err))
         return false;
     mux_send(&relay->mux);
@@ -176,6 +185,7 @@ static _Noreturn void relay_main(const struct jail *jail, struct launch *launch,
                                  struct given_fds fds)
 {
     static struct relay relay = {{LINK_FD}, {BROKER_FD}, {WARDEN_FD}, .drained = -1};
+    relay.reads = (struct read_link){{fds.count > READS_FD - LINK_FD ? READS_FD : -1}, &relay.broker};
     struct decoder *decoder = &relay.decoder;
     *decoder = (struct decoder){&relay.mux, &relay.broker, &relay.warden,
                                 .has_terminal = launch->plan.terminal_fds, .next_socket = -1};
@@ -197,7 +207,7 @@ static _Noreturn void relay_main(const struct jail *jail, struct launch *launch,
               : EXIT_WEIR_FAILED);
 }
 
-int relay_start(const struct jail *jail, struct launch *launch, int link, int broker,
+int relay_start(const struct jail *jail, struct launch *launch, int link, int broker, int reads,
                 struct error *err)
 {
     cleanup_fd int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -210,7 +220,7 @@ int relay_start(const struct jail *jail, struct launch *launch, int link, int br
         return -1;
     }
     if (pid == 0)
-        relay_main(jail, launch, GIVEN(link, broker, ends[1]));
+        relay_main(jail, launch, reads < 0 ? GIVEN(link, broker, ends[1]) : GIVEN(link, broker, ends[1], reads));
     close(ends[1]);
     return ends[0];
 }

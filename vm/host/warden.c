@@ -11,6 +11,7 @@
 #include "shell-shim/namespaces.h"
 #include "vm/host/console.h"
 #include "vm/host/guest.h"
+#include "vm/host/read_link.h"
 #include "vm/host/relay.h"
 
 struct warden {
@@ -23,6 +24,7 @@ struct warden {
     struct guest guest;
     struct console console;
     struct keeper keeper;
+    struct read_reporter reporter;
     bool keeping;
     int exit_status;
 };
@@ -54,12 +56,22 @@ static bool start_guest(struct warden *warden, enum guest_origin origin, struct 
     return true;
 }
 
+static bool start_relay(struct warden *warden, struct error *err)
+{
+    cleanup_fd int reads = -1;
+    if (!read_reporter_open(&warden->reporter, warden->plan, &reads, err))
+        return false;
+    warden->relay = channel_over(relay_start(&warden->jail, &warden->launch, warden->guest.link,
+                                             warden->broker.fd, reads, err));
+    return warden->relay.fd >= 0 &&
+           reads_start(&warden->reporter.reads, warden->plan, warden->jail.guards.root, SIDE_HOST,
+                       &warden->reporter.relay, err);
+}
+
 /* The guest runs nothing of the session's before the guards are being kept. */
 static bool launch(struct warden *warden, struct error *err)
 {
-    warden->relay = channel_over(
-        relay_start(&warden->jail, &warden->launch, warden->guest.link, warden->broker.fd, err));
-    return warden->relay.fd >= 0 && release_standard_streams(0, err) &&
+    return start_relay(warden, err) && release_standard_streams(0, err) &&
            start_guest(warden, FROM_TEMPLATE_IF_ANY, err) &&
            capabilities_limit(1 << CAP_SYS_ADMIN | 1 << CAP_DAC_OVERRIDE |
                                   warden->jail.as_root << CAP_SYS_PTRACE,
@@ -111,8 +123,11 @@ static bool await_last_message(struct warden *warden, struct error *err)
         struct pollfd ready[] = {{warden->relay.fd, POLLIN},
                                  {warden->console.fd, POLLIN},
                                  {file_server, POLLIN},
-                                 {files->calls, POLLIN}};
-        poll(ready, COUNT_OF(ready), -1);
+                                 {files->calls, POLLIN},
+                                 {warden->reporter.relay.fd, POLLIN},
+                                 {reads_fd(warden->reporter.reads), POLLIN}};
+        poll(ready, COUNT_OF(ready), reads_limit_timeout(warden->reporter.reads, -1));
+        read_reporter_serve(&warden->reporter, ready[4].revents, ready[5].revents);
         console_read(&warden->console);
         if (!channel_fill(&warden->relay, CHANNEL_NO_WAIT, err))
             return fail(err, "the relay to the microVM ended unexpectedly");

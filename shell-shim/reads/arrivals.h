@@ -1,0 +1,21 @@
+/* What appears in the watched folders while the sandbox runs, from either side of it. */
+#pragma once
+
+#include "shell-shim/reads/folders.h"
+
+/* A mentioned file that has appeared too lately for its own watch to have seen everything. */
+struct arrival {
+    int folder; /* its watch */
+    char *path;
+    bool awaits_maker; /* whose open reads nothing */
+    bool was_missed;   /* it had gone before it could be watched */
+    bool is_old;       /* from the round before */
+};
+
+struct arrivals {
+    struct folders *folders;
+    VEC(struct arrival) all;
+};
+
+/* Deals with the events that have been taken, and sets `*folders_moved` if any may have. */
+bool arrivals_advance(struct arrivals *arrivals, bool *folders_moved, struct error *err) MUST_CHECK;

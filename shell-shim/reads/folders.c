@@ -1,0 +1,233 @@
+#include "shell-shim/reads/folders.h"
+
+#include <search.h>
+
+#include "common/file.h"
+#include "common/path.h"
+#include "shell-shim/mount.h"
+
+enum {
+    FOLDER_EVENTS = IN_CREATE | IN_MOVE,
+    /* For the opens of a new file, until it has a watch of its own. The close keeps the kernel from
+     * merging its maker's open with the next. */
+    ARRIVAL_EVENTS = IN_OPEN | IN_CLOSE_WRITE,
+    /* Opening a folder raises an event in its parent, so a scan must empty the queue as it goes. */
+    FOLDERS_PER_TAKE = 1024,
+};
+
+struct scan {
+    struct folders *folders;
+    const struct place *place;
+    enum finding finding;
+    bool seeks_links; /* to the targets' `linked` files, and nothing else */
+    size_t count;
+    char path[PATH_MAX];
+    char listing[32 << 10] __attribute__((aligned(8)));
+};
+
+/* The host's programs open installed files all the time, and only the host can add one. */
+static uint32_t events_in(const struct scan *scan)
+{
+    bool is_system = scan->place->is_software || path_below(scan->path, "/etc");
+    return FOLDER_EVENTS | (is_system ? 0 : ARRIVAL_EVENTS);
+}
+
+static bool watch_folder(struct scan *scan, int dir, struct error *err)
+{
+    struct folders *folders = scan->folders;
+    int watch = watch_queue_add(&folders->queue, dir, events_in(scan), scan->path, err);
+    if (watch < 0)
+        return false;
+    size_t size = strlen(scan->path) + 1;
+    struct folder *folder = allocate(sizeof *folder + size);
+    *folder = (struct folder){watch, scan->place};
+    memcpy(folder->path, scan->path, size);
+    struct folder **slot = tsearch(folder, &folders->all, compare_watches);
+    if (!slot) {
+        free(folder);
+        return fail_errno(err, "cannot watch %s for reads", scan->path);
+    }
+    if (*slot != folder)
+        free(*slot);
+    *slot = folder;
+    return true;
+}
+
+/* Makes the scan's path that of an entry of the folder whose path has `length` bytes. */
+static bool step_to(struct scan *scan, size_t length, const char *name)
+{
+    size_t size = strlen(name) + 1;
+    if (length + 1 + size > sizeof scan->path)
+        return false;
+    scan->path[length] = '/';
+    memcpy(scan->path + length + 1, name, size);
+    return true;
+}
+
+static bool visit_file(struct scan *scan, int dir, ino_t inode, struct error *err)
+{
+    struct targets *targets = scan->folders->targets;
+    if (!scan->seeks_links)
+        return !place_wants_file(targets->places, scan->place, scan->path) ||
+               targets_add(targets, dir, scan->path, scan->path, scan->finding, err);
+    VEC_EACH (file, &targets->linked) {
+        if (file->inode == inode && !string_equal(file->path, scan->path) &&
+            !targets_add(targets, dir, scan->path, file->path, scan->finding, err))
+            return false;
+    }
+    return true;
+}
+
+static bool is_folder(int dir, const struct dirent64 *entry)
+{
+    struct stat status;
+    if (entry->d_type != DT_UNKNOWN)
+        return entry->d_type == DT_DIR;
+    return fstatat(dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
+/* Visits the files, and adds the folders' names to `folders`, each with its NUL. */
+static bool list(struct scan *scan, int dir, struct buffer *folders, struct error *err)
+{
+    size_t length = strlen(scan->path);
+    ssize_t size;
+    while ((size = getdents64(dir, scan->listing, sizeof scan->listing)) > 0) {
+        for (const char *at = scan->listing; at < scan->listing + size;) {
+            const struct dirent64 *entry = (const void *)at;
+            const char *name = entry->d_name;
+            at += entry->d_reclen;
+            if (!is_folder(dir, entry)) {
+                if (step_to(scan, length, name) && !visit_file(scan, dir, entry->d_ino, err))
+                    return false;
+            } else if (!string_equal(name, ".") && !string_equal(name, "..")) {
+                buffer_add(folders, name, strlen(name) + 1);
+            }
+        }
+    }
+    scan->path[length] = '\0';
+    return size == 0 || errno == ENOENT ||
+           fail_errno(err, "cannot list %s to watch it for reads", scan->path);
+}
+
+/* Another user's folder may let the sandbox open names that it knows, but cannot be watched. */
+static bool pass_over(const struct scan *scan, int parent, const char *name, struct error *err)
+{
+    if (errno != EACCES)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
+               fail_errno(err, "cannot watch %s for reads", scan->path);
+    return faccessat(parent, name, X_OK, AT_EACCESS) < 0 || path_below(scan->path, "/etc") ||
+           fail(err,
+                "cannot watch %s for reads: it may be entered but not listed. Change its mode, "
+                "or add it to files.hide",
+                scan->path);
+}
+
+static bool is_wanted(const struct scan *scan)
+{
+    const struct places *places = scan->folders->targets->places;
+    return scan->seeks_links ? place_of(places, scan->path) == scan->place
+                             : place_wants_folder(places, scan->place, scan->path);
+}
+
+/* The watch comes before the listing, so that no new entry falls between them. */
+static bool scan_folder(struct scan *scan, int parent, const char *name, struct error *err)
+{
+    if (!is_wanted(scan))
+        return true;
+    if (++scan->count % FOLDERS_PER_TAKE == 0)
+        watch_queue_take(&scan->folders->queue);
+    cleanup_fd int dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (dir < 0)
+        return pass_over(scan, parent, name, err);
+    cleanup_buffer struct buffer folders = {0};
+    if ((!scan->seeks_links && !watch_folder(scan, dir, err)) || !list(scan, dir, &folders, err))
+        return false;
+    size_t length = strlen(scan->path);
+    for (size_t at = 0; at < folders.size; at += strlen(folders.data + at) + 1) {
+        if (step_to(scan, length, folders.data + at) &&
+            !scan_folder(scan, dir, folders.data + at, err))
+            return false;
+    }
+    return true;
+}
+
+static bool scan_from(struct folders *folders, const char *path, enum finding finding,
+                      bool seeks_links, struct error *err)
+{
+    const struct targets *targets = folders->targets;
+    size_t size = strlen(path) + 1;
+    if (size > PATH_MAX)
+        return true;
+    cleanup_arena struct arena arena = {0};
+    cleanup_free struct scan *scan = allocate(sizeof *scan);
+    scan->folders = folders;
+    scan->place = place_of(targets->places, path);
+    scan->finding = finding;
+    scan->seeks_links = seeks_links;
+    memcpy(scan->path, path, size);
+    cleanup_fd int parent = open_without_links(targets->root, path_parent(&arena, path));
+    if (parent < 0)
+        return pass_over(scan, -1, "", err);
+    return scan_folder(scan, parent, path_name(path), err);
+}
+
+bool folders_scan(struct folders *folders, const char *path, enum finding finding,
+                  struct error *err)
+{
+    return scan_from(folders, path, finding, false, err);
+}
+
+static bool holds_linked_file(const struct targets *targets, const struct place *place)
+{
+    VEC_EACH (file, &targets->linked) {
+        if (place_of(targets->places, file->path) == place)
+            return true;
+    }
+    return false;
+}
+
+bool folders_scan_all(struct folders *folders, enum finding finding, struct error *err)
+{
+    struct targets *targets = folders->targets;
+    VEC_EACH (place, &targets->places->all) {
+        if (!place->is_watched)
+            continue;
+        if (place_wants_file(targets->places, place, place->path) &&
+            !targets_add_path(targets, place->path, finding, err))
+            return false;
+        if (!scan_from(folders, place->path, finding, false, err))
+            return false;
+        if (finding == FOUND_AT_START && !place->is_software && holds_linked_file(targets, place) &&
+            !scan_from(folders, place->path, finding, true, err))
+            return false;
+    }
+    return true;
+}
+
+void folders_forget(struct folders *folders, struct folder *folder)
+{
+    tdelete(folder, &folders->all, compare_watches);
+    free(folder);
+}
+
+struct subtree {
+    VEC(struct folder *) found;
+    const char *path;
+};
+
+static void collect(const void *node, VISIT visit, void *context)
+{
+    struct subtree *subtree = context;
+    struct folder *folder = *(struct folder *const *)node;
+    if ((visit == postorder || visit == leaf) && path_below(folder->path, subtree->path))
+        vec_push(&subtree->found, folder);
+}
+
+void folders_forget_below(struct folders *folders, const char *path)
+{
+    cleanup_vec struct subtree subtree = {.path = path};
+    twalk_r(folders->all, collect, &subtree);
+    VEC_EACH (folder, &subtree.found)
+        folders_forget(folders, *folder);
+}

@@ -1,0 +1,37 @@
+/* An inotify instance, and the events that have been taken from it but not yet dealt with. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/inotify.h>
+
+#include "common/buffer.h"
+
+struct watch_queue {
+    int fd;
+    struct buffer taken;
+};
+
+bool watch_queue_open(struct watch_queue *queue, struct error *err) MUST_CHECK;
+/* Watches what `fd` is open on. Returns the watch's number, which is the same for all names of one
+ * file, or -1. `path` is for the error. */
+int watch_queue_add(const struct watch_queue *queue, int fd, uint32_t mask, const char *path,
+                    struct error *err);
+/* Takes the events so far, but for the opening of folders. Returns whether there were any at all.
+ */
+bool watch_queue_take(struct watch_queue *queue);
+/* Calls `visit` for each that has been taken, and drops them. It may take more for the next time.
+ */
+void watch_queue_visit(struct watch_queue *queue,
+                       void (*visit)(const struct inotify_event *event, void *context),
+                       void *context);
+
+/* For tsearch, on structures that start with a watch's number. */
+int compare_watches(const void *first, const void *second);
+/* The one of that number in such a tree, or NULL. */
+void *watch_find(void *const *tree, int watch);
+
+struct own_fd_path {
+    char text[32];
+};
+
+struct own_fd_path own_fd_path(int fd);

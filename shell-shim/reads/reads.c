@@ -1,0 +1,146 @@
+#include "shell-shim/reads/reads.h"
+
+#include <sys/epoll.h>
+#include <sys/param.h>
+
+#include "common/clock.h"
+#include "common/file.h"
+#include "shell-shim/reads/arrivals.h"
+
+enum {
+    /* Between rounds that no decision waits for, so that `grep -r` does not pay for a wake-up at
+     * each file. The kernel's queue holds 16,384 events. */
+    REST_MILLISECONDS = 2
+};
+
+struct reads {
+    struct places places;
+    struct tally tally;
+    struct targets targets;
+    struct folders folders;
+    struct arrivals arrivals;
+    int ready;           /* an epoll descriptor, for both queues */
+    int64_t rests_until; /* or 0 */
+    bool failed;
+};
+
+static bool open_queue(struct reads *reads, struct watch_queue *queue, struct error *err)
+{
+    return watch_queue_open(queue, err) &&
+           (epoll_ctl(reads->ready, EPOLL_CTL_ADD, queue->fd, &(struct epoll_event){EPOLLIN}) == 0 ||
+            fail_errno(err, "cannot wait for reads"));
+}
+
+/* Returns "" if there is none. */
+static const char *path_of_fd(int fd, struct arena *arena)
+{
+    char path[PATH_MAX];
+    ssize_t size = readlink(own_fd_path(fd).text, path, sizeof path);
+    return arena_span(arena, (struct span){path, MAX(size, 0)});
+}
+
+/* The host's shell opened it, perhaps outside every mount, and a mapping would raise no event. */
+static void count_input(struct reads *reads)
+{
+    struct stat status;
+    if (fstat(STDIN_FILENO, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    const char *path = path_of_fd(STDIN_FILENO, &reads->places.arena);
+    if (*path == '/' && file_rules_mention(&reads->places.plan->file_rules, FILE_READ, path))
+        tally_add(&reads->tally, path);
+    targets_count_open(&reads->targets, &status);
+}
+
+bool reads_start(struct reads **started, const struct plan *plan, int root, unsigned sides,
+                 struct channel *out, struct error *err)
+{
+    if (!file_rules_name(&plan->file_rules, FILE_READ))
+        return true;
+    struct reads *reads = *started = allocate(sizeof *reads);
+    places_find(&reads->places, plan, sides);
+    const char *prefix = path_of_fd(root, &reads->places.arena);
+    reads->tally.out = out;
+    reads->targets = (struct targets){&reads->places, &reads->tally, root,
+                                      string_equal(prefix, "/") ? "" : prefix,
+                                      .last_round = clock_microseconds(CLOCK_REALTIME_COARSE)};
+    reads->folders.targets = &reads->targets;
+    reads->arrivals.folders = &reads->folders;
+    if ((reads->ready = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return fail_errno(err, "cannot wait for reads");
+    if (!open_queue(reads, &reads->targets.queue, err) ||
+        !open_queue(reads, &reads->folders.queue, err) ||
+        !folders_scan_all(&reads->folders, FOUND_AT_START, err))
+        return false;
+    reads->tally.is_idle = true; /* so far */
+    reads_set_idle(reads, false);
+    if (sides & SIDE_HOST)
+        count_input(reads);
+    return true;
+}
+
+/* Returns whether there was anything to do. A fault in the folders loses no known file's read. */
+static bool run_round(struct reads *reads)
+{
+    int64_t began = clock_microseconds(CLOCK_REALTIME_COARSE);
+    bool has_news = watch_queue_take(&reads->targets.queue);
+    has_news |= watch_queue_take(&reads->folders.queue) || reads->folders.queue.taken.size;
+    struct error err;
+    bool folders_moved;
+    bool healthy = arrivals_advance(&reads->arrivals, &folders_moved, &err);
+    if (!targets_advance(&reads->targets, folders_moved, &err) || !healthy) {
+        queue_message(reads->tally.out, MESSAGE_FAILED, NO_NUMBERS, err.message);
+        reads->failed = true;
+    }
+    reads->targets.last_round = began;
+    return has_news;
+}
+
+static bool is_on(const struct reads *reads)
+{
+    return reads && !reads->failed && !reads->tally.is_idle;
+}
+
+void reads_collect(struct reads *reads)
+{
+    if (is_on(reads) && run_round(reads))
+        reads->rests_until = steady_milliseconds() + REST_MILLISECONDS;
+}
+
+int reads_fd(const struct reads *reads)
+{
+    return is_on(reads) && !reads->rests_until ? reads->ready : -1;
+}
+
+int reads_limit_timeout(const struct reads *reads, int timeout)
+{
+    if (!is_on(reads) || !reads->rests_until)
+        return timeout;
+    return timeout < 0 ? REST_MILLISECONDS : MIN(timeout, REST_MILLISECONDS);
+}
+
+void reads_serve(struct reads *reads, bool is_ready)
+{
+    if (is_ready || (reads && reads->rests_until && steady_milliseconds() >= reads->rests_until)) {
+        reads->rests_until = 0;
+        reads_collect(reads);
+    }
+}
+
+void reads_catch_up(struct reads *reads)
+{
+    reads_collect(reads);
+    if (reads)
+        tally_settle(&reads->tally);
+}
+
+void reads_set_idle(struct reads *reads, bool is_idle)
+{
+    if (!reads || reads->failed || reads->tally.is_idle == is_idle)
+        return;
+    run_round(reads);
+    tally_settle(&reads->tally);
+    reads->tally.is_idle = is_idle;
+    if (!is_idle)
+        targets_count_held(&reads->targets);
+    reads->rests_until = steady_milliseconds(); /* a scan may have taken more events */
+}

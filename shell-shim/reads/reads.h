@@ -1,0 +1,30 @@
+/* Learns from inotify of the reads that rules mention, and sends MESSAGE_FS_SEEN for them. The
+ * kernel queues an open's event before the call returns, so emptying the queue before each request
+ * puts a read ahead of its reader's next action. It does not say who read.
+ *
+ * Each function takes NULL, which stands for a policy that names no read. */
+#pragma once
+
+#include "common/protocol.h"
+#include "shell-shim/reads/places.h"
+
+struct reads;
+
+/* Sets `*reads`, which lasts as long as the process. `root` is that of the sandbox's files, and
+ * `sides` has enum read_side's. A later fault is sent as MESSAGE_FAILED, ahead of any request. */
+bool reads_start(struct reads **reads, const struct plan *plan, int root, unsigned sides,
+                 struct channel *out, struct error *err) MUST_CHECK;
+
+/* What to poll, or -1. */
+int reads_fd(const struct reads *reads);
+/* Shortens a timeout in milliseconds, which may be -1, to when reads_serve is due in any case. */
+int reads_limit_timeout(const struct reads *reads, int timeout);
+/* After each poll. */
+void reads_serve(struct reads *reads, bool is_ready);
+
+/* Reports all reads so far. */
+void reads_collect(struct reads *reads);
+/* The same, before a decision, after which a repeated read gets a new record. */
+void reads_catch_up(struct reads *reads);
+/* While nothing runs in the sandbox, no read counts, and nothing wakes the caller. */
+void reads_set_idle(struct reads *reads, bool is_idle);

@@ -1,0 +1,15 @@
+/* Tells the broker of reads: of each path once between two decisions, so a loop cannot flood it. */
+#pragma once
+
+#include "common/protocol.h"
+
+struct tally {
+    struct channel *out;
+    bool is_idle; /* nothing runs in the sandbox, so whatever happens is the host's doing */
+    void *told;   /* a tsearch tree, by path */
+};
+
+void tally_add(struct tally *tally, const char *path);
+/* Before a decision. A path that was still being read long after its record gets another, or a
+ * window could close on a read that is recent. */
+void tally_settle(struct tally *tally);

@@ -1,0 +1,53 @@
+/* The files that read rules mention. The watch is on the inode, so it sees every way to the
+ * contents: links, descriptors, a new name, an exec. Giving such a file a name that the rules tell
+ * apart counts as reading it, since a later session would not know it. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "shell-shim/reads/places.h"
+#include "shell-shim/reads/queue.h"
+#include "shell-shim/reads/tally.h"
+
+/* How a file came to be found, and so what may have happened to it unseen. */
+enum finding {
+    FOUND_AT_START,
+    FOUND_ON_ARRIVAL,     /* its folder was watched, which tells of all opens so far */
+    FOUND_IN_NEW_FOLDER,  /* only its times can tell */
+    FOUND_AFTER_OVERFLOW, /* anything may have */
+};
+
+struct linked_file {
+    ino_t inode;
+    char *path;
+};
+
+struct targets {
+    const struct places *places;
+    struct tally *tally;
+    int root;           /* of the sandbox's files */
+    const char *prefix; /* its path for this process, or "" if it is the root */
+    struct watch_queue queue;
+    void *all;          /* a tsearch tree, by watch */
+    bool any_is_held;
+    size_t additions; /* how often a file has been found there to watch */
+    int64_t last_round; /* by the clock of files' times: what is older has been dealt with */
+    /* Those with hard links on an overlay, where each name has an inode of its own to watch. */
+    VEC(struct linked_file) linked;
+};
+
+/* Watches the entry at `path`, whose folder `dir` is, and reports its reads as those of `shown`.
+ * An entry that has gone is no failure. */
+bool targets_add(struct targets *targets, int dir, const char *path, const char *shown,
+                 enum finding finding, struct error *err) MUST_CHECK;
+/* The same, by its path alone. */
+bool targets_add_path(struct targets *targets, const char *path, enum finding finding,
+                      struct error *err) MUST_CHECK;
+
+/* Deals with the events that have been taken. `folders_moved` has it check every file's name. */
+bool targets_advance(struct targets *targets, bool folders_moved, struct error *err) MUST_CHECK;
+/* Reports a read of that file, if it is one of them. */
+void targets_count_open(struct targets *targets, const struct stat *status);
+/* When the sandbox stops being idle: reports those that the host has opened and not closed, as its
+ * shell does for `weir session exec ... < FILE`. */
+void targets_count_held(struct targets *targets);
