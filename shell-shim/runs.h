@@ -18,8 +18,8 @@ struct runs {
      * dump, so no run starts before then. */
     pid_t forked;
     size_t file_calls; /* that are under way */
-    size_t killing; /* how many may still have processes to kill */
-    bool has_news;  /* one may be ready to start or to end */
+    size_t killing;    /* how many may still have processes to kill */
+    bool has_news;     /* one may be ready to start or to end */
 };
 
 /* Set the first four members. */

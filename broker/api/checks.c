@@ -207,7 +207,7 @@ static bool start_check(struct rpc *rpc, struct error *err)
     check->rpc = rpc;
     if (!read_check(check, err))
         return false;
-    if (!check->argv.count && !api->decider->running_commands) {
+    if (!check->argv.count && !decider_may_lack_news(api->decider)) {
         answer_for_tool_or_url(check);
     } else if (!api->loop->network) {
         rpc_fail(rpc, RPC_FAILED, "this session has no sandbox, so it decides no command", NULL);

@@ -268,7 +268,7 @@ static void ask(struct tool_space *space, struct rpc *rpc, const struct tool_par
     space->asking_count++;
     space->bytes += open->bytes;
     make_room(space, 0);
-    bool must_wait = space->undecided++ || (api->decider->running_commands &&
+    bool must_wait = space->undecided++ || (decider_may_lack_news(api->decider) &&
                                             decider_needs_outcomes(api->decider, action));
     if (decider_hold(api->decider, action) && must_wait)
         wait_for_shim(&api->loop->waits, &open->waiter, decide);

@@ -103,6 +103,7 @@ struct decider {
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
     size_t running_commands;
+    bool watches_reads;
     VEC(struct ending) endings;
     size_t held_bytes;
 };
@@ -136,6 +137,12 @@ void decider_review(struct decider *decider);
 /* The verdict that decider_decide would give, with no id. Nothing is recorded, counted or used up,
  * and `action` stays the caller's. */
 struct verdict decider_foresee(struct decider *decider, struct action *action, struct arena *arena);
+
+/* Whether the sandbox may have something to report. A reader can outlive its command. */
+static inline bool decider_may_lack_news(const struct decider *decider)
+{
+    return decider->running_commands || decider->watches_reads;
+}
 
 /* Whether an outcome that has not been reported yet could matter to the action: to its verdict, or
  * because a command is running that it does not descend from, and may have waited for. */

@@ -219,6 +219,7 @@ static bool serve(struct session *session, struct error *err)
     if (!open_history(session, err) ||
         !decider_start(&session->decider, &facts, options->config->policy, err))
         return false;
+    session->decider.watches_reads = file_rules_name(&session->view.plan.file_rules, FILE_READ);
     if (options->without_sandbox)
         database_keep_log_short(&session->decider.history.database);
     session->decider.observer.server_debt = (struct debt){options->owed_to, options->owed_to != 0};

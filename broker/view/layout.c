@@ -116,7 +116,8 @@ static bool grant_all(struct view *view, enum mount_kind kind, const char *key,
 {
     for (size_t i = 0; i < paths.count; i++) {
         if (view_grant(view, kind, paths.items[i], err)) {
-            cleanup_free char *resolved = kind == MOUNT_READ ? realpath(paths.items[i], NULL) : NULL;
+            cleanup_free char *resolved =
+                kind == MOUNT_READ ? realpath(paths.items[i], NULL) : NULL;
             if (resolved)
                 vec_push(&view->plan.granted_to_read, arena_string(view->arena, resolved));
             continue;

@@ -80,7 +80,8 @@ static void on_entry(struct round *round, const struct folder *folder,
     } else {
         if (event->mask & IN_MOVED_TO && event->cookie == round->cookie)
             settle_leaving(round, path);
-        if (strlen(path) < PATH_MAX && place_wants_file(round->targets->places, folder->place, path))
+        if (strlen(path) < PATH_MAX &&
+            place_wants_file(round->targets->places, folder->place, path))
             on_new_file(round, event, path);
     }
 }

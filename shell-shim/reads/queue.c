@@ -12,7 +12,8 @@ bool watch_queue_open(struct watch_queue *queue, struct error *err)
         return true;
     error_set_errno(err, "cannot watch for the reads that the policy names");
     if (err->code == EMFILE)
-        error_append(err, ". End some sessions, or raise fs.inotify.max_user_instances with sysctl");
+        error_append(err,
+                     ". End some sessions, or raise fs.inotify.max_user_instances with sysctl");
     return false;
 }
 

@@ -26,9 +26,9 @@ struct reads {
 
 static bool open_queue(struct reads *reads, struct watch_queue *queue, struct error *err)
 {
-    return watch_queue_open(queue, err) &&
-           (epoll_ctl(reads->ready, EPOLL_CTL_ADD, queue->fd, &(struct epoll_event){EPOLLIN}) == 0 ||
-            fail_errno(err, "cannot wait for reads"));
+    return watch_queue_open(queue, err) && (epoll_ctl(reads->ready, EPOLL_CTL_ADD, queue->fd,
+                                                      &(struct epoll_event){EPOLLIN}) == 0 ||
+                                            fail_errno(err, "cannot wait for reads"));
 }
 
 /* Returns "" if there is none. */

@@ -241,7 +241,8 @@ static enum whereabouts locate(const struct targets *targets, int fd, char path[
     if (size < 0 || size == sizeof link - 1)
         return OUT_OF_SIGHT;
     link[size] = '\0';
-    if (ends_with(link, " (deleted)"))
+    const char *last_word = strrchr(link, ' ');
+    if (last_word && string_equal(last_word, " (deleted)"))
         return UNLINKED;
     if (!starts_with(link, targets->prefix))
         return OUT_OF_SIGHT;
@@ -256,9 +257,10 @@ static bool follow_move(const struct targets *targets, struct name *name, const 
     if (string_equal(name->path, path))
         return true;
     const struct place *place = place_of(targets->places, path);
-    bool is_known = string_equal(name->path, name->shown) && place &&
-                    place_wants_file(targets->places, place, path) &&
-                    file_rules_alike(&targets->places->plan->file_rules, FILE_READ, name->path, path);
+    bool is_known =
+        string_equal(name->path, name->shown) && place &&
+        place_wants_file(targets->places, place, path) &&
+        file_rules_alike(&targets->places->plan->file_rules, FILE_READ, name->path, path);
     free(name->path);
     name->path = copy_string(path);
     if (is_known) {

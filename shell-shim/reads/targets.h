@@ -28,9 +28,9 @@ struct targets {
     int root;           /* of the sandbox's files */
     const char *prefix; /* its path for this process, or "" if it is the root */
     struct watch_queue queue;
-    void *all;          /* a tsearch tree, by watch */
+    void *all; /* a tsearch tree, by watch */
     bool any_is_held;
-    size_t additions; /* how often a file has been found there to watch */
+    size_t additions;   /* how often a file has been found there to watch */
     int64_t last_round; /* by the clock of files' times: what is older has been dealt with */
     /* Those with hard links on an overlay, where each name has an inode of its own to watch. */
     VEC(struct linked_file) linked;

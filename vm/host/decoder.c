@@ -142,6 +142,10 @@ static bool on_message(struct decoder *decoder, struct message message)
     case MESSAGE_RUN_ENDED:
     case MESSAGE_FILE_DONE:
     case MESSAGE_WITHDRAW:
+    case MESSAGE_FS_ASK:
+    case MESSAGE_FS_WITHDRAW:
+    case MESSAGE_FS_OUTCOME:
+    case MESSAGE_FS_SEEN:
     case MESSAGE_CEILING_HIT:
     case MESSAGE_ALLOCATING:
         if (decoder->ready)

@@ -78,7 +78,8 @@ static bool on_link(struct relay *relay, struct error *err)
         relay->unanswered_pings = 0;
         if (frame.type == MESSAGE_READY) /* the guest is idle, so it gets the time promptly */
             relay->next_ping = 0;
-        if (!read_link_on_guest(&relay->reads, frame, err) || !decoder_take(&relay->decoder, frame, err))
+        if (!read_link_on_guest(&relay->reads, frame, err) ||
+            !decoder_take(&relay->decoder, frame, err))
             return false;
     }
     return true;
@@ -111,10 +112,8 @@ static bool serve_once(struct relay *relay, struct error *err)
         READS,
     };
     struct pollfd ready[] = {
-        [BROKER] = channel_poll(&relay->broker),
-        [LINK] = channel_poll(&relay->link),
-        [STREAMS] = {relay->mux.events, POLLIN},
-        [DRAINED] = {relay->drained, POLLIN},
+        [BROKER] = channel_poll(&relay->broker),    [LINK] = channel_poll(&relay->link),
+        [STREAMS] = {relay->mux.events, POLLIN},    [DRAINED] = {relay->drained, POLLIN},
         [READS] = {relay->reads.warden.fd, POLLIN},
     };
     if (broker_is_behind(relay) || relay->link.outgoing.size > FULL_BACKLOG)
@@ -185,7 +184,8 @@ static _Noreturn void relay_main(const struct jail *jail, struct launch *launch,
                                  struct given_fds fds)
 {
     static struct relay relay = {{LINK_FD}, {BROKER_FD}, {WARDEN_FD}, .drained = -1};
-    relay.reads = (struct read_link){{fds.count > READS_FD - LINK_FD ? READS_FD : -1}, &relay.broker};
+    relay.reads =
+        (struct read_link){{fds.count > READS_FD - LINK_FD ? READS_FD : -1}, &relay.broker};
     struct decoder *decoder = &relay.decoder;
     *decoder = (struct decoder){&relay.mux, &relay.broker, &relay.warden,
                                 .has_terminal = launch->plan.terminal_fds, .next_socket = -1};
@@ -220,7 +220,8 @@ int relay_start(const struct jail *jail, struct launch *launch, int link, int br
         return -1;
     }
     if (pid == 0)
-        relay_main(jail, launch, reads < 0 ? GIVEN(link, broker, ends[1]) : GIVEN(link, broker, ends[1], reads));
+        relay_main(jail, launch,
+                   reads < 0 ? GIVEN(link, broker, ends[1]) : GIVEN(link, broker, ends[1], reads));
     close(ends[1]);
     return ends[0];
 }

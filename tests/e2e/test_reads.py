@@ -1,0 +1,233 @@
+"""`fs:read`: what counts as a read, by every route, and that it is recorded in time."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm
+from network import PYTHON
+
+pytestmark = pytest.mark.any_user
+
+
+def after_reading(*globs, refused='action == Action::"shell:exec"',
+                  condition='context.input.program == "uname"'):
+    """A rule that refuses something once a file like one of those has been read."""
+    return "".join(
+        f'forbid (principal, {refused}, resource) when {{ {condition} }} when temporal {{'
+        f' formerly within 1h Action::"fs:read"::allowed{{ input.path like "{glob}" }} }};\n'
+        for glob in globs)
+
+
+def watch(project, *globs):
+    project.policy(ALLOW_COMMANDS + after_reading(*globs))
+
+
+def reads(project):
+    return [row["input"]["path"] for row in project.actions() if row["action"] == "fs:read"]
+
+
+def reads_by_step(project):
+    """For each `/bin/echo NAME`, the paths that were read since the one before."""
+    steps, paths = {}, set()
+    for row in project.actions():
+        if row["action"] == "fs:read":
+            paths.add(row["input"]["path"])
+        elif row["input"].get("program") == "echo":
+            steps[row["input"]["command"].split()[1]], paths = paths, set()
+    assert not paths
+    return steps
+
+
+def check_steps(project, steps, flags=()):
+    """Runs each step's script in turn, in one session, and compares what it read."""
+    project.options += flags
+    project.out("set -e\n" + "".join(f"{{ {script}; }} >/dev/null; /bin/echo {name}\n"
+                                     for name, (script, _) in steps.items()))
+    assert reads_by_step(project) == {name: set(paths) for name, (_, paths) in steps.items()}
+
+
+def python(source):
+    return f"{' '.join(PYTHON)} '{source}'"
+
+
+ROUTES = {
+    "nothing": ("cat plain; ls -lR . ~; stat .env; chmod 600 .env", []),
+    "builtin": ("read line < .env", ["./.env"]),
+    "nested": ("cat a/b/.env.local", ["./a/b/.env.local"]),
+    "symlink": ("ln -s a/b soft; cat soft/.env.local", ["./a/b/.env.local"]),
+    "old-hard-link": ("cat alias", ["./linked/.env"]),
+    "name-of-a-link": ("cat app/.env", ["./app/.env"]),
+    "proc": ("cat /proc/self/cwd/.env", ["./.env"]),
+    "descriptor": ("exec 7< .env", ["./.env"]),
+    "descriptor-later": ("cat <&7; exec 7<&-", ["./.env"]),
+    "mapped": (python('import mmap; f = open(".env", "r+b"); mmap.mmap(f.fileno(), 0)[0]'),
+               ["./.env"]),
+    "create": ("echo A=1 > .env.new; mkdir -p c/d; cp plain c/d/.env", []),
+    "created": ("cat .env.new c/d/.env", ["./.env.new", "./c/d/.env"]),
+    "created-at-once": ("echo A=1 > .env.2; read line < .env.2; rm .env.2", ["./.env.2"]),
+    "private": ("echo A=1 > /tmp/.env; echo A=1 > ~/.env; cat /tmp/.env ~/.env",
+                ["/tmp/.env", "~/.env"]),
+    "moved-alike": ("mv .env.new c/.env; mv c e", []),
+    "after-moving": ("cat e/.env e/d/.env", ["./e/.env", "./e/d/.env"]),
+    "moved-away": ("mv e/.env e/plain", ["./e/.env"]),
+    "new-hard-link": ("ln e/d/.env hard", ["./e/d/.env"]),
+    "folder-moved-away": ("mv keys open", ["./keys/old/id"]),
+    "folder-moved-in": ("mv other keys; cat keys/id", ["./keys/id"]),
+    "removed": ("rm a/b/.env.local", []),
+    "replaced": ("echo B=2 > new; mv new .env", []),
+    "replacement": ("cat .env", ["./.env"]),
+}
+
+
+@pytest.fixture
+def secrets(project):
+    for name in (".env a/b/.env.local linked/.env keys/old/id other/id plain real.conf".split()):
+        project.write(name, "A=1\n")
+    os.link(project.root / "linked/.env", project.root / "alias")
+    (project.root / "app").mkdir()
+    (project.root / "app/.env").symlink_to("../real.conf")
+    watch(project, "*/.env*", "./keys/*")
+    return project
+
+
+@also_in_vm
+def test_every_route_to_a_file_is_a_read_and_nothing_else_is(secrets):
+    check_steps(secrets, ROUTES)
+
+
+def test_the_same_holds_on_a_reviewed_workspace(secrets):
+    # Renaming a folder of the real workspace copies it there, which reads what it holds.
+    steps = {name: step for name, step in ROUTES.items() if not name.startswith("folder")}
+    check_steps(secrets, steps, ["--review"])
+
+
+def test_a_read_closes_a_gate_at_once_and_for_later_sessions(secrets):
+    assert secrets.sh("cat plain; uname").returncode == 0
+    assert secrets.sh("read line < .env; exec uname").returncode == REFUSED
+    assert secrets.run("uname").returncode == REFUSED
+
+
+def test_running_a_file_and_a_last_read_are_recorded(secrets):
+    shutil.copy("/bin/true", secrets.root / "keys/tool")
+    secrets.out("keys/tool; read line < .env")
+    assert reads(secrets) == ["./keys/tool", "./.env"]
+
+
+def test_a_read_comes_before_the_next_request_on_an_open_connection(net):
+    net.origin()
+    net.write(".env", "A=1\n")
+    net.rules += after_reading("*/.env*", refused='action == Action::"http:request"',
+                               condition="true")
+    assert net.python("""
+import http.client
+connection = http.client.HTTPConnection("api.test")
+for name in ("/dev/null", ".env"):
+    open(name).close()
+    connection.request("GET", "/")
+    response = connection.getresponse()
+    print(response.status, end=" ")
+    response.read()
+""") == "200 429"
+
+
+def test_patterns_reach_granted_and_system_files_but_not_hidden_ones(project):
+    granted = project.write(project.base / "data/deep/.env", "A=1\n")
+    project.write(".env", "A=1\n")
+    project.configure(files={"read": [str(project.base / "data")],
+                             "hide": [str(project.root / ".env")]})
+    watch(project, "*/.env*", "/usr/include/stdio.h")
+    project.sh(f"cat .env {granted} /usr/include/stdio.h /usr/include/errno.h")
+    assert set(reads(project)) == {str(granted), "/usr/include/stdio.h"}
+
+
+def test_a_file_that_the_hosts_shell_redirects_is_read(secrets):
+    outside = secrets.write(secrets.base / "elsewhere/.env", "A=1\n")
+    for path in (outside, secrets.root / "alias", secrets.root / "plain"):
+        with open(path) as given:
+            secrets.run("true", stdin=given, check=True)
+    assert reads(secrets) == [str(outside), "./linked/.env"]
+
+
+def test_what_the_host_adds_or_replaces_during_a_command_is_watched(secrets):
+    with secrets.start("sh", "-c", "echo; read x; for f in .env .env.new n/e/w/.env; "
+                                   "do read x < $f; done; /bin/echo read") as command:
+        command.stdout.readline()
+        secrets.write("saved", "B=2\n").rename(secrets.root / ".env")
+        secrets.write(".env.new", "B=2\n")
+        secrets.write("made/e/w/.env", "B=2\n")
+        secrets.host("sleep", "0.02")  # the clock of files' times is coarse
+        (secrets.root / "made").rename(secrets.root / "n")
+        secrets.host("sleep", "0.02")
+        command.communicate("\n")
+    assert reads_by_step(secrets) == {"read": {"./.env", "./.env.new", "./n/e/w/.env"}}
+
+
+def test_the_hosts_reads_do_not_count_while_a_session_is_idle(secrets, sessions):
+    secrets.policy('permit (principal, action == Action::"tool:call", resource);')
+    session = sessions.start()
+    for _ in range(2):
+        session.call("file.read", path="plain")
+        secrets.host("sleep", "0.02")
+        (secrets.root / ".env").read_text()
+        secrets.write("late/.env", "B=2\n").read_text()
+        assert session.exec("uname").returncode == 0
+    assert reads(secrets) == []
+    session.call("file.read", path="late/.env")
+    assert reads(secrets) == ["./late/.env"]
+    with open(secrets.root / ".env") as given:
+        session.exec("cat", stdin=given, check=True)
+    assert set(reads(secrets)) == {"./late/.env", "./.env"}
+
+
+def test_a_loop_makes_few_records(project):
+    project.write(".env", "A=1\n")
+    watch(project, "./.env")
+    project.out("i=0; while [ $i -lt 3000 ]; do read x < .env; i=$((i + 1)); done")
+    assert 1 <= len(reads(project)) <= 3
+
+
+def test_a_full_queue_loses_no_read(secrets, sessions):
+    """An idle session takes no events, so the host can fill its queue."""
+    session = sessions.start()
+    session.exec("true", check=True)
+    with open("/proc/sys/fs/inotify/max_queued_events") as setting:
+        most = int(setting.read())
+    if most > 100_000:
+        pytest.skip("this machine's inotify queues are too long to fill")
+    for _ in range(most // 2 + 100):
+        for name in ("plain", "real.conf"):
+            os.close(os.open(secrets.root / name, os.O_RDONLY))
+    secrets.write("after/.env", "B=2\n")
+    assert session.exec("uname").returncode == 0
+    session.exec("cat", "after/.env", check=True)
+    assert reads(secrets) == ["./after/.env"]
+
+
+def test_a_folder_that_the_sandbox_has_locked_is_still_watched(secrets):
+    secrets.out("chmod 0 a/b/.env.local a/b")
+    secrets.out("chmod 700 a/b a/b/.env.local; mv a/b/.env.local out")
+    assert reads(secrets) == ["./a/b/.env.local"]
+
+
+def test_a_lack_of_watches_stops_the_start_or_the_session(project):
+    """The limit is that of a user namespace of the test's own."""
+    if subprocess.run(["unshare", "-Ur", "true"], check=False).returncode:
+        pytest.skip("it needs a user namespace")
+    project.wrapper = ["unshare", "-Ur", "sh", "-c",
+                       'echo 20 > /proc/sys/user/max_inotify_watches && exec "$@"', "sh"]
+    watch(project, "./*/.env")
+    for script in ("mkdir $(seq 30); touch ran", "touch ran"):
+        result = project.sh(script)
+        assert result.returncode == WEIR_FAILED
+        assert "fs.inotify.max_user_watches" in result.stderr
+        assert not (project.root / "ran").exists()
+        for number in range(30):
+            (project.root / str(number)).mkdir(exist_ok=True)
+
+
+def test_without_a_rule_nothing_is_watched(project):
+    project.write(".env", "A=1\n")
+    project.out("cat .env")
+    assert reads(project) == []
