@@ -68,6 +68,8 @@ static void row_as_listing(struct buffer *out, sqlite3_stmt *row)
     " coalesce((SELECT group_concat(value, ', ') FROM json_each(rules)), reason,"                 \
     " 'no permit') ELSE coalesce(reason, 'approved by ' || approver) END"
 
+#define HIT_LISTING "id, substr(time, 1, 19) || 'Z', 'limit', name, action, message, NULL"
+
 /* Sets the id after which to list, so that `count` rows are left; 0 for all. */
 static bool find_start(struct database *database, int64_t count, int64_t *start, struct error *err)
 {
@@ -111,9 +113,12 @@ static bool show(char **argv, struct arena *arena, struct error *err)
         return false;
 
     CLEANUP(finalize) sqlite3_stmt *rows = NULL;
-    const char *sql = arena_printf(arena, "SELECT %s FROM actions WHERE id > %lld ORDER BY id",
-                                   options.json ? "*" : LISTING, (long long)start);
-    if (sqlite3_prepare_v2(database.handle, sql, -1, &rows, NULL) != SQLITE_OK)
+    const char *sql = options.json ? "SELECT * FROM actions WHERE id > ?1 ORDER BY id"
+                                   : "SELECT " LISTING " FROM actions WHERE id > ?1 UNION ALL"
+                                     " SELECT " HIT_LISTING
+                                     " FROM limit_hits WHERE id > ?1 ORDER BY 1";
+    if (sqlite3_prepare_v2(database.handle, sql, -1, &rows, NULL) != SQLITE_OK ||
+        sqlite3_bind_int64(rows, 1, start) != SQLITE_OK)
         return database_fail(&database, NULL, err);
     if (start && !options.last)
         report("showing the latest %d actions; --all shows every one", ROWS_ON_A_TERMINAL);

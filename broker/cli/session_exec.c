@@ -190,6 +190,16 @@ static bool explain_end(struct exec *exec, struct error *err)
     return was_stopped;
 }
 
+/* One that is ending says why only once it has. */
+static bool connect_to_session(struct exec *exec, struct error *err)
+{
+    const char *state_root = exec->place.state_root;
+    if ((exec->client.socket = registry_connect(state_root, exec->name, err)) < 0 &&
+        err->code == ENOENT && registry_await_end(state_root, exec->name))
+        exec->client.socket = registry_connect(state_root, exec->name, err);
+    return exec->client.socket >= 0;
+}
+
 /* Only the session's end cancels this client's command. After a stop, its status stands. */
 static bool accept_cancel(struct exec *exec, struct error *err)
 {
@@ -224,7 +234,7 @@ static bool run(struct exec *exec, char **argv, int *status, struct error *err)
         return false;
     cleanup_json json_t *params = describe_run(exec);
     if (!add_timeout(params, exec->timeout, err) || !add_env(params, exec, err) ||
-        (exec->client.socket = registry_connect(exec->place.state_root, exec->name, err)) < 0)
+        !connect_to_session(exec, err))
         return false;
     if (add_cwd(params, exec, err) && run_command(exec, params, status, err))
         return true;

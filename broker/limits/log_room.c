@@ -41,18 +41,18 @@ static void look_at_files(struct log_room *room, struct history *history, size_t
         room->full = "the disk of the session's history is nearly full";
 }
 
-static bool admit_large(struct log_room *room, int64_t bytes, struct error *err)
+bool log_room_takes_size(struct log_room *room, size_t bytes, struct error *err)
 {
+    if (!room->most || room->full || bytes <= LARGE_BYTES)
+        return true;
     int64_t now = steady_milliseconds();
     int64_t share = MAX(room->most / LARGE_SHARES, MIN(room->most / 2, LEAST_LARGE_SHARE));
     double renewed = (double)share * (double)(now - room->large_paid) / RENEWAL_MILLISECONDS;
     room->large_debt = renewed < (double)room->large_debt ? room->large_debt - (int64_t)renewed : 0;
     room->large_paid = now;
-    if (room->large_debt < share && room->large_debt + bytes < room->most / 2) {
-        room->large_debt += bytes;
+    if (room->large_debt < share && room->large_debt + (int64_t)bytes < room->most / 2)
         return true;
-    }
-    room->on_hit(room->context, false, "an action of more than 64K was refused, and not recorded");
+    room->on_hit(room->context, false, "an action of more than 64K was refused");
     cleanup_buffer struct buffer amount = {0};
     ceiling_add_amount(&amount, CEILING_LOG, share);
     return fail(err,
@@ -77,7 +77,8 @@ bool log_room_check(struct log_room *room, struct history *history, size_t bytes
 
 bool log_room_admit(struct log_room *room, struct history *history, size_t bytes, struct error *err)
 {
-    if (room->most && !room->full && bytes > LARGE_BYTES && !admit_large(room, (int64_t)bytes, err))
+    if (!log_room_takes_size(room, bytes, err))
         return false;
+    room->large_debt += bytes > LARGE_BYTES ? (int64_t)bytes : 0;
     return log_room_check(room, history, bytes) || fail(err, "limits.log was hit: %s", room->full);
 }

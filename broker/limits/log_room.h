@@ -20,8 +20,10 @@ struct log_room {
 };
 
 /* Whether there is room for `bytes` more. For what is recorded without being admitted, such as a
- * read, this still ends the session. Call both without the lock. */
+ * read, this still ends the session. Call all three without the lock. */
 bool log_room_check(struct log_room *room, struct history *history, size_t bytes);
+/* Fails if the share for large actions has no room for this one. It uses none of it. */
+bool log_room_takes_size(struct log_room *room, size_t bytes, struct error *err) MUST_CHECK;
 /* Whether an action whose input takes `bytes` may be recorded. */
 bool log_room_admit(struct log_room *room, struct history *history, size_t bytes,
                     struct error *err) MUST_CHECK;

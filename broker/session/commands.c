@@ -221,6 +221,20 @@ bool commands_read_exec(struct reader *payload, struct exec_request *request, st
            all_fit(request->interpreter.words, request->interpreter.word_count);
 }
 
+/* Parsing arguments that the history has no room for would let a storm of them hold up the broker.
+ * The command is refused, and recorded without them. */
+static void shorten_if_too_large(const struct commands *commands, struct open_exec *exec)
+{
+    size_t bytes = 0;
+    for (size_t i = 1; i < exec->request.argc; i++)
+        bytes += strlen(exec->request.argv[i]) + 1;
+    struct error err;
+    if (log_room_takes_size(&commands->decider->log_room, bytes, &err))
+        return;
+    exec->action->fault = arena_string(&exec->action->arena, err.message);
+    exec->request.argc = 1;
+}
+
 bool commands_on_exec(struct commands *commands, struct reader *payload)
 {
     struct open_exec exec = {.action = allocate(sizeof *exec.action)};
@@ -229,6 +243,7 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
         action_free(exec.action);
         return false;
     }
+    shorten_if_too_large(commands, &exec);
     describe(commands, &exec);
     see_through_script(commands, &exec);
     if (exec.command.on_repository && decider_hold(commands->decider, exec.action))
