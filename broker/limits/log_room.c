@@ -9,7 +9,7 @@
 
 enum {
     LOOK_BYTES = 128 << 10,
-    USUAL_WAL_BYTES = 16 << 20,
+    USUAL_WAL_BYTES = 8 << 20,
     PAGE_BYTES = 4096,
     MOST_RESERVE_BYTES = 256 << 20,
     /* A storm of large actions would use up the limit in a minute, and end the session. They get a
@@ -37,7 +37,8 @@ static void look_at_files(struct log_room *room, struct history *history, size_t
     int64_t free = (int64_t)(system.f_bavail * system.f_frsize);
     if (!room->disk_reserve)
         room->disk_reserve = MIN(disk_reserve(total, free), MOST_RESERVE_BYTES);
-    if (total && free - 2 * (int64_t)bytes < room->disk_reserve)
+    /* What is in the write-ahead log has yet to be copied to the file. */
+    if (total && free - wal.st_size - 2 * (int64_t)bytes < room->disk_reserve)
         room->full = "the disk of the session's history is nearly full";
 }
 
@@ -46,11 +47,11 @@ bool log_room_takes_size(struct log_room *room, size_t bytes, struct error *err)
     if (!room->most || room->full || bytes <= LARGE_BYTES)
         return true;
     int64_t now = steady_milliseconds();
-    int64_t share = MAX(room->most / LARGE_SHARES, MIN(room->most / 2, LEAST_LARGE_SHARE));
+    int64_t share = MAX(room->most / LARGE_SHARES, MIN(room->most / 4, LEAST_LARGE_SHARE));
     double renewed = (double)share * (double)(now - room->large_paid) / RENEWAL_MILLISECONDS;
     room->large_debt = renewed < (double)room->large_debt ? room->large_debt - (int64_t)renewed : 0;
     room->large_paid = now;
-    if (room->large_debt < share && room->large_debt + (int64_t)bytes < room->most / 2)
+    if (room->large_debt < share && (int64_t)bytes < room->most / 2)
         return true;
     room->on_hit(room->context, false, "an action of more than 64K was refused");
     cleanup_buffer struct buffer amount = {0};

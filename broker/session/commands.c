@@ -227,7 +227,7 @@ static void shorten_if_too_large(const struct commands *commands, struct open_ex
 {
     size_t bytes = 0;
     for (size_t i = 1; i < exec->request.argc; i++)
-        bytes += strlen(exec->request.argv[i]) + 1;
+        bytes += 2 * (strlen(exec->request.argv[i]) + 1); /* in `args` and in `command` */
     struct error err;
     if (log_room_takes_size(&commands->decider->log_room, bytes, &err))
         return;
