@@ -95,11 +95,12 @@ static const struct disk_gauge *gauge_in_reserve(const struct disk_watch *watch)
     return NULL;
 }
 
-/* How much more may be taken before a count is due: half the way to the limit, or to a reserve. */
+/* How much more may be taken before a count is due: half the way to the limit, or to a reserve.
+ * The first comes sooner, since it is the baseline. */
 static int64_t room_until_count(const struct loop *loop)
 {
     const struct disk_watch *watch = &loop->disk;
-    int64_t step = (most_of(loop) - watch->added) / (watch->has_baseline ? 2 : 4);
+    int64_t step = (most_of(loop) - watch->added) / (watch->has_baseline ? 2 : 8);
     int64_t room = MAX(step, LEAST_STEP_BYTES) - watch->churn;
     VEC_EACH (gauge, &watch->gauges) {
         step = MAX((gauge->free_at_count - gauge->reserve) / 2, gauge->reserve / 8);
@@ -131,24 +132,20 @@ static void end_for_reserve(struct loop *loop, const struct disk_gauge *gauge)
     hits_end_session(loop, CEILING_DISK, what.data);
 }
 
-/* Nothing is counted at the start, so what older files grew by before the first count is inferred
- * from the free space. Others may have taken that, so it can never make a hit by itself. */
-static void take_usage(struct loop *loop, struct usage usage)
+/* Nothing is counted at the start, so older files are taken to grow from the first count on. Only
+ * those that have changed can have, whatever a count has missed of a folder on the move. */
+static void take_usage(struct disk_watch *watch, struct usage usage)
 {
-    struct disk_watch *watch = &loop->disk;
     if (!watch->has_baseline && usage.is_whole) {
         watch->has_baseline = true;
         watch->older_then = usage.older;
-        int64_t unexplained = MAX(net_fall(watch) - usage.created, 0);
-        watch->early_growth = MIN(MIN(usage.older_changed, unexplained), most_of(loop) / 2);
     }
     int64_t growth = watch->has_baseline ? usage.older - watch->older_then : 0;
-    int64_t known = usage.created + MIN(MAX(growth, 0), usage.older_changed);
-    watch->added = usage.created + MIN(MAX(growth + watch->early_growth, 0), usage.older_changed);
+    int64_t added = usage.created + MIN(MAX(growth, 0), usage.older_changed);
     if (!usage.is_whole) /* what cannot be looked at may be all that the disk has lost */
-        watch->added = known = MAX(watch->added, net_fall(watch));
-    watch->is_main_writer = known - watch->known > MAX(watch->count_churn / 3, LEAST_STEP_BYTES);
-    watch->known = known;
+        added = MAX(added, net_fall(watch));
+    watch->is_main_writer = added - watch->added > MAX(watch->count_churn / 3, LEAST_STEP_BYTES);
+    watch->added = added;
 }
 
 /* If others have filled the disk, the session may still take a quarter of the reserve. */
@@ -157,7 +154,7 @@ static void judge(struct loop *loop)
     struct disk_watch *watch = &loop->disk;
     const struct disk_gauge *low = gauge_in_reserve(watch);
     if (!watch->was_in_reserve)
-        watch->known_at_reserve = watch->known;
+        watch->added_at_reserve = watch->added;
     watch->was_in_reserve = low;
     if (watch->added >= most_of(loop)) {
         cleanup_buffer struct buffer what = {0};
@@ -166,7 +163,7 @@ static void judge(struct loop *loop)
         buffer_add_string(&what, " of files");
         hits_end_session(loop, CEILING_DISK, what.data);
     } else if (low && (watch->is_main_writer ||
-                       watch->known - watch->known_at_reserve > low->reserve / 4)) {
+                       watch->added - watch->added_at_reserve > low->reserve / 4)) {
         end_for_reserve(loop, low);
     }
 }
@@ -191,7 +188,7 @@ static void end_count(struct loop *loop)
     struct usage usage = watch->count.pid ? usage_count_finish(&watch->count) : (struct usage){0};
     watch->count_took = steady_milliseconds() - watch->count_began;
     read_gauges(watch);
-    take_usage(loop, usage);
+    take_usage(watch, usage);
     judge(loop);
 }
 

@@ -27,13 +27,11 @@ struct disk_watch {
     int64_t count_churn; /* what led to it */
 
     bool has_baseline;
-    int64_t older_then;   /* usage.older, at the first count */
-    int64_t early_growth; /* of older files before that, as far as can be told */
-    int64_t known;        /* bytes that it is known to have added, at the latest count */
-    int64_t added;        /* with what could only be estimated */
-    bool is_main_writer;  /* it accounted for most of the churn before that count */
-    bool was_in_reserve;  /* at that count */
-    int64_t known_at_reserve;
+    int64_t older_then;  /* usage.older, at the first count */
+    int64_t added;       /* bytes, at the latest count */
+    bool is_main_writer; /* it accounted for most of the churn before that count */
+    bool was_in_reserve; /* at that count */
+    int64_t added_at_reserve;
 };
 
 bool disk_start(struct loop *loop, struct error *err) MUST_CHECK;
