@@ -14,7 +14,8 @@ struct program {
 
 _Static_assert(COUNT_OF(call_rules) + COUNT_OF(helper_call_rules) + COUNT_OF(helper_rules) +
                        COUNT_OF(argument_rules) + COUNT_OF(root_rules) +
-                       COUNT_OF(allocation_rules) + COUNT_OF(unix_datagram_rules) <=
+                       COUNT_OF(allocation_rules) + COUNT_OF(unix_datagram_rules) +
+                       COUNT_OF(write_rules) + COUNT_OF(delete_rules) + COUNT_OF(change_rules) <=
                    BPF_MAXINSNS,
                "the rules fit one program");
 
@@ -66,6 +67,12 @@ int filter_install(struct filter_options options, struct error *err)
     CHAIN(&program, call_rules);
     chain_checks(&program, options);
     CHAIN(&program, allocation_rules);
+    if (options.judge_writes)
+        CHAIN(&program, write_rules);
+    if (options.judge_deletes)
+        CHAIN(&program, delete_rules);
+    if (options.judge_writes || options.judge_deletes)
+        CHAIN(&program, change_rules);
     int listener = load(&program, true);
     if (listener < 0) {
         error_set_errno(err, "cannot install the seccomp filter");

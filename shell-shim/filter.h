@@ -5,6 +5,8 @@
 struct filter_options {
     bool for_root;
     bool refuse_unix_datagrams;
+    bool judge_writes;
+    bool judge_deletes;
 };
 
 /* Puts the calling thread under the rules of filter_rules.c, and returns their listener. */

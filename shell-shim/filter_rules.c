@@ -246,6 +246,37 @@ static void watch_allocations(scmp_filter_ctx filter)
          BITS_ARE(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_COLLAPSE_RANGE | FALLOC_FL_INSERT_RANGE, 0));
 }
 
+static void notify_opens(scmp_filter_ctx filter, const char *call, int flags)
+{
+    /* With one of these, the other flags are ignored, or the file has no name. */
+    const int harmless = O_PATH | (O_TMPFILE & ~O_DIRECTORY);
+    static const int bits[] = {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC};
+    for (size_t i = 0; i < COUNT_OF(bits); i++)
+        RULE(SCMP_ACT_NOTIFY, call, BITS_ARE(flags, harmless | bits[i], bits[i]));
+}
+
+/* For these three, see files/change.c. */
+static void judge_writes(scmp_filter_ctx filter)
+{
+    notify_opens(filter, "open", 1);
+    notify_opens(filter, "openat", 2);
+    add_calls(filter, SCMP_ACT_NOTIFY,
+              "creat truncate link linkat symlink symlinkat mknod mknodat chmod fchmod fchmodat");
+    add_calls(filter, SCMP_ACT_ERRNO(ENOSYS), "openat2"); /* its flags are out of sight */
+}
+
+static void judge_deletes(scmp_filter_ctx filter)
+{
+    add_calls(filter, SCMP_ACT_NOTIFY, "unlink unlinkat rmdir");
+}
+
+static void judge_changes(scmp_filter_ctx filter)
+{
+    add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2");
+    /* A program's own Landlock rules would not bind what the shim does for it. */
+    add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "landlock_create_ruleset");
+}
+
 static void print_program(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -279,5 +310,8 @@ int main(void)
     print_program("allocation_rules", SCMP_ACT_ALLOW, watch_allocations);
     print_program("root_rules", SCMP_ACT_ALLOW, check_root);
     print_program("unix_datagram_rules", SCMP_ACT_ALLOW, refuse_unix_datagrams);
+    print_program("write_rules", SCMP_ACT_ALLOW, judge_writes);
+    print_program("delete_rules", SCMP_ACT_ALLOW, judge_deletes);
+    print_program("change_rules", SCMP_ACT_ALLOW, judge_changes);
     return fflush(stdout) != 0;
 }

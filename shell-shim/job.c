@@ -69,7 +69,9 @@ int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct e
         return -1;
     return filter_install(
         (struct filter_options){.for_root = getuid() == 0,
-                                .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock)},
+                                .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock),
+                                .judge_writes = file_rules_name(&plan->file_rules, FILE_WRITE),
+                                .judge_deletes = file_rules_name(&plan->file_rules, FILE_DELETE)},
         err);
 }
 

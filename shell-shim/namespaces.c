@@ -171,6 +171,17 @@ bool capabilities_limit(unsigned keep, struct error *err)
     return set_capabilities(keep, keep, err);
 }
 
+unsigned capabilities_use(unsigned effective)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2];
+    struct error ignored;
+    if (syscall(SYS_capget, &header, sets) < 0 ||
+        !set_capabilities(effective, sets[0].permitted, &ignored))
+        _exit(EXIT_WEIR_FAILED);
+    return sets[0].effective;
+}
+
 static bool forbid_regaining(unsigned keep, struct error *err)
 {
     /* EINVAL marks the end of the capabilities that this kernel has. */

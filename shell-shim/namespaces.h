@@ -24,7 +24,9 @@ bool namespaces_disown(const struct plan *plan, int kept, struct error *err) MUS
 
 /* Leaves the calling thread only the capabilities in `keep`, a mask of bits. */
 bool capabilities_limit(unsigned keep, struct error *err) MUST_CHECK;
-/* The same for good: no exec gives it others, even as root. */
+/* Puts those of the calling thread's capabilities in effect, and returns the ones that were. */
+unsigned capabilities_use(unsigned effective);
+/* As capabilities_limit, for good: no exec gives it others, even as root. */
 bool capabilities_give_up(unsigned keep, struct error *err) MUST_CHECK;
 /* Gives up all, but that `dormant` ones stay permitted, and not in effect, until the next exec. */
 bool capabilities_give_up_at_exec(unsigned dormant, struct error *err) MUST_CHECK;

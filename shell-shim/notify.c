@@ -63,11 +63,21 @@ void call_answer(const struct call *call, int code)
     respond(call, (struct seccomp_notif_resp){.error = -code});
 }
 
-int call_give_fd(const struct call *call, int fd, bool close_on_exec)
+static int add_fd(const struct call *call, unsigned flags, int fd, bool close_on_exec)
 {
     struct seccomp_notif_addfd gift = {
-        .id = call->id, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
+        .id = call->id, .flags = flags, .srcfd = fd, .newfd_flags = close_on_exec ? O_CLOEXEC : 0};
     return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+}
+
+int call_give_fd(const struct call *call, int fd, bool close_on_exec)
+{
+    return add_fd(call, 0, fd, close_on_exec);
+}
+
+bool call_answer_with_fd(const struct call *call, int fd, bool close_on_exec)
+{
+    return add_fd(call, SECCOMP_ADDFD_FLAG_SEND, fd, close_on_exec) >= 0;
 }
 
 static bool moved_all(ssize_t moved, size_t size)

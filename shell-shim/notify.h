@@ -36,6 +36,8 @@ void call_continue(const struct call *call);
 void call_answer(const struct call *call, int code);
 /* Gives the caller a copy of `fd`. Returns its number there, or -1. */
 int call_give_fd(const struct call *call, int fd, bool close_on_exec);
+/* The same, as the call's result. If that fails, it sets errno and the call still waits. */
+bool call_answer_with_fd(const struct call *call, int fd, bool close_on_exec) MUST_CHECK;
 
 enum {
     SMALLEST_PAGE = 4096

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
+#include "shell-shim/files/change.h"
+
 #ifdef __x86_64__
 
 enum {
@@ -20,9 +22,9 @@ bool restart_wants_all_traced(const struct plan *plan)
 static bool goes_to_shim(const struct plan *plan, const struct user_regs_struct *call)
 {
     int number = call->orig_rax;
-    (void)plan;
-    return number == SYS_execve || number == SYS_execveat || number == SYS_connect ||
-           number == SYS_fallocate;
+    const uint64_t args[6] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
+    return changes_is_notified(&plan->file_rules, number, args) || number == SYS_execve ||
+           number == SYS_execveat || number == SYS_connect || number == SYS_fallocate;
 }
 
 void restart_unreceived_call(const struct plan *plan, pid_t thread)

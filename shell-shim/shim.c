@@ -56,7 +56,10 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
     umask(mask);
     if (!allocations_limit_files(plan, err))
         return false;
-    if (!start_commands(supervisor, err) || !capabilities_limit(SHIM_CAPABILITIES, err))
+    if (!start_commands(supervisor, err) ||
+        !changes_start(&supervisor->changes, plan, &supervisor->broker, &supervisor->execs.tasks,
+                       err) ||
+        !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)

@@ -41,7 +41,8 @@ static void on_ptrace(struct supervisor *supervisor, const struct call *call)
 static void on_call(struct supervisor *supervisor)
 {
     struct call call;
-    if (!notify_receive(supervisor->listener, &call))
+    if (!notify_receive(supervisor->listener, &call) ||
+        changes_on_call(&supervisor->changes, &call))
         return;
     switch (call.number) {
     case SYS_execve:
@@ -105,8 +106,13 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
 static void reap_children(struct supervisor *supervisor)
 {
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;)
+    for (;;) {
+        changes_before_reaping(&supervisor->changes);
+        pid_t pid = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL);
+        if (pid <= 0)
+            return;
         on_child(supervisor, pid, status);
+    }
 }
 
 static void on_signals(struct supervisor *supervisor)
@@ -126,6 +132,7 @@ static void catch_up(struct supervisor *supervisor)
     if (!supervisor->execs.tasks.pidfd_has_exit_status || supervisor->execs.traces_all)
         reap_children(supervisor);
     tasks_collect(&supervisor->execs.tasks);
+    changes_catch_up(&supervisor->changes);
 }
 
 static void on_tell(struct supervisor *supervisor, struct reader *payload)
@@ -188,6 +195,10 @@ static void on_message(struct supervisor *supervisor, struct message message)
     case MESSAGE_HELD:
         execs_on_reply(&supervisor->execs, message);
         break;
+    case MESSAGE_FS_VERDICT:
+    case MESSAGE_FS_HELD:
+        changes_on_reply(&supervisor->changes, message);
+        break;
     case MESSAGE_SIGNAL:
         on_signal(supervisor, payload);
         break;
@@ -233,6 +244,7 @@ static int timeout_of(const struct supervisor *supervisor)
     int timeout = execs_timeout(&supervisor->execs);
     if (timeout < 0)
         timeout = runs_timeout(&supervisor->runs);
+    timeout = changes_timeout(&supervisor->changes, timeout);
     return timeout < 0 && supervisor->capture.starved ? RETRY_ACCEPT_MILLISECONDS : timeout;
 }
 
@@ -248,6 +260,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         DIALLED,
         RUNS,
         READS,
+        CHANGES,
     };
     struct pollfd ready[] = {
         [SIGNALS] = {supervisor->signals, POLLIN},
@@ -259,6 +272,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [DIALLED] = {supervisor->inbound.settled, POLLIN},
         [RUNS] = {supervisor->runs.events, POLLIN},
         [READS] = {reads_fd(supervisor->reads), POLLIN},
+        [CHANGES] = {changes_fd(&supervisor->changes), POLLIN},
     };
     int timeout = reads_limit_timeout(supervisor->reads, timeout_of(supervisor));
     if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
@@ -283,6 +297,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     if (ready[ENDED].revents)
         tasks_collect(&supervisor->execs.tasks);
     execs_check_waits(&supervisor->execs);
+    changes_advance(&supervisor->changes, ready[CHANGES].revents);
 
     /* For a program that will look at a file's size first, or open it without waiting. */
     supervisor->trust.wanted |= supervisor->resolver.used || supervisor->capture.used;
@@ -310,6 +325,7 @@ static void end_everything(struct supervisor *supervisor)
             execs_on_end(&supervisor->execs, pid, status);
     }
     tasks_collect(&supervisor->execs.tasks);
+    changes_finish(&supervisor->changes);
 }
 
 bool supervise(struct supervisor *supervisor, struct error *err)

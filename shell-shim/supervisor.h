@@ -3,6 +3,7 @@
 
 #include "shell-shim/capture.h"
 #include "shell-shim/execs.h"
+#include "shell-shim/files/changes.h"
 #include "shell-shim/inbound.h"
 #include "shell-shim/job.h"
 #include "shell-shim/keeper.h"
@@ -24,6 +25,7 @@ struct supervisor {
     struct reads *reads;
     int64_t errands;
     bool is_idle;
+    struct changes changes;
 
     struct execs execs;
     struct pacer pacer;
