@@ -106,6 +106,13 @@ struct proc_path proc_path(pid_t pid, const char *entry)
     return path;
 }
 
+struct proc_path own_fd_path(int fd)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
 static bool read_status(pid_t pid, struct buffer *status)
 {
     struct error ignored;

@@ -52,6 +52,8 @@ struct proc_path {
 };
 
 struct proc_path proc_path(pid_t pid, const char *entry);
+/* A path that leads to the file of one of this process's descriptors. */
+struct proc_path own_fd_path(int fd);
 /* A number in /proc/PID/status, such as "Tgid", or -1. */
 long proc_status(pid_t pid, const char *key);
 /* For a process that has no handlers, as after an exec: whether it would die if it ran. */

@@ -39,13 +39,6 @@ int open_directly(int folder, const char *path, int flags, mode_t mode)
     return syscall(SYS_openat2, folder, path, &how, sizeof how);
 }
 
-struct proc_path own_fd_path(int fd)
-{
-    struct proc_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}
-
 static const char *link_text(int folder, const char *name, struct arena *arena)
 {
     char text[PATH_MAX];

@@ -64,7 +64,5 @@ bool same_inode(const struct statx *a, const struct statx *b);
 bool is_in_proc(int fd);
 /* openat, but through no link. */
 int open_directly(int folder, const char *path, int flags, mode_t mode);
-/* A path that leads to the file of one of this process's descriptors. */
-struct proc_path own_fd_path(int fd);
-/* That file's own path, or NULL with errno. */
+/* The path of the file of one of this process's descriptors, or NULL with errno. */
 const char *own_fd_name(int fd, struct arena *arena);

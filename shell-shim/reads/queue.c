@@ -17,13 +17,6 @@ bool watch_queue_open(struct watch_queue *queue, struct error *err)
     return false;
 }
 
-struct own_fd_path own_fd_path(int fd)
-{
-    struct own_fd_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}
-
 int watch_queue_add(const struct watch_queue *queue, int fd, uint32_t mask, const char *path,
                     struct error *err)
 {

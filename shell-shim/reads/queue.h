@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/inotify.h>
 
-#include "common/buffer.h"
+#include "shell-shim/notify.h"
 
 struct watch_queue {
     int fd;
@@ -30,8 +30,3 @@ int compare_watches(const void *first, const void *second);
 /* The one of that number in such a tree, or NULL. */
 void *watch_find(void *const *tree, int watch);
 
-struct own_fd_path {
-    char text[32];
-};
-
-struct own_fd_path own_fd_path(int fd);
