@@ -96,6 +96,7 @@ struct removal {
     int top;
     size_t raised; /* folders that were moved up to it */
     size_t last_name;
+    bool keeps_modes;
 };
 
 static void empty_folder(struct removal *removal, int folder, int depth);
@@ -119,7 +120,8 @@ static void remove_entry(struct removal *removal, int parent, const char *name, 
     if (unlinkat(parent, name, 0) == 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         !S_ISDIR(status.st_mode) || (depth && status.st_dev != removal->device))
         return;
-    if ((status.st_mode & S_IRWXU) != S_IRWXU && fchmodat(parent, name, S_IRWXU, 0) < 0)
+    if (!removal->keeps_modes && (status.st_mode & S_IRWXU) != S_IRWXU &&
+        fchmodat(parent, name, S_IRWXU, 0) < 0)
         return;
     if (depth == MOST_DEPTH) {
         raise_folder(removal, parent, name);
@@ -127,7 +129,7 @@ static void remove_entry(struct removal *removal, int parent, const char *name, 
     }
     int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (depth == 0)
-        *removal = (struct removal){status.st_dev, folder};
+        *removal = (struct removal){status.st_dev, folder, .keeps_modes = removal->keeps_modes};
     empty_folder(removal, folder, depth);
     unlinkat(parent, name, AT_REMOVEDIR);
 }
@@ -153,6 +155,11 @@ static void empty_folder(struct removal *removal, int folder, int depth)
 void remove_tree(const char *path)
 {
     remove_entry(&(struct removal){0}, AT_FDCWD, path, 0);
+}
+
+void remove_tree_as_is(int dir, const char *name)
+{
+    remove_entry(&(struct removal){.keeps_modes = true}, dir, name, 0);
 }
 
 bool release_standard_streams(unsigned keep, struct error *err)

@@ -27,6 +27,8 @@ bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHE
 
 /* As `rm -rf`, for a folder that nothing else is changing, whatever its depth and modes. */
 void remove_tree(const char *path);
+/* The same without changing a mode, which makes it safe while another program puts links there. */
+void remove_tree_as_is(int dir, const char *name);
 
 /* Points stdin and stdout at /dev/null, but for those whose bit is set in `keep`, so that a pipe
  * closes as soon as the command closes its end. */

@@ -1,11 +1,12 @@
 #include "broker/api/api.h"
 
 #include "broker/api/reload.h"
+#include "broker/api/snapshots.h"
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
-    command_methods, file_methods,     tool_methods,   check_methods, lifetime_methods,
-    follow_methods,  approval_methods, reload_methods, NULL,
+    command_methods, file_methods,     tool_methods,   check_methods,    lifetime_methods,
+    follow_methods,  approval_methods, reload_methods, snapshot_methods, NULL,
 };
 
 bool api_start(struct api *api, struct error *err)

@@ -65,6 +65,15 @@ int cli_log(char **argv);
 int cli_sanitize(char **argv);
 int cli_vm(char **argv);
 
+/* Verbs of `weir session`, each an `attempt`. */
+int cli_session_discard(char **argv, struct arena *arena, struct error *err);
+int cli_session_snapshot(char **argv, struct arena *arena, struct error *err);
+int cli_session_snapshots(char **argv, struct arena *arena, struct error *err);
+int cli_session_restore(char **argv, struct arena *arena, struct error *err);
+int cli_session_fork(char **argv, struct arena *arena, struct error *err);
+/* What `weir session stop` does. It returns as they do. */
+int cli_session_stop(const char *state_root, const char *name, struct error *err);
+
 /* The verbs of `weir policy`, each an `attempt`. */
 int cli_policy_check(char **argv, struct arena *arena, struct error *err);
 int cli_policy_learn(char **argv, struct arena *arena, struct error *err);

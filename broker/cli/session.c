@@ -150,21 +150,15 @@ static bool ask_to_stop(struct api_client *client, const char *name, struct erro
     }
 }
 
-static int stop(char **argv, struct arena *arena, struct error *err)
+int cli_session_stop(const char *state_root, const char *name, struct error *err)
 {
-    struct target target = {0};
-    if (!parse_target(&target, argv,
-                      "Ends a session with all that runs in it, and prints what it has reported.",
-                      arena, err))
-        return -1;
-    const char *state_root = target.place.state_root;
-    cleanup_client struct api_client client = {registry_connect(state_root, target.name, err)};
+    cleanup_client struct api_client client = {registry_connect(state_root, name, err)};
     bool was_running = client.socket >= 0;
-    if (was_running ? !ask_to_stop(&client, target.name, err) : err->code != ENOENT)
+    if (was_running ? !ask_to_stop(&client, name, err) : err->code != ENOENT)
         return -1;
-    was_running |= registry_await_end(state_root, target.name);
+    was_running |= registry_await_end(state_root, name);
     cleanup_buffer struct buffer log = {0};
-    cleanup_json json_t *entry = registry_collect(state_root, target.name, &log);
+    cleanup_json json_t *entry = registry_collect(state_root, name, &log);
     if (!entry)
         return was_running ? 0 : -1;
     cleanup_buffer struct buffer safe = {0};
@@ -173,10 +167,23 @@ static int stop(char **argv, struct arena *arena, struct error *err)
     if (string_equal(member(entry, "state"), "stopped"))
         return 0;
     if (json_is_string(json_object_get(entry, "error")))
-        report("the session %s failed: %s", target.name, member(entry, "error"));
+        report("the session %s failed: %s", name, member(entry, "error"));
     else
-        report("the session %s was killed", target.name);
+        report("the session %s was killed", name);
     return EXIT_NEGATIVE;
+}
+
+static int stop(char **argv, struct arena *arena, struct error *err)
+{
+    struct target target = {0};
+    if (!parse_target(&target, argv,
+                      "Ends a session with all that runs in it, and prints what it has reported.",
+                      arena, err))
+        return -1;
+    int status = cli_session_stop(target.place.state_root, target.name, err);
+    if (review_is_pending(target.place.state_root, target.name))
+        report(REVIEW_IS_KEPT, target.name, target.name);
+    return status;
 }
 
 static json_t *ask_to_reload(struct api_client *client, struct string_list accepted,
@@ -224,6 +231,11 @@ int cli_session(char **argv)
         {"list", "List the sessions", .attempt = list},
         {"stop", "End a session", .attempt = stop},
         {"reload", "Have a session read its policies again", .attempt = reload},
+        {"discard", "Drop a review, or one of its snapshots", .attempt = cli_session_discard},
+        {"snapshot", "Keep a review's files as they are now", .attempt = cli_session_snapshot},
+        {"snapshots", "List a review's snapshots", .attempt = cli_session_snapshots},
+        {"restore", "Return a review's files to a snapshot", .attempt = cli_session_restore},
+        {"fork", "Start a session on a copy of a review", .attempt = cli_session_fork},
         {0},
     };
     return cli_dispatch("weir session", verbs, argv);

@@ -158,8 +158,7 @@ static _Noreturn void become_starter(const struct fork *fork, const struct comma
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    if (overlay)
-        overlay_hand_down_powers();
+    overlay_hand_down_powers();
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if ((!overlay || setns(overlay->outside, CLONE_NEWNS) == 0) &&
         (chdir(line->cwd) == 0 || chdir("/") == 0) && dup2(nothing, STDIN_FILENO) >= 0 &&

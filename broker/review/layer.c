@@ -49,12 +49,6 @@ bool layer_is_opaque(int folder)
     return fgetxattr(folder, OPAQUE, &value, 1) == 1 && value == 'y';
 }
 
-bool layer_is_opaque_at(const char *path)
-{
-    cleanup_fd int folder = layer_open_folder(AT_FDCWD, path);
-    return layer_is_opaque(folder);
-}
-
 struct version {
     int64_t inode, size, seconds, nanoseconds;
 };
@@ -65,11 +59,29 @@ static struct version version_of(const struct stat *status)
                             status->st_ctim.tv_nsec};
 }
 
-bool layer_is_copy_of(int copy, const struct stat *source)
+static bool is_copy_of(int copy, const struct stat *source)
 {
     struct version noted, present = version_of(source);
     return fgetxattr(copy, SOURCE, &noted, sizeof noted) == sizeof noted &&
            memcmp(&noted, &present, sizeof noted) == 0;
+}
+
+bool layer_has_same_bytes(int folder, int other, const char *name)
+{
+    struct stat own, theirs;
+    cleanup_fd int first = layer_open_file(folder, name, &own);
+    cleanup_fd int second = layer_open_file(other, name, &theirs);
+    if (first < 0 || second < 0 || own.st_size != theirs.st_size)
+        return false;
+    if (is_copy_of(second, &own))
+        return true;
+    for (char one[1 << 15], two[sizeof one];;) {
+        ssize_t got = read(first, one, sizeof one);
+        if (got < 0 || read(second, two, sizeof two) != got || memcmp(one, two, got) != 0)
+            return false;
+        if (got == 0)
+            return true;
+    }
 }
 
 static bool copy_range(int from, int to, off_t start, off_t end)
@@ -191,7 +203,7 @@ static bool share(int earlier, const char *name, const struct stat *source, int 
 {
     struct stat status;
     cleanup_fd int file = earlier < 0 ? -1 : layer_open_file(earlier, name, &status);
-    return file >= 0 && layer_is_copy_of(file, source) && linkat(earlier, name, to, name, 0) == 0;
+    return file >= 0 && is_copy_of(file, source) && linkat(earlier, name, to, name, 0) == 0;
 }
 
 /* The same folder in each tree. */

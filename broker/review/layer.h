@@ -26,11 +26,9 @@ static inline bool layer_is_whiteout(const struct stat *status)
 
 /* Whether the folder hides all that the real one has. */
 bool layer_is_opaque(int folder);
-bool layer_is_opaque_at(const char *path);
 
-/* Whether the file `copy` was made by layer_copy from a file that has not changed since, and now
- * has the status `source`. */
-bool layer_is_copy_of(int copy, const struct stat *source);
+/* Whether both folders have a regular file of that name, with the same contents. */
+bool layer_has_same_bytes(int folder, int other, const char *name);
 
 /* Copies anything but a folder, with its mode and times, to a name that is free. Sets errno. */
 bool layer_copy_entry(int from, const char *name, int to, const char *new_name);

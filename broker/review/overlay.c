@@ -21,7 +21,7 @@
 
 static bool enter_namespaces(struct overlay *overlay, struct error *err)
 {
-    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); /* see overlay_hand_down_powers */
     if (unshare(CLONE_NEWNS) < 0 && !namespaces_become_owner(CLONE_NEWNS, err))
         return false;
     return (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) == 0 &&

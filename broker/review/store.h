@@ -16,6 +16,12 @@
 #define REVIEW_SNAPSHOTS "snapshots" /* see snapshots.h */
 #define REVIEW_RESTORING "restoring" /* the label of a restore that has begun and not ended */
 
+/* For `report`, with the name twice. */
+#define REVIEW_IS_KEPT                                                                           \
+    "the changes are kept in the review %s. See them with `weir session diff %s`, then `apply` " \
+    "or "                                                                                        \
+    "`discard` them"
+
 enum {
     REVIEW_TREE_DIGITS = 16
 };

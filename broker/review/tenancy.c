@@ -7,6 +7,7 @@
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
 #include "broker/review/snapshots.h"
+#include "broker/review/rewind.h"
 #include "broker/review/store.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
@@ -132,45 +133,39 @@ struct tenancy *tenancy_begin(const struct session_options *options, struct erro
     return tenancy;
 }
 
-static bool has_same_bytes(const char *first, const char *second)
+void tenancy_plan(struct tenancy *tenancy, const struct plan *plan)
 {
-    enum {
-        MOST_BYTES = 64 << 20
-    };
-    cleanup_buffer struct buffer one = {0}, other = {0};
-    struct error ignored;
-    return file_read(AT_FDCWD, first, MOST_BYTES, &one, &ignored) &&
-           file_read(AT_FDCWD, second, MOST_BYTES, &other, &ignored) &&
-           span_equal(buffer_span(&one), buffer_span(&other));
+    if (!tenancy)
+        return;
+    tenancy->plan = plan;
+    lookout_plan(&tenancy->lookout, &tenancy->review, &tenancy->overlay, plan);
 }
 
-static bool holds_nothing(const char *upper, const char *real, int depth);
+static bool holds_nothing(int upper, int real, int depth);
 
 /* A folder is copied up for any file that was in it for a moment, such as a lock of git's. Weir
  * itself makes a missing folder of hooks. */
-static bool is_no_change(const char *upper, const char *real, int depth)
+static bool is_no_change(int upper, int real, const char *name, int depth)
 {
-    enum {
-        MOST_DEPTH = 8
-    };
     struct stat own, base;
-    if (lstat(upper, &own) < 0)
+    if (fstatat(upper, name, &own, AT_SYMLINK_NOFOLLOW) < 0)
         return false;
-    bool is_new = lstat(real, &base) < 0;
-    if (is_new ? !string_equal(path_name(real), "hooks") : own.st_mode != base.st_mode)
+    bool is_new = fstatat(real, name, &base, AT_SYMLINK_NOFOLLOW) < 0;
+    if (is_new ? !(depth == 1 && string_equal(name, "hooks")) : own.st_mode != base.st_mode)
         return false;
     if (S_ISREG(own.st_mode))
-        return !is_new && own.st_size == base.st_size && has_same_bytes(upper, real);
-    return S_ISDIR(own.st_mode) && depth < MOST_DEPTH && !layer_is_opaque_at(upper) &&
-           holds_nothing(upper, real, depth + 1);
+        return layer_has_same_bytes(upper, real, name);
+    cleanup_fd int inner = layer_open_folder(upper, name);
+    cleanup_fd int inner_real = layer_open_folder(real, name);
+    return depth < LAYER_MOST_DEPTH && (is_new || !layer_is_opaque(inner)) &&
+           holds_nothing(inner, inner_real, depth + 1);
 }
 
-static bool holds_nothing(const char *upper, const char *real, int depth)
+static bool holds_nothing(int upper, int real, int depth)
 {
-    cleanup_dir DIR *listing = opendir(upper);
+    cleanup_dir DIR *listing = layer_list(upper);
     for (const char *name; listing && (name = layer_next_name(listing));) {
-        cleanup_arena struct arena arena = {0};
-        if (!is_no_change(git_join(&arena, upper, name), git_join(&arena, real, name), depth))
+        if (!is_no_change(upper, real, name, depth))
             return false;
     }
     return listing;
@@ -179,7 +174,9 @@ static bool holds_nothing(const char *upper, const char *real, int depth)
 static bool is_blank(const struct review *review)
 {
     VEC_EACH (layer, &review->layers) {
-        if (!holds_nothing(layer->upper, layer->real, 0))
+        cleanup_fd int upper = layer_open_folder(AT_FDCWD, layer->upper);
+        cleanup_fd int real = layer_open_folder(AT_FDCWD, layer->real);
+        if (!holds_nothing(upper, real, 0))
             return false;
     }
     return !review_has(review, REVIEW_SNAPSHOTS);
@@ -188,7 +185,6 @@ static bool is_blank(const struct review *review)
 /* A blank review stays for whoever knows its name, so that `diff` finds it and its tree lasts. */
 static bool put_away_if_blank(const struct review *review, bool is_known, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     if (!is_blank(review))
         return false;
     if (!is_known)
@@ -205,20 +201,21 @@ static void leave(struct tenancy *tenancy, const struct session_options *options
     const char *name = tenancy->review.name;
     CLEANUP(review_close) struct review review = {0};
     struct error err;
-    bool is_put_away = review_lock(&review, tenancy->workspace.state_root, name, FAIL_IF_LOCKED,
-                                   &tenancy->arena, &err) &&
-                       put_away_if_blank(&review, !options->is_nameless, &err);
+    bool is_locked = review_lock(&review, tenancy->workspace.state_root, name, FAIL_IF_LOCKED,
+                                 &tenancy->arena, &err);
+    if (is_locked && tenancy->was_rewound)
+        rewind_drop_copies(&review);
+    bool is_put_away = is_locked && put_away_if_blank(&review, !options->is_nameless, &err);
     close_fd(&tenancy->running);
     if (!is_put_away && options->argv && tenancy->workspace.review)
-        report("the changes are kept in the review %s. See them with `weir session diff %s`, then "
-               "`apply` or `discard` them",
-               name, name);
+        report(REVIEW_IS_KEPT, name, name);
 }
 
 void tenancy_end(struct tenancy *tenancy, const struct session_options *options)
 {
     if (!tenancy)
         return;
+    lookout_stop(&tenancy->lookout);
     overlay_close(&tenancy->overlay, &tenancy->review);
     if (tenancy->running >= 0)
         leave(tenancy, options);

@@ -1,7 +1,7 @@
 /* A session's hold on the review that it works in. */
 #pragma once
 
-#include "broker/review/overlay.h"
+#include "broker/review/lookout.h"
 #include "broker/session/session.h"
 
 struct tenancy {
@@ -14,11 +14,16 @@ struct tenancy {
     char *tree;
     int running;
     bool is_fork;
+    bool was_rewound;
+    const struct plan *plan;
+    struct lookout lookout; /* the session starts and stops it */
 };
 
 /* Makes or resumes the review of the session's name, and puts it in place of the workspace. This
  * process must have no other thread. */
 struct tenancy *tenancy_begin(const struct session_options *options, struct error *err);
+/* Once the sandbox's plan is complete. `tenancy` may be NULL. */
+void tenancy_plan(struct tenancy *tenancy, const struct plan *plan);
 /* Once nothing runs in it. Says how to go on, and frees. `tenancy` may be NULL. */
 void tenancy_end(struct tenancy *tenancy, const struct session_options *options);
 

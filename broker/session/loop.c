@@ -4,6 +4,7 @@
 
 #include "broker/api/api.h"
 #include "broker/limits/deadline.h"
+#include "broker/review/lookout.h"
 #include "broker/session/files.h"
 #include "broker/session/reload.h"
 #include "common/file.h"
@@ -313,6 +314,8 @@ bool loop_run(struct loop *loop, struct error *err)
     if (!reloader_start(loop->reloader, loop->base, err) || !api_start(loop->api, err) ||
         (!loop->network && !lifetime_on_ready(loop->api, err)))
         return false;
+    if (loop->lookout && !lookout_start(loop->lookout, loop->base, loop->keeper, err))
+        return false;
     if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
         event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
@@ -323,6 +326,8 @@ bool loop_run(struct loop *loop, struct error *err)
 
 void loop_free(struct loop *loop)
 {
+    if (loop->lookout)
+        lookout_stop(loop->lookout);
     vigil_free(&loop->vigil);
     waits_free(&loop->waits);
     drop_event(&loop->overdue);

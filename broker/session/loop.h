@@ -22,9 +22,11 @@ struct loop {
     struct terminal *terminal;
     struct api *api;
     struct reloader *reloader;
-    int killing_signal; /* one that reaches the command as SIGKILL, or 0 */
-    bool resident;      /* there is no first command, and a signal stops the session */
-    bool booting;       /* a microVM has not yet come up, so there is no command to signal */
+    struct lookout *lookout; /* under --review, or NULL */
+    pid_t keeper;            /* of the sandbox's guards */
+    int killing_signal;      /* one that reaches the command as SIGKILL, or 0 */
+    bool resident;           /* there is no first command, and a signal stops the session */
+    bool booting;            /* a microVM has not yet come up, so there is no command to signal */
 
     struct hits hits;
     struct disk_watch disk;

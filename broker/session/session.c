@@ -168,6 +168,8 @@ static bool start_sandbox(struct session *session, struct error *err)
     plan->terminal_fds = terminal->fds;
     plan->start_in_background = !terminal->wanted || !terminal_in_foreground(terminal);
 
+    tenancy_plan(options->tenancy, plan);
+
     loop_block_signals(&plan->blocked_signals);
     getrlimit(RLIMIT_NOFILE, &plan->open_files);
     const struct isolation *isolation = &session->isolation;
@@ -239,6 +241,8 @@ static bool serve(struct session *session, struct error *err)
     session->loop.commands = &session->commands;
     session->loop.network = session->network;
     session->loop.terminal = &session->terminal;
+    session->loop.lookout = options->tenancy ? &options->tenancy->lookout : NULL;
+    session->loop.keeper = session->shim_pid;
     session->loop.resident = !options->argv;
     session->loop.booting = session->isolation.is_vm;
     session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
