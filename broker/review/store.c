@@ -86,16 +86,23 @@ bool review_renew_tree(const struct review *review, char *tree, struct error *er
     return true;
 }
 
-static bool take_lock(const struct review *review, enum patience patience, struct error *err)
+static bool lock_within_a_second(int fd, int kind)
 {
     enum {
         TRIES = 200,
         PAUSE_MICROSECONDS = 5000,
     };
     for (int i = 0; i < TRIES; i++, usleep(PAUSE_MICROSECONDS)) {
-        if (flock(review->lock, LOCK_EX | LOCK_NB) == 0)
+        if (flock(fd, kind | LOCK_NB) == 0)
             return true;
     }
+    return false;
+}
+
+static bool take_lock(const struct review *review, enum patience patience, struct error *err)
+{
+    if (lock_within_a_second(review->lock, LOCK_EX))
+        return true;
     if (patience == FAIL_IF_LOCKED) {
         error_set(err, "another command is working on the review %s; try again when it has ended",
                   review->name);
@@ -120,9 +127,15 @@ static bool lock_folder(struct review *review, enum patience patience, struct er
     if (fstat(review->lock, &held) < 0 || stat(review->folder, &named) < 0 ||
         !same_file(&held, &named))
         return fail_errno(err, "cannot open %s", review->folder);
-    cleanup_fd int running = openat(review->lock, REVIEW_RUNNING, O_RDONLY | O_CLOEXEC);
-    review->is_running = running >= 0 && flock(running, LOCK_SH | LOCK_NB) < 0;
     return true;
+}
+
+/* A session that is killed gives up its name a moment before its review. */
+static void find_session(struct review *review, bool may_have_name)
+{
+    cleanup_fd int running = openat(review->lock, REVIEW_RUNNING, O_RDONLY | O_CLOEXEC);
+    review->is_running = running >= 0 && flock(running, LOCK_SH | LOCK_NB) < 0 &&
+                         (may_have_name || !lock_within_a_second(running, LOCK_SH));
 }
 
 static bool explain_absence(const char *state_root, const char *name, struct arena *arena,
@@ -153,8 +166,11 @@ bool review_lock(struct review *review, const char *state_root, const char *name
     *review = (struct review){name, folder_of(state_root, name, arena), .lock = -1};
     if (!registry_check_name(name, err))
         return false;
-    if (lock_folder(review, patience, err) && load(review, arena, err))
+    if (lock_folder(review, patience, err) && load(review, arena, err)) {
+        cleanup_json json_t *session = registry_find(state_root, name);
+        find_session(review, session && registry_entry_is_alive(session));
         return true;
+    }
     review_close(review);
     return err->code == ENOENT && explain_absence(state_root, name, arena, err);
 }
@@ -189,6 +205,7 @@ bool review_claim(struct review *review, const char *state_root, const char *nam
                 continue;
             return false;
         }
+        find_session(review, false);
         if (load(review, arena, err))
             return true;
         if (err->code != ENOENT)
