@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/mount.h"
+#include "shell-shim/reads/crew.h"
 
 enum {
     FOLDER_EVENTS = IN_CREATE | IN_MOVE,
@@ -13,35 +14,58 @@ enum {
     ARRIVAL_EVENTS = IN_OPEN | IN_CLOSE_WRITE,
     /* Opening a folder raises an event in its parent, so a scan must empty the queue as it goes. */
     FOLDERS_PER_TAKE = 1024,
+    FOLDERS_WITHOUT_CREW = 64,
 };
 
-struct scan {
+/* What all threads of a scan have in common. The crew's lock guards the folders and the targets. */
+struct search {
     struct folders *folders;
     const struct place *place;
     enum finding finding;
     bool seeks_links; /* to the targets' `linked` files, and nothing else */
-    size_t count;
+    _Atomic size_t count;
+    struct crew crew;
+};
+
+/* One thread's part. */
+struct scan {
+    struct search *search;
+    const struct places *places;
+    bool is_of_crew;
     char path[PATH_MAX];
     char listing[32 << 10] __attribute__((aligned(8)));
 };
 
+static void unlock(pthread_mutex_t **lock)
+{
+    pthread_mutex_unlock(*lock);
+}
+
+#define LOCK_UNTIL_RETURN(search)                                                         \
+    CLEANUP(unlock) __attribute__((unused)) pthread_mutex_t *held = &(search)->crew.lock; \
+    pthread_mutex_lock(held)
+
 /* The host's programs open installed files all the time, and only the host can add one. */
 static uint32_t events_in(const struct scan *scan)
 {
-    bool is_system = scan->place->is_software || path_below(scan->path, "/etc");
+    bool is_system = scan->search->place->is_software || path_below(scan->path, "/etc");
     return FOLDER_EVENTS | (is_system ? 0 : ARRIVAL_EVENTS);
 }
 
 static bool watch_folder(struct scan *scan, int dir, struct error *err)
 {
-    struct folders *folders = scan->folders;
-    int watch = watch_queue_add(&folders->queue, dir, events_in(scan), scan->path, err);
+    struct folders *folders = scan->search->folders;
+    /* The way through /proc would be a fifth of the whole scan. */
+    bool is_inside = scan->is_of_crew && fchdir(dir) == 0;
+    int watch = watch_queue_add(&folders->queue, is_inside ? "." : own_fd_path(dir).text,
+                                events_in(scan), scan->path, err);
     if (watch < 0)
         return false;
     size_t size = strlen(scan->path) + 1;
     struct folder *folder = allocate(sizeof *folder + size);
-    *folder = (struct folder){watch, scan->place};
+    *folder = (struct folder){watch, scan->search->place};
     memcpy(folder->path, scan->path, size);
+    LOCK_UNTIL_RETURN(scan->search);
     struct folder **slot = tsearch(folder, &folders->all, compare_watches);
     if (!slot) {
         free(folder);
@@ -64,15 +88,21 @@ static bool step_to(struct scan *scan, size_t length, const char *name)
     return true;
 }
 
+static bool add_file(struct scan *scan, int dir, const char *shown, struct error *err)
+{
+    struct search *search = scan->search;
+    LOCK_UNTIL_RETURN(search);
+    return targets_add(search->folders->targets, dir, scan->path, shown, search->finding, err);
+}
+
 static bool visit_file(struct scan *scan, int dir, ino_t inode, struct error *err)
 {
-    struct targets *targets = scan->folders->targets;
-    if (!scan->seeks_links)
-        return !place_wants_file(targets->places, scan->place, scan->path) ||
-               targets_add(targets, dir, scan->path, scan->path, scan->finding, err);
-    VEC_EACH (file, &targets->linked) {
+    if (!scan->search->seeks_links)
+        return !place_wants_file(scan->places, scan->search->place, scan->path) ||
+               add_file(scan, dir, scan->path, err);
+    VEC_EACH (file, &scan->search->folders->targets->linked) {
         if (file->inode == inode && !string_equal(file->path, scan->path) &&
-            !targets_add(targets, dir, scan->path, file->path, scan->finding, err))
+            !add_file(scan, dir, file->path, err))
             return false;
     }
     return true;
@@ -125,51 +155,75 @@ static bool pass_over(const struct scan *scan, int parent, const char *name, str
 
 static bool is_wanted(const struct scan *scan)
 {
-    const struct places *places = scan->folders->targets->places;
-    return scan->seeks_links ? place_of(places, scan->path) == scan->place
-                             : place_wants_folder(places, scan->place, scan->path);
+    return scan->search->seeks_links
+               ? place_of(scan->places, scan->path) == scan->search->place
+               : place_wants_folder(scan->places, scan->search->place, scan->path);
+}
+
+/* Later scans go without threads, which would count against the sandbox's limit of processes. */
+static void count_folder(struct search *search)
+{
+    size_t count = ++search->count;
+    if (count == FOLDERS_WITHOUT_CREW && search->finding == FOUND_AT_START)
+        crew_hire(&search->crew);
+    if (count % FOLDERS_PER_TAKE == 0) {
+        LOCK_UNTIL_RETURN(search);
+        watch_queue_take(&search->folders->queue);
+    }
 }
 
 /* The watch comes before the listing, so that no new entry falls between them. */
 static bool scan_folder(struct scan *scan, int parent, const char *name, struct error *err)
 {
+    struct search *search = scan->search;
     if (!is_wanted(scan))
         return true;
-    if (++scan->count % FOLDERS_PER_TAKE == 0)
-        watch_queue_take(&scan->folders->queue);
+    count_folder(search);
     cleanup_fd int dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (dir < 0)
         return pass_over(scan, parent, name, err);
     cleanup_buffer struct buffer folders = {0};
-    if ((!scan->seeks_links && !watch_folder(scan, dir, err)) || !list(scan, dir, &folders, err))
+    if ((!search->seeks_links && !watch_folder(scan, dir, err)) || !list(scan, dir, &folders, err))
         return false;
     size_t length = strlen(scan->path);
     for (size_t at = 0; at < folders.size; at += strlen(folders.data + at) + 1) {
-        if (step_to(scan, length, folders.data + at) &&
-            !scan_folder(scan, dir, folders.data + at, err))
+        if (!step_to(scan, length, folders.data + at))
+            continue;
+        if (scan->is_of_crew ? search->crew.is_hungry : search->crew.size > 0)
+            crew_give(&search->crew, scan->path);
+        else if (!scan_folder(scan, dir, folders.data + at, err))
             return false;
     }
     return true;
 }
 
+/* `path` is shorter than PATH_MAX. It belongs to the search's place, or is passed over. */
+static bool scan_part(struct search *search, const char *path, bool is_of_crew, struct error *err)
+{
+    const struct targets *targets = search->folders->targets;
+    struct scan scan;
+    scan.search = search;
+    scan.places = targets->places;
+    scan.is_of_crew = is_of_crew;
+    memcpy(scan.path, path, strlen(path) + 1);
+    cleanup_arena struct arena arena = {0};
+    cleanup_fd int parent = open_without_links(targets->root, path_parent(&arena, path));
+    return parent < 0 ? pass_over(&scan, -1, "", err)
+                      : scan_folder(&scan, parent, path_name(path), err);
+}
+
+static bool scan_for_crew(struct crew *crew, const char *path, struct error *err)
+{
+    return scan_part(CONTAINER_OF(crew, struct search, crew), path, true, err);
+}
+
 static bool scan_from(struct folders *folders, const char *path, enum finding finding,
                       bool seeks_links, struct error *err)
 {
-    const struct targets *targets = folders->targets;
-    size_t size = strlen(path) + 1;
-    if (size > PATH_MAX)
-        return true;
-    cleanup_arena struct arena arena = {0};
-    cleanup_free struct scan *scan = allocate(sizeof *scan);
-    scan->folders = folders;
-    scan->place = place_of(targets->places, path);
-    scan->finding = finding;
-    scan->seeks_links = seeks_links;
-    memcpy(scan->path, path, size);
-    cleanup_fd int parent = open_without_links(targets->root, path_parent(&arena, path));
-    if (parent < 0)
-        return pass_over(scan, -1, "", err);
-    return scan_folder(scan, parent, path_name(path), err);
+    struct search search = {folders, place_of(folders->targets->places, path), finding, seeks_links,
+                            .crew = CREW_OF(scan_for_crew)};
+    bool scanned = strlen(path) >= PATH_MAX || scan_part(&search, path, false, err);
+    return crew_finish(&search.crew, err) && scanned;
 }
 
 bool folders_scan(struct folders *folders, const char *path, enum finding finding,

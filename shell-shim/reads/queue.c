@@ -17,10 +17,10 @@ bool watch_queue_open(struct watch_queue *queue, struct error *err)
     return false;
 }
 
-int watch_queue_add(const struct watch_queue *queue, int fd, uint32_t mask, const char *path,
-                    struct error *err)
+int watch_queue_add(const struct watch_queue *queue, const char *handle, uint32_t mask,
+                    const char *path, struct error *err)
 {
-    int watch = inotify_add_watch(queue->fd, own_fd_path(fd).text, mask);
+    int watch = inotify_add_watch(queue->fd, handle, mask);
     if (watch < 0 && errno == ENOSPC)
         error_set(err,
                   "cannot watch %s for reads: this user has no inotify watches left. Each folder "

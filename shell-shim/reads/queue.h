@@ -12,10 +12,10 @@ struct watch_queue {
 };
 
 bool watch_queue_open(struct watch_queue *queue, struct error *err) MUST_CHECK;
-/* Watches what `fd` is open on. Returns the watch's number, which is the same for all names of one
- * file, or -1. `path` is for the error. */
-int watch_queue_add(const struct watch_queue *queue, int fd, uint32_t mask, const char *path,
-                    struct error *err);
+/* Watches what `handle` leads to. Returns the watch's number, which is the same for all names of
+ * one file, or -1. `path` is for the error. */
+int watch_queue_add(const struct watch_queue *queue, const char *handle, uint32_t mask,
+                    const char *path, struct error *err);
 /* Takes the events so far, but for the opening of folders. Returns whether there were any at all.
  */
 bool watch_queue_take(struct watch_queue *queue);

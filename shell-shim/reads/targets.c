@@ -118,9 +118,9 @@ bool targets_add(struct targets *targets, int dir, const char *path, const char 
     if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
         return true;
     /* What the shim may not read, the sandbox may not either. */
-    int watch = watch_queue_add(&targets->queue, fd, FILE_EVENTS, shown, err);
+    int watch = watch_queue_add(&targets->queue, own_fd_path(fd).text, FILE_EVENTS, shown, err);
     if (watch < 0)
-        return errno == EACCES;
+        return err->code == EACCES;
     if (finding == FOUND_AT_START && string_equal(path, shown))
         note_links(targets, fd, &status, path);
 

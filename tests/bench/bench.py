@@ -13,6 +13,7 @@ from hook import HookBench
 from idle import IdleBench
 from mcp_proxy import McpBench
 from microvm import VmBench
+from reads import ReadsBench
 from report import Report
 from sandbox import SandboxBench
 from sdks import SdkBench
@@ -20,7 +21,7 @@ from tool_calls import ToolBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench, ToolBench, IdleBench]
+          SdkBench, ToolBench, ReadsBench, IdleBench]
 
 
 def main():

@@ -43,6 +43,8 @@ def reads_by_step(project):
 def check_steps(project, steps, flags=()):
     """Runs each step's script in turn, in one session, and compares what it read."""
     project.options += flags
+    if project.in_vm:  # the host sees the open, and the guest has the contents from then on
+        steps = {**steps, "descriptor-later": ("exec 7<&-", [])}
     project.out("set -e\n" + "".join(f"{{ {script}; }} >/dev/null; /bin/echo {name}\n"
                                      for name, (script, _) in steps.items()))
     assert reads_by_step(project) == {name: set(paths) for name, (_, paths) in steps.items()}
@@ -179,6 +181,16 @@ def test_the_hosts_reads_do_not_count_while_a_session_is_idle(secrets, sessions)
     with open(secrets.root / ".env") as given:
         session.exec("cat", stdin=given, check=True)
     assert set(reads(secrets)) == {"./late/.env", "./.env"}
+
+
+def test_a_large_tree_is_listed_whole(project):
+    """From 64 folders on, threads share the work."""
+    names = {f"./{a}/{b}/{c}/.env" for a in range(6) for b in range(6) for c in range(6)}
+    for name in names:
+        project.write(name, "A=1\n")
+    watch(project, "*/.env*")
+    project.out("grep -r A .")
+    assert set(reads(project)) == names
 
 
 def test_a_loop_makes_few_records(project):
