@@ -148,6 +148,7 @@ $(BUILD)/tests/programs/%: tests/programs/%.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -O1 -o $@ $< $($*_FLAGS)
 payload_FLAGS := -static -pthread
+greedy_FLAGS := -static -pthread
 interrupted_FLAGS := -pthread
 bare_init_FLAGS := -static
 without_FLAGS := -lseccomp

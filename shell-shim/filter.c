@@ -13,7 +13,7 @@ struct program {
 };
 
 _Static_assert(COUNT_OF(call_rules) + COUNT_OF(helper_call_rules) + COUNT_OF(helper_rules) +
-                       COUNT_OF(argument_rules) + COUNT_OF(root_rules) +
+                       COUNT_OF(argument_rules) + COUNT_OF(root_rules) + COUNT_OF(affinity_rules) +
                        COUNT_OF(allocation_rules) + COUNT_OF(unix_datagram_rules) +
                        COUNT_OF(write_rules) + COUNT_OF(delete_rules) + COUNT_OF(change_rules) <=
                    BPF_MAXINSNS,
@@ -51,6 +51,8 @@ static void chain_checks(struct program *program, struct filter_options options)
         CHAIN(program, root_rules);
     if (options.refuse_unix_datagrams)
         CHAIN(program, unix_datagram_rules);
+    if (options.limits_processors)
+        CHAIN(program, affinity_rules);
 }
 
 static int load(struct program *program, bool with_listener)

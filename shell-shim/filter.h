@@ -7,6 +7,7 @@ struct filter_options {
     bool refuse_unix_datagrams;
     bool judge_writes;
     bool judge_deletes;
+    bool limits_processors;
 };
 
 /* Puts the calling thread under the rules of filter_rules.c, and returns their listener. */

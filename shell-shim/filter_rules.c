@@ -277,6 +277,12 @@ static void judge_changes(scmp_filter_ctx filter)
     add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "landlock_create_ruleset");
 }
 
+/* A process could otherwise widen its own set. */
+static void check_affinity(scmp_filter_ctx filter)
+{
+    add_calls(filter, SCMP_ACT_NOTIFY, "sched_setaffinity");
+}
+
 static void print_program(const char *name, uint32_t otherwise, void (*add_rules)(scmp_filter_ctx))
 {
     scmp_filter_ctx filter = seccomp_init(otherwise);
@@ -313,5 +319,6 @@ int main(void)
     print_program("write_rules", SCMP_ACT_ALLOW, judge_writes);
     print_program("delete_rules", SCMP_ACT_ALLOW, judge_deletes);
     print_program("change_rules", SCMP_ACT_ALLOW, judge_changes);
+    print_program("affinity_rules", SCMP_ACT_ALLOW, check_affinity);
     return fflush(stdout) != 0;
 }

@@ -8,6 +8,7 @@
 #include "common/protocol.h"
 #include "shell-shim/filter.h"
 #include "shell-shim/landlock.h"
+#include "shell-shim/limits/processors.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/namespaces.h"
 
@@ -63,12 +64,13 @@ static bool use_own_devices(struct error *err)
 int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct error *err)
 {
     int landlock = landlock_version();
-    if (!use_own_devices(err) || !lineage_set(0, 0, 0, err) ||
+    if (!use_own_devices(err) || !lineage_set(0, 0, 0, err) || !processors_confine(plan, err) ||
         !capabilities_give_up_at_exec(dormant_capabilities, err) ||
         !landlock_confine(plan, landlock, err))
         return -1;
     return filter_install(
         (struct filter_options){.for_root = getuid() == 0,
+                                .limits_processors = processors_are_limited(plan),
                                 .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock),
                                 .judge_writes = file_rules_name(&plan->file_rules, FILE_WRITE),
                                 .judge_deletes = file_rules_name(&plan->file_rules, FILE_DELETE)},

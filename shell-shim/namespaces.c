@@ -116,25 +116,25 @@ bool namespaces_become_owner(int flags, struct error *err)
            explain(err);
 }
 
-static bool is_needed(const struct plan *plan, int kept, int fd)
-{
-    VEC_EACH (mount, &plan->mounts) {
-        if (mount->tree == fd)
-            return true;
-    }
-    return fd == kept || fd == plan->exec_lock;
-}
-
 static bool close_inherited(const struct plan *plan, int kept, struct error *err)
 {
-    int highest = kept > plan->exec_lock ? kept : plan->exec_lock;
+    const struct cgroup_files *cgroup = &plan->cgroup;
+    const int named[] = {kept, plan->exec_lock, cgroup->members, cgroup->memory_events,
+                         cgroup->process_events};
+    cleanup_vec VEC(int) needed = {0};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        vec_push(&needed, named[i]);
     VEC_EACH (mount, &plan->mounts)
-        highest = mount->tree > highest ? mount->tree : highest;
-    for (int fd = STDERR_FILENO + 1; fd < highest; fd++) {
-        if (!is_needed(plan, kept, fd))
-            close(fd);
+        vec_push(&needed, mount->tree);
+    for (unsigned first = STDERR_FILENO + 1, next;; first = next + 1) {
+        next = ~0U;
+        VEC_EACH (fd, &needed)
+            next = *fd >= (int)first && (unsigned)*fd < next ? (unsigned)*fd : next;
+        if (next > first && close_range(first, next - 1, 0) < 0)
+            return fail_errno(err, "cannot close descriptors");
+        if (next == ~0U)
+            return true;
     }
-    return close_range(highest + 1, ~0U, 0) == 0 || fail_errno(err, "cannot close descriptors");
 }
 
 /* A copy of the broker's environment would otherwise lie in the sandbox's first process. */

@@ -120,24 +120,24 @@ static bool read_status(pid_t pid, struct buffer *status)
 }
 
 /* The kernel escapes newlines in the process's name, so that cannot imitate a line. */
-static const char *status_value(struct buffer *status, const char *key)
+const char *proc_value(struct buffer *text, const char *key)
 {
     char start[32];
     snprintf(start, sizeof start, "\n%s:", key);
-    const char *line = strstr(buffer_string(status), start);
+    const char *line = strstr(buffer_string(text), start);
     return line ? line + strlen(start) : NULL;
 }
 
 long proc_status(pid_t pid, const char *key)
 {
     cleanup_buffer struct buffer status = {0};
-    const char *value = read_status(pid, &status) ? status_value(&status, key) : NULL;
+    const char *value = read_status(pid, &status) ? proc_value(&status, key) : NULL;
     return value ? strtol(value, NULL, 10) : -1;
 }
 
 static uint64_t signal_set(struct buffer *status, const char *key)
 {
-    return strtoull(status_value(status, key) ?: "0", NULL, 16);
+    return strtoull(proc_value(status, key) ?: "0", NULL, 16);
 }
 
 bool has_fatal_signal_pending(pid_t pid)

@@ -54,6 +54,8 @@ struct proc_path {
 struct proc_path proc_path(pid_t pid, const char *entry);
 /* A path that leads to the file of one of this process's descriptors. */
 struct proc_path own_fd_path(int fd);
+/* What follows "key:" on any line but the first of a file such as /proc/PID/status, or NULL. */
+const char *proc_value(struct buffer *text, const char *key);
 /* A number in /proc/PID/status, such as "Tgid", or -1. */
 long proc_status(pid_t pid, const char *key);
 /* For a process that has no handlers, as after an exec: whether it would die if it ran. */

@@ -1,6 +1,7 @@
 /* What the shim is to build and run. The broker makes the plan; the shim adds /dev and /proc. */
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/resource.h>
@@ -65,6 +66,14 @@ static inline struct identity own_identity(void)
     return (struct identity){geteuid(), getegid()};
 }
 
+/* Open files of the sandbox's cgroup (limits/cgroup.h). All zeroes if it has none. */
+struct cgroup_files {
+    int members;
+    int memory_events;
+    int process_events;
+    int64_t memory; /* its limit, or 0 */
+};
+
 struct plan {
     VEC(struct plan_mount) mounts; /* parents first */
     VEC(struct plan_guard) guards; /* by folder, parents first */
@@ -73,6 +82,8 @@ struct plan {
     string_vec granted_to_read; /* `files.read`, resolved */
     struct file_rules file_rules;
     struct ceilings ceilings;
+    struct cgroup_files cgroup;
+    cpu_set_t processors; /* the only ones to run on, or none for any */
     bool has_trust_files;
     const struct identity *user; /* whom the caller appears as, or NULL for itself */
     const char *cwd;

@@ -234,7 +234,8 @@ bool runs_on_exec(struct runs *runs, const struct call *call)
     struct error ignored;
     if (!run)
         return false;
-    if (run->is_killed || !lineage_set(call->thread, 0, run->request.id, &ignored)) {
+    if (run->is_killed || !lineage_set(call->thread, 0, run->request.id, &ignored) ||
+        !limiter_admit(runs->limiter, call->thread, &ignored)) {
         kill(call->thread, SIGKILL);
         return true;
     }
@@ -265,13 +266,16 @@ void runs_on_stop(struct runs *runs, pid_t pid, int status)
         send_signal(runs, run, run->early_signal);
 }
 
-void runs_on_end(struct runs *runs, pid_t pid, int exit_status)
+bool runs_on_end(struct runs *runs, pid_t pid, int exit_status)
 {
     struct run *run;
     TAILQ_FOREACH (run, &runs->all, link) {
-        if (run->state == RUN_BEGUN && run->spawn.pid == pid)
+        if (run->state == RUN_BEGUN && run->spawn.pid == pid) {
             mark_ended(runs, run, exit_status);
+            return true;
+        }
     }
+    return false;
 }
 
 /* A group lies within one run, since each has a session of its own. A signal to a group also

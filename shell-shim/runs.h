@@ -4,12 +4,14 @@
 #include <sys/queue.h>
 
 #include "shell-shim/execs.h"
+#include "shell-shim/limits/limiter.h"
 
 /* All zeroes, with -1 for `events`, takes none. */
 struct runs {
     const struct plan *plan;
     struct channel *broker;
     struct execs *execs;
+    struct limiter *limiter;
     int spawner;
     int events; /* an epoll descriptor that is readable when runs_collect has work */
     TAILQ_HEAD(, run) all;
@@ -22,7 +24,7 @@ struct runs {
     bool has_news;     /* one may be ready to start or to end */
 };
 
-/* Set the first four members. */
+/* Set the first five members. */
 bool runs_init(struct runs *runs, struct error *err) MUST_CHECK;
 
 /* Ignores one of another kind. */
@@ -33,7 +35,8 @@ void runs_collect(struct runs *runs);
 bool runs_on_exec(struct runs *runs, const struct call *call);
 /* What waitpid gave for any process. A stop comes here first, and an end last. */
 void runs_on_stop(struct runs *runs, pid_t pid, int status);
-void runs_on_end(struct runs *runs, pid_t pid, int exit_status);
+/* Returns whether it was the process of a run. */
+bool runs_on_end(struct runs *runs, pid_t pid, int exit_status);
 
 static inline bool runs_are_busy(const struct runs *runs)
 {

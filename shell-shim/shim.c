@@ -33,7 +33,8 @@ static bool start_commands(struct supervisor *supervisor, struct error *err)
 {
     const struct plan *plan = supervisor->plan;
     struct runs *runs = &supervisor->runs;
-    *runs = (struct runs){plan, &supervisor->broker, &supervisor->execs, .events = -1};
+    *runs = (struct runs){plan, &supervisor->broker, &supervisor->execs, &supervisor->limiter,
+                          .events = -1};
     if (!plan->takes_runs)
         return job_start(&supervisor->job, plan, err) && open_network(supervisor, err) &&
                (supervisor->listener = job_await_listener(&supervisor->job, err)) >= 0;

@@ -10,6 +10,7 @@
 #include "common/process.h"
 #include "shell-shim/allocations.h"
 #include "shell-shim/foresight.h"
+#include "shell-shim/limits/processors.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/modes.h"
 #include "shell-shim/sockets.h"
@@ -49,6 +50,7 @@ static void on_call(struct supervisor *supervisor)
     case SYS_execveat:
         if (!runs_on_exec(&supervisor->runs, &call))
             execs_on_exec(&supervisor->execs, &call);
+        watchdog_rouse(&supervisor->limiter.watchdog);
         pacer_note(&supervisor->pacer, call.listener);
         break;
     case SYS_ptrace:
@@ -65,6 +67,9 @@ static void on_call(struct supervisor *supervisor)
         break;
     case SYS_fallocate:
         allocations_on_call(supervisor->plan, &call, &supervisor->broker);
+        break;
+    case SYS_sched_setaffinity:
+        processors_on_set_affinity(supervisor->plan, &call);
         break;
     case SYS_prlimit64:
         on_set_limit(&call);
@@ -88,7 +93,8 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
         int exit_status = execs_on_end(&supervisor->execs, pid, status);
         if (is_command)
             supervisor->exit_status = exit_status;
-        runs_on_end(&supervisor->runs, pid, exit_status);
+        if (runs_on_end(&supervisor->runs, pid, exit_status) || is_command)
+            limiter_on_end(&supervisor->limiter);
         return;
     }
     runs_on_stop(&supervisor->runs, pid, status);
@@ -261,6 +267,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         RUNS,
         READS,
         CHANGES,
+        HITS,
+        MORE_HITS,
     };
     struct pollfd ready[] = {
         [SIGNALS] = {supervisor->signals, POLLIN},
@@ -273,10 +281,17 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [RUNS] = {supervisor->runs.events, POLLIN},
         [READS] = {reads_fd(supervisor->reads), POLLIN},
         [CHANGES] = {changes_fd(&supervisor->changes), POLLIN},
+        [HITS] = limiter_poll(&supervisor->limiter, 0),
+        [MORE_HITS] = limiter_poll(&supervisor->limiter, 1),
     };
     int timeout = reads_limit_timeout(supervisor->reads, timeout_of(supervisor));
+    timeout = limiter_timeout(&supervisor->limiter, timeout);
     if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
+    if (!limiter_advance(&supervisor->limiter, err))
+        return false;
+    if (ready[HITS].revents || ready[MORE_HITS].revents) /* ahead of the outcomes that they cause */
+        limiter_collect(&supervisor->limiter);
 
     /* Calls come first: until it is received, a signal can interrupt one. */
     if (ready[CALLS].revents & POLLIN)
@@ -343,7 +358,9 @@ bool supervise(struct supervisor *supervisor, struct error *err)
     supervisor->execs.tasks.reads = supervisor->reads;
     notice_idleness(supervisor);
     prefer_prompt_wakeups();
-    if (!keeper_start(&supervisor->keeper, &supervisor->guards, err))
+    if (!keeper_start(&supervisor->keeper, &supervisor->guards, err) ||
+        !limiter_start(&supervisor->limiter, supervisor->plan, &supervisor->broker,
+                       supervisor->job.pid, err))
         return false;
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker); /* ahead of the first exec */
     bool served = !supervisor->is_idle || channel_flush(&supervisor->broker, CHANNEL_WAIT, err);

@@ -31,6 +31,7 @@ struct supervisor {
     struct pacer pacer;
     int signals;
     struct keeper keeper;
+    struct limiter limiter;
     bool waits_for_all; /* a sandbox without a command is ending, and lets its programs go first */
     int exit_status;    /* the command's, or -1 while it runs */
 };

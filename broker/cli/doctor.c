@@ -8,6 +8,7 @@
 #include "broker/history/encoding.h"
 #include "broker/history/history.h"
 #include "broker/isolation/isolation.h"
+#include "broker/limits/means.h"
 #include "broker/session/session.h"
 #include "broker/view/explain.h"
 #include "broker/view/layout.h"
@@ -118,10 +119,6 @@ static void describe_machine(struct doctor *doctor, const struct machine *machin
     tell(doctor, "microvm", FINE,
          arena_printf(arena, "a trial boot worked: Linux %s from %s",
                       setup_release(machine->image, arena), machine->image));
-    tell(doctor, "microvm", FINE,
-         arena_printf(arena, "each session gets %lldM of memory and %d processor%s",
-                      (long long)(machine->memory_bytes >> 20), machine->cpus,
-                      machine->cpus == 1 ? "" : "s"));
     if (machine->accel == ACCEL_TCG)
         tell(doctor, "microvm", NOTE,
              "emulation is for development; it is not a hardware boundary");
@@ -145,6 +142,10 @@ static void check_isolation(struct doctor *doctor)
     tell(doctor, "isolation", fell_back ? NOTE : FINE, detail);
     if (chosen.is_vm)
         describe_machine(doctor, &chosen.machine);
+    for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++) {
+        struct means means = means_of(&chosen, ceiling, arena);
+        tell(doctor, "limits", means.can_overshoot ? NOTE : FINE, means.description);
+    }
 }
 
 static void check_history(struct doctor *doctor, const char *path)

@@ -9,6 +9,7 @@
 #include "broker/git/git.h"
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
+#include "broker/limits/delegation.h"
 #include "broker/mcp/nursery.h"
 #include "broker/review/tenancy.h"
 #include "broker/session/loop.h"
@@ -21,6 +22,7 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "shell-shim/guards.h"
+#include "shell-shim/limits/processors.h"
 #include "shell-shim/shim.h"
 
 struct session {
@@ -28,6 +30,7 @@ struct session {
     struct arena arena;
     const char *id;
     struct isolation isolation;
+    struct delegation delegation;
     struct nursery nursery;
     struct view view;
     struct git_session *git;
@@ -175,6 +178,10 @@ static bool start_sandbox(struct session *session, struct error *err)
     const struct isolation *isolation = &session->isolation;
     if (isolation->is_vm && !grants_check_for_vm(plan, err))
         return false;
+    if (!isolation->is_vm && !plan->built_in &&
+        !(processors_choose(plan, err) &&
+          delegation_begin(&session->delegation, plan, &session->arena, err)))
+        return false;
     session->shim.channel =
         channel_over(isolation->is_vm ? vm_start(plan, &isolation->machine, &session->shim_pid, err)
                                       : shim_start(plan, &session->shim_pid, err));
@@ -264,6 +271,7 @@ static bool close_session(struct session *session, int status, const struct erro
     bool closed = !session->history_opened || decider_close(&session->decider, status, err);
     if (session->shim_pid > 0)
         waitpid(session->shim_pid, NULL, 0);
+    delegation_end(&session->delegation, &session->view.plan);
     terminal_close(&session->terminal);
     if (failure && session->shim_pid > 0)
         guards_sweep(&session->view.plan, failure);

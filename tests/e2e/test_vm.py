@@ -95,17 +95,11 @@ def test_each_fault_ends_the_session_and_leaves_nothing(vm):
         session = Running(vm)
         session.send(session.broker, signal.SIGKILL)
         assert session.end()[0] == -signal.SIGKILL
-
-        vm.configure(limits={"memory": "256M", "cpus": 1})
-        files.add(vm.base / "weir.json")
-        status, _, errors = Running(vm, "exec tail /dev/zero").end("go")
-        assert status == WEIR_FAILED and "ran out of memory. It has 256M" in errors, errors
-        assert '"memory": "512M"' in errors
     finally:
         status, _, errors = hung.end()
     assert (status, errors) == (
         WEIR_FAILED, "weir: the microVM hung: it has not answered for 20 seconds\n")
-    assert_history_is_whole(vm, [0, *[WEIR_FAILED] * 5, None, WEIR_FAILED])
+    assert_history_is_whole(vm, [0, *[WEIR_FAILED] * 5, None])
     assert files_of(vm) == files
 
 

@@ -33,6 +33,8 @@ static const struct {
     {"memory-reads", "process_vm_readv", SCMP_ACT_ERRNO(EPERM), ANY},
     {"tracing", "ptrace", SCMP_ACT_ERRNO(EPERM), ANY},
     {"syncing", "fdatasync", SCMP_ACT_ERRNO(EIO), ANY},
+    {"affinity", "sched_setaffinity", SCMP_ACT_ERRNO(EPERM), ANY},
+    {"remounts", "fspick", SCMP_ACT_ERRNO(EPERM), ANY},
 };
 
 static int remove_feature(scmp_filter_ctx filter, const char *feature)

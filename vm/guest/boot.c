@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "common/file.h"
+#include "vm/guest/limits.h"
 
 static bool load_modules(struct error *err)
 {
@@ -37,7 +38,7 @@ static bool switch_root(struct error *err)
 static bool tune(struct error *err)
 {
     static const char *const settings[][2] = {
-        /* Rather than go on with some process of the sandbox silently gone. */
+        /* Only outside the sandbox's cgroup, where nothing would say which process had gone. */
         {"/proc/sys/vm/panic_on_oom", "1"},
         {"/proc/sys/kernel/panic_on_oops", "1"},
         {"/proc/sys/kernel/modules_disabled", "1"},
@@ -54,7 +55,7 @@ static bool tune(struct error *err)
 
 bool boot_prepare(struct error *err)
 {
-    return load_modules(err) && switch_root(err) && tune(err);
+    return load_modules(err) && switch_root(err) && tune(err) && limits_prepare(err);
 }
 
 int boot_open_link(struct error *err)

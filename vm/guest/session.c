@@ -9,6 +9,7 @@
 #include "shell-shim/shim.h"
 #include "vm/guest/clock.h"
 #include "vm/guest/files.h"
+#include "vm/guest/limits.h"
 
 enum {
     MOST_OPEN_FILES = 1 << 20, /* fs.nr_open */
@@ -107,7 +108,8 @@ bool session_launch(struct guest_relay *relay, int exec_lock, struct error *err)
         return fail_errno(err, "cannot set the guest's clock");
     launch.plan.exec_lock = exec_lock;
     if (!reseed(&launch, err) || !files_attach(&launch.plan, relay, &arena, err) ||
-        !resemble_host(&launch, err) || !start_shim(&launch, relay, err))
+        !resemble_host(&launch, err) || !limits_apply(&launch.plan, err) ||
+        !start_shim(&launch, relay, err))
         return false;
     signal(SIGPIPE, SIG_IGN);
     setpriority(PRIO_PROCESS, 0, INIT_NICENESS);

@@ -182,6 +182,7 @@ bool kernel_check_config(struct span config, struct error *err)
         const char *feature;
     } needs[] = {
         {"CONFIG_PVH", "PVH boot"},           {"CONFIG_BPF_LSM", "BPF LSM"},
+        {"CONFIG_MEMCG", "memory cgroups"},   {"CONFIG_CGROUP_PIDS", "process cgroups"},
         {"CONFIG_DEBUG_INFO_BTF", "BTF"},     {"CONFIG_USER_NS", "user namespaces"},
         {"CONFIG_SECCOMP_FILTER", "seccomp"}, {"CONFIG_SECURITY_LANDLOCK", "Landlock"},
     };

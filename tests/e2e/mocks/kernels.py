@@ -12,7 +12,8 @@ import tarfile
 import threading
 
 CODE = b"the kernel's code"
-OPTIONS = ["PVH", "BPF_LSM", "DEBUG_INFO_BTF", "USER_NS", "SECCOMP_FILTER", "SECURITY_LANDLOCK"]
+OPTIONS = ["PVH", "BPF_LSM", "DEBUG_INFO_BTF", "USER_NS", "SECCOMP_FILTER", "SECURITY_LANDLOCK",
+           "MEMCG", "CGROUP_PIDS"]
 MODULES = {
     "virtio": "",
     "virtio-ring": "",

@@ -1,0 +1,49 @@
+#include "shell-shim/limits/census.h"
+
+#include <sys/param.h>
+
+#include "common/file.h"
+#include "shell-shim/notify.h"
+
+/* Returns 0 after the last. */
+static pid_t next_pid(DIR *listing)
+{
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        int64_t pid;
+        if (span_to_number(span_of(entry->d_name), 10, &pid))
+            return (pid_t)pid;
+    }
+    return 0;
+}
+
+void census_list(pid_vec *pids)
+{
+    cleanup_dir DIR *listing = opendir("/proc");
+    for (pid_t pid; (pid = next_pid(listing));) {
+        if (pid != 1)
+            vec_push(pids, pid);
+    }
+}
+
+int64_t census_count_threads(int64_t enough)
+{
+    enum {
+        LINKS_WITHOUT_THREADS = 2
+    };
+    cleanup_dir DIR *listing = opendir("/proc");
+    int64_t count = 0;
+    struct stat threads;
+    for (pid_t pid; count <= enough && (pid = next_pid(listing));) {
+        if (stat(proc_path(pid, "task").text, &threads) == 0)
+            count += MAX((int64_t)threads.st_nlink - LINKS_WITHOUT_THREADS, 0);
+    }
+    return count;
+}
+
+pid_t census_newest(void)
+{
+    char line[128] = "";
+    cleanup_fd int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    const char *last = read(fd, line, sizeof line - 1) > 0 ? strrchr(line, ' ') : NULL;
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
+}
