@@ -30,9 +30,10 @@ struct rounds {
     pid_vec pids;
     struct footprint footprint;
     VEC(timer_t) alarms;
-    int64_t threads; /* at the last count, */
-    pid_t newest;    /* and the newest id before it */
-    bool is_settled; /* the count before it was the same */
+    int64_t listed_threads; /* when `pids` was made */
+    int64_t threads;        /* at the last count, */
+    pid_t newest;           /* and the newest id before it */
+    bool is_settled;        /* the count before it was the same */
 };
 
 static int64_t now(void)
@@ -150,23 +151,23 @@ static void stop_forks(const struct watchdog *watchdog)
     kill(-1, SIGKILL);
 }
 
-/* Returns how long the limit is out of reach. */
-static int64_t check_threads(struct rounds *rounds)
+/* Returns how long the limit is out of reach. The newest id spares most counts, but forks that take
+ * every id leave it as it was, so each round `must_count` once. */
+static int64_t check_threads(struct rounds *rounds, bool must_count)
 {
     struct watchdog *watchdog = rounds->watchdog;
-    int64_t most = watchdog->most_threads;
-    if (!most)
-        return LONGEST_PAUSE;
+    int64_t most = watchdog->most_threads ?: INT32_MAX;
     pid_t newest = census_newest();
     int64_t at_most = newest < rounds->newest ? most : rounds->threads + newest - rounds->newest;
     /* A fork takes its id a moment before it can be counted. */
     bool may_lag = !rounds->is_settled && rounds->threads >= most - most / 4;
-    if (may_lag || (newest != rounds->newest && at_most >= most)) {
-        at_most = census_count_threads(most);
+    if (must_count || may_lag || (newest != rounds->newest && at_most >= most)) {
+        at_most = census_count_threads(watchdog->must_stop_forks ? most : INT64_MAX);
         rounds->is_settled = at_most == rounds->threads && newest == rounds->newest;
         rounds->threads = at_most;
         rounds->newest = newest;
-        note_threads(watchdog, at_most);
+        if (watchdog->most_threads)
+            note_threads(watchdog, at_most);
         if (at_most > most && watchdog->must_stop_forks)
             stop_forks(watchdog);
     }
@@ -207,31 +208,41 @@ static bool await_signal(int64_t patience)
     return sigtimedwait(&wanted, NULL, patience < 0 ? NULL : &span) > 0;
 }
 
+static bool has_forked(const struct rounds *rounds, pid_t newest)
+{
+    return census_newest() != newest ||
+           census_count_threads(rounds->listed_threads) != rounds->listed_threads;
+}
+
 /* The kernel checks those timers only at its ticks, and a fork fits between two. */
 static void doze(const struct rounds *rounds, pid_t newest, int64_t patience)
 {
-    int64_t to_fill = (rounds->watchdog->most_memory ?: INT64_MAX) / FASTEST_BYTES_PER_MICROSECOND;
+    struct watchdog *watchdog = rounds->watchdog;
+    int64_t to_fill = (watchdog->most_memory ?: INT64_MAX) / FASTEST_BYTES_PER_MICROSECOND;
     int64_t longest = MIN(MAX(to_fill, SHORTEST_FULL_DOZE), LONGEST_DOZE);
-    rounds->watchdog->is_dozing = true;
-    while (census_newest() == newest && !await_signal(rounds->pids.count ? patience : -1))
+    if (atomic_exchange(&watchdog->state, DOZING) == ROUSED)
+        return;
+    while (!has_forked(rounds, newest) && !await_signal(rounds->pids.count ? patience : -1))
         patience = MIN(2 * patience, longest);
-    rounds->watchdog->is_dozing = false;
 }
 
 static void *keep_watch(void *watchdog)
 {
-    for (struct rounds rounds = {watchdog, .threads = census_count_threads(INT64_MAX)};;) {
+    for (struct rounds rounds = {watchdog};;) {
+        rounds.watchdog->state = LOOKING;
         while (await_signal(0)) /* all that they tell of is about to be seen */
             continue;
         int64_t work = own_work();
         pid_t newest = census_newest();
+        check_threads(&rounds, true);
+        rounds.listed_threads = rounds.threads;
         rounds.pids.count = 0;
         census_list(&rounds.pids);
         bool may_doze = set_alarms(&rounds);
         int64_t pause = pause_for(check_memory(&rounds), work);
         for (int64_t due = now() + pause, left = pause; left > 0; left = due - now()) {
             work = own_work();
-            pause = pause_for(check_threads(&rounds), work);
+            pause = pause_for(check_threads(&rounds, false), work);
             usleep(pause = MIN(pause, left));
         }
         if (may_doze)
@@ -250,7 +261,7 @@ bool watchdog_start(struct watchdog *watchdog, struct error *err)
 
 void watchdog_rouse(struct watchdog *watchdog)
 {
-    if (atomic_exchange(&watchdog->is_dozing, false))
+    if (atomic_exchange(&watchdog->state, ROUSED) == DOZING)
         kill(getpid(), ACTIVITY_SIGNAL);
 }
 

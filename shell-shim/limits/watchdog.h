@@ -18,6 +18,12 @@ struct hit {
     char what[200];
 };
 
+enum watchdog_state {
+    LOOKING,
+    ROUSED, /* since its round began */
+    DOZING,
+};
+
 struct watchdog {
     /* To be set before the start. */
     int64_t most_memory;
@@ -26,7 +32,7 @@ struct watchdog {
     atomic_bool must_stop_forks; /* the kernel does not; this one may be set later too */
 
     int hits[2]; /* a pipe of struct hit. Each is in it before anything is killed for it */
-    atomic_bool is_dozing;
+    _Atomic enum watchdog_state state;
     atomic_bool is_crowded; /* and has been reported so */
 };
 
