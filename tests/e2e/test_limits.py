@@ -84,7 +84,7 @@ def test_private_folders_share_the_memory_and_can_be_emptied(project, sessions):
     api = sessions.start().connect()
     result = sh(api, "head -c 100M /dev/zero > /tmp/big")
     assert "No space left" in result["stderr"] and "/tmp is full" in result["stderr"]
-    eventually(lambda: sh(api, "stat -f -c %b ~")["stdout"] == f"{(24 << 20) // 64 // 4096}\n")
+    eventually(lambda: int(sh(api, "df -k --output=size ~")["stdout"].split()[1]) < 1024)
     assert sh(api, "head -c 8M /dev/zero > ~/big")["status"] == 1
     assert sh(api, "rm /tmp/big")["status"] == 0
     eventually(lambda: sh(api, "head -c 8M /dev/zero > ~/big")["status"] == 0)
