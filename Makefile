@@ -15,7 +15,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -levent_core
+LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -levent_core -lz
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
 # without static libraries.
 ifndef SHARED

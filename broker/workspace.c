@@ -95,6 +95,12 @@ static void name_state(struct workspace *workspace, struct arena *arena)
                                     path_name(workspace->root), workspace->id);
 }
 
+void workspace_move_to(struct workspace *workspace, const char *root, struct arena *arena)
+{
+    workspace->root = root;
+    name_state(workspace, arena);
+}
+
 bool workspace_find(struct workspace *workspace, const char *chosen, struct arena *arena,
                     struct error *err)
 {
@@ -160,6 +166,20 @@ bool workspace_create_state(const struct workspace *workspace, struct error *err
         return true;
     error_append(err, ". Set XDG_STATE_HOME to a folder that you can write");
     return false;
+}
+
+const char *workspace_renewal_mark(const struct workspace *workspace, struct arena *arena)
+{
+    return arena_printf(arena, "%s/applied", workspace->state);
+}
+
+bool workspace_renew_tree(const struct workspace *workspace, struct error *err)
+{
+    /* Its size tells each version from all before it, however coarse the clock. */
+    cleanup_arena struct arena arena = {0};
+    return workspace_create_state(workspace, err) &&
+           file_write(AT_FDCWD, workspace_renewal_mark(workspace, &arena),
+                      O_CREAT | O_APPEND | O_SYNC, 0600, SPAN("\n"), err);
 }
 
 const char *workspace_trust_command(const struct workspace *workspace, struct arena *arena)

@@ -66,6 +66,8 @@ int cli_sanitize(char **argv);
 int cli_vm(char **argv);
 
 /* Verbs of `weir session`, each an `attempt`. */
+int cli_session_diff(char **argv, struct arena *arena, struct error *err);
+int cli_session_apply(char **argv, struct arena *arena, struct error *err);
 int cli_session_discard(char **argv, struct arena *arena, struct error *err);
 int cli_session_snapshot(char **argv, struct arena *arena, struct error *err);
 int cli_session_snapshots(char **argv, struct arena *arena, struct error *err);

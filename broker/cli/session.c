@@ -231,6 +231,8 @@ int cli_session(char **argv)
         {"list", "List the sessions", .attempt = list},
         {"stop", "End a session", .attempt = stop},
         {"reload", "Have a session read its policies again", .attempt = reload},
+        {"diff", "Print a review's changes as a patch", .attempt = cli_session_diff},
+        {"apply", "Write a review's changes to the real workspace", .attempt = cli_session_apply},
         {"discard", "Drop a review, or one of its snapshots", .attempt = cli_session_discard},
         {"snapshot", "Keep a review's files as they are now", .attempt = cli_session_snapshot},
         {"snapshots", "List a review's snapshots", .attempt = cli_session_snapshots},

@@ -13,6 +13,7 @@ enum {
 struct line {
     struct span text; /* with its newline */
     bool changed;
+    bool is_old;
 };
 
 struct lines {
@@ -20,7 +21,7 @@ struct lines {
     long count;
 };
 
-static struct lines split_lines(struct span text, struct arena *arena)
+static struct lines split_lines(struct span text, bool is_old, struct arena *arena)
 {
     size_t most = 1;
     for (size_t i = 0; i < text.size; i++)
@@ -29,7 +30,7 @@ static struct lines split_lines(struct span text, struct arena *arena)
     while (text.size) {
         const char *newline = memchr(text.data, '\n', text.size);
         size_t size = newline ? (size_t)(newline - text.data) + 1 : text.size;
-        lines.items[lines.count++] = (struct line){{text.data, size}, true};
+        lines.items[lines.count++] = (struct line){{text.data, size}, true, is_old};
         text = (struct span){text.data + size, text.size - size};
     }
     return lines;
@@ -71,12 +72,13 @@ static void pair_along_path(struct lines old, struct lines new, long *const *rea
 
 /* Myers's algorithm. reach[e][d] is the most old lines that e edits can consume while consuming d
  * fewer new ones. Giving up leaves every line marked as changed. */
-static void pair_common_lines(struct lines old, struct lines new, struct arena *arena)
+static bool pair_common_lines(struct lines old, struct lines new)
 {
+    cleanup_arena struct arena arena = {0};
     long *reach[MAX_EDITS];
     size_t compared = 0;
     for (long edits = 0; edits < MAX_EDITS; edits++) {
-        reach[edits] = arena_new(arena, long, 2 * edits + 1) + edits;
+        reach[edits] = arena_new(&arena, long, 2 * edits + 1) + edits;
         for (long diagonal = -edits; diagonal <= edits; diagonal += 2) {
             long x = arrival(reach, edits, diagonal);
             for (; x < old.count && x - diagonal < new.count; x++) {
@@ -89,15 +91,16 @@ static void pair_common_lines(struct lines old, struct lines new, struct arena *
             reach[edits][diagonal] = x;
             if (x == old.count && x - diagonal == new.count) {
                 pair_along_path(old, new, reach, edits);
-                return;
+                return true;
             }
             if (compared > MAX_COMPARED_BYTES)
-                return;
+                return false;
         }
     }
+    return false;
 }
 
-static void mark_changes(struct lines old, struct lines new, struct arena *arena)
+static bool pair_lines(struct lines old, struct lines new)
 {
     while (old.count && new.count && pair_if_equal(old.items, new.items)) {
         old = (struct lines){old.items + 1, old.count - 1};
@@ -108,8 +111,69 @@ static void mark_changes(struct lines old, struct lines new, struct arena *arena
         old.count--;
         new.count--;
     }
-    if (old.count && new.count)
-        pair_common_lines(old, new, arena);
+    return !old.count || !new.count || pair_common_lines(old, new);
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return span_compare((*(struct line *const *)a)->text, (*(struct line *const *)b)->text);
+}
+
+/* For each old line that stands once in each text, one more than its place in the new. */
+static long *match_unique_lines(struct lines old, struct lines new, struct arena *arena)
+{
+    long count = old.count + new.count, *partners = arena_new(arena, long, old.count);
+    struct line **all = arena_new(arena, struct line *, count);
+    for (long i = 0; i < count; i++)
+        all[i] = i < old.count ? &old.items[i] : &new.items[i - old.count];
+    qsort(all, count, sizeof(struct line *), compare_texts);
+    for (long first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_texts(&all[first], &all[end]) == 0)
+            end++;
+        if (end - first != 2 || all[first]->is_old == all[first + 1]->is_old)
+            continue;
+        long swapped = !all[first]->is_old;
+        partners[all[first + swapped] - old.items] = all[first + !swapped] - new.items + 1;
+    }
+    return partners;
+}
+
+/* For texts with too many edits: cuts them at the longest run of unique lines that keep their
+ * order, as patience diff does, and pairs the lines of each piece. */
+static void pair_in_pieces(struct lines old, struct lines new, struct arena *arena)
+{
+    long *partners = match_unique_lines(old, new, arena);
+    long *previous = arena_new(arena, long, old.count), *ends = arena_new(arena, long, old.count);
+    long longest = 0;
+    for (long x = 0; x < old.count; x++) {
+        if (!partners[x])
+            continue;
+        long low = 0;
+        for (long high = longest; low < high;) {
+            long middle = (low + high) / 2;
+            if (partners[ends[middle]] < partners[x])
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        previous[x] = low ? ends[low - 1] : -1;
+        ends[low] = x;
+        longest = MAX(longest, low + 1);
+    }
+    if (!longest)
+        return;
+    VEC_EACH (line, &old)
+        line->changed = true;
+    VEC_EACH (line, &new)
+        line->changed = true;
+    for (long x = ends[longest - 1]; x >= 0; x = previous[x]) {
+        long y = partners[x] - 1;
+        pair_lines((struct lines){old.items + x, old.count - x},
+                   (struct lines){new.items + y, new.count - y});
+        old.count = x;
+        new.count = y;
+    }
+    pair_lines(old, new);
 }
 
 /* A position in both texts. */
@@ -152,7 +216,7 @@ static struct cursor moved_back(struct cursor at, long unchanged_lines)
     return at;
 }
 
-static void add_hunk(struct buffer *out, struct cursor at, struct cursor end,
+static void add_hunk(struct buffer *out, struct cursor at, struct cursor end, bool is_exact,
                      struct diff_totals *totals)
 {
     buffer_printf(out, "@@ -%ld,%ld +%ld,%ld @@\n", at.x + (end.x > at.x), end.x - at.x,
@@ -163,18 +227,23 @@ static void add_hunk(struct buffer *out, struct cursor at, struct cursor end,
         totals->added += sign == '+';
         totals->removed += sign == '-';
         buffer_add_char(out, sign);
-        text_add_printable(out, line, KEEP_NEWLINES);
+        if (is_exact)
+            buffer_add(out, line.data, line.size);
+        else
+            text_add_printable(out, line, KEEP_NEWLINES);
         if (line.data[line.size - 1] != '\n')
             buffer_add_string(out, "\n\\ No newline at end of file\n");
     }
 }
 
-struct diff_totals diff_add(struct buffer *out, struct span before, struct span after)
+static struct diff_totals add_hunks(struct buffer *out, struct span before, struct span after,
+                                    bool is_exact)
 {
     cleanup_arena struct arena arena = {0};
-    struct lines old = split_lines(before, &arena);
-    struct lines new = split_lines(after, &arena);
-    mark_changes(old, new, &arena);
+    struct lines old = split_lines(before, true, &arena);
+    struct lines new = split_lines(after, false, &arena);
+    if (!pair_lines(old, new))
+        pair_in_pieces(old, new, &arena);
 
     struct diff_totals totals = {0};
     struct cursor at = {&old, &new};
@@ -184,7 +253,17 @@ struct diff_totals diff_add(struct buffer *out, struct span before, struct span 
             take_line(&at, next_sign(&at));
             gap = skip_unchanged(&at);
         } while (next_sign(&at) && gap <= 2 * CONTEXT_LINES);
-        add_hunk(out, start, moved_back(at, MAX(gap - CONTEXT_LINES, 0)), &totals);
+        add_hunk(out, start, moved_back(at, MAX(gap - CONTEXT_LINES, 0)), is_exact, &totals);
     }
     return totals;
+}
+
+struct diff_totals diff_add(struct buffer *out, struct span before, struct span after)
+{
+    return add_hunks(out, before, after, false);
+}
+
+struct diff_totals diff_add_exactly(struct buffer *out, struct span before, struct span after)
+{
+    return add_hunks(out, before, after, true);
 }

@@ -143,6 +143,8 @@ static bool copy_review(struct review *copy, const struct review *origin, const 
     VEC_EACH (layer, &origin->layers)
         review_add_layer(copy, layer->real, arena);
     copy->began = origin->began;
+    /* It is only ever replaced, and need not be there. */
+    (void)!linkat(origin->lock, REVIEW_BASELINE, copy->lock, REVIEW_BASELINE, 0);
     bool is_settled;
     return snapshot_copy_layers(origin, &(struct layer_copy){0}, from,
                                 review_path(copy, REVIEW_LAYERS, arena), &is_settled, err) &&

@@ -227,6 +227,22 @@ void review_close(struct review *review)
     review->layers.count = review->layers.capacity = 0;
 }
 
+bool review_make_blank(const struct review *review, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *spare = review_path(review, "spare", &arena);
+    remove_tree(spare);
+    for (size_t i = 0; i < review->layers.count; i++) {
+        if (!make_directories(arena_printf(&arena, "%s/%zu", spare, i), 0700, err))
+            return false;
+    }
+    if (renameat2(AT_FDCWD, spare, review->lock, REVIEW_LAYERS, RENAME_EXCHANGE) < 0)
+        return fail_errno(err, "cannot empty the review %s", review->name);
+    unlinkat(review->lock, REVIEW_BASELINE, 0);
+    remove_tree(spare);
+    return file_write(review->lock, REVIEW_BLANK, O_CREAT | O_TRUNC, 0600, SPAN(""), err);
+}
+
 bool review_remove(const struct review *review, struct error *err)
 {
     cleanup_arena struct arena arena = {0};

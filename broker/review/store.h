@@ -13,6 +13,7 @@
 #define REVIEW_WORK "work"         /* overlayfs's own, named alike */
 #define REVIEW_RUNNING "running"   /* locked by its session */
 #define REVIEW_BLANK "blank"       /* exists if its last session left nothing to review */
+#define REVIEW_BASELINE "baseline" /* see baseline.h */
 #define REVIEW_SNAPSHOTS "snapshots" /* see snapshots.h */
 #define REVIEW_RESTORING "restoring" /* the label of a restore that has begun and not ended */
 
@@ -46,6 +47,8 @@ bool review_save(const struct review *review, struct error *err) MUST_CHECK;
 /* Gives it a `tree` that nothing has run on, and puts that in `tree` unless that is NULL. */
 bool review_renew_tree(const struct review *review, char *tree, struct error *err) MUST_CHECK;
 bool review_has(const struct review *review, const char *file);
+/* Empties the upper folders, all at once. No session may have them mounted. */
+bool review_make_blank(const struct review *review, struct error *err) MUST_CHECK;
 /* The name is free at once, however long the rest takes. */
 bool review_remove(const struct review *review, struct error *err) MUST_CHECK;
 

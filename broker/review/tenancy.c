@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "broker/git/layout.h"
+#include "broker/review/changes.h"
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
 #include "broker/review/snapshots.h"
@@ -185,15 +186,13 @@ static bool is_blank(const struct review *review)
 /* A blank review stays for whoever knows its name, so that `diff` finds it and its tree lasts. */
 static bool put_away_if_blank(const struct review *review, bool is_known, struct error *err)
 {
-    if (!is_blank(review))
-        return false;
-    if (!is_known)
-        return review_remove(review, err);
-    VEC_EACH (layer, &review->layers) {
-        remove_tree(layer->upper);
-        mkdir(layer->upper, 0700);
-    }
-    return file_write(review->lock, REVIEW_BLANK, O_CREAT | O_TRUNC, 0600, SPAN(""), err);
+    if (is_blank(review))
+        return is_known ? review_make_blank(review, err) : review_remove(review, err);
+    /* From now on, what the host does to a changed file can be told exactly. */
+    cleanup_arena struct arena arena = {0};
+    CLEANUP(changes_free) struct changes changes;
+    (void)!changes_find(&changes, review, &arena, err);
+    return false;
 }
 
 static void leave(struct tenancy *tenancy, const struct session_options *options)

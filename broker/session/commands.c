@@ -258,7 +258,7 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
 static const char *tree_of(const struct commands *commands, const char *common_dir,
                            struct arena *arena)
 {
-    const char *tree = commands->lineages->workspace_tree;
+    const char *tree = lineages_tree(commands->lineages, arena);
     const char *own = commands->git_common_dir ?: commands->workspace->root;
     if (!*common_dir || path_below(common_dir, own))
         return arena_string(arena, tree);

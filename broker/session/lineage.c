@@ -1,6 +1,7 @@
 #include "broker/session/lineage.h"
 
 #include "broker/history/encoding.h"
+#include "common/file.h"
 
 static struct value copy_string_value(struct value string, struct arena *arena)
 {
@@ -92,6 +93,15 @@ static bool inherit(struct lineages *lineages, struct action *action, int64_t pa
     return true;
 }
 
+const char *lineages_tree(const struct lineages *lineages, struct arena *arena)
+{
+    cleanup_buffer struct buffer facts = {0};
+    if (!lineages->renewal_mark || !file_add_version(AT_FDCWD, lineages->renewal_mark, &facts))
+        return arena_string(arena, lineages->workspace_tree);
+    buffer_add_string(&facts, lineages->workspace_tree);
+    return digest_hex(arena, buffer_span(&facts), strlen(lineages->workspace_tree));
+}
+
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
                              const char *effect)
 {
@@ -109,7 +119,7 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
                                            (long long)++lineages->operations)
                             : "";
     lineage.operation = value_string(span_of(fresh));
-    lineage.tree = value_string(span_of(arena_string(&action->arena, lineages->workspace_tree)));
+    lineage.tree = value_string(span_of(lineages_tree(lineages, &action->arena)));
     return lineage;
 }
 

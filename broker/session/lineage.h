@@ -21,6 +21,7 @@ struct lineage {
 struct lineages {
     struct decider *decider;
     const char *workspace_tree; /* a restore changes its text, so copy it */
+    const char *renewal_mark;   /* of the real workspace, if that is what the session has */
     const char *root_caller; /* what started the session's command, such as "mcp:NAME", or NULL */
     const char *root_grant;  /* what stands in for that command's permit, until it is decided */
     int64_t operations;
@@ -28,6 +29,8 @@ struct lineages {
     struct action ended[8];
 };
 
+/* The `tree` of the workspace as it is now. */
+const char *lineages_tree(const struct lineages *lineages, struct arena *arena);
 /* The result lives in the action's arena. If `parent` is not a command of this session, the action
  * gets a fault in place of a parent. */
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,

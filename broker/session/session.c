@@ -192,6 +192,9 @@ static bool prepare(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
     session->lineages = (struct lineages){&session->decider, options->workspace->id};
+    if (!options->workspace->review)
+        session->lineages.renewal_mark =
+            workspace_renewal_mark(options->workspace, &session->arena);
     if (options->without_sandbox) {
         session->isolation.reason = "this session only decides";
         session->view.plan.ceilings.most[CEILING_LOG] =
