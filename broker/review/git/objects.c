@@ -185,7 +185,7 @@ bool objects_verify(struct repository *repository, struct error *err)
 {
     if (!repository->moves.count && !repository->staged.count)
         return true;
-    if (!scratch_make(repository, err) || !copy_objects(repository, err))
+    if (!git_scratch_make(repository, err) || !copy_objects(repository, err))
         return false;
     if (verify_all(repository, err))
         return true;

@@ -96,7 +96,7 @@ static bool copy_shallow(const struct repository *repository, struct error *err)
     return write_file(repository, "shallow", buffer_span(&text), err);
 }
 
-bool scratch_make(struct repository *repository, struct error *err)
+bool git_scratch_make(struct repository *repository, struct error *err)
 {
     static const char *const folders[] = {"refs", "objects/info", "objects/pack", "unverified/info",
                                           "unverified/pack"};

@@ -23,6 +23,6 @@ bool run_git_with(const struct repository *repository, struct git_run run, const
     run_git_with(repository, run, (const char *const[]){__VA_ARGS__, NULL}, err)
 
 /* Makes the scratch repository, unless it is there. It can read the real one's objects. */
-bool scratch_make(struct repository *repository, struct error *err) MUST_CHECK;
+bool git_scratch_make(struct repository *repository, struct error *err) MUST_CHECK;
 const char *scratch_path(const struct repository *repository, const char *name);
 void scratch_remove_all(const struct review *review);

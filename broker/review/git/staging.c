@@ -55,7 +55,7 @@ bool staging_read(struct repository *repository, struct error *err)
     repository->pivot = head_moves(repository) || string_equal(base, UNKNOWN_VALUE)
                             ? refs_head_commit(&repository->real)
                             : base;
-    if (!scratch_make(repository, err))
+    if (!git_scratch_make(repository, err))
         return false;
     struct string_list names = inside_list(&folder, repository->arena);
     VEC_EACH (name, &names) {

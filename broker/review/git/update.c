@@ -16,7 +16,7 @@ bool update_create_repository(struct repository *repository, struct error *err)
     const char *resolved = git_resolve(arena, "/", repository->tree);
     if (!resolved || !string_equal(resolved, repository->tree) || git_exists(repository->folder))
         return fail(err, "something else is in the place of %s", repository->folder);
-    if (!make_directories(repository->tree, 0777, err) || !scratch_make(repository, err))
+    if (!make_directories(repository->tree, 0777, err) || !git_scratch_make(repository, err))
         return false;
     cleanup_fd int tree = git_open_folder(repository->tree, err);
     if (tree < 0)
