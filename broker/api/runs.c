@@ -533,7 +533,7 @@ void run_calls_start(struct api *api)
 void run_calls_stop(struct api *api)
 {
     for (struct run_call *run; (run = LIST_FIRST(&api->runs.commands));) {
-        run->cancelled = !run->timed_out;
+        run->cancelled = !run->timed_out && !api->loop->hits.is_ending;
         reply(run, 128 + SIGKILL, true);
     }
 }

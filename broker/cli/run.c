@@ -15,7 +15,7 @@ static bool run(char **argv, int *exit_status, struct error *err)
     const struct cli_syntax syntax = {"weir run [options] -- COMMAND [ARGUMENT...]",
                                       "Runs a command in the sandbox, and exits with its status: "
                                       "126 if it is refused, 127 if it\n"
-                                      "is not found, 125 if Weir fails.",
+                                      "is not found, 125 if Weir fails, 124 at limits.time.",
                                       options,
                                       1,
                                       SIZE_MAX,

@@ -222,8 +222,7 @@ static bool run_command(struct exec *exec, json_t *params, int *status, struct e
         report("the command was killed at its timeout");
     if (json_is_true(json_object_get(result, "repeated")))
         report("not run again: the call %s has been made before", exec->call_id);
-    else if (ran && json_is_true(json_object_get(result, "cancelled")) &&
-             !json_object_get(result, "limits"))
+    else if (ran && json_is_true(json_object_get(result, "cancelled")))
         return accept_cancel(exec, err);
     return ran;
 }

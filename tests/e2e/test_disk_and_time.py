@@ -242,6 +242,16 @@ def test_tool_calls_fill_the_log_too(project, sessions):
     eventually(lambda: rows(project, "SELECT ended_by FROM sessions") == [{"ended_by": "log"}])
 
 
+def test_reads_fill_the_log_too_though_none_is_refused(project):
+    project.policy(ALLOW_COMMANDS + """
+forbid (principal, action == Action::"http:request", resource)
+when temporal { formerly within 1h Action::"fs:read"::allowed{ input.path: like "./key*" } };""")
+    for number in range(1500):
+        project.write(f"key{number}{'x' * 200}", "x")
+    project.configure(limits={"log": "1M"})
+    check_ended(project, project.sh("grep -r absent ." + LINGER), "log")
+
+
 def test_a_session_answers_and_stops_during_a_storm(project, sessions):
     project.configure(limits={"log": "16M"})
     session = sessions.start()

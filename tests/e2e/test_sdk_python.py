@@ -81,6 +81,7 @@ def test_a_command_gets_its_input_folder_and_environment(either):
     assert (result.status, result.ok) == (3, False)
     assert (result.stdout, result.stderr) == ("é\n/usr\n", "a b\n")
     assert either.run(["echo", "$HOME", Path("a b")]).stdout == "$HOME a b\n"
+    assert result.limits == []
     assert either.run(["no-such-program"]).status == 127
     assert either.run("exec sleep 60", timeout=0.01).timed_out
 

@@ -71,7 +71,8 @@ async def run(connection: Connection, waiter: Waiter, params: Message, stdin: by
         timed_out=reply["timed_out"],
         action=reply["action"],
         refusals=[Refused(refusal) for refusal in reply["refusals"]],
-        repeated=reply.get("repeated", False))
+        repeated=reply.get("repeated", False),
+        limits=reply.get("limits", []))
     if reply["refused"]:
         raise Refused(reply["refusals"][-1], result)
     return result

@@ -21,6 +21,7 @@ class Result:
     action: int | None
     refusals: list[Refused]
     repeated: bool
+    limits: list[str]
 
     @property
     def ok(self) -> bool:

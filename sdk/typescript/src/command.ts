@@ -27,6 +27,7 @@ interface Reply {
   timed_out: boolean;
   cancelled: boolean;
   repeated?: boolean;
+  limits?: string[];
 }
 
 class Stream {
@@ -71,6 +72,7 @@ function toResult(reply: Reply, stdout: Stream, stderr: Stream): Result {
     action: reply.action,
     refusals: reply.refusals.map((refusal) => new Refused(refusal)),
     repeated: reply.repeated ?? false,
+    limits: reply.limits ?? [],
   };
 }
 

@@ -45,6 +45,7 @@ export interface Result {
   readonly action: number | null;
   readonly refusals: Refused[];
   readonly repeated: boolean;
+  readonly limits: string[];
 }
 
 export interface ReadOptions {
