@@ -22,7 +22,7 @@ static struct means find(const struct isolation *isolation, enum ceiling ceiling
     if (ceiling == CEILING_TIME)
         return (struct means){"a timer"};
     if (ceiling == CEILING_DISK)
-        return (struct means){"an rlimit for each file, and a count of what the session adds"};
+        return (struct means){"a count of what the session adds, on the host"};
     if (ceiling == CEILING_LOG)
         return (struct means){"a count of what the session records"};
     if (isolation->is_vm)

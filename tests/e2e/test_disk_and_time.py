@@ -246,7 +246,7 @@ def test_reads_fill_the_log_too_though_none_is_refused(project):
     project.policy(ALLOW_COMMANDS + """
 forbid (principal, action == Action::"http:request", resource)
 when temporal { formerly within 1h Action::"fs:read"::allowed{ input.path: like "./key*" } };""")
-    for number in range(1500):
+    for number in range(2000):
         project.write(f"key{number}{'x' * 200}", "x")
     project.configure(limits={"log": "1M"})
     check_ended(project, project.sh("grep -r absent ." + LINGER), "log")
