@@ -112,12 +112,6 @@ static void survey(struct loader *loader, struct rule *rule, struct node *node)
     rule->patience = MAX(rule->patience, node->formula->horizon + 1);
 }
 
-/* Otherwise a catch-all would apply to just those files that other rules happen to mention. */
-static bool reaches(const struct rule *rule, const struct schema_action *action)
-{
-    return !action->on_file || condition_names(rule->condition, action);
-}
-
 static void compile_rule(struct loader *loader, struct rule *rule, bool *applies)
 {
     struct compiler *compiler = &loader->compiler;
@@ -127,7 +121,7 @@ static void compile_rule(struct loader *loader, struct rule *rule, bool *applies
     if (!compiler->failed)
         typecheck_rule(compiler, rule, applies);
     for (size_t i = 0; i < compiler->schema->action_count; i++)
-        if (applies[i] && reaches(rule, &compiler->schema->actions[i]))
+        if (applies[i] && rule_reaches(rule, &compiler->schema->actions[i]))
             vec_push(&loader->policy->actions[i].rules, rule);
 }
 

@@ -40,6 +40,11 @@ struct literal {
     struct span text;
     bool starts; /* no wildcard comes before it */
     bool ends;   /* nor after it */
+    enum literal_owner {
+        OF_NO_FILE,
+        OF_FILE, /* the field is that of an action on files */
+        OF_EITHER,
+    } owner;
 };
 
 struct literal_check {

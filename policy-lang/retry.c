@@ -82,6 +82,8 @@ static int64_t choose_rules(struct prober *prober)
     struct inquiry *inquiry = &prober->inquiry;
     struct lookup lookup = lookup_start(inquiry->monitor, &inquiry->evaluation);
     struct rule_list all = find_rules(inquiry->monitor->policy, &lookup);
+    const struct evaluation *evaluation = &inquiry->evaluation;
+    prober->permitted_anyway |= evaluation->schema->actions[evaluation->event->action].on_file;
     int64_t longest = 0;
     VEC_EACH (rule, &all)
         longest = MAX(longest, (*rule)->patience);

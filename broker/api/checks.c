@@ -7,6 +7,8 @@
 #include "broker/network/describe.h"
 #include "broker/network/permits.h"
 #include "broker/network/sketch.h"
+#include "broker/session/files.h"
+#include "common/path.h"
 
 enum {
     MOST_COMMAND_BYTES = 2 << 20,
@@ -21,6 +23,7 @@ struct check {
     struct string_list argv;
     const char *cwd;
     struct request_sketch request; /* if it has a scheme */
+    struct file_use file;          /* if it has a path */
 
     int64_t ticket;
     size_t bytes;
@@ -62,12 +65,14 @@ static const char *suggest_permit(const struct action *action, struct arena *are
     return permit;
 }
 
-static void answer_for_tool_or_url(struct check *check)
+static void describe_and_answer(struct check *check)
 {
     struct api *api = check->rpc->context;
     struct action *action = new_action(check);
     if (check->tool.tool) {
         tools_describe(api, action, &check->tool, 0, false);
+    } else if (check->file.path) {
+        files_describe(api->loop->commands, action, &check->file);
     } else {
         const struct gateway_setup setup = describe_setup(api->options->config);
         struct net_request *asked = action->detail =
@@ -91,7 +96,7 @@ static void on_caught_up(struct waiter *waiter)
 {
     struct check *check = CONTAINER_OF(waiter, struct check, waiter);
     stop_waiting(check);
-    answer_for_tool_or_url(check);
+    describe_and_answer(check);
 }
 
 /* Where a git command works is told by its options, which only the broker can read. */
@@ -178,23 +183,39 @@ static bool read_request(struct check *check, const char *url, const char *metho
            sketch_set_url(&check->request, url, &check->rpc->arena, err);
 }
 
+static bool read_file_use(struct check *check, enum file_access access, const char *path,
+                          struct error *err)
+{
+    if (!*path || strlen(path) >= PATH_MAX)
+        return fail(err, "a file's path takes from 1 to %d bytes", PATH_MAX - 1);
+    const struct api *api = check->rpc->context;
+    check->file.access = access;
+    check->file.path = path_absolute(&check->rpc->arena, api->options->workspace->root, path);
+    return true;
+}
+
 static bool read_check(struct check *check, struct error *err)
 {
-    const char *url = NULL, *method = NULL;
+    const char *url = NULL, *method = NULL, *written = NULL, *deleted = NULL;
     struct tool_params *tool = &check->tool;
     if (!params_read(check->rpc,
                      PARAMS({"agent", .string = &check->agent}, TOOL_PARAMS(*tool, OPTIONAL),
                             {"argv", .strings = &check->argv}, {"cwd", .string = &check->cwd},
                             {"url", .string = &url}, {"method", .string = &method},
+                            {"write", .string = &written}, {"delete", .string = &deleted},
                             {"body_bytes", .number = &check->request.size}),
                      err) ||
         !api_check_agent(check->agent, err))
         return false;
     int kinds = (tool->tool || tool->args || tool->shell || tool->file) +
-                (check->argv.items || check->cwd) + (url || method || check->request.size);
-    if (kinds != 1 || !(tool->tool || check->argv.items || url))
-        return fail(err, "policy.check needs just one of \"tool\", \"argv\" and \"url\", with only "
-                         "the parameters that go with it");
+                (check->argv.items || check->cwd) + (url || method || check->request.size) +
+                !!written + !!deleted;
+    if (kinds != 1 || !(tool->tool || check->argv.items || url || written || deleted))
+        return fail(err,
+                    "policy.check needs just one of \"tool\", \"argv\", \"url\", \"write\" and "
+                    "\"delete\", with only the parameters that go with it");
+    if (written || deleted)
+        return read_file_use(check, written ? FILE_WRITE : FILE_DELETE, written ?: deleted, err);
     return tool->tool ? tools_check_params(tool, err)
            : url      ? read_request(check, url, method, err)
                       : check_argv(check, err);
@@ -208,7 +229,7 @@ static bool start_check(struct rpc *rpc, struct error *err)
     if (!read_check(check, err))
         return false;
     if (!check->argv.count && !decider_may_lack_news(api->decider)) {
-        answer_for_tool_or_url(check);
+        describe_and_answer(check);
     } else if (!api->loop->network) {
         rpc_fail(rpc, RPC_FAILED, "this session has no sandbox, so it decides no command", NULL);
     } else if (api->checks.bytes > MOST_QUEUED_BYTES) {

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "common/text.h"
 
@@ -79,7 +80,8 @@ static void add_json_row(struct page *page, const char *label, json_t *value)
  */
 static bool is_worth_showing(json_t *item, const char *field)
 {
-    static const char *const opaque[] = {"operation", "tree", "ancestor_effects", NULL};
+    static const char *const opaque[] = {"operation", "tree", "ancestor_effects", "ancestor_ids",
+                                         NULL};
     static const char *const in_line[] = {"command", "program",    "args",
                                           "flags",   "subcommand", NULL};
     return !string_is_among(field, opaque) &&
@@ -102,10 +104,14 @@ static void add_request(struct page *page, json_t *item)
         if (is_worth_showing(item, field))
             add_json_row(page, field, value);
     }
-    if (*text_in(item, "body"))
+    if (*text_in(item, "body") && is_file_action(text_in(item, "kind"))) {
+        add_json_row(page, "command", json_object_get(item, "body"));
+        add_row(page, "note", "", SPAN("an answer covers every file that this command changes"));
+    } else if (*text_in(item, "body")) {
         add_json_row(page, "body", json_object_get(item, "body"));
-    else if (has_body(item))
+    } else if (has_body(item)) {
         add_row(page, "body", "", SPAN("not shown; an answer covers any in its place"));
+    }
 }
 
 static void add_fact(struct page *page, const char *label, const char *text)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/cli/rows.h"
+#include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "common/text.h"
 
@@ -117,6 +118,11 @@ static void print_rule(json_t *rule, struct arena *arena)
     print_conditions(rule, 2);
 }
 
+static bool is_on_file(json_t *row)
+{
+    return is_file_action(text_in(row, "action"));
+}
+
 static const char *grounds_of(json_t *why, struct arena *arena)
 {
     if (has(why, "decided_by", "fault"))
@@ -126,8 +132,11 @@ static const char *grounds_of(json_t *why, struct arena *arena)
     if (has(why, "decided_by", "grant"))
         return arena_printf(arena, " as %s: a configured server needs no permit",
                             list_in(why, "rules", arena));
+    if (has(why, "decided_by", "witness"))
+        return ": it had happened when Weir learnt of it, so no rule was asked";
     if (has(why, "decided_by", "default"))
-        return ": no rule permits it";
+        return is_on_file(why) ? ": no rule forbids it, and a file needs no permit"
+                               : ": no rule permits it";
     return arena_printf(arena, " by %s", rules_in(why, "rules", arena));
 }
 
@@ -152,8 +161,8 @@ void report_why(json_t *why)
     json_array_foreach (json_object_get(why, "notes"), index, item)
         say(0, "%s", json_string_value(item));
     json_t *rules = json_object_get(why, "explained");
-    if (has(why, "decided_by", "default") && !first && !json_array_size(rules) &&
-        json_is_true(json_object_get(why, "agrees")))
+    if (has(why, "decided_by", "default") && !first && !is_on_file(why) &&
+        !json_array_size(rules) && json_is_true(json_object_get(why, "agrees")))
         say(0, "The policy has no permit that could apply to %s.", text_in(why, "action"));
     json_array_foreach (rules, index, item)
         print_rule(item, &arena);
@@ -172,7 +181,10 @@ static void print_verdict(json_t *row, struct arena *arena)
     if (json_array_size(json_object_get(row, "rules")))
         say(8, "%s%s%s", rules_in(row, "rules", arena), *reason ? ": " : "", reason);
     else
-        say(8, "%s", *reason ? reason : "no rule permits it");
+        say(8, "%s",
+            *reason           ? reason
+            : is_on_file(row) ? "no rule forbids it"
+                              : "no rule permits it");
     if (json_array_size(json_object_get(row, "rests_on")))
         say(8, "uncertain, for what the history lacks: %s", list_in(row, "rests_on", arena));
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "broker/config/file_policy.h"
 #include "broker/config/spelling.h"
 #include "common/network.h"
 #include "common/text.h"
@@ -129,15 +130,15 @@ static struct literal_fix review_ref(struct literal literal, const char *text, s
         "a tag");
 }
 
-/* As the `path` of an `fs:` action is spelt in the workspace or at home. */
-static bool names_a_file(const char *text)
-{
-    return string_equal(text, ".") || starts_with(text, "./") || starts_with(text, "~/");
-}
-
 static struct literal_fix review_path(struct literal literal, const char *text, struct arena *arena)
 {
-    if (literal.starts && (names_a_file(text) || string_equal(text, "*")))
+    bool names_a_file = literal.starts && file_policy_is_relative(text);
+    if (literal.owner == OF_FILE || (literal.owner == OF_EITHER && names_a_file))
+        return file_policy_review_path(literal, text, arena);
+    if (names_a_file)
+        return advise("this is a URL's path; for a file's, name the action, as in `action == "
+                      "Action::\"" FS_WRITE "\"`");
+    if (literal.starts && string_equal(text, "*"))
         return no_fix;
     if (literal.starts && *text != '/')
         return advise("a path starts with /; test `scheme` and `host` apart");

@@ -50,6 +50,8 @@ struct value terms_describe(const struct policy_source *sources, size_t count,
 
 static struct literal_fix review_as_noted(void *made, struct literal literal, struct arena *arena)
 {
+    if (literal.owner == OF_FILE && span_is(literal.field, "path")) /* only a URL's is respelt */
+        return (struct literal_fix){0};
     return (struct literal_fix){json_string_value(json_object_get(made, key_of(literal, arena)))};
 }
 

@@ -2,11 +2,37 @@
 
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
+#include "common/text.h"
 
 enum {
     MOST_PATH_BYTES = 128 << 10, /* folders can lie deeper than PATH_MAX */
+    MOST_SHOWN_BYTES = 16 << 10, /* of a command's line, in a prompt */
     MOST_ERRNO = 4095,
 };
+
+/* Their command lines say what they will do, so a person can answer for all of it at once. */
+static const char *const utilities[] = {"chmod",  "cp",    "git", "gunzip", "gzip",  "install",
+                                        "ln",     "mkdir", "mv",  "patch",  "rm",    "rmdir",
+                                        "rsync",  "sed",   "tar", "tee",    "touch", "truncate",
+                                        "unlink", "unzip", NULL};
+
+/* Makes the action a part of its command's operation, if that is one of those. */
+static void join_utility(const struct decider *decider, struct action *action,
+                         struct lineage *lineage)
+{
+    struct arena *arena = &action->arena;
+    const struct action *parent = decider_running_command(decider, action->parent);
+    if (!parent || !string_is_among(arena_span(arena, lineage->caller.string), utilities))
+        return;
+    struct span line = value_field(parent->input, SPAN("command")).string;
+    if (line.size > MOST_SHOWN_BYTES)
+        return;
+    lineage->operation = value_string(
+        span_of(arena_printf(arena, "%s-of-%lld", decider->facts.id, (long long)parent->id)));
+    if (policy_asks(decider->replay.policy))
+        action->body = value_string(span_of(arena_printf(
+            arena, "%.*s\nin %s", SPAN_ARG(line), string_field(parent->input, "cwd", arena))));
+}
 
 void files_describe(struct commands *commands, struct action *action, const struct file_use *use)
 {
@@ -14,6 +40,7 @@ void files_describe(struct commands *commands, struct action *action, const stru
     commands_join_run(commands, action, use->run, use->parent);
     struct lineage lineage = lineage_adopt(commands->lineages, action, use->parent, "");
     const char *path = workspace_spell(commands->workspace, arena_string(arena, use->path), arena);
+    join_utility(commands->decider, action, &lineage);
     action->name = file_actions[use->access];
     action->reach = REACH_INSIDE;
     action->input = RECORD_OF(

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "broker/session/ruling.h"
 #include "common/clock.h"
@@ -16,6 +17,7 @@ struct approved_operation {
     const char *host;
     int64_t parent;
     int64_t prompt;
+    bool of_files; /* it lasts as long as `parent` does */
 };
 
 static bool field_is(const struct action *action, const char *name, const char *text)
@@ -24,10 +26,12 @@ static bool field_is(const struct action *action, const char *name, const char *
     return field.type == VALUE_STRING && span_is(field.string, text);
 }
 
-static bool is_under_way(const struct decider *decider, const char *operation)
+static bool is_under_way(const struct decider *decider, const struct approved_operation *approved)
 {
+    if (approved->of_files)
+        return decider_running_command(decider, approved->parent);
     VEC_EACH (running, &decider->running) {
-        if (field_is(*running, "operation", operation))
+        if (field_is(*running, "operation", approved->operation))
             return true;
     }
     return false;
@@ -66,7 +70,7 @@ static bool find_in_operation(struct decider *decider, const struct action *acti
 {
     *standing = (struct standing){STAND_UNASKED};
     VEC_EACH (approved, &decider->holds.operations) {
-        if (!reaches(approved, action) || !is_under_way(decider, approved->operation) ||
+        if (!reaches(approved, action) || !is_under_way(decider, approved) ||
             !is_helpers_work(decider, action, approved->id))
             continue;
         struct prompt prompt;
@@ -90,7 +94,7 @@ static void forget_ended_operations(struct decider *decider)
 {
     for (size_t i = decider->holds.operations.count; i-- > 0;) {
         struct approved_operation *approved = &decider->holds.operations.items[i];
-        if (is_under_way(decider, approved->operation))
+        if (is_under_way(decider, approved))
             continue;
         arena_free(&approved->arena);
         vec_remove(&decider->holds.operations, approved);
@@ -107,8 +111,10 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
             return;
     }
     forget_ended_operations(decider);
-    struct approved_operation approved = {
-        .id = action->id, .parent = action->parent, .prompt = action->approval.prompt};
+    struct approved_operation approved = {.id = action->id,
+                                          .parent = action->parent,
+                                          .prompt = action->approval.prompt,
+                                          .of_files = is_file_action(action->name)};
     approved.operation = string_field(action->input, "operation", &approved.arena);
     approved.program = string_field(action->input, "program", &approved.arena);
     approved.subcommand = string_field(action->input, "subcommand", &approved.arena);
@@ -116,20 +122,31 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
     vec_push(&decider->holds.operations, approved);
 }
 
-/* Each attempt at an effect has an operation of its own, so that is left out. */
+/* Each attempt has an operation and ancestors of its own, so their ids are left out. So is the path
+ * of a file if the prompt is about a whole command. */
+static struct value lasting_input(struct action *action)
+{
+    const struct value absent = {0};
+    struct arena *arena = &action->arena;
+    struct value input = action->stored_input.type ? action->stored_input : action->input;
+    if (is_file_action(action->name) && action->body.type != VALUE_ABSENT)
+        input = value_with_field(arena, input, SPAN("path"), absent);
+    input = value_with_field(arena, input, SPAN("ancestor_ids"), absent);
+    return value_with_field(arena, input, SPAN("operation"), absent);
+}
+
 static void name_plea(const struct decider *decider, struct action *action, const char *agent)
 {
     enum {
         KEY_DIGITS = 32
     };
     struct arena *arena = &action->arena;
-    struct value input = action->stored_input.type ? action->stored_input : action->input;
     cleanup_buffer struct buffer text = {0};
     buffer_put_string(&text, agent);
     buffer_put_string(&text, decider->facts.workspace);
     action->approval.plea.wide_key = digest_hex(arena, buffer_span(&text), KEY_DIGITS);
     buffer_put_string(&text, action->name);
-    encode_value(&text, value_with_field(arena, input, SPAN("operation"), (struct value){0}));
+    encode_value(&text, lasting_input(action));
     if (action->secrets.type != VALUE_ABSENT)
         encode_value(&text, action->secrets);
     if (action->body.type != VALUE_ABSENT)

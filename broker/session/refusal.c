@@ -76,7 +76,10 @@ const char *name_cause(const char *reason, struct span words, int64_t cause,
     cleanup_buffer struct buffer out = {0};
     buffer_add(&out, reason, words.data - reason);
     buffer_add_char(&out, '`');
-    add_part(&out, summary_of(record.name.data, decode_value(record.body, &scratch), &scratch),
+    struct value input = decode_value(record.body, &scratch);
+    add_part(&out,
+             is_file_action(record.name.data) ? string_field(input, "path", &scratch)
+                                              : summary_of(record.name.data, input, &scratch),
              SUMMARY_BYTES);
     return arena_printf(arena, "%s`%s", out.data, words.data + words.size);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "broker/command/grammar.h"
+#include "broker/config/file_policy.h"
 #include "broker/config/trust.h"
 #include "broker/review/overlay.h"
 #include "common/digest.h"
@@ -89,7 +90,10 @@ static bool put_in_force(struct reloader *reloader, struct revision **revision, 
     facts.policy_sources = rules->policy_sources;
     facts.policy_source_count = rules->policy_source_count;
     facts.respellings = &rules->respellings;
-    if (!decider_change_policy(decider, &facts, rules->policy, err))
+    const struct file_rules *watched = &reloader->view->plan.file_rules;
+    bool runs_programs = watched->workspace;
+    if ((runs_programs && !file_policy_check_watched(rules->policy, watched, err)) ||
+        !decider_change_policy(decider, &facts, rules->policy, err))
         return false;
     revision_lend(*revision, reloader->config);
     commands_change_grammars(reloader->commands, rules->grammars);

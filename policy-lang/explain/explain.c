@@ -341,6 +341,22 @@ static bool note_definition(struct explainer *explainer, const struct step *step
     return defined && (step->kind == STEP_COMPARE || step->kind == STEP_POSITION);
 }
 
+static bool tests_request(const struct step *step)
+{
+    return step->kind == STEP_MATCH ||
+           (step->kind == STEP_NOT && step->body->kind == STEP_MATCH && !step->body->next);
+}
+
+/* The agent knows what it asked for, so beside a limit, that is left out of a refusal. */
+static bool goes_without_saying(const struct explainer *explainer, const struct step *step)
+{
+    if (explainer->result->gathers || !tests_request(step))
+        return false;
+    while (step && tests_request(step))
+        step = step->next;
+    return step && step->kind == STEP_COMPARE;
+}
+
 /* A conjunction that holds is explained by all its parts, and one that doesn't by the first part
  * that fails for the first solutions of those before it. */
 static void explain_steps(struct explainer *explainer, const struct step *steps, bool holds)
@@ -350,7 +366,8 @@ static void explain_steps(struct explainer *explainer, const struct step *steps,
         bool step_holds = search_step_holds(search, step, search->now);
         if (search->evaluation->fault || explainer->out->size > ENOUGH_BYTES)
             return;
-        if (!note_definition(explainer, step) && step_holds == holds)
+        if (!note_definition(explainer, step) && step_holds == holds &&
+            !(holds && goes_without_saying(explainer, step)))
             explain_step(explainer, step, holds);
         if (!step_holds)
             return;

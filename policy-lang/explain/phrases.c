@@ -72,6 +72,24 @@ static bool is_command(const struct node *predicate)
            span_is(predicate->value.entity.id, "shell:exec");
 }
 
+/* What is done to the file, or NULL for any other action. */
+static const char *participle_for(const struct node *predicate)
+{
+    static const char *const participles[][2] = {
+        {"fs:read", "read"}, {"fs:write", "written"}, {"fs:delete", "deleted"}};
+    for (size_t i = 0; i < COUNT_OF(participles) && predicate->event.action != ANY_ACTION; i++)
+        if (span_is(predicate->value.entity.id, participles[i][0]))
+            return participles[i][1];
+    return NULL;
+}
+
+static struct verb verb_for_file(const struct node *predicate, const char *how, struct arena *arena)
+{
+    const char *done = participle_for(predicate);
+    return (struct verb){arena_printf(arena, "was %s%s", how, done),
+                         arena_printf(arena, "were %s%s", how, done), ""};
+}
+
 static const char *noun_for(const struct node *predicate, struct arena *arena)
 {
     static const char *const nouns[][2] = {{"shell:exec", "command"},
@@ -80,6 +98,8 @@ static const char *noun_for(const struct node *predicate, struct arena *arena)
                                            {"mcp:call", "call"}};
     if (predicate->event.action == ANY_ACTION)
         return "action";
+    if (participle_for(predicate))
+        return "file";
     for (size_t i = 0; i < COUNT_OF(nouns); i++)
         if (span_is(predicate->value.entity.id, nouns[i][0]))
             return nouns[i][1];
@@ -91,29 +111,38 @@ static struct verb verb_for(const struct node *predicate, struct arena *arena)
     static const struct {
         const char *kind;
         struct verb verb;
+        const char *of_file;
     } verbs[] = {
-        {"request", {"was attempted", "were attempted", "has not been attempted"}},
-        {"allowed", {"was allowed", "were allowed", "has not been allowed"}},
-        {"denied", {"was refused", "were refused", "has not been refused"}},
-        {"response", {"ended", "ended", "has not ended"}},
-        {"error", {"gave no result", "gave no result", "has not been without a result"}},
+        {"request", {"was attempted", "were attempted", "has not been attempted"}, "to be "},
+        {"allowed", {"was allowed", "were allowed", "has not been allowed"}, ""},
+        {"denied", {"was refused", "were refused", "has not been refused"}, "kept from being "},
+        {"response", {"ended", "ended", "has not ended"}, ""},
+        {"error",
+         {"gave no result", "gave no result", "has not been without a result"},
+         "perhaps "},
     };
     if (is_command(predicate) && span_is(predicate->name, "allowed"))
         return ran;
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (span_is(predicate->name, verbs[i].kind))
-            return verbs[i].verb;
+            return participle_for(predicate) ? verb_for_file(predicate, verbs[i].of_file, arena)
+                                             : verbs[i].verb;
     const char *had = arena_printf(arena, "had the event %.*s", SPAN_ARG(predicate->name));
     return (struct verb){had, had, arena_printf(arena, "has not %s", had)};
 }
 
-static void note_result(struct outline *outline, const struct node *pattern, struct value wanted)
+static void note_result(struct outline *outline, const struct node *pattern, struct value wanted,
+                        struct arena *arena)
 {
     static const struct verb passed = {"passed", "passed", "has not passed"},
                              succeeded = {"succeeded", "succeeded", "has not succeeded"},
                              failed = {"failed", "failed", "has not failed"};
     bool command = is_command(outline->predicate);
-    if (is_field(pattern, "output", "ok") && wanted.type == VALUE_BOOL)
+    bool tells_ok = is_field(pattern, "output", "ok") && wanted.type == VALUE_BOOL;
+    if (tells_ok && participle_for(outline->predicate))
+        outline->verb =
+            verb_for_file(outline->predicate, wanted.boolean ? "" : "unable to be ", arena);
+    else if (tells_ok)
         outline->verb = !wanted.boolean ? failed : command ? passed : succeeded;
     else if (command && is_field(pattern, "output", "status") && wanted.type == VALUE_LONG &&
              wanted.number == 0)
@@ -133,7 +162,7 @@ static struct outline outline_of(const struct phraser *phraser, const struct nod
     for (size_t i = 0; i < predicate->count; i++) {
         const struct node *pattern = predicate->children[i];
         struct value wanted = wanted_by(phraser, pattern);
-        note_result(&outline, pattern, wanted);
+        note_result(&outline, pattern, wanted, arena);
         if (wanted.type != VALUE_STRING || !is_command(predicate))
             continue;
         if (is_field(pattern, "input", "command"))

@@ -1,4 +1,5 @@
 /* Runs the checks, and has those of a rule's own logic. */
+#include "policy-lang/files/mentions.h"
 #include "policy-lang/lint/linter.h"
 #include "policy-lang/literals.h"
 
@@ -33,6 +34,9 @@ struct finding *add_finding(struct linter *linter, const char *kind, struct plac
 
 bool rule_may_apply(struct linter *linter, size_t action)
 {
+    if (action != ANY_ACTION &&
+        !rule_reaches(linter->rule, &linter->policy->schema->actions[action]))
+        return false;
     return claims_may_hold(&linter->logic, action, &(struct claim){linter->rule->condition, true});
 }
 

@@ -69,9 +69,25 @@ static void report_moot(struct linter *linter, size_t action, const struct rule 
         name, about->file, about->line, SPAN_ARG(linter->policy->schema->actions[action].name));
 }
 
+static void check_permit_of_files(struct linter *linter)
+{
+    const struct schema *schema = linter->policy->schema;
+    for (size_t action = 0; action < schema->action_count; action++) {
+        if (!schema->actions[action].on_file || !rule_may_apply(linter, action))
+            continue;
+        add_finding(linter, "file-permit", linter->rule->place,
+                    "%.*s needs no permit, so this rule restricts nothing, and only has it "
+                    "logged\nto allow only some files, write a `forbid` with `unless { ... }`",
+                    SPAN_ARG(schema->actions[action].name))
+            ->is_warning = true;
+        return;
+    }
+}
+
 void check_permit(struct linter *linter)
 {
     const struct node *condition = linter->rule->condition;
+    check_permit_of_files(linter);
     if (!looks_back(condition))
         return;
     const struct rule *last_cover = NULL;

@@ -218,11 +218,11 @@ TEST(blocks_inside_an_expression_are_explained_where_they_mattered)
                      " temporal { formerly within 2m Action::\"fs:write\"::allowed{} }"
                      " else temporal { previous within 1m Action::\"fs:delete\"::allowed{} } };");
     CHECK(!call(&s, "tool: \"a\""));
-    CHECK_STRING(s.decision.reason, "no fs:read action was allowed in the last 1m; "
-                                    "no fs:write action was allowed in the last 2m");
+    CHECK_STRING(s.decision.reason, "no file was read in the last 1m; "
+                                    "no file was written in the last 2m");
     scenario_begin(&s, "fs:write", "");
     CHECK(call(&s, "tool: \"a\"") && !call(&s, "tool: \"b\""));
-    CHECK_STRING(s.decision.reason, "no fs:delete action was allowed just before this, within 1m");
+    CHECK_STRING(s.decision.reason, "no file was deleted just before this, within 1m");
 }
 
 TEST(a_macro_can_add_fields_and_never_captures_a_variable)

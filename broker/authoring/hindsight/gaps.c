@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/authoring/hindsight/hindsight.h"
+#include "broker/config/file_policy.h"
 #include "broker/history/terms.h"
 #include "common/mcp.h"
 #include "policy-lang/explain/reliance.h"
@@ -36,12 +37,10 @@ static const struct {
     [GAP_RESULT] = {"result",
                     "large results of calls, which were not kept since no rule read results"},
     [GAP_NEVER_RECORDED] = {"never-recorded",
-                            "fs:read, fs:write and fs:delete, which are never recorded"},
+                            "what was done to files that no rule mentioned at the time"},
     [GAP_BEFORE_START] = {"before-start",
                           "whatever happened before it begins, which a window reaches back to"},
 };
-
-static const char *const never_recorded[] = {"fs:read", "fs:write", "fs:delete", NULL};
 
 struct gap {
     const struct policy_rule *rules[MOST_NAMED];
@@ -65,7 +64,8 @@ struct former {
     const char *policy;
     const char *terms;
     struct appetite appetite;
-    bool *had; /* each of the new policy's formulas */
+    bool *had;                       /* each of the new policy's formulas */
+    bool watched[FILE_ACCESS_COUNT]; /* all the files that the new policy mentions */
 };
 
 struct gaps {
@@ -118,15 +118,7 @@ static void doubt_from_the_start(struct gaps *gaps, int64_t start)
 {
     for (size_t i = 0; i < gaps->lookbacks.count; i++) {
         const struct lookback *lookback = &gaps->lookbacks.items[i];
-        if (lookback->action && string_is_among(lookback->action, never_recorded))
-            doubt(gaps, lookback->formula, GAP_NEVER_RECORDED, INT64_MAX);
-        else
-            doubt(gaps, lookback->formula, GAP_BEFORE_START, start + lookback->horizon);
-    }
-    for (const char *const *action = never_recorded; *action; action++) {
-        const struct policy_rule *rule = policy_rule_naming(gaps->pasts->policy, *action);
-        if (rule)
-            name_rule(&gaps->found[GAP_NEVER_RECORDED], rule);
+        doubt(gaps, lookback->formula, GAP_BEFORE_START, start + lookback->horizon);
     }
 }
 
@@ -172,6 +164,10 @@ static struct former load_former(struct gaps *gaps, const struct past_session *s
     if (!policy)
         return former;
     former.appetite = appetite_of(policy);
+    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++)
+        former.watched[access] =
+            file_patterns_cover(policy_file_patterns(policy, file_actions[access]),
+                                policy_file_patterns(gaps->pasts->policy, file_actions[access]));
     struct monitor *monitor = monitor_new(policy);
     for (size_t formula = 0; formula < gaps->formula_count; formula++) {
         struct span key = monitor_formula_key(gaps->pasts->actual, formula);
@@ -193,6 +189,24 @@ static const struct former *former_of(struct gaps *gaps, const struct past_sessi
     }
     vec_push(&gaps->formers, load_former(gaps, session));
     return &gaps->formers.items[gaps->formers.count - 1];
+}
+
+/* Until the entry, its session may have done anything to the files that it did not watch. */
+static void doubt_unwatched(struct gaps *gaps, const struct entry *entry)
+{
+    const struct policy *policy = gaps->pasts->policy;
+    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
+        const char *action = file_actions[access];
+        if (!policy_file_patterns(policy, action)->all.count ||
+            former_of(gaps, entry->session)->watched[access])
+            continue;
+        name_rule(&gaps->found[GAP_NEVER_RECORDED], policy_rule_naming(policy, action));
+        VEC_EACH (lookback, &gaps->lookbacks) {
+            if (lookback->action && string_equal(lookback->action, action))
+                doubt(gaps, lookback->formula, GAP_NEVER_RECORDED,
+                      entry->event.time + lookback->horizon);
+        }
+    }
 }
 
 /* Whether the request lacks the field only because no rule read it then. */
@@ -240,8 +254,10 @@ static struct reliances reliances_of(struct gaps *gaps, const struct entry *requ
 json_t *gaps_behind(struct gaps *gaps, const struct entry *request, const struct action *action,
                     bool *worth_showing)
 {
-    struct reliances reliances =
-        action->fault ? (struct reliances){0} : reliances_of(gaps, request, action);
+    doubt_unwatched(gaps, request);
+    struct reliances reliances = action->fault || action->witnessed
+                                     ? (struct reliances){0}
+                                     : reliances_of(gaps, request, action);
     json_t *names = json_array();
     for (int kind = 0; reliances.count && kind < GAP_KINDS; kind++) {
         struct gap *gap = &gaps->found[kind];
@@ -334,6 +350,7 @@ static bool was_cut_short(struct gaps *gaps, const struct entry *outcome)
 
 void gaps_note_outcome(struct gaps *gaps, const struct entry *outcome, bool disturbed)
 {
+    doubt_unwatched(gaps, outcome);
     spread_fields(gaps, outcome, outcome->event.kind);
     if (disturbed && outcome->event.kind == EVENT_RESPONSE)
         spread(gaps, outcome->event, EVENT_RESPONSE, GAP_DISTURBED);

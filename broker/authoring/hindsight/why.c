@@ -244,6 +244,8 @@ static const char *decided_by(const struct recollection *recalled, struct arena 
     const struct action *action = &recalled->action;
     if (action->fault || recalled->held_back)
         return action->fault ? "fault" : "observer";
+    if (action->witnessed)
+        return "witness";
     if (!recalled->rules.set.count)
         return "default";
     struct value grant = value_from_bytes(action->granted_by ?: "", arena);
@@ -331,7 +333,8 @@ json_t *why_explain(struct snapshot *snapshot, int64_t id, struct error *err)
         (id > snapshot->last || snapshot_walk(snapshot, id - 1, id, take_request, &inquest, err)) &&
         (inquest.report || fail(err, "the history %s has no action %lld; `weir log` lists them",
                                 snapshot->history.database.path, (long long)id)) &&
-        (inquest.recalled.action.fault || examine(&inquest, err));
+        (inquest.recalled.action.fault || inquest.recalled.action.witnessed ||
+         examine(&inquest, err));
     arena_free(&inquest.arena);
     if (!explained)
         json_decref(take_pointer(&inquest.report));

@@ -2,6 +2,7 @@
 
 #include "broker/authoring/learn/draft.h"
 #include "broker/command/grammar.h"
+#include "broker/config/file_policy.h"
 #include "broker/config/spelling.h"
 #include "broker/session/ruling.h"
 #include "policy-lang/format/format.h"
@@ -35,9 +36,11 @@ static struct verdict_note read_note(const struct entry *entry)
     };
 }
 
+/* An action on a file needs no permit. */
 static bool is_chosen(const struct learn_filter *filter, const struct entry *entry)
 {
-    return (!filter->sessions.count || list_contains(&filter->sessions, entry->event.session)) &&
+    return !is_file_action(entry->event.action) &&
+           (!filter->sessions.count || list_contains(&filter->sessions, entry->event.session)) &&
            (!filter->agents.count || list_contains(&filter->agents, entry->event.agent));
 }
 

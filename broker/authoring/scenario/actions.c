@@ -1,8 +1,9 @@
 /* Stands in for the shim and the gateway: makes of a step what they would tell the broker. */
 #include "broker/authoring/scenario/stage.h"
+#include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "broker/network/describe.h"
-#include "broker/session/commands.h"
+#include "broker/session/files.h"
 #include "broker/session/tool.h"
 #include "common/path.h"
 #include "mcp-proxy/record.h"
@@ -30,6 +31,14 @@ static const char *find_repository(const struct exec_request *request,
     return path_absolute(arena, cwd, *command->git_dir ? command->git_dir : ".git");
 }
 
+static struct commands commands_of(struct stage *stage)
+{
+    return (struct commands){.decider = &stage->decider,
+                             .lineages = &stage->seat->lineages,
+                             .grammars = stage->config->grammars,
+                             .workspace = &workspace};
+}
+
 static void describe_command(struct stage *stage, struct action *action, struct string_list argv,
                              int64_t parent, const char *cwd)
 {
@@ -44,10 +53,7 @@ static void describe_command(struct stage *stage, struct action *action, struct 
                                          .cwd = arena_string(arena, cwd),
                                          .argv = argv.items,
                                          .argc = argv.count};
-    struct commands commands = {.decider = &stage->decider,
-                                .lineages = &stage->seat->lineages,
-                                .grammars = stage->config->grammars,
-                                .workspace = &workspace};
+    struct commands commands = commands_of(stage);
     commands_describe(&commands, action, &request, find_repository);
 }
 
@@ -111,6 +117,31 @@ static void describe_tool(struct stage *stage, struct action *action, const stru
     tool_describe(action, &call, censor_for(stage, action), &stage->seat->lineages);
 }
 
+static struct file_use use_of(const struct step *step, int64_t parent, const char *cwd,
+                              struct arena *arena)
+{
+    const char *path = step->file.path;
+    if (starts_with(path, "~/"))
+        path = arena_printf(arena, SCENARIO_HOME "%s", path + 1);
+    return (struct file_use){parent, 0, step->file.access, path_absolute(arena, cwd, path)};
+}
+
+bool stage_passes_by(struct stage *stage, const struct step *step, int64_t parent, const char *cwd)
+{
+    if (step->kind != STEP_FILE)
+        return false;
+    cleanup_arena struct arena arena = {0};
+    struct file_use use = use_of(step, parent, cwd, &arena);
+    struct file_rules rules = file_policy_rules(stage->config->policy, &workspace);
+    bool mentioned = file_rules_mention(&rules, use.access, use.path);
+    if (!mentioned || use.access != FILE_READ)
+        return !mentioned;
+    struct commands commands = commands_of(stage);
+    files_note_seen(&commands, &use);
+    decider_flush(&stage->decider);
+    return true;
+}
+
 struct action *stage_describe(struct stage *stage, const struct step *step, int64_t parent,
                               const char *cwd)
 {
@@ -120,6 +151,10 @@ struct action *stage_describe(struct stage *stage, const struct step *step, int6
     } else if (step->kind == STEP_CALL) {
         add_detail(stage, action);
         describe_mcp(stage, action, &step->call, parent);
+    } else if (step->kind == STEP_FILE) {
+        struct commands commands = commands_of(stage);
+        struct file_use use = use_of(step, parent, cwd, &action->arena);
+        files_describe(&commands, action, &use);
     } else if (step->kind == STEP_TOOL) {
         describe_tool(stage, action, &step->call, parent, cwd);
     } else {
@@ -146,6 +181,8 @@ static struct value output_of(struct stage *stage, struct action *action, const 
 {
     if (step->kind == STEP_RUN)
         return commands_describe_exit(action, sequel->status);
+    if (step->kind == STEP_FILE)
+        return files_describe_end(action, !sequel->fails);
     if (step->kind == STEP_CALL || step->kind == STEP_TOOL)
         return output_of_call(stage, action, sequel->result);
     int64_t body = step->request.size == UNKNOWN_LENGTH ? 0 : step->request.size;

@@ -100,7 +100,7 @@ static bool parse_fails(struct scanner *scanner, struct step *step)
 {
     (void)scanner;
     step->sequel.result = SPAN("{\"isError\":true}");
-    return true;
+    return step->sequel.fails = true;
 }
 
 static bool parse_unknown(struct scanner *scanner, struct step *step)
@@ -157,7 +157,7 @@ static const struct clause {
     {"received", RECEIVED, TRAFFIC, parse_received},
     {"result", RESULT, CALLS, parse_result},
     {"text", RESULT, 1 << STEP_CALL, parse_text},
-    {"fails", RESULT, CALLS, parse_fails},
+    {"fails", RESULT, CALLS | 1 << STEP_FILE, parse_fails},
     {"takes", LENGTH, ANY_ACTION, parse_takes},
     {"unknown", OUTPUT, ANY_ACTION, parse_unknown},
     {"running", OUTPUT | LENGTH, ANY_ACTION, parse_running},
@@ -191,6 +191,8 @@ bool clauses_parse(struct scanner *scanner, struct step *step, enum step_kind ac
         return true;
     if (action > STEP_TOOL)
         return fail_here(scanner, "only a command, a request or a call has an outcome");
+    if (step->kind == STEP_FILE && step->file.access == FILE_READ)
+        return fail_here(scanner, "a read is recorded and never refused, so it has no outcome");
     unsigned settled = 0;
     do {
         if (!parse_clause(scanner, step, action, &settled))

@@ -81,7 +81,7 @@ const char *verdict_text(const struct verdict *verdict, const struct expectation
                                                       : "refused");
     for (size_t i = 0; i < verdict->rule_count; i++)
         buffer_printf(&out, " %s %s", i ? "and" : "by", verdict->rules[i]->id);
-    if (verdict->rule_count == 0)
+    if (verdict->rule_count == 0 && !verdict->allowed)
         buffer_add_string(&out, faulty ? " whatever the policy says" : " by default");
     if (!verdict->allowed && expected->retry_after != ANY_RETRY)
         add_retry(&out, verdict->retry_after);

@@ -128,13 +128,28 @@ static bool approve(struct player *player, const struct step *step, const int64_
     return *id || fail(player->err, "it was approved, and then refused all the same");
 }
 
-/* Sets the action's id, or 0 if it is refused. */
+static bool expect_no_decision(struct player *player, const struct step *step)
+{
+    if (expectation_is_met(&step->expected, &(struct verdict){.allowed = true, .refusal = ""},
+                           false))
+        return true;
+    *player->failure = (struct failure){
+        step, player->turn,
+        expectation_text(&step->expected, player->stage.config->policy, player->arena),
+        "allowed, since no rule mentions that file", ""};
+    return false;
+}
+
+/* Sets the action's id, or 0 if it is refused or is none. */
 static bool decide(struct player *player, const struct step *step, const struct setting *setting,
                    int64_t *id)
 {
     struct stage *stage = &player->stage;
     if (!stage_enter(stage, player->cast, player->err))
         return false;
+    *id = 0;
+    if (stage_passes_by(stage, step, setting->parent, setting->cwd))
+        return expect_no_decision(player, step);
     cleanup_arena struct arena arena = {0};
     struct action *action = stage_describe(stage, step, setting->parent, setting->cwd);
     bool faulty = action->fault;

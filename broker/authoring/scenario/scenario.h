@@ -28,6 +28,7 @@ enum step_kind {
     STEP_REQUEST,
     STEP_CONNECT,
     STEP_CALL,
+    STEP_FILE,
     STEP_TOOL, /* the last that is an action */
     STEP_END,
     STEP_GROUP,
@@ -74,6 +75,7 @@ struct expectation {
 struct sequel {
     bool running;
     bool unknown;
+    bool fails;
     int64_t lasts; /* microseconds */
     int64_t status;
     int64_t sent; /* or -1 for the request's body */
@@ -90,6 +92,10 @@ struct step {
         struct string_list argv;
         struct request_sketch request;
         struct call_step call;
+        struct {
+            enum file_access access;
+            const char *path;
+        } file;
         const struct step
             *started; /* for STEP_END, the first step of that text to be left running */
         int64_t microseconds;

@@ -47,6 +47,9 @@ int64_t stage_now(const struct stage *stage);
 /* Goes over to that session, which starts if it is new. */
 bool stage_enter(struct stage *stage, struct cast cast, struct error *err) MUST_CHECK;
 
+/* Whether the step needs no decision: it is on a file that no rule mentions, or is a read, which
+ * this records. */
+bool stage_passes_by(struct stage *stage, const struct step *step, int64_t parent, const char *cwd);
 /* The action of a step, as a live session would describe it. `step` must outlast it. */
 struct action *stage_describe(struct stage *stage, const struct step *step, int64_t parent,
                               const char *cwd);

@@ -186,6 +186,35 @@ static bool parse_tool(struct scanner *scanner, struct step *step)
     return call->shell && call->file;
 }
 
+static bool parse_file(struct scanner *scanner, struct step *step, enum file_access access)
+{
+    const char *path = step->file.path = scan_word(scanner, PLAIN_WORD, "a file's path");
+    step->file.access = access;
+    return path && (*path || fail_here(scanner, "expected a file's path"));
+}
+
+static bool parse_read(struct scanner *scanner, struct step *step)
+{
+    return parse_file(scanner, step, FILE_READ);
+}
+
+static bool parse_write(struct scanner *scanner, struct step *step)
+{
+    return parse_file(scanner, step, FILE_WRITE);
+}
+
+/* It is HTTP's method too. */
+static bool parse_delete(struct scanner *scanner, struct step *step)
+{
+    struct scanner ahead = *scanner;
+    const char *word = scan_word(&ahead, PLAIN_WORD, "a file's path or a URL");
+    if (!word || !strstr(word, "://"))
+        return word && parse_file(scanner, step, FILE_DELETE);
+    step->kind = STEP_REQUEST;
+    step->request.method = "DELETE";
+    return parse_url(scanner, &step->request) && parse_request_details(scanner, &step->request);
+}
+
 static bool parse_wait(struct scanner *scanner, struct step *step)
 {
     return scan_duration(scanner, &step->microseconds);
@@ -247,7 +276,7 @@ static bool parse_name(struct scanner *scanner, struct step *step)
 /* Any method but the usual ones is in capitals. */
 static bool at_method(struct scanner *scanner)
 {
-    static const char *const usual[] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", NULL};
+    static const char *const usual[] = {"GET", "HEAD", "POST", "PUT", "PATCH", NULL};
     for (const char *const *method = usual; *method; method++) {
         struct scanner ahead = *scanner;
         if (scan_phrase(&ahead, *method))
@@ -269,6 +298,9 @@ bool step_parse(struct scanner *scanner, struct step *step)
         {"connect", STEP_CONNECT, parse_connect},
         {"call", STEP_CALL, parse_call},
         {"tool", STEP_TOOL, parse_tool},
+        {"read", STEP_FILE, parse_read},
+        {"write", STEP_FILE, parse_write},
+        {"delete", STEP_FILE, parse_delete},
         {"wait", STEP_WAIT, parse_wait},
         {"at", STEP_AT, parse_at},
         {"cd", STEP_CD, parse_folder},
