@@ -1,6 +1,6 @@
 #include "policy-lang/files/paths.h"
 
-#include "common/file_rules.h"
+#include <sys/param.h>
 
 /* Past these, an intersection is less exact, so that none grows with the product of its parts. */
 enum {
@@ -97,12 +97,12 @@ static size_t count_exceptions(struct path_set set)
     return count;
 }
 
-static bool starts_anywhere(struct path_set set)
+static size_t least_narrowness(struct path_set set)
 {
+    size_t least = SIZE_MAX;
     VEC_EACH (term, &set)
-        if (string_equal(term->glob, "*"))
-            return true;
-    return false;
+        least = MIN(least, narrowness(term->glob));
+    return least;
 }
 
 struct path_set paths_in_both(struct arena *arena, struct path_set a, struct path_set b)
@@ -113,7 +113,7 @@ struct path_set paths_in_both(struct arena *arena, struct path_set a, struct pat
         return b;
     if (a.count * b.count > MOST_PAIRS ||
         a.count * count_exceptions(b) + b.count * count_exceptions(a) > MOST_COPIED_EXCEPTIONS)
-        return starts_anywhere(a) ? b : a;
+        return least_narrowness(a) >= least_narrowness(b) ? a : b;
     struct path_term *terms = arena_new(arena, struct path_term, a.count * b.count);
     size_t count = 0;
     VEC_EACH (left, &a)

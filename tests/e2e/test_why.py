@@ -183,7 +183,8 @@ def test_verdicts_that_rest_on_what_was_not_recorded_are_marked(project):
 
     rows, _ = replay(project, forbid('context.input.program == "id" || temporal { formerly '
                                      'within 1h Action::"fs:read"::allowed{} }'))
-    assert brief(rows) == [("gap", "never-recorded", None)] and rows[0]["verdicts"] == 2
+    assert brief(rows) == [("gap", "never-recorded", None), ("gap", "before-start", None)]
+    assert rows[0]["verdicts"] == 2
 
 
 def test_a_body_that_no_rule_read_leaves_a_verdict_uncertain(net):

@@ -53,19 +53,33 @@ static void next_exec(struct span *input, struct buffer *out)
     exec_request_put(out, &request);
 }
 
+static void next_file_use(struct span *input, int64_t type, struct buffer *out)
+{
+    cleanup_arena struct arena arena = {0};
+    if (type == MESSAGE_FS_ASK)
+        buffer_put_int(out, next_byte(input));
+    buffer_put_int(out, next_action(input));
+    next_payload(input, type == MESSAGE_FS_ASK ? "nn" : "n", out);
+    buffer_put_string(out, next_word(input, &arena));
+}
+
 static void play(struct span *input)
 {
     static const struct {
         int64_t type;
         const char *shape;
     } others[] = {{MESSAGE_OUTCOME, "nn"},    {MESSAGE_REPOSITORY, "ns"}, {MESSAGE_DIALLED, "nn"},
-                  {MESSAGE_CONNECTED, "nns"}, {MESSAGE_CAUGHT_UP, ""},    {MESSAGE_EXEC, NULL}};
+                  {MESSAGE_CONNECTED, "nns"}, {MESSAGE_CAUGHT_UP, ""},    {MESSAGE_EXEC, NULL},
+                  {MESSAGE_FS_ASK},           {MESSAGE_FS_SEEN},          {MESSAGE_FS_OUTCOME, "n"},
+                  {MESSAGE_FS_WITHDRAW, "n"}};
     size_t choice = next_byte(input) % (2 * COUNT_OF(others));
     int64_t type = choice < COUNT_OF(others) ? others[choice].type : MESSAGE_EXEC;
     cleanup_buffer struct buffer payload = {0};
-    if (type == MESSAGE_OUTCOME)
+    if (type == MESSAGE_OUTCOME || type == MESSAGE_FS_OUTCOME)
         buffer_put_int(&payload, next_action(input));
-    if (choice < COUNT_OF(others))
+    if (type == MESSAGE_FS_ASK || type == MESSAGE_FS_SEEN)
+        next_file_use(input, type, &payload);
+    else if (choice < COUNT_OF(others))
         next_payload(input, others[choice].shape, &payload);
     else
         next_exec(input, &payload);
@@ -74,7 +88,8 @@ static void play(struct span *input)
     buffer_resize(answers, 0);
     bool understood = rig_take(rig, type, &payload);
     require((answers->size > 0) ==
-            (understood && (type == MESSAGE_EXEC || type == MESSAGE_REPOSITORY)));
+            (understood &&
+             (type == MESSAGE_EXEC || type == MESSAGE_REPOSITORY || type == MESSAGE_FS_ASK)));
     decider_flush(&rig->decider);
     require(rig->decider.endings.count == 0);
 }

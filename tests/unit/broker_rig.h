@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/network/network.h"
-#include "broker/session/commands.h"
+#include "broker/session/files.h"
 #include "common/file.h"
 
 struct rig {
@@ -82,6 +82,11 @@ static inline bool rig_take(struct rig *rig, int64_t type, const struct buffer *
         return commands_on_repository(&rig->commands, &message.payload);
     case MESSAGE_OUTCOME:
         return commands_on_outcome(&rig->commands, &message.payload);
+    case MESSAGE_FS_ASK:
+    case MESSAGE_FS_WITHDRAW:
+    case MESSAGE_FS_OUTCOME:
+    case MESSAGE_FS_SEEN:
+        return files_on_shim(&rig->commands, &message);
     default:
         return network_on_shim(rig->network, &message);
     }

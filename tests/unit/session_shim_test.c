@@ -130,3 +130,40 @@ TEST(commands_that_never_end_or_never_name_their_repository_take_bounded_memory)
     CHECK(rig->commands.awaiting_repository.count > 0);
     rig->decider.held_bytes -= taken - (200 << 10);
 }
+
+TEST(a_use_of_a_file_needs_a_full_path_and_its_outcome_is_taken_once)
+{
+    RIG;
+    EACH_STRING (path, "", "./a", arena_printf(&rig->arena, "/%*s", 128 << 10, "")) {
+        CHECK(!takes(rig, MESSAGE_FS_ASK, NUMBERS(1, 0, 0, FILE_WRITE), path));
+        CHECK(!takes(rig, MESSAGE_FS_SEEN, NUMBERS(0, FILE_READ), path));
+    }
+    CHECK(!takes(rig, MESSAGE_FS_SEEN, NUMBERS(0, FILE_ACCESS_COUNT), "/a"));
+    int64_t command = ask(rig, "/bin/git", "log", 0).action;
+    CHECK(takes(rig, MESSAGE_FS_ASK, NUMBERS(1, command, 0, FILE_DELETE), "/work/a"));
+    int64_t deletion = rig->decider.history.head.seq;
+    CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(command, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(deletion, OUTCOME_EXITED, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(deletion, -1), NULL));
+    CHECK_CONTAINS(ask(rig, "/bin/git", "log", deletion).refusal, "did not allow");
+    CHECK(takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(deletion, EBUSY), NULL));
+    CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(deletion, 0), NULL));
+}
+
+TEST(a_read_is_recorded_before_the_next_decision_or_nothing_more_is_allowed)
+{
+    RIG;
+    int64_t before = rig->decider.history.head.seq;
+    CHECK(takes(rig, MESSAGE_FS_SEEN, NUMBERS(999, FILE_READ), "/work/.env"));
+    CHECK_INT(ask(rig, "/bin/git", "log", 0).action, before + 3);
+    struct record read;
+    struct error err;
+    CHECK_OK(history_get(&rig->decider.history, before + 1, &read, &rig->arena, &err), err);
+    CHECK_INT(read.kind, RECORD_ALLOWED);
+    CHECK_CONTAINS(read.body.data, "\"path\":\"./.env\"");
+
+    rig->decider.held_bytes += MOST_HELD_BYTES;
+    CHECK(takes(rig, MESSAGE_FS_SEEN, NUMBERS(0, FILE_READ), "/work/.env"));
+    rig->decider.held_bytes -= MOST_HELD_BYTES;
+    CHECK_CONTAINS(ask(rig, "/bin/git", "log", 0).refusal, "could not be recorded");
+}

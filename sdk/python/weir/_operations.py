@@ -207,14 +207,16 @@ class Operations:
     async def check(self, command: Command | None = None, *, cwd: Path | None = None,
                     tool: str | None = None, args: Mapping[str, object] | None = None,
                     shell: str | None = None, file: Path | None = None, url: str | None = None,
-                    method: str | None = None, agent: str | None = None) -> Verdict:
-        """What would be decided for a command, a tool or a URL. Nothing is recorded.
+                    method: str | None = None, write: Path | None = None,
+                    delete: Path | None = None, agent: str | None = None) -> Verdict:
+        """What would be decided for a command, a tool, a URL or a file. Nothing is recorded.
 
         Of a string, only the shell is checked, and not what it would start."""
         reply = await self._call(
             "policy.check", argv=None if command is None else _argv(command),
             cwd=optional_path(cwd), tool=tool, args=None if args is None else args_to_json(args),
-            shell=shell, file=optional_path(file), url=url, method=method, agent=agent)
+            shell=shell, file=optional_path(file), url=url, method=method, agent=agent,
+            write=optional_path(write), delete=optional_path(delete))
         return Verdict(reply["allowed"], reply["needs_approval"],
                        Refused(reply["refusal"]) if reply["refusal"] else None)
 

@@ -78,6 +78,8 @@ export type Request = { agent?: string } & (
   | { command: Command; cwd?: string }
   | ({ tool: string; args?: object } & ToolFacts)
   | { url: string; method?: string }
+  | { write: string }
+  | { delete: string }
 );
 
 export interface Verdict {
