@@ -108,6 +108,7 @@ void file_rules_put(struct buffer *out, const struct file_rules *rules)
 {
     buffer_put_string(out, rules->workspace ?: "");
     buffer_put_string(out, rules->home ?: "");
+    buffer_put_int(out, rules->is_reviewed);
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
         buffer_put_int(out, rules->of[access].all.count);
         VEC_EACH (pattern, &rules->of[access].all) {
@@ -122,6 +123,7 @@ void file_rules_read(struct reader *payload, struct file_rules *rules)
 {
     rules->workspace = reader_string(payload);
     rules->home = reader_string(payload);
+    rules->is_reviewed = reader_int(payload);
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
         for (size_t left = reader_count(payload); left > 0; left--) {
             const char *glob = reader_string(payload);

@@ -30,6 +30,7 @@ struct file_rules {
     struct file_patterns of[FILE_ACCESS_COUNT];
     const char *workspace; /* these two are resolved */
     const char *home;
+    bool is_reviewed; /* so renames go through the shim whatever the rules; see files/lift.h */
 };
 
 static inline bool file_rules_name(const struct file_rules *rules, enum file_access access)
@@ -40,7 +41,8 @@ static inline bool file_rules_name(const struct file_rules *rules, enum file_acc
 /* Whether the sandbox's changes to files must go through the shim. */
 static inline bool file_rules_judge_changes(const struct file_rules *rules)
 {
-    return file_rules_name(rules, FILE_WRITE) || file_rules_name(rules, FILE_DELETE);
+    return file_rules_name(rules, FILE_WRITE) || file_rules_name(rules, FILE_DELETE) ||
+           rules->is_reviewed;
 }
 
 /* For a path as rules see it. */

@@ -73,7 +73,7 @@ int filter_install(struct filter_options options, struct error *err)
         CHAIN(&program, write_rules);
     if (options.judge_deletes)
         CHAIN(&program, delete_rules);
-    if (options.judge_writes || options.judge_deletes)
+    if (options.judge_renames)
         CHAIN(&program, change_rules);
     int listener = load(&program, true);
     if (listener < 0) {

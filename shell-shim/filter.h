@@ -8,6 +8,7 @@ struct filter_options {
     bool judge_writes;
     bool judge_deletes;
     bool limits_processors;
+    bool judge_renames; /* set if either of those is */
 };
 
 /* Puts the calling thread under the rules of filter_rules.c, and returns their listener. */

@@ -73,7 +73,8 @@ int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct e
                                 .limits_processors = processors_are_limited(plan),
                                 .refuse_unix_datagrams = !landlock_covers_unix_sockets(landlock),
                                 .judge_writes = file_rules_name(&plan->file_rules, FILE_WRITE),
-                                .judge_deletes = file_rules_name(&plan->file_rules, FILE_DELETE)},
+                                .judge_deletes = file_rules_name(&plan->file_rules, FILE_DELETE),
+                                .judge_renames = file_rules_judge_changes(&plan->file_rules)},
         err);
 }
 

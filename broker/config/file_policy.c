@@ -8,7 +8,8 @@ const char *const file_actions[FILE_ACCESS_COUNT] = {
 
 struct file_rules file_policy_rules(const struct policy *policy, const struct workspace *workspace)
 {
-    struct file_rules rules = {.workspace = workspace->root, .home = workspace->home};
+    struct file_rules rules = {
+        .workspace = workspace->root, .home = workspace->home, .is_reviewed = workspace->review};
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++)
         rules.of[access] = *policy_file_patterns(policy, file_actions[access]);
     return rules;

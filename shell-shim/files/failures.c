@@ -39,12 +39,6 @@ static bool is_mounted_on(const struct place *place)
     return !place->missing && place->status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
-static uint64_t mount_of(int fd)
-{
-    struct statx status;
-    return entry_status(fd, "", &status) ? 0 : status.stx_mnt_id;
-}
-
 static int foresee_making(const struct place *place)
 {
     if (place->missing != ENOENT)

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "shell-shim/files/lift.h"
 #include "shell-shim/files/pass.h"
 
 enum {
@@ -98,6 +99,20 @@ static int perform_truncate(const struct pass *pass)
     return truncate(own_fd_path(pass->target.file).text, length);
 }
 
+/* After a rename has failed with EXDEV, which is errno again if this fails. */
+static bool lift_folders(const struct pass *pass)
+{
+    const struct place *source = &pass->source, *target = &pass->target;
+    bool exchanges = pass->change->flags & RENAME_EXCHANGE;
+    bool lifted =
+        pass->plan->file_rules.is_reviewed &&
+        mount_of(source->folder) == mount_of(target->folder) &&
+        (!place_is(source, S_IFDIR) || lift_folder(source->folder, source->name)) &&
+        (!exchanges || !place_is(target, S_IFDIR) || lift_folder(target->folder, target->name));
+    errno = EXDEV;
+    return lifted;
+}
+
 static int perform_rename(struct pass *pass)
 {
     const struct place *source = &pass->source, *target = &pass->target;
@@ -106,8 +121,12 @@ static int perform_rename(struct pass *pass)
         pass->source_path = pass->target_path;
         return (errno = failure_foresee(pass)) ? -1 : 0;
     }
-    return renameat2(source->folder, place_spelling(source, &pass->arena), target->folder,
-                     place_spelling(target, &pass->arena), pass->change->flags);
+    const char *from = place_spelling(source, &pass->arena);
+    const char *to = place_spelling(target, &pass->arena);
+    int result = renameat2(source->folder, from, target->folder, to, pass->change->flags);
+    if (result == 0 || errno != EXDEV || !lift_folders(pass))
+        return result;
+    return renameat2(source->folder, from, target->folder, to, pass->change->flags);
 }
 
 static int perform_other(struct pass *pass)

@@ -20,6 +20,12 @@ int entry_status(int folder, const char *name, struct statx *status)
                : 0;
 }
 
+uint64_t mount_of(int fd)
+{
+    struct statx status;
+    return entry_status(fd, "", &status) ? 0 : status.stx_mnt_id;
+}
+
 bool same_inode(const struct statx *a, const struct statx *b)
 {
     return a->stx_ino == b->stx_ino && a->stx_dev_major == b->stx_dev_major &&

@@ -60,6 +60,7 @@ static inline bool time_reaches(struct statx_timestamp time, struct timespec mar
 
 /* Of an entry itself, or of `folder` if `name` is "". Returns an errno. */
 int entry_status(int folder, const char *name, struct statx *status);
+uint64_t mount_of(int fd);
 bool same_inode(const struct statx *a, const struct statx *b);
 bool is_in_proc(int fd);
 /* openat, but through no link. */

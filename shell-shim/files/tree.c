@@ -6,7 +6,7 @@
 #include "shell-shim/files/place.h"
 #include "shell-shim/namespaces.h"
 
-static DIR *list(int folder, const char *name)
+DIR *tree_list(int folder, const char *name)
 {
     cleanup_fd int fd = open_directly(folder, name, O_RDONLY | O_DIRECTORY, 0);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -15,8 +15,7 @@ static DIR *list(int folder, const char *name)
     return listing;
 }
 
-/* At the end, errno is 0. */
-static const struct dirent *next_entry(DIR *listing)
+const struct dirent *tree_next_entry(DIR *listing)
 {
     for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
         if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
@@ -37,8 +36,8 @@ static void descend(struct tree_walk *walk, int folder, const char *name)
 {
     size_t size = walk->below.size;
     errno = ENAMETOOLONG;
-    cleanup_dir DIR *listing = size < PATH_MAX ? list(folder, name) : NULL;
-    for (const struct dirent *found; listing && (found = next_entry(listing));) {
+    cleanup_dir DIR *listing = size < PATH_MAX ? tree_list(folder, name) : NULL;
+    for (const struct dirent *found; listing && (found = tree_next_entry(listing));) {
         buffer_printf(&walk->below, "/%s", found->d_name);
         struct tree_entry entry = {dirfd(listing), found->d_name, walk->below.data,
                                    type_of(dirfd(listing), found)};
@@ -60,6 +59,6 @@ void tree_walk(struct tree_walk *walk, int folder, const char *name)
 
 bool folder_has_entries(int folder, const char *name)
 {
-    cleanup_dir DIR *listing = list(folder, name);
-    return listing && next_entry(listing);
+    cleanup_dir DIR *listing = tree_list(folder, name);
+    return listing && tree_next_entry(listing);
 }

@@ -1,5 +1,6 @@
 """--review: the copy-on-write workspace, and its snapshots, restores and forks."""
 
+import errno
 import json
 import os
 import signal
@@ -129,6 +130,28 @@ def test_a_review_leaves_the_real_files_alone_and_lasts_until_it_is_discarded(re
     assert listed(project) == {} and list(kept(project).iterdir()) == []
 
 
+def test_a_real_folder_can_be_renamed(repository):
+    project = repository
+    for path in ["src/a", "src/deep/er/b", "full/c", "secrets/key"]:
+        project.write(path, path)
+    (project.root / "src/link").symlink_to("a")
+    (project.root / "src/deep").chmod(0o750 if project.in_vm else 0o555)
+    project.git("add", "src")
+    project.git("commit", "-qm", "More")
+    project.configure(files={"hide": [str(project.root / "secrets/key")]})
+    before = fingerprint(project.root)
+    result = reviewed(project, "x", """
+        attempt() { perl -e 'rename $ARGV[0], $ARGV[1] or print $! + 0, " "' "$@"; }
+        attempt src full; attempt secrets open; attempt src /tmp/src
+        git mv src lib && git status -s lib src | cut -c1 | xargs
+        ls -A . full; cat lib/link lib/deep/er/b; stat -c %a lib/deep""")
+    assert result.stdout.split() == [
+        str(errno.ENOTEMPTY), str(errno.EBUSY), str(errno.EXDEV), *"RRR",
+        *".: .git .gitignore Makefile full lib remote.git secrets full: c".split(),
+        "src/asrc/deep/er/b" + ("750" if project.in_vm else "555")], result.stderr
+    assert fingerprint(project.root) == before
+
+
 def test_a_review_without_changes_is_not_kept(project):
     project.write("folder/file", "same")
     untouched = "touch folder/lock; rm folder/lock; printf same > folder/file"
@@ -220,7 +243,7 @@ def test_root_reviews_another_users_workspace(project):
     assert fingerprint(project.root) == before
 
 
-@not_in_vm("each restore takes a second there; test_try_inspect_and_roll_back covers it")
+@not_in_vm("each restore takes a second; test_try_inspect_and_roll_back has one")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WEIR_REVIEW_SEEDS", "1"))))
 def test_every_snapshot_is_restored_exactly(sessions, seed):
     project = sessions.project
@@ -258,6 +281,7 @@ def test_try_inspect_and_roll_back(sessions):
     project.write("edited", "first\n")
     session = sessions.start("--review")
     assert session.info["review"] is True
+    session.out("perl -e 'rename qw(folder), qw(moved) or die' && mv moved folder")
     session.out("echo second > edited; echo kept > kept")
     assert verb(project, "snapshot", session.name, "good").stdout == "good\n"
     session.out("echo latest > edited; rm -r kept folder; mkdir junk; touch junk/x; cat edited; ls")
@@ -346,7 +370,7 @@ def test_a_fork_has_the_files_and_settings_of_its_origin(sessions, forks):
     assert list(project.root.iterdir()) == []
 
 
-@not_in_vm("it is about what the host does with the files")
+@not_in_vm("the host copies the files in the same way")
 def test_snapshots_take_whatever_the_agent_leaves_and_share_what_is_unchanged(sessions):
     project = sessions.project
     outside = project.write(project.base / "outside/file", "precious")

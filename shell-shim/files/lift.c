@@ -1,0 +1,60 @@
+#include "shell-shim/files/lift.h"
+
+#include <linux/capability.h>
+#include <stdio.h>
+
+#include "shell-shim/files/place.h"
+#include "shell-shim/files/tree.h"
+#include "shell-shim/namespaces.h"
+
+enum {
+    MOST_DEPTH = 100
+};
+
+static bool lift(int parent, const char *name, int depth);
+
+static bool move(int from, const char *name, int to, int depth)
+{
+    return renameat2(from, name, to, name, RENAME_NOREPLACE) == 0 || errno == ENOENT ||
+           (errno == EXDEV && lift(from, name, depth + 1) &&
+            renameat2(from, name, to, name, RENAME_NOREPLACE) == 0);
+}
+
+static bool move_all(int from, int to, int depth)
+{
+    cleanup_dir DIR *listing = tree_list(from, ".");
+    for (const struct dirent *entry; listing && (entry = tree_next_entry(listing));) {
+        if (!move(from, entry->d_name, to, depth))
+            return false;
+    }
+    return listing;
+}
+
+static bool lift(int parent, const char *name, int depth)
+{
+    char spare[32];
+    struct stat status;
+    cleanup_fd int old = open_directly(parent, name, O_RDONLY | O_DIRECTORY, 0);
+    if (depth > MOST_DEPTH || old < 0 || fstat(old, &status) < 0)
+        return false;
+    snprintf(spare, sizeof spare, ".weir-%jx", (uintmax_t)status.st_ino);
+    if (mkdirat(parent, spare, 0700) < 0)
+        return false;
+    cleanup_fd int fresh = open_directly(parent, spare, O_RDONLY | O_DIRECTORY, 0);
+    if (fresh >= 0 && move_all(old, fresh, depth) && fchmod(fresh, status.st_mode & 07777) == 0 &&
+        futimens(fresh, (struct timespec[]){status.st_atim, status.st_mtim}) == 0 &&
+        renameat(parent, spare, parent, name) == 0)
+        return true;
+    move_all(fresh, old, depth);
+    unlinkat(parent, spare, AT_REMOVEDIR);
+    return false;
+}
+
+/* A rename asks for no rights to what is inside the folder. */
+bool lift_folder(int parent, const char *name)
+{
+    unsigned before = capabilities_use(1 << CAP_DAC_OVERRIDE);
+    bool lifted = lift(parent, name, 0);
+    capabilities_use(before);
+    return lifted;
+}

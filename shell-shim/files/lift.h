@@ -1,0 +1,9 @@
+/* Overlayfs, mounted without privilege, refuses with EXDEV to rename a folder of its lower layer.
+ * It does rename a new folder that has been given all the old one's entries. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Replaces the folder with such a one. If that fails, all is put back. Each entry has a name at
+ * every moment, so an interruption loses nothing. For the clerk's thread. */
+bool lift_folder(int parent, const char *name);
