@@ -43,8 +43,19 @@ static bool resize(struct folder *folder, int64_t room, int64_t budget)
         !set_option(context, "nr_inodes", files))
         return false;
     if (fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
-        return errno == EINVAL && folder->used; /* it has outgrown that meanwhile */
+        return false;
     folder->room = room;
+    return true;
+}
+
+/* The kernel refuses a size that the folder has outgrown meanwhile. */
+static bool resize_soon(struct folder *folder, int64_t room, int64_t budget)
+{
+    for (int64_t extra = 0; !resize(folder, room + extra, budget);
+         extra = 2 * extra + budget / STEPS) {
+        if (errno != EINVAL || extra > budget)
+            return false;
+    }
     return true;
 }
 
@@ -61,8 +72,8 @@ int64_t folders_fit(struct folders *folders)
         /* A step is always left, for the likes of a lock file or the session's certificates. */
         int64_t room = MAX(folder->used + MAX(folders->budget - total, 0), step);
         room = MIN(room, folder->usual_bytes);
-        if (llabs(room - folder->room) > step && !resize(folder, room, folders->budget))
-            return -1;
+        if (llabs(room - folder->room) > step && !resize_soon(folder, room, folders->budget))
+            folders->failure = errno;
     }
     return total;
 }

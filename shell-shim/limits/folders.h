@@ -17,11 +17,12 @@ struct folders {
     struct folder *items;
     size_t count;
     int64_t budget;
+    int failure; /* an errno if one could not be sized */
 };
 
 void folders_find(struct folders *folders, const struct plan *plan, int64_t memory);
-/* Lets each grow as far as the others leave room. Returns the bytes that they hold, or -1 with
- * errno if one cannot be sized. For one thread at a time. */
+/* Lets each grow as far as the others leave room. Returns the bytes that they hold. For one thread
+ * at a time. */
 int64_t folders_fit(struct folders *folders);
 /* The path of one that has become full since the last call, or NULL. For any thread. */
 const char *folders_newly_full(struct folders *folders);

@@ -26,7 +26,9 @@ static bool size_folders(struct limiter *limiter, struct error *err)
     if (!memory)
         return true;
     folders_find(&limiter->folders, plan, memory);
-    return folders_fit(&limiter->folders) >= 0 || !plan->ceilings.asked[CEILING_MEMORY] ||
+    folders_fit(&limiter->folders);
+    errno = limiter->folders.failure;
+    return !errno || !plan->ceilings.asked[CEILING_MEMORY] ||
            fail_errno(err, "cannot enforce \"limits.memory\" on /tmp and home");
 }
 

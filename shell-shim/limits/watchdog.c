@@ -117,7 +117,9 @@ static int64_t check_memory(struct rounds *rounds)
     int64_t most = watchdog->most_memory;
     if (!most)
         return LONGEST_PAUSE;
-    int64_t files = MAX(folders_fit(watchdog->folders), 0);
+    /* They may have got past their budget in a race, and `rm` must not be killed for that. */
+    int64_t files = folders_fit(watchdog->folders);
+    files = MIN(files, watchdog->folders->budget);
     for (const char *path; (path = folders_newly_full(watchdog->folders));) {
         struct hit hit = {CEILING_MEMORY};
         snprintf(hit.what, sizeof hit.what, FOLDER_IS_FULL, path);
@@ -135,7 +137,8 @@ static void note_threads(struct watchdog *watchdog, int64_t threads)
 {
     if (threads < watchdog->most_threads - watchdog->most_threads / 4)
         watchdog->is_crowded = false;
-    else if (threads >= watchdog->most_threads && !watchdog->must_stop_forks &&
+    else if (threads >= watchdog->most_threads &&
+             !(watchdog->must_stop_forks && threads > watchdog->most_threads) &&
              !atomic_exchange(&watchdog->is_crowded, true))
         send_hit(watchdog, (struct hit){CEILING_PROCESSES, 0, FORKS_FAIL});
 }
@@ -226,8 +229,17 @@ static void doze(const struct rounds *rounds, pid_t newest, int64_t patience)
         patience = MIN(2 * patience, longest);
 }
 
+/* The sandbox can use up the shim's descriptors, and must not blind this thread that way. */
+static void take_own_descriptors(const struct watchdog *watchdog)
+{
+    int kept = watchdog->hits[1];
+    if (close_range(kept + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0)
+        close_range(STDERR_FILENO + 1, kept - 1, 0);
+}
+
 static void *keep_watch(void *watchdog)
 {
+    take_own_descriptors(watchdog);
     for (struct rounds rounds = {watchdog};;) {
         rounds.watchdog->state = LOOKING;
         while (await_signal(0)) /* all that they tell of is about to be seen */
