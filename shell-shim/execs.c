@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/attempt.h"
+#include "shell-shim/limits/limiter.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/repository.h"
 #include "shell-shim/restart.h"
@@ -27,7 +28,7 @@ bool execs_init(struct execs *execs, const struct plan *plan, struct channel *br
 {
     execs->identifier.plan = plan;
     execs->lock = plan->exec_lock;
-    execs->traces_all = restart_wants_all_traced(plan);
+    execs->traces_all = restart_wants_all_traced(plan) || limiter_wants_forks(plan);
     execs->broker = execs->tickets.broker = broker;
     return tasks_init(&execs->tasks, broker, plan->is_emulated, err);
 }

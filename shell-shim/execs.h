@@ -16,7 +16,7 @@ struct execs {
     struct flights flights;
     struct tickets tickets;
     int64_t held_due; /* when to look at the held execs, in steady milliseconds; 0 if none is */
-    bool traces_all;  /* see restart.h */
+    bool traces_all;  /* see restart.h and limiter_wants_forks */
     bool directories_shared; /* some process has cloned with CLONE_FS */
 };
 

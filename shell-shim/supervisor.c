@@ -97,9 +97,12 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
             limiter_on_end(&supervisor->limiter);
         return;
     }
+    int event = status >> 16;
+    if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE)
+        limiter_on_fork(&supervisor->limiter);
     runs_on_stop(&supervisor->runs, pid, status);
     const struct task *task = tasks_find(&supervisor->execs.tasks, pid);
-    bool traced = (task && task->traced) || status >> 16;
+    bool traced = (task && task->traced) || event;
     /* A child that asked to be traced by its parent is let go, with its signal. */
     if (!traced && ptrace(PTRACE_DETACH, pid, 0, WSTOPSIG(status)) == 0)
         return;

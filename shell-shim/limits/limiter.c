@@ -12,6 +12,7 @@ enum {
     /* No default is within reach sooner, so a short session pays for no watchdog. */
     GRACE_MILLISECONDS = 20,
     USUAL_SHIM_THREADS = 4,
+    MOST_TRACED_PROCESSES = 1024,
 };
 
 static bool has_cgroup(const struct limiter *limiter)
@@ -61,6 +62,7 @@ bool limiter_start(struct limiter *limiter, const struct plan *plan, struct chan
     int64_t own = is_asked ? proc_status(getpid(), "Threads") + 1 : USUAL_SHIM_THREADS;
     limiter->watchdog =
         (struct watchdog){memory, processes ? processes + own : 0, &limiter->folders};
+    limiter->threads_at_most = own;
     if (command && !limiter_admit(limiter, command, err))
         return false;
     if (has_cgroup(limiter))
@@ -76,7 +78,24 @@ bool limiter_admit(struct limiter *limiter, pid_t pid, struct error *err)
         return cgroup_admit(&limiter->plan->cgroup, pid, err);
     int64_t most = limiter->watchdog.most_threads;
     watchdog_rouse(&limiter->watchdog);
+    limiter->threads_at_most++;
     return !most || headcount_set_rlimit(pid, most, err);
+}
+
+/* A refused fork leaves no trace, and a small limit can be reached and left between two looks. */
+bool limiter_wants_forks(const struct plan *plan)
+{
+    return !plan->cgroup.members && !plan->built_in && plan->ceilings.asked[CEILING_PROCESSES] &&
+           plan->ceilings.most[CEILING_PROCESSES] <= MOST_TRACED_PROCESSES;
+}
+
+void limiter_on_fork(struct limiter *limiter)
+{
+    struct watchdog *watchdog = &limiter->watchdog;
+    watchdog_rouse(watchdog);
+    if (limiter_wants_forks(limiter->plan) &&
+        ++limiter->threads_at_most >= watchdog->most_threads && !watchdog->is_crowded)
+        limiter->threads_at_most = watchdog_count_now(watchdog, 0);
 }
 
 struct pollfd limiter_poll(const struct limiter *limiter, int which)
@@ -130,8 +149,8 @@ void limiter_collect(struct limiter *limiter)
 void limiter_on_end(struct limiter *limiter)
 {
     cleanup_arena struct arena arena = {0};
-    if (limiter->is_watched)
-        watchdog_count_with_ended(&limiter->watchdog);
+    if (limiter->is_watched && limiter->watchdog.most_threads)
+        watchdog_count_now(&limiter->watchdog, 1); /* it may have given up over a fork */
     else if (has_cgroup(limiter))
         folders_fit(&limiter->folders);
     for (const char *path; (path = folders_newly_full(&limiter->folders));)

@@ -14,7 +14,8 @@ struct limiter {
     struct watchdog watchdog;
     int64_t watch_due; /* steady milliseconds; 0 if the watchdog runs or is not needed */
     bool is_watched;
-    int64_t killed; /* what the cgroup has counted, and been reported */
+    int64_t threads_at_most; /* the last count, and the traced forks since */
+    int64_t killed;          /* what the cgroup has counted, and been reported */
     int64_t refused;
 };
 
@@ -23,6 +24,10 @@ bool limiter_start(struct limiter *limiter, const struct plan *plan, struct chan
                    pid_t command, struct error *err) MUST_CHECK;
 /* For each process that the shim starts, before its program runs. */
 bool limiter_admit(struct limiter *limiter, pid_t pid, struct error *err) MUST_CHECK;
+
+/* Whether every thread should stay traced, so that limiter_on_fork hears of each new one. */
+bool limiter_wants_forks(const struct plan *plan);
+void limiter_on_fork(struct limiter *limiter);
 
 /* `which` is 0 or 1. limiter_collect is due when either is ready. */
 struct pollfd limiter_poll(const struct limiter *limiter, int which);

@@ -277,8 +277,9 @@ void watchdog_rouse(struct watchdog *watchdog)
         kill(getpid(), ACTIVITY_SIGNAL);
 }
 
-void watchdog_count_with_ended(struct watchdog *watchdog)
+int64_t watchdog_count_now(struct watchdog *watchdog, int64_t unlisted)
 {
-    if (watchdog->most_threads)
-        note_threads(watchdog, census_count_threads(watchdog->most_threads) + 1);
+    int64_t threads = census_count_threads(watchdog->most_threads) + unlisted;
+    note_threads(watchdog, threads);
+    return threads;
 }

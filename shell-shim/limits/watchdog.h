@@ -40,5 +40,6 @@ struct watchdog {
 bool watchdog_start(struct watchdog *watchdog, struct error *err) MUST_CHECK;
 /* Tells it that a program is starting. */
 void watchdog_rouse(struct watchdog *watchdog);
-/* For the shim's main thread, which has just reaped a command: it may have given up over a fork. */
-void watchdog_count_with_ended(struct watchdog *watchdog);
+/* For the shim's main thread: reports if the threads, with `unlisted` more, are all that there may
+ * be. Returns that sum. */
+int64_t watchdog_count_now(struct watchdog *watchdog, int64_t unlisted);

@@ -97,6 +97,14 @@ def test_a_shell_that_gives_up_over_a_fork_is_told_why(project):
     assert len(project.actions()) <= 1 + 12
 
 
+def test_a_limit_that_is_reached_only_for_a_moment_is_named(project):
+    project.configure(limits={"processes": 12})
+    result = project.run("./greedy", "burst", "100")
+    assert result.stdout == "11\n" and "limits.processes (12) was hit" in result.stderr
+    result = project.sh("for i in $(seq 30); do ./greedy burst 9; done")
+    assert (result.stdout, result.stderr) == ("9\n" * 30, "")
+
+
 @watched
 def test_root_is_bounded_even_where_the_kernel_will_not_refuse_a_fork(project):
     """`setarch` makes the kernel look too old to have a pid_max for each namespace."""

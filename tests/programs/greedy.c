@@ -128,6 +128,18 @@ static _Noreturn void family(void)
     finish(failed ? 0 : count);
 }
 
+/* The limit is left as soon as it is reached. */
+static _Noreturn void burst(void)
+{
+    setpgid(0, 0);
+    int count = take(processes);
+    signal(SIGTERM, SIG_IGN);
+    kill(0, SIGTERM);
+    while (wait(NULL) > 0)
+        continue;
+    exit(printf("%d\n", count) < 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -144,6 +156,8 @@ int main(int argc, char **argv)
         if (strcmp(argv[1], ways[i].name) == 0)
             finish(take(ways[i].one));
     }
+    if (strcmp(argv[1], "burst") == 0)
+        burst();
     if (strcmp(argv[1], "late") == 0)
         late();
     if (strcmp(argv[1], "family") == 0)
