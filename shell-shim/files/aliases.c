@@ -9,7 +9,7 @@
 
 struct inode {
     uint64_t device, number; /* the key */
-    uint32_t links;          /* as last seen */
+    uint32_t links;          /* that are accounted for */
     string_vec names;
 };
 
@@ -41,12 +41,14 @@ static struct inode *inode_of(struct aliases *aliases, const struct statx *file)
 
 void aliases_add(struct aliases *aliases, const struct statx *file, const char *path)
 {
-    if (!aliases->searched.tv_sec || file->stx_nlink < 2)
-        return;
+    if (file->stx_nlink > 1 && file_rules_mention(&aliases->plan->file_rules, FILE_WRITE, path))
+        vec_push(&inode_of(aliases, file)->names, copy_string(path));
+}
+
+void aliases_count_link(struct aliases *aliases, const struct statx *file)
+{
     struct inode *inode = inode_of(aliases, file);
-    inode->links = file->stx_nlink;
-    if (file_rules_mention(&aliases->plan->file_rules, FILE_WRITE, path))
-        vec_push(&inode->names, copy_string(path));
+    inode->links = (inode->links ?: 1) + 1;
 }
 
 void aliases_forget(struct aliases *aliases)
@@ -57,25 +59,50 @@ void aliases_forget(struct aliases *aliases)
 
 struct search {
     struct aliases *aliases;
+    const struct statx *wanted;
     const char *top;
+    int failure;
 };
+
+static void note_file(struct search *search, int folder, const char *name, const char *path)
+{
+    struct statx file;
+    if (!file_rules_mention(&search->aliases->plan->file_rules, FILE_WRITE, path))
+        return;
+    int failure = entry_status(folder, name, &file);
+    if (failure && failure != ENOENT)
+        search->failure = failure;
+    if (failure || (file.stx_nlink < 2 && !same_inode(&file, search->wanted)))
+        return;
+    struct inode *inode = inode_of(search->aliases, &file);
+    inode->links = file.stx_nlink;
+    vec_push(&inode->names, copy_string(path));
+}
+
+/* A folder of the user's own that cannot be listed is a fault, since the sandbox may have closed
+ * it. */
+static bool is_out_of_reach(const struct tree_entry *folder)
+{
+    struct statx status;
+    return faccessat(folder->folder, folder->name, R_OK | X_OK, AT_EACCESS) < 0 &&
+           !entry_status(folder->folder, folder->name, &status) && status.stx_uid != getuid();
+}
 
 static bool note_entry(const struct tree_entry *entry, void *context)
 {
-    const struct search *search = context;
+    struct search *search = context;
     const struct file_rules *rules = &search->aliases->plan->file_rules;
     cleanup_arena struct arena arena = {0};
     const char *path = arena_printf(&arena, "%s%s", search->top, entry->below);
     if (entry->type == DT_DIR)
-        return file_rules_reach_into(rules, FILE_WRITE, path);
-    struct statx file;
-    if (entry->type == DT_REG && file_rules_mention(rules, FILE_WRITE, path) &&
-        entry_status(entry->folder, entry->name, &file) == 0)
-        aliases_add(search->aliases, &file, path);
+        return file_rules_reach_into(rules, FILE_WRITE, path) && !is_out_of_reach(entry);
+    if (entry->type == DT_REG)
+        note_file(search, entry->folder, entry->name, path);
     return false;
 }
 
-static void search_mounts(struct aliases *aliases)
+/* Returns an errno. */
+static int search_mounts(struct aliases *aliases, const struct statx *wanted)
 {
     aliases_forget(aliases);
     clock_gettime(CLOCK_REALTIME_COARSE, &aliases->searched); /* the clock of files' times */
@@ -83,20 +110,27 @@ static void search_mounts(struct aliases *aliases)
         struct statx top;
         if (!mount_is_writable(mount) || entry_status(AT_FDCWD, mount->path, &top))
             continue;
-        struct tree_walk walk = {note_entry, &(struct search){aliases, mount->path}};
+        struct search search = {aliases, wanted, mount->path};
+        struct tree_walk walk = {note_entry, &search};
         if (!S_ISDIR(top.stx_mode))
-            aliases_add(aliases, &top, mount->path);
+            note_file(&search, AT_FDCWD, mount->path, mount->path);
         else if (file_rules_reach_into(&aliases->plan->file_rules, FILE_WRITE, mount->path))
             tree_walk(&walk, AT_FDCWD, mount->path);
+        if (walk.failure || search.failure) {
+            aliases_forget(aliases);
+            return walk.failure ?: search.failure;
+        }
     }
+    return 0;
 }
 
 const string_vec *aliases_of(struct aliases *aliases, const struct statx *file)
 {
-    /* Links that are not accounted for may have been made from outside. */
-    if (time_reaches(file->stx_ctime, aliases->searched) &&
-        inode_of(aliases, file)->links < file->stx_nlink)
-        search_mounts(aliases);
+    /* A search passes over files with one link, and others may have been linked from outside. */
+    if (inode_of(aliases, file)->links < file->stx_nlink &&
+        (file->stx_nlink == 1 || time_reaches(file->stx_ctime, aliases->searched)) &&
+        (errno = search_mounts(aliases, file)))
+        return NULL;
     struct inode *inode = inode_of(aliases, file);
     inode->links = file->stx_nlink;
     return &inode->names;

@@ -24,19 +24,23 @@ static bool matches(const struct file_rules *rules, struct file_pattern *pattern
                             : file_glob_matches(pattern->glob, path);
 }
 
-static void need_contents(struct pass *pass)
+static int need_contents(struct pass *pass)
 {
     const struct statx *file = &pass->target.status;
     bool is_named = *pass->target_path;
     need(pass, FILE_WRITE, pass->target_path);
     if (!place_is(&pass->target, S_IFREG) || file->stx_nlink <= is_named)
-        return;
-    VEC_EACH (name, aliases_of(pass->aliases, file)) {
+        return 0;
+    const string_vec *names = aliases_of(pass->aliases, file);
+    if (!names)
+        return errno;
+    VEC_EACH (name, names) {
         struct statx named;
         int failure = entry_status(AT_FDCWD, *name, &named);
         if (failure ? failure != ENOENT && failure != ENOTDIR : same_inode(&named, file))
             need(pass, FILE_WRITE, *name);
     }
+    return 0;
 }
 
 static const char *without_escapes(const char *glob, struct arena *arena)
@@ -223,7 +227,7 @@ int needs_find(struct pass *pass)
         need_behind_link(pass, pass->target_path, -1, NULL);
         break;
     default:
-        need_contents(pass);
+        return need_contents(pass);
     }
     return 0;
 }

@@ -78,16 +78,27 @@ static int find_places(struct pass *pass)
     return failure ?: place_find(&pass->walker, change->target, LINK_IS_ENTRY, &pass->target);
 }
 
-static void note_new_name(struct pass *pass, const struct place *place, const char *path)
+static void note_name(struct pass *pass, const struct place *place, const char *path)
 {
     struct statx status;
-    if (!path || !pass->aliases->searched.tv_sec ||
-        entry_status(place->folder, place->name, &status))
+    bool is_pinned = place->file >= 0;
+    if (entry_status(is_pinned ? place->file : place->folder, is_pinned ? "" : place->name,
+                     &status))
         return;
     if (S_ISDIR(status.stx_mode))
         aliases_forget(pass->aliases);
     else
         aliases_add(pass->aliases, &status, path);
+}
+
+static void note_names(struct pass *pass)
+{
+    bool is_link = pass->change->kind == CHANGE_LINK;
+    if (is_link && *pass->source_path)
+        aliases_count_link(pass->aliases, &pass->source.status);
+    if (is_link ? *pass->source_path : pass->change->flags & RENAME_EXCHANGE)
+        note_name(pass, &pass->source, pass->source_path);
+    note_name(pass, &pass->target, pass->target_path);
 }
 
 static void follow_up(struct pass *pass)
@@ -98,12 +109,8 @@ static void follow_up(struct pass *pass)
         writers_add(pass->writers, pass->opened, writer, change);
     VEC_EACH (path, &pass->arrivals)
         writers_add_if_open(pass->writers, *path, writer);
-    if (change->kind == CHANGE_LINK && pass->source.folder >= 0)
-        note_new_name(pass, &pass->source, pass->source_path);
-    if (change->kind == CHANGE_RENAME && change->flags & RENAME_EXCHANGE)
-        note_new_name(pass, &pass->source, pass->source_path);
-    if (change->kind == CHANGE_LINK || change->kind == CHANGE_RENAME)
-        note_new_name(pass, &pass->target, pass->target_path);
+    if (pass->source_path && pass->aliases->searched.tv_sec)
+        note_names(pass);
 }
 
 static int attempt(struct pass *pass)

@@ -167,8 +167,9 @@ const char *place_path(const struct place *place, struct arena *arena)
         return "";
     const char *path = own_fd_name(place->file, arena);
     struct statx named;
-    bool is_gone = path && (path[0] != '/' || (strstr(path, " (deleted)") &&
-                                               entry_status(AT_FDCWD, path, &named) == ENOENT));
+    bool is_gone = path && (path[0] != '/' ||
+                            (strstr(path, " (deleted)") && (entry_status(AT_FDCWD, path, &named) ||
+                                                            !same_inode(&named, &place->status))));
     return is_gone ? "" : path;
 }
 

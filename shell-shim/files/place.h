@@ -41,7 +41,8 @@ int place_find(struct walker *walker, struct operand operand, enum last_link las
 int place_pin(struct place *place);
 void place_close(struct place *place);
 
-/* Its resolved path; "" for a file that has no name any more; or NULL with errno. */
+/* Its resolved path; "" for a file that has lost the name that it was opened by; or NULL with
+ * errno. */
 const char *place_path(const struct place *place, struct arena *arena);
 /* Its name as a call should be given it, from `folder`. */
 const char *place_spelling(const struct place *place, struct arena *arena);

@@ -29,4 +29,3 @@ void watch_queue_visit(struct watch_queue *queue,
 int compare_watches(const void *first, const void *second);
 /* The one of that number in such a tree, or NULL. */
 void *watch_find(void *const *tree, int watch);
-

@@ -73,6 +73,7 @@ def test_no_spelling_or_link_gets_round_a_rule(project):
     project.write("deploy/app.yaml", "kept")
     project.write("other/new.yaml", "new")
     os.link(project.root / "deploy/app.yaml", project.root / "twin")
+    os.link(project.write("deploy/second", "kept"), project.root / "spare")
     project.policy(NO_DEPLOY)
     refused = [
         "open('deploy/app.yaml', 'w')", "open('deploy/app.yaml', 'r+')", "open('deploy/new', 'x')",
@@ -88,19 +89,25 @@ def test_no_spelling_or_link_gets_round_a_rule(project):
         "os.symlink('deploy', 'way'); open('way/new', 'w')",
         "open('twin', 'w')", "os.truncate('twin', 0)",
         "os.link('twin', 'third'); os.unlink('twin'); open('third', 'w')",
+        "fd = os.open('third', 0); os.unlink('third'); open('third (deleted)', 'w'); "
+        "os.rename('other', 'o'); os.rename('o', 'other'); open(f'/dev/fd/{fd}', 'w')",
         "os.truncate('deploy/app.yaml', 0)", "os.chmod('deploy/app.yaml', 0o755)",
         "os.fchmod(file, 0o755)", "os.mkfifo('deploy/pipe')", "os.symlink('x', 'deploy/link')",
         "os.link('deploy/app.yaml', 'hard')", "os.link('other/new.yaml', 'deploy/new')",
         "os.link(f'/proc/self/fd/{file}', 'hard', src_dir_fd=folder, follow_symlinks=True)",
         "os.rename('other/new.yaml', 'deploy/app.yaml')", "os.rename('deploy/app.yaml', 'out')",
-        "os.rename('deploy', 'aside')", "os.chmod('deploy', 0o300); os.rename('deploy', 'aside')",
+        "os.rename('deploy', 'aside')",
     ]
-    expect(project, dict.fromkeys(refused, "EACCES"),
+    # A microVM cannot look into a closed folder, and refuses these without asking.
+    blind = ["os.chmod('deploy', 0o300); os.rename('deploy', 'aside')",
+             "os.chmod('deploy', 0o400); os.rename('other', 'o'); open('spare', 'w')"]
+    expect(project, dict.fromkeys(refused + blind, "EACCES"),
            prelude="folder = os.open('deploy', 0); file = os.open('deploy/app.yaml', 0)")
     (project.root / "deploy").chmod(0o755)
-    assert os.listdir(project.root / "deploy") == ["app.yaml"]
-    assert (project.root / "deploy/app.yaml").read_text() == "kept"
-    assert [state for *_, state in file_actions(project)] == ["refused"] * len(refused)
+    assert {path.name: path.read_text() for path in (project.root / "deploy").iterdir()} == {
+        "app.yaml": "kept", "second": "kept"}
+    count = len(refused) + (0 if project.in_vm else len(blind))
+    assert [state for *_, state in file_actions(project)] == ["refused"] * count
 
 
 def test_a_folder_or_link_cannot_take_the_place_of_a_guarded_folder(project):
