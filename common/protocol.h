@@ -22,7 +22,7 @@ enum message_type {
     MESSAGE_RUN_FED,    /* run id; how much of its input has been written in all */
     MESSAGE_RUN_ENDED,  /* run id; status; whether killed; errno if it never began; whether for cwd
                          */
-    MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for, and one more if there is one */
+    MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for and one more, or a refusal */
     MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
     MESSAGE_FORESEEN, /* see shell-shim/foresight.h */
     MESSAGE_FS_ASK,   /* ticket; the caller's action, or 0; its run, or 0; enum file_access; path */

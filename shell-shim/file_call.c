@@ -129,6 +129,7 @@ static int write_all(int fd, struct span data)
 
 void file_call_perform(struct file_call *call)
 {
+    call->thread = gettid();
     cleanup_fd int fd = open_requested(&call->request);
     if (fd < 0)
         call->failure = errno;

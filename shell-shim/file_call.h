@@ -6,8 +6,10 @@
 struct file_call {
     struct file_request request;
     struct arena arena;
+    _Atomic pid_t thread; /* that performs it */
     /* The result. */
-    int failure; /* an errno, or 0 */
+    const char *refusal; /* if a rule was against it */
+    int failure;         /* an errno, or 0 */
     char *bytes; /* has room for one more than the request's length, which shows there is more */
     size_t size;
 };

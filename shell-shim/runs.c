@@ -120,10 +120,23 @@ static void on_run(struct runs *runs, struct reader *payload)
     }
 }
 
+void runs_note_refusal(struct runs *runs, pid_t thread, struct span refusal)
+{
+    VEC_EACH (call, &runs->file_calls) {
+        if ((*call)->thread == thread)
+            (*call)->refusal = arena_span(&(*call)->arena, refusal);
+    }
+}
+
 static void finish_file_call(struct runs *runs, struct file_call *call)
 {
+    VEC_EACH (each, &runs->file_calls) {
+        if (*each == call)
+            vec_remove(&runs->file_calls, each);
+    }
     queue_bytes(runs->broker, MESSAGE_FILE_DONE, call->request.id, call->failure,
-                (struct span){call->bytes ?: "", call->size});
+                call->refusal ? span_of(call->refusal)
+                              : (struct span){call->bytes ?: "", call->size});
     runs->file_calls--;
     arena_free(&call->arena);
     free(call->bytes);
@@ -133,6 +146,7 @@ static void finish_file_call(struct runs *runs, struct file_call *call)
 static void on_file(struct runs *runs, struct reader *payload)
 {
     struct file_call *call = allocate(sizeof *call);
+    vec_push(&runs->file_calls, call);
     runs->file_calls++;
     errno = EINVAL;
     if (file_request_read(payload, &call->request, &call->arena)) {

@@ -15,7 +15,8 @@ struct runs {
     int spawner;
     int events; /* an epoll descriptor that is readable when runs_collect has work */
     TAILQ_HEAD(, run) all;
-    struct run *starting; /* one at a time, from its order until its exec stops */
+    VEC(struct file_call *) file_calls; /* that are being performed */
+    struct run *starting;               /* one at a time, from its order until its exec stops */
     /* The session's own command, until its exec. It is a copy of the shim that a signal could
      * dump, so no run starts before then. */
     pid_t forked;
@@ -30,6 +31,9 @@ bool runs_init(struct runs *runs, struct error *err) MUST_CHECK;
 /* Ignores one of another kind. */
 void runs_on_message(struct runs *runs, struct message message);
 void runs_collect(struct runs *runs);
+
+/* For a thread of the shim that is performing a file call, before its open fails. */
+void runs_note_refusal(struct runs *runs, pid_t thread, struct span refusal);
 
 /* In place of execs_on_exec. Returns false, having done nothing, unless it is a run's first. */
 bool runs_on_exec(struct runs *runs, const struct call *call);

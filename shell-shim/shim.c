@@ -58,8 +58,7 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
     if (!allocations_limit_files(plan, err))
         return false;
     if (!start_commands(supervisor, err) ||
-        !changes_start(&supervisor->changes, plan, &supervisor->broker, &supervisor->execs.tasks,
-                       err) ||
+        !changes_start(&supervisor->changes, &supervisor->runs, err) ||
         !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */

@@ -2,6 +2,7 @@
 
 #include "broker/api/api.h"
 #include "broker/api/params.h"
+#include "common/text.h"
 
 enum {
     MOST_AT_ONCE = 64
@@ -121,7 +122,10 @@ static void reply(struct rpc *rpc, int failure, struct span bytes)
 {
     const struct file_request *request = rpc->detail;
     struct span asked = {bytes.data, MIN(bytes.size, (size_t)request->length)};
-    if (failure)
+    if (failure && request->writes && bytes.size)
+        rpc_fail(rpc, RPC_FAILED, text_from_bytes(&rpc->arena, arena_span(&rpc->arena, bytes)),
+                 json_pack("{s:s}", "errno", "EACCES"));
+    else if (failure)
         run_calls_fail(rpc, request->writes ? "write" : "read", request->path, failure);
     else if (request->writes)
         rpc_reply(rpc, json_object());

@@ -110,7 +110,7 @@ static int copy_operand(struct change *change, int base, int path, bool may_be_e
     if (failure || operand->path[0] == '/')
         return failure;
     if (!operand->path[0] && !may_be_empty)
-        return ENOENT;
+        return 0; /* it fails in its turn */
     if (!operand->path[0])
         operand->path = NULL;
     return take_base(call->thread, fd, operand);

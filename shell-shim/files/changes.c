@@ -17,12 +17,12 @@ enum {
     MOST_ASKINGS = 16,
 };
 
-bool changes_start(struct changes *changes, const struct plan *plan, struct channel *broker,
-                   struct tasks *tasks, struct error *err)
+bool changes_start(struct changes *changes, struct runs *runs, struct error *err)
 {
+    const struct plan *plan = runs->plan;
     if (!file_rules_judge_changes(&plan->file_rules))
         return true;
-    *changes = (struct changes){plan, broker, tasks};
+    *changes = (struct changes){plan, runs->broker, &runs->execs->tasks, runs};
     return clerk_start(&changes->clerk, plan, err);
 }
 
@@ -118,7 +118,9 @@ static void on_verdict(struct changes *changes, struct change *change, struct re
     if (change->is_interrupted) {
         give_up(changes, change, EINTR);
     } else if (!action) {
-        tell(change, reader_bytes(payload));
+        struct span refusal = reader_bytes(payload);
+        tell(change, refusal);
+        runs_note_refusal(changes->runs, change->call.thread, refusal);
         give_up(changes, change, EACCES);
     } else if (change->allowed < change->needs.count) {
         ask(changes, change);

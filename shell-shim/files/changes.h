@@ -3,13 +3,14 @@
 #pragma once
 
 #include "shell-shim/files/clerk.h"
-#include "shell-shim/tasks.h"
+#include "shell-shim/runs.h"
 
 /* All zeroes judges nothing, and every function may be called on that. */
 struct changes {
     const struct plan *plan;
     struct channel *broker;
     struct tasks *tasks;
+    struct runs *runs;
     struct clerk clerk;
     VEC(struct change *) waiting; /* for a verdict, or to be tried again */
     int64_t last_ticket;
@@ -17,8 +18,7 @@ struct changes {
 };
 
 /* Does nothing unless the plan's rules name writes or deletions. See clerk_start. */
-bool changes_start(struct changes *changes, const struct plan *plan, struct channel *broker,
-                   struct tasks *tasks, struct error *err) MUST_CHECK;
+bool changes_start(struct changes *changes, struct runs *runs, struct error *err) MUST_CHECK;
 
 /* Returns false, having done nothing, for a call of another kind. */
 bool changes_on_call(struct changes *changes, const struct call *call);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/path.h"
+
 bool pass_opens_to_write(const struct pass *pass)
 {
     int flags = pass->change->flags;
@@ -22,9 +24,9 @@ static int find_to_open(struct pass *pass)
     int flags = pass->change->flags;
     bool creates = flags & O_CREAT, must_create = creates && flags & O_EXCL;
     const char *path = pass->change->target.path;
-    enum last_link last = must_create || (creates && path[strlen(path) - 1] == '/') ? LINK_IS_ENTRY
-                          : flags & O_NOFOLLOW ? LINK_FOLLOWED_BY_SLASH
-                                               : LINK_FOLLOWED;
+    enum last_link last = must_create || (creates && !*path_name(path)) ? LINK_IS_ENTRY
+                          : flags & O_NOFOLLOW                          ? LINK_FOLLOWED_BY_SLASH
+                                                                        : LINK_FOLLOWED;
     int failure = place_find(&pass->walker, pass->change->target, last, target);
     if (failure)
         return failure;

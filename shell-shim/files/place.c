@@ -153,6 +153,8 @@ int place_find(struct walker *walker, struct operand operand, enum last_link las
                struct place *place)
 {
     walker->links = 0;
+    if (operand.path && !operand.path[0])
+        return ENOENT;
     return operand.path ? find(walker, operand.base, operand.path, last, place)
                         : become_file(place, fcntl(operand.base, F_DUPFD_CLOEXEC, 0));
 }

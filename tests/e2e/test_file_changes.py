@@ -300,7 +300,7 @@ def test_the_apis_file_writes_meet_the_same_rules(project, sessions):
     project.policy(NO_DEPLOY + rule("write", "./src/*", "permit"))
     session = sessions.start()
     client = session.connect()
-    assert "denied" in client.error("file.write", path="deploy/x", data="new").message
+    assert "no-deploy" in client.error("file.write", path="deploy/x", data="new").message
     client.call("file.write", path="src/a", data="new", parents=True)
     assert session.out("cat deploy/x src/a; echo > /dev/stderr") == "oldnew"
     assert file_actions(project) == [("write", "./deploy/x", "refused"), ("write", "./src/a", "done")]
