@@ -137,7 +137,6 @@ static void finish_file_call(struct runs *runs, struct file_call *call)
     queue_bytes(runs->broker, MESSAGE_FILE_DONE, call->request.id, call->failure,
                 call->refusal ? span_of(call->refusal)
                               : (struct span){call->bytes ?: "", call->size});
-    runs->file_calls--;
     arena_free(&call->arena);
     free(call->bytes);
     free(call);
@@ -147,7 +146,6 @@ static void on_file(struct runs *runs, struct reader *payload)
 {
     struct file_call *call = allocate(sizeof *call);
     vec_push(&runs->file_calls, call);
-    runs->file_calls++;
     errno = EINVAL;
     if (file_request_read(payload, &call->request, &call->arena)) {
         call->bytes = reallocate(NULL, call->request.length + 1, 1);

@@ -20,7 +20,6 @@ struct runs {
     /* The session's own command, until its exec. It is a copy of the shim that a signal could
      * dump, so no run starts before then. */
     pid_t forked;
-    size_t file_calls; /* that are under way */
     size_t killing;    /* how many may still have processes to kill */
     bool has_news;     /* one may be ready to start or to end */
 };
@@ -44,7 +43,7 @@ bool runs_on_end(struct runs *runs, pid_t pid, int exit_status);
 
 static inline bool runs_are_busy(const struct runs *runs)
 {
-    return runs->file_calls || !TAILQ_EMPTY(&runs->all);
+    return runs->file_calls.count || !TAILQ_EMPTY(&runs->all);
 }
 
 /* At the end of each turn: starts, kills and reports what is due. */

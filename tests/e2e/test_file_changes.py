@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from conftest import ALLOW_COMMANDS, also_in_vm, eventually, not_in_vm
+from conftest import ALLOW_COMMANDS, also_in_vm, eventually, needs_root, not_in_vm
 from test_approval import answer, listed, prompts, running
 
 pytestmark = pytest.mark.any_user
@@ -304,3 +304,49 @@ def test_the_apis_file_writes_meet_the_same_rules(project, sessions):
     client.call("file.write", path="src/a", data="new", parents=True)
     assert session.out("cat deploy/x src/a; echo > /dev/stderr") == "oldnew"
     assert file_actions(project) == [("write", "./deploy/x", "refused"), ("write", "./src/a", "done")]
+
+
+def test_dev_tty_is_the_callers_own_terminal(project):
+    project.policy(watch("./*"))
+    program = """
+import os
+child, master = os.forkpty()
+if not child:
+    os.write(os.open("/dev/tty", os.O_WRONLY), b"inner")
+    input()
+print(os.read(master, 99).decode())
+"""
+    assert project.run(PYTHON, "-Sc", program).stdout == "inner\n"
+
+
+@not_in_vm("its standard streams are pipes")
+def test_a_file_given_as_input_cannot_be_reopened_for_writing(project):
+    given = project.write(project.base / "given", "kept")
+    with given.open() as stdin:
+        if project.sh(": >> /dev/stdin", stdin=stdin).returncode == 0:
+            pytest.skip("this kernel has no Landlock")
+        project.policy(watch("./*"))
+        assert project.sh("echo new > /dev/stdin", stdin=stdin).returncode != 0
+    assert given.read_text() == "kept"
+
+
+@needs_root
+def test_root_still_makes_no_set_id_file(project):
+    project.policy(watch("./*"))
+    expect(project, {
+        "os.open('f', os.O_CREAT | os.O_WRONLY, 0o4755)": "EPERM",
+        "open('f', 'w'); os.chmod('f', 0o4755)": "EPERM",
+        "os.chmod('f', 0o2755)": "EPERM",
+        "os.mkdir('d'); os.chmod('d', 0o2755)": "ok",
+    })
+
+
+def test_a_parallel_build_runs_what_it_has_just_written(project):
+    project.write("Makefile", "all: $(shell seq 40)\n%:\n\t@cp /bin/true $@.new && mv $@.new $@ && ./$@ "
+                              "& echo > $@.log & wait; rm $@ $@.log\n")
+    project.policy(watch("./*"))
+    result = project.run("make", "-j8", check=True)
+    assert result.stderr == ""
+    actions = file_actions(project)
+    assert sum(access == "delete" for access, *_ in actions) == 80
+    assert {state for *_, state in actions} == {"done"}
