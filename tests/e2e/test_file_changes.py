@@ -342,8 +342,8 @@ def test_root_still_makes_no_set_id_file(project):
 
 
 def test_a_parallel_build_runs_what_it_has_just_written(project):
-    project.write("Makefile", "all: $(shell seq 40)\n%:\n\t@cp /bin/true $@.new && mv $@.new $@ && ./$@ "
-                              "& echo > $@.log & wait; rm $@ $@.log\n")
+    project.write("Makefile", "all: $(shell seq 40)\n$(shell seq 40):\n\t@cp /bin/true $@.new && "
+                              "mv $@.new $@ && ./$@ & echo > $@.log & wait; rm $@ $@.log\n")
     project.policy(watch("./*"))
     result = project.run("make", "-j8", check=True)
     assert result.stderr == ""
