@@ -10,11 +10,16 @@ enum {
 
 #define MILLISECONDS(count) ((struct timeval){(count) / 1000, (count) % 1000 * 1000})
 
+static inline int64_t microseconds_of(struct timespec time)
+{
+    return (int64_t)time.tv_sec * MICROSECONDS_PER_SECOND + time.tv_nsec / 1000;
+}
+
 static inline int64_t clock_microseconds(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * MICROSECONDS_PER_SECOND + now.tv_nsec / 1000;
+    return microseconds_of(now);
 }
 
 static inline int64_t seconds_rounded_up(int64_t microseconds)

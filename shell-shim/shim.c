@@ -55,6 +55,9 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
+    if (!reads_start(&supervisor->reads, plan, supervisor->guards.root,
+                     SIDE_PRIVATE | (plan->exec_lock ? 0 : SIDE_HOST), &supervisor->broker, err))
+        return false;
     if (!allocations_limit_files(plan, err))
         return false;
     if (!start_commands(supervisor, err) ||
@@ -64,9 +67,6 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot protect the sandbox's first process");
-    if (!reads_start(&supervisor->reads, plan, supervisor->guards.root,
-                     SIDE_PRIVATE | (plan->exec_lock ? 0 : SIDE_HOST), &supervisor->broker, err))
-        return false;
     if (master >= 0)
         channel_attach(&supervisor->broker, take_fd(&master));
     queue_message(&supervisor->broker, MESSAGE_READY, NO_NUMBERS, NULL);

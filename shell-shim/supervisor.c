@@ -299,7 +299,6 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     /* Calls come first: until it is received, a signal can interrupt one. */
     if (ready[CALLS].revents & POLLIN)
         on_call(supervisor);
-    reads_serve(supervisor->reads, ready[READS].revents);
     if (ready[QUERIES].revents)
         resolver_serve(&supervisor->resolver);
     if (ready[CAPTURED].revents || supervisor->capture.starved) {
@@ -325,8 +324,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     if (!supervisor->keeper.failed) /* or what it has killed would seem to have ended by itself */
         runs_advance(&supervisor->runs);
     notice_idleness(supervisor);
-    if (supervisor->broker.outgoing.size) /* a read shares the commit of its command's end */
-        reads_collect(supervisor->reads);
+    reads_serve(supervisor->reads, ready[READS].revents);
     return channel_flush(&supervisor->broker, CHANNEL_WAIT, err);
 }
 

@@ -36,7 +36,7 @@ static void on_open(struct round *round, struct arrival *arrival)
 /* `path` is where it went, or NULL. */
 static void settle_leaving(struct round *round, const char *path)
 {
-    const struct file_rules *rules = &round->targets->places->plan->file_rules;
+    const struct file_rules *rules = &round->targets->view.regions->plan->file_rules;
     if (round->leaving && !(path && file_rules_alike(rules, FILE_READ, round->leaving, path)))
         tally_add(round->targets->tally, round->leaving);
     round->leaving = NULL;
@@ -81,7 +81,7 @@ static void on_entry(struct round *round, const struct folder *folder,
         if (event->mask & IN_MOVED_TO && event->cookie == round->cookie)
             settle_leaving(round, path);
         if (strlen(path) < PATH_MAX &&
-            place_wants_file(round->targets->places, folder->place, path))
+            region_wants_file(round->targets->view.regions, folder->region, path))
             on_new_file(round, event, path);
     }
 }

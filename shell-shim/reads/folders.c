@@ -4,14 +4,13 @@
 
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/reads/crew.h"
 
 enum {
     FOLDER_EVENTS = IN_CREATE | IN_MOVE,
-    /* For the opens of a new file, until it has a watch of its own. The close keeps the kernel from
-     * merging its maker's open with the next. */
-    ARRIVAL_EVENTS = IN_OPEN | IN_CLOSE_WRITE,
+    /* For the opens of a new file, until it has a watch of its own. The other two keep the kernel
+     * from merging its maker's open with the next. */
+    ARRIVAL_EVENTS = IN_OPEN | IN_MODIFY | IN_CLOSE_WRITE,
     /* Opening a folder raises an event in its parent, so a scan must empty the queue as it goes. */
     FOLDERS_PER_TAKE = 1024,
     FOLDERS_WITHOUT_CREW = 64,
@@ -20,7 +19,7 @@ enum {
 /* What all threads of a scan have in common. The crew's lock guards the folders and the targets. */
 struct search {
     struct folders *folders;
-    const struct place *place;
+    const struct region *region;
     enum finding finding;
     bool seeks_links; /* to the targets' `linked` files, and nothing else */
     _Atomic size_t count;
@@ -30,7 +29,7 @@ struct search {
 /* One thread's part. */
 struct scan {
     struct search *search;
-    const struct places *places;
+    const struct regions *regions;
     bool is_of_crew;
     char path[PATH_MAX];
     char listing[32 << 10] __attribute__((aligned(8)));
@@ -48,7 +47,7 @@ static void unlock(pthread_mutex_t **lock)
 /* The host's programs open installed files all the time, and only the host can add one. */
 static uint32_t events_in(const struct scan *scan)
 {
-    bool is_system = scan->search->place->is_software || path_below(scan->path, "/etc");
+    bool is_system = scan->search->region->is_software || path_below(scan->path, "/etc");
     return FOLDER_EVENTS | (is_system ? 0 : ARRIVAL_EVENTS);
 }
 
@@ -63,7 +62,7 @@ static bool watch_folder(struct scan *scan, int dir, struct error *err)
         return false;
     size_t size = strlen(scan->path) + 1;
     struct folder *folder = allocate(sizeof *folder + size);
-    *folder = (struct folder){watch, scan->search->place};
+    *folder = (struct folder){watch, scan->search->region};
     memcpy(folder->path, scan->path, size);
     LOCK_UNTIL_RETURN(scan->search);
     struct folder **slot = tsearch(folder, &folders->all, compare_watches);
@@ -98,7 +97,7 @@ static bool add_file(struct scan *scan, int dir, const char *shown, struct error
 static bool visit_file(struct scan *scan, int dir, ino_t inode, struct error *err)
 {
     if (!scan->search->seeks_links)
-        return !place_wants_file(scan->places, scan->search->place, scan->path) ||
+        return !region_wants_file(scan->regions, scan->search->region, scan->path) ||
                add_file(scan, dir, scan->path, err);
     VEC_EACH (file, &scan->search->folders->targets->linked) {
         if (file->inode == inode && !string_equal(file->path, scan->path) &&
@@ -156,8 +155,8 @@ static bool pass_over(const struct scan *scan, int parent, const char *name, str
 static bool is_wanted(const struct scan *scan)
 {
     return scan->search->seeks_links
-               ? place_of(scan->places, scan->path) == scan->search->place
-               : place_wants_folder(scan->places, scan->search->place, scan->path);
+               ? region_of(scan->regions, scan->path) == scan->search->region
+               : region_wants_folder(scan->regions, scan->search->region, scan->path);
 }
 
 /* Later scans go without threads, which would count against the sandbox's limit of processes. */
@@ -197,17 +196,16 @@ static bool scan_folder(struct scan *scan, int parent, const char *name, struct 
     return true;
 }
 
-/* `path` is shorter than PATH_MAX. It belongs to the search's place, or is passed over. */
+/* `path` is shorter than PATH_MAX. It belongs to the search's region, or is passed over. */
 static bool scan_part(struct search *search, const char *path, bool is_of_crew, struct error *err)
 {
     const struct targets *targets = search->folders->targets;
     struct scan scan;
     scan.search = search;
-    scan.places = targets->places;
+    scan.regions = targets->view.regions;
     scan.is_of_crew = is_of_crew;
     memcpy(scan.path, path, strlen(path) + 1);
-    cleanup_arena struct arena arena = {0};
-    cleanup_fd int parent = open_without_links(targets->root, path_parent(&arena, path));
+    cleanup_fd int parent = open_folder_of(&targets->view, path);
     return parent < 0 ? pass_over(&scan, -1, "", err)
                       : scan_folder(&scan, parent, path_name(path), err);
 }
@@ -220,8 +218,8 @@ static bool scan_for_crew(struct crew *crew, const char *path, struct error *err
 static bool scan_from(struct folders *folders, const char *path, enum finding finding,
                       bool seeks_links, struct error *err)
 {
-    struct search search = {folders, place_of(folders->targets->places, path), finding, seeks_links,
-                            .crew = CREW_OF(scan_for_crew)};
+    struct search search = {folders, region_of(folders->targets->view.regions, path), finding,
+                            seeks_links, .crew = CREW_OF(scan_for_crew)};
     bool scanned = strlen(path) >= PATH_MAX || scan_part(&search, path, false, err);
     return crew_finish(&search.crew, err) && scanned;
 }
@@ -232,10 +230,10 @@ bool folders_scan(struct folders *folders, const char *path, enum finding findin
     return scan_from(folders, path, finding, false, err);
 }
 
-static bool holds_linked_file(const struct targets *targets, const struct place *place)
+static bool holds_linked_file(const struct targets *targets, const struct region *region)
 {
     VEC_EACH (file, &targets->linked) {
-        if (place_of(targets->places, file->path) == place)
+        if (region_of(targets->view.regions, file->path) == region)
             return true;
     }
     return false;
@@ -244,16 +242,17 @@ static bool holds_linked_file(const struct targets *targets, const struct place 
 bool folders_scan_all(struct folders *folders, enum finding finding, struct error *err)
 {
     struct targets *targets = folders->targets;
-    VEC_EACH (place, &targets->places->all) {
-        if (!place->is_watched)
+    VEC_EACH (region, &targets->view.regions->all) {
+        if (!region->is_watched)
             continue;
-        if (place_wants_file(targets->places, place, place->path) &&
-            !targets_add_path(targets, place->path, finding, err))
+        if (region_wants_file(targets->view.regions, region, region->path) &&
+            !targets_add_path(targets, region->path, finding, err))
             return false;
-        if (!scan_from(folders, place->path, finding, false, err))
+        if (!scan_from(folders, region->path, finding, false, err))
             return false;
-        if (finding == FOUND_AT_START && !place->is_software && holds_linked_file(targets, place) &&
-            !scan_from(folders, place->path, finding, true, err))
+        if (finding == FOUND_AT_START && !region->is_software &&
+            holds_linked_file(targets, region) &&
+            !scan_from(folders, region->path, finding, true, err))
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 
 struct folder {
     int watch;
-    const struct place *place;
+    const struct region *region;
     char path[];
 };
 
@@ -19,7 +19,7 @@ struct folders {
 /* Watches what is wanted of the folder at `path`, at any depth. One that has gone is no failure. */
 bool folders_scan(struct folders *folders, const char *path, enum finding finding,
                   struct error *err) MUST_CHECK;
-/* The same, for every place. */
+/* The same, for every region. */
 bool folders_scan_all(struct folders *folders, enum finding finding, struct error *err) MUST_CHECK;
 /* Leaves their watches to the kernel, since a scan will most likely find them under a new path. */
 void folders_forget_below(struct folders *folders, const char *path);

@@ -5,16 +5,18 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "shell-shim/files/place.h"
 #include "shell-shim/reads/arrivals.h"
 
 enum {
     /* Between rounds that no decision waits for, so that `grep -r` does not pay for a wake-up at
      * each file. The kernel's queue holds 16,384 events. */
-    REST_MILLISECONDS = 2
+    REST_MILLISECONDS = 2,
+    MOST_HELD_NAMES = 1024, /* each command of a session copies the descriptors, and closes them */
 };
 
 struct reads {
-    struct places places;
+    struct regions regions;
     struct tally tally;
     struct targets targets;
     struct folders folders;
@@ -31,22 +33,14 @@ static bool open_queue(struct reads *reads, struct watch_queue *queue, struct er
                                             fail_errno(err, "cannot wait for reads"));
 }
 
-/* Returns "" if there is none. */
-static const char *path_of_fd(int fd, struct arena *arena)
-{
-    char path[PATH_MAX];
-    ssize_t size = readlink(own_fd_path(fd).text, path, sizeof path);
-    return arena_span(arena, (struct span){path, MAX(size, 0)});
-}
-
 /* The host's shell opened it, perhaps outside every mount, and a mapping would raise no event. */
 static void count_input(struct reads *reads)
 {
     struct stat status;
     if (fstat(STDIN_FILENO, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    const char *path = path_of_fd(STDIN_FILENO, &reads->places.arena);
-    if (*path == '/' && file_rules_mention(&reads->places.plan->file_rules, FILE_READ, path))
+    const char *path = own_fd_name(STDIN_FILENO, &reads->regions.arena);
+    if (path && file_rules_mention(&reads->regions.plan->file_rules, FILE_READ, path))
         tally_add(&reads->tally, path);
     targets_count_open(&reads->targets, &status);
 }
@@ -57,12 +51,16 @@ bool reads_start(struct reads **started, const struct plan *plan, int root, unsi
     if (!file_rules_name(&plan->file_rules, FILE_READ))
         return true;
     struct reads *reads = *started = allocate(sizeof *reads);
-    places_find(&reads->places, plan, sides);
-    const char *prefix = path_of_fd(root, &reads->places.arena);
+    regions_find(&reads->regions, plan, sides);
+    const char *prefix = own_fd_name(root, &reads->regions.arena);
+    if (!prefix)
+        return fail_errno(err, "cannot find the sandbox's files");
     reads->tally.out = out;
-    reads->targets = (struct targets){&reads->places, &reads->tally, root,
-                                      string_equal(prefix, "/") ? "" : prefix,
-                                      .last_round = clock_microseconds(CLOCK_REALTIME_COARSE)};
+    reads->targets =
+        (struct targets){{&reads->regions, root, string_equal(prefix, "/") ? "" : prefix},
+                         &reads->tally,
+                         MIN(plan->open_files.rlim_max / 2, MOST_HELD_NAMES),
+                         .last_round = clock_microseconds(CLOCK_REALTIME_COARSE)};
     reads->folders.targets = &reads->targets;
     reads->arrivals.folders = &reads->folders;
     if ((reads->ready = epoll_create1(EPOLL_CLOEXEC)) < 0)
@@ -79,7 +77,7 @@ bool reads_start(struct reads **started, const struct plan *plan, int root, unsi
 }
 
 /* Returns whether there was anything to do. A fault in the folders loses no known file's read. */
-static bool run_round(struct reads *reads)
+static bool run_round(struct reads *reads, bool is_final)
 {
     int64_t began = clock_microseconds(CLOCK_REALTIME_COARSE);
     bool has_news = watch_queue_take(&reads->targets.queue);
@@ -87,7 +85,8 @@ static bool run_round(struct reads *reads)
     struct error err;
     bool folders_moved;
     bool healthy = arrivals_advance(&reads->arrivals, &folders_moved, &err);
-    if (!targets_advance(&reads->targets, folders_moved, &err) || !healthy) {
+    if (!targets_advance(&reads->targets, folders_moved, is_final, &err) || !healthy) {
+        tally_send(&reads->tally);
         queue_message(reads->tally.out, MESSAGE_FAILED, NO_NUMBERS, err.message);
         reads->failed = true;
     }
@@ -100,9 +99,9 @@ static bool is_on(const struct reads *reads)
     return reads && !reads->failed && !reads->tally.is_idle;
 }
 
-void reads_collect(struct reads *reads)
+static void look(struct reads *reads, bool is_final)
 {
-    if (is_on(reads) && run_round(reads))
+    if (is_on(reads) && (run_round(reads, is_final) || reads->tally.unsent.count))
         reads->rests_until = steady_milliseconds() + REST_MILLISECONDS;
 }
 
@@ -120,15 +119,21 @@ int reads_limit_timeout(const struct reads *reads, int timeout)
 
 void reads_serve(struct reads *reads, bool is_ready)
 {
-    if (is_ready || (reads && reads->rests_until && steady_milliseconds() >= reads->rests_until)) {
+    if (!reads)
+        return;
+    if (reads->tally.out->outgoing.size) { /* a read then shares the commit of its command's end */
+        look(reads, false);
+        tally_send(&reads->tally);
+    } else if (is_ready || (reads->rests_until && steady_milliseconds() >= reads->rests_until)) {
         reads->rests_until = 0;
-        reads_collect(reads);
+        look(reads, false);
+        tally_send_some(&reads->tally);
     }
 }
 
 void reads_catch_up(struct reads *reads)
 {
-    reads_collect(reads);
+    look(reads, true);
     if (reads)
         tally_settle(&reads->tally);
 }
@@ -137,7 +142,7 @@ void reads_set_idle(struct reads *reads, bool is_idle)
 {
     if (!reads || reads->failed || reads->tally.is_idle == is_idle)
         return;
-    run_round(reads);
+    run_round(reads, true);
     tally_settle(&reads->tally);
     reads->tally.is_idle = is_idle;
     if (!is_idle)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/protocol.h"
-#include "shell-shim/reads/places.h"
+#include "shell-shim/reads/regions.h"
 
 struct reads;
 
@@ -19,12 +19,10 @@ bool reads_start(struct reads **reads, const struct plan *plan, int root, unsign
 int reads_fd(const struct reads *reads);
 /* Shortens a timeout in milliseconds, which may be -1, to when reads_serve is due in any case. */
 int reads_limit_timeout(const struct reads *reads, int timeout);
-/* After each poll. */
+/* After each poll, just before the channel is flushed. */
 void reads_serve(struct reads *reads, bool is_ready);
 
-/* Reports all reads so far. */
-void reads_collect(struct reads *reads);
-/* The same, before a decision, after which a repeated read gets a new record. */
+/* Reports all reads so far, before a decision. After that, a repeated read gets a new record. */
 void reads_catch_up(struct reads *reads);
 /* While nothing runs in the sandbox, no read counts, and nothing wakes the caller. */
 void reads_set_idle(struct reads *reads, bool is_idle);

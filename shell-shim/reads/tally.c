@@ -36,9 +36,37 @@ void tally_add(struct tally *tally, const char *path)
     struct told *told = allocate(sizeof *told + size);
     told->path = memcpy(told->text, path, size);
     told->when = now;
-    if (!tsearch(told, &tally->told, compare_paths))
-        free(told); /* which costs only a repeated record */
-    tell(tally, path);
+    if (tsearch(told, &tally->told, compare_paths)) {
+        vec_push(&tally->unsent, told->path);
+    } else {
+        tell(tally, path);
+        free(told);
+    }
+}
+
+static void send_up_to(struct tally *tally, size_t bytes)
+{
+    size_t sent = 0;
+    while (sent < tally->unsent.count && tally->out->outgoing.size < bytes)
+        tell(tally, tally->unsent.items[sent++]);
+    tally->unsent.count -= sent;
+    if (sent)
+        memmove(tally->unsent.items, tally->unsent.items + sent,
+                tally->unsent.count * sizeof *tally->unsent.items);
+}
+
+void tally_send(struct tally *tally)
+{
+    send_up_to(tally, SIZE_MAX);
+}
+
+void tally_send_some(struct tally *tally)
+{
+    enum {
+        SURE_ROOM_BYTES = 32 << 10 /* in a socket that is writable */
+    };
+    if (tally->unsent.count && poll(&(struct pollfd){tally->out->fd, POLLOUT}, 1, 0) > 0)
+        send_up_to(tally, SURE_ROOM_BYTES);
 }
 
 static void renew(const void *node, VISIT visit, void *tally)
@@ -50,6 +78,7 @@ static void renew(const void *node, VISIT visit, void *tally)
 
 void tally_settle(struct tally *tally)
 {
+    tally_send(tally);
     twalk_r(tally->told, renew, tally);
     tdestroy(take_pointer(&tally->told), free);
 }

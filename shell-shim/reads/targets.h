@@ -1,13 +1,9 @@
 /* The files that read rules mention. The watch is on the inode, so it sees every way to the
- * contents: links, descriptors, a new name, an exec. Giving such a file a name that the rules tell
- * apart counts as reading it, since a later session would not know it. */
+ * contents: links, descriptors, a new name, an exec. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "shell-shim/reads/places.h"
+#include "shell-shim/reads/names.h"
 #include "shell-shim/reads/queue.h"
-#include "shell-shim/reads/tally.h"
 
 /* How a file came to be found, and so what may have happened to it unseen. */
 enum finding {
@@ -23,12 +19,12 @@ struct linked_file {
 };
 
 struct targets {
-    const struct places *places;
+    struct files_view view;
     struct tally *tally;
-    int root;           /* of the sandbox's files */
-    const char *prefix; /* its path for this process, or "" if it is the root */
+    int most_fds; /* past which no name is held by a descriptor */
     struct watch_queue queue;
-    void *all; /* a tsearch tree, by watch */
+    void *all;        /* a tsearch tree, by watch */
+    VEC(int) changed; /* the watches of those whose names are to be checked */
     bool any_is_held;
     size_t additions;   /* how often a file has been found there to watch */
     int64_t last_round; /* by the clock of files' times: what is older has been dealt with */
@@ -44,8 +40,10 @@ bool targets_add(struct targets *targets, int dir, const char *path, const char 
 bool targets_add_path(struct targets *targets, const char *path, enum finding finding,
                       struct error *err) MUST_CHECK;
 
-/* Deals with the events that have been taken. `folders_moved` has it check every file's name. */
-bool targets_advance(struct targets *targets, bool folders_moved, struct error *err) MUST_CHECK;
+/* Deals with the events that have been taken. `folders_moved` has it check every file's names, and
+ * `is_final` says that a decision follows. */
+bool targets_advance(struct targets *targets, bool folders_moved, bool is_final,
+                     struct error *err) MUST_CHECK;
 /* Reports a read of that file, if it is one of them. */
 void targets_count_open(struct targets *targets, const struct stat *status);
 /* When the sandbox stops being idle: reports those that the host has opened and not closed, as its

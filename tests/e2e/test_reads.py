@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm
+from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually
 from network import PYTHON
 
 pytestmark = pytest.mark.any_user
@@ -68,7 +68,7 @@ ROUTES = {
                ["./.env"]),
     "create": ("echo A=1 > .env.new; mkdir -p c/d; cp plain c/d/.env", []),
     "created": ("cat .env.new c/d/.env", ["./.env.new", "./c/d/.env"]),
-    "created-at-once": ("echo A=1 > .env.2; read line < .env.2; rm .env.2", ["./.env.2"]),
+    "created-at-once": ("{ echo A=1; read line < .env.2; } > .env.2; rm .env.2", ["./.env.2"]),
     "private": ("echo A=1 > /tmp/.env; echo A=1 > ~/.env; cat /tmp/.env ~/.env",
                 ["/tmp/.env", "~/.env"]),
     "moved-alike": ("mv .env.new c/.env; mv c e", []),
@@ -191,6 +191,39 @@ def test_a_large_tree_is_listed_whole(project):
     watch(project, "*/.env*")
     project.out("grep -r A .")
     assert set(reads(project)) == names
+
+
+def test_files_past_the_limit_on_descriptors_are_followed_by_name(project):
+    names = [f"./keys/{number}" for number in range(150)]
+    for name in names:
+        for suffix in "abcd":
+            project.write(name + suffix, "A=1\n")
+    project.wrapper = ["prlimit", "--nofile=200"] * (not project.in_vm)
+    watch(project, "./keys/*")
+    check_steps(project, {
+        "moved-alike": ("mkdir keys/in out; mv keys/*a keys/in; mv keys/in keys/on", []),
+        "removed": ("rm keys/*b", []),
+        "moved-away": ("mv keys/*c out", [name + "c" for name in names]),
+        "relinked": ("ln keys/*d out; rm keys/*d", [name + "d" for name in names]),
+    })
+
+
+def test_a_tool_call_waits_for_a_reader_that_has_outlived_its_command(secrets, sessions):
+    secrets.policy('permit (principal, action == Action::"tool:call", resource);' + after_reading(
+        "*/.env*", refused='action == Action::"tool:call"', condition="true"))
+    session = sessions.start()
+    session.out("(until [ -e go ]; do :; done; read x < .env; : > done) >/dev/null 2>&1 &")
+    with session.connect() as client:
+        client.call("tool.call", tool="search")
+        secrets.write("go", "")
+        eventually((secrets.root / "done").exists)
+        assert client.error("tool.call", tool="search").code == 1
+
+
+def test_rules_on_writes_change_nothing_about_reads(secrets):
+    secrets.policy('forbid (principal, action == Action::"fs:write", resource)'
+                   ' when { context.input.path like "./*" && context.input.caller == "dd" };')
+    check_steps(secrets, ROUTES)
 
 
 def test_a_loop_makes_few_records(project):

@@ -21,7 +21,6 @@ void read_reporter_serve(struct read_reporter *reporter, bool is_asked, bool has
 {
     struct channel *relay = &reporter->relay;
     struct error ignored;
-    reads_serve(reporter->reads, has_events);
     if (is_asked && !channel_fill(relay, CHANNEL_NO_WAIT, &ignored))
         close_fd(&relay->fd);
     for (struct message question; channel_next(relay, &question);) {
@@ -29,6 +28,7 @@ void read_reporter_serve(struct read_reporter *reporter, bool is_asked, bool has
         reads_catch_up(reporter->reads);
         queue_message(relay, MESSAGE_CAUGHT_UP, NO_NUMBERS, NULL);
     }
+    reads_serve(reporter->reads, has_events);
     if (!channel_flush(relay, CHANNEL_WAIT, &ignored))
         buffer_resize(&relay->outgoing, 0);
 }
