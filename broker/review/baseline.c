@@ -19,6 +19,12 @@ const struct base *baseline_find(const struct baseline *baseline, const char *pa
     return found ? *found : NULL;
 }
 
+bool baseline_is_live(const struct baseline *baseline, const char *path)
+{
+    const struct base *base = baseline_find(baseline, path);
+    return base && base->is_live;
+}
+
 void baseline_set(struct baseline *baseline, struct base base)
 {
     struct base **node = tsearch(arena_copy(baseline->arena, &base, 1, sizeof base),
@@ -35,20 +41,38 @@ void baseline_load(struct baseline *baseline, const char *review_folder, struct 
     struct error ignored;
     if (!file_read(AT_FDCWD, baseline->file, MOST_BYTES, &bytes, &ignored))
         return;
-    for (struct reader reader = {buffer_span(&bytes)}; reader.rest.size && !reader.failed;) {
+    struct reader reader = {buffer_span(&bytes)};
+    baseline->since = reader_int(&reader);
+    while (reader.rest.size && !reader.failed) {
         struct base base = {arena_string(arena, reader_string(&reader))};
         base.entry.kind = (enum entry_kind)reader_below(&reader, ENTRY_FOLDER);
         base.entry.mode = (mode_t)reader_int(&reader);
         base.entry.size = reader_int(&reader);
         base.entry.inode = reader_int(&reader);
         base.entry.ctime = reader_int(&reader);
+        base.is_live = reader_int(&reader);
         struct span print = reader_bytes(&reader);
         if ((base.print.is_known = print.size == DIGEST_BYTES))
             memcpy(base.print.bytes, print.data, DIGEST_BYTES);
         if (!reader.failed)
             baseline_set(baseline, base);
     }
+    if (reader.failed) /* the conflicts that it held must be found again */
+        baseline->since = 0;
     baseline->is_dirty = false;
+}
+
+static void forget_live(const void *node, VISIT visit, void *is_dirty)
+{
+    (void)visit;
+    struct base *base = *(struct base *const *)node;
+    *(bool *)is_dirty |= base->is_live;
+    base->is_live = false;
+}
+
+void baseline_forget_live(struct baseline *baseline)
+{
+    twalk_r(baseline->bases, forget_live, &baseline->is_dirty);
 }
 
 static void encode(const void *node, VISIT visit, void *out)
@@ -62,6 +86,7 @@ static void encode(const void *node, VISIT visit, void *out)
     buffer_put_int(out, base->entry.size);
     buffer_put_int(out, base->entry.inode);
     buffer_put_int(out, base->entry.ctime);
+    buffer_put_int(out, base->is_live);
     buffer_put_bytes(out, (struct span){(const char *)base->print.bytes,
                                         base->print.is_known ? DIGEST_BYTES : 0});
 }
@@ -71,6 +96,7 @@ bool baseline_save(struct baseline *baseline, struct error *err)
     if (!baseline->is_dirty)
         return true;
     cleanup_buffer struct buffer bytes = {0};
+    buffer_put_int(&bytes, baseline->since);
     twalk_r(baseline->bases, encode, &bytes);
     baseline->is_dirty = !file_replace(baseline->file, 0600, buffer_span(&bytes), err);
     return !baseline->is_dirty;

@@ -1,7 +1,5 @@
 #include "broker/review/changes.h"
 
-#include <sys/xattr.h>
-
 #include "broker/review/conflicts.h"
 #include "broker/review/layer.h"
 #include "common/path.h"
@@ -79,8 +77,9 @@ static bool look_in_upper(struct changes *changes, int folder, struct item *item
         return true;
     }
     /* A whiteout. Those that deletions leave are all links to one inode. */
-    changes->saw_rename |= status.st_nlink == 1;
     item->after.ctime = nanoseconds_of(status.st_ctim);
+    if (status.st_nlink == 1)
+        vec_push(&changes->renames, item->after.ctime);
     return true;
 }
 
@@ -95,6 +94,19 @@ static bool look_in_real(int folder, struct item *item)
     return true;
 }
 
+/* For a name that the upper folder lacks. Once no session has that, it gets its whiteout. */
+static bool was_deleted_unmarked(const struct changes *changes, const struct place *place,
+                                 int upper, const char *name)
+{
+    cleanup_buffer struct buffer path = {0};
+    buffer_printf(&path, "%s/%s", place->path, name);
+    if (!baseline_is_live(&changes->baseline, path.data))
+        return false;
+    if (!changes->review->is_running)
+        mknodat(upper, name, S_IFCHR, 0);
+    return true;
+}
+
 /* It keeps no descriptor, so that depth costs none. */
 static bool list_place(struct changes *changes, struct place *place, struct listing *listing,
                        struct error *err)
@@ -106,16 +118,18 @@ static bool list_place(struct changes *changes, struct place *place, struct list
         return fail_errno(err, "cannot read the real ./%s", place->path);
 
     place->heritage.is_under_cover |= upper < 0 || (*place->path && layer_is_opaque(upper));
+    bool needs_real_names =
+        place->heritage.is_under_cover || baseline_is_live(&changes->baseline, place->path);
     if ((upper >= 0 && !add_names(listing, upper)) ||
-        (real >= 0 && place->heritage.is_under_cover && !add_names(listing, real)))
+        (real >= 0 && needs_real_names && !add_names(listing, real)))
         return fail_errno(err, "cannot list ./%s", place->path);
     sort_without_repeats(listing);
     VEC_EACH (item, &listing->items) {
         if ((upper >= 0 && !look_in_upper(changes, upper, item)) ||
             (real >= 0 && !look_in_real(real, item)))
             return fail_errno(err, "cannot look at %s in ./%s", item->name, place->path);
-        /* Gone from the upper folder since it was listed, which uncovers the real one. */
-        if (!item->after.ctime && !place->heritage.is_under_cover)
+        if (!item->after.ctime && !place->heritage.is_under_cover &&
+            !was_deleted_unmarked(changes, place, upper, item->name))
             item->before.kind = ENTRY_NONE;
     }
     return true;
@@ -130,13 +144,6 @@ static bool is_same(const struct changes *changes, const struct change *change)
            (before->size == after->size &&
             entry_is_executable(before) == entry_is_executable(after) &&
             entry_same_contents(changes->real, changes->upper, change->path, after->kind));
-}
-
-static bool was_copied_up(const struct changes *changes, const char *path)
-{
-    struct tree_entry now;
-    cleanup_fd int fd = entry_open_file(changes->upper, path, &now);
-    return fd >= 0 && fgetxattr(fd, "user.overlay.origin", NULL, 0) >= 0;
 }
 
 static void omit(struct changes *changes, const char *path, const char *reason)
@@ -181,9 +188,6 @@ static bool compare_item(struct changes *changes, const struct place *place,
     if (is_same(changes, &change)) {
         conflicts_note_agreement(changes, &change);
     } else {
-        change.was_copied_up = change.before.kind == ENTRY_NONE &&
-                               change.after.kind == ENTRY_FILE && change.folder_changed &&
-                               was_copied_up(changes, change.path);
         if (change.parent >= 0)
             changes->list.items[change.parent].has_children = true;
         inner.heritage.parent = (long)changes->list.count;
@@ -226,6 +230,8 @@ bool changes_find(struct changes *changes, const struct review *review, struct a
     if (!compare_place(changes, top, err))
         return fail_within(err, "the review %s", review->name);
     conflicts_find(changes);
+    if (!review->is_running)
+        baseline_forget_live(&changes->baseline);
     struct error ignored; /* a full disk must not keep anyone from looking */
     (void)!baseline_save(&changes->baseline, &ignored);
     return true;
@@ -237,6 +243,7 @@ void changes_free(struct changes *changes)
     close_fd(&changes->upper);
     free(changes->list.items);
     free(changes->omissions.items);
+    free(changes->renames.items);
     baseline_free(&changes->baseline);
 }
 

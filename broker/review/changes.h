@@ -16,7 +16,6 @@ struct change {
     long parent;              /* the index of its folder's change, or -1 if that has none */
 
     bool has_children;   /* other changes lie in it */
-    bool was_copied_up;  /* overlayfs made `after` from a real file, under this name or another */
     bool is_under_cover; /* in a folder that hides the real one's entries */
     bool is_past_link;   /* a real folder on its way is a link */
     bool folder_changed; /* on the host, the nearest real folder has, since the review began */
@@ -46,7 +45,7 @@ struct changes {
     VEC(struct change) list; /* by path, with a folder just before what it holds */
     VEC(struct omission) omissions;
     struct baseline baseline;
-    bool saw_rename;
+    VEC(int64_t) renames; /* when each real file was renamed in the review */
 };
 
 #define CHANGES_EACH(change, changes)   \

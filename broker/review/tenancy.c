@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "broker/git/layout.h"
-#include "broker/review/changes.h"
+#include "broker/review/conflicts.h"
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
 #include "broker/review/rewind.h"
@@ -76,8 +76,11 @@ static bool make_or_resume(struct tenancy *tenancy, const char *name, struct err
     if (review->is_running)
         return fail(err, "a session is still working in the review %s", name);
     bool is_blank = review_has(review, REVIEW_BLANK);
-    if (has_same_folders(review, workspace))
+    if (has_same_folders(review, workspace)) {
+        if (!is_blank)
+            conflicts_carry_over(review);
         return snapshot_finish_restoring(review, err) && (!is_blank || begin_now(review, err));
+    }
     if (!is_blank)
         return explain_mismatch(review, workspace->root, err);
     bool removed = review_remove(review, err);
@@ -186,13 +189,15 @@ static bool is_blank(const struct review *review)
 /* A blank review stays for whoever knows its name, so that `diff` finds it and its tree lasts. */
 static bool put_away_if_blank(const struct review *review, bool is_known, struct error *err)
 {
-    if (is_blank(review))
-        return is_known ? review_make_blank(review, err) : review_remove(review, err);
-    /* From now on, what the host does to a changed file can be told exactly. */
+    /* This notes what the changed files were, so that the host's later edits can be told exactly.
+     */
+    struct review ended = *review;
+    ended.is_running = false;
     cleanup_arena struct arena arena = {0};
     CLEANUP(changes_free) struct changes changes;
-    (void)!changes_find(&changes, review, &arena, err);
-    return false;
+    (void)!changes_find(&changes, &ended, &arena, err);
+    return is_blank(review) &&
+           (is_known ? review_make_blank(review, err) : review_remove(review, err));
 }
 
 static void leave(struct tenancy *tenancy, const struct session_options *options)

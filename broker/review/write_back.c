@@ -69,6 +69,7 @@ static bool finish(struct writing *writing, struct change *change, int folder, s
     /* The host may have been quicker, so its next look goes by the contents. */
     if (base.entry.size <= MOST_READ_BYTES)
         base.entry.ctime = 0;
+    base.is_live = writing->changes->review->is_running && change->after.kind != ENTRY_NONE;
     baseline_set(&writing->changes->baseline, base);
     change->is_applied = true;
     return !writing->syncs_singly || fsync(folder) == 0 || errno == EINVAL ||

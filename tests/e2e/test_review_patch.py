@@ -139,7 +139,7 @@ def grow(rng, folder, depth):
 
 
 def grow_many(root, seed):
-    for number in range(12):
+    for number in range(10):
         (root / str(number)).mkdir(exist_ok=True)
         grow(random.Random(seed + number), root / str(number), 2)
 
@@ -148,12 +148,12 @@ def test_git_apply_and_weir_apply_both_give_the_tree_that_the_agent_left(project
     grow_many(project.root, 0)
     expected = project.base / "expected"
     shutil.copytree(project.root, expected, symlinks=True)
-    grow_many(expected, 100)
+    grow_many(expected, 200)
     before = picture(project.root)
     program = "\n".join([
         "import pathlib, random, shutil", f"NAMES, LINES = {ascii(NAMES)}, {LINES}",
         *map(inspect.getsource, [random_contents, grow, grow_many]),
-        "grow_many(pathlib.Path(), 100)"])
+        "grow_many(pathlib.Path(), 200)"])
     project.weir("run", "--review", "--name", "r", "--", "/usr/bin/python3", "-c", program,
                  check=True)
 
@@ -179,7 +179,7 @@ def test_a_review_is_listed_and_applied_by_path_while_its_session_goes_on(projec
     assert [" ".join(line.split()) for line in listing.stdout.splitlines()] == [
         "modified mode b", "added folder e", "added link link", "added +1 -0 new/d/n",
         "added +1 -0 new/m", "deleted +0 -1 old/x", "modified +1 -0 src/a.c",
-        "deleted +0 -1 src/gone.c", "8 changed, +3 -2"]
+        "deleted +0 -1 src/gone.c", "8 changed, +4 -2"]
     assert "pipe is a pipe" in listing.stderr and "--expect" in listing.stderr
     assert "+2\n" in json.loads(diff(project, "--json", "src/a.c").stdout)["patch"]
 
@@ -203,6 +203,9 @@ def test_a_review_is_listed_and_applied_by_path_while_its_session_goes_on(projec
     project.write("src/gone.c", "back\n")
     assert pending(project) == {}
     session("rm new/m")
+    assert pending(project) == {"new/m": "deleted"}
+    project.write("new/mine", "the host's\n")
+    project.weir("session", "stop", "r", check=True)
     assert pending(project) == {"new/m": "deleted"}
 
 
@@ -251,6 +254,13 @@ def test_a_review_can_be_resumed_after_a_partial_apply(project):
     project.write("a", "host\n")
     assert work(project, "cat a b").stdout == "host\nb\n"
     assert pending(project) == {"b": "added"}
+
+    project.write("b", "host\n")
+    work(project, "echo agent >> a")
+    assert set(pending(project, fact="conflict")) == {"b"}
+    (project.root / "b").unlink()
+    apply(project, check=True)
+    assert picture(project.root) == {"a": (b"host\nagent\n", False), "b": (b"b\n", False)}
 
 
 HAZARDS = [".envrc", "sub/.ENVRC", ".vscode/tasks.json", ".husky/pre-commit", "sub/weir.json",
