@@ -10,7 +10,6 @@ import select
 import shutil
 import signal
 import stat
-import subprocess
 
 import isolations
 import pytest
@@ -380,14 +379,16 @@ def test_ignored_files_can_be_left_out_by_the_real_repositorys_rules(project):
 
 def test_large_files_deep_folders_and_stale_objects(project):
     project.write("long", "".join(f"{number}\n" for number in range(30000)))
-    work(project, "sed -i '0~10s/$/x/' long; truncate -s 300M sparse; echo end >> sparse;"
+    project.write("mixed", "".join(f"{number}\n{number % 3}\n" for number in range(5000)))
+    work(project, "sed -i '0~10s/$/x/' long; sed -i '0~7{h;d}; 0~17G; 0~5s/1/2/' mixed;"
+         "truncate -s 300M sparse; echo end >> sparse;"
          "echo > z.o; touch -d 2001-01-01 z.o; echo > a.c;"
          "deep=$(printf 'd/%.0s' $(seq 150)); mkdir -p $deep; echo > ${deep}f")
     assert pending(project, "long", fact="added") == {"long": 3000}
     short = diff(project)
     assert short.returncode == 1 and "sparse is larger than" in short.stderr
-    subprocess.run(["git", "apply", "--check"], input=short.stdout, text=True, cwd=project.root,
-                   check=True, capture_output=True)
+    project.git("apply", "--include=mixed", input=short.stdout)
+    assert "mixed" not in pending(project)
     apply(project, check=True)
     sparse, stale, source = [(project.root / name).stat() for name in ("sparse", "z.o", "a.c")]
     assert sparse.st_size == (300 << 20) + 4 and sparse.st_blocks < 1000

@@ -118,18 +118,3 @@ TEST(very_many_changes_are_found_between_unique_lines)
 {
     CHECK_INT(diff_of_long_texts(200000, 2).added, 100000);
 }
-
-TEST(a_diff_in_pieces_turns_the_old_text_into_the_new)
-{
-    cleanup_buffer struct buffer before = {0}, after = {0}, diff = {0}, result = {0};
-    uint64_t seed = 1;
-    for (int i = 0; i < 2000; i++) {
-        add_random_lines(&before, &seed);
-        add_random_lines(&after, &seed);
-        buffer_printf(&before, "unique %d\n", i);
-        buffer_printf(&after, "unique %d\n", i % 7 ? i : 2000 - i);
-    }
-    diff_add(&diff, buffer_span(&before), buffer_span(&after));
-    apply(diff.data, before.data, &result);
-    CHECK(span_equal(buffer_span(&result), buffer_span(&after)));
-}
