@@ -115,7 +115,7 @@ static bool may_come_from_elsewhere(const struct changes *changes, const struct 
 }
 
 /* The files look new, but the host may have deleted them, which leaves no time but the folder's.
- * What is found is noted, as the signs of it may not last. */
+ * What is found is noted, as the signs do not last: applying commits alone changes the index. */
 static void find_deleted(struct changes *changes, const change_vec *added)
 {
     cleanup_vec change_vec suspects = {0};
@@ -127,9 +127,7 @@ static void find_deleted(struct changes *changes, const change_vec *added)
     VEC_EACH (each, added) {
         struct change *change = *each;
         int64_t born;
-        if (!change->conflict && !was_copied_up(changes, change, &born))
-            continue;
-        if (!change->conflict && change->folder_changed &&
+        if (!change->conflict && change->folder_changed && was_copied_up(changes, change, &born) &&
             !may_come_from_elsewhere(changes, change, born))
             change->conflict = DELETED;
         baseline_set(&changes->baseline,

@@ -298,6 +298,14 @@ def test_files_that_would_run_on_the_host_each_need_a_yes(repository):
     assert (project.root / ".envrc").exists() and not (project.root / ".mcp.json").exists()
 
 
+def test_a_held_file_can_follow_the_commit_that_tracks_it(repository):
+    work(repository, "echo > .envrc; echo > plain; git add .; git commit -qm Both")
+    assert apply(repository).returncode == 1
+    apply(repository, "--allow", ".envrc", check=True)
+    assert repository.git("status", "--short") == ""
+    assert repository.git("log", "-1", "--format=%s") == "Both"
+
+
 def test_no_link_leads_an_apply_outside_and_no_special_mode_comes_back(project):
     outside = project.write(project.base / "outside/file", "safe\n").parent
     (project.root / "was_link").symlink_to(outside)
