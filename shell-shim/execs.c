@@ -326,7 +326,7 @@ int execs_timeout(const struct execs *execs)
 void execs_check_waits(struct execs *execs)
 {
     if (tasks_timeout(&execs->tasks) == 0)
-        tasks_collect(&execs->tasks);
+        tasks_collect_ended(&execs->tasks);
     if (execs->held_due && steady_milliseconds() >= execs->held_due)
         withdraw_unwanted(execs);
     pid_t thread = flights_find_over(&execs->flights);

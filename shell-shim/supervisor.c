@@ -312,7 +312,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     if (ready[SIGNALS].revents)
         on_signals(supervisor);
     if (ready[ENDED].revents)
-        tasks_collect(&supervisor->execs.tasks);
+        tasks_collect_ended(&supervisor->execs.tasks);
     execs_check_waits(&supervisor->execs);
     changes_advance(&supervisor->changes, ready[CHANGES].revents);
 

@@ -179,6 +179,8 @@ int tasks_timeout(const struct tasks *tasks)
 
 void tasks_finish(struct tasks *tasks, struct task *task, int status)
 {
+    if (task->actions.count)
+        reads_collect(tasks->reads);
     mark_ended(tasks, task, status);
     if (task == tasks->newest)
         return;
@@ -222,6 +224,11 @@ static bool find_status(const struct tasks *tasks, const struct task *task, int 
 void tasks_collect(struct tasks *tasks)
 {
     reads_catch_up(tasks->reads);
+    tasks_collect_ended(tasks);
+}
+
+void tasks_collect_ended(struct tasks *tasks)
+{
     age_newest(tasks);
     struct epoll_event event;
     while (epoll_wait(tasks->ended, &event, 1, 0) == 1) {

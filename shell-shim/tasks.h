@@ -63,7 +63,9 @@ bool tasks_watch(struct tasks *tasks, struct task *task);
 void tasks_set_newest(struct tasks *tasks, struct task *task);
 /* Reports every read and outcome that can be known by now. */
 void tasks_collect(struct tasks *tasks);
-/* Milliseconds until tasks_collect is due even if `ended` stays quiet, or -1. */
+/* The outcomes alone, where no decision follows. */
+void tasks_collect_ended(struct tasks *tasks);
+/* Milliseconds until that is due even if `ended` stays quiet, or -1. */
 int tasks_timeout(const struct tasks *tasks);
 
 enum {

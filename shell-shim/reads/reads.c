@@ -117,13 +117,19 @@ int reads_limit_timeout(const struct reads *reads, int timeout)
     return timeout < 0 ? REST_MILLISECONDS : MIN(timeout, REST_MILLISECONDS);
 }
 
+void reads_collect(struct reads *reads)
+{
+    look(reads, false);
+    if (reads)
+        tally_send(&reads->tally);
+}
+
 void reads_serve(struct reads *reads, bool is_ready)
 {
     if (!reads)
         return;
-    if (reads->tally.out->outgoing.size) { /* a read then shares the commit of its command's end */
-        look(reads, false);
-        tally_send(&reads->tally);
+    if (reads->tally.out->outgoing.size) { /* so that whoever is answered finds the read recorded */
+        reads_collect(reads);
     } else if (is_ready || (reads->rests_until && steady_milliseconds() >= reads->rests_until)) {
         reads->rests_until = 0;
         look(reads, false);

@@ -22,7 +22,9 @@ int reads_limit_timeout(const struct reads *reads, int timeout);
 /* After each poll, just before the channel is flushed. */
 void reads_serve(struct reads *reads, bool is_ready);
 
-/* Reports all reads so far, before a decision. After that, a repeated read gets a new record. */
+/* Reports all reads so far. */
+void reads_collect(struct reads *reads);
+/* The same, before a decision. After that, a repeated read gets a new record. */
 void reads_catch_up(struct reads *reads);
 /* While nothing runs in the sandbox, no read counts, and nothing wakes the caller. */
 void reads_set_idle(struct reads *reads, bool is_idle);

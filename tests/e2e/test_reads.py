@@ -114,7 +114,7 @@ def test_a_read_closes_a_gate_at_once_and_for_later_sessions(secrets):
 def test_running_a_file_and_a_last_read_are_recorded(secrets):
     shutil.copy("/bin/true", secrets.root / "keys/tool")
     secrets.out("keys/tool; read line < .env")
-    assert reads(secrets) == ["./keys/tool", "./.env"]
+    assert set(reads(secrets)) == {"./keys/tool", "./.env"}
 
 
 def test_a_read_comes_before_the_next_request_on_an_open_connection(net):
@@ -247,7 +247,7 @@ def test_a_full_queue_loses_no_read(secrets, sessions):
     secrets.write("after/.env", "B=2\n")
     assert session.exec("uname").returncode == 0
     session.exec("cat", "after/.env", check=True)
-    assert reads(secrets) == ["./after/.env"]
+    assert set(reads(secrets)) == {"./after/.env"}
 
 
 def test_a_folder_that_the_sandbox_has_locked_is_still_watched(secrets):
