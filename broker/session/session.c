@@ -331,7 +331,7 @@ bool session_run(const struct session_options *given, int *exit_status, struct e
     struct error late;
     const struct error *limit = session.loop.hits.is_ending ? &session.loop.hits.ending : NULL;
     ran = close_session(&session, *exit_status, ran ? limit : err, ran ? err : &late) && ran;
-    if (limit)
+    if (limit && !(options->starter && options->starter->leaves)) /* the registry tells of that */
         report("%s", limit->message);
     tenancy_end(options->tenancy, given);
     if (options->registration)

@@ -73,6 +73,9 @@ def test_time_ends_a_session_with_its_held_and_stubborn_commands(project, sessio
     assert project.action(program="touch")["verdict"] == "deny"
     late = session.exec("true")
     assert late.returncode == WEIR_FAILED and "limits.time (1s) was hit" in late.stderr
+    listed = json.loads(project.weir("session", "list", "--all", "--json").stdout)
+    assert (listed["state"], listed["error"]) == ("failed", hits(project)[0]["message"])
+    assert session.stop().stderr.count("limits.time") == 1
 
 
 WAYS_TO_FILL = {
