@@ -25,7 +25,9 @@ enum message_type {
     MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for and one more, or a refusal */
     MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
     MESSAGE_FORESEEN, /* see shell-shim/foresight.h */
-    MESSAGE_FS_ASK,   /* ticket; the caller's action, or 0; its run, or 0; enum file_access; path */
+    MESSAGE_FS_ASK,   /* ticket; the caller's action, or 0; its run, or 0; the first ticket of its
+                         system call; enum file_access; path; the old and new paths of a rename or
+                         link, or "" for each */
     MESSAGE_FS_WITHDRAW, /* ticket: it is not wanted any more. The verdict still follows */
     MESSAGE_FS_OUTCOME,  /* action id; errno or 0 */
     MESSAGE_FS_SEEN,     /* the action that did it, or 0; enum file_access; path. It has happened */

@@ -105,8 +105,8 @@ static void add_request(struct page *page, json_t *item)
             add_json_row(page, field, value);
     }
     if (*text_in(item, "body") && is_file_action(text_in(item, "kind"))) {
-        add_json_row(page, "command", json_object_get(item, "body"));
-        add_row(page, "note", "", SPAN("an answer covers every file that this command changes"));
+        add_json_row(page, "part of", json_object_get(item, "body"));
+        add_row(page, "note", "", SPAN("an answer covers every file that this changes"));
     } else if (*text_in(item, "body")) {
         add_json_row(page, "body", json_object_get(item, "body"));
     } else if (has_body(item)) {

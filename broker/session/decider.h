@@ -38,7 +38,8 @@ struct action {
     const char *fault;      /* if not NULL, why it must be refused whatever the policy says */
     const char *limit_hit;  /* if not NULL, the reason that its outcome is to have */
     enum reach reach;
-    bool witnessed; /* it had happened when Weir learnt of it, so no rule is asked */
+    bool spans_parent; /* its operation lasts as long as its parent does */
+    bool witnessed;    /* it had happened when Weir learnt of it, so no rule is asked */
     /* These three are set when it is decided. */
     struct debt owed_to;
     bool would_deny;

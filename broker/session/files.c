@@ -27,11 +27,28 @@ static void join_utility(const struct decider *decider, struct action *action,
     struct span line = value_field(parent->input, SPAN("command")).string;
     if (line.size > MOST_SHOWN_BYTES)
         return;
+    action->spans_parent = true;
     lineage->operation = value_string(
         span_of(arena_printf(arena, "%s-of-%lld", decider->facts.id, (long long)parent->id)));
     if (policy_asks(decider->replay.policy))
         action->body = value_string(span_of(arena_printf(
             arena, "%.*s\nin %s", SPAN_ARG(line), string_field(parent->input, "cwd", arena))));
+}
+
+/* Both names of a rename are actions, and so may be many in a folder that it moves. */
+static void join_call(const struct commands *commands, struct action *action,
+                      const struct file_use *use, struct lineage *lineage)
+{
+    struct arena *arena = &action->arena;
+    lineage->operation = value_string(span_of(
+        arena_printf(arena, "%s-call-%lld", commands->decider->facts.id, (long long)use->call)));
+    if (!policy_asks(commands->decider->replay.policy))
+        return;
+    const char *from =
+        *use->from ? workspace_spell(commands->workspace, use->from, arena) : "a new file";
+    const char *to = workspace_spell(commands->workspace, use->to, arena);
+    action->body =
+        value_from_bytes(arena_printf(arena, "rename or link %s\nto %s", from, to), arena);
 }
 
 void files_describe(struct commands *commands, struct action *action, const struct file_use *use)
@@ -41,6 +58,8 @@ void files_describe(struct commands *commands, struct action *action, const stru
     struct lineage lineage = lineage_adopt(commands->lineages, action, use->parent, "");
     const char *path = workspace_spell(commands->workspace, arena_string(arena, use->path), arena);
     join_utility(commands->decider, action, &lineage);
+    if (!action->spans_parent && use->to && *use->to)
+        join_call(commands, action, use, &lineage);
     action->name = file_actions[use->access];
     action->reach = REACH_INSIDE;
     action->input = RECORD_OF(
@@ -62,18 +81,22 @@ void files_note_seen(struct commands *commands, const struct file_use *use)
     decider_witness(commands->decider, action, files_describe_end(action, true));
 }
 
-/* Reads the end of a message. */
+static bool is_path_or_empty(const char *path)
+{
+    return !*path || (*path == '/' && strlen(path) <= MOST_PATH_BYTES);
+}
+
 static bool read_access(struct reader *payload, struct file_use *use)
 {
     use->access = reader_below(payload, FILE_ACCESS_COUNT);
     use->path = reader_string(payload);
-    return reader_finished(payload) && use->path[0] == '/' && strlen(use->path) <= MOST_PATH_BYTES;
+    return *use->path && is_path_or_empty(use->path);
 }
 
 static bool on_seen(struct commands *commands, struct reader *payload)
 {
     struct file_use use = {.parent = reader_int(payload)};
-    if (!read_access(payload, &use))
+    if (!read_access(payload, &use) || !reader_finished(payload))
         return false;
     files_note_seen(commands, &use);
     return true;
@@ -101,7 +124,9 @@ static bool on_ask(struct commands *commands, struct reader *payload)
     struct asker asker = {commands->shim, reader_int(payload)};
     struct file_use use = {.parent = reader_int(payload)};
     use.run = reader_int(payload);
-    if (!read_access(payload, &use))
+    use.call = reader_int(payload);
+    if (!read_access(payload, &use) || !is_path_or_empty(use.from = reader_string(payload)) ||
+        !is_path_or_empty(use.to = reader_string(payload)) || !reader_finished(payload))
         return false;
     struct action *action = allocate(sizeof *action);
     files_describe(commands, action, &use);

@@ -8,6 +8,9 @@ struct file_use {
     int64_t run;    /* the API's command that it is part of, or 0 */
     enum file_access access;
     const char *path; /* resolved, as the sandbox sees it. It is copied */
+    /* The rename or link that it is part of, if `to` is neither NULL nor "". */
+    int64_t call;
+    const char *from, *to;
 };
 
 /* For any MESSAGE_FS_*. Returns false if it is malformed. */

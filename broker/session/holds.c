@@ -17,7 +17,7 @@ struct approved_operation {
     const char *host;
     int64_t parent;
     int64_t prompt;
-    bool of_files; /* it lasts as long as `parent` does */
+    bool spans_parent;
 };
 
 static bool field_is(const struct action *action, const char *name, const char *text)
@@ -28,7 +28,7 @@ static bool field_is(const struct action *action, const char *name, const char *
 
 static bool is_under_way(const struct decider *decider, const struct approved_operation *approved)
 {
-    if (approved->of_files)
+    if (approved->spans_parent)
         return decider_running_command(decider, approved->parent);
     VEC_EACH (running, &decider->running) {
         if (field_is(*running, "operation", approved->operation))
@@ -114,7 +114,7 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
     struct approved_operation approved = {.id = action->id,
                                           .parent = action->parent,
                                           .prompt = action->approval.prompt,
-                                          .of_files = is_file_action(action->name)};
+                                          .spans_parent = action->spans_parent};
     approved.operation = string_field(action->input, "operation", &approved.arena);
     approved.program = string_field(action->input, "program", &approved.arena);
     approved.subcommand = string_field(action->input, "subcommand", &approved.arena);
@@ -123,7 +123,7 @@ void holds_note_allowed(struct decider *decider, const struct action *action)
 }
 
 /* Each attempt has an operation and ancestors of its own, so their ids are left out. So is the path
- * of a file if the prompt is about a whole command. */
+ * of a file if the prompt is about a whole command or rename. */
 static struct value lasting_input(struct action *action)
 {
     const struct value absent = {0};

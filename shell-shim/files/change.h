@@ -59,7 +59,9 @@ struct change {
 
     int64_t caller; /* the action that it descends from */
     int64_t run;
-    int64_t ticket; /* of the verdict that it awaits, or 0 */
+    int64_t ticket;        /* of the verdict that it awaits, or 0 */
+    int64_t first_ticket;  /* of those that the latest pass has led to */
+    const char *from, *to; /* what that pass found a link or rename to be of, or NULL */
     int askings;
     bool is_held;
     bool is_interrupted;

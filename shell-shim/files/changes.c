@@ -55,8 +55,15 @@ static void ask(struct changes *changes, struct change *change)
     tasks_collect(changes->tasks);
     change->ticket = ++changes->last_ticket;
     change->due = 0;
-    queue_message(changes->broker, MESSAGE_FS_ASK,
-                  NUMBERS(change->ticket, change->caller, change->run, need->access), need->path);
+    change->first_ticket = change->first_ticket ?: change->ticket;
+    cleanup_buffer struct buffer payload = {0};
+    put_numbers_and_text(
+        &payload,
+        NUMBERS(change->ticket, change->caller, change->run, change->first_ticket, need->access),
+        need->path);
+    buffer_put_string(&payload, change->from ?: "");
+    buffer_put_string(&payload, change->to ?: "");
+    channel_queue(changes->broker, MESSAGE_FS_ASK, &payload);
     vec_push(&changes->waiting, change);
 }
 

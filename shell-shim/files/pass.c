@@ -115,12 +115,23 @@ static void follow_up(struct pass *pass)
         note_names(pass);
 }
 
+static void start_asking(struct pass *pass)
+{
+    struct change *change = pass->change;
+    change->state = CHANGE_ASKING;
+    change->first_ticket = 0;
+    if (change->kind != CHANGE_LINK && change->kind != CHANGE_RENAME)
+        return;
+    change->from = arena_string(&change->arena, pass->source_path);
+    change->to = arena_string(&change->arena, pass->target_path);
+}
+
 static int attempt(struct pass *pass)
 {
     struct change *change = pass->change;
     int failure = find_places(pass) ?: needs_find(pass);
     if (!failure && change->allowed < change->needs.count && !(failure = failure_foresee(pass)))
-        change->state = CHANGE_ASKING;
+        start_asking(pass);
     if (failure || change->state == CHANGE_ASKING)
         return failure;
     if (!(failure = change_perform(pass)))

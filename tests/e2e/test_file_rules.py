@@ -25,8 +25,9 @@ def no_write(test, action='action == Action::"fs:write"'):
 
 
 def on_files(project):
-    return [(row["summary"], row["verdict"]) for row in project.actions()
-            if row["action"].startswith("fs:")]
+    """Without repeats: a file's opening and its reading may be recorded apart."""
+    return list(dict.fromkeys((row["summary"], row["verdict"]) for row in project.actions()
+                              if row["action"].startswith("fs:")))
 
 
 def why(project, summary):
@@ -139,7 +140,7 @@ def test_only_what_was_tested_is_pushed(repository):
     result = repository.sh("""
         try() { git push -q /tmp/copy.git main; echo $?; }; git init -q --bare /tmp/copy.git
         echo 1 >a.c; git add .; make test; git commit -qm One; git status >/dev/null; try
-        sed -i s/1/2/ a.c; try
+        echo 2 >a.c; try
         make test; try
         rm a.c; try
         rm /tmp/on; touch /tmp/hold; make test & until [ -e /tmp/on ]; do sleep .01; done
@@ -172,18 +173,33 @@ def test_a_person_is_asked_once_for_a_utility_and_each_time_for_a_script(project
     for name in "deploy/a", "new/b", "new/c":
         project.write(name, "1")
     commands = ["sed -i s/1/2/ deploy/a", "cp -r new deploy", "mv deploy/a deploy/z"]
-    script = "; ".join(commands) + "; cp new/b new/c deploy; echo 3 >deploy/y; echo 4 >deploy/y"
+    script = "; ".join(commands) + """; cp new/b new/c deploy; echo 3 >deploy/y; echo 4 >deploy/y
+        perl -e 'rename "deploy/new", "deploy/old"; rename "deploy/old", "deploy/new"'"""
     with running(project, script) as run:
         for command in commands:
             (prompt,) = prompts(project)
             assert prompt["body"] == f"{command}\nin ."
-            assert "every file that this command changes" in project.weir("approve", "list").stdout
+            assert "every file that this changes" in project.weir("approve", "list").stdout
             answer(project, "allow", prompt)
-        for verb, summary in ("deny", "b"), ("allow", "y"), ("deny", "y"):
+        for verb, summary in [("deny", "b"), ("allow", "y"), ("deny", "y"), ("allow", "old"),
+                              ("deny", "new")]:
             (prompt,) = prompts(project)
             assert prompt["summary"] == f"write ./deploy/{summary}"
             answer(project, verb, prompt)
-        assert ended(run)[1].count("weir: refused") == 3
+        assert prompt["body"] == "rename or link ./deploy/old\nto ./deploy/new"
+        assert ended(run)[1].count("weir: refused") == 4
     found = {str(path.relative_to(project.root / "deploy")): path.read_text()
              for path in (project.root / "deploy").rglob("*") if path.is_file()}
-    assert found == {"z": "2", "new/b": "1", "new/c": "1", "y": "3\n"} and not listed(project)
+    assert found == {"z": "2", "old/b": "1", "old/c": "1", "y": "3\n"} and not listed(project)
+
+
+def test_a_local_server_is_under_the_same_rules(project):
+    server = ["sh", "-c", "echo >/tmp/kept; echo >/tmp/free"]
+    project.configure(mcp={"files": {"command": server}})
+    project.policy(no_write('== "/tmp/kept"'))
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18", "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"}}}
+    project.weir("mcp", "proxy", *project.options, "files", input=json.dumps(hello) + "\n")
+    assert on_files(project) == [("write /tmp/kept", "deny")]
+    assert "mcp:files" in project.action(path="/tmp/kept")["input"]["ancestors"]

@@ -59,8 +59,9 @@ static void next_file_use(struct span *input, int64_t type, struct buffer *out)
     if (type == MESSAGE_FS_ASK)
         buffer_put_int(out, next_byte(input));
     buffer_put_int(out, next_action(input));
-    next_payload(input, type == MESSAGE_FS_ASK ? "nn" : "n", out);
-    buffer_put_string(out, next_word(input, &arena));
+    next_payload(input, type == MESSAGE_FS_ASK ? "nnn" : "n", out);
+    for (int paths = type == MESSAGE_FS_ASK ? 3 : 1; paths > 0; paths--)
+        buffer_put_string(out, next_word(input, &arena));
 }
 
 static void play(struct span *input)

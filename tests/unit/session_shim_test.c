@@ -131,16 +131,26 @@ TEST(commands_that_never_end_or_never_name_their_repository_take_bounded_memory)
     rig->decider.held_bytes -= taken - (200 << 10);
 }
 
+static bool takes_change(struct rig *rig, int64_t parent, const char *path, const char *to)
+{
+    cleanup_buffer struct buffer payload = {0};
+    put_numbers_and_text(&payload, NUMBERS(1, parent, 0, 1, FILE_DELETE), path);
+    buffer_put_string(&payload, "");
+    buffer_put_string(&payload, to);
+    return rig_take(rig, MESSAGE_FS_ASK, &payload);
+}
+
 TEST(a_use_of_a_file_needs_a_full_path_and_its_outcome_is_taken_once)
 {
     RIG;
     EACH_STRING (path, "", "./a", arena_printf(&rig->arena, "/%*s", 128 << 10, "")) {
-        CHECK(!takes(rig, MESSAGE_FS_ASK, NUMBERS(1, 0, 0, FILE_WRITE), path));
+        CHECK(!takes_change(rig, 0, path, ""));
+        CHECK(!*path || !takes_change(rig, 0, "/a", path));
         CHECK(!takes(rig, MESSAGE_FS_SEEN, NUMBERS(0, FILE_READ), path));
     }
     CHECK(!takes(rig, MESSAGE_FS_SEEN, NUMBERS(0, FILE_ACCESS_COUNT), "/a"));
     int64_t command = ask(rig, "/bin/git", "log", 0).action;
-    CHECK(takes(rig, MESSAGE_FS_ASK, NUMBERS(1, command, 0, FILE_DELETE), "/work/a"));
+    CHECK(takes_change(rig, command, "/work/a", "/work/b"));
     int64_t deletion = rig->decider.history.head.seq;
     CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(command, 0), NULL));
     CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(deletion, OUTCOME_EXITED, 0), NULL));
