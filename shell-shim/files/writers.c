@@ -103,7 +103,8 @@ static void add(struct writers *writers, int fd, struct open_file added, const c
     added.watch = inotify_add_watch(writers->closings, own_fd_path(fd).text, IN_CLOSE_WRITE);
     struct open_file *known = find_watch(writers, added.watch);
     if (known) {
-        known->opens++;
+        if (known->opens++ == 0)
+            known->writer = added.writer;
         known->may_be_mapped |= added.may_be_mapped;
     } else if ((added.file = open(own_fd_path(fd).text, O_PATH | O_CLOEXEC)) >= 0) {
         added.opens = 1;
