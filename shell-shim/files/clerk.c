@@ -110,8 +110,10 @@ static void *work(void *argument)
     if (is_confined)
         clerk->start_error = NULL;
     eventfd_write(clerk->bell, 1);
+    if (!is_confined)
+        return NULL;
     prefer_prompt_wakeups();
-    while (is_confined) {
+    for (;;) {
         struct change *change;
         pthread_mutex_lock(&clerk->lock);
         while (!(change = take_first(&clerk->given)))
@@ -119,7 +121,6 @@ static void *work(void *argument)
         pthread_mutex_unlock(&clerk->lock);
         serve(clerk, change);
     }
-    return NULL;
 }
 
 bool clerk_start(struct clerk *clerk, const struct plan *plan, struct error *err)

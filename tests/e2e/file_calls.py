@@ -1,4 +1,4 @@
-"""Makes seeded, random calls that change files in the current folder, and prints all that they give.
+"""Makes seeded, random calls that change files in the current folder, and prints what they give.
 The output must be the same under file rules as on the bare kernel."""
 
 import ctypes
