@@ -38,13 +38,11 @@ static void listing_free(struct listing *listing)
 
 static bool add_names(struct listing *listing, int folder)
 {
-    cleanup_dir DIR *stream = fdopendir(fcntl(folder, F_DUPFD_CLOEXEC, 0));
+    cleanup_dir DIR *stream = layer_list(folder);
     if (!stream)
         return false;
-    for (const struct dirent *found; errno = 0, (found = readdir(stream));) {
-        if (!string_is_among(found->d_name, (const char *[]){".", "..", STAGED_NAME, NULL}))
-            vec_push(&listing->items, (struct item){arena_string(&listing->arena, found->d_name)});
-    }
+    for (const char *name; errno = 0, (name = layer_next_name(stream));)
+        vec_push(&listing->items, (struct item){arena_string(&listing->arena, name)});
     return errno == 0;
 }
 
@@ -173,6 +171,11 @@ static bool compare_item(struct changes *changes, const struct place *place,
     if (strlen(change.path) > MOST_PATH_BYTES || item->is_mount) {
         omit(changes, change.path,
              item->is_mount ? "is a mount point on the host" : "has too long a path");
+        return true;
+    }
+    if (string_equal(item->name, STAGED_NAME)) {
+        if (change.after.kind != ENTRY_NONE)
+            omit(changes, change.path, "has the name of an apply's temporary file");
         return true;
     }
     if (change.after.kind == ENTRY_SPECIAL) {
