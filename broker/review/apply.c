@@ -98,11 +98,7 @@ static bool prepare_git(struct application *application, struct error *err)
 /* A folder counts only if it is itself such a place, as .vscode is. */
 static bool is_flagged(const struct application *application, const struct change *change)
 {
-    VEC_EACH (path, &application->consent.allowed) {
-        if (strlen(*path) >= change->hazard_from && **path && path_is_within(change->path, *path))
-            return true;
-    }
-    return false;
+    return consent_covers(&application->consent, change->path, change->hazard_from);
 }
 
 static bool ask_about(struct application *application, struct change *change, bool *is_agreed,

@@ -1,5 +1,6 @@
 #include "broker/review/changes.h"
 
+#include "broker/review/commits.h"
 #include "broker/review/conflicts.h"
 #include "broker/review/layer.h"
 #include "common/path.h"
@@ -208,8 +209,9 @@ static bool compare_place(struct changes *changes, struct place place, struct er
     if (!list_place(changes, &place, &listing, err))
         return false;
     VEC_EACH (item, &listing.items) {
-        if ((*place.path || !string_equal(item->name, ".git")) &&
-            !compare_item(changes, &place, item, err))
+        bool is_gits = string_equal(item->name, ".git") &&
+                       (!*place.path || commits_has_repository(changes->review, place.path));
+        if (!is_gits && !compare_item(changes, &place, item, err))
             return false;
     }
     return true;

@@ -1,5 +1,5 @@
-/* How a review's workspace differs from the real one, apart from its own `.git`. Finding that takes
- * time in proportion to the upper folder, and to what was deleted. */
+/* How a review's workspace differs from the real one, apart from its repositories. Finding that
+ * takes time in proportion to the upper folder, and to what was deleted. */
 #pragma once
 
 #include "broker/review/baseline.h"

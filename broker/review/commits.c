@@ -1,5 +1,6 @@
 #include "broker/review/commits.h"
 
+#include "broker/git/settings.h"
 #include "broker/review/git/run.h"
 #include "common/text.h"
 
@@ -19,7 +20,23 @@ static bool pass_over_worktree(struct repository *repository, struct error *err)
     return has_name || fail(err, "it has a detached HEAD. Put its commits on a branch");
 }
 
-static bool examine(struct repository *repository, const struct hazards *hazards, struct error *err)
+static void note_hooks(struct repository *repository, const struct inside *common)
+{
+    bool has_any = inside_has_changed(common, "hooks.disarmed");
+    cleanup_inside struct inside hooks = inside_enter(common, "hooks");
+    struct string_list names = inside_list(&(struct inside){hooks.upper, -1}, repository->arena);
+    VEC_EACH (name, &names)
+        has_any |= !git_key_matches(*name, "*.sample");
+    if (has_any && repository->owns_refs)
+        vec_push(&repository->notes,
+                 "changes to .git/hooks would run on the host, and do not come back");
+    if (inside_has_changed(common, "config.disarmed") && repository->owns_refs)
+        vec_push(&repository->notes,
+                 "settings in .git/config that may run programs do not come back");
+}
+
+static bool examine(struct repository *repository, const struct workspace *surroundings,
+                    struct error *err)
 {
     const struct review *review = repository->review;
     cleanup_inside struct inside folder = inside_open(review, repository->inside_folder);
@@ -32,9 +49,11 @@ static bool examine(struct repository *repository, const struct hazards *hazards
         return pass_over_worktree(repository, err);
     if (!base_load(repository, err) || !config_read(repository, err))
         return false;
+    note_hooks(repository, &common);
     moves_find(repository);
     return staging_read(repository, err) && objects_verify(repository, err) &&
-           moves_classify(repository, err) && log_read(repository, hazards, err);
+           moves_classify(repository, err) && staging_find_uncommitted(repository, err) &&
+           log_read(repository, surroundings, err);
 }
 
 /* A fault in one repository leaves the others, and the files, to be seen and applied. */
@@ -47,10 +66,8 @@ static bool examine_all(repository_vec *repositories, const struct review *revie
     if (!repositories->count)
         return true;
     scratch_remove_all(review);
-    const struct hazards *hazards = NULL;
-    (void)surroundings;
     VEC_EACH (repository, repositories) {
-        if (examine(repository, hazards, err))
+        if (examine(repository, surroundings, err))
             continue;
         repository->fault = arena_string(arena, err->message);
         repository->moves.count = repository->settings.count = repository->commits.count = 0;
@@ -76,7 +93,8 @@ static bool hazards_are_allowed(const struct repository *repository, const struc
 {
     for (size_t i = 0; i <= repository->hazards.count; i++) {
         if (move->hazards >> i & 1 &&
-            (i == MAX_HAZARDS || !consent_is_flagged(consent, repository->hazards.items[i])))
+            (i == MAX_HAZARDS ||
+             !consent_covers(consent, repository->hazards.items[i], repository->hazard_from[i])))
             return false;
     }
     return true;
@@ -141,6 +159,13 @@ static void decide(struct commits_application *application, struct repository *r
         decide_move(application, repository, move);
     if (repository->owns_refs)
         settle(application, repository);
+    VEC_EACH (staged, &repository->staged) {
+        staged->is_withheld =
+            staged->hazard_from &&
+            !consent_covers(application->consent,
+                            arena_printf(arena, "%s%s", repository->prefix, staged->path),
+                            staged->hazard_from);
+    }
 
     static const char reason[] = "makes a remote point elsewhere";
     const char *name = arena_printf(arena, "%s.git/config", repository->prefix);
@@ -183,6 +208,8 @@ static void tell(struct commits_application *application, const struct repositor
 {
     struct arena *arena = repository->arena;
     VEC_EACH (move, &repository->moves) {
+        if (string_equal(move->from, move->ref->value)) /* a new repository starts so */
+            continue;
         if (move->is_accepted && move->kind != MOVE_CONFLICT)
             vec_push(&application->applied, summary_of_move(repository, move));
         else if (move->is_accepted && move_brings_objects(move))

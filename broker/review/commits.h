@@ -1,10 +1,13 @@
-/* Git's part of a review: all that lies in the workspace's own `.git`, and in the layers after the
+/* Git's part of a review: all that lies in the `.git` of a repository, and in the layers after the
  * first. The list of changes leaves that out. */
 #pragma once
 
 #include "broker/config/json.h"
 #include "broker/review/consent.h"
 #include "broker/review/review.h"
+
+/* Whether the `.git` in that folder of the workspace is one, and not just so named. */
+bool commits_has_repository(const struct review *review, const char *path);
 
 /* All zeroes if git has nothing to bring back. */
 struct commits_summary {

@@ -1,12 +1,22 @@
 #include "broker/review/consent.h"
 
 #include "broker/question.h"
+#include "broker/review/entry.h"
 #include "common/text.h"
 
 bool consent_is_flagged(const struct consent *consent, const char *name)
 {
     VEC_EACH (allowed, &consent->allowed) {
         if (string_equal(*allowed, name))
+            return true;
+    }
+    return false;
+}
+
+bool consent_covers(const struct consent *consent, const char *path, size_t shortest)
+{
+    VEC_EACH (allowed, &consent->allowed) {
+        if (strlen(*allowed) >= shortest && **allowed && path_is_within(path, *allowed))
             return true;
     }
     return false;

@@ -10,7 +10,10 @@ struct consent {
 
 /* Whether --allow has `name`. */
 bool consent_is_flagged(const struct consent *consent, const char *name);
-/* That, or else the answer on a terminal. `reason` follows the name in the question: "is run by
- * direnv". `shown` comes before it, and may be empty. All three may be the agent's text. */
+/* Whether it has `path`, or a folder above it whose path is no shorter than `shortest`. */
+bool consent_covers(const struct consent *consent, const char *path, size_t shortest);
+/* Whether it has `name`, or else the answer on a terminal. `reason` follows the name in the
+ * question: "is run by direnv". `shown` comes before it, and may be empty. All three may be the
+ * agent's text. */
 bool consent_obtain(const struct consent *consent, const char *name, const char *reason,
                     struct span shown);

@@ -500,3 +500,36 @@ def test_the_programs_death_ends_its_session(project):
         eventually(lambda: processes_mentioning(word))
         program.kill()
         eventually(lambda: not processes_mentioning(word))
+
+
+@pytest.mark.parametrize("kind", ["blocking", "asyncio"])
+def test_a_review_is_tried_rolled_back_forked_and_applied(project, isolation, kind):
+    wrap = Awaited if kind == "asyncio" else lambda session: session
+    make = weir.AsyncSession if kind == "asyncio" else weir.Session
+    session = wrap(make(**options_of(project, isolation, review=True)))
+    session.open()
+    try:
+        session.write_file("-kept", b"\xff\n")
+        assert session.snapshot("good")["files"] == 1
+        session.write_file("mistake", "")
+        fork = wrap(session.fork("other"))
+        assert session.restore()["label"] == session.snapshots()[0]["label"] == "good"
+        assert [file["path"] for file in fork.diff()["files"]] == ["-kept", "mistake"]
+        fork.close()
+        with pytest.raises(weir.SessionEnded):
+            weir.Session.connect(fork.info["socket"]).open()
+        fork.discard()
+        with pytest.raises(weir.WeirError, match="no review named other"):
+            fork.diff()
+        session.write_file(".envrc", "")
+    finally:
+        session.close()
+
+    diff = session.diff(Path("-kept"))
+    assert b"+\xff\n" in diff["patch"] and not any(project.root.iterdir())
+    with pytest.raises(weir.NotApplied, match="nothing was applied"):
+        session.apply(expect=diff["digest"])
+    with pytest.raises(weir.NotApplied, match=r"not all was applied: \.envrc") as caught:
+        session.apply()
+    assert pickle.loads(pickle.dumps(caught.value)).outcome["applied"] == ["-kept"]
+    assert session.apply(allow=".envrc", skip_conflicts=True)["applied"] == [".envrc"]

@@ -5,10 +5,16 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { copyFileSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Code, Refused, Session, SessionEnded } from "../../sdk/typescript/dist/index.js";
+import {
+  Code,
+  NotApplied,
+  Refused,
+  Session,
+  SessionEnded,
+} from "../../sdk/typescript/dist/index.js";
 
 const LARGE = randomBytes(2_200_000); // three pieces
 const options = {
@@ -309,4 +315,30 @@ test("a session that is left open neither holds its program nor outlives it", as
   const socket = said.join("").trim();
   assert.match(socket, /api\.sock$/);
   while (existsSync(socket)) await sleep(5);
+});
+
+test("a review is tried, rolled back, forked and applied", async () => {
+  const workspace = `${process.env.HOME}/reviewed`;
+  mkdirSync(workspace);
+  const reviewed = await Session.start({ ...options, workspace, review: true });
+  try {
+    await reviewed.writeFile("kept", "text\n");
+    await reviewed.snapshot("good");
+    await reviewed.writeFile("mistake", "");
+    const fork = await reviewed.fork("other", { label: "good" });
+    await assert.rejects(fork.readText("mistake"), { errno: "ENOENT" });
+    await fork.close();
+    await assert.rejects(Session.connect("other"), SessionEnded);
+    await fork.discard();
+    await assert.rejects(fork.diff(), /no review named other/);
+    assert.equal((await reviewed.restore()).label, (await reviewed.snapshots())[0].label);
+    await reviewed.writeFile(".envrc", "");
+  } finally {
+    await reviewed.close();
+  }
+  assert.match(Buffer.from((await reviewed.diff("kept")).patch).toString(), /^\+text$/m);
+  await assert.rejects(reviewed.apply([], { alow: ".envrc" }), TypeError);
+  await assert.rejects(reviewed.apply([], { skipConflicts: true }), NotApplied);
+  assert.deepEqual(readdirSync(workspace), ["kept"]);
+  assert.deepEqual((await reviewed.apply([], { allow: [".envrc"] })).applied, [".envrc"]);
 });

@@ -41,67 +41,71 @@ bool repository_read_real(struct repository *repository, struct error *err)
 }
 
 /* Where the file `name` in the folder `base` points, or NULL. */
-static const char *follow(const struct search *search, const char *base, const char *name,
+static const char *follow(const struct repository *repository, const char *base, const char *name,
                           const char *prefix)
 {
-    cleanup_inside struct inside folder = inside_open(search->review, base);
+    cleanup_inside struct inside folder = inside_open(repository->review, base);
     cleanup_buffer struct buffer text = {0};
     struct error ignored;
     if (!inside_read(&folder, name, PATH_MAX, &text, &ignored) ||
         !starts_with(buffer_string(&text), prefix) || !text.size)
         return NULL;
     text.data[strcspn(text.data, "\r\n")] = '\0';
-    return path_absolute(search->arena, base, text.data + strlen(prefix));
+    return path_absolute(repository->arena, base, text.data + strlen(prefix));
 }
 
-static bool is_touched(const struct review *review, const char *path)
+/* Sets its folders, and says whether the review has a repository there that it has touched. */
+static bool locate_inside(struct repository *repository)
 {
-    cleanup_inside struct inside folder = inside_open(review, path);
-    return folder.upper >= 0;
+    const char *tree = repository->tree, *entry = git_join(repository->arena, tree, ".git");
+    repository->is_new = !repository_locate(repository);
+    if (repository->is_new)
+        repository->folder = repository->common = entry;
+
+    cleanup_inside struct inside top = inside_open(repository->review, tree);
+    mode_t type = inside_type(&top, ".git");
+    const char *folder = entry;
+    if (!S_ISDIR(type))
+        folder = type && !inside_has_changed(&top, ".git")
+                     ? repository->folder
+                     : follow(repository, tree, ".git", "gitdir: ");
+    if (!folder)
+        return false;
+    repository->inside_folder = folder;
+    repository->inside_common = follow(repository, folder, "commondir", "") ?: folder;
+    cleanup_inside struct inside own = inside_open(repository->review, folder);
+    cleanup_inside struct inside common =
+        inside_open(repository->review, repository->inside_common);
+    return inside_type(&own, "HEAD") && common.upper >= 0;
 }
 
-/* Whether a repository found earlier, or the workspace's own, has these refs. */
-static bool shares_refs(const struct search *search, const struct repository *repository)
+bool commits_has_repository(const struct review *review, const char *path)
 {
-    VEC_EACH (other, search->found) {
-        if (string_equal(other->inside_common, repository->inside_common))
-            return true;
-    }
-    return repository->prefix[0] &&
-           !string_equal(repository->inside_folder, repository->inside_common);
+    int depth = 1;
+    for (const char *c = path; *c; c++)
+        depth += *c == '/';
+    cleanup_arena struct arena arena = {0};
+    const char *tree = git_join(&arena, review->layers.items[0].real, path);
+    return depth <= MAX_DEPTH && !strstr(arena_printf(&arena, "/%s/", path), "/.git/") &&
+           locate_inside(&(struct repository){review, &arena, tree});
 }
 
 static void consider(struct search *search, const char *tree)
 {
+    const char *below = path_below(tree, search->root);
+    if (!below || search->found->count > MAX_REPOSITORIES)
+        return;
+    struct repository repository = {search->review, search->arena, tree,
+                                    below[0] ? arena_printf(search->arena, "%s/", below) : ""};
+    if (!locate_inside(&repository))
+        return;
+    repository.owns_refs =
+        !below[0] || string_equal(repository.inside_folder, repository.inside_common);
     VEC_EACH (known, search->found) {
         if (string_equal(known->tree, tree))
             return;
     }
-    struct arena *arena = search->arena;
-    const char *below = path_below(tree, search->root);
-    if (!below || search->found->count > MAX_REPOSITORIES)
-        return;
-    struct repository repository = {search->review, arena, tree,
-                                    below[0] ? arena_printf(arena, "%s/", below) : ""};
-    const char *entry = git_join(arena, tree, ".git");
-    repository.is_new = !repository_locate(&repository);
-    if (repository.is_new)
-        repository.folder = repository.common = entry;
-
-    cleanup_inside struct inside top = inside_open(search->review, tree);
-    const char *folder = S_ISDIR(inside_type(&top, ".git")) ? entry
-                         : inside_has_changed(&top, ".git")
-                             ? follow(search, tree, ".git", "gitdir: ")
-                         : inside_type(&top, ".git") ? repository.folder
-                                                     : NULL;
-    if (!folder)
-        return;
-    repository.inside_folder = folder;
-    repository.inside_common = follow(search, folder, "commondir", "") ?: folder;
-    repository.owns_refs = !shares_refs(search, &repository);
-    cleanup_inside struct inside inside = inside_open(search->review, folder);
-    if (inside_type(&inside, "HEAD") && is_touched(search->review, repository.inside_common))
-        vec_push(search->found, repository);
+    vec_push(search->found, repository);
 }
 
 /* A commit in a submodule or worktree need not touch its tree, so git's folders are searched too.

@@ -1,6 +1,7 @@
 #include <search.h>
 
 #include "broker/review/git/run.h"
+#include "broker/review/hazards.h"
 
 static int compare_commits(const void *a, const void *b)
 {
@@ -13,19 +14,71 @@ static uint64_t hazards_of(void *const *index, const char *id)
     return found ? (*found)->hazards : 0;
 }
 
-static uint64_t hazard_bit(struct repository *repository, const struct hazards *hazards,
-                           const char *name)
+static uint64_t hazard_bit(struct repository *repository, const struct change *change)
 {
-    cleanup_arena struct arena arena = {0};
-    const char *path = arena_printf(&arena, "%s%s", repository->prefix, name);
-    if (!hazards)
-        return 0;
     size_t at = 0;
-    while (at < repository->hazards.count && !string_equal(repository->hazards.items[at], path))
+    while (at < repository->hazards.count &&
+           !string_equal(repository->hazards.items[at], change->path))
         at++;
-    if (at == repository->hazards.count && at < MAX_HAZARDS)
-        vec_push(&repository->hazards, arena_string(repository->arena, path));
+    if (at == repository->hazards.count && at < MAX_HAZARDS) {
+        vec_push(&repository->hazards, change->path);
+        repository->hazard_from[at] = change->hazard_from;
+    }
     return (uint64_t)1 << at;
+}
+
+/* Git's output has a header for each commit, and then its paths. */
+struct log_reader {
+    struct span rest;
+    bool is_header;
+    struct span item; /* a NUL follows it */
+};
+
+static bool next_item(struct log_reader *reader)
+{
+    do {
+        if (!span_cut(&reader->rest, '\0', &reader->item))
+            return false;
+        if (reader->is_header)
+            span_skip(&reader->item, "\n");
+        reader->is_header = span_skip(&reader->item, "/"); /* no path starts so */
+    } while (!reader->item.size);
+    return true;
+}
+
+static int compare_changes(const void *a, const void *b)
+{
+    return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static void keep(void *unused)
+{
+    (void)unused;
+}
+
+/* Has each path judged once, as a file that the review had added. They end up sorted. */
+static void judge_paths(const struct repository *repository, const struct workspace *surroundings,
+                        struct span log, struct changes *changes)
+{
+    void *seen = NULL;
+    for (struct log_reader reader = {log}; next_item(&reader);) {
+        if (reader.is_header || tfind(reader.item.data, &seen, compare_paths))
+            continue;
+        if (!tsearch(reader.item.data, &seen, compare_paths))
+            abort();
+        const char *path =
+            arena_printf(changes->arena, "%s%s", repository->prefix, reader.item.data);
+        vec_push(&changes->list, (struct change){path, .after = {ENTRY_FILE}, .parent = -1});
+    }
+    tdestroy(seen, keep);
+    if (changes->list.count)
+        qsort(changes->list.items, changes->list.count, sizeof(struct change), compare_changes);
+    hazards_find(changes, surroundings);
 }
 
 /* "ID PARENT...", a newline and the subject. Its parents have come already. */
@@ -47,11 +100,6 @@ static struct commit *add_commit(struct repository *repository, void **index, st
     return commit;
 }
 
-static void keep(void *unused)
-{
-    (void)unused;
-}
-
 /* A tag has the hazards of the commit that it leads to. */
 static bool mark_moves(struct repository *repository, void *const *index, struct error *err)
 {
@@ -71,32 +119,58 @@ static bool mark_moves(struct repository *repository, void *const *index, struct
     return true;
 }
 
-bool log_read(struct repository *repository, const struct hazards *hazards, struct error *err)
+static const struct change *judgement_of(const struct repository *repository,
+                                         const struct changes *changes, const char *name)
 {
-    if (!repository->moves.count)
-        return true;
+    cleanup_buffer struct buffer path = {0};
+    buffer_printf(&path, "%s%s", repository->prefix, name);
+    if (!changes->list.count)
+        return NULL;
+    const struct change *change = bsearch(&(struct change){path.data}, changes->list.items,
+                                          changes->list.count, sizeof *change, compare_changes);
+    return change && change->hazard ? change : NULL;
+}
+
+/* The staged paths come first, under no commit. */
+static bool list_paths(const struct repository *repository, struct buffer *text, struct error *err)
+{
+    VEC_EACH (staged, &repository->staged) {
+        if (staged->in_head)
+            buffer_add(text, staged->path, strlen(staged->path) + 1);
+    }
     cleanup_buffer struct buffer range = {0};
-    cleanup_buffer struct buffer text = {0};
     objects_add_range(repository, &range);
-    if (!range.size || range.data[0] == '^')
-        return true;
-    /* No path starts with a slash, so that marks a commit. */
-    if (!run_git(repository, ((struct git_run){IN_VERIFIED, buffer_span(&range), .output = &text}),
-                 err, "log", "--reverse", "--topo-order", "-z", "--format=/%H %P%n%s", "--root",
-                 "-c", "--name-only", "--no-renames", "--ignore-missing", "--stdin"))
+    return !range.size || range.data[0] == '^' ||
+           run_git(repository, ((struct git_run){IN_VERIFIED, buffer_span(&range), .output = text}),
+                   err, "log", "--reverse", "--topo-order", "-z", "--format=/%H %P%n%s", "--root",
+                   "-c", "--name-only", "--no-renames", "--ignore-missing", "--stdin");
+}
+
+bool log_read(struct repository *repository, const struct workspace *surroundings,
+              struct error *err)
+{
+    cleanup_buffer struct buffer text = {0};
+    if (!list_paths(repository, &text, err))
         return false;
+    const struct review *review = repository->review;
+    cleanup_inside struct inside top = inside_open(review, review->layers.items[0].real);
+    struct changes changes = {review, repository->arena, top.lower, top.upper};
+    judge_paths(repository, surroundings, buffer_span(&text), &changes);
+
+    const struct change *change;
+    VEC_EACH (staged, &repository->staged) {
+        if (staged->in_head && (change = judgement_of(repository, &changes, staged->path)))
+            staged->hazard_from = change->hazard_from;
+    }
     void *index = NULL;
     struct commit *commit = NULL;
-    bool follows_header = false;
-    for (struct span rest = buffer_span(&text), item; span_cut(&rest, '\0', &item);) {
-        if (follows_header)
-            span_skip(&item, "\n");
-        follows_header = span_skip(&item, "/");
-        if (follows_header)
-            commit = add_commit(repository, &index, item);
-        else if (commit && item.size)
-            commit->hazards |= hazard_bit(repository, hazards, item.data);
+    for (struct log_reader reader = {buffer_span(&text)}; next_item(&reader);) {
+        if (reader.is_header)
+            commit = add_commit(repository, &index, reader.item);
+        else if (commit && (change = judgement_of(repository, &changes, reader.item.data)))
+            commit->hazards |= hazard_bit(repository, change);
     }
+    free(changes.list.items);
     bool is_marked = !repository->hazards.count || mark_moves(repository, &index, err);
     tdestroy(index, keep);
     return is_marked;

@@ -109,6 +109,10 @@ static void want_all(struct wanted *wanted, const struct repository *repository)
 {
     VEC_EACH (move, &repository->moves)
         want_move(wanted, move);
+    /* A further worktree's branch is not among its moves. */
+    const char *head = moves_head_commit(repository, false);
+    if (!repository->owns_refs && head[0])
+        want(wanted, head, "commit");
     VEC_EACH (staged, &repository->staged) {
         if (staged->entry[0] == '1' && !starts_with(staged->entry, "160000"))
             want(wanted, strchr(staged->entry, ' ') + 1, "blob");

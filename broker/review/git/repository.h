@@ -41,6 +41,10 @@ struct staged {
     const char *committed;
     const char *entry;
     bool is_unmerged;
+    /* For one that is staged inside, and not just committed there. */
+    const char *in_head; /* the entry of the commit that HEAD will have */
+    size_t hazard_from;  /* as in a struct change, or 0 if it would not run on the host */
+    bool is_withheld;    /* it would, and has no yes */
 };
 typedef VEC(struct staged) staged_vec;
 
@@ -69,6 +73,7 @@ struct repository {
     bool has_index;
     VEC(const struct commit *) commits; /* new ones, oldest first */
     string_vec hazards;                 /* paths in the workspace */
+    size_t hazard_from[MAX_HAZARDS];    /* of each, as in a struct change */
     string_vec settings;                /* keys that would be carried back */
     struct span config;                 /* as it is inside */
     bool repoints_remote;
@@ -103,6 +108,8 @@ const char *move_aside_name(const struct repository *repository, const struct mo
 
 /* staging.c */
 bool staging_read(struct repository *repository, struct error *err) MUST_CHECK;
+/* Once the objects are verified, sets `in_head`. */
+bool staging_find_uncommitted(struct repository *repository, struct error *err) MUST_CHECK;
 bool staging_apply(struct repository *repository, struct error *err) MUST_CHECK;
 
 /* objects.c. Verifying marks the moves that are broken. */
@@ -112,9 +119,8 @@ bool move_brings_objects(const struct move *move);
 /* Lines for --stdin that select what the moves bring and the real repository lacks. */
 void objects_add_range(const struct repository *repository, struct buffer *lines);
 
-/* log.c: the new commits, and the files in them that would run on the host. */
-struct hazards;
-bool log_read(struct repository *repository, const struct hazards *hazards,
+/* log.c: the new commits, and the files in them or in the index that would run on the host. */
+bool log_read(struct repository *repository, const struct workspace *surroundings,
               struct error *err) MUST_CHECK;
 
 /* config.c */

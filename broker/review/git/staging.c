@@ -6,27 +6,29 @@
 #define EMPTY_TREE_SHA1 "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 #define EMPTY_TREE_SHA256 "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"
 
-static const char *pivot_tree(const struct repository *repository)
+static const char *tree_of(const struct repository *repository, const char *commit)
 {
-    if (repository->pivot[0])
-        return repository->pivot;
+    if (commit[0])
+        return commit;
     return repository->is_sha256 ? EMPTY_TREE_SHA256 : EMPTY_TREE_SHA1;
 }
 
 /* Each is ":MODE MODE ID ID STATUS", a NUL, the path and a NUL. They come sorted by path. */
-static bool list_staged(const struct repository *repository, struct git_run run, staged_vec *list,
-                        struct error *err)
+static bool list_staged(const struct repository *repository, struct git_run run, const char *commit,
+                        staged_vec *list, struct error *err)
 {
     cleanup_buffer struct buffer text = {0};
     run.output = &text;
     if (!run_git(repository, run, err, "diff-index", "--cached", "--raw", "-z", "--no-renames",
-                 "--ita-invisible-in-index", "--ignore-submodules=none", pivot_tree(repository),
-                 "--"))
+                 "--ita-invisible-in-index", "--ignore-submodules=none",
+                 tree_of(repository, commit), "--"))
         return false;
     struct arena *arena = repository->arena;
     for (struct span rest = buffer_span(&text), line, path, part[4]; span_skip(&rest, ":");) {
         span_cut(&rest, '\0', &line);
         span_cut(&rest, '\0', &path);
+        if (!path.size || path.data[0] == '/')
+            return fail(err, "it has an entry with the path \"%.*s\"", SPAN_ARG(path));
         for (size_t i = 0; i < COUNT_OF(part); i++)
             span_cut(&line, ' ', &part[i]);
         vec_push(list, (struct staged){
@@ -43,6 +45,15 @@ static bool head_moves(const struct repository *repository)
     return !string_equal(moves_head_commit(repository, false), refs_head_commit(&repository->real));
 }
 
+/* If only the user has committed, the agent's index is still relative to the old commit. */
+static const char *choose_pivot(const struct repository *repository)
+{
+    const char *base = refs_head_commit(&repository->base);
+    return head_moves(repository) || string_equal(base, UNKNOWN_VALUE)
+               ? refs_head_commit(&repository->real)
+               : base;
+}
+
 bool staging_read(struct repository *repository, struct error *err)
 {
     cleanup_inside struct inside folder =
@@ -50,11 +61,7 @@ bool staging_read(struct repository *repository, struct error *err)
     repository->has_index = inside_has_changed(&folder, "index") && inside_type(&folder, "index");
     if (!repository->has_index)
         return true;
-    /* If only the user has committed, the agent's index is still relative to the old commit. */
-    const char *base = refs_head_commit(&repository->base);
-    repository->pivot = head_moves(repository) || string_equal(base, UNKNOWN_VALUE)
-                            ? refs_head_commit(&repository->real)
-                            : base;
+    repository->pivot = choose_pivot(repository);
     if (!git_scratch_make(repository, err))
         return false;
     struct string_list names = inside_list(&folder, repository->arena);
@@ -64,8 +71,36 @@ bool staging_read(struct repository *repository, struct error *err)
             !inside_copy(&folder, *name, scratch_path(repository, *name), err))
             return false;
     }
-    return list_staged(repository, (struct git_run){IN_VERIFIED}, &repository->staged, err) ||
+    return list_staged(repository, (struct git_run){IN_VERIFIED}, repository->pivot,
+                       &repository->staged, err) ||
            fail_within(err, "cannot read its index");
+}
+
+bool staging_find_uncommitted(struct repository *repository, struct error *err)
+{
+    /* The user's branch turned out to be past the agent's, whose index would take it back. */
+    if (repository->has_index && !string_equal(repository->pivot, choose_pivot(repository))) {
+        repository->has_index = false;
+        repository->staged.count = 0;
+    }
+    const char *head = moves_head_commit(repository, false);
+    const struct move *switched = moves_get(repository, "HEAD");
+    const char *branch =
+        ref_target(switched ? switched->ref->value : refs_value(&repository->real, "HEAD"));
+    const struct move *tip = branch ? moves_get(repository, branch) : switched;
+    if (!repository->staged.count || (tip && tip->kind == MOVE_BROKEN))
+        return true;
+    cleanup_vec staged_vec uncommitted = {0};
+    if (!list_staged(repository, (struct git_run){IN_VERIFIED}, head, &uncommitted, err))
+        return false;
+    size_t at = 0;
+    VEC_EACH (staged, &repository->staged) {
+        while (at < uncommitted.count && strcmp(uncommitted.items[at].path, staged->path) < 0)
+            at++;
+        if (at < uncommitted.count && string_equal(uncommitted.items[at].path, staged->path))
+            staged->in_head = uncommitted.items[at].committed;
+    }
+    return true;
 }
 
 static void add_entry(struct buffer *lines, const char *entry, const char *path)
@@ -85,7 +120,7 @@ static bool keep_staged(struct repository *repository, const staged_vec *users, 
     cleanup_buffer struct buffer commit = {0};
     const char *index = scratch_path(repository, "users-index");
     struct git_run plain = {IN_REAL, buffer_span(&lines), .index = index};
-    if (!run_git(repository, plain, err, "read-tree", pivot_tree(repository)) ||
+    if (!run_git(repository, plain, err, "read-tree", tree_of(repository, repository->pivot)) ||
         !run_git(repository, plain, err, "update-index", "-z", "--index-info") ||
         !run_git(repository, ((struct git_run){IN_REAL, .index = index, .output = &tree}), err,
                  "write-tree"))
@@ -123,7 +158,7 @@ static const char *choose(const struct staged *agents, const struct staged *user
 bool staging_apply(struct repository *repository, struct error *err)
 {
     cleanup_vec staged_vec users = {0};
-    if (!list_staged(repository, (struct git_run){IN_REAL}, &users, err))
+    if (!list_staged(repository, (struct git_run){IN_REAL}, repository->pivot, &users, err))
         return false;
     bool agent_saw_it = !real_has_changed(repository->review,
                                           git_join(repository->arena, repository->folder, "index"));
@@ -137,6 +172,12 @@ bool staging_apply(struct repository *repository, struct error *err)
         const struct staged *agent = order <= 0 ? &agents->items[a++] : NULL;
         const struct staged *user = order >= 0 ? &users.items[u++] : NULL;
         const char *entry = choose(agent, user, agent_saw_it, is_committed);
+        if (entry && agent && agent->is_withheld) {
+            entry = agent->in_head;
+            vec_push(&repository->notes,
+                     arena_printf(repository->arena,
+                                  "%s could run on the host, and was left unstaged", agent->path));
+        }
         if (entry)
             add_entry(&lines, entry, agent ? agent->path : user->path);
         replaces |= entry && user && !user->is_unmerged && user->entry[0] != '0';

@@ -7,7 +7,7 @@ import errno
 from typing import TYPE_CHECKING, Any, TypedDict
 
 if TYPE_CHECKING:
-    from ._types import Result
+    from ._types import Applied, Result
 
 
 class Code(enum.IntEnum):
@@ -54,6 +54,20 @@ class Refused(WeirError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Refused, (self._refusal, self.result)
+
+
+class NotApplied(WeirError):
+    """Some or all of a review stays in it. `outcome` says what was written, and what was not."""
+
+    def __init__(self, outcome: Applied) -> None:
+        notes = [*outcome["conflicts"], *outcome["held"]]
+        lines = [" ".join(filter(None, (note["path"], note["reason"]))) for note in notes]
+        start = "nothing was applied" if outcome["refusal"] else "not all was applied"
+        super().__init__(f"{start}: {'; '.join(lines) or outcome['refusal']}", Code.FAILED)
+        self.outcome = outcome
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NotApplied, (self.outcome,)
 
 
 def from_reply(error: dict[str, Any], path: str | None) -> Exception:

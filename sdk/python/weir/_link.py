@@ -6,6 +6,7 @@ a slow callback holds up only its own command, and an interrupt can spoil no oth
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import weakref
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from ._connection import Connection, result_of
 from ._errors import Code, SessionEnded, WeirError
 from ._process import Process
+from ._program import Program
 from ._types import Info
 from ._waiting import Waiter
 
@@ -31,9 +33,11 @@ def socket_of(name: str) -> str:
 
 
 class Link:
-    def __init__(self, target: str | Callable[[], Process]) -> None:
+    def __init__(self, target: str | Callable[[], Process], program: Program) -> None:
         """Takes a running session's socket, or what starts one."""
         self.target = target
+        self.program = program
+        self.stops_on_close = False  # a session that is our own, but not our child
         self.is_closed = False
         self._info: Info | None = None
         self._is_opening = False
@@ -77,7 +81,23 @@ class Link:
             await self.close(waiter)
             raise
 
+    async def stop(self, waiter: Waiter) -> None:
+        async with self.borrow(waiter) as connection:
+            connection.send("session.stop")
+            result_of(await connection.receive(waiter))
+            with contextlib.suppress(SessionEnded):
+                await connection.receive(waiter)
+        self.stops_on_close = False
+
     async def close(self, waiter: Waiter) -> None:
+        try:
+            if self.stops_on_close:
+                with contextlib.suppress(SessionEnded):
+                    await self.stop(waiter)
+        finally:
+            await self._close(waiter)
+
+    async def _close(self, waiter: Waiter) -> None:
         with self._lock:
             self.is_closed = True
             process, self._process = self._process, None
@@ -116,6 +136,7 @@ class Link:
         for connection in *self._idle, *self._busy:
             connection.close()
         self._lock, self._idle, self._busy = threading.RLock(), [], set()
+        self.stops_on_close = False
         if self._process:
             self._process.let_go()
             self._process = None

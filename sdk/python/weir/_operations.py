@@ -10,13 +10,15 @@ from typing import Any, Literal, Union, cast
 from . import _command
 from ._command import PIECE_BYTES, OnOutput
 from ._connection import Connection, from_wire, result_of, to_wire
-from ._errors import Code, Refused, SessionEnded, WeirError
+from ._errors import Code, NotApplied, Refused, SessionEnded, WeirError
 from ._link import Link
-from ._types import Event, Grant, Prompt, Reloaded, Result, ToolCall, Verdict
+from ._types import (Applied, Diff, Event, Grant, Prompt, Reloaded, Restored, Result, Snapshot,
+                     ToolCall, Verdict)
 from ._values import args_to_json, to_json, unreadable
 from ._waiting import Waiter
 
 Path = Union[str, "os.PathLike[str]"]
+Paths = Union[Path, Sequence[Path]]
 Command = Union[str, Sequence[Path]]
 
 MAX_OUTPUT = 64 << 20
@@ -36,6 +38,10 @@ def _argv(command: Command) -> list[str]:
 
 def _bytes(data: str | bytes) -> bytes:
     return data.encode() if isinstance(data, str) else data
+
+
+def _paths(paths: Paths) -> list[str]:
+    return _argv([paths] if isinstance(paths, (str, os.PathLike)) else paths)
 
 
 def optional_path(path: Path | None) -> str | None:
@@ -251,11 +257,55 @@ class Operations:
 
     async def stop(self) -> None:
         """Ends the session, even one that another program started, and closes this handle."""
-        async with self._link.borrow(self._waiter) as connection:
-            connection.send("session.stop")
-            result_of(await connection.receive(self._waiter))
-            try:
-                await connection.receive(self._waiter)
-            except SessionEnded:
-                pass
+        await self._link.stop(self._waiter)
         await self._link.close(self._waiter)
+
+    async def snapshot(self, label: str | None = None) -> Snapshot:
+        """Keeps a review's files as they are now. The label is by default a number."""
+        return cast(Snapshot, await self._call("files.snapshot", label=label))
+
+    async def snapshots(self) -> list[Snapshot]:
+        """Oldest first."""
+        return list((await self._call("files.snapshots"))["snapshots"])
+
+    async def restore(self, label: str | None = None) -> Restored:
+        """Returns the files to a snapshot, by default the latest. The history stays."""
+        return cast(Restored, await self._call("files.restore", label=label))
+
+    async def _fork(self, copy: Link, name: str | None, label: str | None) -> None:
+        copy.target = (await self._call("files.fork", name=name, label=label))["socket"]
+        copy.program, copy.stops_on_close = self._link.program, True
+        await copy.open(self._waiter)
+
+    async def _on_review(self, verb: str, words: Sequence[str], **options: bool | list[str]) -> Any:
+        flags = []
+        for key, value in options.items():
+            flag = "--" + key.replace("_", "-")
+            flags += [flag] if value is True else [f"{flag}={each}" for each in value or ()]
+        return await self._link.program.on_review(self._waiter, self._link.info, verb, flags, words)
+
+    async def diff(self, paths: Paths = (), *, skip_ignored: bool = False) -> Diff:
+        """How the review differs from the real workspace. It works after closing too."""
+        diff = await self._on_review("diff", _paths(paths), skip_ignored=skip_ignored)
+        return cast(Diff, {**diff, "patch": from_wire(diff["patch"])})
+
+    async def apply(self, paths: Paths = (), *, allow: Paths = (), overwrite: Paths = (),
+                    skip_conflicts: bool = False, skip_ignored: bool = False,
+                    expect: str | None = None) -> Applied:
+        """Writes the review to the real workspace. It works after closing too.
+
+        Raises NotApplied if anything conflicts or lacks its yes, which `allow` gives. `expect` is
+        the digest of a diff."""
+        outcome: Applied = await self._on_review(
+            "apply", _paths(paths), allow=_paths(allow), overwrite=_paths(overwrite),
+            skip_conflicts=skip_conflicts, skip_ignored=skip_ignored,
+            expect=[] if expect is None else [expect])
+        if not outcome["complete"]:
+            raise NotApplied(outcome)
+        return outcome
+
+    async def discard(self, label: str | None = None) -> None:
+        """Drops the review, which ends its session and closes this handle; or one snapshot."""
+        await self._on_review("discard", [] if label is None else [label])
+        if label is None:
+            await self._link.close(self._waiter)

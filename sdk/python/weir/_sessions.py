@@ -11,6 +11,7 @@ from ._guard import Guard
 from ._link import Link, socket_of
 from ._operations import AsyncEvents, Operations, Path, optional_path
 from ._process import Process
+from ._program import Program
 from ._types import Event, Info
 from ._waiting import BLOCKING, TaskWaiter, Waiter, finish
 
@@ -27,8 +28,9 @@ Self = TypeVar("Self", bound="BaseSession")
 class BaseSession:
     def __init__(self, *, workspace: Path | None = None, policy: Path | Sequence[Path] = (),
                  config: Path | None = None, history: Path | None = None, name: str | None = None,
-                 agent: str | None = None, isolation: str | None = None, flags: Sequence[str] = (),
-                 env: Mapping[str, str] | None = None, weir: Path | None = None) -> None:
+                 agent: str | None = None, isolation: str | None = None, review: bool = False,
+                 flags: Sequence[str] = (), env: Mapping[str, str] | None = None,
+                 weir: Path | None = None) -> None:
         """A session of its own, which starts when it is opened and ends when it is closed.
 
         Weir starts in `workspace`, with `env` added to this program's environment. `weir` is its
@@ -39,8 +41,10 @@ class BaseSession:
         words = [("name", name), ("agent", agent), ("isolation", isolation)]
         options = [f"--{key}={os.path.abspath(path)}" for key, path in files if path is not None]
         options += [f"--{key}={word}" for key, word in words if word is not None]
-        self._link = Link(functools.partial(Process, optional_path(weir), [*options, *flags],
-                                            optional_path(workspace), env))
+        options += ["--review"] if review else []
+        program = Program(optional_path(weir), env)
+        self._link = Link(functools.partial(Process, program, [*options, *flags],
+                                            optional_path(workspace)), program)
         self._waiter: Waiter = TaskWaiter()
         self._blocking = Operations(self._link, BLOCKING)
         self._tasks = Operations(self._link, self._waiter)
@@ -93,6 +97,12 @@ class AsyncSession(BaseSession, Operations):
     async def close(self) -> None:
         """Fails the calls that are waiting, and ends the session if it is our own."""
         await self._link.close(self._waiter)
+
+    async def fork(self, name: str | None = None, *, label: str | None = None) -> AsyncSession:
+        """An open session on a copy of the files, or of a snapshot. Closing it ends it."""
+        copy = AsyncSession()
+        await self._fork(copy._link, name, label)
+        return copy
 
     async def __aenter__(self) -> AsyncSession:
         return await self.open()
@@ -156,6 +166,12 @@ class Session(BaseSession):
         """Follows the actions from now on, or from an event's `seq`. `all` adds other sessions'."""
         return Events(finish(self._blocking.events(after=after, all=all)))
 
+    def fork(self, name: str | None = None, *, label: str | None = None) -> Session:
+        """An open session on a copy of the files, or of a snapshot. Closing it ends it."""
+        copy = Session()
+        finish(self._blocking._fork(copy._link, name, label))
+        return copy
+
     run = _blocking(Operations.run)
     run_python = _blocking(Operations.run_python)
     read_bytes = _blocking(Operations.read_bytes)
@@ -170,3 +186,9 @@ class Session(BaseSession):
     revoke = _blocking(Operations.revoke)
     reload = _blocking(Operations.reload)
     stop = _blocking(Operations.stop)
+    snapshot = _blocking(Operations.snapshot)
+    snapshots = _blocking(Operations.snapshots)
+    restore = _blocking(Operations.restore)
+    diff = _blocking(Operations.diff)
+    apply = _blocking(Operations.apply)
+    discard = _blocking(Operations.discard)

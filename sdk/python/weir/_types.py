@@ -77,11 +77,69 @@ class Info(TypedDict):
     history: str
     policy: str
     started: str
+    review: bool
 
 
 class Reloaded(TypedDict):
     policy: str
     changed: bool
+
+
+class Snapshot(TypedDict):
+    label: str
+    time: str
+    files: int
+    bytes: int
+    settled: bool
+
+
+class Restored(TypedDict):
+    label: str
+    tree: str
+
+
+class Note(TypedDict):
+    path: str | None
+    reason: str
+
+
+class Change(TypedDict):
+    path: str
+    status: Literal["added", "deleted", "modified"]
+    type: str | None
+    was: str | None
+    executable: bool
+    size: int
+    added: int
+    removed: int
+    binary: bool
+    conflict: str | None
+    hazard: str | None
+
+
+class Diff(TypedDict):
+    """docs/review.md describes the members, and those of Applied."""
+
+    name: str
+    workspace: str
+    running: bool
+    digest: str
+    files: list[Change]
+    patch: bytes
+    not_in_patch: list[Note]
+    omitted: list[Note]
+    git: list[dict[str, Any]] | None
+
+
+class Applied(TypedDict):
+    name: str
+    complete: bool
+    refusal: str | None
+    applied: list[str]
+    git: list[str]
+    conflicts: list[Note]
+    held: list[Note]
+    omitted: list[Note]
 
 
 class Event(TypedDict):

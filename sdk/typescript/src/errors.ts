@@ -1,6 +1,6 @@
 /** What a call throws. */
 
-import type { Result } from "./types.js";
+import type { Applied, Result } from "./types.js";
 
 /** The API's error codes. */
 export const Code = {
@@ -75,6 +75,21 @@ export class Refused extends WeirError {
     this.rules = refusal.rules;
     this.reason = refusal.reason;
     this.retryAfter = refusal.retry_after;
+  }
+}
+
+/** Some or all of a review stays in it. */
+export class NotApplied extends WeirError {
+  override name = "NotApplied";
+
+  constructor(
+    /** What was written, and what was not. */
+    readonly outcome: Applied,
+  ) {
+    const notes = [...outcome.conflicts, ...outcome.held];
+    const lines = notes.map(({ path, reason }) => (path ? `${path} ${reason}` : reason));
+    const start = outcome.refusal ? "nothing was applied" : "not all was applied";
+    super(`${start}: ${lines.join("; ") || String(outcome.refusal)}`, Code.failed);
   }
 }
 

@@ -16,6 +16,8 @@ export interface StartOptions {
   name?: string;
   agent?: string;
   isolation?: "auto" | "namespaces" | "vm";
+  /** Works on a copy-on-write view of the workspace. */
+  review?: boolean;
   /** Any other options. */
   flags?: readonly string[];
   /** Added to Weir's own environment, which is not the sandbox's. */
@@ -31,7 +33,7 @@ const MOST_MESSAGE_CHARACTERS = 64 << 10;
 
 const FILE_OPTIONS = ["policy", "config", "history"] as const;
 const WORD_OPTIONS = ["name", "agent", "isolation"] as const;
-const OTHER_OPTIONS = ["workspace", "flags", "env", "weir", "signal"] as const;
+const OTHER_OPTIONS = ["workspace", "review", "flags", "env", "weir", "signal"] as const;
 
 function flagsOf(options: StartOptions): string[] {
   const files = FILE_OPTIONS.flatMap((key) =>
@@ -40,7 +42,14 @@ function flagsOf(options: StartOptions): string[] {
   const words = WORD_OPTIONS.flatMap((key) =>
     options[key] === undefined ? [] : `--${key}=${options[key]}`,
   );
-  return [...files, ...words, ...(options.flags ?? [])];
+  return [...files, ...words, ...(options.review ? ["--review"] : []), ...(options.flags ?? [])];
+}
+
+export type Program = Pick<StartOptions, "weir" | "env">;
+
+export function programOf({ weir }: Program): string {
+  const program = [weir, process.env.WEIR].find(Boolean) ?? "weir";
+  return program.includes("/") ? resolve(program) : program;
 }
 
 export class Process {
@@ -50,13 +59,12 @@ export class Process {
 
   constructor(options: StartOptions) {
     checkOptionNames(options, [...FILE_OPTIONS, ...WORD_OPTIONS, ...OTHER_OPTIONS]);
-    const { workspace, weir } = options;
+    const { workspace } = options;
     if (workspace !== undefined && !existsSync(workspace))
       throw new WeirError(`cannot start a session: there is no folder ${workspace}`);
-    const program = [weir, process.env.WEIR].find(Boolean) ?? "weir";
     // Out of the terminal's reach: Ctrl-C is for the program to handle.
     this.#child = spawn(
-      program.includes("/") ? resolve(program) : program,
+      programOf(options),
       ["session", "start", "--attached", "--json", ...flagsOf(options)],
       { cwd: workspace, env: { ...process.env, ...options.env }, detached: true },
     );

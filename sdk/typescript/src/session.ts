@@ -1,10 +1,19 @@
 import { PIECE_BYTES, run } from "./command.js";
 import { fromWire, resultOf, toBuffer, toWire, type WireBytes } from "./connection.js";
-import { Code, Refused, WeirError, type WireRefusal } from "./errors.js";
+import {
+  checkOptionNames,
+  Code,
+  NotApplied,
+  Refused,
+  SessionEnded,
+  WeirError,
+  type WireRefusal,
+} from "./errors.js";
 import { follow } from "./events.js";
 import { guard, type Guarded, type ToolOptions } from "./guard.js";
 import { Link, socketOf } from "./link.js";
-import { Process, type StartOptions } from "./process.js";
+import { Process, type Program, type StartOptions } from "./process.js";
+import { onReview } from "./review.js";
 import type * as api from "./types.js";
 import { argsToJson, toJson, unreadable } from "./values.js";
 
@@ -33,6 +42,9 @@ function describe(error: unknown): string {
 export class Session implements AsyncDisposable {
   readonly #link: Link;
   readonly #process: Process | undefined;
+  #program: Program = {};
+  /** It is our own, but not our child. */
+  #stopsOnClose = false;
 
   private constructor(
     /** The session's name, workspace and so on, as they were when it was opened. */
@@ -65,6 +77,7 @@ export class Session implements AsyncDisposable {
     const process = new Process(options);
     try {
       const session = await Session.#open(await process.socket(options.signal), process);
+      session.#program = options;
       process.passOnWarnings();
       return session;
     } catch (error) {
@@ -95,6 +108,10 @@ export class Session implements AsyncDisposable {
 
   /** Fails the calls that are waiting, and ends the session if it is our own. */
   async close(): Promise<void> {
+    if (this.#stopsOnClose)
+      await this.stop().catch((error: unknown) => {
+        if (!(error instanceof SessionEnded)) throw error;
+      });
     this.#link.close();
     await this.#process?.stop();
   }
@@ -105,6 +122,7 @@ export class Session implements AsyncDisposable {
 
   /** Ends the session, even one that another program started, and closes this handle. */
   async stop(): Promise<void> {
+    this.#stopsOnClose = false;
     await this.#link.borrow("other", undefined, async (connection) => {
       connection.send("session.stop");
       resultOf(await connection.receive());
@@ -267,5 +285,54 @@ export class Session implements AsyncDisposable {
   /** Reads the policy again. If that throws, the old one stays in force. */
   reload(): Promise<api.Reloaded> {
     return this.#link.call("session.reload");
+  }
+
+  /** Keeps a review's files as they are now. The label is by default a number. */
+  snapshot(label?: string): Promise<api.Snapshot> {
+    return this.#link.call("files.snapshot", { label });
+  }
+
+  /** Oldest first. */
+  async snapshots(): Promise<api.Snapshot[]> {
+    return (await this.#link.call<{ snapshots: api.Snapshot[] }>("files.snapshots")).snapshots;
+  }
+
+  /** Returns the files to a snapshot, by default the latest. The history stays. */
+  restore(label?: string): Promise<api.Restored> {
+    return this.#link.call("files.restore", { label });
+  }
+
+  /** A session on a copy of the files, or of a snapshot. Closing it ends it. */
+  async fork(name?: string, options: { label?: string } = {}): Promise<Session> {
+    checkOptionNames(options, ["label"]);
+    const { socket } = await this.#link.call<api.Info>("files.fork", { name, ...options });
+    const copy = await Session.#open(socket);
+    copy.#program = this.#program;
+    copy.#stopsOnClose = true;
+    return copy;
+  }
+
+  /** How the review differs from the real workspace. It works after closing too. */
+  async diff(paths?: api.Paths, options: api.DiffOptions = {}): Promise<api.Diff> {
+    checkOptionNames(options, ["skipIgnored"]);
+    type Wire = Omit<api.Diff, "patch"> & { patch: WireBytes };
+    const diff = await onReview<Wire>(this.#program, this.info, "diff", paths, { ...options });
+    return { ...diff, patch: fromWire(diff.patch) };
+  }
+
+  /** Writes the review to the real workspace. It works after closing too. Throws NotApplied if
+   * anything conflicts or lacks its yes. */
+  async apply(paths?: api.Paths, options: api.ApplyOptions = {}): Promise<api.Applied> {
+    checkOptionNames(options, ["allow", "overwrite", "skipConflicts", "skipIgnored", "expect"]);
+    const flags = { ...options };
+    const outcome = await onReview<api.Applied>(this.#program, this.info, "apply", paths, flags);
+    if (!outcome.complete) throw new NotApplied(outcome);
+    return outcome;
+  }
+
+  /** Drops the review, which ends its session and closes this handle; or one snapshot. */
+  async discard(label?: string): Promise<void> {
+    await onReview(this.#program, this.info, "discard", label);
+    if (label === undefined) await this.close();
   }
 }

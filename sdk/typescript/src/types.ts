@@ -108,11 +108,86 @@ export interface Info {
   history: string;
   policy: string;
   started: string;
+  review: boolean;
 }
 
 export interface Reloaded {
   policy: string;
   changed: boolean;
+}
+
+export interface Snapshot {
+  label: string;
+  time: string;
+  files: number;
+  bytes: number;
+  settled: boolean;
+}
+
+export interface Restored {
+  label: string;
+  tree: string;
+}
+
+/** Relative ones start from the workspace. */
+export type Paths = string | readonly string[];
+
+export interface DiffOptions {
+  /** Leaves out what the real repository ignores. */
+  skipIgnored?: boolean;
+}
+
+export interface ApplyOptions extends DiffOptions {
+  /** The files and refs that have their own yes. */
+  allow?: Paths;
+  /** Where the review's version wins over a change on the host. */
+  overwrite?: Paths;
+  skipConflicts?: boolean;
+  /** The digest of a diff. Nothing is applied if the changes are no longer those. */
+  expect?: string;
+}
+
+export interface Note {
+  path: string | null;
+  reason: string;
+}
+
+export interface Change {
+  path: string;
+  status: "added" | "deleted" | "modified";
+  type: string | null;
+  was: string | null;
+  executable: boolean;
+  size: number;
+  added: number;
+  removed: number;
+  binary: boolean;
+  conflict: string | null;
+  hazard: string | null;
+}
+
+/** docs/review.md describes the members, and those of Applied. */
+export interface Diff {
+  name: string;
+  workspace: string;
+  running: boolean;
+  digest: string;
+  files: Change[];
+  patch: Uint8Array;
+  not_in_patch: Note[];
+  omitted: Note[];
+  git: Record<string, unknown>[] | null;
+}
+
+export interface Applied {
+  name: string;
+  complete: boolean;
+  refusal: string | null;
+  applied: string[];
+  git: string[];
+  conflicts: Note[];
+  held: Note[];
+  omitted: Note[];
 }
 
 export interface Event {
