@@ -209,21 +209,45 @@ static bool on_message(struct loop *loop, struct message *message, struct error 
            fail(err, "the sandbox sent a malformed message of type %lld", (long long)message->type);
 }
 
+static void on_flush_due(int fd, short what, void *decider)
+{
+    (void)fd, (void)what;
+    decider_flush(decider);
+}
+
+/* A build changes thousands of files, and the outcome of each can share the next decision's commit.
+ */
+static void flush_soon(struct loop *loop)
+{
+    static const struct timeval delay = {.tv_usec = 20000};
+    struct decider *decider = loop->commands->decider;
+    loop->flush = loop->flush ?: evtimer_new(loop->base, on_flush_due, decider);
+    if (!loop->flush ||
+        (!evtimer_pending(loop->flush, NULL) && evtimer_add(loop->flush, &delay) < 0))
+        decider_flush(decider);
+}
+
 static void on_shim_readable(int fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct loop *loop = argument;
     bool healthy = channel_fill(&loop->shim->channel, CHANNEL_NO_WAIT, loop->err) ||
                    fail_within(loop->err, "the sandbox ended unexpectedly");
+    bool can_wait = true;
     for (struct message message;
-         healthy && !loop->finished && channel_next(&loop->shim->channel, &message);)
+         healthy && !loop->finished && channel_next(&loop->shim->channel, &message);) {
+        can_wait &= message.type == MESSAGE_FS_OUTCOME;
         healthy = on_message(loop, &message, loop->err);
+    }
     if (!healthy || loop->finished) {
         event_base_loopbreak(loop->base);
         return;
     }
     network_send(loop->network);
-    decider_flush(loop->commands->decider);
+    if (can_wait)
+        flush_soon(loop);
+    else
+        decider_flush(loop->commands->decider);
 }
 
 static bool would_end_command(int number)
@@ -331,6 +355,7 @@ void loop_free(struct loop *loop)
     vigil_free(&loop->vigil);
     waits_free(&loop->waits);
     drop_event(&loop->overdue);
+    drop_event(&loop->flush);
     unwatch(&loop->deadline);
     disk_free(&loop->disk);
     if (loop->signalled)
