@@ -67,7 +67,7 @@ int cli_policy_replay(char **argv, struct arena *arena, struct error *err)
     if (!cli_parse(&syntax, argv, &flags.subject.config.policies, arena, err) ||
         !check_flags(&flags, err))
         return -1;
-    flags.subject.config.hypothetical = true;
+    flags.subject.config.hypothetical = flags.trace;
     cleanup_subject struct subject subject = {0};
     if (!subject_load(&subject, &flags.subject, DO_NOT_VALIDATE, arena, err))
         return -1;

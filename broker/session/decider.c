@@ -32,6 +32,12 @@ static void encode_stored(struct buffer *out, struct value value, struct value s
     encode_value(out, stored.type == VALUE_ABSENT ? value : stored);
 }
 
+static bool mark_if_overlooked(struct decider *decider, struct span note, struct error *err)
+{
+    return !note_is_overlooked(note) ||
+           sessions_mark_overlooking(&decider->history, decider->session, decider->facts.id, err);
+}
+
 static bool append_witnessed(struct decider *decider, struct action *action, struct error *err)
 {
     if (!observer_trace(&decider->observer, &decider->history, action, err))
@@ -51,7 +57,8 @@ static bool append_witnessed(struct decider *decider, struct action *action, str
     struct policy_event event = own_event(decider, &record, action);
     monitor_observe(decider->replay.monitor, &event);
     replay_verdict(&decider->replay, event, true);
-    return history_append(&decider->history, &record, err);
+    return history_append(&decider->history, &record, err) &&
+           mark_if_overlooked(decider, record.note, err);
 }
 
 static bool append_ending(struct decider *decider, const struct ending *ending, struct error *err)
@@ -248,8 +255,7 @@ static bool append_decision(struct decider *decider, struct action *action, stru
         return false;
     if (twice)
         counterfactual_verdict(&decider->counterfactual, event, &record);
-    return !allowed || !note_is_overlooked(record.note) ||
-           sessions_mark_overlooking(&decider->history, decider->session, decider->facts.id, err);
+    return !allowed || mark_if_overlooked(decider, record.note, err);
 }
 
 /* For the action, if it were decided now. */

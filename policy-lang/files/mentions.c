@@ -4,6 +4,12 @@
 #include "policy-lang/cedar/scope.h"
 #include "policy-lang/files/paths.h"
 
+/* Past these, more paths are mentioned than need be. */
+enum {
+    MOST_REQUESTED = 256, /* each pattern on the request's own path gets a copy of them */
+    TALLEST_TEST = 8, /* of an `if`. Both values of a test, at every level, take exponential time */
+};
+
 bool condition_names(const struct node *condition, const struct schema_action *action)
 {
     if (condition->kind == NODE_LITERAL)
@@ -139,12 +145,12 @@ static struct path_set where_chosen(struct survey *survey, const struct node *no
     const struct node *test = node->children[0];
     struct path_set branches[2];
     for (int i = 0; i < 2; i++) {
-        /* Asking for both of a test's values at each level would take exponential time. */
-        struct path_set taken = test->height <= 8 ? where(survey, test, i == 0) : all_paths;
+        struct path_set taken =
+            test->height <= TALLEST_TEST ? where(survey, test, i == 0) : all_paths;
         branches[i] =
             paths_in_both(survey->arena, taken, where(survey, node->children[1 + i], holds));
     }
-    if (test->height > 8)
+    if (test->height > TALLEST_TEST)
         where(survey, test, true); /* for the globs that it tests */
     return paths_in_any(survey->arena, branches, COUNT_OF(branches));
 }
@@ -271,6 +277,8 @@ static void add_rule(struct survey *survey, const struct policy *policy, const s
                 schema->actions[i].on_file ? where_rule_holds(survey, rule, i) : all_paths;
     add_found(survey, requested[survey->action]);
     survey->requested = paths_in_any(survey->arena, requested, schema->action_count);
+    if (survey->requested.count > MOST_REQUESTED)
+        survey->requested = all_paths;
     for (survey->kind = 0; survey->requested.count && survey->kind < schema->kind_count;
          survey->kind++)
         add_patterns(survey, rule->condition, false, false);
