@@ -21,6 +21,12 @@ struct ceilings {
     bool asked[CEILING_COUNT];   /* it is no default, so it must be enforced */
 };
 
+/* Whether one of the two that a cgroup can enforce was asked for. */
+static inline bool ceilings_ask_for_room(const struct ceilings *ceilings)
+{
+    return ceilings->asked[CEILING_MEMORY] || ceilings->asked[CEILING_PROCESSES];
+}
+
 /* Its key in `limits`. */
 static inline const char *ceiling_name(enum ceiling ceiling)
 {

@@ -94,7 +94,7 @@ static void on_child(struct supervisor *supervisor, pid_t pid, int status)
         if (is_command)
             supervisor->exit_status = exit_status;
         if (runs_on_end(&supervisor->runs, pid, exit_status) || is_command)
-            limiter_on_end(&supervisor->limiter);
+            limiter_on_end(&supervisor->limiter, is_command || exit_status != 0);
         return;
     }
     int event = status >> 16;

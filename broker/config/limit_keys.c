@@ -23,9 +23,14 @@ static int64_t size_of(const json_t *value)
     return bytes < (double)INT64_MAX ? (int64_t)bytes : -1;
 }
 
+/* Container tools write 2 as 2.0 or "2". Returns -1 for anything but a whole number. */
 static int64_t count_of(const json_t *value)
 {
-    return json_integer_value(value);
+    int64_t count;
+    if (json_is_string(value))
+        return span_to_number(span_of(json_string_value(value)), 10, &count) ? count : -1;
+    double number = json_number_value(value);
+    return number > 0 && number <= INT32_MAX && number == (int32_t)number ? (int32_t)number : -1;
 }
 
 static const struct {

@@ -14,7 +14,7 @@ struct delegation {
 /* Moving into a cgroup takes milliseconds, which the defaults are not worth. */
 static inline bool delegation_is_wanted(const struct ceilings *ceilings)
 {
-    return ceilings->asked[CEILING_MEMORY] || ceilings->asked[CEILING_PROCESSES];
+    return ceilings_ask_for_room(ceilings);
 }
 
 /* The cgroup in which sessions may make theirs, or NULL. It changes nothing. */

@@ -58,7 +58,7 @@ bool limiter_start(struct limiter *limiter, const struct plan *plan, struct chan
     int64_t memory = ceilings->most[CEILING_MEMORY], processes = ceilings->most[CEILING_PROCESSES];
     if (plan->built_in)
         return true;
-    bool is_asked = ceilings->asked[CEILING_MEMORY] || ceilings->asked[CEILING_PROCESSES];
+    bool is_asked = ceilings_ask_for_room(ceilings);
     int64_t own = is_asked ? proc_status(getpid(), "Threads") + 1 : USUAL_SHIM_THREADS;
     limiter->watchdog =
         (struct watchdog){memory, processes ? processes + own : 0, &limiter->folders};
@@ -146,8 +146,10 @@ void limiter_collect(struct limiter *limiter)
         report_hit(limiter, hit.ceiling, hit.action, hit.what);
 }
 
-void limiter_on_end(struct limiter *limiter)
+void limiter_on_end(struct limiter *limiter, bool is_last_or_failed)
 {
+    if (!is_last_or_failed && !ceilings_ask_for_room(&limiter->plan->ceilings))
+        return;
     cleanup_arena struct arena arena = {0};
     if (limiter->is_watched && limiter->watchdog.most_threads)
         watchdog_count_now(&limiter->watchdog, 1); /* it may have given up over a fork */

@@ -35,5 +35,6 @@ struct pollfd limiter_poll(const struct limiter *limiter, int which);
 int limiter_timeout(const struct limiter *limiter, int timeout);
 bool limiter_advance(struct limiter *limiter, struct error *err) MUST_CHECK;
 void limiter_collect(struct limiter *limiter);
-/* When a command that the shim started has ended: reports what may have ended it. */
-void limiter_on_end(struct limiter *limiter);
+/* When a command that the shim started has ended: reports what may have ended it. Under the
+ * defaults that is worth its time only if `is_last_or_failed`. */
+void limiter_on_end(struct limiter *limiter, bool is_last_or_failed);

@@ -157,7 +157,7 @@ def test_a_local_server_has_limits_of_its_own(project):
     project.configure(limits={"memory": "32M"},
                       mcp={"hog": {"command": [str(project.root / "greedy"), "heap", "200"]}})
     project.policy('permit (principal, action, resource);')
-    project.sh("sleep 20 | weir mcp proxy hog & until [ -e /proc/$! ]; do :; done; sleep 1")
+    project.sh("mkfifo /tmp/idle; weir mcp proxy hog <> /tmp/idle")
     assert ["greedy was killed" in hit["message"] for hit in hits(project)] == [True]
 
 
@@ -187,11 +187,9 @@ def test_a_limit_that_cannot_be_enforced_stops_the_start(project, key, value, mi
     assert not (project.root / "ran").exists()
 
 
-@pytest.mark.any_user
+@pytest.mark.skipif("sanitize" in BUILD.name, reason="a sanitized weir is too slow in a guest")
 def test_a_delegated_cgroup_is_used_and_no_other(vm):
     """A guest stands in for the host, so that this machine's cgroups are left alone."""
-    if "sanitize" in BUILD.name:
-        pytest.skip("a sanitized weir is too slow under emulation")
     use_init(vm, "taken_over")
     shutil.copy(SOURCE / "tests/guest/delegate.py", vm.root)
     vm.host("strip", "-o", "weir", WEIR)

@@ -167,7 +167,8 @@ TEST(limits_take_sizes_counts_durations_and_none)
         check_limit(CEILING_MEMORY, size, INT64_C(8) << 30);
     check_limit(CEILING_DISK, "\"1.5T\"", INT64_C(3) << 39);
     check_limit(CEILING_PROCESSES, "4096", 4096);
-    check_limit(CEILING_CPUS, "2", 2);
+    EACH_STRING (count, "2", "2.0", "\"2\"")
+        check_limit(CEILING_CPUS, count, 2);
     EACH_STRING (time, "86400", "\"86400s\"", "\"1440m\"", "\"24h\"", "\"1d\"")
         check_limit(CEILING_TIME, time, 86400);
     for (enum ceiling ceiling = 0; ceiling < CEILING_COUNT; ceiling++)
