@@ -101,15 +101,15 @@ static bool remove_real(struct writing *writing, struct change *change, struct e
     return change->after.kind != ENTRY_NONE || finish(writing, change, folder, err);
 }
 
-/* Root gives a new entry the owner that it has in the review. A replaced file keeps its own, as far
- * as the user may give it. */
-static void set_owner(int folder, const char *name, const struct change *change)
+/* A replaced file keeps its owner, as far as the user may give it. Root gives a new entry the
+ * workspace's, as a session without --review would. */
+static void set_owner(const struct writing *writing, int folder, const char *name,
+                      const struct change *change)
 {
-    const struct tree_entry *model = entry_has_contents(&change->before) ? &change->before
-                                     : geteuid() == 0                    ? &change->after
-                                                                         : NULL;
-    if (model)
-        (void)!fchownat(folder, name, geteuid() == 0 ? model->owner : (uid_t)-1, model->group,
+    struct tree_entry model = change->before;
+    bool is_root = geteuid() == 0;
+    if (entry_has_contents(&model) || (is_root && entry_look(writing->changes->real, "", &model)))
+        (void)!fchownat(folder, name, is_root ? model.owner : (uid_t)-1, model.group,
                         AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
 }
 
@@ -120,7 +120,7 @@ static bool make_folder(struct writing *writing, struct change *change, struct e
         entry_open_folder_to_change(writing->changes->real, path_folder(change->path));
     if (folder < 0 || mkdirat(folder, name, (change->after.mode & ACCESSPERMS) | S_IRWXU) < 0)
         return fail_to_write(change, err);
-    set_owner(folder, name, change);
+    set_owner(writing, folder, name, change);
     return finish(writing, change, folder, err);
 }
 
@@ -188,7 +188,7 @@ static bool stage_file(struct writing *writing, struct change *change, struct st
         return fail_errno(err, "cannot write %s", change->path);
     if (!entry_look(source, "", &last) || !entry_same_version(&first, &last))
         return true;
-    set_owner(staged->file, "", change);
+    set_owner(writing, staged->file, "", change);
     const struct timespec times[] = {{0, UTIME_OMIT},
                                      {writing->mtime / 1000000000, writing->mtime % 1000000000}};
     bool needs_sync = writing->syncs_singly || change->before.kind != ENTRY_NONE;
@@ -207,7 +207,7 @@ static bool stage_link(struct writing *writing, struct change *change, struct st
     if (symlinkat(target.data, staged->folder, STAGED_NAME) < 0)
         return fail_errno(err, "cannot write %s", change->path);
     staged->is_named = true;
-    set_owner(staged->folder, STAGED_NAME, change);
+    set_owner(writing, staged->folder, STAGED_NAME, change);
     *print = fingerprint_of(buffer_span(&target));
     return true;
 }

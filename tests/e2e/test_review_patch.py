@@ -13,7 +13,7 @@ import stat
 
 import isolations
 import pytest
-from conftest import PUSH_GATE, REFUSED, WEIR, also_in_vm
+from conftest import PUSH_GATE, REFUSED, WEIR, also_in_vm, needs_root
 
 pytestmark = pytest.mark.any_user
 
@@ -329,6 +329,14 @@ def test_no_link_leads_an_apply_outside_and_no_special_mode_comes_back(project):
     assert os.readlink(project.root / "becomes_link") == str(outside)
     modes = [stat.S_IMODE((project.root / name).stat().st_mode) for name in ("id", "private")]
     assert modes == [0o755, 0o600] and os.listxattr(project.root / "id") == []
+
+
+@needs_root
+def test_root_applies_as_the_workspaces_owner(project):
+    os.chown(project.root, 1234, 1234)
+    work(project, "mkdir d; echo > d/f; ln -s d l")
+    apply(project, check=True)
+    assert {(project.root / name).lstat().st_uid for name in ("d", "d/f", "l")} == {1234}
 
 
 def test_the_agents_text_stays_text_on_a_terminal(project):
