@@ -96,6 +96,8 @@ static int take_base(pid_t thread, int fd, struct operand *operand)
     if (fd != AT_FDCWD)
         snprintf(entry, sizeof entry, "fd/%d", fd);
     operand->base = open(proc_path(thread, entry).text, O_PATH | O_CLOEXEC);
+    if (operand->base < 0 && errno == EACCES && fd != AT_FDCWD) /* it is not dumpable */
+        operand->base = proc_take_fd(thread, fd);
     return operand->base >= 0 ? 0 : errno == ENOENT ? EBADF : errno;
 }
 

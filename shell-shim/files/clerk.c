@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
+#include "common/path.h"
 #include "common/process.h"
 #include "shell-shim/files/pass.h"
 #include "shell-shim/landlock.h"
@@ -29,6 +30,15 @@ static int send_on_errand(void *context, int folder, const char *name)
     return errand.result < 0 ? -1 : errand.result;
 }
 
+/* If a process is not dumpable, /proc gives its descriptors to a root that the sandbox lacks. */
+static int take_listed_fd(pid_t owner, const char *name)
+{
+    char *end;
+    long number = strtol(name, &end, 10);
+    int fd = *end || number != (int)number ? -1 : proc_take_fd(owner, number);
+    return fd < 0 ? -ENOENT : fd;
+}
+
 /* A process may always follow its own links. Another's are followed without the shim's
  * capabilities, and the shim's never. */
 static int run_errand(const struct errand *errand)
@@ -46,6 +56,8 @@ static int run_errand(const struct errand *errand)
     int fd = openat(errand->folder, errand->name, O_PATH | O_CLOEXEC), failure = errno;
     if (!is_own)
         capabilities_use(before);
+    if (fd < 0 && failure == EACCES && is_own && string_equal(path_name(folder), "fd"))
+        return take_listed_fd(owner, errand->name);
     return fd < 0 ? -failure : fd;
 }
 

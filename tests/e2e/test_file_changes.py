@@ -185,6 +185,7 @@ def test_the_shim_lends_a_caller_none_of_its_rights(any_kernel):
         "open('/proc/1/root/tmp/x', 'w')": "EACCES",
         "os.mknod('device', 0o20666, os.makedev(1, 3))": "EPERM" if project.wrapper else "EACCES",
         "ctypes.CDLL(None).prctl(4, 0); open('/dev/stderr', 'w')": "ok",
+        "os.open('new', os.O_CREAT, dir_fd=os.open('.', 0)); os.unlink('new')": "ok",
     })
     assert ("write", "./fixed", "done") not in file_actions(project)
 
