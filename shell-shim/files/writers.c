@@ -166,6 +166,11 @@ static struct version version_of(const struct writers *writers, const struct ope
         sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     else if (fd >= 0)
         version.digest = digest_of(fd, writers->seed);
+    /* On virtiofs, closing writes out what is dirty, which must not count as a further change. */
+    struct stat after;
+    close_fd(&fd);
+    if (file->may_be_mapped && fstat(file->file, &after) == 0)
+        version.changed = after.st_ctim;
     return version;
 }
 

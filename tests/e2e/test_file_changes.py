@@ -250,8 +250,7 @@ os.spawnl(os.P_WAIT, "/bin/true", "true")
 ctypes.memset(address, 66, 1)
 os.spawnl(os.P_WAIT, "/bin/pwd", "pwd")
 """, check=True)
-    # In a microVM, the file changes once more as the page is written out.
-    assert history_of(project)[before + 1:][:4] == ["./mapped", "true", "./mapped", "pwd"]
+    assert history_of(project)[before + 1:] == ["./mapped", "true", "./mapped", "pwd"]
 
 
 def test_a_held_write_waits_alone_and_is_judged_again_if_its_path_has_moved(project):
