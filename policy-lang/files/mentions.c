@@ -88,8 +88,9 @@ static struct path_set where_pattern(struct survey *survey, const struct node *p
     const struct node *term = pattern->children[0];
     if (term->kind == NODE_LITERAL)
         return by_value(survey, &term->value, holds);
-    const struct node *source =
-        term->kind == NODE_VARIABLE ? survey->formula->slots[term->slot].source : NULL;
+    const struct node *source = term->kind == NODE_VARIABLE && survey->formula
+                                    ? survey->formula->slots[term->slot].source
+                                    : NULL;
     return holds && source && is_requests_path(source) ? survey->requested : all_paths;
 }
 
@@ -327,7 +328,7 @@ static void keep_patterns(struct survey *survey, struct policy *policy)
         for (size_t i = 0; i < term->exception_count; i++)
             add_pattern(policy, patterns, (struct file_pattern){term->exceptions[i]});
     }
-    if (!survey->tested.count)
+    if (!listed.count || !survey->tested.count)
         return;
     const char **tested = survey->tested.items;
     qsort(tested, survey->tested.count, sizeof *tested, order_globs);
