@@ -269,6 +269,8 @@ bool apply_selection(struct selection *selection, const struct apply_options *op
     if (!plan(&application, err))
         return false;
     bool writes = !application.refusal && !options->is_dry_run;
+    if (options->is_dry_run && !application.refusal && application.git.review)
+        commits_foretell(&application.git);
     bool ended_well = !writes || carry_out(&application, err);
     *is_complete = ended_well && !application.refusal && !json_array_size(application.conflicts) &&
                    !json_array_size(application.held);

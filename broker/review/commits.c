@@ -260,6 +260,12 @@ bool commits_apply(struct commits_application *application, struct error *err)
     return true;
 }
 
+void commits_foretell(struct commits_application *application)
+{
+    VEC_EACH (repository, &application->plan->repositories)
+        tell(application, repository);
+}
+
 void commits_application_free(struct commits_application *application)
 {
     if (application->plan) {

@@ -39,4 +39,6 @@ struct commits_application {
 bool commits_prepare(struct commits_application *application, struct error *err) MUST_CHECK;
 /* After the files have been written. It does all that is neither held nor in conflict. */
 bool commits_apply(struct commits_application *application, struct error *err) MUST_CHECK;
+/* In its place, for a dry run: only fills `applied`. */
+void commits_foretell(struct commits_application *application);
 void commits_application_free(struct commits_application *application);

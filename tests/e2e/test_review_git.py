@@ -69,7 +69,9 @@ def test_everyday_work_looks_as_it_did_inside(repo):
     assert "refs/heads/topic: created" in diff.stdout + diff.stderr
     repo.project.host("git", "apply", "--check", input=diff.stdout)
 
-    assert "refs/heads/main: advanced" in repo.apply()
+    rehearsed = repo.project.weir("session", "apply", "r", "--dry-run", check=True).stdout
+    assert "refs/heads/main: advanced" in rehearsed and repo.host(LOOK) == before
+    assert repo.apply() == rehearsed
     assert repo.host(LOOK) == seen
     assert repo.host("git show :one; git fsck --strict --no-dangling") == "staged"
 

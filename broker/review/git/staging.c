@@ -146,7 +146,7 @@ static const char *choose(const struct staged *agents, const struct staged *user
     if (agents && agents->is_unmerged)
         return NULL;
     if (!users)
-        return agents->entry;
+        return agents ? agents->entry : NULL;
     if (!agents)
         return agent_saw_it || (users->is_unmerged && is_committed) ? users->committed : NULL;
     if (!users->is_unmerged && string_equal(agents->entry, users->entry))
@@ -169,6 +169,7 @@ bool staging_apply(struct repository *repository, struct error *err)
         int order = a == agents->count ? 1
                     : u == users.count ? -1
                                        : strcmp(agents->items[a].path, users.items[u].path);
+        const char *path = order <= 0 ? agents->items[a].path : users.items[u].path;
         const struct staged *agent = order <= 0 ? &agents->items[a++] : NULL;
         const struct staged *user = order >= 0 ? &users.items[u++] : NULL;
         const char *entry = choose(agent, user, agent_saw_it, is_committed);
@@ -179,7 +180,7 @@ bool staging_apply(struct repository *repository, struct error *err)
                                   "%s could run on the host, and was left unstaged", agent->path));
         }
         if (entry)
-            add_entry(&lines, entry, agent ? agent->path : user->path);
+            add_entry(&lines, entry, path);
         replaces |= entry && user && !user->is_unmerged && user->entry[0] != '0';
     }
     return (!replaces || keep_staged(repository, &users, err)) &&
