@@ -26,11 +26,20 @@ static struct arrival *find(const struct arrivals *arrivals, const struct inotif
     return NULL;
 }
 
-static void on_open(struct round *round, struct arrival *arrival)
+static void on_open(struct round *round, const struct folder *folder,
+                    const struct inotify_event *event)
 {
-    if (!arrival->awaits_maker)
-        tally_add(round->targets->tally, arrival->path);
-    arrival->awaits_maker = false;
+    struct arrival *arrival = find(round->arrivals, event);
+    char path[PATH_MAX];
+    if (arrival) {
+        if (!arrival->awaits_maker)
+            tally_add(round->targets->tally, arrival->path);
+        arrival->awaits_maker = false;
+    } else if (folder && strlen(folder->path) + 1 + strlen(event->name) < sizeof path) {
+        char *end = stpcpy(stpcpy(stpcpy(path, folder->path), "/"), event->name);
+        if (region_wants_file(round->targets->view.regions, folder->region, path))
+            buffer_add(&round->arrivals->opened, path, end + 1 - path);
+    }
 }
 
 /* `path` is where it went, or NULL. */
@@ -91,14 +100,10 @@ static void on_event(const struct inotify_event *event, void *context)
     struct round *round = context;
     struct folders *folders = round->arrivals->folders;
     round->overflowed |= event->mask & IN_Q_OVERFLOW;
-    if (event->mask & IN_OPEN) {
-        struct arrival *arrival = find(round->arrivals, event);
-        if (arrival)
-            on_open(round, arrival);
-        return;
-    }
     struct folder *folder = watch_find(&folders->all, event->wd);
-    if (folder && event->mask & IN_IGNORED)
+    if (event->mask & IN_OPEN)
+        on_open(round, folder, event);
+    else if (folder && event->mask & IN_IGNORED)
         folders_forget(folders, folder);
     else if (folder && event->mask & (IN_CREATE | IN_MOVE))
         on_entry(round, folder, event);
@@ -137,4 +142,18 @@ bool arrivals_advance(struct arrivals *arrivals, bool *folders_moved, struct err
     free(round.to_scan.items);
     arena_free(&round.arena);
     return round.healthy;
+}
+
+bool arrivals_find_unannounced(struct arrivals *arrivals, struct error *err)
+{
+    struct targets *targets = arrivals->folders->targets;
+    cleanup_buffer struct buffer opened = arrivals->opened;
+    arrivals->opened = (struct buffer){0};
+    for (size_t at = 0; at < opened.size; at += strlen(opened.data + at) + 1) {
+        const char *path = opened.data + at;
+        if (!tally_has(targets->tally, path) &&
+            !targets_add_path(targets, path, FOUND_BY_OPEN, err))
+            return false;
+    }
+    return true;
 }

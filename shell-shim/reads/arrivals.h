@@ -15,7 +15,11 @@ struct arrival {
 struct arrivals {
     struct folders *folders;
     VEC(struct arrival) all;
+    struct buffer opened; /* other mentioned paths that were, each with its NUL */
 };
 
 /* Deals with the events that have been taken, and sets `*folders_moved` if any may have. */
 bool arrivals_advance(struct arrivals *arrivals, bool *folders_moved, struct error *err) MUST_CHECK;
+/* After the targets have had their turn: finds those of `opened` that are not among them. An
+ * overlay or a network file system does not tell of a file that appears beneath it. */
+bool arrivals_find_unannounced(struct arrivals *arrivals, struct error *err) MUST_CHECK;

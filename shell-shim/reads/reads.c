@@ -85,7 +85,8 @@ static bool run_round(struct reads *reads, bool is_final)
     struct error err;
     bool folders_moved;
     bool healthy = arrivals_advance(&reads->arrivals, &folders_moved, &err);
-    if (!targets_advance(&reads->targets, folders_moved, is_final, &err) || !healthy) {
+    if (!targets_advance(&reads->targets, folders_moved, is_final, &err) || !healthy ||
+        !arrivals_find_unannounced(&reads->arrivals, &err)) {
         tally_send(&reads->tally);
         queue_message(reads->tally.out, MESSAGE_FAILED, NO_NUMBERS, err.message);
         reads->failed = true;

@@ -44,6 +44,11 @@ void tally_add(struct tally *tally, const char *path)
     }
 }
 
+bool tally_has(const struct tally *tally, const char *path)
+{
+    return tfind(&path, &tally->told, compare_paths);
+}
+
 static void send_up_to(struct tally *tally, size_t bytes)
 {
     size_t sent = 0;

@@ -11,6 +11,7 @@ struct tally {
 };
 
 void tally_add(struct tally *tally, const char *path);
+bool tally_has(const struct tally *tally, const char *path);
 void tally_send(struct tally *tally);
 /* No more than the channel has room for. While its sender waits, the kernel's queue overflows. */
 void tally_send_some(struct tally *tally);

@@ -44,7 +44,7 @@ static bool was_read_unseen(const struct targets *targets, const struct stat *st
                             enum finding finding)
 {
     int64_t accessed = microseconds_of(status->st_atim);
-    return finding == FOUND_AFTER_OVERFLOW ||
+    return finding == FOUND_BY_OPEN || finding == FOUND_AFTER_OVERFLOW ||
            (finding == FOUND_IN_NEW_FOLDER && accessed >= targets->last_round &&
             accessed > microseconds_of(status->st_ctim));
 }

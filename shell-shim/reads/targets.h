@@ -10,6 +10,7 @@ enum finding {
     FOUND_AT_START,
     FOUND_ON_ARRIVAL,     /* its folder was watched, which tells of all opens so far */
     FOUND_IN_NEW_FOLDER,  /* only its times can tell */
+    FOUND_BY_OPEN,        /* of its name, in a folder that had not told of its arrival */
     FOUND_AFTER_OVERFLOW, /* anything may have */
 };
 

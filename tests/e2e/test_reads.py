@@ -77,7 +77,9 @@ ROUTES = {
     "new-hard-link": ("ln e/d/.env hard", ["./e/d/.env"]),
     "folder-moved-away": ("mv keys open", ["./keys/old/id"]),
     "folder-moved-in": ("mv other keys; cat keys/id", ["./keys/id"]),
-    "removed": ("rm a/b/.env.local", []),
+    "real-folder-moved": ("mv a z", []),
+    "after-that": ("cat z/b/.env.local", ["./z/b/.env.local"]),
+    "removed": ("rm z/b/.env.local", []),
     "replaced": ("echo B=2 > new; mv new .env", []),
     "replacement": ("cat .env", ["./.env"]),
 }
@@ -100,9 +102,17 @@ def test_every_route_to_a_file_is_a_read_and_nothing_else_is(secrets):
 
 
 def test_the_same_holds_on_a_reviewed_workspace(secrets):
-    # Renaming a folder of the real workspace copies it there, which reads what it holds.
-    steps = {name: step for name, step in ROUTES.items() if not name.startswith("folder")}
-    check_steps(secrets, steps, ["--review"])
+    check_steps(secrets, ROUTES, ["--review"])
+
+
+def test_under_review_the_hosts_reads_do_not_count_and_its_new_files_are_found(secrets):
+    secrets.options.append("--review")
+    with secrets.start("sh", "-c", "echo; read x; read x < a/.env; /bin/echo read") as command:
+        command.stdout.readline()
+        (secrets.root / ".env").read_text()
+        secrets.write("a/.env", "B=2\n")
+        command.communicate("\n")
+    assert reads_by_step(secrets) == {"read": {"./a/.env"}}
 
 
 def test_a_read_closes_a_gate_at_once_and_for_later_sessions(secrets):
