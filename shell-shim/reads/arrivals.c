@@ -9,7 +9,7 @@ struct round {
     string_vec to_scan;
     bool folders_moved;
     bool overflowed;
-    /* A missed file that has been renamed, until the event with its new name. */
+    /* What has been renamed, until the event with its new name. */
     const char *leaving;
     uint32_t cookie;
     bool healthy;
@@ -42,56 +42,70 @@ static void on_open(struct round *round, const struct folder *folder,
     }
 }
 
-/* `path` is where it went, or NULL. */
+/* Follows the missed files among what was renamed. `path` is where that went, or NULL if unknown.
+ */
 static void settle_leaving(struct round *round, const char *path)
 {
     const struct file_rules *rules = &round->targets->view.regions->plan->file_rules;
-    if (round->leaving && !(path && file_rules_alike(rules, FILE_READ, round->leaving, path)))
-        tally_add(round->targets->tally, round->leaving);
-    round->leaving = NULL;
+    const char *leaving = take_pointer(&round->leaving);
+    if (!leaving)
+        return;
+    VEC_EACH (arrival, &round->arrivals->all) {
+        if (!arrival->was_missed || !path_below(arrival->path, leaving))
+            continue;
+        const char *moved =
+            path ? arena_printf(&round->arena, "%s%s", path, arrival->path + strlen(leaving))
+                 : NULL;
+        if (moved && file_rules_alike(rules, FILE_READ, arrival->path, moved)) {
+            free(arrival->path);
+            arrival->path = copy_string(moved);
+        } else {
+            tally_add(round->targets->tally, arrival->path);
+        }
+    }
 }
 
-static void on_new_file(struct round *round, const struct inotify_event *event, const char *path)
+static bool is_wanted(const struct round *round, const struct folder *folder, const char *path)
+{
+    return strlen(path) < PATH_MAX &&
+           region_wants_file(round->targets->view.regions, folder->region, path);
+}
+
+/* One that comes from a mentioned name is watched already, or else followed as missed. */
+static void on_new_file(struct round *round, const struct inotify_event *event, const char *path,
+                        bool was_mentioned)
 {
     size_t before = round->targets->additions;
     round->healthy =
         round->healthy && targets_add_path(round->targets, path, FOUND_ON_ARRIVAL, round->err);
     vec_push(&round->arrivals->all,
              (struct arrival){event->wd, copy_string(path), event->mask & IN_CREATE,
-                              round->targets->additions == before});
-}
-
-static void on_folder_moved(struct round *round, const char *path)
-{
-    round->folders_moved = true;
-    folders_forget_below(round->arrivals->folders, path);
-    VEC_EACH (arrival, &round->arrivals->all) {
-        if (arrival->was_missed && path_below(arrival->path, path))
-            tally_add(round->targets->tally, arrival->path);
-    }
+                              !was_mentioned && round->targets->additions == before});
 }
 
 static void on_entry(struct round *round, const struct folder *folder,
                      const struct inotify_event *event)
 {
     const char *path = arena_printf(&round->arena, "%s/%s", folder->path, event->name);
-    if (event->mask & IN_ISDIR) {
-        if (event->mask & IN_MOVED_FROM)
-            on_folder_moved(round, path);
-        vec_push(&round->to_scan, path); /* where one has left, an exchange leaves another */
-    } else if (event->mask & IN_MOVED_FROM) {
-        const struct arrival *arrival = find(round->arrivals, event);
-        if (arrival && arrival->was_missed) {
-            settle_leaving(round, NULL);
-            round->leaving = path;
-            round->cookie = event->cookie;
-        }
-    } else {
-        if (event->mask & IN_MOVED_TO && event->cookie == round->cookie)
-            settle_leaving(round, path);
-        if (strlen(path) < PATH_MAX &&
-            region_wants_file(round->targets->view.regions, folder->region, path))
-            on_new_file(round, event, path);
+    bool is_folder = event->mask & IN_ISDIR;
+    bool completes_move =
+        event->mask & IN_MOVED_TO && round->leaving && event->cookie == round->cookie;
+    if (completes_move)
+        settle_leaving(round, path);
+    if (is_folder) /* even where one has left, since an exchange leaves another */
+        vec_push(&round->to_scan, path);
+    else if (!is_wanted(round, folder, path))
+        return;
+
+    if (event->mask & IN_MOVED_FROM) {
+        settle_leaving(round, NULL);
+        round->leaving = path;
+        round->cookie = event->cookie;
+        round->folders_moved |= is_folder;
+        if (is_folder)
+            folders_forget_below(round->arrivals->folders, path);
+    } else if (!is_folder) {
+        on_new_file(round, event, path, completes_move);
     }
 }
 

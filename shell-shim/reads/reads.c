@@ -1,5 +1,6 @@
 #include "shell-shim/reads/reads.h"
 
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/param.h>
 
@@ -23,6 +24,7 @@ struct reads {
     struct arrivals arrivals;
     int ready;           /* an epoll descriptor, for both queues */
     int64_t rests_until; /* or 0 */
+    pid_t reader;        /* for kill, or 0 */
     bool failed;
 };
 
@@ -56,6 +58,7 @@ bool reads_start(struct reads **started, const struct plan *plan, int root, unsi
     if (!prefix)
         return fail_errno(err, "cannot find the sandbox's files");
     reads->tally.out = out;
+    reads->reader = sides & SIDE_PRIVATE ? -1 : 0;
     reads->targets =
         (struct targets){{&reads->regions, root, string_equal(prefix, "/") ? "" : prefix},
                          &reads->tally,
@@ -76,6 +79,25 @@ bool reads_start(struct reads **started, const struct plan *plan, int root, unsi
     return true;
 }
 
+void reads_set_reader(struct reads *reads, pid_t reader)
+{
+    if (reads)
+        reads->reader = reader;
+}
+
+/* The sandbox can bring a fault about, so it must not get to read unseen before it is ended. */
+static void give_up(struct reads *reads, const struct error *err)
+{
+    if (reads->reader)
+        kill(reads->reader, reads->reader < 0 ? SIGKILL : SIGSTOP);
+    struct error ignored;
+    watch_queue_take(&reads->targets.queue);
+    (void)!targets_advance(&reads->targets, true, true, &ignored);
+    tally_send(&reads->tally);
+    queue_message(reads->tally.out, MESSAGE_FAILED, NO_NUMBERS, err->message);
+    reads->failed = true;
+}
+
 /* Returns whether there was anything to do. A fault in the folders loses no known file's read. */
 static bool run_round(struct reads *reads, bool is_final)
 {
@@ -86,11 +108,8 @@ static bool run_round(struct reads *reads, bool is_final)
     bool folders_moved;
     bool healthy = arrivals_advance(&reads->arrivals, &folders_moved, &err);
     if (!targets_advance(&reads->targets, folders_moved, is_final, &err) || !healthy ||
-        !arrivals_find_unannounced(&reads->arrivals, &err)) {
-        tally_send(&reads->tally);
-        queue_message(reads->tally.out, MESSAGE_FAILED, NO_NUMBERS, err.message);
-        reads->failed = true;
-    }
+        !arrivals_find_unannounced(&reads->arrivals, &err))
+        give_up(reads, &err);
     reads->targets.last_round = began;
     return has_news;
 }

@@ -15,6 +15,9 @@ struct reads;
 bool reads_start(struct reads **reads, const struct plan *plan, int root, unsigned sides,
                  struct channel *out, struct error *err) MUST_CHECK;
 
+/* At a fault, the shim kills the whole sandbox. The warden names a process to stop instead. */
+void reads_set_reader(struct reads *reads, pid_t reader);
+
 /* What to poll, or -1. */
 int reads_fd(const struct reads *reads);
 /* Shortens a timeout in milliseconds, which may be -1, to when reads_serve is due in any case. */

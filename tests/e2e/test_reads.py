@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually
+from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually, not_in_vm
 from network import PYTHON
 
 pytestmark = pytest.mark.any_user
@@ -234,6 +234,50 @@ def test_rules_on_writes_change_nothing_about_reads(secrets):
     secrets.policy('forbid (principal, action == Action::"fs:write", resource)'
                    ' when { context.input.path like "./*" && context.input.caller == "dd" };')
     check_steps(secrets, ROUTES)
+
+
+SHUFFLE = """
+import ctypes, os, random, sys
+random.seed(sys.argv[1])
+exchange = lambda a, b: ctypes.CDLL(None).renameat2(-100, a.encode(), -100, b.encode(), 2)
+for _ in range(random.randrange(1, 25)):
+    tree = sorted(os.walk("t"))
+    there = [f"{top}/{name}" for top, *names in tree for name in sorted(sum(names, []))]
+    old, other = random.choices(there or ["gone"], k=2)
+    new = random.choice(tree)[0] + "/" + random.choice([".env", ".env.b", "keys", "a", "b"])
+    try:
+        random.choice([lambda: os.mkdir(new), lambda: os.rename(old, new),
+                       lambda: os.rename(old, new), lambda: exchange(old, other),
+                       lambda: (os.link(old, new), os.unlink(old))])()
+    except OSError:
+        pass
+"""
+
+
+@not_in_vm("it starts many sessions, and the warden runs the same code")
+def test_no_shuffle_of_names_hides_a_file_from_a_later_session(project):
+    watch(project, "*/.env*", "./t/keys/*")
+    for seed in range(12):
+        shutil.rmtree(project.root / "t", ignore_errors=True)
+        shutil.rmtree(project.base / "state", ignore_errors=True)
+        project.write(["t/keys/a/id", "t/a/b/.env"][seed % 2], "secret\n")
+        project.run(*PYTHON, SHUFFLE, str(seed), check=True)
+        assert project.out("find t -type f -exec cat {} +") == "secret"
+        assert reads(project), seed
+
+
+def test_unpacking_and_moving_into_place_at_once_reads_nothing(project):
+    watch(project, "*/.env*")
+    project.run(*PYTHON, """
+import os
+for number in range(200):
+    os.mkdir("part")
+    with open("part/.env.tmp", "w") as file:
+        file.write("A=1")
+    os.rename("part/.env.tmp", "part/.env")
+    os.rename("part", str(number))
+""", check=True)
+    assert reads(project) == []
 
 
 def test_a_loop_makes_few_records(project):

@@ -86,3 +86,10 @@ bool read_link_on_guest(struct read_link *link, struct message frame, struct err
     link->is_caught_up = true;
     return catch_up(link, err);
 }
+
+void read_link_salvage(struct read_link *link)
+{
+    struct error ignored;
+    if (link->warden.fd >= 0)
+        catch_up(link, &ignored);
+}

@@ -33,3 +33,5 @@ bool read_link_on_broker(struct read_link *link, struct message message,
                          struct error *err) MUST_CHECK;
 /* Before each of the guest's frames is decoded. */
 bool read_link_on_guest(struct read_link *link, struct message frame, struct error *err) MUST_CHECK;
+/* After a guest has failed, for what it read last. */
+void read_link_salvage(struct read_link *link);

@@ -197,6 +197,7 @@ static _Noreturn void relay_main(const struct jail *jail, struct launch *launch,
         _exit(EXIT_WEIR_FAILED);
     }
     if (!serve(&relay, launch, &err)) {
+        read_link_salvage(&relay.reads);
         finish_output(&relay);
         buffer_resize(&relay.warden.outgoing, 0);
         queue_message(&relay.warden, MESSAGE_FAILED, NO_NUMBERS, err.message);

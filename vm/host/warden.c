@@ -53,6 +53,7 @@ static bool start_guest(struct warden *warden, enum guest_origin origin, struct 
     if (!guest_start(&warden->guest, &warden->jail, origin, err))
         return fail_within(err, "cannot start the microVM");
     console_forget(&warden->console);
+    reads_set_reader(warden->reporter.reads, warden->guest.vmm.pid);
     return true;
 }
 
