@@ -50,7 +50,7 @@ static void on_call(struct supervisor *supervisor)
     case SYS_execveat:
         if (!runs_on_exec(&supervisor->runs, &call))
             execs_on_exec(&supervisor->execs, &call);
-        watchdog_rouse(&supervisor->limiter.watchdog);
+        limiter_on_exec(&supervisor->limiter);
         pacer_note(&supervisor->pacer, call.listener);
         break;
     case SYS_ptrace:

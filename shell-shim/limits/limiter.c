@@ -11,6 +11,7 @@
 enum {
     /* No default is within reach sooner, so a short session pays for no watchdog. */
     GRACE_MILLISECONDS = 20,
+    FIT_MILLISECONDS = 50,
     USUAL_SHIM_THREADS = 4,
     MOST_TRACED_PROCESSES = 1024,
 };
@@ -146,16 +147,30 @@ void limiter_collect(struct limiter *limiter)
         report_hit(limiter, hit.ceiling, hit.action, hit.what);
 }
 
+static void report_full_folders(struct limiter *limiter)
+{
+    cleanup_arena struct arena arena = {0};
+    for (const char *path; (path = folders_newly_full(&limiter->folders));)
+        report_hit(limiter, CEILING_MEMORY, 0, arena_printf(&arena, FOLDER_IS_FULL, path));
+}
+
+/* A cgroup that is full of files would have no room for `rm`, and has no watchdog to see to it. */
+void limiter_on_exec(struct limiter *limiter)
+{
+    watchdog_rouse(&limiter->watchdog);
+    if (has_cgroup(limiter) && steady_milliseconds() >= limiter->fit_due) {
+        report_full_folders(limiter);
+        folders_fit(&limiter->folders);
+        limiter->fit_due = steady_milliseconds() + FIT_MILLISECONDS;
+    }
+}
+
 void limiter_on_end(struct limiter *limiter, bool is_last_or_failed)
 {
     if (!is_last_or_failed && !ceilings_ask_for_room(&limiter->plan->ceilings))
         return;
-    cleanup_arena struct arena arena = {0};
     if (limiter->is_watched && limiter->watchdog.most_threads)
         watchdog_count_now(&limiter->watchdog, 1); /* it may have given up over a fork */
-    else if (has_cgroup(limiter))
-        folders_fit(&limiter->folders);
-    for (const char *path; (path = folders_newly_full(&limiter->folders));)
-        report_hit(limiter, CEILING_MEMORY, 0, arena_printf(&arena, FOLDER_IS_FULL, path));
+    report_full_folders(limiter);
     limiter_collect(limiter);
 }

@@ -15,6 +15,7 @@ struct limiter {
     int64_t watch_due; /* steady milliseconds; 0 if the watchdog runs or is not needed */
     bool is_watched;
     int64_t threads_at_most; /* the last count, and the traced forks since */
+    int64_t fit_due;         /* with a cgroup: when the folders may be sized again */
     int64_t killed;          /* what the cgroup has counted, and been reported */
     int64_t refused;
 };
@@ -25,6 +26,7 @@ bool limiter_start(struct limiter *limiter, const struct plan *plan, struct chan
 /* For each process that the shim starts, before its program runs. */
 bool limiter_admit(struct limiter *limiter, pid_t pid, struct error *err) MUST_CHECK;
 
+void limiter_on_exec(struct limiter *limiter);
 /* Whether every thread should stay traced, so that limiter_on_fork hears of each new one. */
 bool limiter_wants_forks(const struct plan *plan);
 void limiter_on_fork(struct limiter *limiter);

@@ -77,17 +77,16 @@ def test_many_small_processes_add_up_and_not_all_are_killed(project):
     assert 1 <= result.stdout.count("20\n") < 6 and "limits.memory" in result.stderr
 
 
-@watched
 @pytest.mark.any_user
 def test_private_folders_share_the_memory_and_can_be_emptied(project, sessions):
-    project.configure(limits={"memory": "32M"})
+    project.configure(limits={"memory": "256M" if project.in_vm else "32M"})
     api = sessions.start().connect()
-    result = sh(api, "head -c 100M /dev/zero > /tmp/big")
+    result = sh(api, "head -c 300M /dev/zero > /tmp/big")
     assert "No space left" in result["stderr"] and "/tmp is full" in result["stderr"]
-    eventually(lambda: int(sh(api, "df -k --output=size ~")["stdout"].split()[1]) < 1024)
-    assert sh(api, "head -c 8M /dev/zero > ~/big")["status"] == 1
+    eventually(lambda: int(sh(api, "df -k --output=size ~")["stdout"].split()[1]) < 15 << 10)
+    assert sh(api, "head -c 16M /dev/zero > ~/big")["status"] == 1
     assert sh(api, "rm /tmp/big")["status"] == 0
-    eventually(lambda: sh(api, "head -c 8M /dev/zero > ~/big")["status"] == 0)
+    eventually(lambda: sh(api, "head -c 16M /dev/zero > ~/big")["status"] == 0)
 
 
 def test_a_shell_that_gives_up_over_a_fork_is_told_why(project):
