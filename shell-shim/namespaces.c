@@ -119,7 +119,11 @@ bool namespaces_become_owner(int flags, struct error *err)
 static bool close_inherited(const struct plan *plan, int kept, struct error *err)
 {
     const struct cgroup_files *cgroup = &plan->cgroup;
-    const int named[] = {kept, plan->exec_lock, cgroup->members, cgroup->memory_events,
+    const int named[] = {kept,
+                         plan->exec_lock,
+                         plan->real_workspace,
+                         cgroup->members,
+                         cgroup->memory_events,
                          cgroup->process_events};
     cleanup_vec VEC(int) needed = {0};
     for (size_t i = 0; i < COUNT_OF(named); i++)

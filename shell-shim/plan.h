@@ -84,6 +84,9 @@ struct plan {
     struct ceilings ceilings;
     struct cgroup_files cgroup;
     cpu_set_t processors; /* the only ones to run on, or none for any */
+    /* Under --review, a read-only mount of the real workspace, or 0. The overlay tells nobody of
+     * what the host adds there, so reads must watch it too. */
+    int real_workspace;
     bool has_trust_files;
     const struct identity *user; /* whom the caller appears as, or NULL for itself */
     const char *cwd;

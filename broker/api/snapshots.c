@@ -55,6 +55,13 @@ static void outwait_guest(const struct api *api)
         continue;
 }
 
+/* They carry the old tree, which a gate may be open for. */
+static void refuse_held_actions(struct decider *decider)
+{
+    VEC_EACH (held, &decider->holds.waiting)
+        (*held)->fault = "the files were restored while it waited; try it again";
+}
+
 static json_t *restore(struct rpc *rpc, const char *label, struct error *err)
 {
     struct api *api = rpc->context;
@@ -63,6 +70,7 @@ static json_t *restore(struct rpc *rpc, const char *label, struct error *err)
     if (!open_own(&review, rpc, err) || !snapshot_find(&snapshot, &review, label, &rpc->arena, err))
         return NULL;
     decider_flush(api->decider);
+    refuse_held_actions(api->decider);
     bool restored = rewind_to(api->options->tenancy, &review, &snapshot, err);
     outwait_guest(api);
     return restored ? snapshot_describe_restore(&review, &snapshot) : NULL;

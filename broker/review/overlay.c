@@ -192,7 +192,7 @@ static bool open_passage(struct passage *passage, struct overlay *overlay,
 bool overlay_enter(struct overlay *overlay, const struct review *review, const char *history,
                    struct error *err)
 {
-    *overlay = (struct overlay){.inside = -1, .outside = -1, .history_lock = -1};
+    *overlay = NO_OVERLAY;
     cleanup_arena struct arena arena = {0};
     CLEANUP(passage_free) struct passage passage = {0};
     VEC_EACH (layer, &review->layers) {
@@ -207,6 +207,8 @@ bool overlay_enter(struct overlay *overlay, const struct review *review, const c
         if ((overlay->layers[overlay->count++].real = open_real(layer->real)) < 0)
             return fail_errno(err, "cannot review %s", layer->real);
     }
+    if ((overlay->read_only = mount_copy(overlay->layers[0].real, "", MOUNT_ATTR_RDONLY)) < 0)
+        return fail_errno(err, "cannot review %s", review->layers.items[0].real);
     /* The workspace comes last, since a bare repository may have its worktrees inside. */
     for (size_t i = overlay->count; i-- > 0;) {
         const char *real = review->layers.items[i].real;
@@ -234,6 +236,7 @@ void overlay_close(struct overlay *overlay, const struct review *review)
     overlay->count = 0;
     close_fd(&overlay->inside);
     close_fd(&overlay->outside);
+    close_fd(&overlay->read_only);
     close_fd(&overlay->history_lock);
 }
 

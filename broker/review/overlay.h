@@ -16,8 +16,12 @@ struct overlay {
     } layers[MOST_LAYERS];
     int inside;       /* the mount namespace that has them */
     int outside;      /* one that has the real folders */
+    int read_only;    /* a detached mount of the real workspace */
     int history_lock; /* if the history lies in one of them */
 };
+
+#define NO_OVERLAY \
+    ((struct overlay){.inside = -1, .outside = -1, .read_only = -1, .history_lock = -1})
 
 /* Moves this process, which must have no other thread, into namespaces of its own for good.
  * `history` stays the real file wherever it lies. Call overlay_close even if this fails. */

@@ -119,7 +119,7 @@ struct tenancy *tenancy_begin(const struct session_options *options, struct erro
     struct tenancy *tenancy = allocate(sizeof *tenancy);
     struct review *review = &tenancy->review;
     tenancy->running = -1;
-    tenancy->overlay = (struct overlay){.inside = -1, .outside = -1, .history_lock = -1};
+    tenancy->overlay = NO_OVERLAY;
     tenancy->workspace = *options->workspace;
     tenancy->workspace.reviewed_git = find_outside_git(options->workspace, &tenancy->arena);
     bool begun = make_or_resume(tenancy, options->registration->name, err) &&
@@ -137,11 +137,13 @@ struct tenancy *tenancy_begin(const struct session_options *options, struct erro
     return tenancy;
 }
 
-void tenancy_plan(struct tenancy *tenancy, const struct plan *plan)
+void tenancy_plan(struct tenancy *tenancy, struct plan *plan)
 {
     if (!tenancy)
         return;
     tenancy->plan = plan;
+    if (file_rules_name(&plan->file_rules, FILE_READ))
+        plan->real_workspace = tenancy->overlay.read_only;
     lookout_plan(&tenancy->lookout, &tenancy->review, &tenancy->overlay, plan);
 }
 

@@ -22,8 +22,8 @@ struct tenancy {
 /* Makes or resumes the review of the session's name, and puts it in place of the workspace. This
  * process must have no other thread. */
 struct tenancy *tenancy_begin(const struct session_options *options, struct error *err);
-/* Once the sandbox's plan is complete. `tenancy` may be NULL. */
-void tenancy_plan(struct tenancy *tenancy, const struct plan *plan);
+/* Completes the sandbox's plan. `tenancy` may be NULL. */
+void tenancy_plan(struct tenancy *tenancy, struct plan *plan);
 /* Once nothing runs in it. Says how to go on, and frees. `tenancy` may be NULL. */
 void tenancy_end(struct tenancy *tenancy, const struct session_options *options);
 

@@ -1,5 +1,7 @@
 #include "shell-shim/reads/arrivals.h"
 
+#include <stdio.h>
+
 #include "common/path.h"
 
 struct round {
@@ -86,6 +88,20 @@ static void on_entry(struct round *round, const struct folder *folder,
     }
 }
 
+/* An overlay goes over to a file that the host has made or replaced at some time of its own, so the
+ * one that was opened may have no watch. */
+static void on_open_in_review(struct round *round, const struct inotify_event *event)
+{
+    const struct folder *folder = watch_find(&round->arrivals->folders->all, event->wd);
+    char path[PATH_MAX];
+    if (!folder || snprintf(path, sizeof path, "%s/%s", folder->path, event->name) >= PATH_MAX ||
+        !place_wants_file(round->targets->places, folder->place, path))
+        return;
+    tally_add(round->targets->tally, path);
+    round->healthy =
+        round->healthy && targets_add_path(round->targets, path, FOUND_ON_ARRIVAL, round->err);
+}
+
 static void on_event(const struct inotify_event *event, void *context)
 {
     struct round *round = context;
@@ -95,6 +111,8 @@ static void on_event(const struct inotify_event *event, void *context)
         struct arrival *arrival = find(round->arrivals, event);
         if (arrival)
             on_open(round, arrival);
+        else if (round->targets->places->plan->real_workspace)
+            on_open_in_review(round, event);
         return;
     }
     struct folder *folder = watch_find(&folders->all, event->wd);

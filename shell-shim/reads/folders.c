@@ -51,13 +51,13 @@ static uint32_t events_in(const struct scan *scan)
     return FOLDER_EVENTS | (is_system ? 0 : ARRIVAL_EVENTS);
 }
 
-static bool watch_folder(struct scan *scan, int dir, struct error *err)
+static bool add_watch(struct scan *scan, int dir, uint32_t events, struct error *err)
 {
     struct folders *folders = scan->search->folders;
     /* The way through /proc would be a fifth of the whole scan. */
     bool is_inside = scan->is_of_crew && fchdir(dir) == 0;
-    int watch = watch_queue_add(&folders->queue, is_inside ? "." : own_fd_path(dir).text,
-                                events_in(scan), scan->path, err);
+    int watch = watch_queue_add(&folders->queue, is_inside ? "." : own_fd_path(dir).text, events,
+                                scan->path, err);
     if (watch < 0)
         return false;
     size_t size = strlen(scan->path) + 1;
@@ -74,6 +74,16 @@ static bool watch_folder(struct scan *scan, int dir, struct error *err)
         free(*slot);
     *slot = folder;
     return true;
+}
+
+static bool watch_folder(struct scan *scan, int dir, struct error *err)
+{
+    const struct plan *plan = scan->places->plan;
+    const char *rest =
+        plan->real_workspace ? path_below(scan->path, plan->file_rules.workspace) : NULL;
+    cleanup_fd int real = rest ? open_without_links(plan->real_workspace, *rest ? rest : ".") : -1;
+    return add_watch(scan, dir, events_in(scan), err) &&
+           (real < 0 || add_watch(scan, real, IN_CREATE | IN_MOVED_TO, err) || err->code == EACCES);
 }
 
 /* Makes the scan's path that of an entry of the folder whose path has `length` bytes. */

@@ -152,7 +152,9 @@ def test_a_file_that_the_hosts_shell_redirects_is_read(secrets):
     assert reads(secrets) == [str(outside), "./linked/.env"]
 
 
-def test_what_the_host_adds_or_replaces_during_a_command_is_watched(secrets):
+@pytest.mark.parametrize("flags", [[], ["--review"]])
+def test_what_the_host_adds_or_replaces_during_a_command_is_watched(secrets, flags):
+    secrets.options += flags
     with secrets.start("sh", "-c", "echo; read x; for f in .env .env.new n/e/w/.env; "
                                    "do read x < $f; done; /bin/echo read") as command:
         command.stdout.readline()
@@ -163,7 +165,9 @@ def test_what_the_host_adds_or_replaces_during_a_command_is_watched(secrets):
         (secrets.root / "made").rename(secrets.root / "n")
         secrets.host("sleep", "0.02")
         command.communicate("\n")
-    assert reads_by_step(secrets) == {"read": {"./.env", "./.env.new", "./n/e/w/.env"}}
+    (read,) = reads_by_step(secrets).values()
+    former = {"./made/e/w/.env"} if flags else set()  # an overlay may still show that name too
+    assert read - former == {"./.env", "./.env.new", "./n/e/w/.env"}
 
 
 def test_the_hosts_reads_do_not_count_while_a_session_is_idle(secrets, sessions):

@@ -331,6 +331,40 @@ def test_gates_follow_the_tree_and_budgets_never_roll_back(sessions, forks):
     assert reviewed(project, "x", " ".join(push)).returncode == REFUSED
 
 
+def test_what_waits_for_approval_during_a_restore_is_refused(sessions):
+    project = sessions.project
+    project.policy(forbid('context.input.program == "id"').replace("@id", '@ask("Sure?") @id'))
+    session = sessions.start("--review")
+    session.call("files.snapshot")
+    with session.spawn("id") as waiting:
+        eventually(lambda: [a for a in project.actions() if a["state"] == "held"])
+        session.call("files.restore")
+        project.weir("approve", "allow", str(project.action(program="id")["id"]), check=True)
+        assert "restored while it waited" in waiting.communicate()[1]
+    assert waiting.returncode == REFUSED
+
+
+def test_a_local_server_works_in_the_review_and_follows_a_restore(sessions):
+    project = sessions.project
+    script = "while read line; do /bin/echo ran >> made; done"
+    project.configure(mcp={"tool": {"command": ["sh", "-c", script], "workspace": "write"}})
+    project.policy("permit (principal, action, resource);")
+    session = sessions.start("--review")
+    session.call("files.snapshot")
+    trees = []
+    with session.spawn("weir", "mcp", "proxy", "tool") as proxy:
+        for number in range(2):
+            print(json.dumps({"jsonrpc": "2.0", "id": number, "method": "ping"}), file=proxy.stdin,
+                  flush=True)
+            eventually(lambda: session.sh("cat made").stdout == "ran\n")
+            trees.append(project.actions()[-1]["input"]["tree"])
+            session.call("files.restore")
+        proxy.kill()
+    assert trees == [a["input"]["tree"] for a in project.actions()
+                     if a["input"].get("program") == "echo"] and trees[0] != trees[1]
+    assert list(project.root.iterdir()) == []
+
+
 def test_a_fork_has_the_files_and_settings_of_its_origin(sessions, forks):
     project = sessions.project
     project.configure(env={"pass": ["COLOUR"]})
