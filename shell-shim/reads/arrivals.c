@@ -95,7 +95,7 @@ static void on_open_in_review(struct round *round, const struct inotify_event *e
     const struct folder *folder = watch_find(&round->arrivals->folders->all, event->wd);
     char path[PATH_MAX];
     if (!folder || snprintf(path, sizeof path, "%s/%s", folder->path, event->name) >= PATH_MAX ||
-        !place_wants_file(round->targets->places, folder->place, path))
+        !region_wants_file(round->targets->view.regions, folder->region, path))
         return;
     tally_add(round->targets->tally, path);
     round->healthy =
@@ -111,7 +111,7 @@ static void on_event(const struct inotify_event *event, void *context)
         struct arrival *arrival = find(round->arrivals, event);
         if (arrival)
             on_open(round, arrival);
-        else if (round->targets->places->plan->real_workspace)
+        else if (round->targets->view.regions->plan->real_workspace)
             on_open_in_review(round, event);
         return;
     }

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "common/path.h"
+#include "shell-shim/mount.h"
 #include "shell-shim/reads/crew.h"
 
 enum {
@@ -78,7 +79,7 @@ static bool add_watch(struct scan *scan, int dir, uint32_t events, struct error 
 
 static bool watch_folder(struct scan *scan, int dir, struct error *err)
 {
-    const struct plan *plan = scan->places->plan;
+    const struct plan *plan = scan->regions->plan;
     const char *rest =
         plan->real_workspace ? path_below(scan->path, plan->file_rules.workspace) : NULL;
     cleanup_fd int real = rest ? open_without_links(plan->real_workspace, *rest ? rest : ".") : -1;

@@ -219,7 +219,8 @@ def test_what_cannot_be_reviewed_stops_the_start(project):
     (project.root / "volume").mkdir()
     project.wrapper = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs x volume && exec "$@"', "-"]
     mounted = reviewed(project, "x", "touch made")
-    assert mounted.returncode == WEIR_FAILED and f"mounted at {project.root}/volume" in mounted.stderr
+    assert mounted.returncode == WEIR_FAILED
+    assert f"mounted at {project.root}/volume" in mounted.stderr
 
     (project.base / "ram").mkdir()
     project.env["XDG_STATE_HOME"] = str(project.base / "ram")
@@ -339,7 +340,8 @@ def test_what_waits_for_approval_during_a_restore_is_refused(sessions):
     with session.spawn("id") as waiting:
         eventually(lambda: [a for a in project.actions() if a["state"] == "held"])
         session.call("files.restore")
-        project.weir("approve", "allow", str(project.action(program="id")["id"]), check=True)
+        prompt = json.loads(project.weir("approve", "list", "--json").stdout)
+        project.weir("approve", "allow", str(prompt["id"]), check=True)
         assert "restored while it waited" in waiting.communicate()[1]
     assert waiting.returncode == REFUSED
 
@@ -371,8 +373,9 @@ def test_a_fork_has_the_files_and_settings_of_its_origin(sessions, forks):
     read, write = os.pipe()
     os.write(write, forbid('context.input.program == "id"').encode())
     os.close(write)
-    session = sessions.start("--review", "--name", "x", "--agent", "ada", f"--policy=/dev/fd/{read}",
-                             pass_fds=[read], env={**project.env, "COLOUR": "red"})
+    session = sessions.start("--review", "--name", "x", "--agent", "ada",
+                             f"--policy=/dev/fd/{read}", pass_fds=[read],
+                             env={**project.env, "COLOUR": "red"})
     os.close(read)
 
     def inside(name, script):
