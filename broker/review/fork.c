@@ -137,13 +137,6 @@ static bool claim(struct review *copy, struct fork *fork, const char *origin, st
     }
 }
 
-/* Without it, what has been applied from the origin would look like the host's own changes. */
-static bool copy_baseline(const struct review *copy, const struct review *origin, struct error *err)
-{
-    return layer_copy_entry(origin->lock, REVIEW_BASELINE, copy->lock, REVIEW_BASELINE) ||
-           errno == ENOENT || fail_errno(err, "cannot copy the review %s", origin->name);
-}
-
 static bool copy_review(struct review *copy, const struct review *origin, const char *from,
                         struct arena *arena, struct error *err)
 {
@@ -156,8 +149,8 @@ static bool copy_review(struct review *copy, const struct review *origin, const 
     return snapshot_copy_layers(origin, &(struct layer_copy){0}, from,
                                 review_path(copy, REVIEW_LAYERS, arena), &is_settled, err) &&
            file_write(copy->lock, FORK_MARK, O_CREAT, 0600, SPAN(""), err) &&
-           copy_baseline(copy, origin, err) && git_base_copy(origin->folder, copy->folder, err) &&
-           review_renew_tree(copy, NULL, err) && review_save(copy, err);
+           git_base_copy(origin->folder, copy->folder, err) && review_renew_tree(copy, NULL, err) &&
+           review_save(copy, err);
 }
 
 /* It may be the child of a process with threads, so it allocates nothing. */
