@@ -37,7 +37,7 @@ static bool lift(int parent, const char *name, int depth)
     cleanup_fd int old = open_directly(parent, name, O_RDONLY | O_DIRECTORY, 0);
     if (depth > MOST_DEPTH || old < 0 || fstat(old, &status) < 0)
         return false;
-    snprintf(spare, sizeof spare, ".weir-%jx", (uintmax_t)status.st_ino);
+    snprintf(spare, sizeof spare, LIFT_PREFIX "%jx", (uintmax_t)status.st_ino);
     if (mkdirat(parent, spare, 0700) < 0)
         return false;
     cleanup_fd int fresh = open_directly(parent, spare, O_RDONLY | O_DIRECTORY, 0);

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* How the new folder's name starts, until it has the old one's. */
+#define LIFT_PREFIX ".weir-"
+
 /* Replaces the folder with such a one. If that fails, all is put back. Each entry has a name at
  * every moment, so an interruption loses nothing. For the clerk's thread. */
 bool lift_folder(int parent, const char *name);

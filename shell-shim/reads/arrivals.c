@@ -167,7 +167,8 @@ bool arrivals_find_unannounced(struct arrivals *arrivals, struct error *err)
         const char *path = opened.data + at;
         if (tally_has(targets->tally, path))
             continue;
-        /* An overlay goes over to a file that the host has made or replaced at some time of its own, so the one that was opened may have got its watch only since. */
+        /* An overlay goes over to a file that the host has made or replaced at some time of its
+         * own, so the one that was opened may have got its watch only since. */
         if (targets->view.regions->plan->real_workspace)
             tally_add(targets->tally, path);
         if (!targets_add_path(targets, path, FOUND_BY_OPEN, err))

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "shell-shim/files/lift.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/mount.h"
 
@@ -31,8 +32,18 @@ static void drop(struct names *names, struct name *name)
     vec_remove(&names->all, name);
 }
 
+/* Such a name lasts a moment, and would mean nothing in the history. */
+static bool is_passing(const char *path)
+{
+    return strstr(path, "/" LIFT_PREFIX);
+}
+
 void names_add(struct names *names, int fd, const char *path, const char *shown)
 {
+    if (is_passing(path) && names->all.count && names->all.items[0].fd >= 0) {
+        close_fd(&fd);
+        return;
+    }
     struct name added = {fd, false, copy_string(path), copy_string(shown)};
     for (size_t i = names->all.count; i-- > 0;) {
         if (is_named(&names->all.items[i], path, shown))
@@ -95,6 +106,8 @@ static bool follow(struct name *name, const struct stat *before, struct stat *no
     if (string_equal(name->path, path))
         return false;
     bool is_known = is_as_good(&check->view, name, path);
+    if (is_known && is_passing(path))
+        return false;
     replace(&name->path, path);
     if (is_known)
         replace(&name->shown, path);
