@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 
 from decisions import DecisionBench
+from files import FilesBench
 from gateway import GatewayBench
 from hook import HookBench
 from idle import IdleBench
 from mcp_proxy import McpBench
 from microvm import VmBench
-from reads import ReadsBench
 from report import Report
 from sandbox import SandboxBench
 from sdks import SdkBench
@@ -21,7 +21,7 @@ from tool_calls import ToolBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench, ToolBench, ReadsBench, IdleBench]
+          SdkBench, ToolBench, FilesBench, IdleBench]
 
 
 def main():

@@ -28,5 +28,5 @@ class Report:
         self.missed |= not met
         target = f"at most {at_most}{unit}" if at_most else \
             f"at least {at_least}{unit}" if at_least else ""
-        print(f"{name:<10}{detail:<70}{figure:7.2f}{unit:<4}{target}{'' if met else '  MISSED'}",
+        print(f"{name:<11}{detail:<70}{figure:7.2f}{unit:<4}{target}{'' if met else '  MISSED'}",
               flush=True)

@@ -23,6 +23,7 @@ BUBBLEWRAP = [
 
 class SandboxBench:
     NAMES = ["start", "execs", "build", "memory", "hiding"]
+    make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
 
     def __init__(self, weir, base, report):
         self.root = base / "work"
@@ -64,8 +65,7 @@ class SandboxBench:
         self.report.line("execs", detail, ours / theirs, at_most=1.4)
 
     def build(self):
-        make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
-        ours, theirs = self.compare([*self.weir, *make], make, 7,
+        ours, theirs = self.compare([*self.weir, *self.make], self.make, 7,
                                     lambda: shutil.rmtree(self.root / "build", ignore_errors=True))
         detail = f"Weir inside Weir {ours:.2f} s, native {theirs:.2f} s"
         self.report.line("build", detail, ours / theirs, at_most=1.05)
