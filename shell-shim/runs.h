@@ -20,8 +20,8 @@ struct runs {
     /* The session's own command, until its exec. It is a copy of the shim that a signal could
      * dump, so no run starts before then. */
     pid_t forked;
-    size_t killing;    /* how many may still have processes to kill */
-    bool has_news;     /* one may be ready to start or to end */
+    size_t killing; /* how many may still have processes to kill */
+    bool has_news;  /* one may be ready to start or to end */
 };
 
 /* Set the first five members. */
