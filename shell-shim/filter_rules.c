@@ -272,9 +272,7 @@ static void judge_deletes(scmp_filter_ctx filter)
 
 static void judge_changes(scmp_filter_ctx filter)
 {
-    add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2");
-    /* A program's own Landlock rules would not bind what the shim does for it. */
-    add_calls(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "landlock_create_ruleset");
+    add_calls(filter, SCMP_ACT_NOTIFY, "rename renameat renameat2 landlock_create_ruleset");
 }
 
 /* A process could otherwise widen its own set. */

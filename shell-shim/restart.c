@@ -25,7 +25,7 @@ static bool goes_to_shim(const struct plan *plan, const struct user_regs_struct 
     const uint64_t args[6] = {call->rdi, call->rsi, call->rdx, call->r10, call->r8, call->r9};
     return changes_is_notified(&plan->file_rules, number, args) || number == SYS_execve ||
            number == SYS_execveat || number == SYS_connect || number == SYS_fallocate ||
-           number == SYS_sched_setaffinity;
+           number == SYS_sched_setaffinity || number == SYS_landlock_create_ruleset;
 }
 
 void restart_unreceived_call(const struct plan *plan, pid_t thread)

@@ -47,7 +47,8 @@ struct change {
     const char *text; /* of a symbolic link */
     int flags;
     mode_t mode;
-    int64_t number; /* a length, or a device */
+    int64_t number;         /* a length, or a device */
+    bool is_left_to_caller; /* a rename that the clerk only prepares */
 
     /* Each pass of the clerk finds the files anew, since they can move during a wait. */
     int pass;

@@ -85,6 +85,19 @@ static void collect(struct changes *changes)
     }
 }
 
+/* A program's own Landlock rules would not bind what the clerk does for it. Where there is nothing
+ * to judge, as in a review without rules, programs can make their calls themselves. */
+static void on_landlock(struct changes *changes, const struct call *call)
+{
+    const struct file_rules *rules = &changes->plan->file_rules;
+    if (file_rules_name(rules, FILE_WRITE) || file_rules_name(rules, FILE_DELETE)) {
+        call_answer(call, EOPNOTSUPP);
+        return;
+    }
+    changes->leaves_to_callers = true;
+    call_continue(call);
+}
+
 bool changes_on_call(struct changes *changes, const struct call *call)
 {
     if (!changes->plan)
@@ -93,9 +106,14 @@ bool changes_on_call(struct changes *changes, const struct call *call)
         clerk_await_handover(&changes->clerk);
         changes_catch_up(changes);
     }
+    if (call->number == SYS_landlock_create_ruleset) {
+        on_landlock(changes, call);
+        return true;
+    }
     if (!changes_is_notified(&changes->plan->file_rules, call->number, call->args))
         return false;
     struct change *change = change_from_call(call);
+    change->is_left_to_caller = changes->leaves_to_callers;
     if (change->kind == CHANGE_MODE && change->mode & S_ISGID && getuid() == 0) {
         change_free(change);
         return false; /* it is for modes.h, which lets only a folder have that */

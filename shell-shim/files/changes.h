@@ -14,6 +14,7 @@ struct changes {
     struct clerk clerk;
     VEC(struct change *) waiting; /* for a verdict, or to be tried again */
     int64_t last_ticket;
+    bool leaves_to_callers; /* since a program has used Landlock */
     bool is_ending;
 };
 

@@ -84,6 +84,7 @@ static void serve(struct clerk *clerk, struct change *change)
     struct call call = change->call;
     int failure = change->failure, flags = change->flags;
     bool is_done = change->state == CHANGE_DONE, is_returned = !is_done || change->allowed;
+    bool is_left = change->is_left_to_caller;
     if (is_done)
         change_close(change);
     pthread_mutex_lock(&clerk->lock);
@@ -91,7 +92,9 @@ static void serve(struct clerk *clerk, struct change *change)
         STAILQ_INSERT_TAIL(&clerk->returned, change, link);
     clerk->unfinished--;
     pthread_mutex_unlock(&clerk->lock);
-    if (is_done)
+    if (is_left)
+        call_continue(&call);
+    else if (is_done)
         answer(clerk, &call, failure, pass.opened, flags);
     if (is_returned)
         eventfd_write(clerk->bell, 1);

@@ -58,3 +58,19 @@ bool lift_folder(int parent, const char *name)
     capabilities_use(before);
     return lifted;
 }
+
+/* Overlayfs gives its EXDEV before it looks at whether the target is empty. */
+bool lift_folder_if_stuck(int parent, const char *name)
+{
+    static const char full[] = LIFT_PREFIX "probe";
+    if (mkdirat(parent, full, 0700) < 0)
+        return false;
+    cleanup_fd int folder = open_directly(parent, full, O_PATH | O_DIRECTORY, 0);
+    bool is_full = mkdirat(folder, full, 0700) == 0;
+    if (is_full && renameat(parent, name, parent, full) == 0) /* someone has emptied it */
+        return renameat2(parent, full, parent, name, RENAME_NOREPLACE) == 0;
+    bool is_stuck = is_full && errno == EXDEV;
+    unlinkat(folder, full, AT_REMOVEDIR);
+    unlinkat(parent, full, AT_REMOVEDIR);
+    return !is_stuck || lift_folder(parent, name);
+}

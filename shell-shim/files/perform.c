@@ -99,16 +99,15 @@ static int perform_truncate(const struct pass *pass)
     return truncate(own_fd_path(pass->target.file).text, length);
 }
 
-/* After a rename has failed with EXDEV, which is errno again if this fails. */
-static bool lift_folders(const struct pass *pass)
+/* For a rename. If this fails, errno is EXDEV. */
+static bool lift_folders(const struct pass *pass, bool (*lift)(int parent, const char *name))
 {
     const struct place *source = &pass->source, *target = &pass->target;
     bool exchanges = pass->change->flags & RENAME_EXCHANGE;
-    bool lifted =
-        pass->plan->file_rules.is_reviewed &&
-        mount_of(source->folder) == mount_of(target->folder) &&
-        (!place_is(source, S_IFDIR) || lift_folder(source->folder, source->name)) &&
-        (!exchanges || !place_is(target, S_IFDIR) || lift_folder(target->folder, target->name));
+    bool lifted = pass->plan->file_rules.is_reviewed &&
+                  mount_of(source->folder) == mount_of(target->folder) &&
+                  (!place_is(source, S_IFDIR) || lift(source->folder, source->name)) &&
+                  (!exchanges || !place_is(target, S_IFDIR) || lift(target->folder, target->name));
     errno = EXDEV;
     return lifted;
 }
@@ -116,6 +115,8 @@ static bool lift_folders(const struct pass *pass)
 static int perform_rename(struct pass *pass)
 {
     const struct place *source = &pass->source, *target = &pass->target;
+    if (pass->change->is_left_to_caller)
+        return lift_folders(pass, lift_folder_if_stuck) ? 0 : -1;
     /* It was not judged, so it must stay in vain even if one of the names goes. */
     if (pass_renames_in_vain(pass) && !place_is_fixed(source)) {
         pass->source_path = pass->target_path;
@@ -124,7 +125,7 @@ static int perform_rename(struct pass *pass)
     const char *from = place_spelling(source, &pass->arena);
     const char *to = place_spelling(target, &pass->arena);
     int result = renameat2(source->folder, from, target->folder, to, pass->change->flags);
-    if (result == 0 || errno != EXDEV || !lift_folders(pass))
+    if (result == 0 || errno != EXDEV || !lift_folders(pass, lift_folder))
         return result;
     return renameat2(source->folder, from, target->folder, to, pass->change->flags);
 }
