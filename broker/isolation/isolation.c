@@ -1,6 +1,7 @@
 #include "broker/isolation/isolation.h"
 
 #include <sched.h>
+#include <sys/param.h>
 #ifdef __x86_64__
 #include <sys/platform/x86.h>
 #endif
@@ -81,10 +82,26 @@ enum obstacle isolation_check_kvm(const char *state_root, struct error *detail)
     return obstacle == OBSTACLE_NONE && !find_image(state_root, &arena) ? OBSTACLE_IMAGE : obstacle;
 }
 
+/* A container sees its own cgroup as the root, in either version. A machine's root has no limit. */
+static int64_t container_memory(void)
+{
+    static const char *const paths[] = {"/sys/fs/cgroup/memory.max",
+                                        "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        char text[32] = "";
+        cleanup_fd int file = open(paths[i], O_RDONLY | O_CLOEXEC);
+        if (file >= 0 && read(file, text, sizeof text - 1) > 0)
+            return strtoll(text, NULL, 10) ?: INT64_MAX; /* or it is "max" */
+    }
+    return INT64_MAX;
+}
+
 static void measure_host(struct host_facts *facts)
 {
     cpu_set_t allowed;
-    facts->memory_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t installed = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t granted = container_memory();
+    facts->memory_bytes = MIN(installed, granted);
     facts->cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : (int)sysconf(_SC_NPROCESSORS_ONLN);

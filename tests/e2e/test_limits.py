@@ -3,6 +3,7 @@ see tests/programs/greedy.c."""
 
 import json
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -169,6 +170,19 @@ def test_doctor_says_how_each_is_enforced(project):
     assert said["memory"].startswith("1.5G, enforced by ") and said["time"] == "none"
     assert said["cpus"] == "1, enforced by processor affinity"
     assert "(the default), enforced by " in said["processes"]
+
+
+@watched
+@pytest.mark.parametrize("file, limit", [("memory.max", 128 << 20),
+                                         ("memory/memory.limit_in_bytes", 128 << 20),
+                                         ("memory.max", "max")])
+def test_the_default_memory_fits_a_container(project, file, limit):
+    """The container's cgroup is a stand-in, in a mount namespace of the test's own."""
+    script = ("mount -t tmpfs none /sys && mkdir -p /sys/fs/cgroup/memory && "
+              f'echo {limit} > /sys/fs/cgroup/{file} && exec "$@"')
+    project.wrapper += ["unshare", "-m" if os.getuid() == 0 else "-rm", "sh", "-c", script, "sh"]
+    said = project.weir("doctor", "--isolation=namespaces").stdout
+    assert re.search(r"memory: [\d.]+[GT] " if limit == "max" else "memory: 96M ", said), said
 
 
 @watched
