@@ -218,6 +218,7 @@ def test_a_guest_that_is_taken_over_gets_no_further(vm, net):
     net.write(net.base / "token", "the secret")
     net.settings["secrets"]["TOKEN"] = {"from": f"file:{net.base}/token", "hosts": ["api.test"]}
     net.settings["policy"] = ["policy.dw"]
+    net.settings["limits"] = {"memory": "256M"}
     net.settings["files"] = {"read": [str(net.base / "shown")], "hide": ["hidden", "private"]}
     for name in "ab":
         net.git("config", "--add", "include.path", f"../included/{name}")
@@ -260,4 +261,8 @@ def test_a_guest_that_is_taken_over_gets_no_further(vm, net):
     errors = ending(f"cd {net.root}; mkdir both; : > both/a; : > both/b; mv both included")
     assert "appeared, which programs on the host would obey" in errors
     assert not {"a", "b"} & set(os.listdir(net.root / "included"))
-    assert_history_is_whole(net, [0, *[WEIR_FAILED] * 5])
+
+    # Outside the sandbox's cgroup, only the guest's size bounds it.
+    errors = ending("exec tail dev/zero")
+    assert "ran out of memory. It has 256M" in errors and '"memory": "512M"' in errors, errors
+    assert_history_is_whole(net, [0, *[WEIR_FAILED] * 6])

@@ -72,11 +72,13 @@ static void play(struct span *input)
     } others[] = {{MESSAGE_OUTCOME, "nn"},    {MESSAGE_REPOSITORY, "ns"}, {MESSAGE_DIALLED, "nn"},
                   {MESSAGE_CONNECTED, "nns"}, {MESSAGE_CAUGHT_UP, ""},    {MESSAGE_EXEC, NULL},
                   {MESSAGE_FS_ASK},           {MESSAGE_FS_SEEN},          {MESSAGE_FS_OUTCOME, "n"},
-                  {MESSAGE_FS_WITHDRAW, "n"}};
+                  {MESSAGE_FS_WITHDRAW, "n"}, {MESSAGE_CEILING_HIT, "s"}};
     size_t choice = next_byte(input) % (2 * COUNT_OF(others));
     int64_t type = choice < COUNT_OF(others) ? others[choice].type : MESSAGE_EXEC;
     cleanup_buffer struct buffer payload = {0};
-    if (type == MESSAGE_OUTCOME || type == MESSAGE_FS_OUTCOME)
+    if (type == MESSAGE_CEILING_HIT)
+        buffer_put_int(&payload, next_byte(input) % (CEILING_COUNT + 2) - 1);
+    if (type == MESSAGE_OUTCOME || type == MESSAGE_FS_OUTCOME || type == MESSAGE_CEILING_HIT)
         buffer_put_int(&payload, next_action(input));
     if (type == MESSAGE_FS_ASK || type == MESSAGE_FS_SEEN)
         next_file_use(input, type, &payload);

@@ -1,8 +1,10 @@
 /* The broker's side of a session, with a real history, for a test that plays a hostile shim. */
 #pragma once
 
+#include "broker/api/api.h"
 #include "broker/network/network.h"
 #include "broker/session/files.h"
+#include "broker/session/loop.h"
 #include "common/file.h"
 
 struct rig {
@@ -16,6 +18,9 @@ struct rig {
     struct peer shim;
     struct commands commands;
     struct network *network;
+    struct api api;
+    struct terminal terminal;
+    struct loop loop; /* only as much as a limit's hit needs */
 };
 
 static inline void rig_require(bool succeeded, const struct error *err)
@@ -44,6 +49,8 @@ static inline struct rig *rig_new(void)
     rig->shim.channel = channel_over(-1);
     rig->commands = (struct commands){&rig->decider, &rig->lineages, &rig->shim.channel,
                                       grammars_new(), &rig->workspace};
+    rig->api.decider = &rig->decider;
+    rig->loop = (struct loop){.api = &rig->api, .terminal = &rig->terminal};
     rig_require((rig->config.policy = policy_load(&rig->source, 1, NULL, &err)) &&
                     decider_open(&rig->decider, history, &err) &&
                     decider_start(&rig->decider, &facts, rig->config.policy, &err) &&
@@ -87,6 +94,8 @@ static inline bool rig_take(struct rig *rig, int64_t type, const struct buffer *
     case MESSAGE_FS_OUTCOME:
     case MESSAGE_FS_SEEN:
         return files_on_shim(&rig->commands, &message);
+    case MESSAGE_CEILING_HIT:
+        return hits_on_shim(&rig->loop, &message.payload);
     default:
         return network_on_shim(rig->network, &message);
     }
