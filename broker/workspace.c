@@ -173,6 +173,15 @@ const char *workspace_renewal_mark(const struct workspace *workspace, struct are
     return arena_printf(arena, "%s/applied", workspace->state);
 }
 
+const char *workspace_tree(const char *id, const char *renewal_mark, struct arena *arena)
+{
+    cleanup_buffer struct buffer facts = {0};
+    if (!renewal_mark || !file_add_version(AT_FDCWD, renewal_mark, &facts))
+        return arena_string(arena, id);
+    buffer_add_string(&facts, id);
+    return digest_hex(arena, buffer_span(&facts), strlen(id));
+}
+
 bool workspace_renew_tree(const struct workspace *workspace, struct error *err)
 {
     /* Its size tells each version from all before it, however coarse the clock. */

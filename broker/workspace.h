@@ -42,11 +42,13 @@ static inline const char *workspace_records(const struct workspace *workspace)
 void workspace_move_to(struct workspace *workspace, const char *root, struct arena *arena);
 bool workspace_create_state(const struct workspace *workspace, struct error *err) MUST_CHECK;
 
-/* Gives the real workspace another `tree`, in running sessions too, so that no earlier test run
- * opens its gates. */
+/* Gives the real workspace another `tree`, and each review that it shows through, in running
+ * sessions too, so that no earlier test run opens their gates. */
 bool workspace_renew_tree(const struct workspace *workspace, struct error *err) MUST_CHECK;
 /* The file whose version goes into that `tree`, once it exists. */
 const char *workspace_renewal_mark(const struct workspace *workspace, struct arena *arena);
+/* The present `tree` of a workspace or review. The mark may be NULL. */
+const char *workspace_tree(const char *id, const char *renewal_mark, struct arena *arena);
 
 /* For a message: `weir trust`, and where to run it unless Weir was started there. */
 const char *workspace_trust_command(const struct workspace *workspace, struct arena *arena);

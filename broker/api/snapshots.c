@@ -73,7 +73,7 @@ static json_t *restore(struct rpc *rpc, const char *label, struct error *err)
     refuse_held_actions(api->decider);
     bool restored = rewind_to(api->options->tenancy, &review, &snapshot, err);
     outwait_guest(api);
-    return restored ? snapshot_describe_restore(&review, &snapshot) : NULL;
+    return restored ? snapshot_describe_restore(&review, &snapshot, api->options->workspace) : NULL;
 }
 
 static bool start_restore(struct rpc *rpc, struct error *err)

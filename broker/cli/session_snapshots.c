@@ -129,7 +129,7 @@ static json_t *restore(struct request *request, struct arena *arena, struct erro
     overlay_override_modes();
     return snapshot_find(&snapshot, review, request->second, arena, err) &&
                    snapshot_restore(review, &snapshot, err)
-               ? snapshot_describe_restore(review, &snapshot)
+               ? snapshot_describe_restore(review, &snapshot, &request->place)
                : NULL;
 }
 

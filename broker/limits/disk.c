@@ -177,7 +177,7 @@ static bool begin_count(struct loop *loop)
     watch->was_active = watch->has_moved = false;
     VEC_EACH (gauge, &watch->gauges)
         gauge->free_at_count = gauge->free;
-    return usage_count_start(&watch->count, watch->plan, watch->began, watch->sandbox);
+    return usage_count_start(&watch->count, &watch->subject);
 }
 
 /* Also for one that could not begin. */
@@ -243,9 +243,9 @@ bool disk_start(struct loop *loop, struct error *err)
     struct disk_watch *watch = &loop->disk;
     if (!most_of(loop))
         return true;
-    clock_gettime(CLOCK_REALTIME_COARSE, &watch->began);
+    clock_gettime(CLOCK_REALTIME_COARSE, &watch->subject.began);
     watch->count_began = steady_milliseconds();
-    VEC_EACH (mount, &watch->plan->mounts) {
+    VEC_EACH (mount, &watch->subject.plan->mounts) {
         struct statfs system;
         if (mount->kind != MOUNT_WRITE)
             continue;

@@ -7,12 +7,10 @@
 
 struct loop;
 
-/* Set the first two members. Times are steady milliseconds. */
+/* Set `subject`, but for its time. Times are steady milliseconds. */
 struct disk_watch {
-    const struct plan *plan;
-    pid_t sandbox;
+    struct usage_subject subject;
 
-    struct timespec began;
     VEC(struct disk_gauge) gauges;
     struct event *tick; /* or NULL if there is no limit */
     int64_t slowed_to;  /* the wait between ticks, if quiet has made it longer; else 0 */

@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 
 #include "broker/limits/unlinked.h"
+#include "broker/review/layer.h"
+#include "broker/review/store.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
@@ -13,13 +15,21 @@
 
 enum {
     DEEPEST = 2000, /* folders within folders. No path can name a deeper one */
-    WANTED = STATX_TYPE | STATX_NLINK | STATX_BLOCKS | STATX_CTIME | STATX_BTIME,
+    WANTED = STATX_TYPE | STATX_INO | STATX_NLINK | STATX_BLOCKS | STATX_CTIME | STATX_BTIME,
+};
+
+/* The top of one of a review's overlays. */
+struct overlaid {
+    dev_t device;
+    ino_t inode;
+    const char *upper;
 };
 
 struct walk {
     struct timespec began;
     struct usage usage;
     VEC(dev_t) devices;
+    VEC(struct overlaid) overlays;
     bool may_read_all; /* or has tried to be allowed to */
 };
 
@@ -95,7 +105,19 @@ static DIR *open_folder(struct walk *walk, int folder, const char *name)
     return fdopendir(fd);
 }
 
-static void add_tree(struct walk *walk, int folder, const char *name, int depth)
+static const char *upper_of(const struct walk *walk, const struct statx *folder)
+{
+    VEC_EACH (top, &walk->overlays) {
+        if (top->inode == folder->stx_ino &&
+            top->device == makedev(folder->stx_dev_major, folder->stx_dev_minor))
+            return top->upper;
+    }
+    return NULL;
+}
+
+/* In a review, only what the `upper` folder lists is the session's; the rest is the host's to
+ * change. Elsewhere that is -1. */
+static void add_tree(struct walk *walk, int folder, int upper, const char *name, int depth)
 {
     struct statx file;
     if (!look_at(walk, folder, name, &file))
@@ -107,10 +129,12 @@ static void add_tree(struct walk *walk, int folder, const char *name, int depth)
         return;
     walk->usage.is_whole &= depth < DEEPEST;
     cleanup_dir DIR *entries = depth < DEEPEST ? open_folder(walk, folder, name) : NULL;
-    for (struct dirent *entry; entries && (entry = readdir(entries));) {
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            add_tree(walk, dirfd(entries), entry->d_name, depth + 1);
-    }
+    const char *top = upper_of(walk, &file);
+    bool is_reviewed = entries && (top || upper >= 0);
+    cleanup_dir DIR *changed = is_reviewed ? open_folder(walk, upper, top ?: name) : NULL;
+    DIR *listing = is_reviewed ? changed : entries;
+    for (const char *member; listing && (member = layer_next_name(listing));)
+        add_tree(walk, dirfd(entries), changed ? dirfd(changed) : -1, member, depth + 1);
 }
 
 static bool lies_in_another(const struct plan *plan, const struct plan_mount *mount)
@@ -124,38 +148,52 @@ static bool lies_in_another(const struct plan *plan, const struct plan_mount *mo
     return false;
 }
 
-/* Its processes come first: after overcome_modes, they are out of reach. */
-static struct usage count_all(const struct plan *plan, struct timespec began, pid_t sandbox)
+static void find_overlays(struct walk *walk, const struct workspace *workspace, struct arena *arena)
 {
-    struct walk walk = {began, {.is_whole = true}, .may_read_all = geteuid() == 0};
+    CLEANUP(review_close) struct review review = {.folder = workspace->review, .lock = -1};
+    review_add_layers(&review, workspace, arena);
+    VEC_EACH (layer, &review.layers) {
+        struct stat top;
+        if (stat(layer->real, &top) == 0)
+            vec_push(&walk->overlays, (struct overlaid){top.st_dev, top.st_ino, layer->upper});
+    }
+}
+
+/* Its processes come first: after overcome_modes, they are out of reach. */
+static struct usage count_all(const struct usage_subject *subject)
+{
+    const struct plan *plan = subject->plan;
+    struct walk walk = {subject->began, {.is_whole = true}, .may_read_all = geteuid() == 0};
+    cleanup_arena struct arena arena = {0};
+    if (subject->workspace->review)
+        find_overlays(&walk, subject->workspace, &arena);
     cleanup_vec struct unlinked_files unlinked = {0};
-    unlinked_find(sandbox, WANTED, &unlinked);
+    unlinked_find(subject->sandbox, WANTED, &unlinked);
     VEC_EACH (mount, &plan->mounts) {
         if (mount->kind == MOUNT_WRITE && !lies_in_another(plan, mount))
-            add_tree(&walk, AT_FDCWD, mount->source, 0);
+            add_tree(&walk, AT_FDCWD, -1, mount->source, 0);
     }
     VEC_EACH (file, &unlinked.all) {
         if (knows_device(&walk, file))
             add_file(&walk, file);
     }
     free(walk.devices.items);
+    free(walk.overlays.items);
     return walk.usage;
 }
 
 /* The broker's descriptors carry the locks that say that its session is running. */
-static _Noreturn void count_and_tell(int result, const struct plan *plan, struct timespec began,
-                                     pid_t sandbox)
+static _Noreturn void count_and_tell(int result, const struct usage_subject *subject)
 {
-    struct rlimit most = {plan->open_files.rlim_max, plan->open_files.rlim_max};
+    struct rlimit most = {subject->plan->open_files.rlim_max, subject->plan->open_files.rlim_max};
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || !give_descriptors(&result, 1, 0) ||
         setrlimit(RLIMIT_NOFILE, &most) < 0)
         _exit(EXIT_WEIR_FAILED);
-    struct usage usage = count_all(plan, began, sandbox);
+    struct usage usage = count_all(subject);
     _exit(write(FIRST_GIVEN_FD, &usage, sizeof usage) == sizeof usage ? 0 : EXIT_WEIR_FAILED);
 }
 
-bool usage_count_start(struct usage_count *count, const struct plan *plan, struct timespec began,
-                       pid_t sandbox)
+bool usage_count_start(struct usage_count *count, const struct usage_subject *subject)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -164,7 +202,7 @@ bool usage_count_start(struct usage_count *count, const struct plan *plan, struc
     cleanup_fd int theirs = ends[1];
     pid_t pid = fork();
     if (pid == 0)
-        count_and_tell(theirs, plan, began, sandbox);
+        count_and_tell(theirs, subject);
     if (pid > 0)
         *count = (struct usage_count){pid, take_fd(&ours)};
     return pid > 0;

@@ -4,10 +4,18 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "broker/workspace.h"
 #include "shell-shim/plan.h"
 
 enum {
     LEAST_FILE_BYTES = 4096 /* what any file counts as, since inodes run out too */
+};
+
+struct usage_subject {
+    const struct plan *plan;
+    pid_t sandbox; /* its first process on the host */
+    const struct workspace *workspace;
+    struct timespec began; /* by the clock that stamps files */
 };
 
 struct usage {
@@ -23,9 +31,7 @@ struct usage_count {
     int result;
 };
 
-/* `began` is by the clock that stamps files. `sandbox` is its first process on the host. */
-bool usage_count_start(struct usage_count *count, const struct plan *plan, struct timespec began,
-                       pid_t sandbox) MUST_CHECK;
+bool usage_count_start(struct usage_count *count, const struct usage_subject *subject) MUST_CHECK;
 /* Waits, unless `result` is readable. */
 struct usage usage_count_finish(struct usage_count *count);
 void usage_count_cancel(struct usage_count *count);

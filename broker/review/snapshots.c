@@ -232,11 +232,16 @@ bool snapshot_finish_restoring(const struct review *review, struct error *err)
            fail_within(err, "cannot finish an interrupted restore");
 }
 
-json_t *snapshot_describe_restore(const struct review *review, const struct snapshot *snapshot)
+json_t *snapshot_describe_restore(const struct review *review, const struct snapshot *snapshot,
+                                  const struct workspace *surroundings)
 {
+    cleanup_arena struct arena arena = {0};
+    struct workspace real = *surroundings;
+    workspace_move_to(&real, review->layers.items[0].real, &arena);
+    const char *mark = workspace_renewal_mark(&real, &arena);
     cleanup_buffer struct buffer tree = {0};
     struct error ignored;
     bool is_known = file_read(review->lock, REVIEW_TREE, REVIEW_TREE_DIGITS, &tree, &ignored);
     return json_pack("{s:o,s:s?}", "label", wire_from_text(snapshot->label), "tree",
-                     is_known ? buffer_string(&tree) : NULL);
+                     is_known ? workspace_tree(buffer_string(&tree), mark, &arena) : NULL);
 }

@@ -33,4 +33,5 @@ bool snapshot_restore(const struct review *review, const struct snapshot *snapsh
 /* The same, if its session was killed in the middle of a restore. */
 bool snapshot_finish_restoring(const struct review *review, struct error *err) MUST_CHECK;
 /* What a restore returns. */
-json_t *snapshot_describe_restore(const struct review *review, const struct snapshot *snapshot);
+json_t *snapshot_describe_restore(const struct review *review, const struct snapshot *snapshot,
+                                  const struct workspace *surroundings);

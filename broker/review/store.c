@@ -41,6 +41,14 @@ void review_add_layer(struct review *review, const char *real, struct arena *are
     vec_push(&review->layers, (struct review_layer){arena_string(arena, real), upper});
 }
 
+void review_add_layers(struct review *review, const struct workspace *workspace,
+                       struct arena *arena)
+{
+    review_add_layer(review, workspace->root, arena);
+    if (workspace->reviewed_git)
+        review_add_layer(review, workspace->reviewed_git, arena);
+}
+
 static bool load(struct review *review, struct arena *arena, struct error *err)
 {
     cleanup_buffer struct buffer bytes = {0};

@@ -42,6 +42,9 @@ bool review_lock(struct review *review, const char *state_root, const char *name
 bool review_claim(struct review *review, const char *state_root, const char *name,
                   struct arena *arena, struct error *err) MUST_CHECK;
 void review_add_layer(struct review *review, const char *real, struct arena *arena);
+/* Those that a session in that workspace has. */
+void review_add_layers(struct review *review, const struct workspace *workspace,
+                       struct arena *arena);
 /* Records `layers` and `began`, which makes a claimed name a review. */
 bool review_save(const struct review *review, struct error *err) MUST_CHECK;
 /* Gives it a `tree` that nothing has run on, and puts that in `tree` unless that is NULL. */

@@ -48,9 +48,7 @@ static bool begin_now(struct review *review, struct error *err)
 static bool create(struct tenancy *tenancy, struct error *err)
 {
     struct review *review = &tenancy->review;
-    review_add_layer(review, tenancy->workspace.root, &tenancy->arena);
-    if (tenancy->workspace.reviewed_git)
-        review_add_layer(review, tenancy->workspace.reviewed_git, &tenancy->arena);
+    review_add_layers(review, &tenancy->workspace, &tenancy->arena);
     return review_renew_tree(review, NULL, err) && begin_now(review, err);
 }
 

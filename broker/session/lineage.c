@@ -1,7 +1,7 @@
 #include "broker/session/lineage.h"
 
 #include "broker/history/encoding.h"
-#include "common/file.h"
+#include "broker/workspace.h"
 
 static struct value copy_string_value(struct value string, struct arena *arena)
 {
@@ -95,11 +95,7 @@ static bool inherit(struct lineages *lineages, struct action *action, int64_t pa
 
 const char *lineages_tree(const struct lineages *lineages, struct arena *arena)
 {
-    cleanup_buffer struct buffer facts = {0};
-    if (!lineages->renewal_mark || !file_add_version(AT_FDCWD, lineages->renewal_mark, &facts))
-        return arena_string(arena, lineages->workspace_tree);
-    buffer_add_string(&facts, lineages->workspace_tree);
-    return digest_hex(arena, buffer_span(&facts), strlen(lineages->workspace_tree));
+    return workspace_tree(lineages->workspace_tree, lineages->renewal_mark, arena);
 }
 
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,

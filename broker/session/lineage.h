@@ -21,7 +21,7 @@ struct lineage {
 struct lineages {
     struct decider *decider;
     const char *workspace_tree; /* a restore changes its text, so copy it */
-    const char *renewal_mark;   /* of the real workspace, if that is what the session has */
+    const char *renewal_mark;   /* see workspace_tree */
     const char *root_caller; /* what started the session's command, such as "mcp:NAME", or NULL */
     const char *root_grant;  /* what stands in for that command's permit, until it is decided */
     int64_t operations;

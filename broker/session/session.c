@@ -192,9 +192,7 @@ static bool prepare(struct session *session, struct error *err)
 {
     const struct session_options *options = session->options;
     session->lineages = (struct lineages){&session->decider, options->workspace->id};
-    if (!options->workspace->review)
-        session->lineages.renewal_mark =
-            workspace_renewal_mark(options->workspace, &session->arena);
+    session->lineages.renewal_mark = workspace_renewal_mark(options->workspace, &session->arena);
     if (options->without_sandbox) {
         session->isolation.reason = "this session only decides";
         session->view.plan.ceilings.most[CEILING_LOG] =
@@ -257,7 +255,8 @@ static bool serve(struct session *session, struct error *err)
     session->loop.booting = session->isolation.is_vm;
     session->loop.killing_signal = options->config->server ? NURSERY_KILLING_SIGNAL : 0;
     session->loop.hits.ceilings = session->view.plan.ceilings;
-    session->loop.disk = (struct disk_watch){&session->view.plan, session->shim_pid};
+    session->loop.disk =
+        (struct disk_watch){{&session->view.plan, session->shim_pid, options->workspace}};
     return loop_run(&session->loop, err);
 }
 

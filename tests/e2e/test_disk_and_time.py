@@ -123,6 +123,16 @@ def test_disk_counts_a_review_and_a_command_that_is_over_before_any_look(project
     assert result.returncode == KILLED and "limits.disk (1M) was hit" in result.stderr
 
 
+def test_disk_spares_a_review_what_is_added_to_the_real_workspace(project, sessions):
+    project.configure(limits={"disk": "2M"})
+    session = sessions.start("--review")
+    session.out("mkdir built; touch built/own")
+    project.write("built/by the host", "x" * 3 * MIB)
+    project.write("more", "x" * 3 * MIB)
+    session.out("sleep 0.1")
+    assert session.stop().returncode == 0 and hits(project) == []
+
+
 def test_disk_spares_what_was_there_what_has_gone_and_what_others_write(project, sessions):
     project.write("large", "x" * 12 * MIB)
     project.configure(limits={"disk": "8M"})

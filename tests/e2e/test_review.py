@@ -152,6 +152,34 @@ def test_a_real_folder_can_be_renamed(repository):
     assert fingerprint(project.root) == before
 
 
+# Confines itself to making and removing folders and files in ./open, and tries some renames.
+LANDLOCKED = r"""
+import ctypes, errno, os, struct
+libc, REMOVE_AND_MAKE = ctypes.CDLL(None), 0x1b0
+rules = libc.syscall(444, struct.pack("Q", REMOVE_AND_MAKE), 8, 0)
+if rules >= 0:
+    libc.syscall(445, rules, 1, struct.pack("=Qi", REMOVE_AND_MAKE, os.open("open", os.O_PATH)), 0)
+    libc.syscall(446, rules, 0)
+for old in ["open/real", "open/real2", "open/file", "shut/real", "shut/file"] * (rules >= 0):
+    try:
+        print(os.rename(old, old + "2"))
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+
+
+def test_a_program_can_confine_itself_with_landlock(project):
+    for path in ["open/real/a", "open/file", "shut/real/a", "shut/file"]:
+        project.write(path, path)
+    project.write("script", LANDLOCKED)
+    script = "/usr/bin/python3 -IS script; ls -A open shut; cat open/real22/a"
+    output = reviewed(project, "x", script).stdout.split()
+    if output[0] == "open:" and not project.run("/usr/bin/python3", "-IS", "script").stdout:
+        pytest.skip("this kernel has no Landlock")
+    assert output == (
+        "None None None EACCES EACCES open: file2 real22 shut: file real open/real/a".split())
+
+
 def test_a_review_without_changes_is_not_kept(project):
     project.write("folder/file", "same")
     untouched = "touch folder/lock; rm folder/lock; printf same > folder/file"
@@ -312,6 +340,11 @@ def test_gates_follow_the_tree_and_budgets_never_roll_back(sessions, forks):
     forks.append(verb(project, "fork", "x").stdout.strip())
     assert verb(project, "exec", "x-2", "--", *push, check=False).returncode == REFUSED
     assert verb(project, "exec", "x-2", "--", "id", check=False).returncode == REFUSED
+
+    # What is applied shows through every other review.
+    verb(project, "exec", "x-2", "--", "touch", "untested")
+    verb(project, "apply", "x-2", "untested")
+    assert session.exec(*push).returncode == REFUSED
 
     # Tests that began before a restore count for the tree that they began on.
     session.out("printf 'test:\\n\\t@echo on; read line\\n' > Makefile")
