@@ -2,6 +2,8 @@
 
 #include <search.h>
 
+#include "common/order.h"
+
 struct flag {
     struct span name;
     bool cancelled;
@@ -50,17 +52,12 @@ bool flags_any_in_force(const struct flags *flags, const struct string_list *nam
     return false;
 }
 
-static void leave_to_arena(void *flag)
-{
-    (void)flag;
-}
-
 struct string_list flags_finish(struct flags *flags)
 {
     struct string_list list = {arena_new(flags->arena, const char *, flags->names.count), 0};
     VEC_EACH (name, &flags->names)
         list.items[list.count++] = *name;
-    tdestroy(flags->tree, leave_to_arena);
+    tree_forget(flags->tree);
     free(flags->names.items);
     *flags = (struct flags){flags->arena};
     return list;

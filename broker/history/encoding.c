@@ -5,6 +5,7 @@
 
 #include "broker/history/plain_json.h"
 #include "common/mcp.h"
+#include "common/order.h"
 #include "common/text.h"
 
 /* How many bytes need no escape. Sixteen are tried at once, since this may be a command's output.
@@ -121,18 +122,13 @@ static void encode_real(struct buffer *out, double real)
     buffer_printf(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void encode_object(struct buffer *out, json_t *object)
 {
     cleanup_vec VEC(const char *) keys = {0};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
         vec_push(&keys, json_object_iter_key(at));
     if (keys.count > 1)
-        qsort(keys.items, keys.count, sizeof *keys.items, compare_keys);
+        qsort(keys.items, keys.count, sizeof *keys.items, order_strings_at);
     buffer_add_char(out, '{');
     VEC_EACH (key, &keys) {
         if (key > keys.items)

@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "broker/review/store.h"
+#include "common/order.h"
 
 enum {
     MOST_BYTES = 1 << 30
@@ -102,13 +103,8 @@ bool baseline_save(struct baseline *baseline, struct error *err)
     return !baseline->is_dirty;
 }
 
-static void leave_to_arena(void *base)
-{
-    (void)base;
-}
-
 void baseline_free(struct baseline *baseline)
 {
-    tdestroy(baseline->bases, leave_to_arena);
+    tree_forget(baseline->bases);
     baseline->bases = NULL;
 }

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "common/file.h"
+#include "common/order.h"
 #include "common/path.h"
 
 #define OPAQUE "user.overlay.opaque"
@@ -284,11 +285,6 @@ static bool copy_folder(struct copier *copier, const struct level *level)
            fail_here(copier);
 }
 
-static void free_nothing(void *node)
-{
-    (void)node;
-}
-
 bool layer_copy(struct layer_copy *copy, const char *from, const char *to, struct error *err)
 {
     CLEANUP(level_close) struct level top = {layer_open_folder(AT_FDCWD, from), -1, -1};
@@ -298,7 +294,7 @@ bool layer_copy(struct layer_copy *copy, const char *from, const char *to, struc
     struct copier copier = {copy, .top = top.to, .err = err};
     buffer_add_char(&copier.path, '.');
     bool copied = copy_folder(&copier, &top);
-    tdestroy(copier.linked, free_nothing);
+    tree_forget(copier.linked);
     buffer_free(&copier.path);
     arena_free(&copier.arena);
     return copied;

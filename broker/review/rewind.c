@@ -4,6 +4,7 @@
 
 #include "broker/review/store.h"
 #include "common/file.h"
+#include "common/order.h"
 #include "common/path.h"
 
 /* The same folder in each tree, or -1 where that has none. */
@@ -30,21 +31,10 @@ struct rewind {
     struct error *err;
 };
 
-static int compare_strings(const void *first, const void *second)
-{
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
-static void sort(string_vec *strings)
-{
-    if (strings->count)
-        qsort(strings->items, strings->count, sizeof *strings->items, compare_strings);
-}
-
 static bool is_among(const string_vec *sorted, const char *path)
 {
     return sorted->count &&
-           bsearch(&path, sorted->items, sorted->count, sizeof path, compare_strings);
+           bsearch(&path, sorted->items, sorted->count, sizeof path, order_strings_at);
 }
 
 static bool fail_here(struct rewind *rewind)
@@ -170,7 +160,7 @@ static bool rewind_folder(struct rewind *rewind, const struct place *place)
     if (!add_names(&names, place->upper, &arena) || !add_names(&names, place->wanted, &arena) ||
         (place->shows_real != place->should_show && !add_names(&names, place->real, &arena)))
         return fail_here(rewind);
-    sort(&names);
+    sort_strings(&names);
     size_t length = rewind->path.size;
     VEC_EACH (name, &names) {
         if (name > names.items && string_equal(*name, name[-1]))
@@ -192,8 +182,8 @@ static void find_guarded(struct rewind *rewind, const struct plan *plan)
         if (mount->kind <= MOUNT_PRIVATE)
             vec_push(mount->kind == MOUNT_WRITE ? &rewind->pinned : &rewind->sealed, mount->path);
     }
-    sort(&rewind->pinned);
-    sort(&rewind->sealed);
+    sort_strings(&rewind->pinned);
+    sort_strings(&rewind->sealed);
 }
 
 static bool rewind_layers(const struct tenancy *tenancy, const struct snapshot *snapshot,

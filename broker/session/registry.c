@@ -10,6 +10,7 @@
 #include "broker/api/wire.h"
 #include "broker/history/encoding.h"
 #include "common/file.h"
+#include "common/order.h"
 #include "common/text.h"
 
 #define INFO "info.json"
@@ -341,22 +342,16 @@ int registry_connect(const char *state_root, const char *name, struct error *err
     return -1;
 }
 
-static int compare_names(const void *first, const void *second)
-{
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
 json_t *registry_list(const char *state_root, struct error *err)
 {
     cleanup_registry struct registry registry = {0};
     if (!registry_open(&registry, state_root, err))
         return err->code == ENOENT ? json_array() : NULL;
     sweep(&registry);
-    cleanup_vec VEC(const char *) names = {0};
+    cleanup_vec string_vec names = {0};
     for (const char *name; (name = next_name(&registry));)
         vec_push(&names, name);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    sort_strings(&names);
     json_t *entries = json_array();
     VEC_EACH (name, &names)
         json_array_append_new(entries, describe(&registry, *name));

@@ -1,5 +1,6 @@
 #include "policy-lang/files/mentions.h"
 
+#include "common/order.h"
 #include "policy-lang/cedar/function.h"
 #include "policy-lang/cedar/scope.h"
 #include "policy-lang/files/paths.h"
@@ -287,11 +288,6 @@ static void add_rule(struct survey *survey, const struct policy *policy, const s
         survey->tested.count = tested;
 }
 
-static int order_globs(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Of those with one glob, any that has no exceptions comes first. */
 static int order_terms(const void *a, const void *b)
 {
@@ -331,10 +327,10 @@ static void keep_patterns(struct survey *survey, struct policy *policy)
     if (!listed.count || !survey->tested.count)
         return;
     const char **tested = survey->tested.items;
-    qsort(tested, survey->tested.count, sizeof *tested, order_globs);
+    qsort(tested, survey->tested.count, sizeof *tested, order_strings_at);
     for (size_t i = 0; i < survey->tested.count; i++)
         if ((i == 0 || !string_equal(tested[i - 1], tested[i])) &&
-            !bsearch(&tested[i], listed.items, listed.count, sizeof *tested, order_globs))
+            !bsearch(&tested[i], listed.items, listed.count, sizeof *tested, order_strings_at))
             add_pattern(policy, patterns, (struct file_pattern){tested[i]});
 }
 

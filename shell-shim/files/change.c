@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "common/order.h"
+
 /* Which of a call's arguments holds each thing, counted from 1. */
 struct signature {
     int call;
@@ -188,15 +190,10 @@ void change_close(struct change *change)
     close_fd(&change->target.base);
 }
 
-static void leave_to_arena(void *need)
-{
-    (void)need;
-}
-
 void change_free(struct change *change)
 {
     change_close(change);
-    tdestroy(change->needs_by_path, leave_to_arena);
+    tree_forget(change->needs_by_path);
     free(change->needs.items);
     arena_free(&change->arena);
     free(change);

@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "common/order.h"
 #include "common/path.h"
 
 /* The longest plain text that the path itself must contain. A dot or tilde may come from its
@@ -66,18 +67,13 @@ static void add_region(struct regions *regions, const char *path, const struct p
     vec_push(&regions->all, region);
 }
 
-static int compare_paths(const void *first, const void *second)
-{
-    return strcmp(first, second);
-}
-
 void regions_find(struct regions *regions, const struct plan *plan, unsigned sides)
 {
     *regions = (struct regions){plan};
     sort_patterns(regions);
     VEC_EACH (guard, &plan->guards) {
         if (guard->kind == GUARD_HIDE)
-            tsearch(guard->path, &regions->hidden, compare_paths);
+            tsearch(guard->path, &regions->hidden, order_strings);
     }
     VEC_EACH (mount, &plan->mounts) {
         if (mount->kind != MOUNT_LINK && mount->kind != MOUNT_FOLDER)
@@ -118,7 +114,7 @@ bool region_wants_file(const struct regions *regions, const struct region *regio
 {
     return has_clue(regions, path) &&
            file_rules_mention(rules_in(regions, region), FILE_READ, path) &&
-           !tfind(path, &regions->hidden, compare_paths);
+           !tfind(path, &regions->hidden, order_strings);
 }
 
 bool region_wants_folder(const struct regions *regions, const struct region *region,

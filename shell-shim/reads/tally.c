@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "common/file_rules.h"
+#include "common/order.h"
 
 struct told {
     const char *path;
@@ -11,11 +12,6 @@ struct told {
     bool is_outdated;
     char text[];
 };
-
-static int compare_paths(const void *first, const void *second)
-{
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
 
 static void tell(const struct tally *tally, const char *path)
 {
@@ -27,7 +23,7 @@ void tally_add(struct tally *tally, const char *path)
     if (tally->is_idle)
         return;
     int64_t now = clock_microseconds(CLOCK_BOOTTIME);
-    struct told **found = tfind(&path, &tally->told, compare_paths);
+    struct told **found = tfind(&path, &tally->told, order_strings_at);
     if (found) {
         (*found)->is_outdated = now - (*found)->when > MICROSECONDS_PER_SECOND;
         return;
@@ -36,7 +32,7 @@ void tally_add(struct tally *tally, const char *path)
     struct told *told = allocate(sizeof *told + size);
     told->path = memcpy(told->text, path, size);
     told->when = now;
-    if (tsearch(told, &tally->told, compare_paths)) {
+    if (tsearch(told, &tally->told, order_strings_at)) {
         vec_push(&tally->unsent, told->path);
     } else {
         tell(tally, path);
@@ -46,7 +42,7 @@ void tally_add(struct tally *tally, const char *path)
 
 bool tally_has(const struct tally *tally, const char *path)
 {
-    return tfind(&path, &tally->told, compare_paths);
+    return tfind(&path, &tally->told, order_strings_at);
 }
 
 static void send_up_to(struct tally *tally, size_t bytes)

@@ -3,6 +3,7 @@
 #include <sys/sendfile.h>
 
 #include "broker/review/layer.h"
+#include "common/order.h"
 
 bool inside_has_changed(const struct inside *folder, const char *name)
 {
@@ -77,18 +78,12 @@ static void add_names(int side, struct arena *arena, string_vec *names)
         vec_push(names, arena_string(arena, name));
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 struct string_list inside_list(const struct inside *folder, struct arena *arena)
 {
     cleanup_vec string_vec names = {0};
     add_names(folder->upper, arena, &names);
     add_names(folder->lower, arena, &names);
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    sort_strings(&names);
     struct string_list unique = {arena_new(arena, const char *, names.count + 1)};
     VEC_EACH (name, &names) {
         if (name == names.items || !string_equal(name[-1], *name))

@@ -2,6 +2,7 @@
 
 #include "broker/review/git/run.h"
 #include "broker/review/hazards.h"
+#include "common/order.h"
 
 static int compare_commits(const void *a, const void *b)
 {
@@ -51,31 +52,21 @@ static int compare_changes(const void *a, const void *b)
     return strcmp(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(a, b);
-}
-
-static void keep(void *unused)
-{
-    (void)unused;
-}
-
 /* Has each path judged once, as a file that the review had added. They end up sorted. */
 static void judge_paths(const struct repository *repository, const struct workspace *surroundings,
                         struct span log, struct changes *changes)
 {
     void *seen = NULL;
     for (struct log_reader reader = {log}; next_item(&reader);) {
-        if (reader.is_header || tfind(reader.item.data, &seen, compare_paths))
+        if (reader.is_header || tfind(reader.item.data, &seen, order_strings))
             continue;
-        if (!tsearch(reader.item.data, &seen, compare_paths))
+        if (!tsearch(reader.item.data, &seen, order_strings))
             abort();
         const char *path =
             arena_printf(changes->arena, "%s%s", repository->prefix, reader.item.data);
         vec_push(&changes->list, (struct change){path, .after = {ENTRY_FILE}, .parent = -1});
     }
-    tdestroy(seen, keep);
+    tree_forget(seen);
     if (changes->list.count)
         qsort(changes->list.items, changes->list.count, sizeof(struct change), compare_changes);
     hazards_find(changes, surroundings);
@@ -172,6 +163,6 @@ bool log_read(struct repository *repository, const struct workspace *surrounding
     }
     free(changes.list.items);
     bool is_marked = !repository->hazards.count || mark_moves(repository, &index, err);
-    tdestroy(index, keep);
+    tree_forget(index);
     return is_marked;
 }

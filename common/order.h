@@ -1,0 +1,36 @@
+/* What qsort, bsearch and tsearch need to be told about strings. */
+#pragma once
+
+#include <search.h>
+#include <string.h>
+
+#include "common/memory.h"
+
+/* For items that are a `const char *`, or start with one. */
+static inline int order_strings_at(const void *first, const void *second)
+{
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+/* For a tree whose keys are the strings themselves. */
+static inline int order_strings(const void *first, const void *second)
+{
+    return strcmp(first, second);
+}
+
+static inline void sort_strings(string_vec *strings)
+{
+    if (strings->count)
+        qsort(strings->items, strings->count, sizeof *strings->items, order_strings_at);
+}
+
+static inline void leave_key(void *key)
+{
+    (void)key;
+}
+
+/* Frees a tree whose keys belong to something else, such as an arena. */
+static inline void tree_forget(void *root)
+{
+    tdestroy(root, leave_key);
+}
