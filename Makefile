@@ -14,7 +14,11 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+# Relocating the sanitizers' tables and loading their libraries would take two fifths of each start.
+# clang links those statically unasked.
+POSITION = $(if $(SANITIZE),-no-pie $(if $(IS_CLANG),,-static-libasan -static-libubsan),-pie)
+IS_CLANG = $(findstring clang,$(shell $(CC) --version))
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(POSITION) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -levent_core -lz
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
 # without static libraries.

@@ -111,7 +111,8 @@ bool task_give_token(struct task *task, int lock, enum token token, struct error
 static bool wake_at_end(struct tasks *tasks, struct task *task)
 {
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
-    return epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) == 0;
+    task->polled = epoll_ctl(tasks->ended, EPOLL_CTL_ADD, task->pidfd, &event) == 0;
+    return task->polled;
 }
 
 bool tasks_watch(struct tasks *tasks, struct task *task)
@@ -146,6 +147,9 @@ static void mark_ended(struct tasks *tasks, struct task *task, int status)
     task->status = status;
     task_admit_tracers(task);
     *link_to(tasks, task->pid) = task->next;
+    /* Closing is not enough while anything else holds the file, as a reader of /proc does. */
+    if (task->polled)
+        epoll_ctl(tasks->ended, EPOLL_CTL_DEL, task->pidfd, NULL);
     close_fd(&task->pidfd);
 }
 

@@ -24,6 +24,7 @@ struct task {
     int status;               /* once it has ended */
     int pidfd;                /* or -1 */
     bool watched;             /* its end is to be learnt from that */
+    bool polled;              /* and `tasks.ended` has it */
     VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
     char *script;             /* the path of the script that its latest exec ran, or NULL */
     size_t script_exec;       /* which of its actions that was */
