@@ -91,7 +91,12 @@ static void reply_locally(struct exchange *exchange, int status, int64_t action,
 
 void reply_with_verdict(struct exchange *exchange, const struct net_verdict *verdict)
 {
-    int status = verdict->retry_after ? 429 : 403;
+    enum {
+        /* pip and `curl --retry` sleep for whatever they are told. An hourly budget's wait is an
+         * hour and a moment. */
+        LONGEST_RETRY_SECONDS = 3601
+    };
+    int status = verdict->retry_after && verdict->retry_after <= LONGEST_RETRY_SECONDS ? 429 : 403;
     if (exchange->refusal_status)
         status = exchange->refusal_status;
     else if (verdict->answer == NET_FAILED)
