@@ -183,14 +183,31 @@ static bool read_request(struct check *check, const char *url, const char *metho
            sketch_set_url(&check->request, url, &check->rpc->arena, err);
 }
 
+/* Only in the workspace are the host's links those of the sandbox. */
+static const char *resolve_in(const char *workspace, const char *path, struct arena *arena)
+{
+    const char *as_spelt = path_absolute(arena, workspace, path);
+    struct path_walk walk = {0};
+    struct error ignored;
+    return path_below(as_spelt, workspace) && path_resolve(&walk, workspace, path, &ignored)
+               ? arena_string(arena, walk.resolved)
+               : as_spelt;
+}
+
 static bool read_file_use(struct check *check, enum file_access access, const char *path,
                           struct error *err)
 {
     if (!*path || strlen(path) >= PATH_MAX)
         return fail(err, "a file's path takes from 1 to %d bytes", PATH_MAX - 1);
     const struct api *api = check->rpc->context;
+    struct arena *arena = &check->rpc->arena;
+    const char *root = api->options->workspace->root;
     check->file.access = access;
-    check->file.path = path_absolute(&check->rpc->arena, api->options->workspace->root, path);
+    if (access == FILE_DELETE) /* a link itself is what goes */
+        check->file.path = path_absolute(
+            arena, resolve_in(root, arena_span(arena, path_folder(path)), arena), path_name(path));
+    else
+        check->file.path = resolve_in(root, path, arena);
     return true;
 }
 

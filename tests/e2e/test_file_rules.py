@@ -105,6 +105,8 @@ def test_a_session_foresees_a_write_and_keeps_to_the_files_that_it_watches(proje
     session, path = start_under(sessions, ALLOW_COMMANDS + rule)
     assert not session.call("policy.check", write="a/x")["allowed"]
     assert session.call("policy.check", delete="a/x")["allowed"]
+    (project.root / "soft").symlink_to("a/x")
+    assert not session.call("policy.check", write="soft")["allowed"]
     assert session.connect().error("policy.check", write="a", delete="a").code == -32602
     assert on_files(project) == []
 
@@ -127,8 +129,8 @@ def test_no_network_after_a_read_of_env_but_for_the_model(net):
     fetch = f"{CURL} -o /dev/null -w '%{{http_code}} ' http://api.test/"
     codes = net.out(f"cat .env.example; {fetch}; grep -r x app; {fetch}; "
                     + fetch.replace("api.test", "api.anthropic.com"))
-    assert codes.split() == ["200", "429", "200"]
-    assert re.search(r"why: `\./app/\.env` was read at", net.curl("http://api.test/"))
+    assert codes.split() == ["200", "403", "200"]  # a client would sleep through a 429's day
+    assert re.search(r"why: `\./app/\.env` was read at.*\n  retry in", net.curl("http://api.test/"))
     assert on_files(net) == [("read ./app/.env", "allow")]
 
 
