@@ -90,6 +90,7 @@ static void on_entry(struct round *round, const struct folder *folder,
     bool is_folder = event->mask & IN_ISDIR;
     bool completes_move =
         event->mask & IN_MOVED_TO && round->leaving && event->cookie == round->cookie;
+    round->targets->links_are_due = true;
     if (completes_move)
         settle_leaving(round, path);
     if (is_folder) /* even where one has left, since an exchange leaves another */

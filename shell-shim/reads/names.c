@@ -81,10 +81,8 @@ static bool lives_on(const struct stat *before, const struct stat *now)
                                  microseconds_of(before->st_ctim) != microseconds_of(now->st_ctim));
 }
 
-static void let_go(struct name *name, struct name_check *check)
+static void let_go(struct name *name)
 {
-    if (!string_equal(name->path, name->shown))
-        vec_push(&check->dangling, copy_string(name->shown));
     close_fd(&name->fd);
     name->is_gone = true;
 }
@@ -99,7 +97,7 @@ static bool follow(struct name *name, const struct stat *before, struct stat *no
     bool is_unlinked = last_word && string_equal(last_word, " (deleted)");
     bool is_lost = fstat(name->fd, now) < 0 || !link || !starts_with(link, check->view.prefix);
     if (is_lost || is_unlinked) {
-        let_go(name, check);
+        let_go(name);
         return is_lost || lives_on(before, now);
     }
     const char *path = link + strlen(check->view.prefix);
@@ -160,7 +158,7 @@ bool names_check(struct names *names, struct name_check *check)
             /* If it was only removed, the end of its watch is about to say so. */
             is_settled &= is_spare || check->is_final;
             if ((got_away = !is_spare && check->is_final))
-                let_go(name, check);
+                let_go(name);
         }
         if (got_away || names->status.st_nlink > before.st_nlink)
             tally_add(check->tally, name->shown);

@@ -37,8 +37,7 @@ void names_free(struct names *names);
 struct name_check {
     struct files_view view;
     struct tally *tally;
-    bool is_final;        /* a decision follows */
-    VEC(char *) dangling; /* result: mentioned links whose file was unlinked, perhaps for another */
+    bool is_final; /* a decision follows */
 };
 
 /* After a change to the file's links, or a move. Returns false if it is too early to tell. */

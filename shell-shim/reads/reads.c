@@ -64,6 +64,7 @@ bool reads_start(struct reads **started, const struct plan *plan, int root, unsi
                          &reads->tally,
                          MIN(plan->open_files.rlim_max / 2, MOST_HELD_NAMES),
                          .last_round = clock_microseconds(CLOCK_REALTIME_COARSE)};
+    reads->targets.last_followed = reads->targets.last_round;
     reads->folders.targets = &reads->targets;
     reads->arrivals.folders = &reads->folders;
     if ((reads->ready = epoll_create1(EPOLL_CLOEXEC)) < 0)

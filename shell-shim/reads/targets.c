@@ -9,7 +9,8 @@
 #include "common/path.h"
 
 enum {
-    FILE_EVENTS = IN_OPEN | IN_ACCESS | IN_CLOSE | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF
+    FILE_EVENTS = IN_OPEN | IN_ACCESS | IN_CLOSE | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF,
+    MOST_LINKS = 1024,
 };
 
 struct target {
@@ -44,9 +45,11 @@ static bool was_read_unseen(const struct targets *targets, const struct stat *st
                             enum finding finding)
 {
     int64_t accessed = microseconds_of(status->st_atim);
-    return finding == FOUND_BY_OPEN || finding == FOUND_AFTER_OVERFLOW ||
-           (finding == FOUND_IN_NEW_FOLDER && accessed >= targets->last_round &&
-            accessed > microseconds_of(status->st_ctim));
+    if (finding != FOUND_IN_NEW_FOLDER && finding != FOUND_BEHIND_LINK)
+        return finding == FOUND_BY_OPEN || finding == FOUND_AFTER_OVERFLOW;
+    return accessed >=
+               (finding == FOUND_BEHIND_LINK ? targets->last_followed : targets->last_round) &&
+           accessed > microseconds_of(status->st_ctim);
 }
 
 static bool has_links_on_overlay(int fd, const struct stat *status)
@@ -56,18 +59,35 @@ static bool has_links_on_overlay(int fd, const struct stat *status)
            system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
+static bool keep_link(struct targets *targets, const char *path, struct error *err)
+{
+    VEC_EACH (kept, &targets->links) {
+        if (string_equal(*kept, path))
+            return true;
+    }
+    if (targets->links.count == MOST_LINKS)
+        return fail(err,
+                    "cannot watch %s for reads: over %d symbolic links that fs:read patterns name "
+                    "lead to other names. Narrow the patterns, or name the files behind them too",
+                    path, MOST_LINKS);
+    vec_push(&targets->links, copy_string(path));
+    return true;
+}
+
 /* Paths are judged resolved, but whoever names ./.env means its contents even if it is a link. */
 static bool add_link(struct targets *targets, const char *path, enum finding finding,
                      struct error *err)
 {
     struct path_walk walk = {.root = *targets->view.prefix ? targets->view.prefix : NULL};
     struct error ignored;
-    if (!path_resolve(&walk, "/", path, &ignored) || walk.missing)
+    if (!path_resolve(&walk, "/", path, &ignored))
         return true;
     const struct region *region = region_of(targets->view.regions, walk.resolved);
     if (!region || !region->is_watched || region->is_software ||
         file_rules_alike(&targets->view.regions->plan->file_rules, FILE_READ, path, walk.resolved))
         return true;
+    if (!keep_link(targets, path, err))
+        return false;
     cleanup_fd int dir = open_folder_of(&targets->view, walk.resolved);
     return dir < 0 ? is_gone(errno) || fail_to_open(path, err)
                    : targets_add(targets, dir, walk.resolved, path, finding, err);
@@ -188,25 +208,36 @@ static void on_event(const struct inotify_event *event, void *context)
         forget(round->targets, target);
 }
 
+/* Those that are still links are kept anew. */
+static bool follow_links(struct targets *targets, struct error *err)
+{
+    int64_t began = clock_microseconds(CLOCK_REALTIME_COARSE);
+    cleanup_vec string_vec links = targets->links;
+    targets->links = (string_vec){0};
+    bool healthy = true;
+    VEC_EACH (path, &links) {
+        healthy = healthy && targets_add_path(targets, *path, FOUND_BEHIND_LINK, err);
+        free((char *)*path);
+    }
+    targets->links_are_due = false;
+    targets->last_followed = began;
+    return healthy;
+}
+
 bool targets_advance(struct targets *targets, bool folders_moved, bool is_final, struct error *err)
 {
     struct round round = {targets};
     watch_queue_visit(&targets->queue, on_event, &round);
     if (folders_moved)
         twalk_r(targets->all, mark_each, &round);
+    targets->links_are_due |= targets->changed.count > 0;
     struct name_check check = {targets->view, targets->tally, is_final};
     for (size_t i = targets->changed.count; i-- > 0;) {
         struct target *target = watch_find(&targets->all, targets->changed.items[i]);
         if (!target || !(target->needs_check = !names_check(&target->names, &check)))
             vec_remove(&targets->changed, &targets->changed.items[i]);
     }
-    bool healthy = true;
-    VEC_EACH (path, &check.dangling) {
-        healthy = healthy && targets_add_path(targets, *path, FOUND_IN_NEW_FOLDER, err);
-        free(*path);
-    }
-    free(check.dangling.items);
-    return healthy;
+    return !(is_final || targets->links_are_due) || follow_links(targets, err);
 }
 
 void targets_count_open(struct targets *targets, const struct stat *status)

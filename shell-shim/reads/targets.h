@@ -10,6 +10,7 @@ enum finding {
     FOUND_AT_START,
     FOUND_ON_ARRIVAL,     /* its folder was watched, which tells of all opens so far */
     FOUND_IN_NEW_FOLDER,  /* only its times can tell */
+    FOUND_BEHIND_LINK,    /* likewise */
     FOUND_BY_OPEN,        /* of its name, in a folder that had not told of its arrival */
     FOUND_AFTER_OVERFLOW, /* anything may have */
 };
@@ -31,6 +32,11 @@ struct targets {
     int64_t last_round; /* by the clock of files' times: what is older has been dealt with */
     /* Those with hard links on an overlay, where each name has an inode of its own to watch. */
     VEC(struct linked_file) linked;
+    /* The mentioned symbolic links that lead to other names. Nothing tells when one comes to lead
+     * to another file, so they are followed again before each decision, and when due. */
+    string_vec links;
+    bool links_are_due;
+    int64_t last_followed; /* as last_round */
 };
 
 /* Watches the entry at `path`, whose folder `dir` is, and reports its reads as those of `shown`.

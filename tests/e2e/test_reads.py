@@ -61,6 +61,11 @@ ROUTES = {
     "symlink": ("ln -s a/b soft; cat soft/.env.local", ["./a/b/.env.local"]),
     "old-hard-link": ("cat alias", ["./linked/.env"]),
     "name-of-a-link": ("cat app/.env", ["./app/.env"]),
+    "link-left-dangling": ("rm real.conf; cat plain; cp plain real.conf", []),
+    "its-new-file": ("cat app/.env", ["./app/.env"]),
+    "link-by-a-link": ("mkdir v1 v2; cp plain v1/c; cp plain v2/c; ln -s v1 now; "
+                       "ln -s now/c .env.now; cat plain; ln -sfn v2 now", []),
+    "its-other-file": ("cat .env.now", ["./.env.now"]),
     "proc": ("cat /proc/self/cwd/.env", ["./.env"]),
     "descriptor": ("exec 7< .env", ["./.env"]),
     "descriptor-later": ("cat <&7; exec 7<&-", ["./.env"]),
