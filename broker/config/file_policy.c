@@ -15,10 +15,16 @@ struct file_rules file_policy_rules(const struct policy *policy, const struct wo
     return rules;
 }
 
+static bool is_unwatchable(const char *glob)
+{
+    return starts_with(glob, "/proc/") ||
+           (starts_with(glob, "/dev/") && !starts_with(glob, "/dev/shm") && glob[5] != '*');
+}
+
 static bool check_reads(const struct policy *policy, struct error *err)
 {
-    static const char *const unknown[] = {"caller", "ancestors", "ancestor_effects",
-                                          "ancestor_ids"};
+    static const char *const unknown[] = {"caller", "ancestors", "ancestor_effects", "ancestor_ids",
+                                          "operation"};
     const struct policy_rule *rule = policy_rule_forbidding(policy, FS_READ);
     if (rule)
         return fail(err,
@@ -34,6 +40,13 @@ static bool check_reads(const struct policy *policy, struct error *err)
                         "the kernel does not say which program read a file. Take that field out; "
                         "`callerResource: resource` narrows the pattern to this session",
                         rule->file, rule->line, unknown[i]);
+    }
+    VEC_EACH (pattern, &policy_file_patterns(policy, FS_READ)->all) {
+        if (pattern->selects && is_unwatchable(pattern->glob))
+            return fail(err,
+                        "Weir cannot enforce a rule on an " FS_READ " of \"%s\", since it sees no "
+                        "reads in /proc or of devices. Take that path out",
+                        pattern->glob);
     }
     return true;
 }
@@ -77,6 +90,12 @@ static bool check_spelling(const struct policy *policy, enum file_access access,
     cleanup_arena struct arena arena = {0};
     const struct file_patterns *patterns = policy_file_patterns(policy, file_actions[access]);
     VEC_EACH (pattern, &patterns->all) {
+        if (strstr(pattern->glob, "/**/"))
+            return fail(err,
+                        "a rule on %s has the path \"%s\", in which /**/ needs a folder between "
+                        "its slashes. One * matches slashes too, so write \"./a/*.c\" for every "
+                        "depth, or \"./a/*/*.c\" for those in a folder",
+                        file_actions[access], pattern->glob);
         const char *judged = as_judged(pattern->glob, access, workspace, &arena);
         if (pattern->selects && judged != pattern->glob && !file_patterns_select(patterns, judged))
             return fail(err,
@@ -177,6 +196,9 @@ struct literal_fix file_policy_review_path(struct literal literal, const char *t
         !string_equal(text, "~") && !starts_with(text, "../"))
         return advise("a file's path starts with ./ in the workspace, ~/ in home, and otherwise /; "
                       "for a name in any folder, write `like \"*/name\"`");
+    const char *brace = strchr(text, '{');
+    if (brace && brace[strcspn(brace, ",}")] == ',')
+        return advise("{a,b} is no choice here; test each path, with `||` between them");
     const char *closed = literal.ends && text[1] ? arena_printf(arena, "%s/", text) : text;
     if (literal.ends && text[strlen(text) - 1] == '/' && (text[1] || !literal.starts))
         return advise("a path does not end with /; for all that is in a folder, write `like "

@@ -24,6 +24,11 @@ def no_write(test, action='action == Action::"fs:write"'):
             f"when {{ context.input.path {test} }};\n")
 
 
+def look_back(pattern):
+    return ("forbid (principal, action, resource) when temporal {"
+            f' formerly within 1h Action::"fs:read"::allowed{{ {pattern} }} }};')
+
+
 def on_files(project):
     """Without repeats: a file's opening and its reading may be recorded apart."""
     return list(dict.fromkeys((row["summary"], row["verdict"]) for row in project.actions()
@@ -38,12 +43,15 @@ def why(project, summary):
 def test_a_rule_that_cannot_be_enforced_does_not_load(project):
     (project.root / "infra").mkdir()
     (project.root / "deploy").symlink_to("infra")
-    by_cat = 'formerly within 1h Action::"fs:read"::allowed{ input.caller: "cat" }'
     for text, remedy in {
         no_write('like "*/.env"', 'action == Action::"fs:read"'): "files.hide",
         '@ask forbid (principal, action, resource) when { action == Action::"fs:read" };':
             "files.hide",
-        f"forbid (principal, action, resource) when temporal {{ {by_cat} }};": "`caller` of an",
+        look_back('input.caller: "cat"'): "`caller` of an",
+        look_back('input.operation: context.input.operation'): "`operation` of an",
+        look_back('input.path: like "/proc/*/environ"'): "no reads in /proc",
+        no_write('like "./src/**/*.c"'): "needs a folder between",
+        no_write('like "./*.{yaml,yml}"'): "test each path",
         no_write('like "deploy/*"'): "starts with ./ in the workspace",
         no_write('== "./src/*"'): "only `like` takes *",
         no_write('== "./src/"'): "does not end with /",
