@@ -75,6 +75,15 @@ static bool is_keeper(const struct sandbox *sandbox, int socket)
            peer.pid == sandbox->keeper;
 }
 
+/* A session that a limit has ended leaves that in the registry. */
+static const char *explain_end(struct sandbox *sandbox, const char *otherwise)
+{
+    cleanup_json json_t *entry =
+        registry_find(sandbox->server->options->workspace->state_root, sandbox->id);
+    const char *error = json_string_value(json_object_get(entry, "error"));
+    return error ? arena_printf(&sandbox->arena, "has ended: %s", error) : otherwise;
+}
+
 int sandbox_connect(struct sandbox *sandbox, struct error *err)
 {
     const char *state_root = sandbox->server->options->workspace->state_root;
@@ -82,7 +91,8 @@ int sandbox_connect(struct sandbox *sandbox, struct error *err)
     if (socket < 0 && err->code != ENOENT)
         return -1;
     if (socket < 0 || !is_keeper(sandbox, socket)) {
-        error_set(err, "the sandbox %s has ended. Make another with create_sandbox.", sandbox->id);
+        error_set(err, "the sandbox %s %s. Make another with create_sandbox.", sandbox->id,
+                  explain_end(sandbox, "has ended"));
         return -1;
     }
     sandbox->errand_count++;
@@ -180,7 +190,8 @@ static void on_exited(int fd, short what, void *argument)
     TEMP_FAILURE_RETRY(waitpid(sandbox->keeper, &status, 0));
     while (read_news(sandbox))
         continue;
-    sandbox_end(sandbox, WIFSIGNALED(status) ? "was killed" : "was stopped by the operator");
+    sandbox_end(sandbox, WIFSIGNALED(status) ? "was killed"
+                                             : explain_end(sandbox, "was stopped by the operator"));
     if (WIFSIGNALED(status))
         scratch_sweep(server->options->workspace->state_root);
     struct ending_note *note = &server->endings[server->ending_count++ % REMEMBERED_ENDINGS];

@@ -233,6 +233,12 @@ def test_a_sandbox_that_cannot_start_or_is_stopped_says_so_and_frees_its_place(p
     eventually(lambda: "stopped by the operator" in sandbox.failure("true"))
     assert not scratch_folders(project)
 
+    project.configure(limits={"disk": "1M"})
+    sandbox = Sandbox(serve())
+    sandbox.failure("for f in a b; do head -c 900K /dev/zero > $f; done; sleep 20")
+    eventually(lambda: not scratch_folders(project))
+    assert "has ended: limits.disk (1M) was hit" in sandbox.failure("true")
+
 
 @pytest.mark.any_user
 def test_malformed_input_affects_only_its_own_call(serve):
