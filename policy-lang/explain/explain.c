@@ -341,10 +341,10 @@ static bool note_definition(struct explainer *explainer, const struct step *step
     return defined && (step->kind == STEP_COMPARE || step->kind == STEP_POSITION);
 }
 
+/* An exception that starts with a pattern for the request is such a test too. */
 static bool tests_request(const struct step *step)
 {
-    return step->kind == STEP_MATCH ||
-           (step->kind == STEP_NOT && step->body->kind == STEP_MATCH && !step->body->next);
+    return step->kind == STEP_MATCH || (step->kind == STEP_NOT && step->body->kind == STEP_MATCH);
 }
 
 /* The agent knows what it asked for, so beside a limit, that is left out of a refusal. */

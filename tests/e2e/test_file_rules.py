@@ -170,6 +170,7 @@ def test_the_fifty_first_deletion_is_refused_but_builds_and_git_go_on(repository
         repository.write(f"src/{number}", str(number))
     repository.write("a.c", "int a;\n")
     result = repository.sh("""git add . && git commit -qm More && git gc -q
+        git switch -q --detach HEAD~ && git switch -q main
         find src -type f | xargs -P4 -n15 rm
         cc -c a.c && cc -c a.c && git commit -qam Fewer""")
     assert result.returncode == 0, result.stderr
