@@ -240,8 +240,10 @@ static void retry(struct changes *changes, struct change *change)
 void changes_advance(struct changes *changes, bool is_ready)
 {
     eventfd_t unused;
-    if (is_ready && eventfd_read(changes->clerk.bell, &unused) == 0)
+    if (is_ready && eventfd_read(changes->clerk.bell, &unused) == 0) {
         collect(changes);
+        writers_settle_doubts(&changes->clerk.writers);
+    }
     for (size_t i = changes->waiting.count; i-- > 0;) {
         struct change *change = changes->waiting.items[i];
         if (!change->due || change->due > steady_milliseconds())

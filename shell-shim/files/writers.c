@@ -1,14 +1,19 @@
 #include "shell-shim/files/writers.h"
 
+#include <linux/magic.h>
 #include <sys/inotify.h>
 #include <sys/random.h>
+#include <sys/vfs.h>
 
 #include "common/file.h"
+#include "shell-shim/files/holdings.h"
 #include "shell-shim/files/place.h"
 
 enum {
     /* A write to a mapped page that is dirty already leaves no trace in a file's times. */
     MOST_COMPARED_BYTES = 1 << 20,
+    MOST_IN_DOUBT = 64,          /* before /proc is asked about them */
+    MOST_FILES_FOR_DOUBT = 1024, /* a folder may bring any number at once */
 };
 
 struct version {
@@ -24,6 +29,7 @@ struct open_file {
     char *alias; /* the name that was judged, which is used if its own is not mentioned */
     struct writer writer;
     bool may_be_mapped;
+    bool is_in_doubt; /* it may be held though `opens` is 0 */
     bool has_version;
     struct version version;
 };
@@ -34,17 +40,11 @@ void writers_init(struct writers *writers, const struct plan *plan)
     (void)!getrandom(&writers->seed, sizeof writers->seed, GRND_NONBLOCK);
 }
 
-/* On overlayfs, a mapping outlasts the file as inotify knows it. */
-static bool is_mapped(const struct open_file *file)
+/* There, a mapping outlasts the file as inotify and leases know it. */
+static bool is_on_overlay(int fd)
 {
-    cleanup_buffer struct buffer maps = {0};
-    cleanup_arena struct arena arena = {0};
-    struct error ignored;
-    const char *path = own_fd_name(file->file, &arena);
-    return path &&
-           file_read(AT_FDCWD, proc_path(file->writer.thread, "maps").text, 1 << 26, &maps,
-                     &ignored) &&
-           strstr(buffer_string(&maps), arena_printf(&arena, " %s\n", path));
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 static void drop(struct writers *writers, struct open_file *file)
@@ -82,13 +82,9 @@ static void take_closings(struct writers *writers)
 /* Nothing that matters has happened since these were opened, so their open stands for the write. */
 static void drop_brief_ones(struct writers *writers)
 {
-    enum {
-        MOST_IN_DOUBT = 64
-    };
-    bool is_crowded = writers->files.count > MOST_IN_DOUBT;
     for (size_t i = writers->files.count; i-- > 0;) {
         struct open_file *file = &writers->files.items[i];
-        if (!file->has_version && !file->opens && (is_crowded || !file->may_be_mapped))
+        if (!file->has_version && !file->opens && !file->is_in_doubt)
             drop(writers, file);
     }
 }
@@ -101,13 +97,15 @@ static void add(struct writers *writers, int fd, struct open_file added, const c
     take_closings(writers);
     drop_brief_ones(writers);
     added.watch = inotify_add_watch(writers->closings, own_fd_path(fd).text, IN_CLOSE_WRITE);
+    writers->new_doubts += added.is_in_doubt;
     struct open_file *known = find_watch(writers, added.watch);
     if (known) {
-        if (known->opens++ == 0)
+        if (known->opens == 0 && !(known->is_in_doubt && known->has_version))
             known->writer = added.writer;
+        known->opens += added.opens;
         known->may_be_mapped |= added.may_be_mapped;
+        known->is_in_doubt |= added.is_in_doubt;
     } else if ((added.file = open(own_fd_path(fd).text, O_PATH | O_CLOEXEC)) >= 0) {
-        added.opens = 1;
         added.alias = copy_string(alias);
         vec_push(&writers->files, added);
     }
@@ -117,26 +115,41 @@ static void add(struct writers *writers, int fd, struct open_file added, const c
 void writers_add(struct writers *writers, int fd, struct writer writer, const struct change *change)
 {
     bool reads = (change->flags & O_ACCMODE) == O_RDWR;
-    add(writers, fd, (struct open_file){.writer = writer, .may_be_mapped = reads},
-        change->needs.items[change->allowed - 1]->path);
+    struct open_file file = {.opens = 1, .writer = writer, .may_be_mapped = reads};
+    file.is_in_doubt = reads && is_on_overlay(fd);
+    add(writers, fd, file, change->needs.items[change->allowed - 1]->path);
 }
 
-/* A lease to read is refused while anything has the file open for writing. */
+static size_t count_files(struct writers *writers)
+{
+    pthread_mutex_lock(&writers->lock);
+    size_t count = writers->files.count;
+    pthread_mutex_unlock(&writers->lock);
+    return count;
+}
+
+/* A lease to read is refused while anything has the file open for writing, but does not say how
+ * many do. It is not tried where that would look like a read. */
 void writers_add_if_open(struct writers *writers, const char *path, struct writer writer)
 {
-    if (file_rules_mention(&writers->plan->file_rules, FILE_READ, path))
-        return; /* the test would look like a read */
-    cleanup_fd int fd = open_directly(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
-    if (fd >= 0 && fcntl(fd, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN)
-        add(writers, fd, (struct open_file){.writer = writer, .may_be_mapped = true}, path);
+    struct open_file file = {.writer = writer, .is_in_doubt = true};
+    file.may_be_mapped = !file_rules_mention(&writers->plan->file_rules, FILE_READ, path);
+    cleanup_fd int fd = file.may_be_mapped
+                            ? open_directly(AT_FDCWD, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0)
+                            : -1;
+    if (fd < 0)
+        fd = open_directly(AT_FDCWD, path, O_PATH, 0);
+    else if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        file.opens = errno == EAGAIN;
+    else if (fcntl(fd, F_SETLEASE, F_UNLCK) == 0 && !is_on_overlay(fd))
+        return;
+    if (fd >= 0 && (file.opens || count_files(writers) < MOST_FILES_FOR_DOUBT))
+        add(writers, fd, file, path);
 }
 
 bool writers_exist(struct writers *writers)
 {
-    pthread_mutex_lock(&writers->lock);
-    bool exist = writers->files.count > 0;
-    pthread_mutex_unlock(&writers->lock);
-    return exist;
+    return count_files(writers) > 0;
 }
 
 static uint64_t digest_of(int fd, uint64_t seed)
@@ -174,22 +187,42 @@ static struct version version_of(const struct writers *writers, const struct ope
     return version;
 }
 
-static bool is_open(const struct open_file *file)
+static bool is_open(const struct open_file *file, struct holdings *holdings)
 {
-    if (file->watch < 0)
-        return thread_has_memory(file->writer.thread);
-    return file->opens > 0 || (file->may_be_mapped && is_mapped(file));
+    struct stat status;
+    if (file->watch < 0 ? thread_has_memory(file->writer.thread) : file->opens > 0)
+        return true;
+    return (file->is_in_doubt || file->watch < 0) && fstat(file->file, &status) == 0 &&
+           holdings_include(holdings, &status);
+}
+
+void writers_settle_doubts(struct writers *writers)
+{
+    CLEANUP(holdings_free) struct holdings holdings = {0};
+    pthread_mutex_lock(&writers->lock);
+    if (writers->new_doubts > MOST_IN_DOUBT) {
+        writers->new_doubts = 0;
+        take_closings(writers);
+        for (size_t i = writers->files.count; i-- > 0;) {
+            struct open_file *file = &writers->files.items[i];
+            if (!file->has_version && !is_open(file, &holdings))
+                drop(writers, file);
+        }
+    }
+    pthread_mutex_unlock(&writers->lock);
 }
 
 void writers_look(struct writers *writers,
                   void (*on_write)(void *context, int64_t action, const char *path), void *context)
 {
+    CLEANUP(holdings_free) struct holdings holdings = {0};
     pthread_mutex_lock(&writers->lock);
+    writers->new_doubts = 0;
     if (writers->files.count)
         take_closings(writers);
     for (size_t i = writers->files.count; i-- > 0;) {
         struct open_file *file = &writers->files.items[i];
-        bool stays = is_open(file);
+        bool stays = is_open(file, &holdings);
         struct stat status;
         if ((!stays && !file->has_version) || fstat(file->file, &status) < 0 || !status.st_nlink) {
             drop(writers, file);

@@ -18,6 +18,7 @@ struct writers {
     pthread_mutex_t lock;
     int closings; /* an inotify descriptor, or -1 */
     uint64_t seed;
+    size_t new_doubts; /* files added since the last look that only /proc can tell to be closed */
     VEC(struct open_file) files;
 };
 
@@ -29,6 +30,8 @@ void writers_add(struct writers *writers, int fd, struct writer writer,
 void writers_add_if_open(struct writers *writers, const char *path, struct writer writer);
 
 bool writers_exist(struct writers *writers);
+/* Keeps those from piling up between looks. */
+void writers_settle_doubts(struct writers *writers);
 /* Reports each file that was open at the last look, and has changed since. */
 void writers_look(struct writers *writers,
                   void (*on_write)(void *context, int64_t action, const char *path), void *context);

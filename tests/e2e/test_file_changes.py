@@ -253,6 +253,42 @@ os.spawnl(os.P_WAIT, "/bin/pwd", "pwd")
     assert history_of(project)[before + 1:] == ["./mapped", "true", "./mapped", "pwd"]
 
 
+def test_a_late_write_is_recorded_whoever_holds_the_file_and_however_it_came(project):
+    for name in "src.mapped", "mapped":
+        project.write(name, "0123")
+    project.policy(watch("./src*") + rule("read", "./src.read", "permit"))
+    project.options += ["--review"]  # on overlayfs, a mapping does not keep its file open
+    project.run(PYTHON, "-Sc", """
+import ctypes, os
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+def mapped(name):
+    with open(name, "r+") as file:
+        return libc.mmap(None, ctypes.c_size_t(4), 3, 1, file.fileno(), ctypes.c_long(0))
+def held(name, mode=0o644):
+    fd, twin = os.open("new", os.O_WRONLY | os.O_CREAT), os.open("new", os.O_WRONLY)
+    os.chmod("new", mode); os.rename("new", name); os.close(twin)
+    return fd
+addresses = [mapped("src.mapped"), mapped("mapped")]
+os.rename("mapped", "src.moved")
+fds = [held("src.twice"), held("src.closed", 0o200), held("src.read")]
+for _ in range(70):
+    open("src.crowd", "w+").close(); os.unlink("src.crowd")
+if os.fork():
+    libc.munmap(ctypes.c_void_p(addresses[0]), ctypes.c_size_t(4))
+    os._exit(os.wait()[1] != 0)
+os.spawnl(os.P_WAIT, "/bin/true", "true")
+for address in addresses:
+    ctypes.memset(address, 65, 1)
+for fd in fds:
+    os.write(fd, b"late")
+os.spawnl(os.P_WAIT, "/bin/pwd", "pwd")
+""", check=True)
+    history = history_of(project)
+    assert set(history[history.index("true") + 1:history.index("pwd")]) == {
+        "./src.mapped", "./src.moved", "./src.twice", "./src.closed", "./src.read"}
+
+
 def test_a_held_write_waits_alone_and_is_judged_again_if_its_path_has_moved(project):
     project.write("deploy/x", "old")
     project.write("deploy/y", "old")
