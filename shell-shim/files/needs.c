@@ -24,6 +24,22 @@ static bool matches(const struct file_rules *rules, struct file_pattern *pattern
                             : file_glob_matches(pattern->glob, path);
 }
 
+/* A link in ./deploy that leads out of it does not take a change out of that folder's rules. A
+ * pattern for the whole workspace is different: what a link there leads to is no part of it. */
+static void need_as_written(struct pass *pass, enum file_access access, const struct place *place,
+                            const char *path)
+{
+    const struct file_rules *rules = &pass->plan->file_rules;
+    if (!place->as_written || !*path)
+        return;
+    VEC_EACH (pattern, &rules->of[access].all) {
+        struct file_pattern glob_alone = {pattern->glob};
+        if (pattern->selects && !file_glob_matches(pattern->glob, "./") &&
+            matches(rules, pattern, place->as_written) && !matches(rules, &glob_alone, path))
+            change_need(pass->change, access, place->as_written);
+    }
+}
+
 static int need_contents(struct pass *pass)
 {
     const struct statx *file = &pass->target.status;
@@ -214,6 +230,10 @@ int needs_find(struct pass *pass)
         ((kind == CHANGE_LINK || kind == CHANGE_RENAME) &&
          !(pass->source_path = place_path(&pass->source, &pass->arena))))
         return errno;
+    need_as_written(pass, kind == CHANGE_REMOVE ? FILE_DELETE : FILE_WRITE, &pass->target,
+                    pass->target_path);
+    if (pass->source_path)
+        need_as_written(pass, FILE_WRITE, &pass->source, pass->source_path);
     switch (kind) {
     case CHANGE_RENAME:
         return need_rename(pass);

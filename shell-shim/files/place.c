@@ -155,8 +155,15 @@ int place_find(struct walker *walker, struct operand operand, enum last_link las
     walker->links = 0;
     if (operand.path && !operand.path[0])
         return ENOENT;
-    return operand.path ? find(walker, operand.base, operand.path, last, place)
-                        : become_file(place, fcntl(operand.base, F_DUPFD_CLOEXEC, 0));
+    if (!operand.path)
+        return become_file(place, fcntl(operand.base, F_DUPFD_CLOEXEC, 0));
+    int failure = find(walker, operand.base, operand.path, last, place);
+    if (failure || !walker->links)
+        return failure;
+    const char *base = operand.base < 0 ? "/" : own_fd_name(operand.base, walker->arena);
+    if (base && base[0] == '/')
+        place->as_written = path_absolute(walker->arena, base, operand.path);
+    return 0;
 }
 
 const char *place_path(const struct place *place, struct arena *arena)

@@ -24,6 +24,7 @@ struct place {
     bool has_slash;   /* after its name */
     int missing;      /* why nothing is there, as an errno, or 0 */
     struct statx status;
+    const char *as_written; /* the path from the root, if it leads through a link; or NULL */
 };
 
 #define NO_PLACE ((struct place){.folder = -1, .file = -1})

@@ -113,8 +113,13 @@ def test_no_spelling_or_link_gets_round_a_rule(project):
 def test_a_folder_or_link_cannot_take_the_place_of_a_guarded_folder(project):
     for name in ["made/app.yaml", "conf/prod.yaml", "plain/dev.yaml"]:
         project.write(name, "")
-    project.policy(NO_DEPLOY + rule("write", "*/prod.yaml") + rule("write", "./a/b/*"))
+    (project.root / "etc").mkdir()
+    (project.root / "etc/out").symlink_to("../made")
+    project.policy(NO_DEPLOY + rule("write", "*/prod.yaml") + rule("write", "./a/b/*")
+                   + rule("write", "./etc/*") + rule("delete", "./etc/*"))
     expect(project, {
+        "open('etc/out/app.yaml', 'w')": "EACCES",
+        "os.unlink('etc/out/app.yaml')": "EACCES",
         "os.rename('made', 'deploy')": "EACCES",
         "os.symlink('made', 'deploy')": "EACCES",
         "os.symlink('/tmp', 'link'); os.rename('link', 'deploy')": "EACCES",
@@ -125,7 +130,8 @@ def test_a_folder_or_link_cannot_take_the_place_of_a_guarded_folder(project):
         "os.symlink('/usr/lib', 'lib')": "ok",
     })
     assert [path for _, path, _ in file_actions(project)] == [
-        "./deploy/app.yaml", *["./deploy/*"] * 3, "./a/b/*", "./conf2/prod.yaml"]
+        *["./etc/out/app.yaml"] * 2, "./deploy/app.yaml", *["./deploy/*"] * 3, "./a/b/*",
+        "./conf2/prod.yaml"]
 
 
 def test_a_path_that_is_swapped_meanwhile_never_reaches_a_guarded_file(project):
