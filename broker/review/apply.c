@@ -85,7 +85,8 @@ static bool prepare_git(struct application *application, struct error *err)
         return true;
     struct commits_application *git = &application->git;
     *git = (struct commits_application){selection->review, selection->surroundings,
-                                        &application->consent, application->arena};
+                                        &application->consent, application->arena,
+                                        selection->ignored_repositories};
     if (!commits_prepare(git, err))
         return false;
     VEC_EACH (line, &git->conflicts)
@@ -249,8 +250,8 @@ static bool is_spent(const struct application *application)
 {
     const struct selection *selection = application->selection;
     return !selection->paths.count && !selection->skips_ignored &&
-           !application->changes->omissions.count && !selection->review->is_running &&
-           !review_has(selection->review, REVIEW_SNAPSHOTS);
+           !application->git.is_unfinished && !application->changes->omissions.count &&
+           !selection->review->is_running && !review_has(selection->review, REVIEW_SNAPSHOTS);
 }
 
 bool apply_selection(struct selection *selection, const struct apply_options *options,
@@ -275,7 +276,11 @@ bool apply_selection(struct selection *selection, const struct apply_options *op
     *is_complete = ended_well && !application.refusal && !json_array_size(application.conflicts) &&
                    !json_array_size(application.held);
     (options->is_json ? print_json : print_text)(&application, *is_complete);
-    if (*is_complete && writes && is_spent(&application))
+    if (!*is_complete || !writes)
+        return ended_well;
+    if (is_spent(&application))
         return review_make_blank(selection->review, err);
-    return ended_well;
+    if (application.git.review && !selection->review->is_running)
+        commits_uncover(&application.git);
+    return true;
 }

@@ -167,6 +167,8 @@ static bool compare_item(struct changes *changes, const struct place *place,
     struct change change = place->heritage;
     change.path =
         arena_printf(changes->arena, "%s%s%s", place->path, *place->path ? "/" : "", item->name);
+    if (changes->git_folder && string_equal(change.path, changes->git_folder))
+        return true;
     change.before = item->before;
     change.after = item->after;
     if (strlen(change.path) > MOST_PATH_BYTES || item->is_mount) {
@@ -211,6 +213,8 @@ static bool compare_place(struct changes *changes, struct place place, struct er
     VEC_EACH (item, &listing.items) {
         bool is_gits = string_equal(item->name, ".git") &&
                        (!*place.path || commits_has_repository(changes->review, place.path));
+        if (is_gits && *place.path && !place.heritage.is_past_link)
+            vec_push(&changes->repositories, place.path);
         if (!is_gits && !compare_item(changes, &place, item, err))
             return false;
     }
@@ -230,6 +234,7 @@ bool changes_find(struct changes *changes, const struct review *review, struct a
     if ((changes->upper = open(layer->upper, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "cannot open %s", layer->upper);
 
+    changes->git_folder = commits_own_folder(review, arena);
     struct place top = {"", true, true, {.parent = -1}};
     note_folder(changes, &root, &top.heritage);
     if (!compare_place(changes, top, err))
@@ -249,6 +254,7 @@ void changes_free(struct changes *changes)
     free(changes->list.items);
     free(changes->omissions.items);
     free(changes->renames.items);
+    free(changes->repositories.items);
     baseline_free(&changes->baseline);
 }
 

@@ -44,6 +44,8 @@ struct changes {
     int upper;
     VEC(struct change) list; /* by path, with a folder just before what it holds */
     VEC(struct omission) omissions;
+    const char *git_folder;  /* the workspace's own, if it lies there under any name, or NULL */
+    string_vec repositories; /* the working trees of the nested ones */
     struct baseline baseline;
     VEC(int64_t) renames; /* when each real file was renamed in the review */
 };

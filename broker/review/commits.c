@@ -1,7 +1,10 @@
 #include "broker/review/commits.h"
 
+#include <stdio.h>
+
 #include "broker/git/settings.h"
 #include "broker/review/git/run.h"
+#include "broker/review/store.h"
 #include "common/text.h"
 
 struct commits_plan {
@@ -20,46 +23,74 @@ static bool pass_over_worktree(struct repository *repository, struct error *err)
     return has_name || fail(err, "it has a detached HEAD. Put its commits on a branch");
 }
 
-static void note_hooks(struct repository *repository, const struct inside *common)
+static void note_hooks(struct repository *repository)
 {
-    bool has_any = inside_has_changed(common, "hooks.disarmed");
-    cleanup_inside struct inside hooks = inside_enter(common, "hooks");
+    cleanup_inside struct inside common =
+        inside_open(repository->review, repository->inside_common);
+    bool has_any = inside_has_changed(&common, "hooks.disarmed");
+    cleanup_inside struct inside hooks = inside_enter(&common, "hooks");
     struct string_list names = inside_list(&(struct inside){hooks.upper, -1}, repository->arena);
     VEC_EACH (name, &names)
         has_any |= !git_key_matches(*name, "*.sample");
     if (has_any && repository->owns_refs)
         vec_push(&repository->notes,
                  "changes to .git/hooks would run on the host, and do not come back");
-    if (inside_has_changed(common, "config.disarmed") && repository->owns_refs)
+    if (inside_has_changed(&common, "config.disarmed") && repository->owns_refs)
         vec_push(&repository->notes,
                  "settings in .git/config that may run programs do not come back");
+}
+
+static bool is_reviewed(const struct review *review, const char *path)
+{
+    VEC_EACH (layer, &review->layers) {
+        if (path_below(path, layer->real))
+            return true;
+    }
+    return false;
+}
+
+static bool read_refs(struct repository *repository, struct error *err)
+{
+    const struct review *review = repository->review;
+    if (!is_reviewed(review, repository->folder) || !is_reviewed(review, repository->common))
+        return fail(err, "the real one leads to %s, outside the workspace", repository->common);
+    cleanup_inside struct inside folder = inside_open(review, repository->inside_folder);
+    cleanup_inside struct inside common = inside_open(review, repository->inside_common);
+    return repository_read_real(repository, err) &&
+           refs_read(&repository->inside, &folder, &common, repository->arena, err);
 }
 
 static bool examine(struct repository *repository, const struct workspace *surroundings,
                     struct error *err)
 {
-    const struct review *review = repository->review;
-    cleanup_inside struct inside folder = inside_open(review, repository->inside_folder);
-    cleanup_inside struct inside common = inside_open(review, repository->inside_common);
     /* Objects are read last: a running session writes them before what names them. */
-    if (!repository_read_real(repository, err) ||
-        !refs_read(&repository->inside, &folder, &common, repository->arena, err))
+    if (!read_refs(repository, err))
         return false;
     if (repository->is_new && !repository->owns_refs)
         return pass_over_worktree(repository, err);
     if (!base_load(repository, err) || !config_read(repository, err))
         return false;
-    note_hooks(repository, &common);
+    note_hooks(repository);
     moves_find(repository);
     return staging_read(repository, err) && objects_verify(repository, err) &&
            moves_classify(repository, err) && staging_find_uncommitted(repository, err) &&
            log_read(repository, surroundings, err);
 }
 
+static bool is_skipped(const struct repository *repository, struct string_list skipped)
+{
+    const char *tree = path_below(repository->tree, repository->review->layers.items[0].real);
+    VEC_EACH (each, &skipped) {
+        if (string_equal(*each, tree))
+            return true;
+    }
+    return false;
+}
+
 /* A fault in one repository leaves the others, and the files, to be seen and applied. */
 static bool examine_all(repository_vec *repositories, const struct review *review,
-                        const struct workspace *surroundings, struct arena *arena,
-                        struct error *err)
+                        const struct workspace *surroundings, struct string_list skipped,
+                        struct arena *arena, struct error *err)
 {
     if (!repositories_find(repositories, review, arena, err))
         return false;
@@ -67,7 +98,7 @@ static bool examine_all(repository_vec *repositories, const struct review *revie
         return true;
     scratch_remove_all(review);
     VEC_EACH (repository, repositories) {
-        if (examine(repository, surroundings, err))
+        if (is_skipped(repository, skipped) || examine(repository, surroundings, err))
             continue;
         repository->fault = arena_string(arena, err->message);
         repository->moves.count = repository->settings.count = repository->commits.count = 0;
@@ -77,15 +108,54 @@ static bool examine_all(repository_vec *repositories, const struct review *revie
 }
 
 bool commits_describe(const struct review *review, const struct workspace *surroundings,
-                      struct commits_summary *summary, struct arena *arena, struct error *err)
+                      struct string_list skipped, struct commits_summary *summary,
+                      struct arena *arena, struct error *err)
 {
     CLEANUP(repositories_free) repository_vec repositories = {0};
-    if (!examine_all(&repositories, review, surroundings, arena, err))
+    if (!examine_all(&repositories, review, surroundings, skipped, arena, err))
         return false;
     VEC_EACH (repository, &repositories)
         summary_add(repository, summary);
     scratch_remove_all(review);
     return true;
+}
+
+static bool catch_up(struct repository *repository, struct error *err)
+{
+    if (repository->is_new || !read_refs(repository, err) || !base_load(repository, err))
+        return false;
+    const char *head = refs_head_commit(&repository->real);
+    if (!string_equal(head, refs_head_commit(&repository->inside)) ||
+        string_equal(head, refs_head_commit(&repository->base)))
+        return true;
+    if (!config_read(repository, err) || !staging_read(repository, err) ||
+        (repository->has_index && !staging_catch_up(repository, err)))
+        return false;
+    /* A restore could bring the old index back. */
+    if (review_has(repository->review, REVIEW_SNAPSHOTS) ||
+        string_equal(refs_head_commit(&repository->base), UNKNOWN_VALUE))
+        return true;
+    cleanup_vec VEC(struct ref) refs = {0};
+    VEC_EACH (ref, &repository->base)
+        vec_push(&refs, *ref);
+    VEC_EACH (ref, &repository->real) {
+        if (string_equal(ref->value, refs_value(&repository->inside, ref->name)))
+            vec_push(&refs, *ref);
+    }
+    repository->base = refs_from(refs.items, refs.count, repository->arena);
+    return base_save(repository, err);
+}
+
+void commits_catch_up(const struct review *review)
+{
+    cleanup_arena struct arena arena = {0};
+    CLEANUP(repositories_free) repository_vec repositories = {0};
+    struct error ignored; /* an apply then asks about a commit that undoes the user's */
+    if (!repositories_find(&repositories, review, &arena, &ignored))
+        return;
+    VEC_EACH (repository, &repositories)
+        (void)catch_up(repository, &ignored);
+    scratch_remove_all(review);
 }
 
 static bool hazards_are_allowed(const struct repository *repository, const struct move *move,
@@ -149,6 +219,21 @@ static void settle(struct commits_application *application, struct repository *r
     }
 }
 
+/* In a merge HEAD has not moved. With only its index, the user's next commit would lack a parent.
+ */
+static void decide_unfinished(struct commits_application *application,
+                              struct repository *repository)
+{
+    struct arena *arena = repository->arena;
+    const char *name = summary_name(repository, "HEAD"), *reason = repository->unfinished;
+    application->is_unfinished = true;
+    if (moves_get(repository, "HEAD") ||
+        consent_obtain(application->consent, name, arena_printf(arena, "(%s)", reason), SPAN("")))
+        return;
+    repository->index_is_held = true;
+    vec_push(&application->held, with_remedy(arena, name, reason, name));
+}
+
 static void decide(struct commits_application *application, struct repository *repository)
 {
     struct arena *arena = repository->arena;
@@ -157,6 +242,8 @@ static void decide(struct commits_application *application, struct repository *r
                                                        repository->prefix, repository->fault));
     VEC_EACH (move, &repository->moves)
         decide_move(application, repository, move);
+    if (repository->unfinished)
+        decide_unfinished(application, repository);
     if (repository->owns_refs)
         settle(application, repository);
     VEC_EACH (staged, &repository->staged) {
@@ -182,7 +269,7 @@ bool commits_prepare(struct commits_application *application, struct error *err)
     application->plan = arena_new(application->arena, struct commits_plan, 1);
     repository_vec *repositories = &application->plan->repositories;
     if (!examine_all(repositories, application->review, application->surroundings,
-                     application->arena, err))
+                     application->skipped, application->arena, err))
         return false;
     VEC_EACH (repository, repositories)
         decide(application, repository);
@@ -240,10 +327,9 @@ static bool apply(struct commits_application *application, struct repository *re
             return false;
         settle(application, &now);
     }
-    bool head_follows =
-        string_equal(moves_head_commit(&now, true), moves_head_commit(repository, false));
     return objects_import(repository, err) &&
-           (!repository->has_index || !head_follows || staging_apply(repository, err)) &&
+           (!repository->has_index ||
+            staging_apply(repository, moves_head_commit(&now, true), err)) &&
            update_refs(repository, err) &&
            (!repository->settings.count || !repository->settings_accepted ||
             config_apply(repository, err)) &&
@@ -253,11 +339,34 @@ static bool apply(struct commits_application *application, struct repository *re
 bool commits_apply(struct commits_application *application, struct error *err)
 {
     VEC_EACH (repository, &application->plan->repositories) {
-        if (!apply(application, repository, err))
+        bool is_applied = apply(application, repository, err);
+        if (!repository->fault && !is_skipped(repository, application->skipped))
+            update_hand_over(repository);
+        if (!is_applied)
             return fail_within(err, "cannot bring back %s.git", repository->prefix);
         tell(application, repository);
     }
     return true;
+}
+
+void commits_uncover(const struct commits_application *application)
+{
+    const repository_vec *all = &application->plan->repositories;
+    struct repository *own = all->items;
+    if (!all->count || own->prefix[0] || own->is_new || application->is_unfinished)
+        return;
+    /* A new worktree or submodule keeps its git folder in there. */
+    VEC_EACH (other, all) {
+        if (other != own && path_below(other->inside_folder, own->common) &&
+            (!string_equal(other->inside_folder, other->folder) ||
+             is_skipped(other, application->skipped)))
+            return;
+    }
+    /* All at once, as a ref must not outlast its objects. */
+    cleanup_inside struct inside top = inside_open(application->review, own->tree);
+    struct error ignored;
+    if (S_ISDIR(inside_type(&top, ".git")) && git_scratch_make(own, &ignored))
+        renameat(top.upper, ".git", AT_FDCWD, scratch_path(own, "applied"));
 }
 
 void commits_foretell(struct commits_application *application)

@@ -107,6 +107,19 @@ static void print_json(const struct printer *printer, const char *digest)
     putchar('\n');
 }
 
+static void warn_of_subfolder(const struct printer *printer)
+{
+    const struct selection *selection = printer->selection;
+    const char *here = selection_locate(selection, ".", selection->changes.arena);
+    CHANGES_EACH (change, &selection->changes) {
+        if (change_is_worth_listing(change) && !path_is_within(change->path, here)) {
+            report("run `git apply` at the top of the workspace: here it silently skips the files "
+                   "of other folders");
+            return;
+        }
+    }
+}
+
 static void print_remarks(const struct printer *printer, const char *digest)
 {
     const struct selection *selection = printer->selection;
@@ -123,6 +136,8 @@ static void print_remarks(const struct printer *printer, const char *digest)
                                      "undoes that too, so `apply` refuses them:");
     notes_report(printer->hazards,
                  "these would run later on the host, so `apply` needs a yes for each:");
+    if (printer->format.style == PATCH_EXACT)
+        warn_of_subfolder(printer);
     if (!printer->count && !selection->git.text.size)
         report("the review %s has no changes%s", selection->review->name,
                selection->paths.count ? " there" : "");

@@ -5,6 +5,7 @@
 #include "broker/config/settings.h"
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
+#include "broker/git/settings.h"
 #include "broker/git/sources.h"
 #include "broker/git/survey.h"
 #include "common/fold.h"
@@ -33,11 +34,26 @@ static const struct family {
                                  ".lintstagedrc*", "lint-staged.config.*", NULL}},
     {GIT_SETTINGS,
      (const char *const[]){".gitconfig", ".gitmodules", ".gitattributes", ".lfsconfig", NULL}},
-    {"holds tasks or settings that an editor runs",
-     (const char *const[]){".vscode", "*.code-workspace", ".idea", ".zed", ".fleet", ".helix",
-                           ".exrc", ".vimrc", ".lvimrc", ".nvimrc", ".nvim.lua", ".lazy.lua",
-                           ".dir-locals*.el", "*.sublime-project", ".devcontainer",
-                           ".devcontainer.json", NULL}},
+    {"holds tasks or settings that an editor runs", (const char *const[]){".vscode",
+                                                                          "*.code-workspace",
+                                                                          ".idea",
+                                                                          ".zed",
+                                                                          ".fleet",
+                                                                          ".helix",
+                                                                          ".exrc",
+                                                                          ".vimrc",
+                                                                          ".lvimrc",
+                                                                          ".nvimrc",
+                                                                          ".nvim.lua",
+                                                                          ".lazy.lua",
+                                                                          ".dir-locals*.el",
+                                                                          "*.sublime-project",
+                                                                          ".devcontainer",
+                                                                          ".devcontainer.json",
+                                                                          ".vim",
+                                                                          ".neoconf.json",
+                                                                          ".run",
+                                                                          NULL}},
     {WEIR, (const char *const[]){SETTINGS_FILE, "*.dw", NULL}},
     {"configures a coding agent, which runs the hooks and servers that it names",
      (const char *const[]){".mcp.json", ".claude", ".codex", ".gemini", ".agents", ".cursor",
@@ -61,6 +77,7 @@ struct search {
     const char *home;
     const char *hazard; /* of the path that is being resolved */
     VEC(struct named) named;
+    VEC(struct span) heads; /* the folders in which a HEAD changes */
 };
 
 /* Some file systems ignore these in a name. */
@@ -153,19 +170,49 @@ static bool either_has(const struct changes *changes, struct span folder, const 
     return false;
 }
 
-/* Git takes any folder with the right entries for a bare repository, whatever its name. */
-static bool steers_bare_repository(const struct changes *changes, const char *path)
+static int compare_spans(const void *a, const void *b)
 {
+    const struct span *one = a, *other = b;
+    return one->size == other->size ? memcmp(one->data, other->data, one->size)
+                                    : (one->size > other->size) - (one->size < other->size);
+}
+
+/* A commit's files need not be in either tree, so the changes themselves count too. */
+static void find_heads(struct search *search)
+{
+    VEC_EACH (change, &search->changes->list) {
+        if (string_equal(path_name(change->path), "HEAD"))
+            vec_push(&search->heads, path_folder(change->path));
+    }
+    if (search->heads.count)
+        qsort(search->heads.items, search->heads.count, sizeof(struct span), compare_spans);
+}
+
+static bool has_head(const struct search *search, struct span folder)
+{
+    return (search->heads.count && bsearch(&folder, search->heads.items, search->heads.count,
+                                           sizeof folder, compare_spans)) ||
+           either_has(search->changes, folder, "HEAD");
+}
+
+/* Git takes any folder with the right entries for a bare repository, whatever its name. */
+static bool steers_bare_repository(const struct search *search, const char *path)
+{
+    static const char *const steering[] = {"config", "config.worktree", "commondir", "hooks",
+                                           "rebase-merge"};
+    const struct changes *changes = search->changes;
+    for (struct span rest = span_of(path), name; rest.size;) {
+        span_cut(&rest, '/', &name);
+        struct span folder = {path, name.data - path};
+        for (size_t i = 0; i < COUNT_OF(steering); i++) {
+            if (span_is(name, steering[i]) && has_head(search, folder))
+                return true;
+        }
+    }
     struct span folder = path_folder(path);
-    const char *hooks = starts_with(path, "hooks/") ? path : strstr(path, "/hooks/");
-    if (hooks)
-        folder.size = hooks - path;
-    else if (!string_is_among(path_name(path), (const char *[]){"HEAD", "config", "commondir",
-                                                                "config.worktree", "hooks", NULL}))
-        return false;
-    return either_has(changes, folder, "HEAD") &&
-           (hooks || either_has(changes, folder, "config") ||
-            either_has(changes, folder, "objects") || either_has(changes, folder, "commondir"));
+    return string_equal(path_name(path), "HEAD") &&
+           (either_has(changes, folder, "config") || either_has(changes, folder, "objects") ||
+            either_has(changes, folder, "commondir"));
 }
 
 static void add_named(struct search *search, const char *absolute, bool is_on_the_way)
@@ -228,6 +275,31 @@ static void follow_top_names(struct search *search)
     }
 }
 
+static void follow_command(struct search *search, const char *line, const char *hazard)
+{
+    char *rest = arena_string(search->arena, line);
+    for (const char *word; (word = strsep(&rest, " \t\n!;|&<>()'\""));) {
+        const char *path = path_absolute(search->arena, search->root, word);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+            follow(search, path, hazard);
+    }
+}
+
+/* Those that everyday commands run, unlike an alias. */
+static bool names_command(const char *key)
+{
+    static const char *const patterns[] = {
+        "filter.*.clean",  "filter.*.smudge",   "filter.*.process",    "diff.external",
+        "diff.*.textconv", "diff.*.command",    "merge.*.driver",      "core.sshcommand",
+        "core.editor",     "credential.helper", "credential.*.helper", "core.pager"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (git_key_matches(key, patterns[i]))
+            return true;
+    }
+    return false;
+}
+
 static void follow_git(struct search *search)
 {
     struct git_place workspace = {search->root, true};
@@ -246,22 +318,13 @@ static void follow_git(struct search *search)
     VEC_EACH (file, &sources.files)
         follow(search, file->path, GIT_SETTINGS);
     VEC_EACH (each, &sources.values) {
+        if (each->value && names_command(each->key))
+            follow_command(search, each->value, "is used by a command in git's configuration");
         if (!string_is_among(each->key, (const char *[]){"core.hookspath", "core.fsmonitor", NULL}))
             continue;
         follow_with_links(search, git_expand_path(&sources, search->root, each->value), HOOK);
         VEC_EACH (tree, &survey.trees)
             follow_with_links(search, git_expand_path(&sources, tree->path, each->value), HOOK);
-    }
-}
-
-static void follow_command(struct search *search, const char *line)
-{
-    char *rest = arena_string(search->arena, line);
-    for (const char *word; (word = strsep(&rest, " \t\n;|&<>()'\""));) {
-        const char *path = path_absolute(search->arena, search->root, word);
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-            follow(search, path, "is used by a command that Weir runs on the host for a secret");
     }
 }
 
@@ -282,7 +345,8 @@ static void follow_settings(struct search *search)
     }
     for (size_t i = 0; i < settings.network.secrets.count; i++) {
         if (settings.secret_sources[i].origin == SECRET_FROM_COMMAND)
-            follow_command(search, settings.secret_sources[i].where);
+            follow_command(search, settings.secret_sources[i].where,
+                           "is used by a command that Weir runs on the host for a secret");
     }
 }
 
@@ -326,7 +390,7 @@ static void judge_by_path(struct search *search, struct change *change)
     judge_names(search, change);
     if (!can_run(change) && !change->repository) {
         change->hazard = NULL;
-    } else if (!change->hazard && steers_bare_repository(search->changes, change->path)) {
+    } else if (!change->hazard && steers_bare_repository(search, change->path)) {
         change->hazard = REPOSITORY;
         change->hazard_from = strcspn(change->path, "/");
     }
@@ -343,6 +407,7 @@ void hazards_find(struct changes *changes, const struct workspace *surroundings)
     follow_top_names(&search);
     follow_git(&search);
     follow_settings(&search);
+    find_heads(&search);
     VEC_EACH (change, &changes->list)
         judge_by_path(&search, change);
     size_t judged = 0;
@@ -358,4 +423,5 @@ void hazards_find(struct changes *changes, const struct workspace *surroundings)
         }
     }
     free(search.named.items);
+    free(search.heads.items);
 }

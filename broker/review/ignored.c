@@ -5,8 +5,10 @@
 
 #include "broker/review/tracked.h"
 #include "common/process.h"
+#include "vm/setup/tool.h"
 
-static bool ask_git(const char *root, struct span paths, struct buffer *answer, struct error *err)
+static bool ask_git(const struct changes *changes, struct span paths, struct buffer *answer,
+                    struct error *err)
 {
     cleanup_fd int input = memfd_create("paths", MFD_CLOEXEC);
     cleanup_fd int output = memfd_create("ignored", MFD_CLOEXEC);
@@ -16,11 +18,13 @@ static bool ask_git(const char *root, struct span paths, struct buffer *answer, 
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    const char *argv[] = {"env",        "git",     "-C", root, "check-ignore",
-                          "--no-index", "--stdin", "-z", NULL};
+    const char *root = changes->review->layers.items[0].real;
+    const char *program = tool_find("git", changes->arena);
+    const char *argv[] = {"git", "-C", root, "check-ignore", "--no-index", "--stdin", "-z", NULL};
     pid_t git;
     int status = -1;
-    if (spawn_with_default_signals(&git, "/usr/bin/env", &files, 0, (char **)argv, environ) == 0)
+    if (program &&
+        spawn_with_default_signals(&git, program, &files, 0, (char **)argv, environ) == 0)
         TEMP_FAILURE_RETRY(waitpid(git, &status, 0));
     posix_spawn_file_actions_destroy(&files);
     if (!WIFEXITED(status) || WEXITSTATUS(status) > 1)
@@ -35,7 +39,7 @@ static void take_back(struct change *tracked)
     tracked->is_left = false;
 }
 
-bool ignored_leave(struct changes *changes, struct error *err)
+bool ignored_leave(struct changes *changes, struct string_list *repositories, struct error *err)
 {
     cleanup_vec change_vec asked = {0}, ignored = {0};
     cleanup_buffer struct buffer paths = {0}, answer = {0};
@@ -47,7 +51,9 @@ bool ignored_leave(struct changes *changes, struct error *err)
         buffer_printf(&paths, "./%s%s%c", change->path, is_folder ? "/" : "", '\0');
         vec_push(&asked, change);
     }
-    if (!ask_git(changes->review->layers.items[0].real, buffer_span(&paths), &answer, err))
+    VEC_EACH (tree, &changes->repositories)
+        buffer_printf(&paths, "./%s/%c", *tree, '\0');
+    if (!ask_git(changes, buffer_span(&paths), &answer, err))
         return false;
     /* Git repeats the ignored ones as they were given, in order. */
     const char *question = paths.data, *next = buffer_string(&answer);
@@ -55,6 +61,15 @@ bool ignored_leave(struct changes *changes, struct error *err)
         if (string_equal(question, next)) {
             (*change)->is_left = true;
             vec_push(&ignored, *change);
+            next += strlen(next) + 1;
+        }
+        question += strlen(question) + 1;
+    }
+    *repositories =
+        (struct string_list){arena_new(changes->arena, const char *, changes->repositories.count)};
+    VEC_EACH (tree, &changes->repositories) {
+        if (string_equal(question, next)) {
+            repositories->items[repositories->count++] = *tree;
             next += strlen(next) + 1;
         }
         question += strlen(question) + 1;

@@ -31,17 +31,22 @@ struct writer {
 struct patch_format patch_format_for(const struct changes *changes, enum patch_style style)
 {
     struct arena *arena = changes->arena;
-    const char *folder = git_folder_of(arena, changes->review->layers.items[0].real);
+    const char *root = changes->review->layers.items[0].real, *top = root, *folder;
+    while (!(folder = git_folder_of(arena, top)) && top[1])
+        top = path_parent(arena, top);
     const char *common = folder ? git_common_of(arena, folder) : NULL;
     cleanup_buffer struct buffer text = {0};
     struct git_config config = {arena};
     struct error ignored;
-    return (struct patch_format){style,
-                                 common &&
-                                     file_read(AT_FDCWD, git_join(arena, common, "config"),
-                                               GIT_CONFIG_LIMIT, &text, &ignored) &&
-                                     git_config_parse(&config, buffer_span(&text), &ignored) &&
-                                     git_config_has(&config, "extensions.objectformat", "sha256")};
+    bool is_sha256 =
+        common &&
+        file_read(AT_FDCWD, git_join(arena, common, "config"), GIT_CONFIG_LIMIT, &text, &ignored) &&
+        git_config_parse(&config, buffer_span(&text), &ignored) &&
+        git_config_has(&config, "extensions.objectformat", "sha256");
+    /* Git takes paths from the top of the repository, and silently skips those that it then finds
+     * outside its working directory. */
+    bool is_part = common && top != root && style == PATCH_EXACT && git_is_folder(arena, folder);
+    return (struct patch_format){style, is_sha256, is_part ? path_below(root, top) : NULL};
 }
 
 void patch_add_name(struct buffer *out, const char *prefix, const char *path)
@@ -230,7 +235,10 @@ bool patch_add(struct buffer *out, const struct changes *changes, struct change 
         change->print = print;
     }
 
-    const struct writer writer = {out, change->path, format, facts};
+    const char *path = format.prefix
+                           ? arena_printf(changes->arena, "%s/%s", format.prefix, change->path)
+                           : change->path;
+    const struct writer writer = {out, path, format, facts};
     const struct side none = {0, SPAN("")};
     if (old.mode && new.mode && change->before.kind != change->after.kind) {
         add_section(&writer, old, none);

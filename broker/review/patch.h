@@ -12,6 +12,7 @@ enum patch_style {
 struct patch_format {
     enum patch_style style;
     bool has_sha256_ids; /* as the real repository has, since git checks those of binary files */
+    const char *prefix;  /* the workspace's path in the repository that it is a part of, or NULL */
 };
 
 struct patch_facts {

@@ -46,13 +46,15 @@ bool selection_find(struct selection *selection, struct arena *arena, struct err
         return false;
     selection->paths = paths;
     changes_leave_dependents(changes);
-    return !selection->skips_ignored || ignored_leave(changes, err);
+    return !selection->skips_ignored ||
+           ignored_leave(changes, &selection->ignored_repositories, err);
 }
 
 bool selection_describe_git(struct selection *selection, struct error *err)
 {
     return selection->paths.count ||
-           commits_describe(selection->review, selection->surroundings, &selection->git,
+           commits_describe(selection->review, selection->surroundings,
+                            selection->ignored_repositories, &selection->git,
                             selection->changes.arena, err);
 }
 

@@ -11,6 +11,7 @@ struct selection {
     struct string_list paths; /* as typed. With none, it is the whole review and git's part too */
     bool skips_ignored;
     struct changes changes;
+    struct string_list ignored_repositories;
     struct commits_summary git;
 };
 

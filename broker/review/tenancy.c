@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "broker/git/layout.h"
+#include "broker/review/commits.h"
 #include "broker/review/conflicts.h"
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
@@ -77,7 +78,12 @@ static bool make_or_resume(struct tenancy *tenancy, const char *name, struct err
     if (has_same_folders(review, workspace)) {
         if (!is_blank)
             conflicts_carry_over(review);
-        return snapshot_finish_restoring(review, err) && (!is_blank || begin_now(review, err));
+        if (!snapshot_finish_restoring(review, err))
+            return false;
+        if (is_blank)
+            return begin_now(review, err);
+        commits_catch_up(review);
+        return true;
     }
     if (!is_blank)
         return explain_mismatch(review, workspace->root, err);

@@ -116,12 +116,17 @@ def test_a_ref_that_moved_meanwhile_is_refused(repo, move):
 
 
 def test_the_agent_can_build_on_what_the_user_commits_meanwhile(repo):
-    repo.inside("echo draft > draft")
+    repo.inside("echo draft > draft; echo staged > staged; git add staged")
     repo.host("c mine")
-    repo.inside("c three")
-    repo.apply()
-    assert repo.subjects() == ["three", "mine", "two", "one"]
+    assert repo.inside("git status -s; c three") == "A  staged\n?? draft"
+    repo.project.weir("session", "apply", "r", "--skip-ignored", check=True)  # the review stays
     assert repo.host("git status -s") == "?? draft"
+
+    repo.host("c later")
+    repo.inside("git rm -q --cached later; c four")
+    assert "undoes what you have committed meanwhile to later" in repo.apply(status=1)
+    repo.apply("refs/heads/main")
+    assert repo.subjects() == ["four", "later", "three", "mine", "two", "one"]
 
 
 def test_a_branch_that_the_user_took_further_is_left_alone(repo):
@@ -152,13 +157,15 @@ def test_commits_with_a_file_that_would_run_need_its_yes(repo):
     repo.inside("""git switch -qc side; c .envrc; c later; git tag -am t t; git switch -q main
                    git switch -qc merged; c other; git switch -q main; c three; git switch -q merged
                    git merge -q --no-commit main; echo {} > weir.json; git add weir.json
-                   git commit -qm merge; git switch -q main""")
+                   git commit -qm merge; git switch -qc bare main
+                   mkdir b; c b/HEAD; c b/config; git switch -q main""")
     hazards = {ref["name"]: ref["hazards"] for ref in repo.described()[0]["refs"]}
     assert hazards == {"refs/heads/main": [], "refs/heads/side": [".envrc"],
-                       "refs/tags/t": [".envrc"], "refs/heads/merged": ["weir.json"]}
+                       "refs/tags/t": [".envrc"], "refs/heads/merged": ["weir.json"],
+                       "refs/heads/bare": ["b/config"]}
     assert ".envrc" in repo.apply(status=1)
     assert repo.host("git for-each-ref --format='%(refname)'") == "refs/heads/main"
-    repo.apply(".envrc", "refs/heads/merged")
+    repo.apply(".envrc", "refs/heads/merged", "b")
     assert repo.subjects("t")[:2] == ["later", ".envrc"]
 
 
@@ -241,6 +248,16 @@ def test_an_unfinished_rebase_stays_in_the_review(repo):
     assert "rebase is unfinished" in repo.apply(status=1)
     assert repo.host("git symbolic-ref HEAD") == "refs/heads/main"
     assert not (repo.root / ".git/rebase-merge").exists()
+    assert repo.subjects()[0] == "three" and repo.host("git diff --cached") == ""
+
+    repo.inside("""git rebase --abort; git switch -qc side HEAD^; c four; git switch -q main
+                   git merge -q --no-commit side""")
+    assert "merge is unfinished" in repo.apply(status=1)
+    assert repo.host("git diff --cached") == ""
+    repo.apply("HEAD")
+    repo.inside("git commit -qm merged")
+    repo.apply()
+    assert repo.host("git status -s; git log -1 --format=%s HEAD^2") == "four"
 
 
 @pytest.mark.parametrize("start, work", [
@@ -252,7 +269,8 @@ def test_an_unfinished_rebase_stays_in_the_review(repo):
      "c three"),
     ("git init -q ../up; cd ../up; c one; git worktree add -q ../work -b topic",
      "c two; git tag v"),
-], ids=["new", "unborn", "sha256", "detached", "shallow", "linked"])
+    ("git init -q; c one; mv .git .bare; echo 'gitdir: .bare' > .git", "c two"),
+], ids=["new", "unborn", "sha256", "detached", "shallow", "linked", "renamed"])
 def test_other_kinds_of_repository(project, start, work):
     repo = Repository(project, start)
     look = f"{LOOK}; git log --oneline; git remote -v"
@@ -273,6 +291,16 @@ def test_submodules_worktrees_and_nested_repositories(repo):
         git worktree add -q extra; (cd extra; c more); {look}""")
     assert "plain folder" in repo.apply("extra/.gitmodules")
     assert repo.host(look) == seen
+
+
+def test_repositories_that_are_ignored_or_lie_outside_are_left_alone(repo):
+    repo.host("""git init -q ../other; (cd ../other; c base; git worktree add -q ../work/side)
+                 echo build > .gitignore""")
+    repo.inside("git clone -q . build/dep; cd side; rm .git; git init -q -b planted; c x")
+    result = repo.project.weir("session", "apply", "r", "--skip-ignored", "--skip-conflicts")
+    assert result.returncode == 1 and "outside the workspace" in result.stderr
+    assert "planted" not in repo.host("git -C ../other branch")
+    assert not (repo.root / "build").exists()
 
 
 def test_large_files_come_back_if_they_match_their_names(repo):

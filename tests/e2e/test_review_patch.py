@@ -264,18 +264,20 @@ def test_a_review_can_be_resumed_after_a_partial_apply(project):
 
 HAZARDS = [".envrc", "sub/.ENVRC", ".vscode/tasks.json", ".husky/pre-commit", "sub/weir.json",
            "more.dw", ".mcp.json", ".claude/commands/x.md", ".gitmodules", "bare/config",
-           "bare/HEAD", "scripts/env", ".Idea./x"]
+           "bare/HEAD", "hooks/b/config", "hooks/b/HEAD", "clean", "scripts/env", ".Idea./x"]
 
 
 def test_files_that_would_run_on_the_host_each_need_a_yes(repository):
     project = repository
     project.write("scripts/env", "")
+    project.write("clean", "")
     (project.root / ".nvim.lua").symlink_to("scripts/env")
     work(project, f"for f in {' '.join(HAZARDS)} plain tools/x later/pre-push shared.ini h/p \\\n"
          "get-token node_modules/p/.vscode/x nested/.git/config nested/.git/hooks/x nested/f; do\n"
          "mkdir -p $(dirname $f); echo '# agent' > $f; done; ln -s h .githooks")
     project.git("config", "core.hooksPath", "later")
     project.git("config", "include.path", "../shared.ini")
+    project.git("config", "filter.x.clean", "sh ./clean")
     project.write("get-token", "# agent\n")
     project.write("weir.json", json.dumps({"grammars": ["tools/x"]}))
     held = {*HAZARDS, "later/pre-push", "shared.ini", "tools/x", ".githooks", "h/p"}
@@ -334,9 +336,10 @@ def test_no_link_leads_an_apply_outside_and_no_special_mode_comes_back(project):
 @needs_root
 def test_root_applies_as_the_workspaces_owner(project):
     os.chown(project.root, 1234, 1234)
-    work(project, "mkdir d; echo > d/f; ln -s d l")
+    work(project, "mkdir d; echo > d/f; ln -s d l; git init -q; git add .; git commit -qm All")
     apply(project, check=True)
-    assert {(project.root / name).lstat().st_uid for name in ("d", "d/f", "l")} == {1234}
+    assert (project.root / ".git/index").exists()
+    assert {path.lstat().st_uid for path in project.root.rglob("*")} == {1234}
 
 
 def test_the_agents_text_stays_text_on_a_terminal(project):
@@ -391,6 +394,14 @@ def test_ignored_files_can_be_left_out_by_the_real_repositorys_rules(project):
     apply(project, "--skip-ignored", check=True)
     assert set(pending(project)) == {"a.o", "build/x", "build/empty"}
     assert not (project.root / "build").exists()
+
+
+def test_git_takes_the_patch_of_a_workspace_that_is_a_part_of_a_repository(repository):
+    repository.write("p/f", "old\n")
+    repository.weir("run", "--review", "--name=r", "--workspace=p", "--", "sh", "-c",
+                    f"echo new > {repository.root}/p/f", check=True)
+    repository.host("git", "-C", "p", "apply", input=diff(repository, check=True).stdout)
+    assert (repository.root / "p/f").read_text() == "new\n"
 
 
 def test_large_files_deep_folders_and_stale_objects(project):

@@ -12,6 +12,7 @@ struct search {
     struct arena *arena;
     const char *root;
     repository_vec *found;
+    const char *own_folder;
 };
 
 bool repository_locate(struct repository *repository)
@@ -90,6 +91,12 @@ bool commits_has_repository(const struct review *review, const char *path)
            locate_inside(&(struct repository){review, &arena, tree});
 }
 
+const char *commits_own_folder(const struct review *review, struct arena *arena)
+{
+    struct repository own = {review, arena, review->layers.items[0].real};
+    return repository_locate(&own) ? path_below(own.common, own.tree) : NULL;
+}
+
 static void consider(struct search *search, const char *tree)
 {
     const char *below = path_below(tree, search->root);
@@ -125,8 +132,9 @@ static void consider_changed(struct search *search, const struct inside *folder,
             (is_git_folder && !string_equal(*name, "modules") && !string_equal(*name, "worktrees")))
             continue;
         cleanup_inside struct inside child = inside_enter(folder, *name);
-        consider_changed(search, &child, git_join(search->arena, path, *name),
-                         in_git_folder || string_equal(*name, ".git"), depth + 1);
+        const char *inner = git_join(search->arena, path, *name);
+        bool is_gits = string_equal(*name, ".git") || string_equal(inner, search->own_folder);
+        consider_changed(search, &child, inner, in_git_folder || is_gits, depth + 1);
     }
 }
 
@@ -139,6 +147,7 @@ bool repositories_find(repository_vec *found, const struct review *review, struc
                        struct error *err)
 {
     struct search search = {review, arena, review->layers.items[0].real, found};
+    search.own_folder = git_join(arena, search.root, commits_own_folder(review, arena) ?: ".git");
     VEC_EACH (layer, &review->layers) {
         cleanup_inside struct inside top = inside_open(review, layer->real);
         consider_changed(&search, &top, layer->real, layer != review->layers.items, 0);

@@ -131,6 +131,35 @@ static bool contains(const struct repository *repository, const char *newer, con
     return true;
 }
 
+static bool list_differing(const struct repository *repository, const char *one, const char *other,
+                           struct buffer *paths, struct error *err)
+{
+    return run_git(repository, ((struct git_run){IN_VERIFIED, .output = paths}), err, "diff-tree",
+                   "-r", "-z", "--name-only", "--no-renames", one, other, "--");
+}
+
+/* A running session can see the user's new commit under its old index, and so commit the old files
+ * on top. No patch shows that, as the working tree has the user's. */
+static bool caution_if_undoing(const struct repository *repository, struct move *move,
+                               const char *base, struct error *err)
+{
+    cleanup_buffer struct buffer users = {0}, kept = {0};
+    if (!list_differing(repository, base, move->from, &users, err) ||
+        !list_differing(repository, base, move->ref->value, &kept, err))
+        return false;
+    struct span others = buffer_span(&kept), path, other = SPAN("");
+    for (struct span rest = buffer_span(&users); span_cut(&rest, '\0', &path);) {
+        while (others.size && strcmp(other.data, path.data) < 0)
+            span_cut(&others, '\0', &other);
+        if (!span_equal(other, path)) {
+            move->caution = arena_printf(
+                repository->arena, "it undoes what you have committed meanwhile to %s", path.data);
+            break;
+        }
+    }
+    return true;
+}
+
 /* `*is_needless` says that the real ref already has all that the move would bring. */
 static bool classify(const struct repository *repository, struct move *move, bool *is_needless,
                      struct error *err)
@@ -158,6 +187,9 @@ static bool classify(const struct repository *repository, struct move *move, boo
             move->caution = "it has also changed in the real repository";
             return true;
         }
+        if (starts_with(name, "refs/heads/") && is_object_id(span_of(base)) &&
+            !caution_if_undoing(repository, move, base, err))
+            return false;
     }
     move->kind = is_head(name)    ? MOVE_SWITCHED
                  : !to[0]         ? MOVE_DELETED
@@ -215,7 +247,7 @@ static void note_unfinished(struct repository *repository)
         if (inside_type(&folder, mark)) {
             const char *note = arena_printf(
                 arena, "a %s is unfinished, and can be continued only in the review", command);
-            vec_push(&repository->notes, note);
+            vec_push(&repository->notes, repository->unfinished = note);
             if (head && !head->caution)
                 head->caution = note;
         } else if (git_exists(git_join(arena, repository->folder, mark))) {
@@ -234,7 +266,10 @@ bool moves_classify(struct repository *repository, struct error *err)
         bool is_needless = false;
         if (move->kind != MOVE_BROKEN && !classify(repository, move, &is_needless, err))
             return false;
-        if (!is_needless)
+        /* A shallow fetch leaves such a one. It must not hold up the rest. */
+        if (move->kind == MOVE_BROKEN && is_remote(move->ref->name))
+            note_left(repository, move->ref);
+        else if (!is_needless)
             repository->moves.items[kept++] = *move;
     }
     repository->moves.count = kept;

@@ -71,6 +71,7 @@ struct repository {
     const char *pivot;   /* the commit that `staged` is relative to, or "" */
     staged_vec staged;
     bool has_index;
+    bool index_is_held; /* the agent's stays in the review, and the real one only follows HEAD */
     VEC(const struct commit *) commits; /* new ones, oldest first */
     string_vec hazards;                 /* paths in the workspace */
     size_t hazard_from[MAX_HAZARDS];    /* of each, as in a struct change */
@@ -78,6 +79,7 @@ struct repository {
     struct span config;                 /* as it is inside */
     bool repoints_remote;
     bool settings_accepted;
+    const char *unfinished; /* a remark on a rebase or merge that is under way inside, or NULL */
     string_vec notes;
     const char *fault; /* why nothing of it can come back, or NULL */
 };
@@ -110,7 +112,10 @@ const char *move_aside_name(const struct repository *repository, const struct mo
 bool staging_read(struct repository *repository, struct error *err) MUST_CHECK;
 /* Once the objects are verified, sets `in_head`. */
 bool staging_find_uncommitted(struct repository *repository, struct error *err) MUST_CHECK;
-bool staging_apply(struct repository *repository, struct error *err) MUST_CHECK;
+/* After staging_read: makes the review's index relative to the real HEAD, in place of the pivot. */
+bool staging_catch_up(struct repository *repository, struct error *err) MUST_CHECK;
+/* `head` is the commit that the real HEAD will have. */
+bool staging_apply(struct repository *repository, const char *head, struct error *err) MUST_CHECK;
 
 /* objects.c. Verifying marks the moves that are broken. */
 bool objects_verify(struct repository *repository, struct error *err) MUST_CHECK;
@@ -139,5 +144,7 @@ void summary_add(const struct repository *repository, struct commits_summary *su
 /* update.c */
 bool update_create_repository(struct repository *repository, struct error *err) MUST_CHECK;
 bool update_refs(struct repository *repository, struct error *err) MUST_CHECK;
+/* Gives what root's git has made to the owner of the workspace. */
+void update_hand_over(const struct repository *repository);
 bool update_keep_replaced(const struct repository *repository, const char *id, const char *what,
                           struct error *err) MUST_CHECK;

@@ -51,6 +51,11 @@ bool run_git_with(const struct repository *repository, struct git_run run, const
     cleanup_vec string_vec argv = {0};
     for (size_t i = 0; i < COUNT_OF(start); i++)
         vec_push(&argv, start[i]);
+    /* The review is emptied next, so the disk must have the refs by then. */
+    if (run.place == IN_REAL) {
+        vec_push(&argv, "-c");
+        vec_push(&argv, "core.fsync=all");
+    }
     do
         vec_push(&argv, *words);
     while (*words++);

@@ -1,5 +1,7 @@
 /* The agent's index never replaces the real one: its stat data and flags could hide a change from
  * `git status`. Only the entries that differ are carried, through git's own checks. */
+#include <stdio.h>
+
 #include "broker/git/layout.h"
 #include "broker/review/git/run.h"
 
@@ -48,10 +50,7 @@ static bool head_moves(const struct repository *repository)
 /* If only the user has committed, the agent's index is still relative to the old commit. */
 static const char *choose_pivot(const struct repository *repository)
 {
-    const char *base = refs_head_commit(&repository->base);
-    return head_moves(repository) || string_equal(base, UNKNOWN_VALUE)
-               ? refs_head_commit(&repository->real)
-               : base;
+    return refs_head_commit(head_moves(repository) ? &repository->real : &repository->base);
 }
 
 bool staging_read(struct repository *repository, struct error *err)
@@ -59,6 +58,9 @@ bool staging_read(struct repository *repository, struct error *err)
     cleanup_inside struct inside folder =
         inside_open(repository->review, repository->inside_folder);
     repository->has_index = inside_has_changed(&folder, "index") && inside_type(&folder, "index");
+    /* The user may have committed since, and nothing says what the agent's is relative to. */
+    repository->has_index &=
+        head_moves(repository) || !string_equal(refs_head_commit(&repository->base), UNKNOWN_VALUE);
     if (!repository->has_index)
         return true;
     repository->pivot = choose_pivot(repository);
@@ -74,6 +76,14 @@ bool staging_read(struct repository *repository, struct error *err)
     return list_staged(repository, (struct git_run){IN_VERIFIED}, repository->pivot,
                        &repository->staged, err) ||
            fail_within(err, "cannot read its index");
+}
+
+/* For paths that are asked in order. */
+static bool seek_path(const staged_vec *list, size_t *at, const char *path)
+{
+    while (*at < list->count && strcmp(list->items[*at].path, path) < 0)
+        ++*at;
+    return *at < list->count && string_equal(list->items[*at].path, path);
 }
 
 bool staging_find_uncommitted(struct repository *repository, struct error *err)
@@ -95,9 +105,7 @@ bool staging_find_uncommitted(struct repository *repository, struct error *err)
         return false;
     size_t at = 0;
     VEC_EACH (staged, &repository->staged) {
-        while (at < uncommitted.count && strcmp(uncommitted.items[at].path, staged->path) < 0)
-            at++;
-        if (at < uncommitted.count && string_equal(uncommitted.items[at].path, staged->path))
+        if (seek_path(&uncommitted, &at, staged->path))
             staged->in_head = uncommitted.items[at].committed;
     }
     return true;
@@ -106,6 +114,26 @@ bool staging_find_uncommitted(struct repository *repository, struct error *err)
 static void add_entry(struct buffer *lines, const char *entry, const char *path)
 {
     buffer_printf(lines, "%s\t%s%c", entry, path, '\0');
+}
+
+bool staging_catch_up(struct repository *repository, struct error *err)
+{
+    cleanup_vec staged_vec differing = {0};
+    if (!list_staged(repository, (struct git_run){IN_VERIFIED}, refs_head_commit(&repository->real),
+                     &differing, err))
+        return false;
+    cleanup_buffer struct buffer lines = {0};
+    size_t at = 0;
+    VEC_EACH (each, &differing) {
+        if (!seek_path(&repository->staged, &at, each->path))
+            add_entry(&lines, each->committed, each->path);
+    }
+    cleanup_inside struct inside folder =
+        inside_open(repository->review, repository->inside_folder);
+    return run_git(repository, ((struct git_run){IN_VERIFIED, buffer_span(&lines)}), err,
+                   "update-index", "--no-split-index", "-z", "--index-info") &&
+           (renameat(AT_FDCWD, scratch_path(repository, "index"), folder.upper, "index") == 0 ||
+            fail_errno(err, "cannot replace the review's index"));
 }
 
 /* Keeps the user's whole staged state as a commit. */
@@ -155,14 +183,32 @@ static const char *choose(const struct staged *agents, const struct staged *user
     return agent_saw_it || is_committed || users->is_unmerged ? agents->entry : NULL;
 }
 
-bool staging_apply(struct repository *repository, struct error *err)
+/* The user's branch can move without the agent's HEAD. An index that stayed would undo that. */
+static bool stage_only_commit(struct repository *repository, const char *commit, struct error *err)
 {
+    struct git_run run = {IN_VERIFIED, .index = scratch_path(repository, "commits-index")};
+    repository->pivot = refs_head_commit(&repository->real);
+    repository->staged.count = 0;
+    return string_equal(commit, repository->pivot) ||
+           (run_git(repository, run, err, "read-tree", tree_of(repository, commit)) &&
+            list_staged(repository, run, repository->pivot, &repository->staged, err));
+}
+
+bool staging_apply(struct repository *repository, const char *head, struct error *err)
+{
+    bool is_held =
+        repository->index_is_held || !string_equal(head, moves_head_commit(repository, false));
+    if (is_held && !stage_only_commit(repository, head, err))
+        return false;
+    if (is_held && !repository->staged.count)
+        return true;
     cleanup_vec staged_vec users = {0};
     if (!list_staged(repository, (struct git_run){IN_REAL}, repository->pivot, &users, err))
         return false;
-    bool agent_saw_it = !real_has_changed(repository->review,
-                                          git_join(repository->arena, repository->folder, "index"));
-    bool is_committed = head_moves(repository), replaces = false;
+    bool agent_saw_it =
+        !is_held && !real_has_changed(repository->review,
+                                      git_join(repository->arena, repository->folder, "index"));
+    bool is_committed = is_held || head_moves(repository), replaces = false;
     const staged_vec *agents = &repository->staged;
     cleanup_buffer struct buffer lines = {0};
     for (size_t a = 0, u = 0; a < agents->count || u < users.count;) {

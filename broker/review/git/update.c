@@ -3,6 +3,7 @@
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
 #include "broker/review/git/run.h"
+#include "broker/review/layer.h"
 
 static const char *reason(const struct repository *repository)
 {
@@ -52,6 +53,30 @@ bool update_create_repository(struct repository *repository, struct error *err)
     VEC_EACH (move, &repository->moves)
         move->from = refs_value(&repository->real, move->ref->name);
     return true;
+}
+
+static void hand_over(int parent, const char *name, const struct stat *model, int depth)
+{
+    struct stat status;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    if (status.st_uid == 0 && (S_ISDIR(status.st_mode) || status.st_nlink == 1))
+        (void)!fchownat(parent, name, model->st_uid, model->st_gid, AT_SYMLINK_NOFOLLOW);
+    cleanup_fd int folder = S_ISDIR(status.st_mode) && depth ? layer_open_folder(parent, name) : -1;
+    cleanup_dir DIR *listing = folder < 0 ? NULL : layer_list(folder);
+    for (const char *inner; listing && (inner = layer_next_name(listing));)
+        hand_over(folder, inner, model, depth - 1);
+}
+
+void update_hand_over(const struct repository *repository)
+{
+    struct stat model;
+    struct repository now = *repository; /* a new one may not have been made */
+    const char *owned =
+        repository->is_new ? repository->review->layers.items[0].real : repository->common;
+    if (geteuid() == 0 && stat(owned, &model) == 0 && model.st_uid != 0 &&
+        repository_locate(&now) && string_equal(now.common, repository->common))
+        hand_over(AT_FDCWD, repository->common, &model, LAYER_MOST_DEPTH);
 }
 
 bool update_keep_replaced(const struct repository *repository, const char *id, const char *what,
