@@ -142,14 +142,16 @@ static int64_t count_nameless_mappings(pid_t thread, const inode_vec *memfds)
     return bytes;
 }
 
-/* As a child of vfork does. A kernel without kcmp leaves only the sizes to go by. */
+/* As a child of vfork does. Only the sizes are left to go by on a kernel without kcmp, and for a
+ * command that the shim is starting, which cannot be inspected. The parent may grow meanwhile. */
 static bool borrows_memory(const struct holder *holder)
 {
     long order = syscall(SYS_kcmp, holder->pid, holder->parent, KCMP_VM, 0, 0);
-    if (order >= 0 || errno != ENOSYS)
+    if (order >= 0 || (errno != ENOSYS && holder->parent != getpid()))
         return order == 0;
+    long before = proc_status(holder->parent, "RssAnon");
     long own = proc_status(holder->pid, "RssAnon");
-    return own == proc_status(holder->parent, "RssAnon");
+    return own >= before && own <= proc_status(holder->parent, "RssAnon");
 }
 
 static int64_t measure(const struct holder *holder, const inode_vec *memfds)
