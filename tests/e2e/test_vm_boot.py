@@ -14,8 +14,8 @@ pytestmark = pytest.mark.any_user
 
 def test_a_signal_ends_a_boot(vm):
     vm.options += ["--cold"]
-    with vm.start("touch", "ran") as session:
-        eventually(lambda: len(processes_mentioning("touch\0ran")) > 1)
+    with vm.start("touch", vm.root / "ran") as session:
+        eventually(lambda: len(processes_mentioning(f"touch\0{vm.root}/ran")) > 1)
         session.send_signal(signal.SIGTERM)
         assert session.wait(20) == 128 + signal.SIGTERM
     assert vm.actions() == [] and not (vm.root / "ran").exists()
