@@ -43,7 +43,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image sdk demo test test-programs bench lint fuzz fuzzers clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -220,7 +220,7 @@ test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler'
 	@$(MAKE) --no-print-directory sdk || echo "The tests that need the SDKs' packages will be skipped."
 	@$(BUILD_NOW) test-programs
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
-	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) + 1)) $(ISOLATION:%=--isolation=%) $(TESTS)
+	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) * 2)) $(ISOLATION:%=--isolation=%) $(TESTS)
 
 bench: vm-image sdk ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QEMU and no sandbox
 	@scripts/install-packages build bench
@@ -241,13 +241,16 @@ ANALYZER_NODES ?= 50000
 lint: ## Run clang-format, clang-tidy, flake8, mypy, tsc, ESLint and shellcheck
 	@scripts/install-packages build lint
 	@scripts/install-npm-packages tests/mcp sdk/typescript
-	@$(BUILD_NOW) sdk/typescript/dist/index.js
-	@$(BUILD_NOW) $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
+	@$(BUILD_NOW) lint-c lint-scripts
+
+lint-c: $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P$(JOBS) -n8 sh -c 'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics \
 		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)' sh
 	@clang-tidy --quiet vm/guest/bpf/lock.c -- $(BPF_LANGUAGE) -fno-caret-diagnostics
+
+lint-scripts: sdk/typescript/dist/index.js
 	@$(PYTHON) -m flake8 conftest.py tests examples sdk
 	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples sdk/python/weir
 	@cd tests/mcp && node_modules/.bin/eslint
