@@ -1,6 +1,9 @@
 #include "broker/limits/unlinked.h"
 
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
 
 #include "common/file.h"
 #include "shell-shim/notify.h"
@@ -37,10 +40,18 @@ static bool descends(const struct kindred *kindred, const struct kin *kin, pid_t
     return kin && kin->pid == root;
 }
 
-static bool stat_copy(pid_t pid, const char *number, unsigned mask, struct statx *file)
+/* Takes `fd`, which may be -1. */
+static void add_if_unlinked(int fd, unsigned mask, struct unlinked_files *found)
 {
-    cleanup_fd int copy = proc_take_fd(pid, (int)strtol(number, NULL, 10));
-    return copy >= 0 && statx(copy, "", AT_EMPTY_PATH, mask, file) == 0;
+    cleanup_fd int owned = fd;
+    struct statx file;
+    struct statfs system;
+    if (statx(owned, "", AT_EMPTY_PATH, mask, &file) < 0 || !S_ISREG(file.stx_mode) ||
+        file.stx_nlink)
+        return;
+    vec_push(&found->all, file);
+    if (fstatfs(owned, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
+        vec_push(&found->overlay_devices, makedev(file.stx_dev_major, file.stx_dev_minor));
 }
 
 /* A process that has made itself undumpable closes `fd` to all but root. */
@@ -49,12 +60,11 @@ static void add_open(pid_t pid, unsigned mask, struct unlinked_files *found)
     cleanup_dir DIR *links = opendir(proc_path(pid, "fd").text);
     cleanup_dir DIR *numbers = links ? NULL : opendir(proc_path(pid, "fdinfo").text);
     for (struct dirent *entry; (links || numbers) && (entry = readdir(links ?: numbers));) {
-        struct statx file;
-        if (entry->d_name[0] != '.' &&
-            (links ? statx(dirfd(links), entry->d_name, 0, mask, &file) == 0
-                   : stat_copy(pid, entry->d_name, mask, &file)) &&
-            S_ISREG(file.stx_mode) && !file.stx_nlink)
-            vec_push(&found->all, file);
+        const char *number = entry->d_name;
+        if (number[0] != '.')
+            add_if_unlinked(links ? openat(dirfd(links), number, O_PATH | O_CLOEXEC)
+                                  : proc_take_fd(pid, (int)strtol(number, NULL, 10)),
+                            mask, found);
     }
 }
 

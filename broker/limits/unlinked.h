@@ -6,7 +6,9 @@
 #include "common/memory.h"
 
 struct unlinked_files {
-    VEC(struct statx) all; /* each once */
+    VEC(struct statx) all;
+    /* Over two file systems, an overlay's files have another device than its folders. */
+    VEC(dev_t) overlay_devices; /* each once */
 };
 
 /* Finds those that `root` or a descendant has open or mapped. `mask` is statx's. A file that is

@@ -51,13 +51,24 @@ static void add_file(struct walk *walk, const struct statx *file)
         walk->usage.older_changed += bytes;
 }
 
-static bool knows_device(const struct walk *walk, const struct statx *file)
+static dev_t device_of(const struct statx *file)
 {
-    VEC_EACH (device, &walk->devices) {
-        if (*device == makedev(file->stx_dev_major, file->stx_dev_minor))
+    return makedev(file->stx_dev_major, file->stx_dev_minor);
+}
+
+static bool knows_device(const struct walk *walk, dev_t device)
+{
+    VEC_EACH (known, &walk->devices) {
+        if (*known == device)
             return true;
     }
     return false;
+}
+
+static void add_device(struct walk *walk, dev_t device)
+{
+    if (!knows_device(walk, device))
+        vec_push(&walk->devices, device);
 }
 
 /* The sandbox can take its user's rights to a folder away. In a user namespace of its own, this
@@ -108,8 +119,7 @@ static DIR *open_folder(struct walk *walk, int folder, const char *name)
 static const char *upper_of(const struct walk *walk, const struct statx *folder)
 {
     VEC_EACH (top, &walk->overlays) {
-        if (top->inode == folder->stx_ino &&
-            top->device == makedev(folder->stx_dev_major, folder->stx_dev_minor))
+        if (top->inode == folder->stx_ino && top->device == device_of(folder))
             return top->upper;
     }
     return NULL;
@@ -123,8 +133,7 @@ static void add_tree(struct walk *walk, int folder, int upper, const char *name,
     if (!look_at(walk, folder, name, &file))
         return;
     add_file(walk, &file);
-    if (!knows_device(walk, &file))
-        vec_push(&walk->devices, makedev(file.stx_dev_major, file.stx_dev_minor));
+    add_device(walk, device_of(&file));
     if (!S_ISDIR(file.stx_mode))
         return;
     walk->usage.is_whole &= depth < DEEPEST;
@@ -153,7 +162,9 @@ static void find_overlays(struct walk *walk, const struct workspace *workspace, 
     CLEANUP(review_close) struct review review = {.folder = workspace->review, .lock = -1};
     review_add_layers(&review, workspace, arena);
     VEC_EACH (layer, &review.layers) {
-        struct stat top;
+        struct stat top, upper;
+        if (stat(layer->upper, &upper) == 0) /* older kernels give a mapping this device */
+            add_device(walk, upper.st_dev);
         if (stat(layer->real, &top) == 0)
             vec_push(&walk->overlays, (struct overlaid){top.st_dev, top.st_ino, layer->upper});
     }
@@ -167,16 +178,20 @@ static struct usage count_all(const struct usage_subject *subject)
     cleanup_arena struct arena arena = {0};
     if (subject->workspace->review)
         find_overlays(&walk, subject->workspace, &arena);
-    cleanup_vec struct unlinked_files unlinked = {0};
+    struct unlinked_files unlinked = {0};
     unlinked_find(subject->sandbox, WANTED, &unlinked);
     VEC_EACH (mount, &plan->mounts) {
         if (mount->kind == MOUNT_WRITE && !lies_in_another(plan, mount))
             add_tree(&walk, AT_FDCWD, -1, mount->source, 0);
     }
+    for (size_t i = 0; walk.overlays.count && i < unlinked.overlay_devices.count; i++)
+        add_device(&walk, unlinked.overlay_devices.items[i]);
     VEC_EACH (file, &unlinked.all) {
-        if (knows_device(&walk, file))
+        if (knows_device(&walk, device_of(file)))
             add_file(&walk, file);
     }
+    free(unlinked.all.items);
+    free(unlinked.overlay_devices.items);
     free(walk.devices.items);
     free(walk.overlays.items);
     return walk.usage;

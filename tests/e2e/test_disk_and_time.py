@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import sqlite3
+import tempfile
 import time
 
 import pytest
@@ -121,6 +122,14 @@ def test_disk_counts_a_review_and_a_command_that_is_over_before_any_look(project
     project.options += ["--review", "--name", "r"]
     result = project.run("perl", "-e", 'for (1..3) { open(my $f, ">", $_); print $f "x" x 9e5 }')
     assert result.returncode == KILLED and "limits.disk (1M) was hit" in result.stderr
+
+
+def test_disk_counts_the_deleted_files_of_a_review_on_another_disk_than_its_state(project):
+    project.configure(limits={"disk": "8M"})
+    project.options += ["--review"]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as project.root:
+        result = project.sh(WAYS_TO_FILL["deleted files"])
+    assert result.returncode == KILLED and "limits.disk (8M) was hit" in result.stderr
 
 
 def test_disk_spares_a_review_what_is_added_to_the_real_workspace(project, sessions):
