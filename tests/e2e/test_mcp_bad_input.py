@@ -175,10 +175,16 @@ def test_arguments_too_deep_or_long_for_rules_pass_only_if_no_rule_reads_them(mc
 def test_a_banner_a_flood_on_stderr_and_a_ten_megabyte_line_do_no_harm(mcp):
     def start(process):
         process.write(b"Mock server v1 \x1b[1mready\n\n{not json}\n")
-        process.write(b"chatter chatter chatter\n" * 50_000, process.stderr)
+        processes.append(process)
 
+    def large(call):
+        """The flood comes second, since lines may be dropped while it lasts."""
+        processes[-1].write(b"chatter chatter chatter\n" * 50_000, processes[-1].stderr)
+        return "line\n" * 2_000_000
+
+    processes = []
     mcp.server.on_start = start
-    mcp.server.tool("large", lambda call: "line\n" * 2_000_000)
+    mcp.server.tool("large", large)
     client = mcp.connect()
     assert text_of(client.call("large")) == "line\n" * 2_000_000
     assert client.close() == 0

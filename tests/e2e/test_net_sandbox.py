@@ -206,7 +206,7 @@ def test_the_shims_listener_drops_what_it_did_not_dial(net):
 
 @not_in_vm("the test cannot reach the shim to lower its limit")
 def test_a_shim_with_no_descriptor_left_waits_for_one(net):
-    net.origin()
+    origin = net.origin()
     source = "from socket import *" + GET + textwrap.dedent("""
         client = socket()
         for fast_open_option in (30, 34):  # so that the handshake waits for the first write
@@ -221,11 +221,12 @@ def test_a_shim_with_no_descriptor_left_waits_for_one(net):
         children = Path(f"/proc/{session.pid}/task/{session.pid}/children").read_text()
         shim = int(children.split()[0])
         limits = resource.prlimit(shim, resource.RLIMIT_NOFILE)
-        resource.prlimit(shim, resource.RLIMIT_NOFILE, (8, limits[1]))  # the fewest that poll takes
+        resource.prlimit(shim, resource.RLIMIT_NOFILE, (12, limits[1]))  # the least for its poll
         busy_before = int(Path(f"/proc/{shim}/schedstat").read_text().split()[0])
         print(file=session.stdin, flush=True)
         time.sleep(0.5)
         busy = int(Path(f"/proc/{shim}/schedstat").read_text().split()[0]) - busy_before
+        assert not origin.requests
         resource.prlimit(shim, resource.RLIMIT_NOFILE, limits)
         assert session.communicate()[0] == "200\n"
     assert busy < 50e6  # nanoseconds
