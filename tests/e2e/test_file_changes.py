@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from conftest import ALLOW_COMMANDS, also_in_vm, eventually, needs_root, not_in_vm
+from conftest import ALLOW_COMMANDS, PROGRAMS, also_in_vm, eventually, needs_root, not_in_vm
 from test_approval import answer, listed, prompts, running
 
 pytestmark = pytest.mark.any_user
@@ -395,3 +395,15 @@ def test_a_parallel_build_runs_what_it_has_just_written(project):
     actions = file_actions(project)
     assert sum(access == "delete" for access, *_ in actions) == 80
     assert {state for *_, state in actions} == {"done"}
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="a tracer cannot restart a call there")
+def test_no_signal_interrupts_a_change_in_any_thread_or_child(project):
+    project.policy(NO_DEPLOY)
+    shutil.copy(PROGRAMS / "interrupted", project.root)
+    result = project.run("./interrupted")
+    assert (result.returncode, result.stderr) == (0, "")
+    project.write("Makefile", "%.out:\n\t@true & true & : > $@.tmp; mv $@.tmp $@\n")
+    project.out("for n in $(seq 40); do true & : > job$n.out || exit; done; "
+                "make -s -j8 $(seq -f %g.out 20)")
+    assert len(list(project.root.glob("*.out"))) == 60
