@@ -147,7 +147,7 @@ static void mark_ended(struct tasks *tasks, struct task *task, int status)
     task->status = status;
     task_admit_tracers(task);
     *link_to(tasks, task->pid) = task->next;
-    /* Closing is not enough while anything else holds the file, as a reader of /proc does. */
+    /* Closing is not enough while anything else holds the file, as the starting watchdog does. */
     if (task->polled)
         epoll_ctl(tasks->ended, EPOLL_CTL_DEL, task->pidfd, NULL);
     close_fd(&task->pidfd);

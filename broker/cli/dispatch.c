@@ -7,7 +7,7 @@ static void print_usage(FILE *out, const char *parent, const struct cli_command 
 {
     fprintf(out, "Usage: %s COMMAND [options]\n\n", parent);
     for (const struct cli_command *command = commands; command->name; command++)
-        fprintf(out, "  %-8s %s\n", command->name, command->summary);
+        fprintf(out, "  %-9s %s\n", command->name, command->summary);
     fprintf(out, "\n`%s COMMAND --help` lists a command's options.\n", parent);
 }
 
