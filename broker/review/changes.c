@@ -150,12 +150,14 @@ static void omit(struct changes *changes, const char *path, const char *reason)
     vec_push(&changes->omissions, (struct omission){path, reason});
 }
 
-/* Of a real folder. A rename stamps it, and its new parent, but none of what it holds. */
+/* Of a real folder. A rename stamps it, and its new parent, but none of what it holds. A later
+ * change in it looks the same with or without one, which is too unsure to delete by. */
 static void note_folder(const struct changes *changes, const struct tree_entry *folder,
-                        struct change *heritage)
+                        bool goes_with_parent, struct change *heritage)
 {
     bool changed = conflicts_is_recent(changes, folder);
-    heritage->folder_moved |= heritage->folder_changed && changed && folder->ctime != folder->mtime;
+    heritage->folder_moved |=
+        heritage->folder_changed && changed && (goes_with_parent || folder->ctime != folder->mtime);
     heritage->folder_changed = changed || heritage->folder_moved;
 }
 
@@ -201,7 +203,7 @@ static bool compare_item(struct changes *changes, const struct place *place,
     }
     inner.heritage.is_past_link |= change.before.kind == ENTRY_LINK;
     if (inner.in_real)
-        note_folder(changes, &change.before, &inner.heritage);
+        note_folder(changes, &change.before, !place->in_upper, &inner.heritage);
     return !(inner.in_real || inner.in_upper) || compare_place(changes, inner, err);
 }
 
@@ -236,7 +238,7 @@ bool changes_find(struct changes *changes, const struct review *review, struct a
 
     changes->git_folder = commits_own_folder(review, arena);
     struct place top = {"", true, true, {.parent = -1}};
-    note_folder(changes, &root, &top.heritage);
+    note_folder(changes, &root, false, &top.heritage);
     if (!compare_place(changes, top, err))
         return fail_within(err, "the review %s", review->name);
     conflicts_find(changes);

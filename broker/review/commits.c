@@ -146,15 +146,32 @@ static bool catch_up(struct repository *repository, struct error *err)
     return base_save(repository, err);
 }
 
-void commits_catch_up(const struct review *review)
+static bool note_base(struct repository *repository, struct error *err)
+{
+    return !repository->prefix[0] || repository->is_new ||
+           (read_refs(repository, err) && base_load(repository, err) && base_save(repository, err));
+}
+
+/* A failure keeps no session from starting or ending. */
+static void try_each(const struct review *review, bool (*step)(struct repository *, struct error *))
 {
     cleanup_arena struct arena arena = {0};
     CLEANUP(repositories_free) repository_vec repositories = {0};
-    struct error ignored; /* an apply then asks about a commit that undoes the user's */
+    struct error ignored;
     if (!repositories_find(&repositories, review, &arena, &ignored))
         return;
     VEC_EACH (repository, &repositories)
-        (void)catch_up(repository, &ignored);
+        (void)step(repository, &ignored);
+}
+
+void commits_note_bases(const struct review *review)
+{
+    try_each(review, note_base);
+}
+
+void commits_catch_up(const struct review *review)
+{
+    try_each(review, catch_up);
     scratch_remove_all(review);
 }
 
@@ -363,10 +380,16 @@ void commits_uncover(const struct commits_application *application)
             return;
     }
     /* All at once, as a ref must not outlast its objects. */
-    cleanup_inside struct inside top = inside_open(application->review, own->tree);
     struct error ignored;
-    if (S_ISDIR(inside_type(&top, ".git")) && git_scratch_make(own, &ignored))
-        renameat(top.upper, ".git", AT_FDCWD, scratch_path(own, "applied"));
+    if (!git_scratch_make(own, &ignored))
+        return;
+    const char *aside = scratch_path(own, "applied");
+    const struct review *review = application->review;
+    cleanup_inside struct inside top = inside_open(review, own->tree);
+    if (S_ISDIR(inside_type(&top, ".git")))
+        renameat(top.upper, ".git", AT_FDCWD, aside);
+    else if (review->layers.count > 1 && mkdir(aside, 0700) == 0)
+        renameat2(AT_FDCWD, review->layers.items[1].upper, AT_FDCWD, aside, RENAME_EXCHANGE);
 }
 
 void commits_foretell(struct commits_application *application)

@@ -11,6 +11,8 @@ bool commits_has_repository(const struct review *review, const char *path);
 /* The workspace's real git folder, relative to it, or NULL if that is not in there. */
 const char *commits_own_folder(const struct review *review, struct arena *arena);
 
+/* When a session ends: records where the nested repositories that it has touched stand. */
+void commits_note_bases(const struct review *review);
 /* Before a session resumes: puts what the user has committed since into the review's index, or
  * the agent's next commit would undo it. */
 void commits_catch_up(const struct review *review);

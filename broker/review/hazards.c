@@ -8,6 +8,7 @@
 #include "broker/git/settings.h"
 #include "broker/git/sources.h"
 #include "broker/git/survey.h"
+#include "broker/review/tracked.h"
 #include "common/fold.h"
 #include "common/text.h"
 
@@ -286,6 +287,19 @@ static void follow_command(struct search *search, const char *line, const char *
     }
 }
 
+static void follow_tracked_link(const char *path, void *context)
+{
+    struct search *search = context;
+    struct change change = {path};
+    judge_names(search, &change);
+    if (!change.hazard || change.repository)
+        return;
+    struct stat status;
+    const char *absolute = git_join(search->arena, search->root, path);
+    if (lstat(absolute, &status) == 0 && S_ISLNK(status.st_mode))
+        follow_with_links(search, absolute, change.hazard);
+}
+
 /* Those that everyday commands run, unlike an alias. */
 static bool names_command(const char *key)
 {
@@ -405,6 +419,7 @@ void hazards_find(struct changes *changes, const struct workspace *surroundings)
     struct search search = {changes, changes->arena, changes->review->layers.items[0].real,
                             surroundings->home};
     follow_top_names(&search);
+    tracked_scan(changes, follow_tracked_link, &search);
     follow_git(&search);
     follow_settings(&search);
     find_heads(&search);

@@ -202,8 +202,10 @@ static bool put_away_if_blank(const struct review *review, bool is_known, struct
     cleanup_arena struct arena arena = {0};
     CLEANUP(changes_free) struct changes changes;
     (void)!changes_find(&changes, &ended, &arena, err);
-    return is_blank(review) &&
-           (is_known ? review_make_blank(review, err) : review_remove(review, err));
+    if (is_blank(review))
+        return is_known ? review_make_blank(review, err) : review_remove(review, err);
+    commits_note_bases(review);
+    return false;
 }
 
 static void leave(struct tenancy *tenancy, const struct session_options *options)

@@ -23,17 +23,24 @@ static void on_entry(const char *path, void *context)
         search->visit(*found);
 }
 
-void tracked_visit(const struct changes *changes, change_vec *candidates,
-                   void (*visit)(struct change *tracked))
+void tracked_scan(const struct changes *changes, void (*visit)(const char *path, void *context),
+                  void *context)
 {
     const char *folder = git_folder_of(changes->arena, changes->review->layers.items[0].real);
-    if (!folder || !candidates->count)
+    if (!folder)
         return;
     cleanup_fd int index = open(git_join(changes->arena, folder, "index"),
                                 O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    qsort(candidates->items, candidates->count, sizeof(struct change *), compare_paths);
-    struct git_index_scan scan = {on_entry, &(struct search){candidates, visit}, true};
     struct error ignored;
     if (index >= 0)
-        (void)!git_index_scan(&scan, index, &ignored);
+        (void)!git_index_scan(&(struct git_index_scan){visit, context, true}, index, &ignored);
+}
+
+void tracked_visit(const struct changes *changes, change_vec *candidates,
+                   void (*visit)(struct change *tracked))
+{
+    if (!candidates->count)
+        return;
+    qsort(candidates->items, candidates->count, sizeof(struct change *), compare_paths);
+    tracked_scan(changes, on_entry, &(struct search){candidates, visit});
 }

@@ -284,6 +284,9 @@ def test_submodules_worktrees_and_nested_repositories(repo):
                  git -c protocol.file.allow=always submodule -q add ../library lib
                  git commit -qm lib; git worktree add -q side; git init -q plain
                  printf 'side\\nplain\\nfresh\\nextra\\n' > .git/info/exclude""")
+    repo.inside("cd lib; touch base; git status -s; echo draft > draft")
+    repo.host("cd lib; c mine")
+    assert repo.inside("git -C lib status -s") == "?? draft"
     look = f"for d in . lib side plain fresh; do (cd $d; {LOOK}); done"
     seen = repo.inside(f"""
         (cd lib; c inner); git commit -qam bump; (cd side; c aside); (cd plain; c first)

@@ -211,7 +211,7 @@ def test_a_review_is_listed_and_applied_by_path_while_its_session_goes_on(projec
 def test_what_the_host_has_changed_meanwhile_is_refused(repository, session):
     project = repository
     for name in ["edited", "removed", "tracked", "same", "stamped", "kept", "moved", "d/x", "s/x",
-                 "spare/x"]:
+                 "spare/x", "old/x"]:
         project.write(name, "base\n")
     project.git("add", "tracked")
     session("for f in edited removed created same stamped s/x; do echo agent >> $f; done;"
@@ -221,8 +221,9 @@ def test_what_the_host_has_changed_meanwhile_is_refused(repository, session):
     project.write("same", "base\nagent\n")
     project.write("kept", "host\n")
     project.write("d/new", "host\n")
-    project.host("sh", "-ec", "rm -r removed tracked s; sleep 0.02; mv spare s")
-    conflicts = {"edited", "removed", "tracked", "created", "kept", "d/new", "s/x"}
+    project.host("sh", "-ec", "rm -r removed tracked s; sleep 0.02; mv spare s;"
+                 "mv old d; touch d/old/t; rm d/old/t")
+    conflicts = {"edited", "removed", "tracked", "created", "kept", "d/new", "d/old/x", "s/x"}
     assert set(pending(project, fact="conflict")) == conflicts
     session("mv moved renamed; echo more >> renamed")
     project.write("stamped", "base\n")
@@ -236,7 +237,7 @@ def test_what_the_host_has_changed_meanwhile_is_refused(repository, session):
 
     assert apply(project, "--skip-conflicts").returncode == 1
     assert set(pending(project)) == conflicts
-    assert os.listdir(project.root / "d") == ["new"]
+    assert sorted(os.listdir(project.root / "d")) == ["new", "old"]
     apply(project, "edited", "--overwrite", "edited", check=True)
     assert (project.root / "edited").read_text() == "base\nagent\n"
 
@@ -264,7 +265,7 @@ def test_a_review_can_be_resumed_after_a_partial_apply(project):
 
 HAZARDS = [".envrc", "sub/.ENVRC", ".vscode/tasks.json", ".husky/pre-commit", "sub/weir.json",
            "more.dw", ".mcp.json", ".claude/commands/x.md", ".gitmodules", "bare/config",
-           "bare/HEAD", "hooks/b/config", "hooks/b/HEAD", "clean", "scripts/env", ".Idea./x"]
+           "bare/HEAD", "hooks/b/config", "hooks/b/HEAD", "clean", "linked", "scripts/env", ".Idea./x"]
 
 
 def test_files_that_would_run_on_the_host_each_need_a_yes(repository):
@@ -272,6 +273,8 @@ def test_files_that_would_run_on_the_host_each_need_a_yes(repository):
     project.write("scripts/env", "")
     project.write("clean", "")
     (project.root / ".nvim.lua").symlink_to("scripts/env")
+    (project.root / "scripts/.envrc").symlink_to("../linked")
+    project.git("add", "scripts")
     work(project, f"for f in {' '.join(HAZARDS)} plain tools/x later/pre-push shared.ini h/p \\\n"
          "get-token node_modules/p/.vscode/x nested/.git/config nested/.git/hooks/x nested/f; do\n"
          "mkdir -p $(dirname $f); echo '# agent' > $f; done; ln -s h .githooks")

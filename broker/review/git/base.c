@@ -42,7 +42,8 @@ static struct span read_real_config(const struct repository *repository)
 }
 
 /* A start records only the workspace's own repository, since finding the others takes a search of
- * the tree. For those, a real ref whose file is older than the review is as it was. */
+ * the tree. For those, a real ref whose file is older than the review is as it was, which the end
+ * of the session records. */
 static void infer(struct repository *repository)
 {
     struct arena *arena = repository->arena;
@@ -87,6 +88,12 @@ bool git_base_record(const struct review *review, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct repository repository = {review, &arena, review->layers.items[0].real, ""};
+    /* Those of the name's last review. */
+    struct string_list names = inside_list(&(struct inside){review->lock, -1}, &arena);
+    VEC_EACH (name, &names) {
+        if (starts_with(*name, BASE_PREFIX))
+            unlinkat(review->lock, *name, 0);
+    }
     /* Refs that cannot be read are reported when the review is. */
     if (!repository_locate(&repository) || !repository_read_real(&repository, err))
         return true;
