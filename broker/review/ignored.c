@@ -56,7 +56,7 @@ bool ignored_leave(struct changes *changes, struct string_list *repositories, st
     if (!ask_git(changes, buffer_span(&paths), &answer, err))
         return false;
     /* Git repeats the ignored ones as they were given, in order. */
-    const char *question = paths.data, *next = buffer_string(&answer);
+    const char *question = buffer_string(&paths), *next = buffer_string(&answer);
     VEC_EACH (change, &asked) {
         if (string_equal(question, next)) {
             (*change)->is_left = true;

@@ -265,7 +265,8 @@ def test_a_review_can_be_resumed_after_a_partial_apply(project):
 
 HAZARDS = [".envrc", "sub/.ENVRC", ".vscode/tasks.json", ".husky/pre-commit", "sub/weir.json",
            "more.dw", ".mcp.json", ".claude/commands/x.md", ".gitmodules", "bare/config",
-           "bare/HEAD", "hooks/b/config", "hooks/b/HEAD", "clean", "linked", "scripts/env", ".Idea./x"]
+           "bare/HEAD", "hooks/b/config", "hooks/b/HEAD", "clean", "linked", "scripts/env",
+           ".Idea./x"]
 
 
 def test_files_that_would_run_on_the_host_each_need_a_yes(repository):
