@@ -299,7 +299,8 @@ def test_submodules_worktrees_and_nested_repositories(repo):
 def test_repositories_that_are_ignored_or_lie_outside_are_left_alone(repo):
     repo.host("""git init -q ../other; (cd ../other; c base; git worktree add -q ../work/side)
                  echo build > .gitignore""")
-    repo.inside("git clone -q . build/dep; cd side; rm .git; git init -q -b planted; c x")
+    repo.inside("git clone -q --no-hardlinks . build/dep; cd side; rm .git;"
+                "git init -q -b planted; c x")
     result = repo.project.weir("session", "apply", "r", "--skip-ignored", "--skip-conflicts")
     assert result.returncode == 1 and "outside the workspace" in result.stderr
     assert "planted" not in repo.host("git -C ../other branch")
