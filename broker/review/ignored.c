@@ -55,6 +55,10 @@ bool ignored_leave(struct changes *changes, struct string_list *repositories, st
         buffer_printf(&paths, "./%s/%c", *tree, '\0');
     if (!ask_git(changes, buffer_span(&paths), &answer, err))
         return false;
+    *repositories =
+        (struct string_list){arena_new(changes->arena, const char *, changes->repositories.count)};
+    if (!paths.size)
+        return true;
     /* Git repeats the ignored ones as they were given, in order. */
     const char *question = buffer_string(&paths), *next = buffer_string(&answer);
     VEC_EACH (change, &asked) {
@@ -65,8 +69,6 @@ bool ignored_leave(struct changes *changes, struct string_list *repositories, st
         }
         question += strlen(question) + 1;
     }
-    *repositories =
-        (struct string_list){arena_new(changes->arena, const char *, changes->repositories.count)};
     VEC_EACH (tree, &changes->repositories) {
         if (string_equal(question, next)) {
             repositories->items[repositories->count++] = *tree;
