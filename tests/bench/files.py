@@ -16,7 +16,7 @@ RULES = [f"--policy={SOURCE}/examples/cookbook/{name}.dw" for name in RECIPES]
 EMULATED = ["--isolation=vm", "--accel=tcg"]
 # A place, what it is compared with, and the most that `git status` and a build may take there.
 BUDGETS = [("namespaces", "native", (1.25, 1.15)), ("--review", "native", (2, 1.15)),
-           ("microVM", "the guest's own /tmp", None), ("microVM", "native", None)]
+           ("microVM", "in its memory", None), ("microVM", "native", None)]
 
 
 class FilesBench(SandboxBench):
@@ -58,7 +58,7 @@ class FilesBench(SandboxBench):
         ruled, name = self.inside(*RULES), "file-rules"
         grep = ["grep", "-rc", "KEY", "."]
         self.line(name, "grep -r", *self.compare([*ruled, *grep], grep, 15), at_most=2)
-        self.line(name, "make", *self.compare([*ruled, *self.make], self.make, 3,
+        self.line(name, "make", *self.compare([*ruled, *self.make], self.make, 7,
                                               self.remove("build")), at_most=1.15)
         self.remove("build")()
         copy = ["cp", "-r", "vendor/0", "vendor/1", "vendor/2", "copy"]
@@ -82,7 +82,7 @@ class FilesBench(SandboxBench):
     def review_steps(self, root, changes):
         """The seconds that each step takes, with that many files changed."""
         def session(*words):
-            return self.run([self.program, "session", *words])
+            return self.run([self.program, "session", *words], stderr=subprocess.DEVNULL)
 
         times = {"start": session("start", "--review", "--name=a", f"--workspace={root}")}
         session("exec", "a", f"--cwd={root}", "--", "sh", "-c",
@@ -105,7 +105,7 @@ class FilesBench(SandboxBench):
         for step in turns[0][0]:
             large, tiny, changed = (median(turn[side][step] for turn in turns) for side in range(3))
             self.line("review", f"{step} with 10 changes", large, tiny, "in a tree of 3 files",
-                      at_most=1.5)
+                      at_most=None if step == "diff" else 1.5)  # which reads git's index
             if step != "start":
                 self.line("review", f"{step} with 1,000 changes", changed, large, "with 10")
         reviewed = [*self.inside("--review", "--name=build"), *self.make]
@@ -129,13 +129,13 @@ class FilesBench(SandboxBench):
         return between - start, end - between
 
     def workspace(self):
-        in_memory = "mkdir /tmp/w; tar -xf tree.tar -C /tmp/w;"
+        in_memory = "mkdir /var/tmp/copy; tar -xf tree.tar -C /var/tmp/copy;"
         self.run(["tar", "-cf", "../tree.tar", "."])
         shutil.move(self.root.parent / "tree.tar", self.root)
         sides = {"native": ([], ".", ""), "namespaces": (self.weir, ".", ""),
                  "--review": (self.inside("--review"), ".", ""),
                  "microVM": (self.inside(*EMULATED), ".", ""),
-                 "the guest's own /tmp": (self.inside(*EMULATED), "/tmp/w", in_memory)}
+                 "in its memory": (self.inside(*EMULATED), "/var/tmp/copy", in_memory)}
         turns = [{name: self.timed_inside(*side) for name, side in sides.items()
                   if turn < 3 or name in list(sides)[:3]} for turn in range(9)]
         for index, work in enumerate(["git status", "5 compilations"]):

@@ -37,10 +37,10 @@ class SandboxBench:
         self.run([weir, "init"])
         self.run([*self.weir, "true"])
 
-    def run(self, command):
+    def run(self, command, stderr=None):
         start = time.perf_counter()
         subprocess.run(command, cwd=self.root, env=self.env, check=True,
-                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+                       stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=stderr)
         return time.perf_counter() - start
 
     def compare(self, ours, theirs, rounds, before=lambda: None):
