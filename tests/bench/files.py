@@ -16,7 +16,7 @@ RULES = [f"--policy={SOURCE}/examples/cookbook/{name}.dw" for name in RECIPES]
 EMULATED = ["--isolation=vm", "--accel=tcg"]
 # A place, what it is compared with, and the most that `git status` and a build may take there.
 BUDGETS = [("namespaces", "native", (1.25, 1.15)), ("--review", "native", (2, 1.15)),
-           ("microVM", "in its memory", None), ("microVM", "native", None)]
+           ("microVM", "in its memory", (12, 1.5)), ("microVM", "native", None)]
 
 
 class FilesBench(SandboxBench):
