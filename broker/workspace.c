@@ -140,13 +140,19 @@ static bool holds_others_files(const struct workspace *workspace, struct arena *
            (*path_name(root) == '.' && string_equal(path_parent(arena, root), workspace->home));
 }
 
+const char *workspace_typed_path(const struct workspace *workspace, const char *typed,
+                                 struct arena *arena)
+{
+    return starts_with(typed, "~/") ? path_absolute(arena, workspace->home, typed + 2)
+                                    : path_absolute(arena, workspace->cwd, typed);
+}
+
 bool workspace_find_beside(struct workspace *workspace, const char *file, struct arena *arena,
                            struct error *err)
 {
     if (!workspace_find_surroundings(workspace, arena, err))
         return false;
-    const char *path = starts_with(file, "~/") ? path_absolute(arena, workspace->home, file + 2)
-                                               : path_absolute(arena, workspace->cwd, file);
+    const char *path = workspace_typed_path(workspace, file, arena);
     struct error ignored;
     workspace->root = resolve(arena, "/", path_parent(arena, path), &ignored);
     if (!workspace->root || path_below(path, "/dev") || path_below(path, "/proc") ||

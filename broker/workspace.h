@@ -53,6 +53,9 @@ const char *workspace_tree(const char *id, const char *renewal_mark, struct aren
 /* For a message: `weir trust`, and where to run it unless Weir was started there. */
 const char *workspace_trust_command(const struct workspace *workspace, struct arena *arena);
 
+/* A path from the command line, made absolute: it may start with "~/". */
+const char *workspace_typed_path(const struct workspace *workspace, const char *typed,
+                                 struct arena *arena);
 /* A resolved path as rules see it: "." or "./x" in the workspace, "~/x" in home, else absolute. */
 const char *workspace_spell(const struct workspace *workspace, const char *path,
                             struct arena *arena);

@@ -7,8 +7,8 @@ struct filter_options {
     bool refuse_unix_datagrams;
     bool judge_writes;
     bool judge_deletes;
+    bool judge_renames; /* set with either of those, and for a review */
     bool limits_processors;
-    bool judge_renames; /* set if either of those is */
 };
 
 /* Puts the calling thread under the rules of filter_rules.c, and returns their listener. */

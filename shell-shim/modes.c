@@ -1,6 +1,5 @@
 #include "shell-shim/modes.h"
 
-#include <stdio.h>
 #include <sys/syscall.h>
 
 #include "common/file.h"
@@ -45,9 +44,7 @@ static int change_mode(const struct call *call, int opened)
         return errno;
     if (!S_ISDIR(status.st_mode) || !call_is_waiting(call))
         return EPERM;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", target);
-    return chmod(path, wanted_mode(call)) < 0 ? errno : 0;
+    return chmod(own_fd_path(target).text, wanted_mode(call)) < 0 ? errno : 0;
 }
 
 void modes_set_group_id(const struct call *call)

@@ -5,19 +5,16 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "common/arena.h"
 #include "common/file.h"
 #include "shell-shim/notify.h"
 
 /* O_NONBLOCK would be shared with all that have `fd`, so a pipe or terminal is opened anew. */
 static int open_nonblocking(int fd, mode_t type)
 {
-    cleanup_arena struct arena arena = {0};
     int access = fcntl(fd, F_GETFL) & O_ACCMODE;
     if ((!S_ISFIFO(type) && !S_ISCHR(type)) || (access != O_WRONLY && access != O_RDWR))
         return -1;
-    return open(arena_printf(&arena, "/proc/self/fd/%d", fd),
-                O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return open(own_fd_path(fd).text, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 static void write_without_waiting(int fd, struct span message)

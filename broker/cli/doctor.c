@@ -295,9 +295,7 @@ static bool check_paths(struct doctor *doctor, const char *folder, const struct 
                    layout_readable(&view, &config, err) && layout_guard(&view, &config, err) &&
                    git_session_guard(git, &view, &config.network, err) && layout_finish(&view, err);
     for (size_t i = 0; planned && i < paths.count; i++) {
-        const char *path = paths.items[i];
-        path = starts_with(path, "~/") ? path_absolute(arena, workspace.home, path + 2)
-                                       : path_absolute(arena, workspace.cwd, path);
+        const char *path = workspace_typed_path(&workspace, paths.items[i], arena);
         struct explanation found = view_explain(&view, &config, path);
         tell(doctor, "path", found.is_lacking ? PROBLEM : FINE, found.text);
     }

@@ -9,14 +9,9 @@ enum {
     MOST_BYTES = 1 << 30
 };
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(((const struct base *)a)->path, ((const struct base *)b)->path);
-}
-
 const struct base *baseline_find(const struct baseline *baseline, const char *path)
 {
-    struct base **found = tfind(&(struct base){path}, &baseline->bases, compare_paths);
+    struct base **found = tfind(&(struct base){path}, &baseline->bases, order_strings_at);
     return found ? *found : NULL;
 }
 
@@ -29,7 +24,7 @@ bool baseline_is_live(const struct baseline *baseline, const char *path)
 void baseline_set(struct baseline *baseline, struct base base)
 {
     struct base **node = tsearch(arena_copy(baseline->arena, &base, 1, sizeof base),
-                                 &baseline->bases, compare_paths);
+                                 &baseline->bases, order_strings_at);
     if (node)
         **node = base;
     baseline->is_dirty = true;

@@ -3,6 +3,7 @@
 #include "broker/review/commits.h"
 #include "broker/review/conflicts.h"
 #include "broker/review/layer.h"
+#include "common/order.h"
 #include "common/path.h"
 
 enum {
@@ -47,20 +48,15 @@ static bool add_names(struct listing *listing, int folder)
     return errno == 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct item *)a)->name, ((const struct item *)b)->name);
-}
-
 static void sort_without_repeats(struct listing *listing)
 {
     struct item *items = listing->items.items;
     if (!items)
         return;
-    qsort(items, listing->items.count, sizeof *items, compare_names);
+    qsort(items, listing->items.count, sizeof *items, order_strings_at);
     size_t kept = 1;
     for (size_t i = 1; i < listing->items.count; i++) {
-        if (compare_names(&items[i], &items[kept - 1]) != 0)
+        if (order_strings_at(&items[i], &items[kept - 1]) != 0)
             items[kept++] = items[i];
     }
     listing->items.count = kept;

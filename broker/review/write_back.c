@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/path.h"
+#include "shell-shim/notify.h"
 
 #define RACED_ON_HOST "was changed on the host during the apply"
 #define RACED_IN_SESSION "was changed in the session during the apply"
@@ -215,10 +216,8 @@ static bool stage_link(struct writing *writing, struct change *change, struct st
 static bool put_in_place(struct staged *staged, const char *name, bool replaces)
 {
     if (!staged->is_named) {
-        char source[32];
-        snprintf(source, sizeof source, "/proc/self/fd/%d", staged->file);
-        if (linkat(AT_FDCWD, source, staged->folder, replaces ? STAGED_NAME : name,
-                   AT_SYMLINK_FOLLOW) < 0)
+        if (linkat(AT_FDCWD, own_fd_path(staged->file).text, staged->folder,
+                   replaces ? STAGED_NAME : name, AT_SYMLINK_FOLLOW) < 0)
             return false;
         if (!(staged->is_named = replaces))
             return true;
