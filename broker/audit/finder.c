@@ -14,19 +14,59 @@ void finder_close(struct finder *finder)
     database_close(&finder->database);
 }
 
-#define STRETCH "SELECT * FROM actions WHERE id > ? AND id < ? ORDER BY id"
+static void finalize(sqlite3_stmt **statement)
+{
+    sqlite3_finalize(*statement);
+}
+
+static void add_list(sqlite3_str *sql, const char *before, struct string_list list,
+                     const char *after)
+{
+    for (size_t i = 0; i < list.count; i++)
+        sqlite3_str_appendf(sql, "%s%Q", i ? ", " : before, list.items[i]);
+    if (list.count)
+        sqlite3_str_appendall(sql, after);
+}
+
+static void add_conditions(sqlite3_str *sql, const struct selection *selection)
+{
+    add_list(sql, " AND session IN (", selection->sessions, ")");
+    add_list(sql, " AND agent IN (", selection->agents, ")");
+    add_list(sql, " AND action IN (", selection->actions, ")");
+    add_list(sql,
+             " AND EXISTS (SELECT 1 FROM (SELECT coalesce(verdict, 'held') AS said UNION ALL"
+             " SELECT 'would-deny' WHERE would_deny) WHERE said IN (",
+             selection->verdicts, "))");
+    add_list(sql, " AND EXISTS (SELECT 1 FROM json_each(rules) WHERE value IN (", selection->rules,
+             "))");
+    if (selection->text)
+        sqlite3_str_appendf(sql, " AND instr(lower(summary), lower(%Q))", selection->text);
+    if (selection->since)
+        sqlite3_str_appendf(sql, " AND (SELECT time FROM record WHERE seq = id) >= %lld",
+                            (long long)selection->since);
+    if (selection->until)
+        sqlite3_str_appendf(sql, " AND (SELECT time FROM record WHERE seq = id) < %lld",
+                            (long long)selection->until);
+}
 
 bool finder_walk(struct finder *finder, const struct selection *selection, struct page page,
                  action_visitor *visit, void *context, struct error *err)
 {
-    (void)selection;
-    cleanup_query struct query query = query_start(
-        &finder->database, page.newest_first ? STRETCH " DESC LIMIT ?" : STRETCH " LIMIT ?");
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    sqlite3_str_appendall(text, "SELECT * FROM actions WHERE id > ? AND id < ?");
+    add_conditions(text, selection);
+    sqlite3_str_appendf(text, " ORDER BY id %s LIMIT ?", page.newest_first ? "DESC" : "");
+    char *sql = sqlite3_str_finish(text);
+    CLEANUP(finalize) sqlite3_stmt *rows = NULL;
+    struct query query = {.database = &finder->database};
+    query.result = sqlite3_prepare_v2(finder->database.handle, sql, -1, &rows, NULL);
+    query.statement = rows;
+    sqlite3_free(sql);
     query_bind_int(&query, page.after);
     query_bind_int(&query, page.before ? page.before : INT64_MAX);
     query_bind_int(&query, page.most ? page.most : -1);
     while (query_row(&query)) {
-        if (!visit(query.statement, context, err))
+        if (!visit(rows, context, err))
             return false;
     }
     return query_done(&query, err);
