@@ -1,0 +1,9 @@
+/* The page and its data as one file, for `weir log export --format html`. */
+#pragma once
+
+#include <stdio.h>
+
+#include "broker/audit/selection.h"
+
+bool ui_write_report(FILE *out, const char *history, const struct selection *selection,
+                     struct error *err) MUST_CHECK;
