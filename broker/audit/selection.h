@@ -1,7 +1,7 @@
 /* Which actions an auditor wants to see. All zeroes selects every one. */
 #pragma once
 
-#include "common/arena.h"
+#include "broker/history/database.h"
 
 /* An action must match one member of each list that is not empty. */
 struct selection {
@@ -13,3 +13,13 @@ struct selection {
     const char *text;     /* within the summary, whatever the case of ASCII letters; or NULL */
     int64_t since, until; /* microseconds since 1970, or 0. `until` is not included */
 };
+
+/* Adds a filter as a person typed it. `name` is "session", "agent", "action", "verdict", "rule",
+ * "since", "until" or "text". Sessions stay as they were typed until selection_resolve. */
+bool selection_set(struct selection *selection, const char *name, const char *typed,
+                   struct arena *arena, struct error *err) MUST_CHECK;
+
+/* Turns the sessions that were typed (an id or its start, a name, or "last") into the ids that they
+ * have in this history. One that it does not have is kept, and matches nothing. */
+bool selection_resolve(struct selection *selection, struct database *database, struct arena *arena,
+                       struct error *err) MUST_CHECK;

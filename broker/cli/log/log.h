@@ -17,6 +17,18 @@ const struct cli_option *log_source_options(struct log_source *source, struct ar
 const char *log_source_path(const struct log_source *source, struct arena *arena,
                             struct error *err);
 
+/* The filters, as typed. */
+struct log_filters {
+    struct string_list sessions, agents, actions, verdicts, rules;
+    const char *since, *until, *text;
+};
+
+/* A table that fills `filters`. */
+const struct cli_option *log_filter_options(struct log_filters *filters, struct arena *arena);
+/* Once the history is open, pass the result through selection_resolve. */
+bool log_filters_select(const struct log_filters *filters, struct selection *selection,
+                        struct arena *arena, struct error *err) MUST_CHECK;
+
 /* Each is an `attempt`. */
 int cli_log_show(char **argv, struct arena *arena, struct error *err);
 int cli_log_sql(char **argv, struct arena *arena, struct error *err);
