@@ -10,6 +10,8 @@
 
 /* These numbers are stored, and data/tables.sql spells them out. */
 enum record_kind {
+    RECORD_PRUNED = -9, /* history_append puts a seal straight after it */
+    RECORD_SEAL = -8,
     RECORD_LIMIT = -7, /* a session has hit one */
     /* These are in prompts.h. */
     RECORD_CLOSED = -6,

@@ -1,0 +1,35 @@
+/* Checks that a history is as its sessions wrote it. docs/integrity.md says what that proves. */
+#pragma once
+
+#include "broker/audit/verify/origin.h"
+
+struct verify_request {
+    struct string_list key_files;  /* to trust besides the user's own */
+    struct string_list head_files; /* from `weir log head` */
+    bool shows_progress;           /* on stderr */
+};
+
+/* The seals that one key made. */
+struct signer {
+    const char *id;
+    const char *source; /* where the key came from, or NULL if it is not trusted */
+    int64_t seals;
+};
+
+struct verification {
+    struct finding finding; /* the first. The rest is complete only if there is none */
+    struct origin origin;
+    struct head head;       /* the last record that was checked */
+    int64_t sealed_through; /* the last seal, or 0 */
+    int64_t sessions;
+    int64_t killed_sessions;
+    int64_t heads_matched;
+    int64_t heads_pruned;
+    struct signer *signers;
+    size_t signer_count;
+};
+
+/* Fails only if it cannot tell. It uses every processor if the process has opened no history yet.
+ */
+bool verify_history(const char *path, const struct verify_request *request,
+                    struct verification *result, struct arena *arena, struct error *err) MUST_CHECK;
