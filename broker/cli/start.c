@@ -40,8 +40,8 @@ bool start_find_sessions(struct workspace *place, struct arena *arena, struct er
             workspace_find_surroundings(place, arena, err));
 }
 
-const char *start_find_history(const struct config_flags *flags, const char *folder,
-                               struct arena *arena, struct error *err)
+static const char *locate_history(const struct config_flags *flags, const char *folder,
+                                  bool must_exist, struct arena *arena, struct error *err)
 {
     /* A history that is named needs no workspace, so an auditor can read it from anywhere. */
     cleanup_free char *cwd = getcwd(NULL, 0);
@@ -51,12 +51,24 @@ const char *start_find_history(const struct config_flags *flags, const char *fol
     const char *path = start_find_workspace(&workspace, folder, flags->config, arena, err)
                            ? config_history(&workspace, flags, arena, err)
                            : NULL;
-    if (path && access(path, F_OK) < 0 && errno == ENOENT) {
+    if (path && must_exist && access(path, F_OK) < 0 && errno == ENOENT) {
         error_set(err, "nothing has run in %s yet. To read another history, use --history",
                   workspace.root);
         return NULL;
     }
     return path;
+}
+
+const char *start_find_history(const struct config_flags *flags, const char *folder,
+                               struct arena *arena, struct error *err)
+{
+    return locate_history(flags, folder, true, arena, err);
+}
+
+const char *start_name_history(const struct config_flags *flags, const char *folder,
+                               struct arena *arena, struct error *err)
+{
+    return locate_history(flags, folder, false, arena, err);
 }
 
 /* MCP clients strip the environment, so that cannot tell. */

@@ -29,6 +29,9 @@ bool start_find_sessions(struct workspace *place, struct arena *arena,
 /* For a reader: the path of the history that `flags` name, or else of the workspace's. */
 const char *start_find_history(const struct config_flags *flags, const char *folder,
                                struct arena *arena, struct error *err);
+/* The same, also if nothing has run there yet. */
+const char *start_name_history(const struct config_flags *flags, const char *folder,
+                               struct arena *arena, struct error *err);
 bool start_has_settings(const char *folder, struct arena *arena);
 /* For a workspace without a weir.json: the nearest folder around it that has one, or NULL. */
 const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena);

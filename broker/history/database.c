@@ -163,9 +163,12 @@ static bool check_format(struct database *database, bool *is_empty, struct error
     if (*is_empty || (application == APPLICATION_ID && format == HISTORY_FORMAT))
         return true;
     database->damaged = true;
-    if (application != APPLICATION_ID)
-        return fail(err, "%s is a database, but not a history of Weir's; name another file",
-                    database->path);
+    if (application != APPLICATION_ID) {
+        error_set(err, "%s is a database, but not a history of Weir's; name another file",
+                  database->path);
+        err->code = EMEDIUMTYPE;
+        return false;
+    }
     return fail(err, "the history %s has format %lld, and this Weir reads format %d; upgrade Weir",
                 database->path, (long long)format, HISTORY_FORMAT);
 }
@@ -260,9 +263,14 @@ bool database_open_read_only(struct database *database, const char *path, struct
     bool archived = access(path_parent(&arena, path), W_OK) < 0 &&
                     access(arena_printf(&arena, "%s-wal", path), F_OK) < 0;
     bool is_empty;
-    return connect_to(database, path, archived ? "?immutable=1" : "", SQLITE_OPEN_READONLY, err) &&
-           check_format(database, &is_empty, err) &&
-           (!is_empty || fail(err, "the history %s is empty", path));
+    if (!connect_to(database, path, archived ? "?immutable=1" : "", SQLITE_OPEN_READONLY, err) ||
+        !check_format(database, &is_empty, err))
+        return false;
+    if (is_empty) {
+        error_set(err, "the history %s is empty", path);
+        err->code = ENODATA;
+    }
+    return !is_empty;
 }
 
 bool database_open_in_memory(struct database *database, struct error *err)

@@ -19,6 +19,8 @@ struct database {
 /* Creates the history if the file is missing or empty. A file that is not a whole history of a
  * known format is reported and left untouched. */
 bool database_open(struct database *database, const char *path, struct error *err) MUST_CHECK;
+/* The error's code is ENODATA if the file has nothing in it yet, and EMEDIUMTYPE if it is another
+ * program's. */
 bool database_open_read_only(struct database *database, const char *path,
                              struct error *err) MUST_CHECK;
 /* An empty history of at most 512 MiB, which lasts until it is closed. */

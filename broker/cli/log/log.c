@@ -26,6 +26,38 @@ const char *log_source_path(const struct log_source *source, struct arena *arena
     return start_find_history(&flags, source->workspace, arena, err);
 }
 
+const struct cli_option *log_sources_options(struct log_source *source, struct arena *arena)
+{
+    const struct cli_option table[] = {
+        {"history", "PATH", "A history, or a folder of them; repeatable (default: the workspace's)",
+         .list = &source->histories},
+        {"all-histories", NULL, "Those of all your workspaces", .flag = &source->is_every},
+        {0},
+    };
+    return cli_join_options(table, log_source_options(source, arena) + 1, arena);
+}
+
+bool log_sources_open(const struct log_source *source, struct shelf *shelf, struct arena *arena,
+                      struct error *err)
+{
+    size_t named = source->histories.count;
+    size_t count = named ?: !source->is_every || source->workspace || source->config;
+    shelf->places = (struct string_list){arena_new(arena, const char *, count + 1), count};
+    for (size_t i = 0; i < count; i++) {
+        const struct config_flags flags = {.config = source->config,
+                                           .history = named ? source->histories.items[i] : NULL};
+        shelf->places.items[i] = (shelf->waits ? start_name_history : start_find_history)(
+            &flags, source->workspace, arena, err);
+        if (!shelf->places.items[i])
+            return false;
+    }
+    struct workspace place = {0};
+    if (source->is_every && !workspace_find_surroundings(&place, arena, err))
+        return false;
+    shelf->state_root = place.state_root;
+    return shelf_scan(shelf, err);
+}
+
 int cli_log(char **argv)
 {
     static const struct cli_command verbs[] = {

@@ -1,7 +1,7 @@
 /* The verbs of `weir log`, and the options that they share. */
 #pragma once
 
-#include "broker/audit/selection.h"
+#include "broker/audit/shelf/shelf.h"
 #include "broker/cli/cli.h"
 
 /* Which histories to read. */
@@ -9,6 +9,7 @@ struct log_source {
     struct string_list histories;
     const char *workspace;
     const char *config;
+    bool is_every; /* workspace's */
 };
 
 /* A table that fills `source`. */
@@ -16,6 +17,11 @@ const struct cli_option *log_source_options(struct log_source *source, struct ar
 /* The path of its history, for a verb that takes only one. */
 const char *log_source_path(const struct log_source *source, struct arena *arena,
                             struct error *err);
+
+/* The same two for a verb that takes several. `shelf` is all zeroes, but for `waits`. */
+const struct cli_option *log_sources_options(struct log_source *source, struct arena *arena);
+bool log_sources_open(const struct log_source *source, struct shelf *shelf, struct arena *arena,
+                      struct error *err) MUST_CHECK;
 
 /* The filters, as typed. */
 struct log_filters {
