@@ -13,7 +13,9 @@ static struct span column_bytes(sqlite3_stmt *row, int column)
 
 static bool holds_json(sqlite3_stmt *row, int column, struct arena *arena)
 {
-    static const char *const names[] = {"input", "output", "rules", "secrets", "would_deny"};
+    static const char *const names[] = {"input",    "output",     "rules",
+                                        "secrets",  "would_deny", "configuration",
+                                        "detected", "args",       "result"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (string_equal(sqlite3_column_name(row, column), names[i]))
             return decode_value(column_bytes(row, column), arena).type != VALUE_ABSENT;

@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include "broker/command/command.h"
+#include "broker/history/views.h"
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -179,8 +180,8 @@ static bool create_tables(struct database *database, struct error *err)
     if (getrandom(key.bytes, sizeof key.bytes, 0) != sizeof key.bytes)
         return fail_errno(err, "cannot make a key for the history");
     cleanup_buffer struct buffer sql = {0};
-    buffer_printf(&sql, "%s PRAGMA application_id = %d; PRAGMA user_version = %d;",
-                  tables_sql().data, APPLICATION_ID, HISTORY_FORMAT);
+    buffer_printf(&sql, "%s %s PRAGMA application_id = %d; PRAGMA user_version = %d;",
+                  tables_sql().data, views_definition(), APPLICATION_ID, HISTORY_FORMAT);
     buffer_add_string(&sql, "INSERT INTO token_key VALUES (x'");
     text_add_hex(&sql, key.bytes, sizeof key.bytes);
     buffer_add_string(&sql, "')");

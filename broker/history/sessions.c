@@ -5,7 +5,10 @@
 #include <pwd.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/outline.h"
 #include "broker/history/prompts.h"
+#include "broker/history/views.h"
+#include "common/version.h"
 
 static struct flock lock_of(int64_t session)
 {
@@ -72,7 +75,7 @@ bool sessions_close_killed(struct history *history, record_visitor *visit, void 
                 return false;
         }
         if (!prompts_refuse_held(history, *session, visit, context, err) ||
-            !sessions_end(history, *session, -1, NULL, err))
+            !sessions_end(history, *session, (struct session_end){.status = -1}, err))
             return false;
     }
     return true;
@@ -107,19 +110,38 @@ static const char *record_policy(struct history *history, const struct session_f
     return kept ? hash : NULL;
 }
 
-/* Keeps each set of terms once, and returns its name. */
-static const char *record_terms(struct history *history, const struct session_facts *facts,
-                                struct arena *arena, struct error *err)
+/* Keeps each distinct body once, and returns its name. */
+static const char *record_once(struct history *history, enum record_kind kind, struct value body,
+                               struct arena *arena, struct error *err)
 {
     cleanup_buffer struct buffer json = {0};
-    encode_value(&json, terms_describe(facts->policy_sources, facts->policy_source_count,
-                                       facts->respellings, arena));
+    encode_value(&json, body);
     const char *name = digest_hex(arena, buffer_span(&json), 32);
-    struct record record = {.kind = RECORD_POLICY, .name = span_of(name)};
-    bool kept = history_find_marker(history, RECORD_POLICY, name, &record.seq, err) &&
+    struct record record = {.kind = kind, .name = span_of(name)};
+    bool kept = history_find_marker(history, kind, name, &record.seq, err) &&
                 (record.seq ||
                  history_append_value(history, &record, value_foreign(buffer_span(&json)), err));
     return kept ? name : NULL;
+}
+
+/* Keeps the terms and the outline of the policy with that hash, and returns the terms' name. */
+static const char *record_terms(struct history *history, const struct session_facts *facts,
+                                const char *policy, struct arena *arena, struct error *err)
+{
+    const struct policy_source *sources = facts->policy_sources;
+    size_t count = facts->policy_source_count;
+    const char *terms =
+        record_once(history, RECORD_POLICY,
+                    terms_describe(sources, count, facts->respellings, arena), arena, err);
+    if (!terms || !facts->policy)
+        return terms;
+    const char *name = arena_printf(arena, "%s%s", policy, terms);
+    struct record record = {.kind = RECORD_OUTLINE, .name = span_of(name)};
+    bool kept = history_find_marker(history, record.kind, name, &record.seq, err) &&
+                (record.seq ||
+                 history_append_value(history, &record,
+                                      outline_describe(facts->policy, sources, count, arena), err));
+    return kept ? terms : NULL;
 }
 
 const char *sessions_user(struct arena *arena)
@@ -128,8 +150,13 @@ const char *sessions_user(struct arena *arena)
     return user ? arena_string(arena, user->pw_name) : arena_printf(arena, "%u", getuid());
 }
 
+static struct value text_or_absent(const char *text, struct arena *arena)
+{
+    return text ? value_from_bytes(text, arena) : (struct value){0};
+}
+
 static struct value describe(const struct session_facts *facts, const char *policy,
-                             const char *terms, struct arena *arena)
+                             const char *terms, const char *configuration, struct arena *arena)
 {
     char *host = arena_new(arena, char, HOST_NAME_MAX + 1);
     gethostname(host, HOST_NAME_MAX);
@@ -142,6 +169,11 @@ static struct value describe(const struct session_facts *facts, const char *poli
                      FIELD("accel", value_from_bytes(facts->accel, arena)),
                      FIELD("isolation_reason", value_from_bytes(facts->isolation_reason, arena)),
                      FIELD("observe", facts->observes ? value_bool(true) : (struct value){0}),
+                     FIELD("name", text_or_absent(facts->name, arena)),
+                     FIELD("server", text_or_absent(facts->server, arena)),
+                     FIELD("runs", facts->runs_command ? value_bool(true) : (struct value){0}),
+                     FIELD("version", value_string(SPAN(WEIR_VERSION))),
+                     FIELD("configuration", text_or_absent(configuration, arena)),
                      FIELD("policy", value_from_bytes(policy, arena)),
                      FIELD("terms", value_from_bytes(terms, arena)));
 }
@@ -158,10 +190,15 @@ bool sessions_start(struct history *history, const struct session_facts *facts, 
 {
     cleanup_arena struct arena arena = {0};
     const char *policy = record_policy(history, facts, &arena, err);
-    const char *terms = policy ? record_terms(history, facts, &arena, err) : NULL;
+    const char *terms = policy ? record_terms(history, facts, policy, &arena, err) : NULL;
+    const char *configuration = NULL;
+    if (!terms || (facts->configuration.type != VALUE_ABSENT &&
+                   !(configuration = record_once(history, RECORD_CONFIGURATION,
+                                                 facts->configuration, &arena, err))))
+        return false;
     struct record record = {.kind = RECORD_SESSION_START, .name = span_of(facts->id)};
-    if (!terms ||
-        !history_append_value(history, &record, describe(facts, policy, terms, &arena), err))
+    if (!history_append_value(history, &record,
+                              describe(facts, policy, terms, configuration, &arena), err))
         return false;
     *session = record.seq;
     struct flock lock = lock_of(*session);
@@ -175,7 +212,7 @@ bool sessions_change_policy(struct history *history, int64_t session,
 {
     cleanup_arena struct arena arena = {0};
     const char *policy = record_policy(history, facts, &arena, err);
-    const char *terms = policy ? record_terms(history, facts, &arena, err) : NULL;
+    const char *terms = policy ? record_terms(history, facts, policy, &arena, err) : NULL;
     struct record record = {.kind = RECORD_POLICY, .session = session, .name = span_of(facts->id)};
     return terms &&
            history_append_value(history, &record,
@@ -192,7 +229,7 @@ bool sessions_mark_overlooking(struct history *history, int64_t session, const c
            (record.seq || history_append_value(history, &record, value_record(NULL, 0), err));
 }
 
-bool sessions_end(struct history *history, int64_t session, int status, const char *limit,
+bool sessions_end(struct history *history, int64_t session, struct session_end end,
                   struct error *err)
 {
     cleanup_arena struct arena arena = {0};
@@ -200,10 +237,10 @@ bool sessions_end(struct history *history, int64_t session, int status, const ch
     if (!history_get(history, session, &start, &arena, err))
         return false;
     struct record record = {.kind = RECORD_SESSION_END, .session = session, .name = start.name};
-    struct value known = status < 0 ? (struct value){0} : value_long(status);
+    struct value known = end.status < 0 ? (struct value){0} : value_long(end.status);
     struct value body =
-        RECORD_OF(&arena, FIELD("limit", limit ? value_string(span_of(limit)) : (struct value){0}),
-                  FIELD("status", known));
+        RECORD_OF(&arena, FIELD("cause", text_or_absent(end.cause, &arena)),
+                  FIELD("limit", text_or_absent(end.limit, &arena)), FIELD("status", known));
     return history_append_value(history, &record, body, err) &&
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
 }
@@ -213,22 +250,6 @@ bool sessions_show_killed(struct database *database, struct error *err)
     cleanup_fd int wal = open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
                               O_RDONLY | O_CLOEXEC);
     cleanup_vec struct seqs killed = {0};
-    if (!find_killed(database, wal, &killed, err))
-        return false;
-    if (killed.all.count == 0)
-        return true;
-
-    cleanup_buffer struct buffer sql = {0};
-    buffer_add_string(&sql, "CREATE TEMP VIEW killed AS SELECT name FROM record WHERE seq IN (0");
-    VEC_EACH (session, &killed.all)
-        buffer_printf(&sql, ", %lld", (long long)*session);
-    buffer_add_string(
-        &sql,
-        "); CREATE TEMP VIEW actions AS SELECT id, time, ended, session, agent, parent, action,"
-        " summary, input, output, coalesce(verdict, iif(session IN killed, 'deny', NULL)) AS"
-        " verdict, CASE WHEN session NOT IN killed THEN state WHEN state = 'running' THEN"
-        " 'unknown' WHEN state = 'held' THEN 'refused' ELSE state END AS state, rules, reason,"
-        " would_deny, policy, secrets, held_as, approval, approver FROM main.actions");
-    return sqlite3_exec(database->handle, sql.data, NULL, NULL, NULL) == SQLITE_OK ||
-           database_fail(database, NULL, err);
+    return find_killed(database, wal, &killed, err) &&
+           views_shadow(database, killed.all.items, killed.all.count, err);
 }

@@ -17,6 +17,17 @@ struct session_facts {
     bool observes;
     const char *server;                    /* the local MCP server that it runs, or NULL */
     const struct respellings *respellings; /* of its policy, or NULL */
+    /* These are only for auditors, and may be left out. */
+    const char *name;
+    bool runs_command; /* its first exec is the command that it was started for */
+    struct value configuration;
+    const struct policy *policy; /* as loaded from `policy_sources` */
+};
+
+struct session_end {
+    int status;        /* the exit status of `weir run`, or -1 if it is not known */
+    const char *limit; /* the one that ended it, or NULL */
+    const char *cause; /* "stopped" or "failed", or NULL if it ended with its command */
 };
 
 /* As the history names it. */
@@ -40,11 +51,9 @@ bool sessions_change_policy(struct history *history, int64_t session,
 /* With each action that is allowed only because of --observe. It writes one record a session. */
 bool sessions_mark_overlooking(struct history *history, int64_t session, const char *id,
                                struct error *err) MUST_CHECK;
-/* `status` is the exit status of `weir run`, or -1 if it is not known. `limit` is the one that
- * ended it, or NULL. */
-bool sessions_end(struct history *history, int64_t session, int status, const char *limit,
+bool sessions_end(struct history *history, int64_t session, struct session_end end,
                   struct error *err) MUST_CHECK;
 
-/* For a reader: shadows the `actions` view with one in which the actions of killed sessions are
- * unknown, as the next session will record, and not running. */
+/* For a reader: makes every view show killed sessions as the next session will record them, and
+ * not as running. Call it again, between statements, to see those that were killed since. */
 bool sessions_show_killed(struct database *database, struct error *err) MUST_CHECK;

@@ -148,11 +148,12 @@ bool decider_start(struct decider *decider, const struct session_facts *facts,
 {
     struct history *history = &decider->history;
     decider->facts = *facts;
+    decider->facts.policy = policy;
     use_policy(decider, policy);
     int64_t session = 0;
     bool written = begin(decider, err) && history_set_clock(history, err) &&
                    sessions_close_killed(history, replay_record, &decider->replay, err) &&
-                   sessions_start(history, facts, &session, err);
+                   sessions_start(history, &decider->facts, &session, err);
     if (!finish(decider, written, err))
         return false;
     decider->session = session;
@@ -193,7 +194,8 @@ static bool end_session(struct decider *decider, int status, struct error *err)
         begin(decider, err) &&
         (!decider->holds.used || prompts_refuse_held(&decider->history, decider->session,
                                                      replay_record, &decider->replay, err)) &&
-        sessions_end(&decider->history, decider->session, status, decider->ended_by, err) &&
+        sessions_end(&decider->history, decider->session,
+                     (struct session_end){status, decider->ended_by, decider->end_cause}, err) &&
         save_checkpoints(decider, err);
     return finish(decider, written, err) ||
            fail_within(err, "the end of the session is not recorded");

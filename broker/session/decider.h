@@ -101,6 +101,7 @@ struct decider {
     int64_t session;              /* its record, or 0 before the start */
     const char *fault;            /* if not NULL, why it must refuse everything */
     const char *ended_by;         /* the limit that ends the session, or NULL */
+    const char *end_cause;        /* as in `struct session_end` */
     bool locked;                  /* the latest attempt to write got the history's lock */
     VEC(struct action *) running; /* by id */
     size_t running_commands;

@@ -68,6 +68,7 @@ static void begin_to_end(struct loop *loop, int signal)
 
 void loop_stop(struct loop *loop)
 {
+    loop->was_stopped = true;
     if (!loop->overdue)
         begin_to_end(loop, SIGTERM);
 }

@@ -43,6 +43,7 @@ struct loop {
     bool suspending;  /* Weir was sent SIGTSTP, and stops once the command has */
     bool interrupted; /* Ctrl-C reached Weir itself */
     bool finished;
+    bool was_stopped; /* by loop_stop */
     int exit_status;
     struct error *err;
 };

@@ -89,6 +89,7 @@ static bool put_in_force(struct reloader *reloader, struct revision **revision, 
     struct session_facts facts = decider->facts;
     facts.policy_sources = rules->policy_sources;
     facts.policy_source_count = rules->policy_source_count;
+    facts.policy = rules->policy;
     facts.respellings = &rules->respellings;
     const struct file_rules *watched = &reloader->view->plan.file_rules;
     bool runs_programs = watched->workspace;

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "broker/api/api.h"
+#include "broker/config/describe.h"
 #include "broker/config/file_policy.h"
 #include "broker/git/git.h"
 #include "broker/isolation/grants.h"
@@ -225,9 +226,14 @@ static bool serve(struct session *session, struct error *err)
         .policy_source_count = options->config->policy_source_count,
         .observes = options->config->observe,
         .server = options->config->server ? options->config->server->name : NULL,
+        .name = options->registration ? options->registration->name : NULL,
+        .runs_command = options->argv && !options->built_in,
     };
-    if (!open_history(session, err) ||
-        !decider_start(&session->decider, &facts, options->config->policy, err))
+    if (!open_history(session, err))
+        return false;
+    facts.configuration = config_describe(options->config, &session->view.plan.ceilings,
+                                          &session->decider.history.token_key, &session->arena);
+    if (!decider_start(&session->decider, &facts, options->config->policy, err))
         return false;
     session->decider.watches_reads = file_rules_name(&session->view.plan.file_rules, FILE_READ);
     if (options->without_sandbox)
@@ -327,6 +333,7 @@ bool session_run(const struct session_options *given, int *exit_status, struct e
     bool ran = enter_review(&session, options, &config, err) && prepare(&session, err) &&
                serve(&session, err);
     *exit_status = ran ? session.loop.exit_status : EXIT_WEIR_FAILED;
+    session.decider.end_cause = !ran ? "failed" : session.loop.was_stopped ? "stopped" : NULL;
     struct error late;
     const struct error *limit = session.loop.hits.is_ending ? &session.loop.hits.ending : NULL;
     ran = close_session(&session, *exit_status, ran ? limit : err, ran ? err : &late) && ran;

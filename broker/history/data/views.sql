@@ -1,0 +1,253 @@
+-- What auditors query; docs/history.md documents each view whose name has no leading underscore.
+-- An auditor's SQLite may be older than Weir's, so they use no recent syntax, such as `->>`.
+
+-- The sessions that were killed and not yet closed. Only a process can tell, so views.c fills it.
+CREATE VIEW _killed (seq) AS SELECT 0 WHERE 0;
+
+CREATE VIEW sessions AS SELECT
+  s.name AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', s.time / 1e6, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1e6, 'unixepoch') AS ended,
+  json_extract(s.body, '$.name') AS name,
+  CASE WHEN json_extract(s.body, '$.runs') THEN (SELECT json_extract(body, '$.command') FROM record
+    WHERE seq > s.seq AND seq < coalesce(e.seq, 1 << 62) AND session = s.seq
+    AND +name = 'shell:exec' LIMIT 1) END AS command,
+  json_extract(s.body, '$.server') AS server,
+  json_extract(s.body, '$.agent') AS agent,
+  json_extract(s.body, '$.user') AS user,
+  json_extract(s.body, '$.host') AS host,
+  json_extract(s.body, '$.workspace') AS workspace,
+  nullif(json_extract(s.body, '$.image'), '') AS image,
+  json_extract(s.body, '$.isolation') AS isolation,
+  nullif(json_extract(s.body, '$.accel'), '') AS accel,
+  json_extract(s.body, '$.isolation_reason') AS isolation_reason,
+  json_extract(s.body, '$.policy') AS policy,
+  (SELECT body FROM record WHERE kind <= 4 AND kind = -12
+    AND name = json_extract(s.body, '$.configuration')) AS configuration,
+  json_extract(s.body, '$.version') AS version,
+  CASE WHEN e.seq IS NULL THEN iif(s.seq IN _killed, 'killed', 'running')
+    WHEN json_extract(e.body, '$.limit') NOTNULL THEN 'limit'
+    WHEN json_extract(e.body, '$.cause') NOTNULL THEN json_extract(e.body, '$.cause')
+    WHEN json_extract(e.body, '$.status') ISNULL THEN 'killed'
+    WHEN json_extract(e.body, '$.status') BETWEEN 129 AND 192 THEN 'signalled'
+    ELSE 'exited' END AS ending,
+  json_extract(e.body, '$.status') AS status,
+  json_extract(e.body, '$.limit') AS ended_by,
+  coalesce(json_extract(s.body, '$.observe'), 0) AS observe
+FROM record s LEFT JOIN record e ON e.kind <= 4 AND e.kind = 4 AND e.name = s.name
+WHERE s.kind <= 4 AND s.kind = 3;
+
+CREATE VIEW reloads AS SELECT
+  seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS time,
+  name AS session,
+  json_extract(body, '$.policy') AS policy
+FROM record WHERE kind <= 4 AND kind = 2 AND record.session > 0;
+
+CREATE VIEW limit_hits AS SELECT
+  h.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', h.time / 1e6, 'unixepoch') AS time,
+  s.name AS session,
+  h.name AS name,
+  json_extract(h.body, '$.most') AS most,
+  nullif(h.link, 0) AS action,
+  json_extract(h.body, '$.message') AS message,
+  json_extract(h.body, '$.count') AS count,
+  json_extract(h.body, '$.ends') AS ended_session
+FROM record h JOIN record s ON s.seq = h.session WHERE h.kind <= 4 AND h.kind = -7;
+
+CREATE VIEW actions AS SELECT
+  r.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', o.time / 1e6, 'unixepoch') AS ended,
+  s.name AS session,
+  coalesce(json_extract(r.note, '$.agent'), json_extract(s.body, '$.agent')) AS agent,
+  nullif(r.link, 0) AS parent,
+  r.name AS action,
+  substr(CASE r.name WHEN 'shell:exec' THEN json_extract(r.body, '$.command')
+  WHEN 'tool:call' THEN json_extract(r.body, '$.tool') || coalesce(' ' || coalesce(
+    nullif(json_extract(r.body, '$.shell'), ''), nullif(json_extract(r.body, '$.file'), '')), '')
+  WHEN 'mcp:call' THEN json_extract(r.body, '$.server') || ' ' || json_extract(r.body, '$.method')
+    || coalesce(' ' || nullif(iif(json_extract(r.body, '$.method') = 'resources/read'
+        AND json_type(r.body, '$.args.uri') = 'text',
+      json_extract(r.body, '$.args.uri'), json_extract(r.body, '$.tool')), ''), '')
+  WHEN 'fs:read' THEN 'read ' || json_extract(r.body, '$.path')
+  WHEN 'fs:write' THEN 'write ' || json_extract(r.body, '$.path')
+  WHEN 'fs:delete' THEN 'delete ' || json_extract(r.body, '$.path')
+  ELSE (
+    SELECT CASE r.name WHEN 'net:connect' THEN 'connect '
+        ELSE ltrim(method || ' ') || scheme || '://' END
+      || iif(instr(host, ':'), '[' || host || ']', host)
+      || iif((scheme, port) IN (VALUES ('http', 80), ('https', 443)), '', ':' || port)
+      || coalesce(path, '')
+    FROM (SELECT json_extract(r.body, '$.method') AS method,
+      json_extract(r.body, '$.scheme') AS scheme, json_extract(r.body, '$.host') AS host,
+      json_extract(r.body, '$.port') AS port, json_extract(r.body, '$.path') AS path))
+    END, 1, 500) AS summary,
+  r.body AS input,
+  nullif(o.body, '') AS output,
+  CASE WHEN r.kind = 5 THEN 'allow' WHEN r.kind = 6 OR r.session IN _killed THEN 'deny' END
+    AS verdict,
+  CASE WHEN r.kind = 6 THEN 'refused' WHEN o.kind = 7 THEN 'done' WHEN o.kind = 8 THEN 'failed'
+    WHEN o.kind = 9 THEN 'unknown'
+    WHEN r.session IN _killed THEN iif(r.kind < 0, 'refused', 'unknown')
+    WHEN r.kind < 0 THEN 'held' ELSE 'running' END AS state,
+  json_extract(r.note, '$.rules') AS rules,
+  json_extract(coalesce(nullif(o.note, ''), r.note), '$.reason') AS reason,
+  json_extract(r.note, '$.would_deny') AS would_deny,
+  json_extract(coalesce((SELECT body FROM record INDEXED BY record_marker WHERE kind <= 4
+    AND kind = 2 AND name = s.name AND seq < r.seq ORDER BY seq DESC LIMIT 1), s.body),
+    '$.policy') AS policy,
+  coalesce(json_extract(r.note, '$.secrets'), '[]') AS secrets,
+  json_extract(r.note, '$.held') AS held_as,
+  json_extract(r.note, '$.prompt') AS approval,
+  json_extract(r.note, '$.approver') AS approver
+FROM record r LEFT JOIN record s ON s.seq = r.session
+  LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
+    (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
+WHERE +r.kind IN (5, 6) OR +r.kind = -1 AND NOT EXISTS (
+  SELECT 1 FROM record WHERE kind <= 4 AND kind = -2 AND name = r.seq || '');
+
+CREATE VIEW approvals AS SELECT
+  p.seq AS id,
+  strftime('%Y-%m-%dT%H:%M:%fZ', p.time / 1e6, 'unixepoch') AS time,
+  (SELECT name FROM record WHERE seq = p.session) AS session,
+  (SELECT agent FROM actions WHERE id = p.request) AS agent,
+  p.request AS action_id,
+  (SELECT name FROM record WHERE seq = p.request) AS action,
+  (SELECT summary FROM actions WHERE id = p.request) AS summary,
+  (SELECT verdict FROM actions WHERE id = p.request) AS verdict,
+  json_extract(p.body, '$.rules') AS rules,
+  json_extract(a.body, '$.answer') AS answer,
+  strftime('%Y-%m-%dT%H:%M:%fZ', a.time / 1e6, 'unixepoch') AS answered,
+  json_extract(a.body, '$.user') AS user,
+  json_extract(a.body, '$.by') AS "by",
+  json_extract(a.body, '$.via') AS via,
+  json_extract(a.body, '$.reason') AS reason,
+  json_extract(a.body, '$.seconds') AS seconds,
+  json_extract(a.body, '$.scope') AS scope,
+  strftime('%Y-%m-%dT%H:%M:%fZ', c.time / 1e6, 'unixepoch') AS revoked,
+  coalesce(json_extract(c.body, '$.by'), json_extract(c.body, '$.user')) AS revoked_by
+FROM (SELECT *, 1 + coalesce((SELECT seq FROM record WHERE kind <= 4 AND kind = -2
+      AND name = (q.seq + 1) || ''), seq) AS request
+    FROM record q WHERE kind <= 4 AND kind = -3) p
+  LEFT JOIN record a ON a.kind <= 4 AND a.kind = -4 AND a.name = p.seq || ''
+  LEFT JOIN record c ON c.kind <= 4 AND c.kind = -6 AND c.name = a.name AND c.session = 0;
+
+CREATE VIEW _detailed AS SELECT *,
+  round((julianday(ended) - julianday(time)) * 86400, 3) AS seconds,
+  json_extract(input, '$.caller') AS caller,
+  json_extract(output, '$.ok') AS ok
+FROM actions;
+
+CREATE VIEW commands AS SELECT *,
+  json_extract(input, '$.command') AS command,
+  json_extract(input, '$.program') AS program,
+  json_extract(input, '$.subcommand') AS subcommand,
+  json_extract(input, '$.effect') AS effect,
+  json_extract(input, '$.cwd') AS cwd,
+  json_extract(output, '$.status') AS status
+FROM _detailed WHERE action = 'shell:exec';
+
+CREATE VIEW http_requests AS SELECT *,
+  json_extract(input, '$.method') AS method,
+  json_extract(input, '$.scheme') AS scheme,
+  json_extract(input, '$.host') AS host,
+  json_extract(input, '$.port') AS port,
+  json_extract(input, '$.path') AS path,
+  json_extract(input, '$.query') AS query,
+  json_extract(input, '$.effect') AS effect,
+  json_extract(input, '$.detected') AS detected,
+  json_extract(output, '$.status') AS status,
+  json_extract(output, '$.bytes_sent') AS bytes_sent,
+  json_extract(output, '$.bytes_received') AS bytes_received
+FROM _detailed WHERE action = 'http:request';
+
+CREATE VIEW tunnels AS SELECT *,
+  json_extract(input, '$.host') AS host,
+  json_extract(input, '$.port') AS port,
+  json_extract(output, '$.bytes_sent') AS bytes_sent,
+  json_extract(output, '$.bytes_received') AS bytes_received
+FROM _detailed WHERE action = 'net:connect';
+
+CREATE VIEW mcp_calls AS SELECT *,
+  json_extract(input, '$.server') AS server,
+  json_extract(input, '$.method') AS method,
+  json_extract(input, '$.tool') AS tool,
+  json_extract(input, '$.args') AS args,
+  json_extract(output, '$.result') AS result
+FROM _detailed WHERE action = 'mcp:call';
+
+CREATE VIEW tool_calls AS SELECT *,
+  json_extract(input, '$.tool') AS tool,
+  json_extract(input, '$.args') AS args,
+  json_extract(input, '$.self_reported') AS self_reported,
+  json_extract(output, '$.result') AS result
+FROM _detailed WHERE action = 'tool:call';
+
+CREATE VIEW file_actions AS SELECT *,
+  json_extract(input, '$.path') AS path
+FROM _detailed WHERE action LIKE 'fs:%';
+
+CREATE VIEW refusals AS SELECT a.*,
+  CASE WHEN a.approver NOTNULL AND json_extract(r.note, '$.waived') ISNULL THEN 'person'
+    WHEN r.kind < 0 OR a.approval NOTNULL AND a.approver ISNULL THEN 'unanswered'
+    WHEN json_extract(r.note, '$.fault') THEN 'fault'
+    WHEN a.rules = '[]' THEN 'no permit' ELSE 'rule' END AS cause
+FROM (SELECT seq, kind, note FROM record WHERE kind = 6 UNION ALL
+    SELECT seq, kind, note FROM record WHERE kind <= 4 AND kind = -1 AND session IN _killed) r
+  JOIN actions a ON a.id = r.seq;
+
+-- Each start and reload, with the name of its outline.
+CREATE VIEW _loads AS SELECT seq, time, name AS session,
+  json_extract(body, '$.policy') || json_extract(body, '$.terms') AS outline
+FROM record WHERE kind <= 4 AND kind IN (2, 3) AND (+kind = 3 OR record.session > 0);
+
+CREATE VIEW _rules AS SELECT o.name AS outline,
+  json_extract(value, '$.id') AS id,
+  json_extract(value, '$.effect') AS effect,
+  json_extract(value, '$.ask') AS ask,
+  json_extract(value, '$.file') AS file,
+  json_extract(value, '$.line') AS line,
+  json_extract(value, '$.description') AS description
+FROM record o, json_each(o.body, '$.rules') WHERE o.kind <= 4 AND o.kind = -11;
+
+CREATE VIEW rules AS SELECT DISTINCT substr(outline, 1, 64) AS policy, id, effect, ask, file, line,
+  description
+FROM _rules;
+
+-- Grouping makes SQLite read the rules once and index them, and not again for each hit.
+CREATE VIEW rule_hits AS SELECT a.id, a.time, a.session, a.agent, a.action, a.summary, a.verdict,
+  a.would_deny, a.policy, h.value AS rule, u.effect, u.file, u.line, u.description,
+  k.key AS waived, a.approval, a.approver
+FROM actions a CROSS JOIN record r ON r.seq = a.id
+  CROSS JOIN json_each('["$.rules", "$.waived"]') k CROSS JOIN json_each(r.note, k.value) h
+  LEFT JOIN (SELECT outline, id, min(effect) AS effect, file, line, description FROM _rules
+    GROUP BY outline, id) u
+  ON u.id = h.value AND u.outline = (SELECT outline FROM _loads
+    WHERE session = a.session AND seq < a.id ORDER BY +seq DESC LIMIT 1);
+
+CREATE VIEW _periods AS SELECT l.*, (SELECT time FROM record WHERE kind <= 4 AND kind IN (2, 4)
+    AND name = l.session AND seq > l.seq ORDER BY +seq LIMIT 1) AS ended
+FROM _loads l;
+
+CREATE VIEW policy_periods AS SELECT session, substr(outline, 1, 64) AS policy,
+  strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1e6, 'unixepoch') AS ended
+FROM _periods;
+
+-- One text is stored once, so an outline says where in it each of its own files lies.
+CREATE VIEW policies AS SELECT substr(u.outline, 1, 64) AS policy,
+  f.key + 1 AS part,
+  json_extract(f.value, '$.name') AS file,
+  substr((SELECT group_concat(json_extract(value, '$.text'), '') FROM record p, json_each(p.body)
+      WHERE kind <= 4 AND kind = 2 AND name = substr(u.outline, 1, 64)),
+    json_extract(f.value, '$.start'), json_extract(f.value, '$.length')) AS text,
+  (SELECT json_extract(body, '$.macros') FROM record
+    WHERE kind <= 4 AND kind = 2 AND name = substr(u.outline, 65)) AS macros,
+  strftime('%Y-%m-%dT%H:%M:%fZ', since / 1e6, 'unixepoch') AS since,
+  strftime('%Y-%m-%dT%H:%M:%fZ', until / 1e6, 'unixepoch') AS until
+FROM (SELECT outline, min(time) AS since, iif(count(ended) = count(), max(ended), NULL) AS until
+    FROM _periods GROUP BY outline) u
+  JOIN record o ON o.kind <= 4 AND o.kind = -11 AND o.name = u.outline,
+  json_each(o.body, '$.files') f;

@@ -1,0 +1,59 @@
+#include "broker/history/outline.h"
+
+#include "broker/history/encoding.h"
+
+/* Not made with value_set, since their order matters. */
+static struct value list_of(const struct value *items, size_t count)
+{
+    return (struct value){.type = VALUE_SET, .set = {items, count}};
+}
+
+/* As SQLite's substr counts them. */
+static int64_t count_characters(struct span utf8)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < utf8.size; i++)
+        count += (utf8.data[i] & 0xC0) != 0x80;
+    return count;
+}
+
+static struct value describe_files(const struct policy_source *sources, size_t count,
+                                   struct arena *arena)
+{
+    struct value *files = arena_new(arena, struct value, count);
+    int64_t start = 1;
+    for (size_t i = 0; i < count; i++) {
+        int64_t length =
+            count_characters(value_from_bytes(arena_span(arena, sources[i].text), arena).string);
+        files[i] =
+            RECORD_OF(arena, FIELD("name", value_from_bytes(sources[i].name, arena)),
+                      FIELD("start", value_long(start)), FIELD("length", value_long(length)));
+        start += length;
+    }
+    return list_of(files, count);
+}
+
+static struct value describe_rule(const struct policy_rule *rule, struct arena *arena)
+{
+    const struct value absent = {0};
+    return RECORD_OF(
+        arena, FIELD("id", value_from_bytes(rule->id, arena)),
+        FIELD("effect", value_from_bytes(rule->forbid ? "forbid" : "permit", arena)),
+        FIELD("ask", value_bool(rule->ask)), FIELD("file", value_from_bytes(rule->file, arena)),
+        FIELD("line", value_long(rule->line)),
+        FIELD("description",
+              *rule->description ? value_from_bytes(rule->description, arena) : absent));
+}
+
+struct value outline_describe(const struct policy *policy, const struct policy_source *sources,
+                              size_t count, struct arena *arena)
+{
+    size_t rule_count = 0;
+    while (policy_rule_at(policy, rule_count))
+        rule_count++;
+    struct value *rules = arena_new(arena, struct value, rule_count);
+    for (size_t i = 0; i < rule_count; i++)
+        rules[i] = describe_rule(policy_rule_at(policy, i), arena);
+    return RECORD_OF(arena, FIELD("files", describe_files(sources, count, arena)),
+                     FIELD("rules", list_of(rules, rule_count)));
+}
