@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/seals.h"
 #include "common/clock.h"
 #include "common/file.h"
 
@@ -13,7 +14,7 @@ enum {
     ROW_BYTES = 128, /* its numbers and hash, and its share of a page's slack */
 };
 
-static bool load_token_key(struct history *history, struct error *err)
+bool history_load_token_key(struct history *history, struct error *err)
 {
     cleanup_query struct query query =
         query_start(&history->database, "SELECT bytes FROM token_key");
@@ -30,7 +31,7 @@ bool history_open(struct history *history, const char *path, struct error *err)
 {
     *history = (struct history){.wal = -1};
     syncer_init(&history->syncer, -1);
-    if (!database_open(&history->database, path, err) || !load_token_key(history, err))
+    if (!database_open(&history->database, path, err) || !history_load_token_key(history, err))
         return false;
     /* Emptying the side files at the end is quicker than creating them at every start. */
     sqlite3_file_control(history->database.handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
@@ -52,6 +53,7 @@ bool history_close(struct history *history, struct error *err)
     bool synced = syncer_stop(&history->syncer, err);
     database_close(&history->database);
     close_fd(&history->wal);
+    seal_key_close(&history->seal_key);
     return synced;
 }
 
@@ -62,7 +64,7 @@ static struct record record_in(const struct query *row)
                            query_bytes(row, 6), query_bytes(row, 7), query_bytes(row, 8)};
 }
 
-static struct head head_after(const struct head *previous, const struct record *record)
+struct head history_head_after(const struct head *previous, const struct record *record)
 {
     cleanup_buffer struct buffer encoded = {0};
     buffer_add(&encoded, previous->hash, DIGEST_BYTES);
@@ -125,7 +127,7 @@ bool history_advance(struct history *history, int64_t through, record_visitor *v
         struct record record = record_in(&query);
         if (record.seq != history->head.seq + 1)
             return fail_record(history, history->head.seq + 1, "is missing", err);
-        struct head head = head_after(&history->head, &record);
+        struct head head = history_head_after(&history->head, &record);
         if (!span_equal(hash_of(&head), query_bytes(&query, HASH_COLUMN)))
             return fail_record(history, record.seq, "does not match its hash", err);
         if (visit && !visit(&record, context, err))
@@ -278,9 +280,9 @@ void history_stamp(const struct history *history, struct record *record)
     record->time = history->simulated_time ? record->clock : clock_microseconds(CLOCK_REALTIME);
 }
 
-bool history_append(struct history *history, const struct record *stamped, struct error *err)
+static bool insert(struct history *history, const struct record *stamped, struct error *err)
 {
-    struct head head = head_after(&history->head, stamped);
+    struct head head = history_head_after(&history->head, stamped);
     cleanup_query struct query query =
         query_start(&history->database, "INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     query_bind_int(&query, stamped->seq);
@@ -298,6 +300,11 @@ bool history_append(struct history *history, const struct record *stamped, struc
     history->head = head;
     history->appended += ROW_BYTES + stamped->name.size + stamped->body.size + stamped->note.size;
     return true;
+}
+
+bool history_append(struct history *history, const struct record *stamped, struct error *err)
+{
+    return insert(history, stamped, err) && seals_follow(history, stamped, err);
 }
 
 bool history_append_value(struct history *history, struct record *record, struct value body,
@@ -329,5 +336,7 @@ void history_abandon(struct history *history)
 {
     /* This fails if SQLite has rolled back already. */
     sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+    history->has_unsealed |= history->head.seq != history->head_before_writing.seq;
+    history->own_seal = 0;
     history->head = history->head_before_writing;
 }

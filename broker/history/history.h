@@ -65,6 +65,10 @@ struct history {
     int64_t appended;     /* about how many bytes this process has added */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
     struct syncer syncer;
+    struct seal_key *seal_key;        /* or NULL until it is needed */
+    int64_t own_seal;                 /* no later than that key's latest, or 0 */
+    bool seals_often;                 /* so each seal gets the next one's signature ready */
+    bool has_unsealed;                /* this process has appended since it last sealed */
     const int64_t *simulated_time;    /* or NULL for a real history */
     void (*on_commit)(void *context); /* or NULL */
     void *context;
@@ -76,6 +80,10 @@ bool history_open_simulated(struct history *history, const int64_t *time,
                             struct error *err) MUST_CHECK;
 /* Also after a failed open. Fails if something may not have reached the disk. */
 bool history_close(struct history *history, struct error *err) MUST_CHECK;
+
+/* Opening does this, unless only `database` was opened. */
+bool history_load_token_key(struct history *history, struct error *err) MUST_CHECK;
+struct head history_head_after(const struct head *previous, const struct record *record);
 
 /* Moves the head back or forth to just after the record `seq`, which may be 0. */
 bool history_seek(struct history *history, int64_t seq, struct error *err) MUST_CHECK;
@@ -109,6 +117,7 @@ bool history_set_clock(struct history *history, struct error *err) MUST_CHECK;
 int64_t history_now(const struct history *history);
 /* Sets the seq, clock and time that the next record gets. */
 void history_stamp(const struct history *history, struct record *record);
+/* A seal may follow it (seals.h). */
 bool history_append(struct history *history, const struct record *stamped,
                     struct error *err) MUST_CHECK;
 /* Stamps the record, and appends it with that body, which may be absent. */

@@ -4,10 +4,10 @@
 
 #include <arpa/inet.h>
 #include <mbedtls/ecdsa.h>
-#include <sys/random.h>
 #include <time.h>
 
 #include "broker/network/der.h"
+#include "broker/network/p256.h"
 #include "common/address.h"
 #include "common/digest.h"
 
@@ -17,16 +17,10 @@ enum {
     LONGEST_COMMON_NAME = 64,
     SERIAL_BYTES = 16,
     KEY_ID_BYTES = 20,
-    SCALAR_BYTES = 32,
-    POINT_BYTES = 1 + 2 * SCALAR_BYTES,
 };
 
 #define ECDSA_WITH_SHA256 SPAN("\x06\x08\x2A\x86\x48\xCE\x3D\x04\x03\x02")
 #define SERVER_AUTHENTICATION SPAN("\x06\x08\x2B\x06\x01\x05\x05\x07\x03\x01")
-/* A SubjectPublicKeyInfo for P-256, up to its point. */
-#define KEY_PREFIX                                                                  \
-    SPAN("\x30\x59\x30\x13\x06\x07\x2A\x86\x48\xCE\x3D\x02\x01\x06\x08\x2A\x86\x48" \
-         "\xCE\x3D\x03\x01\x07\x03\x42\x00")
 
 /* The last numbers of the identifiers 2.5.4.N and 2.5.29.N. */
 enum attribute {
@@ -51,12 +45,6 @@ struct authority {
     time_t valid_from;
     struct buffer certificate;
 };
-
-static int fill_randomly(void *unused, unsigned char *bytes, size_t size)
-{
-    (void)unused;
-    return getrandom(bytes, size, 0) == (ssize_t)size ? 0 : MBEDTLS_ERR_ECP_RANDOM_FAILED;
-}
 
 static void add_attribute(struct buffer *out, enum attribute attribute, const char *text)
 {
@@ -175,15 +163,6 @@ static void add_statement(struct buffer *out, const struct authority *authority,
     der_wrap(out, start, DER_SEQUENCE);
 }
 
-static bool add_scalar(struct buffer *out, const mbedtls_mpi *number)
-{
-    unsigned char bytes[SCALAR_BYTES];
-    if (mbedtls_mpi_write_binary(number, bytes, sizeof bytes) != 0)
-        return false;
-    der_add_unsigned(out, (struct span){(const char *)bytes, sizeof bytes});
-    return true;
-}
-
 static bool add_signature(struct buffer *out, struct authority *authority,
                           const unsigned char hash[DIGEST_BYTES])
 {
@@ -194,10 +173,9 @@ static bool add_signature(struct buffer *out, struct authority *authority,
     size_t start = out->size;
     buffer_add_char(out, 0); /* no bits are unused */
     if (mbedtls_ecdsa_sign(&authority->curve, &r, &s, &authority->key, hash, DIGEST_BYTES,
-                           fill_randomly, NULL) != 0 ||
-        !add_scalar(out, &r) || !add_scalar(out, &s))
+                           p256_random, NULL) != 0 ||
+        !p256_add_signature(out, &r, &s))
         return false;
-    der_wrap(out, start + 1, DER_SEQUENCE);
     der_wrap(out, start, DER_BITS);
     return true;
 }
@@ -206,7 +184,7 @@ static bool certify(struct authority *authority, const char *host, struct span p
                     struct buffer *out, struct error *err)
 {
     unsigned char serial[SERIAL_BYTES], hash[DIGEST_BYTES];
-    if (fill_randomly(NULL, serial, sizeof serial) != 0)
+    if (p256_random(NULL, serial, sizeof serial) != 0)
         return fail_errno(err, "cannot choose a serial number");
     cleanup_buffer struct buffer certificate = {0};
     add_statement(&certificate, authority, (struct span){(const char *)serial, sizeof serial}, host,
@@ -221,18 +199,11 @@ static bool certify(struct authority *authority, const char *host, struct span p
 
 static bool make_key(struct authority *authority, struct error *err)
 {
-    CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point point;
-    mbedtls_ecp_point_init(&point);
-    unsigned char bytes[POINT_BYTES];
-    size_t size;
-    mbedtls_ecp_group *curve = &authority->curve;
-    if (mbedtls_ecp_group_load(curve, MBEDTLS_ECP_DP_SECP256R1) != 0 ||
-        mbedtls_ecp_gen_keypair(curve, &authority->key, &point, fill_randomly, NULL) != 0 ||
-        mbedtls_ecp_point_write_binary(curve, &point, MBEDTLS_ECP_PF_UNCOMPRESSED, &size, bytes,
-                                       sizeof bytes) != 0)
+    unsigned char point[POINT_BYTES];
+    if (!p256_make_key(&authority->curve, &authority->key, point))
         return fail(err, "cannot make a key");
-    buffer_add(&authority->public_key, KEY_PREFIX.data, KEY_PREFIX.size);
-    buffer_add(&authority->public_key, bytes, size);
+    buffer_add(&authority->public_key, P256_KEY_PREFIX.data, P256_KEY_PREFIX.size);
+    buffer_add(&authority->public_key, point, sizeof point);
     return true;
 }
 
@@ -270,14 +241,9 @@ struct span authority_certificate(const struct authority *authority)
 
 static bool is_on_curve(const struct authority *authority, struct span key)
 {
-    if (key.size != KEY_PREFIX.size + POINT_BYTES ||
-        memcmp(key.data, KEY_PREFIX.data, KEY_PREFIX.size) != 0)
-        return false;
     CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point point;
     mbedtls_ecp_point_init(&point);
-    const unsigned char *bytes = (const unsigned char *)key.data + KEY_PREFIX.size;
-    return mbedtls_ecp_point_read_binary(&authority->curve, &point, bytes, POINT_BYTES) == 0 &&
-           mbedtls_ecp_check_pubkey(&authority->curve, &point) == 0;
+    return p256_read_key(&authority->curve, key, &point);
 }
 
 bool authority_issue(struct authority *authority, const char *host, struct span public_key,

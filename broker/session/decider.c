@@ -1,6 +1,7 @@
 #include "broker/session/decider.h"
 
 #include "broker/history/encoding.h"
+#include "broker/history/seals.h"
 #include "broker/session/refusal.h"
 
 void action_free(struct action *action)
@@ -190,6 +191,7 @@ static bool end_session(struct decider *decider, int status, struct error *err)
     while (decider->running.count)
         decider_record(decider, decider->running.items[decider->running.count - 1], OUTCOME_UNKNOWN,
                        (struct value){0}, "");
+    seals_await(&decider->history);
     bool written =
         begin(decider, err) &&
         (!decider->holds.used || prompts_refuse_held(&decider->history, decider->session,
@@ -608,6 +610,17 @@ void decider_witness(struct decider *decider, struct action *action, struct valu
     }
     decider->fault = "an access to a file could not be recorded; start a new session";
     action_free(action);
+}
+
+void decider_seal(struct decider *decider)
+{
+    struct history *history = &decider->history;
+    struct error ignored;
+    if (!history->has_unsealed)
+        return;
+    seals_await(history);
+    finish(decider, begin(decider, &ignored) && seals_append(history, decider->session, &ignored),
+           &ignored);
 }
 
 void decider_flush(struct decider *decider)

@@ -170,3 +170,5 @@ bool decider_append(struct decider *decider, struct record *record, struct value
 void decider_witness(struct decider *decider, struct action *action, struct value output);
 /* Between requests. It also keeps the checkpoints recent, in case the session is killed. */
 void decider_flush(struct decider *decider);
+/* Every SECONDS_BETWEEN_SEALS: signs what the session has recorded since its last seal. */
+void decider_seal(struct decider *decider);

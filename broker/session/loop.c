@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "broker/api/api.h"
+#include "broker/history/seals.h"
 #include "broker/limits/deadline.h"
 #include "broker/review/lookout.h"
 #include "broker/session/files.h"
@@ -216,6 +217,12 @@ static void on_flush_due(int fd, short what, void *decider)
     decider_flush(decider);
 }
 
+static void on_seal_due(int fd, short what, void *decider)
+{
+    (void)fd, (void)what;
+    decider_seal(decider);
+}
+
 /* A build changes thousands of files, and the outcome of each can share the next decision's commit.
  */
 static void flush_soon(struct loop *loop)
@@ -341,7 +348,9 @@ bool loop_run(struct loop *loop, struct error *err)
         return false;
     if (loop->lookout && !lookout_start(loop->lookout, loop->base, loop->keeper, err))
         return false;
-    if (!loop->signalled || event_add(loop->signalled, NULL) < 0 ||
+    loop->sealing = event_new(loop->base, -1, EV_PERSIST, on_seal_due, loop->commands->decider);
+    if (!loop->signalled || event_add(loop->signalled, NULL) < 0 || !loop->sealing ||
+        event_add(loop->sealing, &(struct timeval){SECONDS_BETWEEN_SEALS}) < 0 ||
         event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
     disk_finish(loop);
@@ -357,6 +366,7 @@ void loop_free(struct loop *loop)
     waits_free(&loop->waits);
     drop_event(&loop->overdue);
     drop_event(&loop->flush);
+    drop_event(&loop->sealing);
     unwatch(&loop->deadline);
     disk_free(&loop->disk);
     if (loop->signalled)

@@ -36,6 +36,7 @@ struct loop {
     struct waits waits;
     struct vigil vigil;
     struct event *signalled;
+    struct event *sealing;
     struct event *flush;   /* of outcomes that need no commit of their own, or NULL */
     struct event *overdue; /* set once the session is being stopped */
     bool killed;           /* its programs have had their time to end */

@@ -8,6 +8,7 @@
 #include "broker/config/describe.h"
 #include "broker/config/file_policy.h"
 #include "broker/git/git.h"
+#include "broker/history/seals.h"
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
 #include "broker/limits/delegation.h"
@@ -229,7 +230,9 @@ static bool serve(struct session *session, struct error *err)
         .name = options->registration ? options->registration->name : NULL,
         .runs_command = options->argv && !options->built_in,
     };
-    if (!open_history(session, err))
+    /* The shim has been forked by now, so its memory never has the key. */
+    if (!open_history(session, err) ||
+        !seals_prepare(&session->decider.history, options->workspace->state_root, err))
         return false;
     facts.configuration = config_describe(options->config, &session->view.plan.ceilings,
                                           &session->decider.history.token_key, &session->arena);

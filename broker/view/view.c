@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "broker/history/seal_key.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -131,6 +132,9 @@ static bool check_grant(const struct view *view, enum mount_kind kind, const str
     if (is_of_sessions(view, path))
         return fail(err, "%s would let the sandbox control sessions and approve its own requests",
                     path);
+    const char *in_state = path_below(path, view->workspace->state_root);
+    if (in_state && path_below(in_state, KEYS_FOLDER))
+        return fail(err, "%s would let the sandbox forge the history's seals", path);
     struct stat status;
     if (stat(path, &status) < 0)
         return fail_errno(err, "%s", path);

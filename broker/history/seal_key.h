@@ -1,0 +1,54 @@
+/* The user's key for seals: ECDSA on P-256 with SHA-256, kept in Weir's state. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/digest.h"
+
+#define KEYS_FOLDER "keys"
+
+enum {
+    PUBLIC_KEY_BYTES = 91,
+    KEY_ID_DIGITS = 16,
+    TAG_BYTES = 15,
+};
+
+struct public_key {
+    char der[PUBLIC_KEY_BYTES]; /* a SubjectPublicKeyInfo */
+    char id[KEY_ID_DIGITS + 1]; /* the start of its SHA-256 */
+};
+
+/* False unless it is a key on P-256. */
+bool public_key_from_der(struct public_key *key, struct span der) MUST_CHECK;
+/* Reads the next public key in PEM. Moves `*rest` past it, or fails if there is none. */
+bool public_key_from_pem(struct public_key *key, struct span *rest) MUST_CHECK;
+void public_key_add_pem(struct buffer *out, const struct public_key *key);
+/* This takes milliseconds. `signature` is DER. */
+bool public_key_signed(const struct public_key *key, struct span message, struct span signature);
+
+/* A child of a fork finds it wiped. */
+struct seal_key;
+
+enum if_absent {
+    MAKE_IF_ABSENT,
+    FAIL_IF_ABSENT, /* with ENOENT */
+};
+
+/* A file in the folder of keys. `state_root` may be NULL, to find it from the environment. */
+const char *seal_key_file(const char *state_root, const char *name, struct arena *arena,
+                          struct error *err);
+struct seal_key *seal_key_open(const char *state_root, enum if_absent if_absent, struct error *err);
+void seal_key_close(struct seal_key **key);
+#define cleanup_seal_key CLEANUP(seal_key_close)
+
+const struct public_key *seal_key_public(const struct seal_key *key);
+
+/* Nearly all the work of a signature does not depend on the message. This has a thread do that
+ * much of the next one. */
+void seal_key_prepare(struct seal_key *key);
+/* Waits for that, or does it. The next signature then takes microseconds. */
+void seal_key_await(struct seal_key *key);
+/* Appends the signature, in DER. */
+bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out,
+                   struct error *err) MUST_CHECK;
+/* A code that only this key can make or check. */
+void seal_key_tag(const struct seal_key *key, struct span message, unsigned char tag[TAG_BYTES]);
