@@ -183,7 +183,8 @@ const char *workspace_tree(const char *id, const char *renewal_mark, struct aren
 {
     cleanup_buffer struct buffer facts = {0};
     if (!renewal_mark || !file_add_version(AT_FDCWD, renewal_mark, &facts))
-        return arena_string(arena, id);
+        return !renewal_mark || errno == ENOENT || errno == ENOTDIR ? arena_string(arena, id)
+                                                                    : NULL;
     buffer_add_string(&facts, id);
     return digest_hex(arena, buffer_span(&facts), strlen(id));
 }

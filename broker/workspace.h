@@ -47,7 +47,8 @@ bool workspace_create_state(const struct workspace *workspace, struct error *err
 bool workspace_renew_tree(const struct workspace *workspace, struct error *err) MUST_CHECK;
 /* The file whose version goes into that `tree`, once it exists. */
 const char *workspace_renewal_mark(const struct workspace *workspace, struct arena *arena);
-/* The present `tree` of a workspace or review. The mark may be NULL. */
+/* The present `tree` of a workspace or review. The mark may be NULL. Returns NULL, with errno set,
+ * if it cannot be told whether the mark exists. */
 const char *workspace_tree(const char *id, const char *renewal_mark, struct arena *arena);
 
 /* For a message: `weir trust`, and where to run it unless Weir was started there. */

@@ -256,9 +256,10 @@ bool commands_on_exec(struct commands *commands, struct reader *payload)
 /* The workspace's tree takes in its submodules and linked worktrees, and any doubtful case. Each
  * other repository is a tree of its own. */
 static const char *tree_of(const struct commands *commands, const char *common_dir,
-                           struct arena *arena)
+                           struct action *action)
 {
-    const char *tree = lineages_tree(commands->lineages, arena);
+    struct arena *arena = &action->arena;
+    const char *tree = lineages_tree(commands->lineages, action);
     const char *own = commands->git_common_dir ?: commands->workspace->root;
     if (!*common_dir || path_below(common_dir, own))
         return arena_string(arena, tree);
@@ -274,7 +275,7 @@ bool commands_on_repository(struct commands *commands, struct reader *payload)
             continue;
         struct open_exec exec = *waiting;
         vec_remove(&commands->awaiting_repository, waiting);
-        exec.tree = tree_of(commands, common_dir, &exec.action->arena);
+        exec.tree = tree_of(commands, common_dir, exec.action);
         decide(commands, &exec);
         return true;
     }
@@ -289,7 +290,7 @@ void commands_describe(struct commands *commands, struct action *action,
     describe(commands, &exec);
     see_through_script(commands, &exec);
     if (exec.command.on_repository)
-        exec.tree = tree_of(commands, find(request, &exec.command, arena), arena);
+        exec.tree = tree_of(commands, find(request, &exec.command, arena), action);
     complete(commands, &exec);
 }
 

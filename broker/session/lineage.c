@@ -93,9 +93,13 @@ static bool inherit(struct lineages *lineages, struct action *action, int64_t pa
     return true;
 }
 
-const char *lineages_tree(const struct lineages *lineages, struct arena *arena)
+const char *lineages_tree(const struct lineages *lineages, struct action *action)
 {
-    return workspace_tree(lineages->workspace_tree, lineages->renewal_mark, arena);
+    struct arena *arena = &action->arena;
+    const char *tree = workspace_tree(lineages->workspace_tree, lineages->renewal_mark, arena);
+    if (!tree)
+        action_doubt(action, arena_printf(arena, "%s: %m", lineages->renewal_mark));
+    return tree ?: arena_string(arena, lineages->workspace_tree);
 }
 
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,
@@ -115,7 +119,7 @@ struct lineage lineage_adopt(struct lineages *lineages, struct action *action, i
                                            (long long)++lineages->operations)
                             : "";
     lineage.operation = value_string(span_of(fresh));
-    lineage.tree = value_string(span_of(lineages_tree(lineages, &action->arena)));
+    lineage.tree = value_string(span_of(lineages_tree(lineages, action)));
     return lineage;
 }
 

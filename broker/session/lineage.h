@@ -29,8 +29,8 @@ struct lineages {
     struct action ended[8];
 };
 
-/* The `tree` of the workspace as it is now. */
-const char *lineages_tree(const struct lineages *lineages, struct arena *arena);
+/* The `tree` of the workspace as it is now. If that cannot be told, the action gets a fault. */
+const char *lineages_tree(const struct lineages *lineages, struct action *action);
 /* The result lives in the action's arena. If `parent` is not a command of this session, the action
  * gets a fault in place of a parent. */
 struct lineage lineage_adopt(struct lineages *lineages, struct action *action, int64_t parent,

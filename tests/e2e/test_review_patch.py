@@ -442,5 +442,8 @@ def test_an_apply_closes_the_real_trees_gate_in_running_sessions_too(repository)
         assert run("git push -q origin main") == REFUSED
         assert run("make test") == 0
         project.run("git", "push", "-q", "origin", "main", check=True)
+        (mark := project.history().with_name("applied")).unlink()
+        mark.symlink_to(mark)
+        assert run("git push -q origin main") == REFUSED  # though the first test run would do
     finally:
         project.weir("session", "stop", "real")
