@@ -23,7 +23,7 @@ struct version {
 };
 
 struct open_file {
-    int file;    /* O_PATH, so that it keeps nothing from being executed */
+    int file;    /* O_PATH, so that it can still be executed; or -1: it then counts as changing */
     int watch;   /* or -1: it then counts as open for as long as its writer lives */
     int opens;   /* whose end has not been seen */
     char *alias; /* the name that was judged, which is used if its own is not mentioned */
@@ -105,7 +105,8 @@ static void add(struct writers *writers, int fd, struct open_file added, const c
         known->opens += added.opens;
         known->may_be_mapped |= added.may_be_mapped;
         known->is_in_doubt |= added.is_in_doubt;
-    } else if ((added.file = open(own_fd_path(fd).text, O_PATH | O_CLOEXEC)) >= 0) {
+    } else {
+        added.file = open(own_fd_path(fd).text, O_PATH | O_CLOEXEC);
         added.alias = copy_string(alias);
         vec_push(&writers->files, added);
     }
@@ -128,6 +129,11 @@ static size_t count_files(struct writers *writers)
     return count;
 }
 
+static bool is_out_of_descriptors(void)
+{
+    return errno == EMFILE || errno == ENFILE;
+}
+
 /* A lease to read is refused while anything has the file open for writing, but does not say how
  * many do. It is not tried where that would look like a read. */
 void writers_add_if_open(struct writers *writers, const char *path, struct writer writer)
@@ -143,7 +149,8 @@ void writers_add_if_open(struct writers *writers, const char *path, struct write
         file.opens = errno == EAGAIN;
     else if (fcntl(fd, F_SETLEASE, F_UNLCK) == 0 && !is_on_overlay(fd))
         return;
-    if (fd >= 0 && (file.opens || count_files(writers) < MOST_FILES_FOR_DOUBT))
+    if ((fd >= 0 || is_out_of_descriptors()) &&
+        (file.opens || count_files(writers) < MOST_FILES_FOR_DOUBT))
         add(writers, fd, file, path);
 }
 
@@ -179,6 +186,8 @@ static struct version version_of(const struct writers *writers, const struct ope
         sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     else if (fd >= 0)
         version.digest = digest_of(fd, writers->seed);
+    else if (file->may_be_mapped && is_out_of_descriptors())
+        version.digest = file->version.digest + 1;
     /* On virtiofs, closing writes out what is dirty, which must not count as a further change. */
     struct stat after;
     close_fd(&fd);
@@ -223,6 +232,12 @@ void writers_look(struct writers *writers,
     for (size_t i = writers->files.count; i-- > 0;) {
         struct open_file *file = &writers->files.items[i];
         bool stays = is_open(file, &holdings);
+        if (file->file < 0) {
+            on_write(context, file->writer.action, file->alias);
+            if (!stays)
+                drop(writers, file);
+            continue;
+        }
         struct stat status;
         if ((!stays && !file->has_version) || fstat(file->file, &status) < 0 || !status.st_nlink) {
             drop(writers, file);
