@@ -1,18 +1,23 @@
 #include "common/tokens.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "common/memory.h"
 
 enum {
     LONGEST_KEY_LABEL = 48,
     LONGEST_KEY_HEADERS = 256,
+    LONGEST_WEBHOOK = 160,
+    SLACK_WEBHOOK_SECRET = 23,
+    DISCORD_WEBHOOK_SECRET = 60,
 };
 
 static const struct token_format {
     const char *prefix;
     size_t shortest_body;
     const char *punctuation;
+    bool is_hex; /* where the prefix alone could come up in base64 */
 } token_formats[] = {
     {"ghp_", 20, ""},        {"gho_", 20, ""},          {"ghu_", 20, ""},
     {"ghs_", 20, "_"},       {"ghr_", 20, ""},          {"github_pat_", 22, "_"},
@@ -25,7 +30,17 @@ static const struct token_format {
     {"AIza", 30, "_-"},      {"ya29.", 20, "_-."},      {"GOCSPX-", 20, "_-"},
     {"sk_live_", 16, ""},    {"sk_test_", 16, ""},      {"rk_live_", 16, ""},
     {"rk_test_", 16, ""},    {"whsec_", 20, ""},        {"hf_", 30, ""},
-    {"dckr_pat_", 20, "_-"},
+    {"dckr_pat_", 20, "_-"}, {"sk-or-v1-", 40, ""},     {"xai-", 60, ""},
+    {"gsk_", 40, ""},        {"pplx-", 40, ""},         {"r8_", 36, ""},
+    {"nvapi-", 60, "_-"},    {"tvly-", 32, ""},         {"tvly-dev-", 32, ""},
+    {"lsv2_pt_", 32, "_"},   {"lsv2_sk_", 32, "_"},     {"rubygems_", 48, ""},
+    {"dop_v1_", 40, ""},     {"doo_v1_", 40, ""},       {"SG.", 66, "_-."},
+    {"hvs.", 24, "_-"},      {"hvb.", 90, "_-"},        {"tskey-auth-", 30, "-"},
+    {"tskey-api-", 30, "-"}, {"shpat_", 32, ""},        {"lin_api_", 40, ""},
+    {"ntn_", 40, ""},        {"sbp_", 40, ""},          {"sb_secret_", 30, "_-"},
+    {"sntrys_", 40, "_"},    {"sntryu_", 40, ""},       {"ATATT3", 80, "_-="},
+    {"dapi", 32, "", true},  {"glsa_", 40, "_"},        {"pul-", 40, ""},
+    {"dp.pt.", 40, ""},      {"figd_", 40, "_-"},       {"AGE-SECRET-KEY-1", 58, ""},
 };
 
 size_t known_token_length(const char *text)
@@ -36,7 +51,8 @@ size_t known_token_length(const char *text)
             !starts_with(text, format->prefix))
             continue;
         const char *body = text + strlen(format->prefix), *end = body;
-        while (isalnum((unsigned char)*end) || (*end && strchr(format->punctuation, *end)))
+        while ((format->is_hex ? isxdigit : isalnum)((unsigned char)*end) ||
+               (*end && strchr(format->punctuation, *end)))
             end++;
         if ((size_t)(end - body) >= format->shortest_body)
             return end - text - (end[-1] == '.');
@@ -49,6 +65,22 @@ size_t json_web_token_length(struct span word)
     if (word.size < 3 || !starts_with(word.data, "eyJ") || !memmem(word.data, word.size, ".eyJ", 4))
         return 0;
     return word.size - (word.data[word.size - 1] == '.');
+}
+
+struct span webhook_secret(const char *text)
+{
+    int start = 0, end = 0;
+    if (starts_with(text, "services/T") || starts_with(text, "webhooks/")) {
+        /* sscanf would measure all that follows, each time. */
+        char path[LONGEST_WEBHOOK + 1] = "";
+        memcpy(path, text, strnlen(text, LONGEST_WEBHOOK));
+        (void)sscanf(path,
+                     *text == 's' ? "services/T%*[A-Z0-9]/B%*[A-Z0-9]/%n%*[A-Za-z0-9]%n"
+                                  : "webhooks/%*[0-9]/%n%*[A-Za-z0-9_-]%n",
+                     &start, &end);
+    }
+    int shortest = *text == 's' ? SLACK_WEBHOOK_SECRET : DISCORD_WEBHOOK_SECRET;
+    return (struct span){text + start, end - start >= shortest ? end - start : 0};
 }
 
 size_t base64_length(const char *text)

@@ -14,6 +14,9 @@ enum {
 /* The length of the credential in a well-known format that starts `text`, or 0. */
 size_t known_token_length(const char *text);
 size_t json_web_token_length(struct span word);
+/* If `text` starts the path of a Slack or Discord webhook, the segment that is its secret; else an
+ * empty span. */
+struct span webhook_secret(const char *text);
 
 /* How many characters of base64, padding included, start `text`. */
 size_t base64_length(const char *text);

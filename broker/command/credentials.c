@@ -6,14 +6,20 @@
 #include "common/tokens.h"
 
 enum {
-    SHORTEST_RANDOM = 20
+    SHORTEST_RANDOM = 20,
+    SHORTEST_PASSWORD = 10,
 };
 
 /* These may end a longer word, as in PGPASSWORD, and have separators inside, as in api_key. */
 static const char *const secret_endings[] = {
-    "token",         "secret",        "password",  "passwd",     "passphrase",
-    "apikey",        "accesskey",     "secretkey", "privatekey", "accountkey",
-    "secretkeybase", "authorization", "cookie",    "sshpass",    "secretstring",
+    "token",         "secret",     "password",     "passwd",     "passphrase",    "apikey",
+    "accesskey",     "secretkey",  "privatekey",   "accountkey", "secretkeybase", "authorization",
+    "cookie",        "sshpass",    "secretstring", "storepass",  "keypass",       "subscriptionkey",
+    "encryptionkey", "signingkey", "masterkey",    "jsessionid",
+};
+/* What stands under these is a credential only if it looks random. */
+static const char *const doubtful_endings[] = {
+    "credential", "credentials", "tokens", "secrets", "apikeys",
 };
 /* Whole names, without their separators, that mark a place in a list or in some work. */
 static const char *const bookmarks[] = {
@@ -25,28 +31,40 @@ static const char *const bookmarks[] = {
 static const char *const secret_words[] = {"pass", "pwd", "pat", "auth", "otp"};
 static const char *const query_names[] = {
     "key", "sig", "signature", "jwt", "x-amz-signature", "x-amz-credential", "x-goog-signature"};
-static const char *const header_endings[] = {"authorization", "apikey", "privatetoken", "jobtoken"};
+static const char *const header_endings[] = {"authorization", "apikey", "privatetoken", "jobtoken",
+                                             "subscriptionkey"};
 /* Options such as --no-password are switches. */
 static const char *const switch_prefixes[] = {"--no-", "--with-", "--ask-", "--use-", "--show-"};
 static const char *const settings[] = {"true", "false", "yes", "no", "none", "null", "0", "1", "-"};
 
 static const struct secret_option secret_options[] = {
+    {"7z", "-p", WHOLE_SECRET, .only_attached = true},
+    {"curl", "-b", COOKIES},
     {"curl", "-u", USER_AND_SECRET},
     {"curl", "--user", USER_AND_SECRET},
     {"curl", "-U", USER_AND_SECRET},
     {"curl", "--proxy-user", USER_AND_SECRET},
     {"curl", "--oauth2-bearer", WHOLE_SECRET},
+    {"http", "-a", USER_AND_SECRET},
+    {"ldapmodify", "-w", WHOLE_SECRET},
+    {"ldapsearch", "-w", WHOLE_SECRET},
     {"login", "-p", WHOLE_SECRET}, /* of docker, podman, helm, az and others */
     {"mariadb", "-p", WHOLE_SECRET, .only_attached = true},
+    {"mongodump", "-p", WHOLE_SECRET},
+    {"mongosh", "-p", WHOLE_SECRET},
     {"mysql", "-p", WHOLE_SECRET, .only_attached = true},
+    {"mysqladmin", "-p", WHOLE_SECRET, .only_attached = true},
     {"mysqldump", "-p", WHOLE_SECRET, .only_attached = true},
     {"redis-cli", "-a", WHOLE_SECRET},
     {"scp", "-p", NOT_SECRET},      /* for after sshpass */
     {"secret", "-b", WHOLE_SECRET}, /* of gh */
     {"secret", "--body", WHOLE_SECRET},
+    {"sqlcmd", "-P", WHOLE_SECRET},
     {"ssh", "-p", NOT_SECRET},
     {"sshpass", "-p", WHOLE_SECRET},
     {"twine", "-p", WHOLE_SECRET},
+    {"unzip", "-P", WHOLE_SECRET},
+    {"zip", "-P", WHOLE_SECRET},
     {NULL},
 };
 
@@ -115,10 +133,16 @@ bool names_credential(struct span name)
                              COUNT_OF(secret_words));
 }
 
-bool names_query_credential(struct span name)
+enum secret_kind secret_kind_named(struct span name, bool in_query)
 {
-    return names_credential(name) || is_among(name, query_names, COUNT_OF(query_names)) ||
-           is_among(name, secret_words, COUNT_OF(secret_words));
+    if (names_credential(name) ||
+        (in_query && (is_among(name, query_names, COUNT_OF(query_names)) ||
+                      is_among(name, secret_words, COUNT_OF(secret_words)))))
+        return WHOLE_SECRET;
+    bool is_key_variable = name.size > 4 && starts_with(name.data + name.size - 4, "_KEY");
+    bool is_doubtful = is_key_variable || (in_query && span_is(name, "code")) ||
+                       has_any_ending(name, doubtful_endings, COUNT_OF(doubtful_endings));
+    return is_doubtful ? SECRET_IF_RANDOM : NOT_SECRET;
 }
 
 bool names_credential_header(struct span name)
@@ -139,6 +163,11 @@ static bool is_mixture(struct span text, const char *punctuation)
             return false;
     }
     return letter && digit;
+}
+
+bool looks_like_password(struct span text)
+{
+    return text.size >= SHORTEST_PASSWORD && is_mixture(text, "!#$%&*+,-./:=?@^_~");
 }
 
 bool looks_random(struct span text)

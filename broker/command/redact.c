@@ -13,7 +13,8 @@
 #include "common/tokens.h"
 
 enum {
-    TOKEN_BYTES = 8
+    TOKEN_BYTES = 8,
+    BOT_TOKEN_BYTES = 35,
 };
 
 #define BLANKS " \t"
@@ -27,6 +28,7 @@ struct scan {
     const char *judged; /* a value that starts before this is part of one that was left alone */
     struct buffer out;
     struct word_context context;
+    struct span before[2]; /* the last word, and the one before that */
 };
 
 void redact_add_token(struct buffer *out, const struct token_key *key, struct span secret)
@@ -77,8 +79,17 @@ static void hide(struct scan *scan, struct span secret)
     scan->copied = end_of(secret);
 }
 
+static void scan_cookies(struct scan *scan, const char *start);
+
 static void hide_value(struct scan *scan, struct span value, enum secret_kind kind)
 {
+    if (kind == SECRET_IF_RANDOM && !looks_random(value))
+        return;
+    if (kind == COOKIES) {
+        scan->judged = value.data;
+        scan_cookies(scan, value.data);
+        return;
+    }
     if (kind == USER_AND_SECRET) {
         const char *colon = memchr(value.data, ':', value.size);
         struct span user = {value.data, colon ? (size_t)(colon - value.data) : value.size};
@@ -130,18 +141,30 @@ static void scan_userinfo(struct scan *scan, const char *start)
         scan->judged = at_sign;
 }
 
+/* In a URL within a URL, ://user:password@ is all escapes. */
+static void scan_escaped_userinfo(struct scan *scan, const char *start)
+{
+    const char *colon = end_of(word_at(start));
+    if (strncasecmp(colon, "%3A", 3) != 0)
+        return;
+    struct span password = word_at(colon + 3);
+    if (starts_with(end_of(password), "%40"))
+        hide(scan, password);
+}
+
 static void scan_assignment(struct scan *scan, struct span name)
 {
     const char *start = end_of(name) + 1;
     bool in_query = name.data > scan->text && (name.data[-1] == '?' || name.data[-1] == '&');
-    if (*start == '=' || !(in_query ? names_query_credential(name) : names_credential(name)))
+    enum secret_kind kind = *start == '=' ? NOT_SECRET : secret_kind_named(name, in_query);
+    if (kind == NOT_SECRET)
         return;
     const char *stops = in_query ? ENDS_SHELL_WORD "#" : ENDS_SHELL_WORD;
     /* Where this is a whole argument and no shell command, punctuation is part of the value. */
     if (name.data == scan->text && !is_quote(*start) &&
         (name.data[0] == '-' || !strpbrk(start, SPACES ";|(")))
         stops = islower((unsigned char)name.data[0]) ? "&" : "";
-    hide_value(scan, take_value(scan, start, stops), WHOLE_SECRET);
+    hide_value(scan, take_value(scan, start, stops), kind);
 }
 
 static bool is_named(struct span word, const char *name)
@@ -189,23 +212,59 @@ static void scan_header(struct scan *scan, struct span name)
             hide_value(scan, value, WHOLE_SECRET);
     } else if (start > after_colon && names_credential(name)) {
         struct span value = take_value(scan, start, ENDS_SHELL_WORD);
-        if (value.data != start || looks_random(value))
+        if (value.data != start || looks_random(value) ||
+            (*end_of(value) != ' ' && looks_like_password(value)))
             hide_value(scan, value, WHOLE_SECRET);
+    } else if (start == after_colon && span_is(name, "pass") && scan->context.in_openssl) {
+        hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), WHOLE_SECRET);
     }
 }
 
-/* "name": "value", with its quotes escaped or not, and name = "value". */
+/* In {"name": "DB_PASSWORD", "value": "x"}, the word before is the name. */
+static struct span name_of_field(const struct scan *scan, struct span word)
+{
+    bool is_labelled = is_named(scan->before[1], "name") || is_named(scan->before[1], "key");
+    return is_labelled && is_named(word, "value") ? scan->before[0] : word;
+}
+
+/* "name": "value", with its quotes escaped or not; name = "value"; and "--name", "value". */
 static void scan_field(struct scan *scan, struct span name)
 {
     const char *at = end_of(name);
     at += *at == '\\';
     at += is_quote(*at);
     at += strspn(at, BLANKS);
-    if (*at != ':' && *at != '=')
+    bool is_listed = *at == ',' && starts_with(name.data, "--");
+    if (*at != ':' && *at != '=' && !is_listed)
         return;
-    at += 1 + strspn(at + 1, BLANKS);
-    if (is_quote(at[*at == '\\']) && names_credential(name))
-        hide_value(scan, take_value(scan, at, ENDS_SHELL_WORD), WHOLE_SECRET);
+    at += 1 + strspn(at + 1, BLANKS "[");
+    const char *quote = at + (*at == '\\');
+    if (!is_quote(*quote) || (is_listed && quote[1] == '-'))
+        return;
+    enum secret_kind kind = secret_kind_named(name_of_field(scan, name), false);
+    if (kind != NOT_SECRET)
+        hide_value(scan, take_value(scan, at, ENDS_SHELL_WORD), kind);
+}
+
+static bool announces_token(struct span word)
+{
+    return is_named(word, "bearer") || span_is(word, "login");
+}
+
+/* SQL's PASSWORD 'x' and IDENTIFIED BY 'x', and .netrc's login me password x. */
+static void scan_phrase(struct scan *scan, struct span word)
+{
+    const char *start = end_of(word) + strspn(end_of(word), BLANKS);
+    bool is_password = is_named(word, "password");
+    bool is_sql = span_is(word, "PASSWORD") || (is_password && is_named(scan->before[0], "with")) ||
+                  (is_named(word, "by") && is_named(scan->before[0], "identified"));
+    /* A shell may have had to close its own quotes first. */
+    if (is_sql && starts_with(start, "'\"'\"'"))
+        hide_value(scan, take_value(scan, start + 5, "'\n"), WHOLE_SECRET);
+    else if (is_sql ? *start == '\'' : is_password && span_is(scan->before[1], "login"))
+        hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), WHOLE_SECRET);
+    else if (announces_token(word) && looks_random(word_at(start)))
+        hide(scan, word_at(start));
 }
 
 /* What the word after `word` is, if `word` has no value attached. */
@@ -221,7 +280,7 @@ static enum secret_kind kind_after(const struct word_context *context, struct sp
         if (!known->only_attached && (ends_cluster || span_is(word, known->name)))
             return known->kind;
     }
-    return NOT_SECRET;
+    return announces_token(word) ? SECRET_IF_RANDOM : NOT_SECRET;
 }
 
 static void scan_option(struct scan *scan, struct span word)
@@ -244,11 +303,22 @@ static void scan_option(struct scan *scan, struct span word)
     }
 }
 
+/* Telegram's: a bot's number, a colon, and then this. */
+static bool is_bot_token(const struct scan *scan, struct span word)
+{
+    return word.size == BOT_TOKEN_BYTES && starts_with(word.data, "AA") &&
+           word.data - scan->text > 1 && word.data[-1] == ':' &&
+           isdigit((unsigned char)word.data[-2]);
+}
+
 static void scan_known_formats(struct scan *scan, struct span word)
 {
     hide(scan, private_key_body(word.data));
+    hide(scan, webhook_secret(word.data));
     if (word.size < SHORTEST_KNOWN_TOKEN)
         return;
+    if (is_bot_token(scan, word))
+        hide(scan, word);
     hide(scan, (struct span){word.data, json_web_token_length(word)});
     for (const char *at = word.data; at < end_of(word); at++)
         if (at >= scan->copied && (at == word.data || !isalnum((unsigned char)at[-1])))
@@ -259,6 +329,7 @@ static void note_word(struct word_context *context, struct span word)
 {
     const struct secret_option *tool = secret_options_of(word);
     context->tool = tool ? tool : context->tool;
+    context->in_openssl |= span_is(word, "openssl");
     context->after_set = context->after_config && span_is(word, "set");
     context->after_config = span_is(word, "config") || span_is(word, "configure");
 }
@@ -271,14 +342,28 @@ static void scan_word(struct scan *scan, struct span word)
         scan_option(scan, word);
     if (starts_with(end, "://"))
         scan_userinfo(scan, end + 3);
+    else if (*end == '%' && strncasecmp(end, "%3A%2F%2F", 9) == 0)
+        scan_escaped_userinfo(scan, end + 9);
     else if (*end == '=')
         scan_assignment(scan, word);
     else if (*end == ':' && end[1] != ':')
         scan_header(scan, word);
     else if (*end == ' ' || *end == '\\' || is_quote(*end))
         scan_field(scan, word);
-    if (*end == ' ')
+    if (*end == ' ') {
+        scan_phrase(scan, word);
         note_word(&scan->context, word);
+    }
+    scan->before[1] = scan->before[0];
+    scan->before[0] = word;
+}
+
+/* An escape ends in a letter or digit, which is no part of the next word. */
+static size_t separator_length(const char *at)
+{
+    if (*at == '%' && at[1] >= '2' && at[1] <= '3' && isxdigit((unsigned char)at[2]))
+        return 3;
+    return starts_with(at, "\\n") ? 2 : 1;
 }
 
 static void scan_text(struct scan *scan)
@@ -288,7 +373,7 @@ static void scan_text(struct scan *scan)
         if (word.size == 0) {
             if (strchr(";|\n", *at) || starts_with(at, "&&"))
                 scan->context = (struct word_context){0};
-            at += starts_with(at, "\\n") ? 2 : 1;
+            at += separator_length(at);
             continue;
         }
         scan_word(scan, word);
@@ -333,7 +418,9 @@ const char *redact_text(struct arena *arena, const struct token_key *key, const 
 struct redactor redactor_start(struct arena *arena, const struct token_key *key,
                                const char *program)
 {
-    return (struct redactor){arena, key, .context.tool = secret_options_of(span_of(program))};
+    struct redactor redactor = {arena, key};
+    note_word(&redactor.context, span_of(program));
+    return redactor;
 }
 
 static bool is_bare_option(const char *argument)

@@ -26,6 +26,7 @@ struct redactor {
     const struct token_key *key;
     struct word_context {
         const struct secret_option *tool; /* the options of the last tool that was named */
+        bool in_openssl;
         bool after_config;
         bool after_set; /* as in `config set NAME VALUE` */
     } context;
@@ -33,6 +34,8 @@ struct redactor {
         NOT_SECRET,
         WHOLE_SECRET,
         USER_AND_SECRET, /* user:password */
+        COOKIES,         /* a=X; b=Y */
+        SECRET_IF_RANDOM,
     } expected;
 };
 

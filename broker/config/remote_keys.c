@@ -129,7 +129,7 @@ static bool add_query(const struct remote *remote, const struct json_place *plac
         const char *pair = strsep(&rest, "&");
         struct span value = span_of(pair), name;
         span_cut(&value, '=', &name);
-        if (names_query_credential(name) && may_be_credential(value))
+        if (secret_kind_named(name, true) == WHOLE_SECRET && may_be_credential(value))
             return reject_unquoted(remote->parser, place,
                                    "\"%s.url\" has a credential, " USE_A_SECRET, remote->name);
         if (memmem(name.data, name.size, "${", 2))

@@ -30,11 +30,11 @@ static void note_given(struct calls *calls, struct span name, const char *value)
     }
 }
 
-static void note_environment(struct calls *calls, const struct server_launch *launch)
+static void note_environment(struct calls *calls, struct string_list passed, struct string_list set)
 {
-    VEC_EACH (name, &launch->env_pass)
+    VEC_EACH (name, &passed)
         note_given(calls, span_of(*name), getenv(*name));
-    VEC_EACH (entry, &launch->env_set) {
+    VEC_EACH (entry, &set) {
         struct span value = span_of(*entry), name;
         span_cut(&value, '=', &name);
         note_given(calls, name, value.data);
@@ -43,18 +43,33 @@ static void note_environment(struct calls *calls, const struct server_launch *la
 
 static void find_given(struct calls *calls)
 {
-    for (size_t i = 0; i < calls->config->network.servers.count; i++)
-        note_environment(calls, &calls->config->launches[i]);
+    for (size_t i = 0; i < calls->config->network.servers.count; i++) {
+        const struct server_launch *launch = &calls->config->launches[i];
+        note_environment(calls, launch->env_pass, launch->env_set);
+    }
     calls->given_found = true;
 }
 
 void calls_start(struct calls *calls)
 {
-    if (!calls->config->launch)
+    const struct config *config = calls->config;
+    struct string_list *known = &calls->lineages->decider->history.token_key.known;
+    if (config->launch) {
+        note_environment(calls, config->launch->env_pass, config->launch->env_set);
+        *known = (struct string_list){calls->given.items, calls->given.count};
         return;
-    note_environment(calls, calls->config->launch);
-    calls->lineages->decider->history.token_key.known =
-        (struct string_list){calls->given.items, calls->given.count};
+    }
+    note_environment(calls, config->env_pass, config->env_set);
+    struct secret_values secrets = secrets_known(calls->secrets, &calls->arena);
+    VEC_EACH (secret, &secrets)
+        vec_push(&calls->given, arena_string(&calls->arena, secret->value));
+    /* With DB_PASSWORD=postgres, rules must still see that word. */
+    known->items = arena_new(&calls->arena, const char *, calls->given.count);
+    VEC_EACH (value, &calls->given) {
+        if (looks_like_password(span_of(*value)))
+            known->items[known->count++] = *value;
+    }
+    calls->given.count = 0; /* the agent's own are not scrubbed from what servers tell it */
 }
 
 struct secret_values calls_known_secrets(struct calls *calls, struct arena *arena)

@@ -22,8 +22,8 @@ struct calls {
     struct arena arena;
 };
 
-/* Once the history is open. In a server's session, the credentials in its environment then become
- * tokens in its commands and URLs too. */
+/* Once the history is open. The credentials in the session's environment, and its secrets, then
+ * become tokens in its commands and URLs too. */
 void calls_start(struct calls *calls);
 /* Tells the operator what needs doing, and frees. */
 void calls_close(struct calls *calls);

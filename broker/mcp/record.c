@@ -52,6 +52,7 @@ struct value censor_value(const struct censor *censor, const char *text)
 /* What a key says of the strings under it. */
 enum naming {
     NAMES_NOTHING,
+    NAMES_SECRET_IF_RANDOM,
     NAMES_TOKEN,
     NAMES_SECRET,
 };
@@ -59,8 +60,9 @@ enum naming {
 static enum naming naming_of(struct span key)
 {
     size_t ending = strlen("token");
-    if (!names_credential(key))
-        return NAMES_NOTHING;
+    enum secret_kind kind = secret_kind_named(key, false);
+    if (kind != WHOLE_SECRET)
+        return kind == SECRET_IF_RANDOM ? NAMES_SECRET_IF_RANDOM : NAMES_NOTHING;
     bool is_token = key.size >= ending && strcasecmp(key.data + key.size - ending, "token") == 0;
     return is_token ? NAMES_TOKEN : NAMES_SECRET;
 }
@@ -78,7 +80,8 @@ static void add_string(struct buffer *out, const struct censor *censor, enum nam
                        struct span text)
 {
     if (naming != NAMES_NOTHING && may_be_credential(text) &&
-        !(naming == NAMES_TOKEN && is_symbol(text))) {
+        !(naming == NAMES_TOKEN && is_symbol(text)) &&
+        (naming != NAMES_SECRET_IF_RANDOM || looks_random(text))) {
         struct span secret = text;
         if (span_skip(&secret, "Bearer ") || span_skip(&secret, "Basic "))
             buffer_add(out, text.data, text.size - secret.size);
@@ -101,6 +104,31 @@ static json_t *unreadable(const char *what)
 static json_t *censor_json(const struct censor *censor, enum naming naming, json_t *json,
                            int depth);
 
+static struct span text_of(json_t *string)
+{
+    return (struct span){json_string_value(string) ?: "", json_string_length(string)};
+}
+
+/* In {"name": "DB_PASSWORD", "value": X}, another member is the name. */
+static enum naming naming_of_member(json_t *object, const char *name)
+{
+    static const char *const labels[] = {"name", "Name", "key", "Key"};
+    enum naming naming = naming_of(span_of(name));
+    for (size_t i = 0; i < COUNT_OF(labels) && !naming && strcasecmp(name, "value") == 0; i++)
+        naming = naming_of(text_of(json_object_get(object, labels[i])));
+    return naming;
+}
+
+/* An array may be a command's arguments, or a header's name and value. */
+static enum naming naming_of_item(json_t *array, size_t index)
+{
+    struct span before = text_of(index ? json_array_get(array, index - 1) : NULL);
+    bool follows_option = starts_with(before.data, "--") && !strpbrk(before.data, " =") &&
+                          *text_of(json_array_get(array, index)).data != '-';
+    bool follows_header = json_array_size(array) == 2 && names_credential_header(before);
+    return follows_option || follows_header ? naming_of(before) : NAMES_NOTHING;
+}
+
 static json_t *censor_object(const struct censor *censor, json_t *object, int depth)
 {
     json_auto_t *copy = json_object();
@@ -109,7 +137,7 @@ static json_t *censor_object(const struct censor *censor, json_t *object, int de
     json_object_foreach (object, name, member)
         json_object_set_new_nocheck(
             copy, censor_string(censor, name),
-            censor_json(censor, naming_of(span_of(name)), member, depth + 1));
+            censor_json(censor, naming_of_member(object, name), member, depth + 1));
     return json_object_size(copy) == json_object_size(object)
                ? json_incref(copy)
                : unreadable("an object with a credential and its token as keys");
@@ -131,8 +159,7 @@ static json_t *censor_json(const struct censor *censor, enum naming naming, json
 {
     if (json_is_string(json)) {
         cleanup_buffer struct buffer text = {0};
-        add_string(&text, censor, naming,
-                   (struct span){json_string_value(json), json_string_length(json)});
+        add_string(&text, censor, naming, text_of(json));
         return json_stringn_nocheck(buffer_string(&text), text.size);
     }
     if (json_is_integer(json) && censor->known.count)
@@ -145,8 +172,8 @@ static json_t *censor_json(const struct censor *censor, enum naming naming, json
         return censor_object(censor, json, depth);
     json_t *copy = json_array();
     for (size_t i = 0; i < json_array_size(json); i++)
-        json_array_append_new(copy,
-                              censor_json(censor, naming, json_array_get(json, i), depth + 1));
+        json_array_append_new(copy, censor_json(censor, naming ?: naming_of_item(json, i),
+                                                json_array_get(json, i), depth + 1));
     return copy;
 }
 

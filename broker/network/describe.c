@@ -3,6 +3,7 @@
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
 #include "common/text.h"
+#include "common/tokens.h"
 #include "net-gateway/http/target.h"
 
 struct gateway_setup describe_setup(const struct config *config)
@@ -52,7 +53,10 @@ static const char *redact_parts(struct arena *arena, const struct token_key *key
 
 const char *redact_path(struct arena *arena, const struct token_key *key, const char *path)
 {
-    return redact_parts(arena, key, path, "/", redact_text);
+    struct span secret = {0};
+    for (const char *slash = path; !secret.size && (slash = strchr(slash, '/'));)
+        secret = webhook_secret(++slash);
+    return redact_parts(arena, key, redact_value(arena, key, path, secret), "/", redact_text);
 }
 
 /* Returns whether it holds a credential. If so, appends it with only that replaced, and encoded
@@ -82,6 +86,15 @@ static bool add_redacted_value(struct buffer *out, const struct token_key *key, 
     return true;
 }
 
+/* In a query, a value that starts like a path or a variable is neither. */
+static bool is_credential_in_query(struct span name, struct span value)
+{
+    enum secret_kind kind = secret_kind_named(name, true);
+    if (kind == WHOLE_SECRET)
+        return may_be_credential(value) || value.size > strlen("false");
+    return kind == SECRET_IF_RANDOM && looks_random(value);
+}
+
 static const char *redact_parameter(struct arena *arena, const struct token_key *key,
                                     const char *parameter)
 {
@@ -90,9 +103,7 @@ static const char *redact_parameter(struct arena *arena, const struct token_key 
     cleanup_buffer struct buffer decoded = {0};
     percent_decode(&name, (struct span){parameter, equals ? (size_t)(equals - parameter) : 0});
     percent_decode(&decoded, span_of(value));
-    /* In a query, a value that starts like a path or a variable is neither. */
-    bool named = names_query_credential(buffer_span(&name)) && decoded.size &&
-                 (may_be_credential(buffer_span(&decoded)) || decoded.size > strlen("false"));
+    bool named = is_credential_in_query(buffer_span(&name), buffer_span(&decoded));
 
     cleanup_buffer struct buffer shown = {0};
     if (named)
@@ -129,6 +140,8 @@ void describe_request(struct action *action, const struct net_request *request,
         action->fault = redact_text(arena, key, request->fault);
         host = redact_text(arena, key, host);
         method = redact_text(arena, key, method);
+    } else if ((host = redact_parts(arena, key, host, ".", redact_text)) != request->to.host) {
+        action->fault = "its host's name holds a credential, which a lookup would give away";
     }
     struct lineage lineage = lineage_adopt(lineages, action, request->parent, request->effect);
     const struct value absent = {0};
