@@ -307,3 +307,13 @@ def mcp(request, base, isolation):
     for project in with_mocks(McpProject(base, getattr(request, "param", "local")), isolation):
         with project.opened:
             yield project
+
+
+@pytest.fixture
+def audited(project, tmp_path_factory):
+    """A copy of a rich history, as that of `project`: see audited.py."""
+    from audited import Audited
+
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return Audited(project, shared / "audited")
