@@ -131,7 +131,8 @@ def test_a_value_that_weir_was_given_as_a_credential_is_known_anywhere(net):
     net.env["NPM_TOKEN"] = passed
     net.settings["env"] = {"pass": ["NPM_TOKEN"],
                            "set": {"DB_PASSWORD": fixed, "A_PASSWORD": "postgres"}}
-    net.out(f"/bin/true {secret} $NPM_TOKEN $DB_PASSWORD postgres; curl https://api.test/$NPM_TOKEN")
+    net.out(f"/bin/true {secret} $NPM_TOKEN $DB_PASSWORD postgres\n"
+            "curl https://api.test/$NPM_TOKEN")
     assert net.action(program="true")["summary"].count("<secret:") == 3
     made.assert_none_kept(net)
 
