@@ -3,7 +3,7 @@
 
 #include "broker/config/config.h"
 
-/* The settings in force, flags included, under the keys of weir.json; what is empty is left out.
- * `limits` are the session's, with their defaults. Whatever could be a credential is a token. */
+/* The keys of its weir.json, if it has one, with that file's path, and the limits and proxies that
+ * are in force. Whatever could be a credential is a token. */
 struct value config_describe(const struct config *config, const struct ceilings *limits,
                              const struct token_key *key, struct arena *arena);

@@ -1,13 +1,12 @@
 #include "broker/config/isolation_keys.h"
 
-const char *const isolation_kind_names[] = {
-    [ISOLATION_AUTO] = "auto", [ISOLATION_NAMESPACES] = "namespaces", [ISOLATION_VM] = "vm"};
-
 static bool parse_kind(const char *setting, const char *name, enum isolation_kind *kind,
                        struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(isolation_kind_names); i++) {
-        if (string_equal(name, isolation_kind_names[i])) {
+    static const char *const names[] = {
+        [ISOLATION_AUTO] = "auto", [ISOLATION_NAMESPACES] = "namespaces", [ISOLATION_VM] = "vm"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (string_equal(name, names[i])) {
             *kind = (enum isolation_kind)i;
             return true;
         }

@@ -3,8 +3,6 @@
 
 #include "broker/config/keys.h"
 
-extern const char *const isolation_kind_names[];
-
 node_reader read_isolation;
 extern const struct key vm_keys[];
 

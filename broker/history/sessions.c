@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
+#include <signal.h>
 
 #include "broker/history/encoding.h"
 #include "broker/history/outline.h"
@@ -229,6 +230,17 @@ bool sessions_mark_overlooking(struct history *history, int64_t session, const c
            (record.seq || history_append_value(history, &record, value_record(NULL, 0), err));
 }
 
+static const char *ending_of(struct session_end end)
+{
+    if (end.limit)
+        return "limit";
+    if (end.cause)
+        return end.cause;
+    if (end.status < 0)
+        return "killed";
+    return end.status > 128 && end.status < 128 + NSIG ? "signalled" : "exited";
+}
+
 bool sessions_end(struct history *history, int64_t session, struct session_end end,
                   struct error *err)
 {
@@ -239,7 +251,7 @@ bool sessions_end(struct history *history, int64_t session, struct session_end e
     struct record record = {.kind = RECORD_SESSION_END, .session = session, .name = start.name};
     struct value known = end.status < 0 ? (struct value){0} : value_long(end.status);
     struct value body =
-        RECORD_OF(&arena, FIELD("cause", text_or_absent(end.cause, &arena)),
+        RECORD_OF(&arena, FIELD("ending", value_from_bytes(ending_of(end), &arena)),
                   FIELD("limit", text_or_absent(end.limit, &arena)), FIELD("status", known));
     return history_append_value(history, &record, body, err) &&
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);

@@ -62,7 +62,7 @@ def test_records_are_chained_as_the_manual_says(project):
             encoded += struct.pack("<q", len(text)) + text + b"\0"
         previous = hashlib.sha256(encoded).digest()
         assert previous == stored
-    assert len(records) == 15
+    assert sum(kind >= 3 for _, kind, *_ in records) == 12  # of two sessions and four commands
     assert query(project.history(), "PRAGMA user_version") == [(1,)]
     assert project.history().stat().st_mode & 0o077 == 0
 

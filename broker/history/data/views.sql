@@ -4,13 +4,17 @@
 -- The sessions that were killed and not yet closed. Only a process can tell, so views.c fills it.
 CREATE VIEW _killed (seq) AS SELECT 0 WHERE 0;
 
+-- The records that `record_marker` finds by kind and name.
+CREATE VIEW _marker AS SELECT *, strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS at
+FROM record WHERE kind <= 4;
+
 CREATE VIEW sessions AS SELECT
   s.name AS id,
-  strftime('%Y-%m-%dT%H:%M:%fZ', s.time / 1e6, 'unixepoch') AS time,
-  strftime('%Y-%m-%dT%H:%M:%fZ', e.time / 1e6, 'unixepoch') AS ended,
+  s.at AS time,
+  e.at AS ended,
   json_extract(s.body, '$.name') AS name,
   CASE WHEN json_extract(s.body, '$.runs') THEN (SELECT json_extract(body, '$.command') FROM record
-    WHERE seq > s.seq AND seq < coalesce(e.seq, 1 << 62) AND session = s.seq
+    WHERE seq > s.seq AND seq < coalesce(e.seq, 1 << 62) AND session = s.seq AND +link = 0
     AND +name = 'shell:exec' LIMIT 1) END AS command,
   json_extract(s.body, '$.server') AS server,
   json_extract(s.body, '$.agent') AS agent,
@@ -22,39 +26,29 @@ CREATE VIEW sessions AS SELECT
   nullif(json_extract(s.body, '$.accel'), '') AS accel,
   json_extract(s.body, '$.isolation_reason') AS isolation_reason,
   json_extract(s.body, '$.policy') AS policy,
-  (SELECT body FROM record WHERE kind <= 4 AND kind = -12
-    AND name = json_extract(s.body, '$.configuration')) AS configuration,
+  (SELECT body FROM _marker WHERE kind = -12 AND name = json_extract(s.body, '$.configuration'))
+    AS configuration,
   json_extract(s.body, '$.version') AS version,
-  CASE WHEN e.seq IS NULL THEN iif(s.seq IN _killed, 'killed', 'running')
-    WHEN json_extract(e.body, '$.limit') NOTNULL THEN 'limit'
-    WHEN json_extract(e.body, '$.cause') NOTNULL THEN json_extract(e.body, '$.cause')
-    WHEN json_extract(e.body, '$.status') ISNULL THEN 'killed'
-    WHEN json_extract(e.body, '$.status') BETWEEN 129 AND 192 THEN 'signalled'
-    ELSE 'exited' END AS ending,
+  coalesce(json_extract(e.body, '$.ending'),
+    iif(s.seq IN _killed, 'killed', 'running')) AS ending,
   json_extract(e.body, '$.status') AS status,
   json_extract(e.body, '$.limit') AS ended_by,
   coalesce(json_extract(s.body, '$.observe'), 0) AS observe
-FROM record s LEFT JOIN record e ON e.kind <= 4 AND e.kind = 4 AND e.name = s.name
-WHERE s.kind <= 4 AND s.kind = 3;
+FROM _marker s LEFT JOIN _marker e ON e.kind = 4 AND e.name = s.name WHERE s.kind = 3;
 
-CREATE VIEW reloads AS SELECT
-  seq AS id,
-  strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS time,
-  name AS session,
+CREATE VIEW reloads AS SELECT seq AS id, at AS time, name AS session,
   json_extract(body, '$.policy') AS policy
-FROM record WHERE kind <= 4 AND kind = 2 AND record.session > 0;
+FROM _marker m WHERE kind = 2 AND m.session > 0;
 
-CREATE VIEW limit_hits AS SELECT
-  h.seq AS id,
-  strftime('%Y-%m-%dT%H:%M:%fZ', h.time / 1e6, 'unixepoch') AS time,
-  s.name AS session,
-  h.name AS name,
-  json_extract(h.body, '$.most') AS most,
-  nullif(h.link, 0) AS action,
-  json_extract(h.body, '$.message') AS message,
-  json_extract(h.body, '$.count') AS count,
-  json_extract(h.body, '$.ends') AS ended_session
-FROM record h JOIN record s ON s.seq = h.session WHERE h.kind <= 4 AND h.kind = -7;
+CREATE VIEW limit_hits AS SELECT seq AS id, at AS time,
+  (SELECT name FROM record WHERE seq = h.session) AS session,
+  name,
+  json_extract(body, '$.most') AS most,
+  nullif(link, 0) AS action,
+  json_extract(body, '$.message') AS message,
+  json_extract(body, '$.count') AS count,
+  json_extract(body, '$.ends') AS ended_session
+FROM _marker h WHERE kind = -7;
 
 CREATE VIEW actions AS SELECT
   r.seq AS id,
@@ -110,29 +104,29 @@ WHERE +r.kind IN (5, 6) OR +r.kind = -1 AND NOT EXISTS (
 
 CREATE VIEW approvals AS SELECT
   p.seq AS id,
-  strftime('%Y-%m-%dT%H:%M:%fZ', p.time / 1e6, 'unixepoch') AS time,
-  (SELECT name FROM record WHERE seq = p.session) AS session,
-  (SELECT agent FROM actions WHERE id = p.request) AS agent,
-  p.request AS action_id,
-  (SELECT name FROM record WHERE seq = p.request) AS action,
-  (SELECT summary FROM actions WHERE id = p.request) AS summary,
-  (SELECT verdict FROM actions WHERE id = p.request) AS verdict,
+  p.at AS time,
+  r.session,
+  r.agent,
+  r.id AS action_id,
+  r.action,
+  r.summary,
+  r.verdict,
   json_extract(p.body, '$.rules') AS rules,
   json_extract(a.body, '$.answer') AS answer,
-  strftime('%Y-%m-%dT%H:%M:%fZ', a.time / 1e6, 'unixepoch') AS answered,
+  a.at AS answered,
   json_extract(a.body, '$.user') AS user,
   json_extract(a.body, '$.by') AS "by",
   json_extract(a.body, '$.via') AS via,
   json_extract(a.body, '$.reason') AS reason,
   json_extract(a.body, '$.seconds') AS seconds,
   json_extract(a.body, '$.scope') AS scope,
-  strftime('%Y-%m-%dT%H:%M:%fZ', c.time / 1e6, 'unixepoch') AS revoked,
+  c.at AS revoked,
   coalesce(json_extract(c.body, '$.by'), json_extract(c.body, '$.user')) AS revoked_by
-FROM (SELECT *, 1 + coalesce((SELECT seq FROM record WHERE kind <= 4 AND kind = -2
-      AND name = (q.seq + 1) || ''), seq) AS request
-    FROM record q WHERE kind <= 4 AND kind = -3) p
-  LEFT JOIN record a ON a.kind <= 4 AND a.kind = -4 AND a.name = p.seq || ''
-  LEFT JOIN record c ON c.kind <= 4 AND c.kind = -6 AND c.name = a.name AND c.session = 0;
+FROM _marker p LEFT JOIN _marker a ON a.kind = -4 AND a.name = p.seq || ''
+  LEFT JOIN _marker c ON c.kind = -6 AND c.name = a.name AND c.session = 0
+  CROSS JOIN actions r ON r.id = 1 + coalesce(
+    (SELECT seq FROM _marker WHERE kind = -2 AND name = (p.seq + 1) || ''), p.seq)
+WHERE p.kind = -3;
 
 CREATE VIEW _detailed AS SELECT *,
   round((julianday(ended) - julianday(time)) * 86400, 3) AS seconds,
@@ -198,19 +192,21 @@ FROM (SELECT seq, kind, note FROM record WHERE kind = 6 UNION ALL
     SELECT seq, kind, note FROM record WHERE kind <= 4 AND kind = -1 AND session IN _killed) r
   JOIN actions a ON a.id = r.seq;
 
--- Each start and reload, with the name of its outline.
-CREATE VIEW _loads AS SELECT seq, time, name AS session,
-  json_extract(body, '$.policy') || json_extract(body, '$.terms') AS outline
-FROM record WHERE kind <= 4 AND kind IN (2, 3) AND (+kind = 3 OR record.session > 0);
+-- Each start and reload, with the name of its outline, and when the next one or the end came.
+CREATE VIEW _loads AS SELECT seq, at AS time, name AS session,
+  json_extract(body, '$.policy') || json_extract(body, '$.terms') AS outline,
+  (SELECT at FROM _marker WHERE kind IN (2, 4) AND name = l.name AND seq > l.seq
+    ORDER BY +seq LIMIT 1) AS ended
+FROM _marker l WHERE kind IN (2, 3) AND (+kind = 3 OR l.session > 0);
 
-CREATE VIEW _rules AS SELECT o.name AS outline,
+CREATE VIEW _rules AS SELECT name AS outline,
   json_extract(value, '$.id') AS id,
   json_extract(value, '$.effect') AS effect,
   json_extract(value, '$.ask') AS ask,
   json_extract(value, '$.file') AS file,
   json_extract(value, '$.line') AS line,
   json_extract(value, '$.description') AS description
-FROM record o, json_each(o.body, '$.rules') WHERE o.kind <= 4 AND o.kind = -11;
+FROM _marker, json_each(body, '$.rules') WHERE kind = -11;
 
 CREATE VIEW rules AS SELECT DISTINCT substr(outline, 1, 64) AS policy, id, effect, ask, file, line,
   description
@@ -227,27 +223,20 @@ FROM actions a CROSS JOIN record r ON r.seq = a.id
   ON u.id = h.value AND u.outline = (SELECT outline FROM _loads
     WHERE session = a.session AND seq < a.id ORDER BY +seq DESC LIMIT 1);
 
-CREATE VIEW _periods AS SELECT l.*, (SELECT time FROM record WHERE kind <= 4 AND kind IN (2, 4)
-    AND name = l.session AND seq > l.seq ORDER BY +seq LIMIT 1) AS ended
-FROM _loads l;
-
-CREATE VIEW policy_periods AS SELECT session, substr(outline, 1, 64) AS policy,
-  strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS time,
-  strftime('%Y-%m-%dT%H:%M:%fZ', ended / 1e6, 'unixepoch') AS ended
-FROM _periods;
+CREATE VIEW policy_periods AS SELECT session, substr(outline, 1, 64) AS policy, time, ended
+FROM _loads;
 
 -- One text is stored once, so an outline says where in it each of its own files lies.
-CREATE VIEW policies AS SELECT substr(u.outline, 1, 64) AS policy,
+CREATE VIEW policies AS SELECT substr(outline, 1, 64) AS policy,
   f.key + 1 AS part,
   json_extract(f.value, '$.name') AS file,
-  substr((SELECT group_concat(json_extract(value, '$.text'), '') FROM record p, json_each(p.body)
-      WHERE kind <= 4 AND kind = 2 AND name = substr(u.outline, 1, 64)),
+  substr((SELECT group_concat(json_extract(value, '$.text'), '') FROM _marker, json_each(body)
+      WHERE kind = 2 AND name = substr(outline, 1, 64)),
     json_extract(f.value, '$.start'), json_extract(f.value, '$.length')) AS text,
-  (SELECT json_extract(body, '$.macros') FROM record
-    WHERE kind <= 4 AND kind = 2 AND name = substr(u.outline, 65)) AS macros,
-  strftime('%Y-%m-%dT%H:%M:%fZ', since / 1e6, 'unixepoch') AS since,
-  strftime('%Y-%m-%dT%H:%M:%fZ', until / 1e6, 'unixepoch') AS until
+  (SELECT json_extract(body, '$.macros') FROM _marker WHERE kind = 2 AND name = substr(outline, 65))
+    AS macros,
+  since,
+  until
 FROM (SELECT outline, min(time) AS since, iif(count(ended) = count(), max(ended), NULL) AS until
-    FROM _periods GROUP BY outline) u
-  JOIN record o ON o.kind <= 4 AND o.kind = -11 AND o.name = u.outline,
-  json_each(o.body, '$.files') f;
+    FROM _loads GROUP BY outline)
+  JOIN _marker ON kind = -11 AND name = outline, json_each(body, '$.files') f;
