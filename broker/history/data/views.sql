@@ -50,6 +50,8 @@ CREATE VIEW limit_hits AS SELECT seq AS id, at AS time,
   json_extract(body, '$.ends') AS ended_session
 FROM _marker h WHERE kind = -7;
 
+-- SQLite tests a term with a subquery last. So the kind has a term of its own, or a query's filters
+-- would meet other records, whose notes and bodies need not be JSON.
 CREATE VIEW actions AS SELECT
   r.seq AS id,
   strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
@@ -99,8 +101,8 @@ CREATE VIEW actions AS SELECT
 FROM record r LEFT JOIN record s ON s.seq = r.session
   LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
     (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
-WHERE +r.kind IN (5, 6) OR +r.kind = -1 AND NOT EXISTS (
-  SELECT 1 FROM record WHERE kind <= 4 AND kind = -2 AND name = r.seq || '');
+WHERE +r.kind IN (5, 6, -1) AND (+r.kind > 0 OR NOT EXISTS (
+  SELECT 1 FROM record WHERE kind <= 4 AND kind = -2 AND name = r.seq || ''));
 
 CREATE VIEW approvals AS SELECT
   p.seq AS id,
