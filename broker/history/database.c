@@ -29,10 +29,12 @@ bool database_fail(struct database *database, const char *damage, struct error *
     const char *message = sqlite3_errmsg(database->handle);
     if (damage || code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
         database->damaged = true;
-        return fail(err,
-                    "the history %s is damaged (%s), and was left untouched. Restore it from a "
-                    "backup, or move it and its -wal and -shm files aside to start a new one",
-                    database->path, damage ? damage : message);
+        error_set(err,
+                  "the history %s is damaged (%s), and was left untouched. Restore it from a "
+                  "backup, or move it and its -wal and -shm files aside to start a new one",
+                  database->path, damage ? damage : message);
+        err->code = EUCLEAN;
+        return false;
     }
     error_set(err, "cannot use the history %s: %s", database->path, message);
     int system_code = sqlite3_system_errno(database->handle);

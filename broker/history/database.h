@@ -34,7 +34,8 @@ void database_close(struct database *database);
 /* Reads every page. */
 bool database_check(struct database *database, struct error *err) MUST_CHECK;
 
-/* Reports SQLite's latest error, or `damage` if that is not NULL. Returns false. */
+/* Reports SQLite's latest error, or `damage` if that is not NULL. Returns false. For a
+ * damaged file, the error's code is EUCLEAN. */
 bool database_fail(struct database *database, const char *damage, struct error *err);
 
 /* One run of a statement. A failure at any step is kept for query_done, so callers check once. */

@@ -64,18 +64,37 @@ static struct record record_in(const struct query *row)
                            query_bytes(row, 6), query_bytes(row, 7), query_bytes(row, 8)};
 }
 
+static char *put_number(char *at, int64_t number)
+{
+    return mempcpy(at, &(uint64_t){htole64(number)}, sizeof number);
+}
+
+/* As buffer_put_int and buffer_put_bytes would, but this runs for each of millions of records. */
+void history_encode(struct buffer *out, const unsigned char previous[DIGEST_BYTES],
+                    const struct record *record)
+{
+    const int64_t numbers[] = {record->seq,  record->kind,    record->clock,
+                               record->time, record->session, record->link};
+    const struct span texts[] = {record->name, record->body, record->note};
+    out->size = 0;
+    size_t size = DIGEST_BYTES + sizeof numbers + COUNT_OF(texts) * (sizeof(int64_t) + 1) +
+                  record->name.size + record->body.size + record->note.size;
+    char *at = mempcpy(buffer_reserve(out, size), previous, DIGEST_BYTES);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        at = put_number(at, numbers[i]);
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        at = put_number(at, texts[i].size);
+        if (texts[i].size)
+            at = mempcpy(at, texts[i].data, texts[i].size);
+        *at++ = '\0';
+    }
+    buffer_resize(out, size);
+}
+
 struct head history_head_after(const struct head *previous, const struct record *record)
 {
     cleanup_buffer struct buffer encoded = {0};
-    buffer_add(&encoded, previous->hash, DIGEST_BYTES);
-    const int64_t numbers[] = {record->seq,  record->kind,    record->clock,
-                               record->time, record->session, record->link};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        buffer_put_int(&encoded, numbers[i]);
-    buffer_put_bytes(&encoded, record->name);
-    buffer_put_bytes(&encoded, record->body);
-    buffer_put_bytes(&encoded, record->note);
-
+    history_encode(&encoded, previous->hash, record);
     struct head head = {record->seq, record->clock, record->time};
     digest(buffer_span(&encoded), head.hash);
     return head;

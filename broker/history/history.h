@@ -67,7 +67,6 @@ struct history {
     struct syncer syncer;
     struct seal_key *seal_key;        /* or NULL until it is needed */
     int64_t own_seal;                 /* no later than that key's latest, or 0 */
-    bool seals_often;                 /* so each seal gets the next one's signature ready */
     bool has_unsealed;                /* this process has appended since it last sealed */
     const int64_t *simulated_time;    /* or NULL for a real history */
     void (*on_commit)(void *context); /* or NULL */
@@ -83,6 +82,9 @@ bool history_close(struct history *history, struct error *err) MUST_CHECK;
 
 /* Opening does this, unless only `database` was opened. */
 bool history_load_token_key(struct history *history, struct error *err) MUST_CHECK;
+/* Sets `out` to the bytes whose SHA-256 is the record's hash. */
+void history_encode(struct buffer *out, const unsigned char previous[DIGEST_BYTES],
+                    const struct record *record);
 struct head history_head_after(const struct head *previous, const struct record *record);
 
 /* Moves the head back or forth to just after the record `seq`, which may be 0. */

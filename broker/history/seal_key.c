@@ -86,7 +86,7 @@ static bool read_point(mbedtls_ecp_group *curve, struct span der, mbedtls_ecp_po
            p256_read_key(curve, der, point);
 }
 
-bool public_key_from_der(struct public_key *key, struct span der)
+static bool public_key_from_der(struct public_key *key, struct span der)
 {
     CURVE(curve);
     CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point point;
@@ -97,10 +97,13 @@ bool public_key_from_der(struct public_key *key, struct span der)
     return true;
 }
 
-bool public_key_from_pem(struct public_key *key, struct span *rest)
+int public_key_from_pem(struct public_key *key, struct span *rest)
 {
     cleanup_buffer struct buffer der = {0};
-    return read_pem(&der, PUBLIC_LABEL, rest) && public_key_from_der(key, buffer_span(&der));
+    size_t before = rest->size;
+    if (read_pem(&der, PUBLIC_LABEL, rest) && public_key_from_der(key, buffer_span(&der)))
+        return 1;
+    return rest->size == before ? 0 : -1;
 }
 
 void public_key_add_pem(struct buffer *out, const struct public_key *key)

@@ -17,10 +17,9 @@ struct public_key {
     char id[KEY_ID_DIGITS + 1]; /* the start of its SHA-256 */
 };
 
-/* False unless it is a key on P-256. */
-bool public_key_from_der(struct public_key *key, struct span der) MUST_CHECK;
-/* Reads the next public key in PEM. Moves `*rest` past it, or fails if there is none. */
-bool public_key_from_pem(struct public_key *key, struct span *rest) MUST_CHECK;
+/* Reads the next public key in PEM, and moves `*rest` past it. Returns 1, 0 if there is none, or -1
+ * if it is garbled or not on P-256. */
+int public_key_from_pem(struct public_key *key, struct span *rest);
 void public_key_add_pem(struct buffer *out, const struct public_key *key);
 /* This takes milliseconds. `signature` is DER. */
 bool public_key_signed(const struct public_key *key, struct span message, struct span signature);

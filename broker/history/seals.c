@@ -21,6 +21,11 @@ bool seal_must_follow(const struct record *record)
     }
 }
 
+bool seal_is_overdue(const struct record *record, int64_t latest)
+{
+    return record->kind >= RECORD_ALLOWED && record->seq - latest >= RECORDS_BETWEEN_SEALS;
+}
+
 const char *history_identity(const struct history *history, struct arena *arena)
 {
     cleanup_buffer struct buffer named = {0};
@@ -70,7 +75,6 @@ bool seals_prepare(struct history *history, const char *state_root, struct error
 {
     if (!load_key(history, state_root, err))
         return false;
-    history->seals_often = true;
     seal_key_prepare(history->seal_key);
     return true;
 }
@@ -118,7 +122,7 @@ static bool vouch_for_latest(struct history *history, const char *identity, stru
     return true;
 }
 
-static bool append_seal(struct history *history, int64_t session, struct error *err)
+bool seals_append(struct history *history, int64_t session, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_buffer struct buffer previous = {0}, statement = {0}, der = {0}, signature = {0};
@@ -144,30 +148,15 @@ static bool append_seal(struct history *history, int64_t session, struct error *
     return history_append(history, &record, err);
 }
 
-bool seals_append(struct history *history, int64_t session, struct error *err)
-{
-    if (!append_seal(history, session, err))
-        return false;
-    if (history->seals_often)
-        seal_key_prepare(history->seal_key);
-    return true;
-}
-
-static bool is_overdue(const struct history *history, const struct record *record)
-{
-    return record->kind >= RECORD_ALLOWED &&
-           record->seq - history->own_seal >= RECORDS_BETWEEN_SEALS;
-}
-
 bool seals_follow(struct history *history, const struct record *record, struct error *err)
 {
     history->has_unsealed = record->kind != RECORD_SEAL;
     if (history->simulated_time)
         return true;
     if (seal_must_follow(record))
-        return append_seal(history, record->session, err);
-    if (!is_overdue(history, record))
+        return seals_append(history, record->session, err);
+    if (!seal_is_overdue(record, history->own_seal))
         return true;
-    return find_own_latest(history, err) &&
-           (!is_overdue(history, record) || seals_append(history, record->session, err));
+    return find_own_latest(history, err) && (!seal_is_overdue(record, history->own_seal) ||
+                                             seals_append(history, record->session, err));
 }

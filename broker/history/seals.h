@@ -16,9 +16,11 @@ enum {
 
 /* Whether the next record must be a seal, however recent the last one is. */
 bool seal_must_follow(const struct record *record);
+/* Whether it must be one since the seal at `latest` is so far back. */
+bool seal_is_overdue(const struct record *record, int64_t latest);
 
-/* Loads the key, or makes it, and gets a signature ready in the background. Without this, the
- * first seal does both. `state_root` may be NULL, to find it from the environment. */
+/* Loads the key, or makes it, and gets the first signature ready in the background. Without this,
+ * the first seal does both. `state_root` may be NULL, to find it from the environment. */
 bool seals_prepare(struct history *history, const char *state_root, struct error *err) MUST_CHECK;
 /* Before taking the lock for a record that a seal must follow. */
 void seals_await(struct history *history);

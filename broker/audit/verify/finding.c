@@ -36,6 +36,7 @@ const char *flaw_name(enum flaw flaw)
         [FLAW_NONE] = "none",         [FLAW_CHANGED] = "changed",
         [FLAW_REMOVED] = "removed",   [FLAW_REORDERED] = "reordered",
         [FLAW_INSERTED] = "inserted", [FLAW_REWRITTEN] = "rewritten",
+        [FLAW_UNSEALED] = "unsealed", [FLAW_REPLACED] = "replaced",
         [FLAW_CUT] = "cut",           [FLAW_SCHEMA] = "schema",
         [FLAW_DAMAGED] = "damaged",   [FLAW_UNKNOWN_KEY] = "unknown-key",
     };

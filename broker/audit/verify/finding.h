@@ -12,7 +12,9 @@ enum flaw {
     FLAW_REORDERED,
     FLAW_INSERTED,
     FLAW_REWRITTEN, /* the hashes were made again, so only a range can be named */
+    FLAW_UNSEALED,  /* a seal is missing */
     FLAW_CUT,
+    FLAW_REPLACED,
     FLAW_SCHEMA,
     FLAW_DAMAGED,
     FLAW_UNKNOWN_KEY,

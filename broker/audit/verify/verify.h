@@ -1,30 +1,32 @@
 /* Checks that a history is as its sessions wrote it. docs/integrity.md says what that proves. */
 #pragma once
 
-#include "broker/audit/verify/origin.h"
+#include "broker/audit/verify/heads.h"
 
 struct verify_request {
-    struct string_list key_files;  /* to trust besides the user's own */
-    struct string_list head_files; /* from `weir log head` */
-    bool shows_progress;           /* on stderr */
+    struct string_list key_files; /* to trust besides the user's own */
+    struct string_list heads;     /* from `weir log head`, or files of them */
+    bool shows_progress;          /* on stderr */
 };
 
 /* The seals that one key made. */
 struct signer {
     const char *id;
-    const char *source; /* where the key came from, or NULL if it is not trusted */
+    bool is_trusted;
+    const char *file; /* that has the key, or NULL for the user's own */
     int64_t seals;
+    int64_t first; /* of them */
 };
 
 struct verification {
     struct finding finding; /* the first. The rest is complete only if there is none */
+    const char *identity;
     struct origin origin;
     struct head head;       /* the last record that was checked */
     int64_t sealed_through; /* the last seal, or 0 */
     int64_t sessions;
     int64_t killed_sessions;
-    int64_t heads_matched;
-    int64_t heads_pruned;
+    struct head_counts heads;
     struct signer *signers;
     size_t signer_count;
 };

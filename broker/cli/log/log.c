@@ -64,6 +64,9 @@ int cli_log(char **argv)
         {"show", "List the recorded actions (the default)", .attempt = cli_log_show},
         {"why", "Explain the verdict on an action", .attempt = cli_log_why},
         {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
+        {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
+        {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},
+        {"key", "Print the public key that verifies your seals", .attempt = cli_log_key},
         {0},
     };
     if (argv[1] && argv[1][0] != '-')

@@ -38,4 +38,7 @@ bool log_filters_select(const struct log_filters *filters, struct selection *sel
 /* Each is an `attempt`. */
 int cli_log_show(char **argv, struct arena *arena, struct error *err);
 int cli_log_sql(char **argv, struct arena *arena, struct error *err);
+int cli_log_verify(char **argv, struct arena *arena, struct error *err);
+int cli_log_head(char **argv, struct arena *arena, struct error *err);
+int cli_log_key(char **argv, struct arena *arena, struct error *err);
 int cli_log_why(char **argv, struct arena *arena, struct error *err);

@@ -1,0 +1,252 @@
+#include "broker/audit/verify/chain.h"
+
+#define OPENSSL_SUPPRESS_DEPRECATED /* what replaces them costs as much again for a short record \
+                                     */
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <openssl/macros.h>
+#include <openssl/opensslv.h>
+#include <openssl/sha.h>
+
+#include "broker/history/seals.h"
+
+#define COLUMNS "seq, kind, clock, time, session, link, name, body, note, hash"
+
+enum {
+    NUMBER_COLUMNS = 6,
+    TEXT_COLUMNS = 3,
+    COLUMN_COUNT = NUMBER_COLUMNS + TEXT_COLUMNS + 1,
+    MOST_RENUMBERED = 100000,
+};
+
+/* OpenSSL uses the processor's SHA instructions, and mbedTLS does not. Linking it would slow the
+ * start of every session. */
+static struct {
+    __typeof__(SHA256_Init) *init;
+    __typeof__(SHA256_Update) *update;
+    __typeof__(SHA256_Final) *final;
+} sha256;
+
+bool chain_prepare(struct error *err)
+{
+    void *library = dlopen("libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION), RTLD_LAZY);
+    return (library && (sha256.init = dlsym(library, "SHA256_Init")) &&
+            (sha256.update = dlsym(library, "SHA256_Update")) &&
+            (sha256.final = dlsym(library, "SHA256_Final"))) ||
+           fail(err, "cannot load OpenSSL's libcrypto, which verifying needs: %s", dlerror());
+}
+
+struct row {
+    struct record record;
+    const unsigned char *hash; /* or NULL if a column has the wrong type */
+};
+
+/* A name that is stored as a blob would hash the same, and match no query. */
+static struct row read_row(sqlite3_value **values)
+{
+    bool is_typed = true;
+    int64_t numbers[NUMBER_COLUMNS];
+    for (int i = 0; i < NUMBER_COLUMNS; i++, values++) {
+        is_typed &= sqlite3_value_type(*values) == SQLITE_INTEGER;
+        numbers[i] = sqlite3_value_int64(*values);
+    }
+    struct span bytes[TEXT_COLUMNS + 1];
+    for (int i = 0; i <= TEXT_COLUMNS; i++, values++) {
+        is_typed &= sqlite3_value_type(*values) == (i < TEXT_COLUMNS ? SQLITE_TEXT : SQLITE_BLOB);
+        bytes[i].data = sqlite3_value_blob(*values) ?: "";
+        bytes[i].size = sqlite3_value_bytes(*values);
+    }
+    is_typed &= bytes[TEXT_COLUMNS].size == DIGEST_BYTES && numbers[1] == (int)numbers[1];
+    return (struct row){{numbers[0], (int)numbers[1], numbers[2], numbers[3], numbers[4],
+                         numbers[5], bytes[0], bytes[1], bytes[2]},
+                        is_typed ? (const unsigned char *)bytes[TEXT_COLUMNS].data : NULL};
+}
+
+static bool follows(const struct row *row, const unsigned char previous[DIGEST_BYTES],
+                    struct buffer *scratch)
+{
+    history_encode(scratch, previous, &row->record);
+    SHA256_CTX state;
+    unsigned char hash[DIGEST_BYTES];
+    sha256.init(&state);
+    sha256.update(&state, scratch->data, scratch->size);
+    sha256.final(hash, &state);
+    return row->hash && memcmp(hash, row->hash, DIGEST_BYTES) == 0;
+}
+
+/* A walk over rows. SQLite hands them to a function in half the time that stepping takes. */
+struct walk {
+    bool (*wants_more)(struct walk *walk, const struct row *row);
+    struct buffer scratch;
+    int64_t seq; /* of the record that is expected next */
+    unsigned char previous[DIGEST_BYTES];
+    struct finding *finding;
+    struct stretch *stretch;
+    bool needs_seal;
+    int64_t sealed; /* no earlier than the latest seal */
+};
+
+static void walk_free(struct walk *walk)
+{
+    buffer_free(&walk->scratch);
+}
+
+static void on_row(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    (void)count;
+    struct walk *walk = sqlite3_user_data(context);
+    const struct row row = read_row(values);
+    sqlite3_result_int(context, !walk->wants_more(walk, &row));
+}
+
+/* `sql` is a WALK with two parameters. */
+#define WALK(rows) "SELECT 1 FROM record WHERE " rows " AND ends_walk(" COLUMNS ") ORDER BY seq"
+#define BY_SEQ WALK("seq BETWEEN ? AND ?")
+static bool walk_rows(struct database *database, struct walk *walk, const char *sql, int64_t from,
+                      int64_t to, struct error *err)
+{
+    if (sqlite3_create_function(database->handle, "ends_walk", COLUMN_COUNT,
+                                SQLITE_UTF8 | SQLITE_DIRECTONLY, walk, on_row, NULL,
+                                NULL) != SQLITE_OK)
+        return database_fail(database, NULL, err);
+    cleanup_query struct query query = query_start(database, sql);
+    query_bind_int(&query, from);
+    query_bind_int(&query, to);
+    return query_done(&query, err);
+}
+
+static bool start_after(struct walk *walk, const struct row *row)
+{
+    if (row->hash)
+        memcpy(walk->previous, row->hash, DIGEST_BYTES);
+    walk->needs_seal = seal_must_follow(&row->record);
+    return false;
+}
+
+/* Makes it expect the record `seq`. If the one before is flawed, another stretch says so. */
+static bool walk_start(struct database *database, struct walk *walk, const struct origin *origin,
+                       int64_t seq, struct error *err)
+{
+    walk->seq = seq;
+    walk->sealed = seq - 1;
+    memcpy(walk->previous, origin->hash, DIGEST_BYTES);
+    walk->wants_more = start_after;
+    return seq - 1 == origin->seq || walk_rows(database, walk, BY_SEQ, seq - 1, seq - 1, err);
+}
+
+static void add_removed(struct finding *finding, int64_t first, int64_t last, const char *more)
+{
+    if (first == last)
+        finding_add(finding, FLAW_REMOVED, first, last, "record %" PRId64 " was removed%s", first,
+                    more);
+    else
+        finding_add(finding, FLAW_REMOVED, first, last,
+                    "records %" PRId64 " to %" PRId64 " were removed%s", first, last, more);
+}
+
+static void add_missing_seal(struct walk *walk)
+{
+    finding_add(walk->finding, FLAW_UNSEALED, walk->seq, walk->seq,
+                "the seal that must follow record %" PRId64 " was removed", walk->seq - 1);
+}
+
+static bool check_row(struct walk *walk, const struct row *row)
+{
+    const struct record *record = &row->record;
+    if (record->seq != walk->seq) {
+        add_removed(walk->finding, walk->seq, record->seq - 1, "");
+        return false;
+    }
+    if (!follows(row, walk->previous, &walk->scratch)) {
+        finding_add(walk->finding, FLAW_CHANGED, walk->seq, walk->seq,
+                    "record %" PRId64 " was changed", walk->seq);
+        return false;
+    }
+    if (record->kind == RECORD_SEAL) {
+        walk->sealed = record->seq;
+    } else if (walk->needs_seal) {
+        add_missing_seal(walk);
+        return false;
+    }
+    walk->needs_seal = seal_must_follow(record) || seal_is_overdue(record, walk->sealed);
+    walk->stretch->sessions += record->kind == RECORD_SESSION_START;
+    walk->stretch->killed_sessions +=
+        record->kind == RECORD_SESSION_END && !seal_must_follow(record);
+    memcpy(walk->previous, row->hash, DIGEST_BYTES);
+    return walk->seq++ < walk->stretch->last;
+}
+
+bool chain_check(struct database *database, const struct origin *origin, struct stretch *stretch,
+                 struct error *err)
+{
+    CLEANUP(walk_free) struct walk walk = {.finding = &stretch->finding, .stretch = stretch};
+    if (!walk_start(database, &walk, origin, stretch->first, err))
+        return false;
+    walk.wants_more = check_row;
+    if (!walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err)) {
+        if (database->damaged)
+            finding_add(walk.finding, FLAW_DAMAGED, walk.seq, walk.seq,
+                        "record %" PRId64 " cannot be read: the file is damaged", walk.seq);
+        return database->damaged;
+    }
+    if (walk.finding->flaw != FLAW_NONE)
+        return true;
+    if (walk.seq <= stretch->last)
+        add_removed(walk.finding, walk.seq, stretch->last, "");
+    else if (stretch->ends_history && walk.needs_seal)
+        add_missing_seal(&walk);
+    return true;
+}
+
+static bool look_for_moved(struct walk *walk, const struct row *row)
+{
+    struct row moved = *row;
+    moved.record.seq = walk->seq;
+    if (!follows(&moved, walk->previous, &walk->scratch))
+        return true;
+    *walk->finding = (struct finding){0};
+    finding_add(walk->finding, FLAW_REORDERED, walk->seq, walk->seq,
+                "record %" PRId64 " was moved: it now has the number %" PRId64, walk->seq,
+                row->record.seq);
+    return false;
+}
+
+/* The first row gives its hash, and the second would fit that under a higher number. */
+static bool look_for_renumbered(struct walk *walk, const struct row *row)
+{
+    if (row->record.seq == walk->seq)
+        return !start_after(walk, row);
+    struct row earlier = *row;
+    for (int64_t gone = 1; gone <= MOST_RENUMBERED / (1 + (int64_t)row->record.body.size / 1024);
+         gone++) {
+        earlier.record.seq++;
+        if (follows(&earlier, walk->previous, &walk->scratch)) {
+            *walk->finding = (struct finding){0};
+            add_removed(walk->finding, walk->seq, walk->seq + gone - 1,
+                        ", and the later ones numbered again");
+            break;
+        }
+    }
+    return false;
+}
+
+bool chain_explain(struct history *history, const struct origin *origin, struct finding *finding,
+                   struct error *err)
+{
+    if (finding->flaw != FLAW_CHANGED && finding->flaw != FLAW_REMOVED)
+        return true;
+    struct database *database = &history->database;
+    CLEANUP(walk_free) struct walk walk = {.finding = finding};
+    int64_t seq = finding->first;
+    if (!walk_start(database, &walk, origin, seq, err))
+        return false;
+    /* The clock never goes back, which spares hashing most rows. */
+    walk.wants_more = look_for_moved;
+    if (!walk_rows(database, &walk,
+                   WALK("seq > ?1 AND (seq - ?1 <= 100 OR clock <= (SELECT max(clock) FROM (SELECT "
+                        "clock FROM record WHERE seq >= ?1 ORDER BY seq LIMIT ?2)))"),
+                   seq, 2, err))
+        return database->damaged;
+    walk.wants_more = look_for_renumbered;
+    return finding->flaw != FLAW_CHANGED || walk_rows(database, &walk, BY_SEQ, seq, seq + 1, err);
+}
