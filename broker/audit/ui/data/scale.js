@@ -1,0 +1,52 @@
+// The axis of time. Agents work in bursts, which a linear axis would squeeze into a few specks, so
+// stretches in which nothing starts or ends are cut short.
+
+const LEAST_CUT = 1000; // milliseconds that a cut stretch still takes
+const CUT_SHARE = 0.04; // of the axis that one may take
+
+// The last index whose value is at most `value`, or 0.
+function floorIndex(sorted, value) {
+  let low = 0;
+  for (let high = sorted.length - 1; low < high;) {
+    const middle = (low + high + 1) >> 1;
+    if (sorted[middle] <= value) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+function interpolate(from, to, value) {
+  const at = Math.min(floorIndex(from, value), from.length - 2);
+  const share = Math.min(1, Math.max(0, (value - from[at]) / (from[at + 1] - from[at])));
+  return to[at] + share * (to[at + 1] - to[at]);
+}
+
+// Each cut shortens the axis, and so what a stretch may take of it. A few rounds settle that.
+function cutLength(gaps) {
+  let length = Infinity;
+  for (let round = 0; round < 8; round++)
+    length = Math.max(LEAST_CUT, CUT_SHARE * gaps.reduce((sum, gap) => sum + Math.min(gap, length), 0));
+  return length;
+}
+
+// `times` are in milliseconds, in any order, and at least one. They are spread from `left` to `right`.
+export function makeScale(times, left, right) {
+  const knots = Float64Array.from(new Set(times)).sort();
+  if (knots.length === 1) return makeScale([knots[0] - 500, knots[0] + 500], left, right);
+  const gaps = knots.slice(1).map((time, at) => time - knots[at]);
+  const length = cutLength(gaps);
+  const isCut = (gap) => gap > 3 * length;
+  const offsets = [0];
+  for (const gap of gaps) offsets.push(offsets.at(-1) + (isCut(gap) ? length : gap));
+  const places = offsets.map((offset) => left + (offset / offsets.at(-1)) * (right - left));
+  return {
+    left,
+    right,
+    start: knots[0],
+    end: knots.at(-1),
+    placeOf: (time) => interpolate(knots, places, time),
+    timeAt: (place) => interpolate(places, knots, place),
+    cuts: [...gaps.keys()].filter((at) => isCut(gaps[at]))
+      .map((at) => ({ left: places[at], right: places[at + 1], duration: gaps[at] })),
+  };
+}

@@ -1,0 +1,59 @@
+// The panel, while nothing is selected: what was refused, who approved what, and under which policy.
+import { groundsOf, isRefusal } from "./action.js";
+import { byId, html, refill, section } from "./dom.js";
+import { setFilters } from "./feed.js";
+import { sessionName } from "./filters.js";
+import { countOf, momentOf, numberOf } from "./format.js";
+import { actionLink } from "./link.js";
+import { state, whenChanged } from "./state.js";
+import { visible } from "./text.js";
+
+const MOST_LISTED = 8;
+
+// The first few, with a word on the rest.
+function shortList(title, items, toElement) {
+  return items.length > 0 && section(title, html("ul", { class: "links" }, items.slice(0, MOST_LISTED).map((item) => toElement(item))),
+    items.length > MOST_LISTED && html("p", { class: "remark" }, `and ${numberOf(items.length - MOST_LISTED)} earlier`));
+}
+
+function endingOf({ ending, status, ended_by: limit }) {
+  if (ending === "limit") return `limit on ${limit}`;
+  return ending === "exited" ? `exit ${status}` : ending;
+}
+
+function sessionLink(session) {
+  const click = () => setFilters({ ...state.filters, session: session.id });
+  const particulars = [momentOf(session.time), session.isolation, session.observe && "observing", `policy ${session.policy?.slice(0, 8)}`];
+  return html("li", {}, html("button", { type: "button", class: "link session", "data-key": `session ${session.id}`, click },
+    html("span", {}, html("b", {}, visible(sessionName(session))), " · ", visible(session.agent)),
+    html("span", { class: "outcome" }, visible(endingOf(session) ?? "")),
+    html("small", {}, visible(particulars.filter(Boolean).join(" · ")))));
+}
+
+function tile(count, label, kind) {
+  return html("li", { class: count ? kind : "" }, html("b", {}, numberOf(count)), ` ${label}`);
+}
+
+function summaryOf() {
+  const actions = [...state.actions.values()].sort((a, b) => b.id - a.id);
+  const refusals = actions.filter(isRefusal);
+  const refused = refusals.filter((action) => action.verdict === "deny").length;
+  const answered = actions.filter((action) => action.approver);
+  const sessionIds = new Set(actions.map((action) => action.session));
+  return [
+    html("div", { class: "bar" }, html("h2", {}, "Summary"), html("p", {}, `of the ${countOf(actions.length, "action")} in the list`)),
+    html("ul", { class: "tiles" },
+      tile(actions.filter((action) => action.verdict === "allow").length, "allowed", "allow"),
+      tile(refused, "refused", "deny"),
+      refusals.length > refused && tile(refusals.length - refused, "would refuse", "held"),
+      tile(answered.filter((action) => action.verdict === "allow").length, "approved", "approved")),
+    shortList("Refusals", refusals, (action) => actionLink(action, groundsOf(action))),
+    shortList("Answered by a person", answered,
+      (action) => actionLink(action, `${action.verdict === "allow" ? "approved" : "refused"}, ${action.approver}`)),
+    shortList("Sessions", state.overview.sessions.filter(({ id }) => sessionIds.has(id)), sessionLink),
+  ];
+}
+
+export function startSummary() {
+  whenChanged("actions overview selection", () => refill(byId("summary"), state.loaded && state.overview && !state.selection && summaryOf()));
+}
