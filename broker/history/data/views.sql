@@ -186,13 +186,13 @@ CREATE VIEW file_actions AS SELECT *,
 FROM _detailed WHERE action LIKE 'fs:%';
 
 CREATE VIEW refusals AS SELECT a.*,
-  CASE WHEN a.approver NOTNULL AND json_extract(r.note, '$.waived') ISNULL THEN 'person'
-    WHEN r.kind < 0 OR a.approval NOTNULL AND a.approver ISNULL THEN 'unanswered'
-    WHEN json_extract(r.note, '$.fault') THEN 'fault'
-    WHEN a.rules = '[]' THEN 'no permit' ELSE 'rule' END AS cause
-FROM (SELECT seq, kind, note FROM record WHERE kind = 6 UNION ALL
-    SELECT seq, kind, note FROM record WHERE kind <= 4 AND kind = -1 AND session IN _killed) r
-  JOIN actions a ON a.id = r.seq;
+  CASE WHEN approval AND json_extract(note, '$.waived') ISNULL THEN iif(approver NOTNULL
+      AND (SELECT answer FROM approvals WHERE id = approval) = 'deny', 'person', 'no approval')
+    WHEN json_extract(note, '$.fault') THEN 'fault'
+    WHEN rules = '[]' THEN 'no permit' ELSE 'rule' END AS cause
+FROM (SELECT seq, note FROM record WHERE kind = 6 UNION ALL
+    SELECT seq, note FROM _marker WHERE kind = -1 AND session IN _killed)
+  JOIN actions a ON id = seq;
 
 -- Each start and reload, with the name of its outline, and when the next one or the end came.
 CREATE VIEW _loads AS SELECT seq, at AS time, name AS session,
