@@ -190,9 +190,7 @@ CREATE VIEW refusals AS SELECT a.*,
       AND (SELECT answer FROM approvals WHERE id = approval) = 'deny', 'person', 'no approval')
     WHEN json_extract(note, '$.fault') THEN 'fault'
     WHEN rules = '[]' THEN 'no permit' ELSE 'rule' END AS cause
-FROM (SELECT seq, note FROM record WHERE kind = 6 UNION ALL
-    SELECT seq, note FROM _marker WHERE kind = -1 AND session IN _killed)
-  JOIN actions a ON id = seq;
+FROM actions a CROSS JOIN record ON seq = id WHERE verdict = 'deny';
 
 -- Each start and reload, with the name of its outline, and when the next one or the end came.
 CREATE VIEW _loads AS SELECT seq, at AS time, name AS session,
