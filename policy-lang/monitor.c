@@ -140,6 +140,16 @@ int64_t monitor_formula_horizon(const struct monitor *monitor, size_t formula)
     return formula_at(monitor, formula)->horizon;
 }
 
+void monitor_miss(struct monitor *monitor, size_t formula, const struct policy_event *latest,
+                  const char *why)
+{
+    const struct formula *missing = formula_at(monitor, formula);
+    const struct row row = {.at = {latest->position, latest->time}, .request = latest->request};
+    for (size_t i = 0; i < missing->table_count; i++)
+        table_set_gap(&monitor->tables[missing->first_table + i], &row, why);
+    note_trouble(monitor, missing, latest->time);
+}
+
 void monitor_use_store(struct monitor *monitor, size_t formula, struct piece_store *store)
 {
     const struct formula *user = formula_at(monitor, formula);

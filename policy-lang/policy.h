@@ -155,6 +155,10 @@ struct monitor *monitor_new(const struct policy *policy);
 void monitor_free(struct monitor *monitor);
 
 void monitor_observe(struct monitor *monitor, const struct policy_event *event);
+/* Before any event, and after restoring: the formula will not see some events, of which `latest`
+ * has the last one's position and time. It fails to evaluate while a window reaches that. */
+void monitor_miss(struct monitor *monitor, size_t formula, const struct policy_event *latest,
+                  const char *why);
 /* Observes the request, then decides it. Any fault denies. The result lives in `arena`. */
 struct policy_decision monitor_decide(struct monitor *monitor, const struct policy_event *request,
                                       struct arena *arena);

@@ -6,7 +6,7 @@
 #include "broker/config/isolation_keys.h"
 #include "broker/git/git.h"
 #include "broker/history/encoding.h"
-#include "broker/history/history.h"
+#include "broker/history/pruned.h"
 #include "broker/isolation/isolation.h"
 #include "broker/limits/means.h"
 #include "broker/session/session.h"
@@ -156,13 +156,15 @@ static void check_history(struct doctor *doctor, const char *path)
     }
     struct history history = {0};
     struct error err;
+    struct pruned pruned;
     bool whole = database_open_read_only(&history.database, path, &err) &&
-                 database_check(&history.database, &err) &&
+                 pruned_read(&history, &pruned, NULL, &err) &&
+                 database_check(&history.database, &err) && history_seek(&history, 0, &err) &&
                  history_catch_up(&history, NULL, NULL, &err);
     database_close(&history.database);
     tell(doctor, "history", whole ? FINE : PROBLEM,
          whole ? arena_printf(&doctor->arena, "%s (%lld records, whole)", path,
-                              (long long)history.head.seq)
+                              (long long)(history.head.seq - pruned.through.seq))
                : err.message);
 }
 

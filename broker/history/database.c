@@ -193,8 +193,10 @@ static bool create_tables(struct database *database, struct error *err)
 /* Other sessions may be doing the same. */
 static bool create(struct database *database, struct error *err)
 {
+    /* The first lets a prune shrink the file a little at a time, and cannot be chosen later. */
+    const char *modes = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
     /* A change of journal mode does not call the busy handler if it would deadlock. */
-    for (int attempts = 0; !run_script(database, "PRAGMA journal_mode = WAL", err); attempts++) {
+    for (int attempts = 0; !run_script(database, modes, err); attempts++) {
         if (sqlite3_errcode(database->handle) != SQLITE_BUSY || !wait_for_lock(NULL, attempts))
             return false;
     }

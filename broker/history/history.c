@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/pruned.h"
 #include "broker/history/seals.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -118,17 +119,20 @@ static bool select_record(struct history *history, int64_t seq, struct query *qu
 {
     *query = query_start(&history->database, SELECT_RECORD "WHERE seq = ?");
     query_bind_int(query, seq);
-    return query_row(query) ||
-           (query_done(query, err) && fail_record(history, seq, "is missing", err));
+    return query_row(query) || (query_done(query, err) && pruned_fail_missing(history, seq, err));
 }
 
 bool history_seek(struct history *history, int64_t seq, struct error *err)
 {
-    history->head = (struct head){0};
+    struct pruned pruned;
+    bool read = pruned_read(history, &pruned, NULL, err);
+    history->head = pruned.through;
     history->head_is_own = false;
+    if (!read || seq <= pruned.through.seq)
+        return read;
     cleanup_query struct query query = {0};
-    if (seq == 0 || !select_record(history, seq, &query, err))
-        return seq == 0;
+    if (!select_record(history, seq, &query, err))
+        return false;
     struct record record = record_in(&query);
     struct span hash = query_bytes(&query, HASH_COLUMN);
     history->head = (struct head){seq, record.clock, record.time};
@@ -145,7 +149,7 @@ bool history_advance(struct history *history, int64_t through, record_visitor *v
     while (history->head.seq < through && query_row(&query)) {
         struct record record = record_in(&query);
         if (record.seq != history->head.seq + 1)
-            return fail_record(history, history->head.seq + 1, "is missing", err);
+            return pruned_fail_missing(history, history->head.seq + 1, err);
         struct head head = history_head_after(&history->head, &record);
         if (!span_equal(hash_of(&head), query_bytes(&query, HASH_COLUMN)))
             return fail_record(history, record.seq, "does not match its hash", err);
@@ -202,19 +206,27 @@ static bool clock_at(struct history *history, int64_t seq, int64_t *clock, struc
 }
 
 /* The clock never goes back, so bisecting by seq needs no index. */
-bool history_seq_before(struct history *history, int64_t age, int64_t *seq, struct error *err)
+bool history_seq_until(struct history *history, int64_t clock, int64_t *seq, struct error *err)
 {
-    int64_t newer, latest = 0, clock;
-    if (!history_last_seq(history, &newer, err) ||
-        (newer && !clock_at(history, newer, &latest, err)))
+    struct pruned pruned;
+    int64_t newer, found;
+    if (!pruned_read(history, &pruned, NULL, err) || !history_last_seq(history, &newer, err))
         return false;
-    for (*seq = 0; newer - *seq > 1;) {
+    for (*seq = pruned.through.seq, newer++; newer - *seq > 1;) {
         int64_t middle = *seq + (newer - *seq) / 2;
-        if (!clock_at(history, middle, &clock, err))
+        if (!clock_at(history, middle, &found, err))
             return false;
-        *(latest - clock > age ? seq : &newer) = middle;
+        *(found < clock ? seq : &newer) = middle;
     }
     return true;
+}
+
+bool history_seq_before(struct history *history, int64_t age, int64_t *seq, struct error *err)
+{
+    int64_t last, latest = 0;
+    return history_last_seq(history, &last, err) &&
+           (!last || clock_at(history, last, &latest, err)) &&
+           history_seq_until(history, latest - age, seq, err);
 }
 
 /* Changes whenever the file does. SQLite brings it up to date as a transaction begins. */

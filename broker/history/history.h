@@ -87,7 +87,8 @@ void history_encode(struct buffer *out, const unsigned char previous[DIGEST_BYTE
                     const struct record *record);
 struct head history_head_after(const struct head *previous, const struct record *record);
 
-/* Moves the head back or forth to just after the record `seq`, which may be 0. */
+/* Moves the head back or forth to just after the record `seq`, which may be 0, but no further back
+ * than the end of what has been pruned. */
 bool history_seek(struct history *history, int64_t seq, struct error *err) MUST_CHECK;
 /* Moves the head to the end, checking the chain. A record lasts for its visit. */
 typedef bool record_visitor(const struct record *record, void *context, struct error *err);
@@ -103,7 +104,10 @@ bool history_get(struct history *history, int64_t seq, struct record *record, st
 bool history_find_marker(struct history *history, enum record_kind kind, const char *name,
                          int64_t *seq, struct error *err) MUST_CHECK;
 bool history_last_seq(struct history *history, int64_t *seq, struct error *err) MUST_CHECK;
-/* The latest record that is more than `age` microseconds older than the last, or 0. */
+/* The latest record from before `clock`, or else the last that has been pruned, or 0. */
+bool history_seq_until(struct history *history, int64_t clock, int64_t *seq,
+                       struct error *err) MUST_CHECK;
+/* The same for those that are more than `age` microseconds older than the last. */
 bool history_seq_before(struct history *history, int64_t age, int64_t *seq,
                         struct error *err) MUST_CHECK;
 

@@ -132,10 +132,9 @@ bool prompts_count_open(struct history *history, int64_t session, int64_t now, i
     return read_number(&query, count, err);
 }
 
-bool prompts_count_answers(struct history *history, int64_t *count, struct error *err)
+bool prompts_latest_answer(struct history *history, int64_t *seq, struct error *err)
 {
-    return database_run(&history->database, "SELECT count(*) FROM record WHERE " IS(-4), count,
-                        err);
+    return database_run(&history->database, "SELECT max(seq) FROM record WHERE " IS(-4), seq, err);
 }
 
 bool prompts_find_verdict(struct history *history, int64_t held, int64_t *decided,

@@ -46,7 +46,7 @@ bool prompts_find_held(struct history *history, int64_t session, record_ids *ids
 bool prompts_count_open(struct history *history, int64_t session, int64_t now, int64_t *count,
                         struct error *err) MUST_CHECK;
 /* A number that changes with each answer. */
-bool prompts_count_answers(struct history *history, int64_t *count, struct error *err) MUST_CHECK;
+bool prompts_latest_answer(struct history *history, int64_t *seq, struct error *err) MUST_CHECK;
 /* Sets the id under which a held request was decided, or 0 if it still waits. */
 bool prompts_find_verdict(struct history *history, int64_t held, int64_t *decided,
                           struct error *err) MUST_CHECK;

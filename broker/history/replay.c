@@ -3,6 +3,8 @@
 #include <sys/param.h>
 
 #include "broker/history/counterfactual.h"
+#include "broker/history/pruned.h"
+#include "policy-lang/explain/reliance.h"
 
 enum {
     /* The hashes of this many of the latest records are checked at every start. */
@@ -71,10 +73,29 @@ static bool restore(struct replay *replay, size_t formula, int64_t last, int64_t
     return true;
 }
 
+/* A prune spares the windows that it knows of. One that has been lengthened since must not take the
+ * missing events for none, which would refill a budget. */
+static void mark_pruned_windows(struct replay *replay, const struct pruned *pruned,
+                                struct arena *arena)
+{
+    struct lookbacks lookbacks = policy_lookbacks(replay->policy, arena);
+    const struct policy_event lost = verdict_event(
+        event_of(&(struct record){pruned->event_seq, .clock = pruned->event_clock}), true);
+    VEC_EACH (lookback, &lookbacks) {
+        if (replay->checkpoints[lookback->formula].seq < pruned->event_seq &&
+            pruned_reaches(pruned, lookback->action, pruned->clock, lookback->horizon))
+            monitor_miss(replay->monitor, lookback->formula, &lost,
+                         "it was pruned from the history before the rule had a window this long");
+    }
+}
+
 static bool restore_all(struct replay *replay, struct error *err)
 {
+    cleanup_arena struct arena arena = {0};
+    struct pruned pruned = {0};
     int64_t last;
-    if (!history_last_seq(replay->history, &last, err))
+    if (!history_last_seq(replay->history, &last, err) ||
+        (formula_count(replay) && !pruned_read(replay->history, &pruned, &arena, err)))
         return false;
     replay->started_at = last;
     for (size_t formula = 0; formula < formula_count(replay); formula++) {
@@ -82,6 +103,10 @@ static bool restore_all(struct replay *replay, struct error *err)
         if (!restore(replay, formula, last, &known, err))
             return false;
         replay->started_at = MIN(replay->started_at, known);
+    }
+    if (replay->started_at <= pruned.through.seq && pruned.seq) {
+        replay->started_at = pruned.through.seq;
+        mark_pruned_windows(replay, &pruned, &arena);
     }
     replay->saved_at = replay->started_at;
     int64_t first_read = MIN(replay->started_at, MAX(0, last - RECORDS_ALWAYS_READ));
@@ -137,7 +162,8 @@ bool replay_prepare(struct replay *replay, struct error *err)
             return replay_fail_to_read(replay, err);
         if (!build(replay, err)) {
             replay_discard(replay);
-            return false;
+            if (err->code != ESTALE) /* or else a prune has overtaken it */
+                return false;
         }
     }
     return true;

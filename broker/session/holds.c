@@ -372,7 +372,7 @@ bool holds_have_news(struct decider *decider)
     struct holds *holds = &decider->holds;
     int64_t answers, seen = holds->answers_seen, now = history_now(&decider->history);
     struct error ignored;
-    if (prompts_count_answers(&decider->history, &answers, &ignored))
+    if (prompts_latest_answer(&decider->history, &answers, &ignored))
         holds->answers_seen = answers;
     VEC_EACH (action, &holds->waiting) {
         if (now >= (*action)->approval.deadline)

@@ -4,6 +4,7 @@
 
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/config/file_policy.h"
+#include "broker/history/pruned.h"
 #include "broker/history/terms.h"
 #include "common/mcp.h"
 #include "policy-lang/explain/reliance.h"
@@ -16,6 +17,7 @@ enum gap_kind {
     GAP_RESULT,
     GAP_NEVER_RECORDED,
     GAP_BEFORE_START,
+    GAP_PRUNED,
     GAP_KINDS,
 };
 
@@ -40,6 +42,7 @@ static const struct {
                             "what was done to files that no rule mentioned at the time"},
     [GAP_BEFORE_START] = {"before-start",
                           "whatever happened before it begins, which a window reaches back to"},
+    [GAP_PRUNED] = {PRUNED_GAP, "what has been pruned from it, which a window reaches back to"},
 };
 
 struct gap {
@@ -114,18 +117,23 @@ static void doubt(struct gaps *gaps, size_t formula, enum gap_kind kind, int64_t
     gaps->last_doubt = MAX(gaps->last_doubt, until);
 }
 
-static void doubt_from_the_start(struct gaps *gaps, int64_t start)
+static void doubt_from_the_start(struct gaps *gaps, int64_t start, const struct pruned *pruned)
 {
     for (size_t i = 0; i < gaps->lookbacks.count; i++) {
         const struct lookback *lookback = &gaps->lookbacks.items[i];
         doubt(gaps, lookback->formula, GAP_BEFORE_START, start + lookback->horizon);
+        if (pruned_reaches(pruned, lookback->action, pruned->through.clock, lookback->horizon))
+            doubt(gaps, lookback->formula, GAP_PRUNED, pruned->event_clock + lookback->horizon);
     }
 }
 
 struct gaps *gaps_new(struct snapshot *snapshot, const struct pasts *pasts, struct error *err)
 {
+    cleanup_arena struct arena arena = {0};
+    struct pruned pruned;
     int64_t start;
-    if (!database_run(&snapshot->history.database, "SELECT clock FROM record WHERE seq = 1", &start,
+    if (!pruned_read(&snapshot->history, &pruned, &arena, err) ||
+        !database_run(&snapshot->history.database, "SELECT clock FROM record WHERE seq = 1", &start,
                       err))
         return NULL;
     struct gaps *gaps = allocate(sizeof *gaps);
@@ -140,7 +148,7 @@ struct gaps *gaps_new(struct snapshot *snapshot, const struct pasts *pasts, stru
     for (size_t formula = 0; formula < gaps->formula_count; formula++)
         for (int kind = 0; kind < GAP_KINDS; kind++)
             gaps->doubted_until[formula][kind] = INT64_MIN;
-    doubt_from_the_start(gaps, start);
+    doubt_from_the_start(gaps, start, &pruned);
     return gaps;
 }
 

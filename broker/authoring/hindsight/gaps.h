@@ -5,6 +5,8 @@
 
 #include "broker/session/ruling.h"
 
+#define PRUNED_GAP "pruned"
+
 /* Returns NULL if the history can't be read. */
 struct gaps *gaps_new(struct snapshot *snapshot, const struct pasts *pasts, struct error *err);
 void gaps_free(struct gaps *gaps);

@@ -59,6 +59,14 @@ static bool is_still_owed(const struct rerun *rerun, const struct action *action
                                       marks_have(&rerun->undone, action->owed_to.action));
 }
 
+static bool rests_on_pruned(json_t *gaps)
+{
+    for (size_t i = 0; i < json_array_size(gaps); i++)
+        if (string_equal(json_string_value(json_array_get(gaps, i)), PRUNED_GAP))
+            return true;
+    return false;
+}
+
 static bool decide(struct rerun *rerun, const struct entry *entry, struct recollection *recalled,
                    struct error *err)
 {
@@ -69,8 +77,13 @@ static bool decide(struct rerun *rerun, const struct entry *entry, struct recoll
     /* What only --observe let through stays in the past, since all that followed was judged so. */
     bool runs = action->would_deny || (permitted && !(recalled->held_back && owed));
     bool overlooked = owed || (action->would_deny && !permitted);
-    bool changed = runs != entry->allowed;
     json_auto_t *rests_on = gaps_behind(rerun->gaps, entry, action, &uncertain);
+    /* Its session knew more of the past than is left, so the record stands. */
+    if (runs != entry->allowed && rests_on_pruned(rests_on)) {
+        runs = entry->allowed;
+        uncertain = true;
+    }
+    bool changed = runs != entry->allowed;
     hindsight_verdict(&rerun->pasts, &entry->event, &ruling, runs, overlooked);
     gaps_note_request(rerun->gaps, entry, runs);
 

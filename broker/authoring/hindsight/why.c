@@ -5,6 +5,7 @@
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/history/encoding.h"
 #include "broker/history/prompts.h"
+#include "broker/history/pruned.h"
 #include "broker/history/sift.h"
 #include "broker/history/terms.h"
 #include "broker/session/refusal.h"
@@ -21,6 +22,8 @@ struct inquest {
     json_t *report;
     struct error *err;
     bool failed; /* to read an event that is cited */
+    struct pruned pruned;
+    bool lacks_past; /* a window reaches what has been pruned */
 
     /* Copies of what the request's entry holds. */
     struct record record;
@@ -153,6 +156,14 @@ static void decide_again(struct inquest *inquest)
     struct ruling ruling = ruling_make(&inquest->pasts, action, &inquest->request, arena);
     struct policy_decision decision = ruling.decision;
     bool same = agrees(inquest, &decision);
+    if (inquest->lacks_past)
+        remark(inquest, same
+                            ? "A window reaches events that have been pruned. The conditions go by "
+                              "those that are left."
+                            : "It rests on events that have been pruned, so only the record is "
+                              "shown.");
+    if (inquest->lacks_past && !same)
+        return;
     json_object_set_new(inquest->report, "agrees", json_boolean(same));
     if (!same)
         remark(inquest,
@@ -206,6 +217,9 @@ static bool read_past(struct inquest *inquest, const struct policy *policy, stru
 {
     struct arena *arena = &inquest->arena;
     struct lookbacks needed = needed_by(policy, &inquest->request, arena);
+    VEC_EACH (lookback, &needed)
+        inquest->lacks_past |= pruned_reaches(&inquest->pruned, lookback->action,
+                                              inquest->record.clock, lookback->horizon);
     if (!inquest->recalled.policy_allowed) {
         const bool *has_gate = monitor_remember_gates(inquest->pasts.actual, GATE_MEMORY, arena);
         if (inquest->pasts.counterfactual)
@@ -330,6 +344,8 @@ json_t *why_explain(struct snapshot *snapshot, int64_t id, struct error *err)
         return NULL;
     struct inquest inquest = {snapshot, .err = err};
     bool explained =
+        pruned_read(&snapshot->history, &inquest.pruned, &inquest.arena, err) &&
+        (id > inquest.pruned.through.seq || pruned_fail_missing(&snapshot->history, id, err)) &&
         (id > snapshot->last || snapshot_walk(snapshot, id - 1, id, take_request, &inquest, err)) &&
         (inquest.report || fail(err, "the history %s has no action %lld; `weir log` lists them",
                                 snapshot->history.database.path, (long long)id)) &&

@@ -16,6 +16,8 @@ CREATE INDEX record_outcome ON record (link) WHERE kind >= 7 AND seq - link > 1;
 
 CREATE TABLE token_key (bytes BLOB NOT NULL);
 CREATE TABLE open_session (seq INTEGER PRIMARY KEY);
+-- While a prune is unfinished: the last record that it has come to.
+CREATE TABLE pruning (seq INTEGER NOT NULL, hash BLOB NOT NULL);
 CREATE TABLE checkpoint (
   formula TEXT PRIMARY KEY,
   seq INTEGER NOT NULL,

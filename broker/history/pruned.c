@@ -1,0 +1,83 @@
+#include "broker/history/pruned.h"
+
+#include "broker/history/encoding.h"
+
+static int64_t number_in(struct value facts, const char *name)
+{
+    struct value found = value_field(facts, span_of(name));
+    return found.type == VALUE_LONG ? found.number : 0;
+}
+
+static bool parse_hash(struct span hex, unsigned char hash[DIGEST_BYTES])
+{
+    for (size_t i = 0; i < DIGEST_BYTES; i++) {
+        int64_t byte;
+        if (hex.size != 2 * DIGEST_BYTES ||
+            !span_to_number((struct span){hex.data + 2 * i, 2}, 16, &byte))
+            return false;
+        hash[i] = byte;
+    }
+    return true;
+}
+
+bool pruned_parse(const struct record *record, struct pruned *pruned, struct arena *arena)
+{
+    struct value facts = decode_value(record->body, arena);
+    *pruned = (struct pruned){record->seq,
+                              record->clock,
+                              {record->link, number_in(facts, "clock"), number_in(facts, "time")},
+                              number_in(facts, "event"),
+                              number_in(facts, "event_clock"),
+                              value_field(facts, SPAN("actions"))};
+    return record->link > 0 && record->link < record->seq && pruned->event_seq >= 0 &&
+           pruned->event_seq <= record->link && pruned->event_clock >= 0 &&
+           pruned->event_clock <= record->clock && pruned->actions.type == VALUE_RECORD &&
+           parse_hash(span_of(string_field(facts, "hash", arena)), pruned->through.hash);
+}
+
+bool pruned_read(struct history *history, struct pruned *pruned, struct arena *arena,
+                 struct error *err)
+{
+    *pruned = (struct pruned){0};
+    int64_t seq;
+    if (!history_find_marker(history, RECORD_PRUNED, PRUNED_NAME, &seq, err))
+        return false;
+    if (!seq)
+        return true;
+    /* Another prune may have replaced it by now. Its note is left out, as that may be long. */
+    cleanup_query struct query query = query_start(
+        &history->database,
+        "SELECT seq, clock, link, body FROM record WHERE seq = (SELECT max(seq) FROM record WHERE"
+        " kind <= 4 AND kind = -9 AND name = '" PRUNED_NAME "')");
+    if (!query_row(&query))
+        return query_done(&query, err);
+    cleanup_arena struct arena scratch = {0};
+    const struct record record = {query_int(&query, 0), .clock = query_int(&query, 1),
+                                  .link = query_int(&query, 2), .body = query_bytes(&query, 3)};
+    if (!pruned_parse(&record, pruned, arena ?: &scratch))
+        return database_fail(&history->database, "the record of a prune is malformed", err);
+    if (!arena)
+        pruned->actions = (struct value){0};
+    return true;
+}
+
+bool pruned_reaches(const struct pruned *pruned, const char *action, int64_t clock, int64_t horizon)
+{
+    return pruned->event_seq && clock - pruned->event_clock <= horizon &&
+           (!action || value_field(pruned->actions, span_of(action)).type != VALUE_ABSENT);
+}
+
+bool pruned_fail_missing(struct history *history, int64_t seq, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    struct pruned pruned;
+    if (!pruned_read(history, &pruned, NULL, err))
+        return false;
+    if (seq < 1 || seq > pruned.through.seq)
+        return database_fail(&history->database,
+                             arena_printf(&arena, "record %lld is missing", (long long)seq), err);
+    error_set(err, "%lld was pruned from the history %s, which is whole from record %lld on",
+              (long long)seq, history->database.path, (long long)pruned.through.seq + 1);
+    err->code = ESTALE;
+    return false;
+}
