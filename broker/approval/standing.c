@@ -21,6 +21,11 @@ static int64_t quiet_until(const struct prompt *prompt)
                             : prompt->deadline + (int64_t)QUIET_SECONDS * MICROSECONDS_PER_SECOND;
 }
 
+bool prompt_may_stand(const struct prompt *prompt, int64_t now)
+{
+    return now < quiet_until(prompt) && !(prompt->allows && prompt->closed);
+}
+
 static enum stand for_waiter(const struct prompt *prompt, const struct plea *plea, int64_t now)
 {
     if (!prompt->answered)

@@ -39,5 +39,7 @@ bool standing_find(struct history *history, const struct plea *plea, int64_t now
                    struct standing *standing, struct arena *arena, struct error *err) MUST_CHECK;
 /* Whether the prompt showed all of the plea's rules. */
 bool prompt_shows(const struct prompt *prompt, const struct plea *plea);
+/* Whether the prompt, or its grant, could still bear on a new request. */
+bool prompt_may_stand(const struct prompt *prompt, int64_t now);
 /* For the refusal of a request that is neither allowed nor left to wait. */
 const char *standing_reason(const struct standing *standing, int64_t now, struct arena *arena);

@@ -4,6 +4,7 @@
 #include "broker/authoring/learn/learn.h"
 #include "broker/authoring/subject.h"
 #include "broker/cli/start.h"
+#include "broker/history/pruned.h"
 
 static void remark_on(struct tally tally, const char *what)
 {
@@ -53,6 +54,7 @@ static int print_draft(const char *history, const struct learn_filter *filter,
     fputs(policy.data, stdout);
     fflush(stdout);
     summarise(&lesson, arena);
+    pruned_remark(&snapshot.history);
     return lesson.missed.count ? EXIT_NEGATIVE : 0;
 }
 

@@ -4,6 +4,7 @@
 #include "broker/authoring/trace.h"
 #include "broker/cli/reports.h"
 #include "broker/cli/start.h"
+#include "broker/history/pruned.h"
 
 struct replay_flags {
     struct subject_flags subject;
@@ -31,6 +32,7 @@ static int replay_history(const struct subject *subject, const struct replay_fla
         !rerun_history(&snapshot, subject->config.policy,
                        flags->json ? report_as_json : report_rerun, &changes, err))
         return -1;
+    pruned_remark(&snapshot.history);
     return changes.newly_refused || (flags->strict && changes.newly_allowed) ? EXIT_NEGATIVE : 0;
 }
 

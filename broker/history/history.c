@@ -273,25 +273,43 @@ static const char *boot_name(struct arena *arena, struct error *err)
     return digest_hex(arena, buffer_span(&identity), 32);
 }
 
-bool history_set_clock(struct history *history, struct error *err)
+/* Sets this boot's record, whose `seq` is 0 if it is yet to be appended. */
+static bool find_clock(struct history *history, struct record *record, struct arena *arena,
+                       struct error *err)
 {
-    if (history->simulated_time)
-        return true;
-    cleanup_arena struct arena arena = {0};
-    const char *boot = boot_name(&arena, err);
-    struct record record = {0};
-    if (!boot || !history_find_marker(history, RECORD_CLOCK, boot, &record.seq, err))
+    const char *boot = boot_name(arena, err);
+    *record = (struct record){0};
+    if (!boot || !history_find_marker(history, RECORD_CLOCK, boot, &record->seq, err))
         return false;
-    if (record.seq) {
-        bool found = history_get(history, record.seq, &record, &arena, err);
-        history->clock_offset = record.link;
+    if (record->seq) {
+        bool found = history_get(history, record->seq, record, arena, err);
+        history->clock_offset = record->link;
         return found;
     }
     /* Only the wall clock can tell how long the machine was off. */
     int64_t elapsed = MAX(0, clock_microseconds(CLOCK_REALTIME) - history->head.time);
     history->clock_offset = history->head.clock + elapsed - clock_microseconds(CLOCK_BOOTTIME);
-    record =
+    *record =
         (struct record){.kind = RECORD_CLOCK, .link = history->clock_offset, .name = span_of(boot)};
+    return true;
+}
+
+bool history_read_clock(struct history *history, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    return history->simulated_time || find_clock(history, &(struct record){0}, &arena, err);
+}
+
+bool history_set_clock(struct history *history, struct error *err)
+{
+    if (history->simulated_time)
+        return true;
+    cleanup_arena struct arena arena = {0};
+    struct record record;
+    if (!find_clock(history, &record, &arena, err))
+        return false;
+    if (record.seq)
+        return true;
     history_stamp(history, &record);
     return history_append(history, &record, err);
 }

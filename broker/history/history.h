@@ -119,6 +119,8 @@ bool history_lock(struct history *history, record_visitor *visit, void *context,
                   struct error *err) MUST_CHECK;
 /* Once, under the first lock: ties the history's clock to this boot. */
 bool history_set_clock(struct history *history, struct error *err) MUST_CHECK;
+/* The same for a reader whose head is at the end. It records nothing. */
+bool history_read_clock(struct history *history, struct error *err) MUST_CHECK;
 /* On the history's clock, once that is set. */
 int64_t history_now(const struct history *history);
 /* Sets the seq, clock and time that the next record gets. */

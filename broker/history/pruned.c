@@ -1,6 +1,7 @@
 #include "broker/history/pruned.h"
 
 #include "broker/history/encoding.h"
+#include "common/text.h"
 
 static int64_t number_in(struct value facts, const char *name)
 {
@@ -35,6 +36,19 @@ bool pruned_parse(const struct record *record, struct pruned *pruned, struct are
            parse_hash(span_of(string_field(facts, "hash", arena)), pruned->through.hash);
 }
 
+struct value pruned_describe(const struct pruned *pruned, const char *user, struct arena *arena)
+{
+    cleanup_buffer struct buffer hash = {0};
+    text_add_hex(&hash, pruned->through.hash, DIGEST_BYTES);
+    return RECORD_OF(arena, FIELD("actions", pruned->actions),
+                     FIELD("clock", value_long(pruned->through.clock)),
+                     FIELD("event", value_long(pruned->event_seq)),
+                     FIELD("event_clock", value_long(pruned->event_clock)),
+                     FIELD("hash", value_from_bytes(arena_string(arena, hash.data), arena)),
+                     FIELD("time", value_long(pruned->through.time)),
+                     FIELD("user", value_from_bytes(user, arena)));
+}
+
 bool pruned_read(struct history *history, struct pruned *pruned, struct arena *arena,
                  struct error *err)
 {
@@ -67,6 +81,15 @@ bool pruned_reaches(const struct pruned *pruned, const char *action, int64_t clo
            (!action || value_field(pruned->actions, span_of(action)).type != VALUE_ABSENT);
 }
 
+void pruned_remark(struct history *history)
+{
+    struct pruned pruned;
+    struct error ignored;
+    if (pruned_read(history, &pruned, NULL, &ignored) && pruned.seq)
+        report("this history has been pruned up to record %lld, so only later actions count here",
+               (long long)pruned.through.seq);
+}
+
 bool pruned_fail_missing(struct history *history, int64_t seq, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
@@ -76,8 +99,8 @@ bool pruned_fail_missing(struct history *history, int64_t seq, struct error *err
     if (seq < 1 || seq > pruned.through.seq)
         return database_fail(&history->database,
                              arena_printf(&arena, "record %lld is missing", (long long)seq), err);
-    error_set(err, "%lld was pruned from the history %s, which is whole from record %lld on",
-              (long long)seq, history->database.path, (long long)pruned.through.seq + 1);
+    error_set(err, "the history %s has been pruned up to record %lld, which takes in %lld",
+              history->database.path, (long long)pruned.through.seq, (long long)seq);
     err->code = ESTALE;
     return false;
 }

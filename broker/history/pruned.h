@@ -22,11 +22,16 @@ bool pruned_read(struct history *history, struct pruned *pruned, struct arena *a
 /* The same from a RECORD_PRUNED. False if it is malformed. */
 bool pruned_parse(const struct record *record, struct pruned *pruned,
                   struct arena *arena) MUST_CHECK;
+/* The body of such a record. */
+struct value pruned_describe(const struct pruned *pruned, const char *user, struct arena *arena);
 
 /* Whether an event of that action, or with NULL of any, may have been dropped from a window that
  * reaches back from `clock`. */
 bool pruned_reaches(const struct pruned *pruned, const char *action, int64_t clock,
                     int64_t horizon);
+
+/* Tells on stderr, for a command that reads the whole history, if some of it is gone. */
+void pruned_remark(struct history *history);
 
 /* For a record that is not there: says whether it was pruned, or the history is damaged. In the
  * first case, `err->code` is ESTALE. Returns false. */

@@ -257,10 +257,15 @@ bool sessions_end(struct history *history, int64_t session, struct session_end e
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
 }
 
+int sessions_open_locks(struct database *database)
+{
+    return open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
+                O_RDONLY | O_CLOEXEC);
+}
+
 bool sessions_show_killed(struct database *database, struct error *err)
 {
-    cleanup_fd int wal = open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
-                              O_RDONLY | O_CLOEXEC);
+    cleanup_fd int wal = sessions_open_locks(database);
     cleanup_vec struct seqs killed = {0};
     return find_killed(database, wal, &killed, err) &&
            views_shadow(database, killed.all.items, killed.all.count, err);

@@ -37,6 +37,8 @@ const char *sessions_policy_hash(const struct session_facts *facts, struct arena
 const char *sessions_user(struct arena *arena);
 /* Of a session that has another connection to the history. */
 bool sessions_is_running(const struct history *history, int64_t session);
+/* For a reader that asks that: a descriptor for its `wal`, or -1 if nothing can be running. */
+int sessions_open_locks(struct database *database);
 
 /* These five need the history's lock. */
 

@@ -86,11 +86,22 @@ static bool append_ending(struct decider *decider, const struct ending *ending, 
     return history_append(&decider->history, &record, err);
 }
 
+static bool lock_history(struct decider *decider, struct error *err)
+{
+    return replay_prepare(&decider->replay, err) &&
+           history_lock(&decider->history, replay_record, &decider->replay, err);
+}
+
 /* Takes the history's lock, learns what other sessions have done, and writes what has ended. */
 static bool take_lock(struct decider *decider, struct error *err)
 {
-    decider->locked = replay_prepare(&decider->replay, err) &&
-                      history_lock(&decider->history, replay_record, &decider->replay, err);
+    decider->locked = lock_history(decider, err);
+    /* A prune spares a running session, but may overtake one that is starting. */
+    if (!decider->locked && err->code == ESTALE) {
+        history_abandon(&decider->history);
+        replay_discard(&decider->replay);
+        decider->locked = lock_history(decider, err);
+    }
     if (!decider->locked)
         return false;
     VEC_EACH (ending, &decider->endings) {

@@ -67,6 +67,7 @@ int cli_log(char **argv)
         {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
         {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},
         {"key", "Print the public key that verifies your seals", .attempt = cli_log_key},
+        {"prune", "Drop old records that no rule needs", .attempt = cli_log_prune},
         {0},
     };
     if (argv[1] && argv[1][0] != '-')

@@ -36,6 +36,7 @@ bool log_filters_select(const struct log_filters *filters, struct selection *sel
                         struct arena *arena, struct error *err) MUST_CHECK;
 
 /* Each is an `attempt`. */
+int cli_log_prune(char **argv, struct arena *arena, struct error *err);
 int cli_log_show(char **argv, struct arena *arena, struct error *err);
 int cli_log_sql(char **argv, struct arena *arena, struct error *err);
 int cli_log_verify(char **argv, struct arena *arena, struct error *err);

@@ -37,6 +37,8 @@ static void say_proved(const struct verification *found)
     if (found->origin.seq)
         say("  Records 1 to %" PRId64 " were pruned, as the sealed record %" PRId64 " says.",
             found->origin.seq, found->origin.pruned_by);
+    if (found->origin.is_unfinished)
+        say("  That prune is unfinished, so some of them are left. The next one will finish it.");
     if (found->heads.matched)
         say("  Nothing up to record %" PRId64 " was cut or rewritten since its head was taken.",
             found->heads.latest);

@@ -1,0 +1,108 @@
+#include "broker/audit/prune/prune.h"
+
+#include "broker/audit/prune/claims.h"
+#include "broker/audit/prune/sweep.h"
+#include "broker/audit/verify/origin.h"
+#include "broker/history/encoding.h"
+#include "broker/history/seals.h"
+#include "broker/history/sessions.h"
+
+enum {
+    MOST_PLANS = 5
+};
+
+/* A prune signs for what it keeps and hides what it drops, so it must not be handed another past.
+ * Planning checks the chain up to `verified`. */
+static bool check_unchanged(struct history *history, const struct head *verified, struct error *err)
+{
+    struct origin origin;
+    struct finding finding = {0};
+    if (!origin_find(history, &origin, &finding, err) || !history_seek(history, verified->seq, err))
+        return false;
+    return (!finding.flaw && !memcmp(history->head.hash, verified->hash, DIGEST_BYTES)) ||
+           fail(err, "the history %s was changed or pruned while it was being read; try again",
+                history->database.path);
+}
+
+bool prune_foresee(struct history *history, const struct prune_request *request,
+                   const struct head *verified, struct prune_plan *plan, struct arena *arena,
+                   struct error *err)
+{
+    bool planned = database_run(&history->database, "BEGIN", NULL, err) &&
+                   check_unchanged(history, verified, err) &&
+                   prune_plan_make(plan, history, request, arena, err);
+    sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+    return planned;
+}
+
+struct review {
+    const struct prune_plan *plan;
+    bool is_outdated;
+};
+
+/* For the records that came after the plan. */
+static bool review_record(const struct record *record, void *context, struct error *err)
+{
+    (void)err;
+    struct review *review = context;
+    review->is_outdated |= record->kind == RECORD_PRUNED || claims_miss(review->plan, record) ||
+                           (record->session && record->session <= review->plan->next.through.seq);
+    return true;
+}
+
+/* What the former prune kept is not in the chain, so what is no longer kept of it goes at once. */
+static bool append_plan(struct history *history, const struct prune_plan *plan, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_buffer struct buffer note = {0};
+    remnant_add_note(&note, &plan->kept);
+    struct record record = {.kind = RECORD_PRUNED,
+                            .link = plan->next.through.seq,
+                            .name = SPAN(PRUNED_NAME),
+                            .note = buffer_span(&note)};
+    struct value body = pruned_describe(&plan->next, sessions_user(&arena), &arena);
+    return history_set_clock(history, err) && history_append_value(history, &record, body, err) &&
+           sweep_between(history, &plan->kept, 0, plan->former.through.seq, err) &&
+           remnant_save_progress(history, &plan->next, &plan->former.through, err);
+}
+
+/* Unless `review` finds it outdated. */
+static bool record_plan(struct history *history, struct review *review, struct error *err)
+{
+    const struct prune_plan *plan = review->plan;
+    struct head progress;
+    history->head = plan->read;
+    history->head_is_own = false;
+    seals_await(history);
+    bool read = history_lock(history, review_record, review, err) &&
+                remnant_read_progress(history, &plan->former, &progress, err);
+    review->is_outdated |= read ? progress.seq < plan->former.through.seq : err->code == ESTALE;
+    if (read && !review->is_outdated && append_plan(history, plan, err) &&
+        history_commit(history, err))
+        return true;
+    history_abandon(history);
+    return review->is_outdated;
+}
+
+bool prune_perform(struct history *history, const struct prune_request *request,
+                   const struct head *verified, struct prune_plan *plan, struct arena *arena,
+                   struct error *err)
+{
+    if (!database_run(&history->database, "PRAGMA secure_delete = ON", NULL, err) ||
+        (!history->simulated_time && !seals_prepare(history, request->state_root, err)))
+        return false;
+    struct review review = {plan, true};
+    for (int attempts = 0; review.is_outdated; attempts++) {
+        if (attempts == MOST_PLANS)
+            return fail(err, "sessions keep changing what the history %s needs; try again later",
+                        history->database.path);
+        prune_plan_free(plan);
+        review.is_outdated = false;
+        if (!sweep_records(history, err) ||
+            !prune_foresee(history, request, verified, plan, arena, err) ||
+            (prune_plan_drops(plan) && !record_plan(history, &review, err)))
+            return false;
+    }
+    return sweep_records(history, err) &&
+           (!plan->next.through.seq || sweep_checkpoints(history, err));
+}
