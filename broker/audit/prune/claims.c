@@ -28,8 +28,8 @@ static void widen(struct window *longest, const struct policy *policy, const cha
     struct lookbacks lookbacks = policy_lookbacks(policy, &scratch);
     VEC_EACH (lookback, &lookbacks) {
         if (lookback->horizon > longest->horizon)
-            *longest = (struct window){lookback->horizon,
-                                       arena_string(arena, lookback->rule->id), owner};
+            *longest =
+                (struct window){lookback->horizon, arena_string(arena, lookback->rule->id), owner};
     }
 }
 
@@ -55,8 +55,8 @@ static bool widen_to_recorded(struct window *longest, struct prune_plan *plan,
     while (query_row(&query)) {
         const struct past_session session = {.policy = arena_span(arena, query_bytes(&query, 0)),
                                              .terms = arena_span(arena, query_bytes(&query, 1))};
-        const char *owner = arena_printf(arena, "the policy of session %.*s",
-                                         SPAN_ARG(query_bytes(&query, 2)));
+        const char *owner =
+            arena_printf(arena, "the policy of session %.*s", SPAN_ARG(query_bytes(&query, 2)));
         vec_push(&plan->policies, arena_printf(arena, "%s%s", session.policy, session.terms));
         struct policy *policy = terms_load_policy(history, &session, err);
         if (!policy && history->database.damaged)
@@ -109,8 +109,8 @@ static bool claim_for_windows(struct prune_plan *plan, struct history *history,
 static bool claim_for_sessions(struct prune_plan *plan, struct history *history,
                                struct arena *arena, struct error *err)
 {
-    cleanup_query struct query query = query_start(
-        &history->database, "SELECT seq, name FROM record WHERE seq IN open_session");
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT seq, name FROM record WHERE seq IN open_session");
     while (query_row(&query)) {
         if (!sessions_is_running(history, query_int(&query, 0)))
             continue;

@@ -66,8 +66,8 @@ static bool sum_up(struct prune_plan *plan, struct history *history, int64_t cut
     struct tally tally = {&plan->next, .arena = arena};
     for (size_t i = 0; i < plan->former.actions.record.count; i++)
         vec_push(&tally.actions, plan->former.actions.record.fields[i]);
-    bool read = history_seek(history, 0, err) &&
-                history_advance(history, cut, tally_record, &tally, err);
+    bool read =
+        history_seek(history, 0, err) && history_advance(history, cut, tally_record, &tally, err);
     plan->next.through = history->head;
     plan->next.actions = record_from_fields(tally.actions.items, tally.actions.count, arena);
     free(tally.actions.items);

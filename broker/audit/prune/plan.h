@@ -5,9 +5,11 @@
 #include "policy-lang/policy.h"
 
 struct prune_request {
-    int64_t before;              /* microseconds since 1970 */
-    const struct policy *policy; /* the one that the next session would have, or NULL */
-    const char *state_root;      /* for export's cursors, or NULL */
+    int64_t before;               /* microseconds since 1970 */
+    const struct policy *policy;  /* the one that the next session would have, or NULL */
+    const char *state_root;       /* for export's cursors, or NULL */
+    struct string_list key_files; /* as for verifying */
+    bool is_dry;
 };
 
 /* Something that needs the records after `seq`. */
@@ -19,7 +21,7 @@ struct claim {
 };
 
 struct prune_plan {
-    struct head read; /* the last record that it took into account */
+    struct head read;           /* the last record that it took into account */
     struct pruned former, next; /* the same `through` if there is nothing to drop */
     kept_records kept;
     VEC(struct claim) claims; /* those that keep something older than was asked; strictest first */

@@ -2,7 +2,7 @@
 
 #include "broker/audit/prune/claims.h"
 #include "broker/audit/prune/sweep.h"
-#include "broker/audit/verify/origin.h"
+#include "broker/audit/verify/verify.h"
 #include "broker/history/encoding.h"
 #include "broker/history/seals.h"
 #include "broker/history/sessions.h"
@@ -24,9 +24,9 @@ static bool check_unchanged(struct history *history, const struct head *verified
                 history->database.path);
 }
 
-bool prune_foresee(struct history *history, const struct prune_request *request,
-                   const struct head *verified, struct prune_plan *plan, struct arena *arena,
-                   struct error *err)
+static bool make_plan(struct history *history, const struct prune_request *request,
+                      const struct head *verified, struct prune_plan *plan, struct arena *arena,
+                      struct error *err)
 {
     bool planned = database_run(&history->database, "BEGIN", NULL, err) &&
                    check_unchanged(history, verified, err) &&
@@ -99,10 +99,57 @@ bool prune_perform(struct history *history, const struct prune_request *request,
         prune_plan_free(plan);
         review.is_outdated = false;
         if (!sweep_records(history, err) ||
-            !prune_foresee(history, request, verified, plan, arena, err) ||
+            !make_plan(history, request, verified, plan, arena, err) ||
             (prune_plan_drops(plan) && !record_plan(history, &review, err)))
             return false;
     }
     return sweep_records(history, err) &&
            (!plan->next.through.seq || sweep_checkpoints(history, err));
+}
+
+static bool foresee(const char *path, const struct prune_request *request,
+                    const struct head *verified, struct prune_plan *plan, struct arena *arena,
+                    struct error *err)
+{
+    struct history history = {.wal = -1};
+    cleanup_fd int wal = -1;
+    bool planned = database_open_read_only(&history.database, path, err);
+    if (planned)
+        history.wal = wal = sessions_open_locks(&history.database);
+    planned = planned && make_plan(&history, request, verified, plan, arena, err);
+    database_close(&history.database);
+    return planned;
+}
+
+static bool perform(const char *path, const struct prune_request *request,
+                    const struct head *verified, struct prune_plan *plan, struct arena *arena,
+                    struct error *err)
+{
+    if (access(path, W_OK) < 0)
+        return fail_errno(err, "cannot prune the history %s", path);
+    struct history history;
+    bool pruned = history_open(&history, path, err) &&
+                  prune_perform(&history, request, verified, plan, arena, err);
+    if (pruned && plan->next.through.seq && !sweep_settle(&history))
+        report("another program is reading the history, so what was dropped may still be in its "
+               "files; prune again once that has ended");
+    struct error late;
+    return history_close(&history, pruned ? err : &late) && pruned;
+}
+
+bool prune_file(const char *path, const struct prune_request *request, struct prune_plan *plan,
+                struct arena *arena, struct error *err)
+{
+    const struct verify_request check = {request->key_files,
+                                         .shows_progress = isatty(STDERR_FILENO)};
+    struct verification verified;
+    if (!verify_history(path, &check, &verified, arena, err))
+        return false;
+    if (verified.finding.flaw == FLAW_NONE)
+        return (request->is_dry ? foresee : perform)(path, request, &verified.head, plan, arena,
+                                                     err);
+    error_set(err, "nothing was pruned, since %s does not verify: %s", path,
+              verified.finding.message);
+    err->code = PRUNE_UNVERIFIED;
+    return false;
 }

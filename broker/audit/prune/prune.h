@@ -3,13 +3,15 @@
 
 #include "broker/audit/prune/plan.h"
 
-/* Plans, on a history that may be read-only. `verified` is a record up to which the chain is known
- * to be good; it fails if that is no longer so. Free the plan even then. */
-bool prune_foresee(struct history *history, const struct prune_request *request,
-                   const struct head *verified, struct prune_plan *plan, struct arena *arena,
-                   struct error *err) MUST_CHECK;
-/* Finishes any earlier prune, then plans, records and carries out this one. sweep_settle should
- * follow. */
+enum {
+    PRUNE_UNVERIFIED = -1 /* an error's code */
+};
+
+/* Verifies the history, and prunes it unless the request is dry. Free the plan even if it fails. */
+bool prune_file(const char *path, const struct prune_request *request, struct prune_plan *plan,
+                struct arena *arena, struct error *err) MUST_CHECK;
+/* The same for one that is open and has been verified up to `verified`. It first finishes any
+ * earlier prune. */
 bool prune_perform(struct history *history, const struct prune_request *request,
                    const struct head *verified, struct prune_plan *plan, struct arena *arena,
                    struct error *err) MUST_CHECK;

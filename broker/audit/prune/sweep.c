@@ -83,9 +83,9 @@ static bool refresh(struct sweep *sweep, struct history *history, struct error *
 static bool find_end_of_turn(struct history *history, int64_t through, struct head *progress,
                              struct error *err)
 {
-    cleanup_query struct query query = query_start(
-        &history->database, "SELECT seq, hash, length(body) + length(note) FROM record"
-                            " WHERE seq > ? AND seq <= ? ORDER BY seq");
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT seq, hash, length(body) + length(note) FROM record"
+                                        " WHERE seq > ? AND seq <= ? ORDER BY seq");
     int64_t last = MIN(through, progress->seq + RECORDS_PER_TURN), bytes = 0;
     query_bind_int(&query, progress->seq);
     query_bind_int(&query, last);

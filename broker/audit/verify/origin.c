@@ -121,7 +121,8 @@ bool origin_find(struct history *history, struct origin *origin, struct finding 
         begin_after(origin, &pruned.through);
         origin->is_unfinished = progress.seq < pruned.through.seq;
         if (!check_kept(history, &kept, progress.seq, &own, err) ||
-            (origin->is_unfinished && !check_unswept(history, &progress, &pruned.through, &own, err)))
+            (origin->is_unfinished &&
+             !check_unswept(history, &progress, &pruned.through, &own, err)))
             return false;
     }
     finding_merge(finding, &own);

@@ -8,7 +8,7 @@
 struct origin {
     int64_t seq; /* the chain is whole from the record after this one */
     unsigned char hash[DIGEST_BYTES];
-    int64_t pruned_by; /* the RECORD_PRUNED that says so, which is after `seq` */
+    int64_t pruned_by;  /* the RECORD_PRUNED that says so, which is after `seq` */
     bool is_unfinished; /* that prune has more to delete */
 };
 

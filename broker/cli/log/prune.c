@@ -5,13 +5,10 @@
 #include <sys/param.h>
 
 #include "broker/audit/moment.h"
-#include "broker/audit/prune/sweep.h"
-#include "broker/audit/verify/verify.h"
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/authoring/subject.h"
 #include "broker/cli/log/log.h"
 #include "broker/cli/reports.h"
-#include "broker/history/sessions.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/text.h"
@@ -121,60 +118,27 @@ static void print_json(const struct prune_plan *plan, bool is_dry, const int64_t
     report_as_json(object);
 }
 
-static bool foresee(const char *path, const struct prune_request *request,
-                    const struct head *verified, struct prune_plan *plan, struct arena *arena,
-                    struct error *err)
-{
-    struct history history = {.wal = -1};
-    cleanup_fd int wal = -1;
-    bool planned = database_open_read_only(&history.database, path, err);
-    if (planned)
-        history.wal = wal = sessions_open_locks(&history.database);
-    planned = planned && prune_foresee(&history, request, verified, plan, arena, err);
-    database_close(&history.database);
-    return planned;
-}
-
-static bool perform(const char *path, const struct prune_request *request,
-                    const struct head *verified, struct prune_plan *plan, struct arena *arena,
-                    struct error *err)
-{
-    if (access(path, W_OK) < 0)
-        return fail_errno(err, "cannot prune the history %s", path);
-    struct history history;
-    bool pruned = history_open(&history, path, err) &&
-                  prune_perform(&history, request, verified, plan, arena, err);
-    if (pruned && plan->next.through.seq && !sweep_settle(&history))
-        report("another program is reading the history, so what was dropped may still be in its "
-               "files; prune again once that has ended");
-    struct error late;
-    return history_close(&history, pruned ? err : &late) && pruned;
-}
-
 static int prune(const struct prune_options *options, struct arena *arena, struct error *err)
 {
-    struct prune_request request = {0};
+    struct prune_request request = {.key_files = options->keys, .is_dry = options->is_dry};
     struct workspace place;
     cleanup_subject struct subject subject = {0};
-    const char *path = NULL;
-    const struct verify_request check = {options->keys, .shows_progress = isatty(STDERR_FILENO)};
-    struct verification verified;
-    if (!read_cutoff(options, &request.before, err) ||
-        !(path = log_source_path(&options->source, arena, err)) ||
-        !workspace_find_surroundings(&place, arena, err) ||
-        !load_present_policy(options, path, &subject, arena, err) ||
-        !verify_history(path, &check, &verified, arena, err))
+    const char *path = read_cutoff(options, &request.before, err)
+                           ? log_source_path(&options->source, arena, err)
+                           : NULL;
+    if (!path || !workspace_find_surroundings(&place, arena, err) ||
+        !load_present_policy(options, path, &subject, arena, err))
         return -1;
-    if (verified.finding.flaw != FLAW_NONE) {
-        report("nothing was pruned, since %s does not verify: %s", path, verified.finding.message);
-        return EXIT_NEGATIVE;
-    }
     request.policy = subject.config.policy;
     request.state_root = place.state_root;
     cleanup_prune_plan struct prune_plan plan = {0};
     int64_t bytes[2] = {bytes_of(path, arena)};
-    if (!(options->is_dry ? foresee : perform)(path, &request, &verified.head, &plan, arena, err))
-        return -1;
+    if (!prune_file(path, &request, &plan, arena, err)) {
+        if (err->code != PRUNE_UNVERIFIED)
+            return -1;
+        report("%s", err->message);
+        return EXIT_NEGATIVE;
+    }
     bytes[1] = bytes_of(path, arena);
     (options->json ? print_json : print_text)(&plan, options->is_dry, bytes);
     return 0;
