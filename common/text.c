@@ -56,7 +56,8 @@ bool text_is_ascii(const char *text)
 bool is_printable(uint32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7F && c < 0xA0);
-    bool redirects = (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
+    bool redirects = c == 0x061C || c == 0x200E || c == 0x200F || (c >= 0x2028 && c <= 0x202E) ||
+                     (c >= 0x2066 && c <= 0x2069);
     return !control && !redirects && !stands_for_stray_byte(c);
 }
 

@@ -1,7 +1,6 @@
 #include "broker/cli/rows.h"
 
 #include <math.h>
-#include <stdio.h>
 
 #include "broker/history/encoding.h"
 #include "common/text.h"
@@ -109,19 +108,4 @@ void rows_add_header(struct buffer *out, sqlite3_stmt *statement)
         text_add_printable(out, span_of(sqlite3_column_name(statement, column)), ESCAPE_NEWLINES);
         end_column(out, statement, column);
     }
-}
-
-bool rows_print(struct database *database, sqlite3_stmt *statement, row_format *format,
-                struct error *err)
-{
-    cleanup_buffer struct buffer line = {0};
-    struct query query = {database, statement};
-    while (!ferror(stdout) && query_row(&query)) {
-        buffer_resize(&line, 0);
-        format(&line, statement);
-        fputs(buffer_string(&line), stdout);
-    }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return fail_errno(err, "cannot write the rows");
-    return query_done(&query, err);
 }

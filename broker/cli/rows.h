@@ -20,6 +20,3 @@ void json_add_for_terminal(struct buffer *out, struct span json);
 
 /* The column names, as row_as_text would give them. */
 void rows_add_header(struct buffer *out, sqlite3_stmt *statement);
-
-bool rows_print(struct database *database, sqlite3_stmt *statement, row_format *format,
-                struct error *err) MUST_CHECK;

@@ -35,3 +35,13 @@ bool log_filters_select(const struct log_filters *filters, struct selection *sel
     }
     return true;
 }
+
+bool log_length_count(const struct log_length *length, int64_t *count, struct error *err)
+{
+    enum {
+        ROWS_ON_A_TERMINAL = 50
+    };
+    *count = !length->all && isatty(STDOUT_FILENO) ? ROWS_ON_A_TERMINAL : -1;
+    return !length->last || (span_to_number(span_of(length->last), 10, count) && !length->all) ||
+           fail(err, "--last takes a number of rows, as in --last 20, and does not go with --all");
+}

@@ -1,5 +1,8 @@
 #include "broker/cli/log/log.h"
 
+#include <signal.h>
+#include <stdio.h>
+
 #include "broker/cli/start.h"
 
 const struct cli_option *log_source_options(struct log_source *source, struct arena *arena)
@@ -62,6 +65,7 @@ int cli_log(char **argv)
 {
     static const struct cli_command verbs[] = {
         {"show", "List the recorded actions (the default)", .attempt = cli_log_show},
+        {"sessions", "List the recorded sessions", .attempt = cli_log_sessions},
         {"why", "Explain the verdict on an action", .attempt = cli_log_why},
         {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
         {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
@@ -70,6 +74,11 @@ int cli_log(char **argv)
         {"prune", "Drop old records that no rule needs", .attempt = cli_log_prune},
         {0},
     };
+    signal(SIGPIPE, SIG_DFL); /* a reader that has had enough is no error */
+    if (argv[1] && string_is_among(argv[1], (const char *[]){"--help", "-h", NULL})) {
+        cli_dispatch("weir log", verbs, argv);
+        putchar('\n'); /* the default verb's options follow */
+    }
     if (argv[1] && argv[1][0] != '-')
         return cli_dispatch("weir log", verbs, argv);
     argv[0] = "show";

@@ -35,9 +35,25 @@ const struct cli_option *log_filter_options(struct log_filters *filters, struct 
 bool log_filters_select(const struct log_filters *filters, struct selection *selection,
                         struct arena *arena, struct error *err) MUST_CHECK;
 
+/* Says on stderr which of its sessions, agents and rules no history knows, and what may have been
+ * meant. If the selection `has_matched`, only lists of several are in doubt. */
+bool log_filters_doubt(const struct selection *typed, struct shelf *shelf, bool has_matched,
+                       struct error *err) MUST_CHECK;
+
+/* --last and --all. */
+struct log_length {
+    const char *last;
+    bool all;
+};
+
+/* How many of the latest rows to list, or -1 for all. */
+bool log_length_count(const struct log_length *length, int64_t *count,
+                      struct error *err) MUST_CHECK;
+
 /* Each is an `attempt`. */
 int cli_log_prune(char **argv, struct arena *arena, struct error *err);
 int cli_log_show(char **argv, struct arena *arena, struct error *err);
+int cli_log_sessions(char **argv, struct arena *arena, struct error *err);
 int cli_log_sql(char **argv, struct arena *arena, struct error *err);
 int cli_log_verify(char **argv, struct arena *arena, struct error *err);
 int cli_log_head(char **argv, struct arena *arena, struct error *err);

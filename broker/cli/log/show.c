@@ -1,111 +1,95 @@
-#include <stdio.h>
-
-#include "broker/audit/finder.h"
+#include "broker/cli/log/listing/listing.h"
 #include "broker/cli/log/log.h"
-#include "broker/cli/rows.h"
-#include "common/text.h"
 
 enum {
-    ROWS_ON_A_TERMINAL = 50
+    ROWS_BEFORE_FOLLOWING = 10
 };
 
-struct log_options {
+struct show {
     struct log_source source;
-    const char *last;
-    bool all;
-    bool json;
+    struct log_filters filters;
+    struct log_length length;
+    bool follows, as_tree, as_json, wraps;
 };
 
-static void finalize(sqlite3_stmt **statement)
+static bool parse(struct show *show, char **argv, struct arena *arena, struct error *err)
 {
-    sqlite3_finalize(*statement);
+    const struct cli_option table[] = {
+        {"last", "N", "Only the latest N that match (default on a terminal: 50)",
+         &show->length.last},
+        {"all", NULL, "Every one, also on a terminal", .flag = &show->length.all},
+        {"follow", NULL, "Go on with new actions, and the ends of running ones",
+         .flag = &show->follows},
+        {"tree", NULL, "Show each action under the command that made it", .flag = &show->as_tree},
+        {"full", NULL, "Wrap long rows on a terminal, and do not cut them", .flag = &show->wraps},
+        {"json", NULL, "Print one JSON object for each action", .flag = &show->as_json},
+        {0},
+    };
+    const struct cli_syntax syntax = {
+        "weir log [show] [options]",
+        "Lists the recorded actions, oldest first. Those that another command made are indented.\n"
+        "An action must pass every filter. One that is repeated takes any of its values.",
+        cli_join_options(cli_join_options(log_filter_options(&show->filters, arena), table, arena),
+                         log_sources_options(&show->source, arena), arena)};
+    struct string_list none;
+    if (!cli_parse(&syntax, argv, &none, arena, err))
+        return false;
+    if (show->follows && show->as_tree)
+        return fail(err,
+                    "a tree cannot be followed here; drop one of the two, or use `weir log ui`");
+    return !show->follows || !show->filters.until ||
+           fail(err, "--follow has no end, so it does not go with --until");
 }
 
-/* The columns are those of LISTING. */
-static void row_as_listing(struct buffer *out, sqlite3_stmt *row)
+static bool list(struct merge *merge, struct printer *printer, struct error *err)
 {
-    const struct query query = {.statement = row};
-    cleanup_buffer struct buffer line = {0};
-    buffer_printf(&line, "%6lld  %.*s  %-5.*s  %-8.*s  %s%.*s", (long long)query_int(&query, 0),
-                  SPAN_ARG(query_bytes(&query, 1)), SPAN_ARG(query_bytes(&query, 2)),
-                  SPAN_ARG(query_bytes(&query, 3)), query_int(&query, 4) ? "  " : "",
-                  SPAN_ARG(query_bytes(&query, 5)));
-    if (query_bytes(&query, 6).size)
-        buffer_printf(&line, "  [%.*s]", SPAN_ARG(query_bytes(&query, 6)));
-    text_add_printable(out, buffer_span(&line), ESCAPE_NEWLINES);
-    buffer_add_char(out, '\n');
-}
-
-#define LISTING                                                                                   \
-    "id, substr(time, 1, 19) || 'Z', verdict,"                                                    \
-    " CASE WHEN action = 'mcp:call' AND state = 'done'"                                           \
-    " THEN iif(json_extract(output, '$.ok'), 'ok', 'error')"                                      \
-    " ELSE coalesce(iif(action = 'http:request', 'HTTP ', 'exit ') ||"                            \
-    " json_extract(output, '$.status'), state) END, parent, summary,"                             \
-    " CASE WHEN verdict IS NOT 'allow' OR would_deny THEN iif(would_deny, 'would deny: ', '') ||" \
-    " coalesce((SELECT group_concat(value, ', ') FROM json_each(rules)), reason,"                 \
-    " 'no permit') ELSE coalesce(reason, 'approved by ' || approver) END"
-
-#define HIT_LISTING "id, substr(time, 1, 19) || 'Z', 'limit', name, action, message, NULL"
-
-/* Sets the id after which to list, so that `count` rows are left; 0 for all. */
-static bool find_start(struct database *database, int64_t count, int64_t *start, struct error *err)
-{
-    cleanup_query struct query query =
-        query_start(database, "SELECT id FROM actions ORDER BY id DESC LIMIT 1 OFFSET ?");
-    query_bind_int(&query, count);
-    *start = query_row(&query) ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
-}
-
-static bool rows_wanted(const struct log_options *options, int64_t *count, struct error *err)
-{
-    *count = !options->all && isatty(STDOUT_FILENO) ? ROWS_ON_A_TERMINAL : -1;
-    if (!options->last)
-        return true;
-    char *end;
-    *count = strtoll(options->last, &end, 10);
-    return (!*end && *count >= 0 && !options->all) ||
-           fail(err, "--last takes a number of rows, as in --last 20, and does not go with --all");
+    for (;;) {
+        cleanup_free struct log_entry *entry = NULL;
+        if (!merge_next(merge, &entry, err) || (entry && !printer_add(printer, entry, NULL, err)))
+            return false;
+        if (!entry)
+            return true;
+    }
 }
 
 static bool show(char **argv, struct arena *arena, struct error *err)
 {
-    struct log_options options = {0};
-    const struct cli_option table[] = {
-        {"json", NULL, "Print one JSON object for each row", .flag = &options.json},
-        {"last", "N", "Only the latest N actions (default on a terminal: 50)", &options.last},
-        {"all", NULL, "Every action, also on a terminal", .flag = &options.all},
-        {0},
-    };
-    const struct cli_syntax syntax = {
-        "weir log [show] [options], weir log why [ID], or weir log sql [options] QUERY",
-        "Lists the recorded actions, oldest first. Those that another command made are indented.",
-        cli_join_options(log_source_options(&options.source, arena), table, arena)};
-    struct string_list none;
-    cleanup_finder struct finder finder = {0};
-    const char *path;
-    int64_t count, start = 0;
-    if (!cli_parse(&syntax, argv, &none, arena, err) || !rows_wanted(&options, &count, err) ||
-        !(path = log_source_path(&options.source, arena, err)) ||
-        !finder_open(&finder, path, err) ||
-        (count >= 0 && !find_start(&finder.database, count, &start, err)))
+    struct show show = {0};
+    struct selection selection;
+    int64_t count;
+    if (!parse(&show, argv, arena, err) || !log_length_count(&show.length, &count, err) ||
+        !log_filters_select(&show.filters, &selection, arena, err))
         return false;
+    if (show.follows && !show.length.last)
+        count = show.length.all || show.filters.since ? -1 : ROWS_BEFORE_FOLLOWING;
 
-    CLEANUP(finalize) sqlite3_stmt *rows = NULL;
-    const char *sql = options.json ? "SELECT * FROM actions WHERE id > ?1 ORDER BY id"
-                                   : "SELECT " LISTING " FROM actions WHERE id > ?1 UNION ALL"
-                                     " SELECT " HIT_LISTING
-                                     " FROM limit_hits WHERE id > ?1 ORDER BY 1";
-    if (sqlite3_prepare_v2(finder.database.handle, sql, -1, &rows, NULL) != SQLITE_OK ||
-        sqlite3_bind_int64(rows, 1, start) != SQLITE_OK)
-        return database_fail(&finder.database, NULL, err);
-    if (start && !options.last)
-        report("showing the latest %d actions; --all shows every one", ROWS_ON_A_TERMINAL);
-    if (!options.json)
-        printf("%6s  %-20s  %-5s  %-8s  %s\n", "ID", "TIME", "", "OUTCOME",
-               "ACTION [RULE OR REASON]");
-    return rows_print(&finder.database, rows, options.json ? row_as_json : row_as_listing, err);
+    cleanup_shelf struct shelf shelf = {.waits = show.follows};
+    cleanup_merge struct merge merge = {&shelf, &selection, show.as_json};
+    cleanup_printer struct printer printer = {&shelf, screen_of_stdout(), show.as_json, show.wraps};
+    if (!log_sources_open(&show.source, &shelf, arena, err))
+        return false;
+    for (size_t i = 0; i < shelf.histories.count; i++) {
+        if (!merge_extend(&merge, i, err))
+            return false;
+    }
+    bool were_more = false;
+    if (count >= 0 && !merge_keep_latest(&merge, count, &were_more, err))
+        return false;
+    if (show.follows) {
+        if (!shelf.histories.count)
+            report("there is no history yet; waiting for a session");
+        return log_filters_doubt(&selection, &shelf, false, err) &&
+               listing_follow(&merge, &printer, err);
+    }
+
+    if (!(show.as_tree ? listing_tree : list)(&merge, &printer, err) || !printer_flush(err) ||
+        !log_filters_doubt(&selection, &shelf, printer.rows || were_more, err))
+        return false;
+    if (were_more && !show.length.last)
+        report("these are the latest %lld; --all shows every one", (long long)count);
+    else if (!printer.rows && !were_more && printer.screen.columns)
+        report("no action matches");
+    return true;
 }
 
 int cli_log_show(char **argv, struct arena *arena, struct error *err)

@@ -1,15 +1,7 @@
-#include <stdio.h>
-
-#include "broker/audit/finder.h"
+#include "broker/audit/shelf/union.h"
 #include "broker/cli/log/log.h"
-#include "broker/cli/rows.h"
+#include "broker/cli/log/table.h"
 #include "common/text.h"
-
-struct log_options {
-    struct log_source source;
-    bool json;
-    bool header;
-};
 
 static void finalize(sqlite3_stmt **statement)
 {
@@ -24,21 +16,34 @@ static int only_reading(void *unused, int action, const char *first, const char 
     return action == SQLITE_ATTACH ? SQLITE_DENY : SQLITE_OK;
 }
 
-static bool prepare_query(struct database *database, const char *text, sqlite3_stmt **statement,
+static bool reject(const struct shelf_union *all, struct error *err)
+{
+    const char *message = sqlite3_errmsg(all->database->handle);
+    struct suggestion nearest = {.word = span_of(message)};
+    bool is_about_view = span_skip(&nearest.word, "no such table: ");
+    error_set(err, "the query is not valid: %.500s. It can read the views", message);
+    VEC_EACH (view, &all->views) {
+        error_append(err, "%s %s", view == all->views.items ? "" : ",", *view);
+        suggestion_offer(&nearest, span_of(*view));
+    }
+    if (is_about_view && nearest.best.size)
+        error_append(err, "; did you mean %.*s?", SPAN_ARG(nearest.best));
+    return false;
+}
+
+static bool prepare_query(const struct shelf_union *all, const char *text, sqlite3_stmt **statement,
                           struct error *err)
 {
-    sqlite3_set_authorizer(database->handle, only_reading, NULL);
+    sqlite3 *handle = all->database->handle;
+    sqlite3_set_authorizer(handle, only_reading, NULL);
     CLEANUP(finalize) sqlite3_stmt *another = NULL;
-    int result = sqlite3_prepare_v2(database->handle, text, -1, statement, &text);
+    int result = sqlite3_prepare_v2(handle, text, -1, statement, &text);
     if (result == SQLITE_OK)
-        result = sqlite3_prepare_v2(database->handle, text, -1, &another, NULL);
+        result = sqlite3_prepare_v2(handle, text, -1, &another, NULL);
     if (result == SQLITE_CORRUPT)
-        return database_fail(database, NULL, err);
+        return database_fail(all->database, NULL, err);
     if (result != SQLITE_OK)
-        return fail(err,
-                    "the query is not valid: %s. It can read the views actions, sessions, "
-                    "approvals and reloads",
-                    sqlite3_errmsg(database->handle));
+        return reject(all, err);
     if (!*statement || another)
         return fail(err, "give exactly one query, as in \"SELECT * FROM actions\"");
     return (sqlite3_stmt_readonly(*statement) && sqlite3_column_count(*statement) > 0) ||
@@ -47,31 +52,30 @@ static bool prepare_query(struct database *database, const char *text, sqlite3_s
 
 static bool sql(char **argv, struct arena *arena, struct error *err)
 {
-    struct log_options options = {0};
+    struct log_source source = {0};
+    bool is_terminal = isatty(STDOUT_FILENO);
+    struct table_style style = {.has_header = is_terminal, .is_aligned = is_terminal};
     const struct cli_option table[] = {
-        {"json", NULL, "Print one JSON object for each row", .flag = &options.json},
-        {"header", NULL, "Print the column names (default on a terminal)", .flag = &options.header},
+        {"json", NULL, "Print one JSON object for each row", .flag = &style.as_json},
+        {"header", NULL, "Print the column names (default on a terminal)",
+         .flag = &style.has_header},
         {0},
     };
     const struct cli_syntax syntax = {
         "weir log sql [options] QUERY",
-        "Runs one read-only SQL query, and prints each row's values between tabs.",
-        cli_join_options(log_source_options(&options.source, arena), table, arena), 1, 1};
+        "Runs one read-only SQL query, and prints each row's values between tabs, or on a "
+        "terminal\n"
+        "in columns. Over several histories, each view has the further column `history`.",
+        cli_join_options(log_sources_options(&source, arena), table, arena), 1, 1};
     struct string_list text;
-    cleanup_finder struct finder finder = {0};
-    const char *path;
+    cleanup_shelf struct shelf shelf = {0};
+    cleanup_union struct shelf_union all = {0};
     CLEANUP(finalize) sqlite3_stmt *rows = NULL;
-    if (!cli_parse(&syntax, argv, &text, arena, err) ||
-        !(path = log_source_path(&options.source, arena, err)) ||
-        !finder_open(&finder, path, err) ||
-        !prepare_query(&finder.database, text.items[0], &rows, err))
-        return false;
-    if (!options.json && (options.header || isatty(STDOUT_FILENO))) {
-        cleanup_buffer struct buffer header = {0};
-        rows_add_header(&header, rows);
-        fputs(buffer_string(&header), stdout);
-    }
-    return rows_print(&finder.database, rows, options.json ? row_as_json : row_as_text, err);
+    return cli_parse(&syntax, argv, &text, arena, err) &&
+           log_sources_open(&source, &shelf, arena, err) && union_open(&all, &shelf, err) &&
+           prepare_query(&all, text.items[0], &rows, err) &&
+           (table_print(&(struct query){all.database, rows}, style, err) >= 0 ||
+            union_fail(&all, err));
 }
 
 int cli_log_sql(char **argv, struct arena *arena, struct error *err)

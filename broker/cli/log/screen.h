@@ -1,0 +1,32 @@
+/* What stdout is, and how text lies on a terminal. Text must have been made printable. */
+#pragma once
+
+#include "common/buffer.h"
+
+struct screen {
+    size_t columns; /* or 0 if it is no terminal */
+    bool has_colour;
+};
+
+struct screen screen_of_stdout(void);
+
+/* Each is a parameter of SGR. */
+enum ink {
+    INK_PLAIN = 0,
+    INK_BOLD = 1,
+    INK_FAINT = 2,
+    INK_RED = 31,
+    INK_GREEN = 32,
+    INK_YELLOW = 33,
+};
+
+/* Adds the text, and spaces up to `width` columns. */
+void screen_add(const struct screen *screen, struct buffer *out, enum ink ink, struct span text,
+                size_t width);
+/* Adds at most `room` columns of it. An ellipsis marks a cut. */
+void screen_add_within(const struct screen *screen, struct buffer *out, enum ink ink,
+                       struct span text, size_t room);
+
+size_t screen_width(struct span text);
+/* Moves `rest` past as much as fits in `room` columns, and returns that. */
+struct span screen_take(struct span *rest, size_t room);
