@@ -19,7 +19,7 @@ enum {
 
 static void skip_spaces(const char **at)
 {
-    *at += strspn(*at, " \t,");
+    *at += strspn(*at, " \t\r\n,");
 }
 
 static size_t count_digits(const char *at)
@@ -122,7 +122,8 @@ static int64_t take_term(const char **at, bool needs_amount)
         whole = take_digits(at, digits);
         millionths = take_fraction(at, &step);
         skip_spaces(at);
-    } else if (!take_word(at, "a") && !take_word(at, "an") && needs_amount) {
+    } else if (!take_word(at, "a") && !take_word(at, "an") &&
+               (needs_amount || take_word(at, "mon"))) { /* "last mon" is a Monday */
         return -1;
     }
     int64_t unit = take_unit(at);
@@ -154,6 +155,11 @@ bool moment_parse_duration(const char *typed, int64_t *microseconds, struct erro
            fail(err, "'%.80s' is not a duration; write one as 15m, 12h, 90d or '6 months'", typed);
 }
 
+static bool is_now(const char *at)
+{
+    return take_word(&at, "now") && !*at;
+}
+
 static bool is_time_ago(const char *at, int64_t now, struct moment *moment)
 {
     bool is_last = take_word(&at, "last") || take_word(&at, "past");
@@ -177,6 +183,7 @@ static bool is_epoch(const char *at, struct moment *moment)
     if (digits < 13)
         start = start * 1000 + take_fraction(&at, &step);
     *moment = (struct moment){start, start + step};
+    skip_spaces(&at);
     return !*at;
 }
 
@@ -448,7 +455,7 @@ bool moment_parse(const char *typed, int64_t now, struct moment *moment, struct 
     const char *at = typed;
     skip_spaces(&at);
     *moment = (struct moment){now, now};
-    if (strcasecmp(at, "now") == 0 || is_time_ago(at, now, moment) || is_epoch(at, moment))
+    if (is_now(at) || is_time_ago(at, now, moment) || is_epoch(at, moment))
         return true;
     if (has_day_and_month_in_doubt(at))
         return fail(err,

@@ -3,6 +3,10 @@
 
 #include "broker/history/database.h"
 
+enum {
+    SESSION_DIGITS_SHOWN = 8 /* of its id, in a listing */
+};
+
 /* An action must match one member of each list that is not empty. */
 struct selection {
     struct string_list sessions; /* ids */

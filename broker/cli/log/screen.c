@@ -46,11 +46,21 @@ size_t screen_width(struct span text)
     return skip_columns(&text, SIZE_MAX);
 }
 
-struct span screen_take(struct span *rest, size_t room)
+static struct span take_columns(struct span *rest, size_t room)
 {
     const char *start = rest->data;
     skip_columns(rest, room);
     return (struct span){start, rest->data - start};
+}
+
+struct span screen_take_line(struct span *rest, size_t room)
+{
+    struct span whole = *rest, line = take_columns(rest, room);
+    const char *space = memrchr(line.data, ' ', line.size);
+    if (space && space >= line.data + line.size / 2)
+        line.size = space + 1 - line.data;
+    *rest = span_after(whole, line.size);
+    return line;
 }
 
 void screen_add(const struct screen *screen, struct buffer *out, enum ink ink, struct span text,
@@ -68,7 +78,7 @@ void screen_add_within(const struct screen *screen, struct buffer *out, enum ink
                        struct span text, size_t room)
 {
     bool fits = screen_width(text) <= room;
-    screen_add(screen, out, ink, fits ? text : screen_take(&text, room ? room - 1 : 0), 0);
+    screen_add(screen, out, ink, fits ? text : take_columns(&text, room ? room - 1 : 0), 0);
     if (!fits)
         screen_add(screen, out, INK_FAINT, SPAN("…"), 0);
 }

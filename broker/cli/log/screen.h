@@ -28,5 +28,6 @@ void screen_add_within(const struct screen *screen, struct buffer *out, enum ink
                        struct span text, size_t room);
 
 size_t screen_width(struct span text);
-/* Moves `rest` past as much as fits in `room` columns, and returns that. */
-struct span screen_take(struct span *rest, size_t room);
+/* Moves `rest`, which is wider than `room` columns, past a line that fits, and returns that. It
+ * ends after a space if one is near. */
+struct span screen_take_line(struct span *rest, size_t room);

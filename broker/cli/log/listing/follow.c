@@ -64,9 +64,12 @@ static bool look_at(struct follower *follower, size_t history, struct error *err
     if (history == merge->strands.count)
         vec_push(&merge->strands, (struct strand){0});
     struct strand *strand = &merge->strands.items[history];
-    if (shelf_notice_replaced(merge->shelf, history)) {
-        report("%s is now another history; following that from its start",
-               merge->shelf->histories.items[history]->path);
+    struct shelved *file = merge->shelf->histories.items[history];
+    if (access(file->path, F_OK) < 0) { /* let go of its log, which the next one would inherit */
+        shelf_put_away(merge->shelf, history);
+        file->inode = 0;
+    } else if (shelf_notice_replaced(merge->shelf, history)) {
+        report("%s is now another history; following that from its start", file->path);
         strand->after = strand->last = 0;
         if (!find_ends(follower, history, NULL, err))
             return false;

@@ -10,7 +10,7 @@
 
 enum {
     ID_WIDTH = 6,
-    SESSION_WIDTH = 8,
+    SESSION_WIDTH = SESSION_DIGITS_SHOWN,
     AGENT_WIDTH = 8,
     VERDICT_WIDTH = 5,
     OUTCOME_WIDTH = 8,
@@ -68,7 +68,7 @@ static void add_flowing(const struct printer *printer, enum ink ink, struct span
 {
     room = MAX(room, 2);
     while (printer->wraps && screen_width(text) > room) {
-        screen_add(&printer->screen, out, ink, screen_take(&text, room), 0);
+        screen_add(&printer->screen, out, ink, screen_take_line(&text, room), 0);
         buffer_printf(out, "\n%s", margin);
     }
     screen_add_within(&printer->screen, out, ink, text, room);
