@@ -52,11 +52,17 @@ static bool check(struct shelf *shelf, const struct doubt *doubt, const char *na
             !look_in(&loan->finder, doubt, name, &nearest, &is_known, &arena, err))
             return false;
     }
-    if (!is_known)
-        report("no %s '%.80s' is on record; %s", doubt->filter, name,
-               nearest.best.size
-                   ? arena_printf(&arena, "did you mean %.*s?", SPAN_ARG(nearest.best))
-                   : doubt->remedy);
+    if (is_known)
+        return true;
+    const char *remedy = nearest.best.size
+                             ? arena_printf(&arena, "did you mean %.*s?", SPAN_ARG(nearest.best))
+                             : doubt->remedy;
+    cleanup_buffer struct buffer line = {0};
+    text_add_printable(&line,
+                       span_of(arena_printf(&arena, "no %s '%.80s' is on record; %s", doubt->filter,
+                                            name, remedy)),
+                       ESCAPE_NEWLINES);
+    report("%s", line.data);
     return true;
 }
 
