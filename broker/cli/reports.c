@@ -20,8 +20,7 @@ void report_as_json(json_t *object)
     puts(buffer_string(&line));
 }
 
-static void say(int indent, const char *format, ...) PRINTF_LIKE(2);
-static void say(int indent, const char *format, ...)
+void say(int indent, const char *format, ...)
 {
     cleanup_buffer struct buffer text = {0}, line = {0};
     va_list args;

@@ -4,6 +4,10 @@
 
 #include <jansson.h>
 
+#include "common/error.h"
+
+/* Prints a line. */
+void say(int indent, const char *format, ...) PRINTF_LIKE(2);
 /* On one line. */
 void report_as_json(json_t *object);
 void report_why(json_t *why);

@@ -32,7 +32,10 @@ enum {
     MOST_KEY_FILE_BYTES = 4096
 };
 
-/* With a nonce k and the secret d, the signature of the hash z is r, and z/k + rd/k. */
+/* With a nonce k and the secret d, the signature of the hash z is r, and z/k + rd/k. mbedTLS cannot
+ * work the rest out before it has z, and signing in one go would add a twentieth to a short
+ * session. Two signatures with one nonce would give d away, so signing wipes it, whether or not it
+ * fails. */
 struct nonce {
     bool is_ready;
     unsigned char r[SCALAR_BYTES];
@@ -178,13 +181,32 @@ static bool make_key(const char *path, struct arena *arena, struct error *err)
             (fsync(lock) == 0 || fail_errno(err, "cannot sync %s", folder)));
 }
 
+/* Sandboxes are kept from Weir's state, but not from wherever a link in it may lead. */
+static int open_key(const char *path, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_fd int folder = open(path_parent(&arena, path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status = {0};
+    int fd = folder < 0 || fstat(folder, &status) < 0
+                 ? -1
+                 : openat(folder, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && (errno == ELOOP || S_ISLNK(status.st_mode)))
+        error_set(err,
+                  "%s is reached by a link, and a sandbox might see where that leads. Put the file "
+                  "itself there",
+                  path);
+    else if (fd < 0)
+        error_set_errno(err, "cannot read %s", path);
+    return fd;
+}
+
 static bool load(struct seal_key *key, const char *path, struct error *err)
 {
     SECRET_BUFFER(pem);
     SECRET_BUFFER(der);
-    cleanup_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+    cleanup_fd int fd = open_key(path, err);
     if (fd < 0)
-        return fail_errno(err, "cannot read %s", path);
+        return false;
     ssize_t size = read(fd, pem.data, MOST_KEY_FILE_BYTES);
     size_t between = BEFORE_SECRET.size + SCALAR_BYTES, point = between + BEFORE_POINT.size;
     if (size < 0 || !read_pem(&der, PRIVATE_LABEL, &(struct span){pem.data, size}) ||
@@ -200,7 +222,7 @@ static bool load(struct seal_key *key, const char *path, struct error *err)
     return key->is_loaded = true;
 }
 
-/* A nonce that two processes both used would give the key away. */
+/* A child of a fork gets neither the nonce nor the secret. */
 static struct seal_key *allocate_key(struct error *err)
 {
     struct seal_key *key =

@@ -8,10 +8,9 @@
 bool seal_must_follow(const struct record *record)
 {
     switch (record->kind) {
-    case RECORD_SESSION_END: /* but not for one that was killed, whose status is unknown */
-        return !span_is(record->body, "{}");
     case RECORD_CLOSED:
         return record->session == 0;
+    case RECORD_SESSION_END:
     case RECORD_ANSWER:
     case RECORD_GRANT:
     case RECORD_PRUNED:

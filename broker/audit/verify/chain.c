@@ -82,6 +82,7 @@ struct walk {
     unsigned char previous[DIGEST_BYTES];
     struct finding *finding;
     struct stretch *stretch;
+    int64_t origin;
     bool needs_seal;
     int64_t sealed; /* no earlier than the latest seal */
 };
@@ -128,6 +129,7 @@ static bool walk_start(struct database *database, struct walk *walk, const struc
                        int64_t seq, struct error *err)
 {
     walk->seq = seq;
+    walk->origin = origin->seq;
     walk->sealed = seq - 1;
     memcpy(walk->previous, origin->hash, DIGEST_BYTES);
     walk->wants_more = start_after;
@@ -170,8 +172,9 @@ static bool check_row(struct walk *walk, const struct row *row)
     }
     walk->needs_seal = seal_must_follow(record) || seal_is_overdue(record, walk->sealed);
     walk->stretch->sessions += record->kind == RECORD_SESSION_START;
-    walk->stretch->killed_sessions +=
-        record->kind == RECORD_SESSION_END && !seal_must_follow(record);
+    walk->stretch->finished_sessions += record->kind == RECORD_SESSION_END &&
+                                        record->session > walk->origin &&
+                                        !span_is(record->body, "{\"ending\":\"killed\"}");
     memcpy(walk->previous, row->hash, DIGEST_BYTES);
     return walk->seq++ < walk->stretch->last;
 }

@@ -11,7 +11,7 @@ struct stretch {
     int64_t first, last;
     bool ends_history;
     /* What it finds. */
-    int64_t sessions, killed_sessions;
+    int64_t sessions, finished_sessions;
     struct finding finding;
 };
 

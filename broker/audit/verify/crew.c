@@ -22,8 +22,7 @@ struct crew {
     struct crew_settings settings;
     const struct origin *origin;
     pthread_t leader;
-    int64_t next_progress; /* the leader's, as is the next */
-    bool has_shown;
+    int64_t next_progress; /* only the leader shows it */
 
     atomic_bool pages_are_taken;
     atomic_bool stops;       /* nothing that is not yet begun can matter */
@@ -41,7 +40,7 @@ struct hand {
     bool failed;
     struct error err;
     struct finding in_chain, in_pages;
-    int64_t sessions, killed_sessions;
+    int64_t sessions, finished_sessions;
 };
 
 bool crew_allow_threads(void)
@@ -62,7 +61,6 @@ static void show_progress(struct crew *crew)
         steady_milliseconds() < crew->next_progress)
         return;
     crew->next_progress = steady_milliseconds() + PROGRESS_MILLISECONDS;
-    crew->has_shown = true;
     long long checked = crew->checked, count = record_count(crew);
     if (checked < count)
         fprintf(stderr, "\r\033[KVerifying: %d%% of %lld records",
@@ -107,7 +105,7 @@ static bool check_stretches(struct hand *hand)
         if (!chain_check(hand->database, crew->origin, &stretch, &hand->err))
             return false;
         hand->sessions += stretch.sessions;
-        hand->killed_sessions += stretch.killed_sessions;
+        hand->finished_sessions += stretch.finished_sessions;
         hand->in_chain = stretch.finding;
         if (stretch.finding.flaw != FLAW_NONE)
             crew->stops = true;
@@ -164,8 +162,9 @@ static int thread_count(const struct crew *crew)
 bool crew_check(struct history *history, struct crew_settings settings, struct verification *result,
                 struct finding *in_chain, struct finding *in_pages, struct error *err)
 {
-    struct crew crew = {settings, &result->origin, pthread_self(),
-                        steady_milliseconds() + PROGRESS_MILLISECONDS};
+    struct crew crew = {settings, &result->origin, pthread_self()};
+    crew.settings.shows_progress &= record_count(&crew) >= STRETCH_RECORDS;
+    show_progress(&crew);
     struct hand hands[MOST_THREADS] = {{&crew, &history->database}};
     int64_t latest_prune;
     if (!database_run(&history->database, LATEST_PRUNE, &latest_prune, err))
@@ -182,12 +181,12 @@ bool crew_check(struct history *history, struct crew_settings settings, struct v
         finding_merge(in_chain, &hand->in_chain);
         finding_merge(in_pages, &hand->in_pages);
         result->sessions += hand->sessions;
-        result->killed_sessions += hand->killed_sessions;
+        result->finished_sessions += hand->finished_sessions;
         if (hand->failed)
             *err = hand->err;
         failed |= hand->failed;
     }
-    if (crew.has_shown)
+    if (crew.settings.shows_progress)
         fputs("\r\033[K", stderr);
     return !failed;
 }

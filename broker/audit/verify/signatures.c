@@ -16,9 +16,10 @@ struct series {
     struct history *history;
     const struct origin *origin;
     const char *identity;
-    const struct public_key *key;
-    int64_t good; /* the latest that is proved, or where the chain begins */
-    int64_t bad;  /* one that is not the key's, or 0 */
+    struct span id;               /* as it is stored, which may be any bytes */
+    const struct public_key *key; /* or NULL if it is not trusted */
+    int64_t good;                 /* the latest that is proved, or where the chain begins */
+    int64_t bad;                  /* one that is not the key's, or 0 */
 };
 
 /* Moves `good` or `bad` to that seal. */
@@ -53,7 +54,7 @@ static bool check_run(struct series *series, int64_t last, struct error *err)
         int64_t middle = low + (series->bad - low) / 2;
         cleanup_query struct query query = query_start(
             &series->history->database, "SELECT max(seq)" SEALS "AND name = ? AND seq <= ?");
-        query_bind_text(&query, span_of(series->key->id));
+        query_bind_text(&query, series->id);
         query_bind_int(&query, middle);
         int64_t seq = query_row(&query) ? query_int(&query, 0) : 0;
         if (!query_done(&query, err) || (seq > low && !check_signature(series, seq, err)))
@@ -70,14 +71,14 @@ static bool check_series(struct series *series, int64_t through, struct signer *
     cleanup_query struct query query = query_start(
         &series->history->database,
         "SELECT seq, link, body, hash" SEALS "AND name = ? AND seq > ? AND seq <= ? ORDER BY seq");
-    query_bind_text(&query, span_of(signer->id));
+    query_bind_text(&query, series->id);
     query_bind_int(&query, series->origin->seq);
     query_bind_int(&query, through);
     int64_t latest = 0;
     cleanup_buffer struct buffer latest_hash = {0};
     while (!series->bad && query_row(&query)) {
         const struct record record = {query_int(&query, 0), .link = query_int(&query, 1),
-                                      .name = span_of(signer->id), .body = query_bytes(&query, 2)};
+                                      .name = series->id, .body = query_bytes(&query, 2)};
         struct seal seal;
         bool vouches = record.link == latest && seal_parse(&record, &seal) &&
                        span_equal(seal.previous, buffer_span(&latest_hash));
@@ -128,8 +129,12 @@ bool signatures_check(struct history *history, const struct keyring *ring, int64
         const struct trusted_key *trusted = keyring_find(ring, query_bytes(&ids, 0));
         struct signer signer = {arena_span(arena, query_bytes(&ids, 0)), trusted,
                                 trusted ? trusted->file : NULL};
-        const struct series series = {history, &result->origin, identity,
-                                      trusted ? &trusted->key : NULL, result->origin.seq};
+        const struct series series = {history,
+                                      &result->origin,
+                                      identity,
+                                      query_bytes(&ids, 0),
+                                      trusted ? &trusted->key : NULL,
+                                      result->origin.seq};
         if (!check_signer(series, through, &signer, result, err))
             return false;
         if (signer.seals)

@@ -25,7 +25,7 @@ struct verification {
     struct head head;       /* the last record that was checked */
     int64_t sealed_through; /* the last seal, or 0 */
     int64_t sessions;
-    int64_t killed_sessions;
+    int64_t finished_sessions; /* which sealed their own end */
     struct head_counts heads;
     struct signer *signers;
     size_t signer_count;

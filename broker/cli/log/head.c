@@ -41,11 +41,6 @@ static bool print_head(const char *path, bool json, struct error *err)
     return true;
 }
 
-static bool flush(struct error *err)
-{
-    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_errno(err, "cannot write the output");
-}
-
 int cli_log_head(char **argv, struct arena *arena, struct error *err)
 {
     struct log_source source = {0};
@@ -66,7 +61,7 @@ int cli_log_head(char **argv, struct arena *arena, struct error *err)
         if (!print_head((*each)->path, json, err))
             return -1;
     }
-    return flush(err) ? 0 : -1;
+    return 0;
 }
 
 int cli_log_key(char **argv, struct arena *arena, struct error *err)
@@ -85,5 +80,5 @@ int cli_log_key(char **argv, struct arena *arena, struct error *err)
     cleanup_buffer struct buffer pem = {0};
     public_key_add_pem(&pem, seal_key_public(key));
     printf("Weir's seal key %s\n%s", seal_key_public(key)->id, pem.data);
-    return flush(err) ? 0 : -1;
+    return 0;
 }

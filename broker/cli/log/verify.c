@@ -1,86 +1,79 @@
 #include "broker/audit/verify/verify.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "broker/cli/log/log.h"
 #include "broker/cli/reports.h"
 #include "broker/config/json.h"
 #include "common/text.h"
 
-static void say(const char *format, ...) PRINTF_LIKE(1);
-static void say(const char *format, ...)
-{
-    cleanup_buffer struct buffer text = {0}, line = {0};
-    va_list args;
-    va_start(args, format);
-    buffer_vprintf(&text, format, args);
-    va_end(args);
-    text_add_printable(&line, buffer_span(&text), ESCAPE_NEWLINES);
-    puts(buffer_string(&line));
-}
-
 #define COUNTED(count) (count), (count) == 1 ? "" : "s"
+
+static int64_t unfinished(const struct verification *found)
+{
+    return found->sessions - found->finished_sessions;
+}
 
 static void say_proved(const struct verification *found)
 {
     int64_t first = found->origin.seq + 1;
-    say("Proved:");
+    say(0, "Proved:");
     if (found->sealed_through)
-        say("  Records %" PRId64 " to %" PRId64 " are as they were when they were sealed.", first,
+        say(2, "Records %" PRId64 " to %" PRId64 " are as they were when they were sealed.", first,
             found->sealed_through);
     for (size_t i = 0; i < found->signer_count; i++) {
         const struct signer *signer = &found->signers[i];
-        say("  The key %s (%s%s) made %" PRId64 " seal%s.", signer->id,
+        say(2, "The key %s (%s%s) made %" PRId64 " seal%s.", signer->id,
             signer->file ? "from " : "your own", signer->file ?: "", COUNTED(signer->seals));
     }
     if (found->origin.seq)
-        say("  Records 1 to %" PRId64 " were pruned, as the sealed record %" PRId64 " says.",
+        say(2, "Records 1 to %" PRId64 " were pruned, as the sealed record %" PRId64 " says.",
             found->origin.seq, found->origin.pruned_by);
     if (found->origin.is_unfinished)
-        say("  That prune is unfinished, so some of them are left. The next one will finish it.");
+        say(2, "That prune is unfinished, so some of them are left. The next one will finish it.");
     if (found->heads.matched)
-        say("  Nothing up to record %" PRId64 " was cut or rewritten since its head was taken.",
+        say(2, "Nothing up to record %" PRId64 " was cut or rewritten since its head was taken.",
             found->heads.latest);
-    say("  The hashes are unbroken, and the views and indexes hide nothing.");
+    say(2, "The hashes are unbroken, and the views and indexes hide nothing.");
 }
 
 static void say_not_proved(const struct verification *found)
 {
-    say("Not proved:");
+    say(0, "Not proved:");
     if (found->head.seq > found->sealed_through)
-        say("  That records %" PRId64 " to %" PRId64 " are genuine. No seal covers them: a session "
+        say(2,
+            "That records %" PRId64 " to %" PRId64 " are genuine. No seal covers them: a session "
             "is running, or was killed.",
             (found->sealed_through ?: found->origin.seq) + 1, found->head.seq);
-    if (found->killed_sessions)
-        say("  That the last records of %" PRId64 " killed session%s are genuine. Only a later "
-            "session could seal them.",
-            COUNTED(found->killed_sessions));
+    if (unfinished(found))
+        say(2, "That what %" PRId64 " killed or unfinished session%s recorded last is genuine.",
+            COUNTED(unfinished(found)));
     if (found->heads.pruned)
-        say("  Anything by %" PRId64 " head%s from before the prune.",
+        say(2, "Anything by %" PRId64 " head%s from before the prune.",
             COUNTED(found->heads.pruned));
-    if (found->heads.matched)
-        say("  That nothing after record %" PRId64 " was cut off, or rewritten by a key's holder.",
+    if (found->heads.matched) {
+        say(2, "That nothing after record %" PRId64 " was cut off, or rewritten by a key's holder.",
             found->heads.latest);
-    else
-        say("  That its end was not cut off, or that a key's holder did not rewrite it. For that, "
-            "keep `weir log head` elsewhere, and give it with --head.");
+    } else {
+        say(2, "That its end was not cut off, or that a key's holder did not rewrite it.");
+        say(2, "For that, keep `weir log head` elsewhere, and give it with --head.");
+    }
 }
 
 static void say_all(const char *path, const struct verification *found)
 {
     const struct finding *finding = &found->finding;
     if (finding->flaw == FLAW_NONE) {
-        say("%s verifies: %" PRId64 " record%s of %" PRId64 " session%s.", path,
+        say(0, "%s verifies: %" PRId64 " record%s of %" PRId64 " session%s.", path,
             COUNTED(found->head.seq - found->origin.seq), COUNTED(found->sessions));
         say_proved(found);
         say_not_proved(found);
         return;
     }
-    say("%s does not verify: %s.", path, finding->message);
+    say(0, "%s does not verify: %s.", path, finding->message);
     if (found->sealed_through > found->origin.seq && found->sealed_through < finding->first &&
         finding->flaw != FLAW_UNKNOWN_KEY)
-        say("The last good seal before that is record %" PRId64 ".", found->sealed_through);
+        say(0, "The last good seal before that is record %" PRId64 ".", found->sealed_through);
 }
 
 static json_t *number_or_null(int64_t number)
@@ -109,7 +102,7 @@ static json_t *as_json(const char *path, const struct verification *found, struc
                      (json_int_t)found->origin.seq + 1, "last", (json_int_t)found->head.seq,
                      "sealed_through", number_or_null(found->sealed_through), "heads_through",
                      number_or_null(found->heads.latest), "sessions", (json_int_t)found->sessions,
-                     "killed_sessions", (json_int_t)found->killed_sessions, "keys", keys, "head",
+                     "unfinished_sessions", (json_int_t)unfinished(found), "keys", keys, "head",
                      found->head.seq ? head_word(found->identity, &found->head, arena) : NULL);
 }
 
