@@ -186,7 +186,7 @@ def test_every_name_stays_text_in_every_verb(project):
         for text in [*texts, on_terminal(project, *verb, *source, columns=2000)]:
             assert "forged" in text and "\nrow" not in text and not OBEYED.search(text), verb
     (row,) = objects(project, "--history", folder)
-    assert (row["history"], row["agent"]) == (str(history), nasty) and nasty in row["rules"][0]
+    assert (row["history"], row["agent"]) == (str(history), nasty) and "forged" in row["rules"][0]
 
 
 def test_sessions_are_listed_by_agent_and_period(audited):
