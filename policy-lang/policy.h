@@ -19,6 +19,7 @@ struct policy_source {
 struct policy_rule {
     const char *id;          /* @id, else "file:line", or if `standard` "policy0" and so on */
     const char *description; /* @description, else "" */
+    struct span text;        /* as it was written, with its annotations */
     const char *file;
     int line;
     bool forbid;

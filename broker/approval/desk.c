@@ -157,17 +157,34 @@ static bool add_prompt(json_t *list, struct history *history, const struct queue
     return json_array_append_new(list, item) == 0;
 }
 
-json_t *desk_prompts(struct desk *desk, struct error *err)
+static json_t *list_prompts(struct history *history, const askers *all, struct error *err)
 {
-    cleanup_vec askers all = {0};
     json_auto_t *list = json_array();
-    if (!find_askers(&desk->history, &all, err))
-        return NULL;
-    VEC_EACH (queue, &all) {
-        if (!add_prompt(list, &desk->history, queue, err))
+    VEC_EACH (queue, all) {
+        if (!add_prompt(list, history, queue, err))
             return NULL;
     }
     return take_pointer(&list);
+}
+
+json_t *desk_prompts(struct desk *desk, struct error *err)
+{
+    cleanup_vec askers all = {0};
+    return find_askers(&desk->history, &all, err) ? list_prompts(&desk->history, &all, err) : NULL;
+}
+
+json_t *desk_glance(const char *path, struct error *err)
+{
+    cleanup_snapshot struct snapshot snapshot = {0};
+    struct history *history = &snapshot.history;
+    if (!snapshot_open(&snapshot, path, err))
+        return NULL;
+    cleanup_fd int wal = history->wal = sessions_open_locks(&history->database);
+    cleanup_vec askers all = {0};
+    /* A session that runs has recorded this boot, so setting the clock only reads. */
+    return find_askers(history, &all, err) && (!all.count || history_set_clock(history, err))
+               ? list_prompts(history, &all, err)
+               : NULL;
 }
 
 static bool add_grant(json_t *list, struct history *history, int64_t id, struct error *err)

@@ -251,6 +251,7 @@ static void parse_effect(struct parser *parser, struct rule *rule, size_t index)
 static void parse_rule(struct parser *parser, struct program *program)
 {
     struct rule rule = {.about.description = ""};
+    struct place first = parser->token.place;
     parse_annotations(parser, &rule);
     struct place start = parser->token.place;
     parse_effect(parser, &rule, program->rules.count);
@@ -259,6 +260,7 @@ static void parse_rule(struct parser *parser, struct program *program)
     while (parser_at(parser, "when") || parser_at(parser, "unless"))
         vec_push(&conjuncts, parse_clause(parser));
     parse_semicolon(parser, "`when`, `unless` or `;`");
+    rule.about.text = parser_since(parser, first).text;
     rule.condition = parser_node(parser, NODE_AND, start, &conjuncts);
     vec_push(&program->rules, rule);
 }

@@ -5,5 +5,6 @@
 
 #include "broker/audit/selection.h"
 
+/* Fails before it writes anything if the selection has more actions than a page can show. */
 bool ui_write_report(FILE *out, const char *history, const struct selection *selection,
                      struct error *err) MUST_CHECK;

@@ -121,13 +121,14 @@ static void report_rules(struct inquest *inquest, struct account account)
     for (size_t i = 0; i < account.count; i++) {
         const struct rule_account *entry = &account.rules[i];
         const struct policy_rule *rule = entry->rule;
-        json_array_append_new(json_object_get(inquest->report, "explained"),
-                              json_pack("{so ss so si so ss so so}", "id", json_of_text(rule->id),
-                                        "effect", rule->forbid ? "forbid" : "permit", "file",
-                                        json_of_text(rule->file), "line", rule->line, "description",
-                                        json_of_text(rule->description), "role", roles[entry->role],
-                                        "value", json_of_value(entry->finding.value), "conditions",
-                                        json_of_parts(inquest, &entry->finding)));
+        json_array_append_new(
+            json_object_get(inquest->report, "explained"),
+            json_pack("{so ss so si so so ss so so}", "id", json_of_text(rule->id), "effect",
+                      rule->forbid ? "forbid" : "permit", "file", json_of_text(rule->file), "line",
+                      rule->line, "description", json_of_text(rule->description), "text",
+                      json_of_text(arena_span(&inquest->arena, rule->text)), "role",
+                      roles[entry->role], "value", json_of_value(entry->finding.value),
+                      "conditions", json_of_parts(inquest, &entry->finding)));
     }
 }
 

@@ -67,6 +67,7 @@ int cli_log(char **argv)
         {"show", "List the recorded actions (the default)", .attempt = cli_log_show},
         {"sessions", "List the recorded sessions", .attempt = cli_log_sessions},
         {"why", "Explain the verdict on an action", .attempt = cli_log_why},
+        {"ui", "Serve a live page of it to your browser", .attempt = cli_log_ui},
         {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
         {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
         {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},

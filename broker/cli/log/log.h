@@ -58,4 +58,5 @@ int cli_log_sql(char **argv, struct arena *arena, struct error *err);
 int cli_log_verify(char **argv, struct arena *arena, struct error *err);
 int cli_log_head(char **argv, struct arena *arena, struct error *err);
 int cli_log_key(char **argv, struct arena *arena, struct error *err);
+int cli_log_ui(char **argv, struct arena *arena, struct error *err);
 int cli_log_why(char **argv, struct arena *arena, struct error *err);

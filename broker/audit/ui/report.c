@@ -1,0 +1,189 @@
+#include "broker/audit/ui/report.h"
+
+#include "broker/audit/ui/budgets.h"
+#include "broker/audit/ui/content.h"
+#include "broker/audit/ui/page.h"
+#include "broker/authoring/hindsight/hindsight.h"
+#include "common/clock.h"
+
+enum {
+    MOST_ACTIONS = 20000,
+    MOST_EXPLAINED = 1000, /* refusals; the latest */
+};
+
+typedef VEC(int64_t) ids;
+
+/* Only ids are kept: each action and explanation is written as it is read. */
+struct writer {
+    FILE *out;
+    struct finder finder;
+    size_t count; /* of the items in the current list */
+    ids refusals;
+    ids prompts;
+};
+
+/* "<" occurs only in strings, and without it nothing can end a script element or start a comment.
+ */
+static int write_escaped(const char *bytes, size_t size, void *out)
+{
+    for (struct span rest = {bytes, size}, plain; rest.size;) {
+        bool more = span_cut(&rest, '<', &plain);
+        fwrite_unlocked(plain.data, 1, plain.size, out);
+        if (more)
+            fputs("\\u003c", out);
+    }
+    return 0;
+}
+
+/* Takes `json`, which is NULL after a failure. */
+static bool write_json(struct writer *writer, const char *before, json_t *json, struct error *err)
+{
+    if (!json)
+        return false;
+    fputs(before, writer->out);
+    json_dump_callback(json, write_escaped, writer->out, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(json);
+    return !ferror(writer->out) || fail_errno(err, "cannot write the page");
+}
+
+static const char *separator(struct writer *writer)
+{
+    return writer->count++ ? ",\n" : "\n";
+}
+
+static void start_list(struct writer *writer, const char *opening)
+{
+    fputs(opening, writer->out);
+    writer->count = 0;
+}
+
+static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
+{
+    struct writer *writer = context;
+    json_t *action = content_abridged(row);
+    int64_t prompt = json_integer_value(json_object_get(action, "approval"));
+    json_t *would_deny = json_object_get(action, "would_deny");
+    if (prompt)
+        vec_push(&writer->prompts, prompt);
+    if (string_equal(json_string_value(json_object_get(action, "verdict")) ?: "", "deny") ||
+        json_is_true(would_deny) || json_integer_value(would_deny))
+        vec_push(&writer->refusals, json_integer_value(json_object_get(action, "id")));
+    return write_json(writer, separator(writer), action, err);
+}
+
+static bool write_approvals(struct writer *writer, struct error *err)
+{
+    start_list(writer, "],\n\"approvals\":[");
+    VEC_EACH (prompt, &writer->prompts) {
+        const int64_t *first = writer->prompts.items;
+        while (*first != *prompt)
+            first++;
+        if (first != prompt)
+            continue;
+        json_t *row = content_approval(&writer->finder, *prompt, err);
+        if (!json_is_null(row) && !write_json(writer, separator(writer), row, err))
+            return false;
+    }
+    return true;
+}
+
+static bool write_explanations(struct writer *writer, struct error *err)
+{
+    start_list(writer, "],\n\"why\":{");
+    for (size_t i = writer->refusals.count; i-- > 0 && writer->count < MOST_EXPLAINED;) {
+        int64_t id = writer->refusals.items[i];
+        json_t *why = content_why(&writer->finder, id, err);
+        if (!why && err->code == ENOENT)
+            continue; /* it was held when its session was killed */
+        char key[32];
+        snprintf(key, sizeof key, "%s\"%lld\":", separator(writer), (long long)id);
+        if (!write_json(writer, key, why, err))
+            return false;
+    }
+    return true;
+}
+
+static void describe_list(struct buffer *out, const char *name, struct string_list values)
+{
+    if (values.count)
+        buffer_printf(out, "%s%s ", out->size ? "; " : "", name);
+    for (size_t i = 0; i < values.count; i++)
+        buffer_printf(out, "%s%s", i ? " or " : "", values.items[i]);
+}
+
+static void describe_time(struct buffer *out, const char *name, int64_t time)
+{
+    json_auto_t *json = json_of_time(time);
+    const char *text = json_string_value(json);
+    describe_list(out, name, (struct string_list){&text, time && text});
+}
+
+static json_t *describe_filters(const struct selection *selection)
+{
+    cleanup_buffer struct buffer out = {0};
+    const char *text = selection->text;
+    describe_list(&out, "session", selection->sessions);
+    describe_list(&out, "agent", selection->agents);
+    describe_list(&out, "action", selection->actions);
+    describe_list(&out, "verdict", selection->verdicts);
+    describe_list(&out, "rule", selection->rules);
+    describe_list(&out, "text", (struct string_list){&text, text != NULL});
+    describe_time(&out, "since", selection->since);
+    describe_time(&out, "before", selection->until);
+    return json_of_text(buffer_string(&out));
+}
+
+static bool count_action(sqlite3_stmt *row, void *context, struct error *err)
+{
+    (void)row;
+    struct writer *writer = context;
+    return ++writer->count <= MOST_ACTIONS ||
+           fail(err,
+                "a page holds at most %d actions, and more were selected; narrow them with "
+                "--since or --session, export another format, or browse them with `weir log ui`",
+                MOST_ACTIONS);
+}
+
+static bool write_data(struct writer *writer, const struct selection *selection, struct page all,
+                       struct error *err)
+{
+    struct finder *finder = &writer->finder;
+    if (!write_json(writer, "{\"exported\":", json_of_time(clock_microseconds(CLOCK_REALTIME)),
+                    err) ||
+        !write_json(writer, ",\"filters\":", describe_filters(selection), err) ||
+        !write_json(writer, ",\n\"overview\":", content_overview(finder, false, err), err))
+        return false;
+    start_list(writer, ",\n\"actions\":[");
+    return finder_walk(finder, selection, all, write_action, writer, err) &&
+           write_approvals(writer, err) && write_explanations(writer, err) &&
+           write_json(writer, "},\n\"budgets\":", budgets_chart(finder, selection, err), err);
+}
+
+static void writer_free(struct writer *writer)
+{
+    finder_close(&writer->finder);
+    free(writer->refusals.items);
+    free(writer->prompts.items);
+}
+
+bool ui_write_report(FILE *out, const char *history, const struct selection *selection,
+                     struct error *err)
+{
+    CLEANUP(writer_free) struct writer writer = {out};
+    cleanup_page_parts struct page_parts page = {0};
+    cleanup_arena struct arena arena = {0};
+    struct selection resolved = *selection;
+    int64_t last;
+    if (!page_assemble(&page, PAGE_EXPORTED, err) || !finder_open(&writer.finder, history, err) ||
+        !selection_resolve(&resolved, &writer.finder.database, &arena, err) ||
+        !finder_last(&writer.finder, &last, err))
+        return false;
+    const struct page all = {.before = last + 1};
+    if (!finder_walk(&writer.finder, &resolved, all, count_action, &writer, err))
+        return false;
+    fprintf(out, "%s<script type=\"application/json\" id=\"data\">", page.start.data);
+    if (!write_data(&writer, &resolved, all, err))
+        return false;
+    fprintf(out, "}</script>\n%s", page.end.data);
+    return !ferror(out) || fail_errno(err, "cannot write the page");
+}
