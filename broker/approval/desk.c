@@ -6,6 +6,7 @@
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/config/keys.h"
 #include "broker/history/encoding.h"
+#include "broker/history/inputs.h"
 #include "broker/session/refusal.h"
 #include "common/clock.h"
 
@@ -118,7 +119,8 @@ static json_t *describe(struct history *history, const struct prompt *prompt, in
         !history_get(history, request.session, &start, arena, err) ||
         !prompts_find_verdict(history, held, &decided, err))
         return NULL;
-    json_t *input = json_loadb(request.body.data, request.body.size, JSON_ALLOW_NUL, NULL);
+    struct span json = input_as_json(&request, arena);
+    json_t *input = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
     if (!input) {
         database_fail(&history->database, "a record is not valid JSON", err);
         return NULL;

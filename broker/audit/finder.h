@@ -7,6 +7,8 @@
 
 struct finder {
     struct database database;
+    VEC(char *) queries; /* the texts of those that are kept prepared */
+    size_t evictions;
 };
 
 /* Call finder_close even if this fails. The actions of killed sessions are shown as unknown. */

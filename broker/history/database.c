@@ -60,6 +60,17 @@ struct query query_start(struct database *database, const char *sql)
     return query;
 }
 
+void database_forget(struct database *database, const char *sql)
+{
+    VEC_EACH (known, &database->prepared) {
+        if (known->sql == sql) {
+            sqlite3_finalize(known->statement);
+            vec_remove(&database->prepared, known);
+            return;
+        }
+    }
+}
+
 void query_bind_int(struct query *query, int64_t number)
 {
     if (query->result == SQLITE_OK)

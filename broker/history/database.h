@@ -48,6 +48,8 @@ struct query {
 
 /* `sql` must be a constant: its address is the key to the prepared statement. */
 struct query query_start(struct database *database, const char *sql);
+/* Drops that statement, which is not running, so that its text can be freed. */
+void database_forget(struct database *database, const char *sql);
 /* Each binds the next parameter. The bytes must outlast the query. */
 void query_bind_int(struct query *query, int64_t number);
 void query_bind_text(struct query *query, struct span text);

@@ -1,6 +1,7 @@
 #include "broker/history/events.h"
 
 #include "broker/history/encoding.h"
+#include "broker/history/inputs.h"
 
 static struct past_session *find_session(struct session_cache *cache, struct history *history,
                                          int64_t seq, struct error *err)
@@ -132,7 +133,7 @@ bool events_read(struct session_cache *sessions, struct history *history,
     event->action = arena_span(arena, request.name);
     event->agent = agent_in_note(request.note, arena) ?: session->agent;
     event->session = session->id;
-    event->input = decode_value(request.body, arena);
+    event->input = input_decode(&request, arena);
     if (event->kind == EVENT_RESPONSE)
         event->output = decode_value(record->body, arena);
     return (event->input.type == VALUE_RECORD &&

@@ -34,6 +34,13 @@ enum record_kind {
     RECORD_UNKNOWN = 9,
 };
 
+/* The names of requests. */
+#define SHELL_EXEC "shell:exec"
+#define HTTP_REQUEST "http:request"
+#define NET_CONNECT "net:connect"
+#define MCP_CALL "mcp:call"
+#define TOOL_CALL "tool:call"
+
 struct record {
     int64_t seq; /* from 1, without gaps; a request's is the id of its action */
     enum record_kind kind;
@@ -63,6 +70,7 @@ struct history {
     unsigned own_version; /* of the file, then */
     int64_t clock_offset; /* from CLOCK_BOOTTIME */
     int64_t appended;     /* about how many bytes this process has added */
+    int64_t indexed;      /* this process need not extend the index up to this record */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
     struct syncer syncer;
     struct seal_key *seal_key;        /* or NULL until it is needed */

@@ -3,6 +3,8 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/index/index.h"
+#include "broker/history/inputs.h"
 #include "broker/history/marks.h"
 
 /* A lookback, with each of its strings as a record's canonical JSON would hold it. */
@@ -16,6 +18,8 @@ struct sieve {
     size_t count;
     int64_t after;         /* the scan starts after this record */
     struct marks followed; /* the requests whose outcomes are wanted, counted from there */
+    int64_t awaited;       /* how many of those have not ended */
+    int64_t last_followed;
 };
 
 static struct mesh mesh_of(const struct lookback *lookback, struct arena *arena)
@@ -24,12 +28,26 @@ static struct mesh mesh_of(const struct lookback *lookback, struct arena *arena)
     struct mesh mesh = {lookback, arena_new(arena, struct span, input.record.count)};
     for (size_t i = 0; i < input.record.count; i++) {
         cleanup_buffer struct buffer member = {0};
+        mesh.members[i] = SPAN("");
+        if (input_may_omit(input.record.fields[i]))
+            continue;
         encode_string(&member, input.record.fields[i].name);
         buffer_add_char(&member, ':');
         encode_value(&member, input.record.fields[i].value);
         mesh.members[i] = span_of(arena_span(arena, buffer_span(&member)));
     }
     return mesh;
+}
+
+/* For the requests that it catches or follows. */
+static const struct probe *probe_of(const struct lookback *lookback, struct arena *arena)
+{
+    struct wish wish = {{(const char **)&lookback->action, lookback->action != NULL},
+                        WANT_ALLOWED | WANT_OVERLOOKED | WANT_DENIED,
+                        .effect = string_field(lookback->input, "effect", arena)};
+    if (lookback->action)
+        wish.text = synopsis_text_of(lookback->action, lookback->input, arena);
+    return probe_for(&wish, arena);
 }
 
 static bool has_members(const struct mesh *mesh, struct span body)
@@ -46,7 +64,9 @@ static bool catches(struct sieve *sieve, const struct query *row)
     int64_t kind = query_int(row, 1);
     if (kind > RECORD_DENIED) {
         int64_t request = query_int(row, 2) - sieve->after;
-        return request <= 0 || marks_have(&sieve->followed, request);
+        bool followed = marks_have(&sieve->followed, request);
+        sieve->awaited -= followed;
+        return request <= 0 || followed;
     }
     if (kind < RECORD_ALLOWED)
         return false;
@@ -64,8 +84,11 @@ static bool catches(struct sieve *sieve, const struct query *row)
             continue;
         wanted |= now;
         followed |= later;
-        if (later)
-            marks_add(&sieve->followed, query_int(row, 0) - sieve->after);
+        if (later) {
+            sieve->last_followed = query_int(row, 0);
+            sieve->awaited++;
+            marks_add(&sieve->followed, sieve->last_followed - sieve->after);
+        }
     }
     return wanted;
 }
@@ -79,26 +102,51 @@ static bool find_start(struct snapshot *snapshot, const struct record *until, in
            history_seq_before(&snapshot->history, last.clock - until->clock + horizon, after, err);
 }
 
-static bool scan(struct snapshot *snapshot, struct sieve *sieve, int64_t until,
-                 entry_visitor *visit, void *context, struct error *err)
+struct sifting {
+    struct snapshot *snapshot;
+    struct sieve sieve;
+    entry_visitor *visit;
+    void *context;
+};
+
+static bool scan(struct sifting *sifting, struct seq_range range, struct error *err)
 {
+    struct snapshot *snapshot = sifting->snapshot;
     cleanup_query struct query query = query_start(
         &snapshot->history.database,
-        "SELECT seq, kind, link, name, body FROM record WHERE seq > ? AND seq < ? ORDER BY seq");
-    query_bind_int(&query, sieve->after);
-    query_bind_int(&query, until);
+        "SELECT seq, kind, link, name, body FROM record WHERE seq BETWEEN ? AND ? ORDER BY seq");
+    query_bind_int(&query, range.first);
+    query_bind_int(&query, range.last);
     /* Those that are caught are read in runs, each of which starts after one that is not. */
-    int64_t passed = sieve->after;
+    int64_t passed = range.first - 1;
     while (query_row(&query)) {
-        if (catches(sieve, &query))
+        if (catches(&sifting->sieve, &query))
             continue;
         int64_t seq = query_int(&query, 0);
-        if (seq - 1 > passed && !snapshot_walk(snapshot, passed, seq - 1, visit, context, err))
+        if (seq - 1 > passed &&
+            !snapshot_walk(snapshot, passed, seq - 1, sifting->visit, sifting->context, err))
             return false;
         passed = seq;
     }
     return query_done(&query, err) &&
-           snapshot_walk(snapshot, passed, until - 1, visit, context, err);
+           (passed == range.last ||
+            snapshot_walk(snapshot, passed, range.last, sifting->visit, sifting->context, err));
+}
+
+/* The index finds requests and distant outcomes. The other outcomes are near their requests. */
+static bool scan_with_index(struct sifting *sifting, struct index_search *search, struct error *err)
+{
+    struct sieve *sieve = &sifting->sieve;
+    search->regardless = range_near(sieve->after);
+    for (struct seq_range range; index_next(search, &range, err);) {
+        if (range_is_empty(range))
+            return true;
+        if (!scan(sifting, range, err))
+            return false;
+        int64_t near = sieve->awaited ? range_near(sieve->last_followed).last : 0;
+        search->regardless = (struct seq_range){range.last + 1, MIN(near, range.last + PARTS)};
+    }
+    return false;
 }
 
 bool snapshot_sift(struct snapshot *snapshot, const struct record *until, struct lookbacks wanted,
@@ -107,14 +155,23 @@ bool snapshot_sift(struct snapshot *snapshot, const struct record *until, struct
     if (wanted.count == 0)
         return true;
     cleanup_arena struct arena arena = {0};
-    struct sieve sieve = {arena_new(&arena, struct mesh, wanted.count), wanted.count};
+    struct mesh *meshes = arena_new(&arena, struct mesh, wanted.count);
+    const struct probe **probes = arena_new(&arena, const struct probe *, wanted.count + 1);
     int64_t horizon = 0;
     for (size_t i = 0; i < wanted.count; i++) {
-        sieve.meshes[i] = mesh_of(&wanted.items[i], &arena);
+        meshes[i] = mesh_of(&wanted.items[i], &arena);
+        probes[i] = probe_of(&wanted.items[i], &arena);
         horizon = MAX(horizon, wanted.items[i].horizon);
     }
-    bool read = find_start(snapshot, until, horizon, &sieve.after, err) &&
-                scan(snapshot, &sieve, until->seq, visit, context, err);
-    marks_free(&sieve.followed);
+    probes[wanted.count] = probe_for(&(struct wish){.distant_outcomes = true}, &arena);
+    struct sifting sifting = {snapshot, {meshes, wanted.count}, visit, context};
+    if (!find_start(snapshot, until, horizon, &sifting.sieve.after, err))
+        return false;
+    struct index_search search = {&snapshot->history.database,
+                                  probes,
+                                  wanted.count + 1,
+                                  {sifting.sieve.after + 1, until->seq - 1}};
+    bool read = scan_with_index(&sifting, &search, err);
+    marks_free(&sifting.sieve.followed);
     return read;
 }

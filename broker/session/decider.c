@@ -1,6 +1,8 @@
 #include "broker/session/decider.h"
 
 #include "broker/history/encoding.h"
+#include "broker/history/index/index.h"
+#include "broker/history/inputs.h"
 #include "broker/history/seals.h"
 #include "broker/session/refusal.h"
 
@@ -28,9 +30,9 @@ static struct policy_event own_event(const struct decider *decider, const struct
     return event;
 }
 
-static void encode_stored(struct buffer *out, struct value value, struct value stored)
+static struct value as_stored(struct value value, struct value stored)
 {
-    encode_value(out, stored.type == VALUE_ABSENT ? value : stored);
+    return stored.type == VALUE_ABSENT ? value : stored;
 }
 
 static bool mark_if_overlooked(struct decider *decider, struct span note, struct error *err)
@@ -44,7 +46,7 @@ static bool append_witnessed(struct decider *decider, struct action *action, str
     if (!observer_trace(&decider->observer, &decider->history, action, err))
         return false;
     cleanup_buffer struct buffer input = {0}, note = {0};
-    encode_value(&input, action->input);
+    input_encode(&input, action->name, action->input);
     encode_value(&note, ruling_note(&(struct ruling){{.allow = true}}, action,
                                     decider->observer.active, &action->arena));
     struct record record = {.kind = RECORD_ALLOWED,
@@ -68,7 +70,7 @@ static bool append_ending(struct decider *decider, const struct ending *ending, 
         return false;
     cleanup_buffer struct buffer body = {0};
     if (ending->kind == RECORD_RESPONSE)
-        encode_stored(&body, ending->output, ending->action->stored_output);
+        encode_value(&body, as_stored(ending->output, ending->action->stored_output));
     cleanup_buffer struct buffer note = {0};
     struct arena *arena = &ending->action->arena;
     if (*ending->reason)
@@ -217,6 +219,8 @@ static bool end_session(struct decider *decider, int status, struct error *err)
 bool decider_close(struct decider *decider, int status, struct error *err)
 {
     bool ended = !decider->session || end_session(decider, status, err);
+    if (ended && decider->session)
+        index_extend(&decider->history);
     forget_endings(decider);
     holds_free(&decider->holds);
     free(decider->endings.items);
@@ -373,7 +377,7 @@ static bool settle(struct decider *decider, struct action *action, struct settle
         MOST_ATTEMPTS = 20
     };
     cleanup_buffer struct buffer input = {0};
-    encode_stored(&input, action->input, action->stored_input);
+    input_encode(&input, action->name, as_stored(action->input, action->stored_input));
     if (!settled->imagined && !action->approval.held &&
         !log_room_admit(&decider->log_room, &decider->history, input.size, err))
         return false;
@@ -583,7 +587,7 @@ bool decider_look_up_command(struct decider *decider, int64_t id, struct action 
     found->id = id;
     found->parent = record.link;
     found->agent = agent_in_note(record.note, &found->arena);
-    found->input = decode_value(record.body, &found->arena);
+    found->input = input_decode(&record, &found->arena);
     return true;
 }
 
@@ -644,4 +648,5 @@ void decider_flush(struct decider *decider)
                begin(decider, &ignored) && (!overdue || save_checkpoints(decider, &ignored)),
                &ignored);
     log_room_check(&decider->log_room, &decider->history, 0);
+    index_extend(&decider->history);
 }

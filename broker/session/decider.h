@@ -8,12 +8,6 @@
 #include "broker/session/observer.h"
 #include "common/protocol.h"
 
-#define SHELL_EXEC "shell:exec"
-#define HTTP_REQUEST "http:request"
-#define NET_CONNECT "net:connect"
-#define MCP_CALL "mcp:call"
-#define TOOL_CALL "tool:call"
-
 /* For all that a session has running or waiting for a decision. Most actions take under 10 KB. */
 enum {
     MOST_HELD_BYTES = 512 << 20

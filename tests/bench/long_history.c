@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "broker/history/encoding.h"
+#include "broker/history/inputs.h"
 #include "broker/session/ruling.h"
 #include "common/clock.h"
 
@@ -113,7 +114,7 @@ static struct policy_event stamp(struct record *record, const char *action, stru
 static void append(struct record record, struct value body, struct value note)
 {
     cleanup_buffer struct buffer body_json = {0}, note_json = {0};
-    encode_value(&body_json, body);
+    input_encode(&body_json, record.name.data ?: "", body);
     if (note.type != VALUE_ABSENT)
         encode_value(&note_json, note);
     record.body = buffer_span(&body_json);

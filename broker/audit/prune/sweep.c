@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/history/index/index.h"
 #include "broker/history/sessions.h"
 
 enum {
@@ -113,6 +114,7 @@ static bool delete_records(struct history *history, void *context, bool *is_done
     *is_done = after == through;
     return *is_done || (find_end_of_turn(history, through, &progress, err) &&
                         sweep_between(history, &sweep->kept, after, progress.seq, err) &&
+                        index_forget(&history->database, progress.seq, err) &&
                         remnant_save_progress(history, &sweep->pruned, &progress, err));
 }
 

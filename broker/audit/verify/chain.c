@@ -8,6 +8,7 @@
 #include <openssl/opensslv.h>
 #include <openssl/sha.h>
 
+#include "broker/history/index/index.h"
 #include "broker/history/seals.h"
 
 #define COLUMNS "seq, kind, clock, time, session, link, name, body, note, hash"
@@ -85,6 +86,9 @@ struct walk {
     int64_t origin;
     bool needs_seal;
     int64_t sealed; /* no earlier than the latest seal */
+    struct index_check index;
+    bool index_failed; /* to be read, as this says: */
+    struct error *err;
 };
 
 static void walk_free(struct walk *walk)
@@ -152,6 +156,24 @@ static void add_missing_seal(struct walk *walk)
                 "the seal that must follow record %" PRId64 " was removed", walk->seq - 1);
 }
 
+static bool check_indexed(struct walk *walk, const struct row *row)
+{
+    walk->index_failed = !index_check_record(&walk->index, &row->record, walk->err);
+    return !walk->index_failed;
+}
+
+static bool finish_index(struct walk *walk)
+{
+    if (walk->index_failed || !index_check_finish(&walk->index, walk->err))
+        return false;
+    if (walk->index.hidden)
+        finding_add(walk->finding, FLAW_SCHEMA, 0, 0,
+                    "its index does not fit the records from %" PRId64
+                    " on, so a filter could miss them",
+                    walk->index.hidden);
+    return true;
+}
+
 static bool check_row(struct walk *walk, const struct row *row)
 {
     const struct record *record = &row->record;
@@ -176,23 +198,32 @@ static bool check_row(struct walk *walk, const struct row *row)
                                         record->session > walk->origin &&
                                         !span_is(record->body, "{\"ending\":\"killed\"}");
     memcpy(walk->previous, row->hash, DIGEST_BYTES);
-    return walk->seq++ < walk->stretch->last;
+    return check_indexed(walk, row) && walk->seq++ < walk->stretch->last;
 }
 
 bool chain_check(struct database *database, const struct origin *origin, struct stretch *stretch,
                  struct error *err)
 {
-    CLEANUP(walk_free) struct walk walk = {.finding = &stretch->finding, .stretch = stretch};
+    CLEANUP(walk_free)
+    struct walk walk = {.finding = &stretch->finding,
+                        .stretch = stretch,
+                        .index.writer.database = database,
+                        .err = err};
+    walk.wants_more = check_indexed; /* what a prune has kept */
+    if (stretch->first == origin->seq + 1 &&
+        !walk_rows(database, &walk, BY_SEQ, 1, origin->seq, err))
+        return false;
     if (!walk_start(database, &walk, origin, stretch->first, err))
         return false;
     walk.wants_more = check_row;
-    if (!walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err)) {
+    if (!walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err) ||
+        !finish_index(&walk)) {
         if (database->damaged)
             finding_add(walk.finding, FLAW_DAMAGED, walk.seq, walk.seq,
                         "record %" PRId64 " cannot be read: the file is damaged", walk.seq);
         return database->damaged;
     }
-    if (walk.finding->flaw != FLAW_NONE)
+    if (walk.finding->first)
         return true;
     if (walk.seq <= stretch->last)
         add_removed(walk.finding, walk.seq, stretch->last, "");

@@ -4,6 +4,8 @@
 
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/history/encoding.h"
+#include "broker/history/index/index.h"
+#include "broker/history/inputs.h"
 #include "broker/history/prompts.h"
 #include "broker/history/pruned.h"
 #include "broker/history/sift.h"
@@ -34,10 +36,25 @@ struct inquest {
 
 bool why_latest_refusal(struct snapshot *snapshot, int64_t *id, struct error *err)
 {
-    return database_run(&snapshot->history.database,
-                        "SELECT seq FROM record WHERE +kind = 6 OR +kind = 5 AND"
-                        " instr(note, '\"would_deny\":true') ORDER BY seq DESC LIMIT 1",
-                        id, err);
+    cleanup_arena struct arena arena = {0};
+    struct database *database = &snapshot->history.database;
+    const struct probe *probe =
+        probe_for(&(struct wish){.verdicts = WANT_DENIED | WANT_OVERLOOKED}, &arena);
+    struct index_search search = {database, &probe, 1, {1, snapshot->last}, .backwards = true};
+    for (*id = 0; !*id && !range_is_empty(search.left);) {
+        struct seq_range range;
+        if (!index_next(&search, &range, err))
+            return false;
+        cleanup_query struct query query = query_start(
+            database, "SELECT seq FROM record WHERE seq BETWEEN ? AND ? AND (+kind = 6 OR +kind = 5"
+                      " AND instr(note, '\"would_deny\":true')) ORDER BY seq DESC");
+        query_bind_int(&query, range.first);
+        query_bind_int(&query, range.last);
+        *id = query_row(&query) ? query_int(&query, 0) : 0;
+        if (!query_done(&query, err))
+            return false;
+    }
+    return true;
 }
 
 static const char *what_happened(const struct entry *entry)
@@ -302,12 +319,12 @@ static bool take_request(const struct entry *entry, void *context, struct error 
     kept.event.action = inquest->record.name.data;
     kept.event.agent = arena_string(arena, entry->event.agent);
     kept.event.session = inquest->session.id;
-    kept.event.input = decode_value(inquest->record.body, arena);
+    kept.event.input = input_decode(&inquest->record, arena);
     inquest->request = kept.event;
     inquest->recalled = ruling_recall(&kept);
 
     const struct recollection *recalled = &inquest->recalled;
-    struct span input = inquest->record.body;
+    struct span input = input_as_json(&inquest->record, arena);
     inquest->report = json_of_entry(&kept);
     json_auto_t *rest = json_pack(
         "{so so so ss sb ss so so so sn s[] s[]}", "parent", json_of_id(inquest->record.link),

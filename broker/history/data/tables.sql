@@ -13,6 +13,8 @@ CREATE TABLE record (
 CREATE INDEX record_marker ON record (kind, name) WHERE kind <= 4;
 -- Most outcomes come straight after their request, and need no entry to be found.
 CREATE INDEX record_outcome ON record (link) WHERE kind >= 7 AND seq - link > 1;
+-- Derived from the records: see index/index.h.
+CREATE TABLE synopsis (id INTEGER PRIMARY KEY, bits BLOB NOT NULL);
 
 CREATE TABLE token_key (bytes BLOB NOT NULL);
 CREATE TABLE open_session (seq INTEGER PRIMARY KEY);

@@ -80,7 +80,11 @@ CREATE VIEW actions AS SELECT
       json_extract(r.body, '$.scheme') AS scheme, json_extract(r.body, '$.host') AS host,
       json_extract(r.body, '$.port') AS port, json_extract(r.body, '$.path') AS path))
     END, 1, 500) AS summary,
-  r.body AS input,
+  iif(r.name = 'shell:exec', json_patch(json_set('{"ancestor_effects":[],"ancestors":[],"args":[],'
+    || '"caller":"","command":"","cwd":".","effect":"","flags":[],"name":"","operation":"",'
+    || '"program":"","program_path":"","script":"","self_reported":false,"subcommand":""}',
+    '$.name', json_extract(r.body, '$.program'),
+    '$.program_path', '/usr/bin/' || json_extract(r.body, '$.program')), r.body), r.body) AS input,
   nullif(o.body, '') AS output,
   CASE WHEN r.kind = 5 THEN 'allow' WHEN r.kind = 6 OR r.session IN _killed THEN 'deny' END
     AS verdict,

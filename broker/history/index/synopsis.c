@@ -1,0 +1,420 @@
+#include "broker/history/index/synopsis.h"
+
+#include <sys/param.h>
+
+#include "broker/history/encoding.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a synopsis is stored as it is");
+
+enum {
+    VERDICTS = 4,
+    DISTANT_OUTCOME = 28, /* the category after those of requests */
+    SUMMARY_CHARACTERS = 500,
+    MOST_TRIGRAMS = 64, /* of a text that is looked for */
+};
+
+/* The view `actions` makes a summary of these fields. Records are read here as the text of their
+ * canonical JSON, since `weir log verify` does this for each and has no time to decode them. */
+static const struct {
+    const char *action;
+    const char *keys[6];
+} layouts[] = {
+#define KEY(name) "\"" name "\":"
+    {SHELL_EXEC, {KEY("command")}},
+    {HTTP_REQUEST, {KEY("method"), KEY("scheme"), KEY("host"), KEY("port"), KEY("path")}},
+    {NET_CONNECT, {KEY("host"), KEY("port")}},
+    {MCP_CALL, {KEY("server"), KEY("method"), KEY("tool"), KEY("uri")}},
+    {TOOL_CALL, {KEY("tool"), KEY("shell"), KEY("file")}},
+    {"fs:write", {KEY("path")}},
+    {NULL, {KEY("path")}}, /* reads and deletes, which only their names tell apart */
+};
+_Static_assert(COUNT_OF(layouts) * VERDICTS == DISTANT_OUTCOME, "");
+
+static int layout_of(struct span action)
+{
+    int layout = 0;
+    while (layouts[layout].action && !span_is(action, layouts[layout].action))
+        layout++;
+    return layout;
+}
+
+/* Hashing */
+
+enum topic {
+    TOPIC_ACTION,
+    TOPIC_AGENT,
+    TOPIC_RULE,
+    TOPIC_EFFECT,
+    TOPIC_SESSION,
+    TOPIC_PARENT,
+    TOPICS
+};
+
+static const uint64_t GOLDEN = 0x9E3779B97F4A7C15;
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * GOLDEN;
+    return hash ^ hash >> 29;
+}
+
+static uint64_t hash_number(enum topic topic, uint64_t number)
+{
+    return mix(mix(mix(GOLDEN, topic), number), 0);
+}
+
+static uint64_t hash_name(enum topic topic, struct span name)
+{
+    uint64_t hash = name.size, word = 0;
+    for (; name.size >= sizeof word; name = span_after(name, sizeof word)) {
+        memcpy(&word, name.data, sizeof word);
+        hash = mix(hash, word);
+    }
+    for (size_t i = 0; i < name.size; i++)
+        word = word << 8 | (unsigned char)name.data[i];
+    return hash_number(topic, mix(hash, word));
+}
+
+/* Where a fact is marked, counted from `names`. The last place depends on the record's category, so
+ * that a rule which only allows is not taken for one that refuses in the same part. */
+enum {
+    PLACES = 5
+};
+
+static size_t place_of(enum topic topic, uint64_t hash, int category, int place)
+{
+    const struct synopsis *any = NULL;
+    size_t byte = hash >> 8 * place;
+    if (topic >= TOPIC_SESSION)
+        return COUNT_OF(any->bits.names) + byte % COUNT_OF(any->bits.links);
+    return (byte + (place == PLACES - 1 ? category : 0)) % COUNT_OF(any->bits.names);
+}
+
+static part_set *marks_of(const struct synopsis *synopsis)
+{
+    return (part_set *)((char *)&synopsis->bits + sizeof synopsis->bits.categories);
+}
+
+static uint32_t slide(uint32_t trigram, unsigned char byte)
+{
+    return (trigram << 8 | byte | 0x20) & 0xFFFFFF; /* so that case makes no difference */
+}
+
+static size_t bit_of(uint32_t trigram, int category)
+{
+    const struct synopsis *any = NULL;
+    uint64_t hash = ((uint64_t)category << 24 | trigram) * GOLDEN >> 32;
+    return hash * (8 * sizeof any->bits.trigrams) >> 32;
+}
+
+static uint64_t sortable(int64_t time)
+{
+    return (uint64_t)time ^ (uint64_t)1 << 63;
+}
+
+/* Writing */
+
+/* Moves `*rest` past the next `key`. Within a string, its quotes would be escaped. */
+static bool pass_key(struct span *rest, const char *key)
+{
+    size_t size = strlen(key);
+    for (const char *end = rest->data + rest->size, *at = rest->data + MIN(size - 1, rest->size);
+         (at = memchr(at, ':', end - at)); at++) {
+        if (at[-2] == key[size - 3] && !memcmp(at + 1 - size, key, size)) {
+            *rest = span_after(*rest, at + 1 - rest->data);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Takes a string as it is spelt between its quotes, or else digits. */
+static struct span take_scalar(struct span *rest)
+{
+    bool quoted = span_skip(rest, "\"");
+    size_t size = 0;
+    while (size < rest->size &&
+           (quoted ? rest->data[size] != '"' : digit_value(rest->data[size]) >= 0))
+        size += 1 + (rest->data[size] == '\\');
+    struct span scalar = {rest->data, MIN(size, rest->size)};
+    *rest = span_after(*rest, MIN(size + quoted, rest->size));
+    return scalar;
+}
+
+struct pen {
+    struct synopsis *synopsis;
+    part_set part;
+    int category;
+};
+
+static void mark(struct pen pen, enum topic topic, uint64_t hash)
+{
+    for (int place = 0; place < PLACES; place++)
+        marks_of(pen.synopsis)[place_of(topic, hash, pen.category, place)] |= pen.part;
+}
+
+static void mark_text(struct pen pen, struct span text)
+{
+    enum {
+        LONGEST_ESCAPE = sizeof "\\u0000" - 1
+    };
+    uint32_t trigram = 0;
+    int left = SUMMARY_CHARACTERS + 1;
+    for (size_t i = 0; i < text.size && left > 0; i++) {
+        unsigned char byte = text.data[i];
+        left -= byte == '\\' ? 1 - LONGEST_ESCAPE : (byte & 0xC0) != 0x80;
+        trigram = slide(trigram, byte);
+        size_t bit = bit_of(trigram, pen.category);
+        pen.synopsis->bits.trigrams[bit / 32] |= (uint32_t)(i >= 2) << bit % 32;
+    }
+}
+
+static void mark_input(struct pen pen, const struct record *request)
+{
+    int layout = pen.category / VERDICTS;
+    struct span rest = request->body;
+    if (layout == 0) { /* nothing is nested in a command, so its keys come once, in order */
+        if (pass_key(&rest, KEY("command")))
+            mark_text(pen, take_scalar(&rest));
+    } else {
+        mark_text(pen, request->name); /* which has the verb of a file's or tunnel's summary */
+        for (const char *const *key = layouts[layout].keys; *key; key++)
+            for (struct span each = rest; pass_key(&each, *key);)
+                mark_text(pen, take_scalar(&each));
+    }
+    while (pass_key(&rest, KEY("effect"))) {
+        struct span effect = take_scalar(&rest);
+        if (effect.size)
+            mark(pen, TOPIC_EFFECT, hash_name(TOPIC_EFFECT, effect));
+    }
+}
+
+static uint64_t agent_in(struct span json)
+{
+    return pass_key(&json, KEY("agent")) ? hash_name(TOPIC_AGENT, take_scalar(&json)) : 0;
+}
+
+static bool agent_of_session(struct synopsis_writer *writer, int64_t session, uint64_t *agent,
+                             struct error *err)
+{
+    __auto_type known = &writer->agents[(uint64_t)session % COUNT_OF(writer->agents)];
+    if (known->session != session) {
+        cleanup_query struct query query =
+            query_start(writer->database, "SELECT body FROM record WHERE seq = ?");
+        query_bind_int(&query, session);
+        uint64_t found = query_row(&query) ? agent_in(query_bytes(&query, 0)) : 0;
+        if (!query_done(&query, err))
+            return false;
+        known->session = session;
+        known->agent = found;
+    }
+    *agent = known->agent;
+    return true;
+}
+
+/* The number of its WANT_ bit. */
+static int verdict_of(const struct record *request)
+{
+    struct span note = request->note;
+    bool overlooked = pass_key(&note, KEY("would_deny")) && span_skip(&note, "true");
+    return __builtin_ctz(request->kind == RECORD_HELD     ? WANT_HELD
+                         : request->kind == RECORD_DENIED ? WANT_DENIED
+                         : overlooked                     ? WANT_OVERLOOKED
+                                                          : WANT_ALLOWED);
+}
+
+bool synopsis_add(struct synopsis *synopsis, int part, const struct record *record,
+                  struct synopsis_writer *writer, struct error *err)
+{
+    bool is_distant = record->link > 0 && record->link < record->seq - NEAR_RECORDS;
+    if (record->kind > RECORD_DENIED && is_distant)
+        synopsis->bits.categories[DISTANT_OUTCOME] |= 1U << part;
+    if (record->kind != RECORD_ALLOWED && record->kind != RECORD_DENIED &&
+        record->kind != RECORD_HELD)
+        return true;
+    uint64_t agent = agent_in(record->note);
+    if (!agent && !agent_of_session(writer, record->session, &agent, err))
+        return false;
+    int layout = layout_of(record->name);
+    struct pen pen = {synopsis, 1U << part, layout * VERDICTS + verdict_of(record)};
+    synopsis->latest = MAX(synopsis->latest, sortable(record->time));
+    synopsis->earliest = MAX(synopsis->earliest, ~sortable(record->time));
+    synopsis->bits.categories[pen.category] |= pen.part;
+    if (!layouts[layout].action)
+        mark(pen, TOPIC_ACTION, hash_name(TOPIC_ACTION, record->name));
+    mark(pen, TOPIC_AGENT, agent);
+    mark(pen, TOPIC_SESSION, hash_number(TOPIC_SESSION, record->session));
+    if (is_distant)
+        mark(pen, TOPIC_PARENT, hash_number(TOPIC_PARENT, record->link));
+    struct span rules = record->note;
+    if (pass_key(&rules, KEY("rules")))
+        while (span_skip(&rules, "[") || span_skip(&rules, ","))
+            mark(pen, TOPIC_RULE, hash_name(TOPIC_RULE, take_scalar(&rules)));
+    mark_input(pen, record);
+    return true;
+}
+
+enum {
+    WORDS = sizeof((struct synopsis){0}).bits / sizeof(uint32_t),
+    WORDS_OF_PARTS = WORDS - COUNT_OF((struct synopsis){0}.bits.trigrams),
+};
+
+void synopsis_lift(struct synopsis *synopsis, int part, const struct synopsis *smaller)
+{
+    synopsis->latest = MAX(synopsis->latest, smaller->latest);
+    synopsis->earliest = MAX(synopsis->earliest, smaller->earliest);
+    uint32_t *to = (uint32_t *)&synopsis->bits;
+    const uint32_t *from = (const uint32_t *)&smaller->bits;
+    for (size_t i = 0; i < WORDS_OF_PARTS; i++)
+        to[i] |= (uint32_t)(from[i] != 0) << part;
+    for (size_t i = WORDS_OF_PARTS; i < WORDS; i++)
+        to[i] |= from[i];
+}
+
+bool synopsis_covers(const struct synopsis *synopsis, const struct synopsis *other)
+{
+    const uint32_t *has = (const uint32_t *)&synopsis->bits;
+    const uint32_t *needs = (const uint32_t *)&other->bits;
+    uint32_t lacks = 0;
+    for (size_t i = 0; i < WORDS; i++)
+        lacks |= needs[i] & ~has[i];
+    return !lacks && synopsis->latest >= other->latest && synopsis->earliest >= other->earliest;
+}
+
+/* Reading */
+
+struct trigrams {
+    uint32_t items[MOST_TRIGRAMS];
+    size_t count;
+};
+
+struct probe {
+    uint32_t categories; /* a bit for each */
+    struct {
+        uint64_t *hashes;
+        size_t count;
+    } topics[TOPICS];
+    /* Other summaries than commands' are marked a field at a time, so those of the second list
+     * have nothing that the view puts between fields. */
+    struct trigrams of_commands, of_fields;
+    uint64_t since, until;
+};
+
+static struct span spelt(const char *text, struct buffer *json)
+{
+    encode_string(json, span_of(text));
+    return (struct span){json->data + 1, json->size - 2};
+}
+
+static void want_names(struct probe *probe, enum topic topic, struct string_list names,
+                       struct arena *arena)
+{
+    uint64_t *hashes = arena_new(arena, uint64_t, names.count);
+    for (size_t i = 0; i < names.count; i++) {
+        cleanup_buffer struct buffer json = {0};
+        hashes[i] = hash_name(topic, spelt(names.items[i], &json));
+    }
+    probe->topics[topic].hashes = hashes;
+    probe->topics[topic].count = names.count;
+}
+
+static void want_numbers(struct probe *probe, enum topic topic, const int64_t *numbers,
+                         size_t count, struct arena *arena)
+{
+    uint64_t *hashes = arena_new(arena, uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = hash_number(topic, numbers[i]);
+    probe->topics[topic].hashes = hashes;
+    probe->topics[topic].count = count;
+}
+
+static void want_text(struct trigrams *wanted, const char *text, const char *separators)
+{
+    cleanup_buffer struct buffer json = {0};
+    struct span bytes = spelt(text, &json);
+    uint32_t trigram = 0;
+    for (size_t i = 0, run = 0; i < bytes.size && wanted->count < MOST_TRIGRAMS; i++) {
+        run = strchr(separators, bytes.data[i]) ? 0 : run + 1;
+        trigram = slide(trigram, bytes.data[i]);
+        if (run >= 3)
+            wanted->items[wanted->count++] = trigram;
+    }
+}
+
+const char *synopsis_text_of(const char *action, struct value strings, struct arena *arena)
+{
+    cleanup_buffer struct buffer text = {0};
+    for (const char *const *key = layouts[layout_of(span_of(action))].keys; *key; key++) {
+        struct span name = {*key + 1, strlen(*key) - strlen(KEY(""))};
+        struct value value = value_field(strings, name);
+        if (value.type == VALUE_STRING && value.string.size <= SUMMARY_CHARACTERS)
+            buffer_printf(&text, "%s%.*s", text.size ? " " : "", SPAN_ARG(value.string));
+    }
+    return arena_span(arena, buffer_span(&text));
+}
+
+const struct probe *probe_for(const struct wish *wish, struct arena *arena)
+{
+    struct probe *probe = arena_new(arena, struct probe, 1);
+    uint32_t verdicts = wish->verdicts ?: (1 << VERDICTS) - 1;
+    for (size_t i = 0; i < (wish->actions.count ?: COUNT_OF(layouts)); i++) {
+        int layout = wish->actions.count ? layout_of(span_of(wish->actions.items[i])) : (int)i;
+        probe->categories |= verdicts << layout * VERDICTS;
+    }
+    if (wish->distant_outcomes)
+        probe->categories = 1 << DISTANT_OUTCOME;
+    want_names(probe, TOPIC_ACTION, wish->actions, arena);
+    want_names(probe, TOPIC_AGENT, wish->agents, arena);
+    want_names(probe, TOPIC_RULE, wish->rules, arena);
+    want_names(probe, TOPIC_EFFECT,
+               (struct string_list){(const char **)&wish->effect, wish->effect && *wish->effect},
+               arena);
+    want_numbers(probe, TOPIC_SESSION, wish->sessions, wish->session_count, arena);
+    want_numbers(probe, TOPIC_PARENT, &wish->parent, wish->parent != 0, arena);
+    want_text(&probe->of_commands, wish->text ?: "", "");
+    want_text(&probe->of_fields, wish->text ?: "", " :/[]*");
+    probe->since = wish->since ? sortable(wish->since) : 0;
+    probe->until = wish->until ? sortable(wish->until - 1) : UINT64_MAX;
+    return probe;
+}
+
+static part_set try_topic(const struct synopsis *synopsis, const struct probe *probe,
+                          enum topic topic, int category)
+{
+    bool is_implied = topic == TOPIC_ACTION && category / VERDICTS != COUNT_OF(layouts) - 1;
+    part_set any = probe->topics[topic].count && !is_implied ? 0 : UINT32_MAX;
+    for (size_t i = 0; i < probe->topics[topic].count && ~any; i++) {
+        part_set all = UINT32_MAX;
+        for (int place = 0; place < PLACES; place++)
+            all &= marks_of(
+                synopsis)[place_of(topic, probe->topics[topic].hashes[i], category, place)];
+        any |= all;
+    }
+    return any;
+}
+
+static part_set try_category(const struct synopsis *synopsis, const struct probe *probe,
+                             int category)
+{
+    part_set found = synopsis->bits.categories[category];
+    const struct trigrams *wanted = category < VERDICTS ? &probe->of_commands : &probe->of_fields;
+    for (size_t i = 0; found && i < wanted->count; i++) {
+        size_t bit = bit_of(wanted->items[i], category);
+        if (!(synopsis->bits.trigrams[bit / 32] >> bit % 32 & 1))
+            return 0;
+    }
+    for (enum topic topic = 0; found && topic < TOPICS; topic++)
+        found &= try_topic(synopsis, probe, topic, category);
+    return found;
+}
+
+part_set synopsis_try(const struct synopsis *synopsis, const struct probe *probe)
+{
+    if (synopsis->latest < probe->since || ~synopsis->earliest > probe->until)
+        return 0;
+    part_set found = 0;
+    for (int category = 0; category <= DISTANT_OUTCOME; category++)
+        if (probe->categories >> category & 1)
+            found |= try_category(synopsis, probe, category);
+    return found;
+}
