@@ -102,6 +102,44 @@ static bool find_start(struct snapshot *snapshot, const struct record *until, in
            history_seq_before(&snapshot->history, last.clock - until->clock + horizon, after, err);
 }
 
+static bool is_followed(const struct sieve *sieve, const struct query *request)
+{
+    for (size_t i = 0; i < sieve->count; i++) {
+        const struct lookback *lookback = sieve->meshes[i].lookback;
+        if (lookback->near_horizon < lookback->horizon &&
+            (!lookback->action || span_is(query_bytes(request, 1), lookback->action)) &&
+            has_members(&sieve->meshes[i], query_bytes(request, 2)))
+            return true;
+    }
+    return false;
+}
+
+/* Moves the start back, as far as `floor`, to the requests of wanted outcomes that come after it.
+ */
+static bool reach_requests(struct sieve *sieve, struct index_search search, int64_t floor,
+                           struct error *err)
+{
+    const int64_t start = sieve->after;
+    search.regardless = range_near(start);
+    for (struct seq_range range; index_next(&search, &range, err);) {
+        if (range_is_empty(range))
+            return true;
+        cleanup_query struct query query =
+            query_start(search.database,
+                        "SELECT r.seq, r.name, r.body FROM record o CROSS JOIN record r ON r.seq"
+                        " = o.link WHERE o.seq BETWEEN ? AND ? AND +o.kind >= 7 AND +o.link <= ?");
+        query_bind_int(&query, range.first);
+        query_bind_int(&query, range.last);
+        query_bind_int(&query, start);
+        while (query_row(&query))
+            if (is_followed(sieve, &query))
+                sieve->after = MIN(sieve->after, MAX(floor, query_int(&query, 0) - 1));
+        if (!query_done(&query, err))
+            return false;
+    }
+    return false;
+}
+
 struct sifting {
     struct snapshot *snapshot;
     struct sieve sieve;
@@ -149,29 +187,48 @@ static bool scan_with_index(struct sifting *sifting, struct index_search *search
     return false;
 }
 
-bool snapshot_sift(struct snapshot *snapshot, const struct record *until, struct lookbacks wanted,
-                   entry_visitor *visit, void *context, struct error *err)
+static bool sift(struct snapshot *snapshot, const struct record *until, struct lookbacks wanted,
+                 bool near, entry_visitor *visit, void *context, struct error *err)
 {
     if (wanted.count == 0)
         return true;
     cleanup_arena struct arena arena = {0};
     struct mesh *meshes = arena_new(&arena, struct mesh, wanted.count);
     const struct probe **probes = arena_new(&arena, const struct probe *, wanted.count + 1);
-    int64_t horizon = 0;
+    int64_t horizon = 0, near_horizon = 0, floor;
     for (size_t i = 0; i < wanted.count; i++) {
         meshes[i] = mesh_of(&wanted.items[i], &arena);
         probes[i] = probe_of(&wanted.items[i], &arena);
         horizon = MAX(horizon, wanted.items[i].horizon);
+        near_horizon = near ? MAX(near_horizon, wanted.items[i].near_horizon) : horizon;
     }
     probes[wanted.count] = probe_for(&(struct wish){.distant_outcomes = true}, &arena);
     struct sifting sifting = {snapshot, {meshes, wanted.count}, visit, context};
-    if (!find_start(snapshot, until, horizon, &sifting.sieve.after, err))
+    int64_t *after = &sifting.sieve.after;
+    if (!find_start(snapshot, until, near_horizon, after, err))
         return false;
-    struct index_search search = {&snapshot->history.database,
-                                  probes,
-                                  wanted.count + 1,
-                                  {sifting.sieve.after + 1, until->seq - 1}};
+    struct index_search search = {
+        &snapshot->history.database, &probes[wanted.count], 1, {*after + 1, until->seq - 1}};
+    if (near_horizon < horizon && !(find_start(snapshot, until, horizon, &floor, err) &&
+                                    reach_requests(&sifting.sieve, search, floor, err)))
+        return false;
+    search.probes = probes;
+    search.probe_count = wanted.count + 1;
+    search.left.first = *after + 1;
     bool read = scan_with_index(&sifting, &search, err);
     marks_free(&sifting.sieve.followed);
     return read;
+}
+
+bool snapshot_sift(struct snapshot *snapshot, const struct record *until, struct lookbacks wanted,
+                   entry_visitor *visit, void *context, struct error *err)
+{
+    return sift(snapshot, until, wanted, false, visit, context, err);
+}
+
+bool snapshot_sift_near(struct snapshot *snapshot, const struct record *until,
+                        struct lookbacks wanted, entry_visitor *visit, void *context,
+                        struct error *err)
+{
+    return sift(snapshot, until, wanted, true, visit, context, err);
 }

@@ -9,3 +9,7 @@
  */
 bool snapshot_sift(struct snapshot *snapshot, const struct record *until, struct lookbacks wanted,
                    entry_visitor *visit, void *context, struct error *err) MUST_CHECK;
+/* Only what deciding `until` needs, which is less if a lookback's `near_horizon` is shorter. */
+bool snapshot_sift_near(struct snapshot *snapshot, const struct record *until,
+                        struct lookbacks wanted, entry_visitor *visit, void *context,
+                        struct error *err) MUST_CHECK;

@@ -17,6 +17,7 @@ struct accountant {
     struct inquiry inquiry;
     struct arena *arena;
     const bool *reached; /* the formulas whose past the monitor has seen */
+    bool lacks_opener;
 };
 
 /* Where a condition stands in its rule. */
@@ -188,6 +189,7 @@ static void adopt(struct accountant *accountant, struct finding *finding,
     if (take_pointer(&accountant->inquiry.evaluation.fault))
         return;
     finding->reason = arena_span(accountant->arena, buffer_span(&explanation->text));
+    accountant->lacks_opener |= explanation->lacks_opener;
     finding->cause = explanation->cause;
     finding->cause_words = (struct span){finding->reason + explanation->cause_start,
                                          explanation->cause_end - explanation->cause_start};
@@ -398,5 +400,6 @@ struct account monitor_account(struct monitor *monitor, const struct policy_even
         if (decision->allow && (*rule)->about.forbid && !rule_is_waived(*rule, &event) &&
             try(&accountant, (*rule)->condition).looked_back)
             enter(&accountant, &account, *rule, RULE_PASSED);
+    account.lacks_opener = accountant.lacks_opener;
     return account;
 }

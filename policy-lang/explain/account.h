@@ -59,6 +59,7 @@ struct rule_account {
 struct account {
     struct rule_account *rules;
     size_t count;
+    bool lacks_opener; /* so a longer memory of gates could tell more */
 };
 
 /* Has a new monitor keep what last opened each gate for `age`, even if its window is shorter, so

@@ -133,6 +133,7 @@ static const struct row *find_lapsed(struct explainer *explainer, const struct s
     wider.window = search->tables[scan->table->index].shape.horizon;
     const struct row *row = search_latest(search, &wider, search->now, 0);
     search->evaluation->fault = NULL; /* trouble outside the window is none of the rule's */
+    explainer->result->lacks_opener |= !row;
     return row;
 }
 

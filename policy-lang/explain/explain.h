@@ -14,6 +14,7 @@ struct explanation {
     size_t cause_end;
     VEC(struct evidence) evidence;
     bool more_evidence; /* was left out */
+    bool lacks_opener;  /* of a gate, as far back as the monitor remembers */
 };
 
 void explanation_free(struct explanation *explanation);

@@ -1,5 +1,7 @@
 #include "policy-lang/explain/reliance.h"
 
+#include <sys/param.h>
+
 #include "policy-lang/compiled.h"
 
 static void find_owners(const struct node *node, const struct rule *rule,
@@ -41,6 +43,41 @@ static void narrow(struct lookback *lookback, const struct node *lead, struct ar
     }
 }
 
+/* The variables that hold the action's id wherever the node holds. */
+static slot_set ids_in(const struct node *node)
+{
+    slot_set ids = 0;
+    for (size_t i = 0; node->kind == NODE_PREDICATE && i < node->count; i++) {
+        const struct node *pattern = node->children[i];
+        if (pattern->match == MATCH_EQUAL && span_is(pattern->path.items[0], "requestId") &&
+            pattern->count && pattern->children[0]->kind == NODE_VARIABLE)
+            ids |= pattern->free;
+    }
+    return ids;
+}
+
+/* `own` has the id of the action whose event the node is evaluated at. A window that looks for an
+ * event of that same action ends at its request, however long it is. */
+static int64_t near_horizon_of(const struct node *node, slot_set own)
+{
+    bool looks_back = node->count && node->children[0]->kind == NODE_WINDOW;
+    slot_set inner = node->kind == NODE_AND ? own : 0;
+    for (size_t i = 0; node->kind == NODE_AND && i < node->count; i++)
+        inner |= ids_in(node->children[i]);
+    int64_t longest = 0;
+    bool nests = false;
+    for (size_t i = 0; i < node->count; i++) {
+        int64_t part = near_horizon_of(node->children[i], inner);
+        longest = MAX(longest, part);
+        nests |= looks_back && formula_horizon_of(node->children[i]);
+    }
+    if (!looks_back)
+        return longest;
+    if (node->kind != NODE_PREVIOUS && !nests && own & ids_in(node->children[1]))
+        return 0;
+    return longest + node_window(node);
+}
+
 struct lookbacks policy_lookbacks(const struct policy *policy, struct arena *arena)
 {
     const struct policy_rule **owners =
@@ -56,6 +93,7 @@ struct lookbacks policy_lookbacks(const struct policy *policy, struct arena *are
         struct lookback *lookback = &all.items[all.count++];
         *lookback = (struct lookback){formula->index,     owners[formula->index], formula->horizon,
                                       .kind = EVERY_KIND, value_record(NULL, 0),  true};
+        lookback->near_horizon = near_horizon_of(formula->condition, 0);
         if (table->lead)
             narrow(lookback, table->lead, arena);
     }

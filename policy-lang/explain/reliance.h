@@ -16,6 +16,9 @@ struct lookback {
     int kind;           /* an event_kind, or EVERY_KIND */
     struct value input; /* a record of strings that their `input` has */
     bool reads_output;
+    /* For one request, it is enough to go back this far, and then on to the requests of the
+     * outcomes met so far. */
+    int64_t near_horizon;
 };
 
 struct lookbacks {

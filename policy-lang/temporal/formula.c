@@ -184,11 +184,11 @@ static void resolve_condition(struct resolver *resolver, struct node *node)
     }
 }
 
-static int64_t horizon_of(const struct node *node)
+int64_t formula_horizon_of(const struct node *node)
 {
     int64_t longest = 0;
     for (size_t i = 0; i < node->count; i++) {
-        int64_t part = horizon_of(node->children[i]);
+        int64_t part = formula_horizon_of(node->children[i]);
         longest = MAX(longest, part);
     }
     bool looks_back = node->count && node->children[0]->kind == NODE_WINDOW;
@@ -227,7 +227,7 @@ struct formula *formula_resolve(struct compiler *compiler, struct node *conditio
     free(resolver.vetted.items);
     free(resolver.demands.items);
     if (!compiler->failed) {
-        formula->horizon = horizon_of(condition);
+        formula->horizon = formula_horizon_of(condition);
         check_horizon(compiler, formula);
         formula_set_digest(formula);
     }

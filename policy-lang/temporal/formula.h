@@ -71,6 +71,9 @@ static inline bool is_aggregate(const struct node *node)
 /* The variables of an aggregate's `for`. */
 slot_set aggregate_slots(const struct node *aggregate);
 
+/* The most that its nested windows add up to. */
+int64_t formula_horizon_of(const struct node *node);
+
 /* `condition` has had its names resolved. */
 struct formula *formula_resolve(struct compiler *compiler, struct node *condition);
 

@@ -14,8 +14,8 @@
 #include "policy-lang/explain/account.h"
 #include "policy-lang/schema.h"
 
-/* How far back the event that last opened a gate is looked for. */
-static const int64_t GATE_MEMORY = (int64_t)24 * 60 * 60 * MICROSECONDS;
+/* How far back the event that last opened a gate is looked for, if a nearer try has failed. */
+static const int GATE_MEMORY_HOURS[] = {0, 1, 5, 24};
 
 struct inquest {
     struct snapshot *snapshot;
@@ -25,7 +25,8 @@ struct inquest {
     struct error *err;
     bool failed; /* to read an event that is cited */
     struct pruned pruned;
-    bool lacks_past; /* a window reaches what has been pruned */
+    bool lacks_opener; /* of a gate, in what was read */
+    bool lacks_past;   /* a window reaches what has been pruned */
 
     /* Copies of what the request's entry holds. */
     struct record record;
@@ -201,7 +202,9 @@ static void decide_again(struct inquest *inquest)
         decision.rule_count = 0; /* a grant */
     struct monitor *monitor =
         ruling.counterfactual ? inquest->pasts.counterfactual : inquest->pasts.actual;
-    report_rules(inquest, monitor_account(monitor, &inquest->request, &decision, arena));
+    struct account account = monitor_account(monitor, &inquest->request, &decision, arena);
+    inquest->lacks_opener = account.lacks_opener && !inquest->recalled.policy_allowed;
+    report_rules(inquest, account);
 }
 
 static bool observe(const struct entry *entry, void *context, struct error *err)
@@ -231,22 +234,40 @@ static struct lookbacks needed_by(const struct policy *policy, const struct poli
     return needed;
 }
 
-static bool read_past(struct inquest *inquest, const struct policy *policy, struct error *err)
+/* Returns whether any gate's window is shorter than that. */
+static bool remember_gates(struct inquest *inquest, int64_t memory, struct lookbacks needed)
 {
-    struct arena *arena = &inquest->arena;
-    struct lookbacks needed = needed_by(policy, &inquest->request, arena);
+    const bool *has_gate = monitor_remember_gates(inquest->pasts.actual, memory, &inquest->arena);
+    if (inquest->pasts.counterfactual)
+        monitor_remember_gates(inquest->pasts.counterfactual, memory, &inquest->arena);
+    bool any = false;
+    VEC_EACH (lookback, &needed) {
+        if (has_gate[lookback->formula]) {
+            lookback->horizon += memory;
+            lookback->near_horizon += memory;
+            any = true;
+        }
+    }
+    return any;
+}
+
+/* Replaces the report with `bare` and what the past shows, unless that would show nothing new. */
+static bool look_back(struct inquest *inquest, int64_t memory, const json_t *bare,
+                      struct error *err)
+{
+    struct lookbacks needed = needed_by(inquest->pasts.policy, &inquest->request, &inquest->arena);
     VEC_EACH (lookback, &needed)
         inquest->lacks_past |= pruned_reaches(&inquest->pruned, lookback->action,
                                               inquest->record.clock, lookback->horizon);
-    if (!inquest->recalled.policy_allowed) {
-        const bool *has_gate = monitor_remember_gates(inquest->pasts.actual, GATE_MEMORY, arena);
-        if (inquest->pasts.counterfactual)
-            monitor_remember_gates(inquest->pasts.counterfactual, GATE_MEMORY, arena);
-        VEC_EACH (lookback, &needed)
-            if (has_gate[lookback->formula])
-                lookback->horizon = MAX(lookback->horizon, GATE_MEMORY);
-    }
-    return snapshot_sift(inquest->snapshot, &inquest->record, needed, observe, inquest, err);
+    if (memory && !remember_gates(inquest, memory, needed))
+        return true;
+    if (!snapshot_sift_near(inquest->snapshot, &inquest->record, needed, observe, inquest, err))
+        return false;
+    json_decref(inquest->report);
+    inquest->report = json_deep_copy(bare);
+    inquest->lacks_opener = false;
+    decide_again(inquest);
+    return !inquest->failed;
 }
 
 static bool examine(struct inquest *inquest, struct error *err)
@@ -262,13 +283,16 @@ static bool examine(struct inquest *inquest, struct error *err)
     }
     if (!policy)
         return false;
-    bool read =
-        hindsight_start(&inquest->pasts, snapshot, policy, err) && read_past(inquest, policy, err);
-    if (read)
-        decide_again(inquest);
-    hindsight_end(&inquest->pasts);
+    json_auto_t *bare = json_incref(inquest->report);
+    bool read = true;
+    for (size_t i = 0; read && i < COUNT_OF(GATE_MEMORY_HOURS) && (!i || inquest->lacks_opener);
+         i++) {
+        read = hindsight_start(&inquest->pasts, snapshot, policy, err) &&
+               look_back(inquest, (int64_t)GATE_MEMORY_HOURS[i] * 3600 * MICROSECONDS, bare, err);
+        hindsight_end(&inquest->pasts);
+    }
     policy_free(policy);
-    return read && !inquest->failed;
+    return read;
 }
 
 static const char *decided_by(const struct recollection *recalled, struct arena *arena)
