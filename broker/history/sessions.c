@@ -125,15 +125,34 @@ static const char *record_once(struct history *history, enum record_kind kind, s
     return kept ? name : NULL;
 }
 
+/* Sets their name if they are among the terms of a few outlines, that policy's first, or else NULL.
+ * Hashing the bundled macros would cost each start several times as much. */
+static bool find_usual_terms(struct history *history, const char *policy, struct span json,
+                             const char **name, struct arena *arena, struct error *err)
+{
+    cleanup_query struct query query = query_start(
+        &history->database,
+        "SELECT name FROM record WHERE kind <= 4 AND kind = 2 AND name IN (SELECT substr(name, 65)"
+        " FROM record WHERE kind <= 4 AND kind = -11 AND name > ?1 LIMIT 4) AND body = ?2");
+    query_bind_text(&query, span_of(policy));
+    query_bind_text(&query, json);
+    *name = query_row(&query) ? arena_span(arena, query_bytes(&query, 0)) : NULL;
+    return query_done(&query, err);
+}
+
 /* Keeps the terms and the outline of the policy with that hash, and returns the terms' name. */
 static const char *record_terms(struct history *history, const struct session_facts *facts,
                                 const char *policy, struct arena *arena, struct error *err)
 {
     const struct policy_source *sources = facts->policy_sources;
     size_t count = facts->policy_source_count;
-    const char *terms =
-        record_once(history, RECORD_POLICY,
-                    terms_describe(sources, count, facts->respellings, arena), arena, err);
+    cleanup_buffer struct buffer json = {0};
+    encode_value(&json, terms_describe(sources, count, facts->respellings, arena));
+    const char *terms;
+    if (!find_usual_terms(history, policy, buffer_span(&json), &terms, arena, err))
+        return NULL;
+    if (!terms)
+        terms = record_once(history, RECORD_POLICY, value_foreign(buffer_span(&json)), arena, err);
     if (!terms || !facts->policy)
         return terms;
     const char *name = arena_printf(arena, "%s%s", policy, terms);
