@@ -1,6 +1,7 @@
 #include "broker/audit/prune/prune.h"
 
 #include "broker/audit/prune/claims.h"
+#include "broker/audit/prune/erase.h"
 #include "broker/audit/prune/sweep.h"
 #include "broker/audit/verify/verify.h"
 #include "broker/history/encoding.h"
@@ -62,7 +63,7 @@ static bool append_plan(struct history *history, const struct prune_plan *plan, 
                             .note = buffer_span(&note)};
     struct value body = pruned_describe(&plan->next, sessions_user(&arena), &arena);
     return history_set_clock(history, err) && history_append_value(history, &record, body, err) &&
-           sweep_between(history, &plan->kept, 0, plan->former.through.seq, err) &&
+           erase_records(&history->database, &plan->kept, 0, plan->former.through.seq, err) &&
            remnant_save_progress(history, &plan->next, &plan->former.through, err);
 }
 

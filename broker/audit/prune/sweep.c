@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/audit/prune/erase.h"
 #include "broker/history/index/index.h"
 #include "broker/history/sessions.h"
 
@@ -12,29 +13,6 @@ enum {
     SETTLE_ATTEMPTS = 40,
     SETTLE_MICROSECONDS = 25000,
 };
-
-static bool delete_between(struct history *history, int64_t after, int64_t before,
-                           struct error *err)
-{
-    cleanup_query struct query query =
-        query_start(&history->database, "DELETE FROM record WHERE seq > ? AND seq < ?");
-    query_bind_int(&query, after);
-    query_bind_int(&query, before);
-    return query_done(&query, err);
-}
-
-bool sweep_between(struct history *history, const kept_records *kept, int64_t after,
-                   int64_t through, struct error *err)
-{
-    VEC_EACH (record, kept) {
-        if (record->seq > through)
-            break;
-        if (record->seq > after + 1 && !delete_between(history, after, record->seq, err))
-            return false;
-        after = MAX(after, record->seq);
-    }
-    return delete_between(history, after, through + 1, err);
-}
 
 /* Each turn does this, since SQLite searches the list of free pages for every one that it moves. */
 static bool give_back_pages(struct database *database, struct error *err)
@@ -113,7 +91,7 @@ static bool delete_records(struct history *history, void *context, bool *is_done
     int64_t after = progress.seq, through = sweep->pruned.through.seq;
     *is_done = after == through;
     return *is_done || (find_end_of_turn(history, through, &progress, err) &&
-                        sweep_between(history, &sweep->kept, after, progress.seq, err) &&
+                        erase_records(&history->database, &sweep->kept, after, progress.seq, err) &&
                         index_forget(&history->database, progress.seq, err) &&
                         remnant_save_progress(history, &sweep->pruned, &progress, err));
 }

@@ -4,9 +4,6 @@
 
 #include "broker/history/remnant.h"
 
-/* Under the lock: deletes the records after `after` up to `through`, but those that are kept. */
-bool sweep_between(struct history *history, const kept_records *kept, int64_t after,
-                   int64_t through, struct error *err) MUST_CHECK;
 /* Outside a transaction: goes on from wherever the latest prune has come to. */
 bool sweep_records(struct history *history, struct error *err) MUST_CHECK;
 /* The same for the checkpoints, which hold copies of what the records said. */
