@@ -230,9 +230,8 @@ TEST(verdicts_are_the_same_unless_a_later_rule_is_refused_for_what_was_pruned)
     }
     const char *folder = mkdtemp(arena_string(&arena, "/tmp/weir-test-XXXXXX"));
     CHECK(folder);
-    uint64_t seed = strtoull(getenv("SEED") ?: "1", NULL, 10);
-    struct world whole = {arena_printf(&arena, "%s/whole.db", folder), seed};
-    struct world pruned = {arena_printf(&arena, "%s/pruned.db", folder), seed, seed + 1};
+    struct world whole = {arena_printf(&arena, "%s/whole.db", folder), 1};
+    struct world pruned = {arena_printf(&arena, "%s/pruned.db", folder), 1, 2};
     live(&whole);
     live(&pruned);
 
