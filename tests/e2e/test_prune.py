@@ -133,6 +133,26 @@ def test_verify_tells_tampering_from_pruning(project):
         assert (found["flaw"], found["first"]) == (flaw, first), change
 
 
+def test_a_sessions_seal_does_not_vouch_for_a_prune(project):
+    project.run("true")
+    prune(project)
+    ((own,),) = query(project.history(), "SELECT seq FROM record WHERE kind = -9")
+    query(project.history(), f"UPDATE record SET session = 1 WHERE seq = {own + 1}")
+    found = verify(project)
+    assert (found["flaw"], found["first"]) == ("inserted", own)
+
+
+def test_a_read_only_copy_takes_only_a_dry_run(project):
+    project.run("true")
+    (project.base / "archive").mkdir()
+    path = copy(project.history(), project.base / "archive" / "copy.db")
+    project.wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c",
+                       'mount --bind -r "$0" "$0" && exec "$@"', path.parent]
+    assert prune(project, "--history", path, "--dry-run")["actions"] == 1
+    refused = project.weir("log", "prune", "--history", path, "--before", "now")
+    assert refused.returncode == 2 and "Read-only file system" in refused.stderr
+
+
 def test_it_does_not_cover_up_tampering(project):
     project.run("echo", "true story")
     query(project.history(), "UPDATE record SET note = '{}' WHERE kind = 5")

@@ -73,6 +73,19 @@ static bool check_record(struct history *history, const struct record *record,
     return true;
 }
 
+/* A running session seals whatever it finds, so its seal could be made to follow a forged record.
+ * One that names no session comes only after a record of the same process. */
+static bool check_sealer(struct history *history, int64_t seq, struct finding *finding,
+                         struct error *err)
+{
+    cleanup_query struct query query = query_start(
+        &history->database, "SELECT 1 FROM record WHERE seq = ? AND +kind = -8 AND session <> 0");
+    query_bind_int(&query, seq + 1);
+    if (query_row(&query))
+        add_flaw(finding, FLAW_INSERTED, seq, "tells of a prune, but no prune sealed it");
+    return query_done(&query, err);
+}
+
 /* Those that an unfinished prune has yet to come to must lead to the hash that it recorded. */
 static bool check_unswept(struct history *history, const struct head *progress,
                           const struct head *through, struct finding *finding, struct error *err)
@@ -126,5 +139,5 @@ bool origin_find(struct history *history, struct origin *origin, struct finding 
             return false;
     }
     finding_merge(finding, &own);
-    return true;
+    return check_sealer(history, record.seq, finding, err);
 }
