@@ -49,30 +49,33 @@ struct value pruned_describe(const struct pruned *pruned, const char *user, stru
                      FIELD("user", value_from_bytes(user, arena)));
 }
 
-bool pruned_read(struct history *history, struct pruned *pruned, struct arena *arena,
-                 struct error *err)
+bool pruned_read_from(struct database *database, struct pruned *pruned, struct arena *arena,
+                      struct error *err)
 {
     *pruned = (struct pruned){0};
-    int64_t seq;
-    if (!history_find_marker(history, RECORD_PRUNED, PRUNED_NAME, &seq, err))
-        return false;
-    if (!seq)
-        return true;
-    /* Another prune may have replaced it by now. Its note is left out, as that may be long. */
     cleanup_query struct query query = query_start(
-        &history->database,
-        "SELECT seq, clock, link, body FROM record WHERE seq = (SELECT max(seq) FROM record WHERE"
-        " kind <= 4 AND kind = -9 AND name = '" PRUNED_NAME "')");
+        database, "SELECT seq, clock, link, body FROM record WHERE kind <= 4 AND kind = -9"
+                  " AND name = '" PRUNED_NAME "' ORDER BY seq DESC LIMIT 1");
     if (!query_row(&query))
         return query_done(&query, err);
     cleanup_arena struct arena scratch = {0};
     const struct record record = {query_int(&query, 0), .clock = query_int(&query, 1),
                                   .link = query_int(&query, 2), .body = query_bytes(&query, 3)};
     if (!pruned_parse(&record, pruned, arena ?: &scratch))
-        return database_fail(&history->database, "the record of a prune is malformed", err);
+        return database_fail(database, "the record of a prune is malformed", err);
     if (!arena)
         pruned->actions = (struct value){0};
     return true;
+}
+
+/* Every start comes here, and has the first statement prepared anyway. */
+bool pruned_read(struct history *history, struct pruned *pruned, struct arena *arena,
+                 struct error *err)
+{
+    *pruned = (struct pruned){0};
+    int64_t seq;
+    return history_find_marker(history, RECORD_PRUNED, PRUNED_NAME, &seq, err) &&
+           (!seq || pruned_read_from(&history->database, pruned, arena, err));
 }
 
 bool pruned_reaches(const struct pruned *pruned, const char *action, int64_t clock, int64_t horizon)

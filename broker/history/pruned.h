@@ -19,6 +19,8 @@ struct pruned {
 /* `arena` may be NULL, and `actions` is then left absent. */
 bool pruned_read(struct history *history, struct pruned *pruned, struct arena *arena,
                  struct error *err) MUST_CHECK;
+bool pruned_read_from(struct database *database, struct pruned *pruned, struct arena *arena,
+                      struct error *err) MUST_CHECK;
 /* The same from a RECORD_PRUNED. False if it is malformed. */
 bool pruned_parse(const struct record *record, struct pruned *pruned,
                   struct arena *arena) MUST_CHECK;

@@ -2,13 +2,14 @@
 
 import json
 import random
+import re
 import sqlite3
 import time
 from contextlib import closing
 from datetime import datetime, timezone
 
 import pytest
-from conftest import REFUSED, WEIR
+from conftest import REFUSED, SOURCE, WEIR
 from test_approval import ASK_TOUCH, answer, prompts, running
 from test_history import budget, query, shift_date
 
@@ -72,12 +73,23 @@ def test_it_drops_what_is_old_and_says_so(project):
     assert said.splitlines()[0] == dry.splitlines()[0].replace("Would drop", "Dropped")
     assert path.stat().st_size < size and b"zeppelin" not in bytes_of(path)
     assert summaries(project) == ["echo recent"]
+    assert "has been pruned up to" in project.weir("log").stderr
+    assert project.weir("log", "--since", "1d").stderr == ""
     assert verify(project, "--head", head)["ok"]
     assert "were pruned" in project.weir("log", "verify", check=True).stdout
     again = project.weir("log", "prune", "--older-than", "90d", check=True).stdout
     assert again == "Nothing that old is left to drop.\n"
     project.run("true", check=True)
     assert "whole" in project.weir("doctor").stdout
+
+
+def test_the_manuals_example_runs(project):
+    project.run("true")
+    reboot(project, 91 * DAY)
+    manual = (SOURCE / "docs/integrity.md").read_text().split("\n## Pruning")[1]
+    for line in re.search(r"```sh\n(.*?)```", manual, re.S)[1].splitlines():
+        assert "1 action and 1 session" in project.weir(*line.split()[1:], check=True).stdout
+    assert project.actions() == []
 
 
 def test_wherever_the_cut_falls_what_stays_is_whole(audited):
@@ -287,7 +299,7 @@ def test_it_can_be_killed_at_any_point(project):
         path = copy(project.history(), project.base / "killed.db")
         with project.spawn(WEIR, "log", "prune", "--history", path, "--before", before) as pruning:
             deadline = time.monotonic() + 60
-            while pruning.poll() is None and not query(path, "SELECT 1 FROM record WHERE kind = -9"):
+            while pruning.poll() is None and not query(path, "SELECT 1 FROM record WHERE kind=-9"):
                 assert time.monotonic() < deadline
                 time.sleep(0.001)
             time.sleep(generator.random() / 100)

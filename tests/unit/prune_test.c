@@ -74,16 +74,27 @@ static bool one_in(uint64_t *seed, uint64_t count)
     return check_random(seed, count) == 0;
 }
 
-static void start(struct world *world, struct session *session)
+static void open_session(struct world *world, struct session *session)
 {
-    size_t policy = check_random(&world->seed, world->step < STEPS / 2 ? LATECOMER : LATECOMER + 1);
     *session = (struct session){0};
+    CHECK_OK(decider_open(&session->decider, world->path, &err), err);
+    session->decider.history.simulated_time = &world->time;
+}
+
+static void start_opened(struct world *world, struct session *session, size_t policy)
+{
+    check_random(&world->seed, 2);
     snprintf(session->id, sizeof session->id, "%llx", (unsigned long long)world->seed);
     const struct session_facts facts = {session->id, "agent",          "/", "namespaces", "",
                                         "",          &sources[policy], 1};
-    CHECK_OK(decider_open(&session->decider, world->path, &err), err);
-    session->decider.history.simulated_time = &world->time;
     CHECK_OK(decider_start(&session->decider, &facts, policies[policy], &err), err);
+}
+
+static void start(struct world *world, struct session *session)
+{
+    open_session(world, session);
+    start_opened(world, session,
+                 check_random(&world->seed, world->step < STEPS / 2 ? LATECOMER : LATECOMER + 1));
 }
 
 /* Text of very different lengths, which names its step throughout. */
@@ -221,15 +232,29 @@ static void live(struct world *world)
         end(&world->sessions[i]);
 }
 
-TEST(verdicts_are_the_same_unless_a_later_rule_is_refused_for_what_was_pruned)
+/* Returns a folder for histories. */
+static const char *prepare(struct arena *arena)
 {
-    cleanup_arena struct arena arena = {0};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         sources[i] = (struct policy_source){"policy.dw", span_of(texts[i])};
         CHECK_OK(policies[i] = policy_load(&sources[i], 1, NULL, &err), err);
     }
-    const char *folder = mkdtemp(arena_string(&arena, "/tmp/weir-test-XXXXXX"));
+    const char *folder = mkdtemp(arena_string(arena, "/tmp/weir-test-XXXXXX"));
     CHECK(folder);
+    return folder;
+}
+
+static void clean_up(const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(policies); i++)
+        policy_free(policies[i]);
+    remove_tree(folder);
+}
+
+TEST(verdicts_are_the_same_unless_a_later_rule_is_refused_for_what_was_pruned)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *folder = prepare(&arena);
     struct world whole = {arena_printf(&arena, "%s/whole.db", folder), 1};
     struct world pruned = {arena_printf(&arena, "%s/pruned.db", folder), 1, 2};
     live(&whole);
@@ -246,7 +271,92 @@ TEST(verdicts_are_the_same_unless_a_later_rule_is_refused_for_what_was_pruned)
     }
     CHECK(counts[REFUSED] > STEPS / 8 && counts[ALLOWED] > STEPS / 8);
     CHECK(counts[REFUSED_FOR_PRUNING] && pruned.interrupted && pruned.dropped > STEPS / 2);
-    for (size_t i = 0; i < COUNT_OF(policies); i++)
-        policy_free(policies[i]);
-    remove_tree(folder);
+    clean_up(folder);
+}
+
+/* A session with one call, and then three hours of quiet. */
+static void visit(struct world *world, enum policy_name policy)
+{
+    open_session(world, world->sessions);
+    start_opened(world, world->sessions, policy);
+    call(world, world->sessions);
+    end(world->sessions);
+    world->time += (int64_t)3 * 3600 * MICROSECONDS_PER_SECOND;
+}
+
+/* What happens once, just before a connection takes the write lock. */
+struct race {
+    struct world *world;
+    void (*interfere)(struct world *world);
+    int locks_before;
+};
+
+static int on_statement(unsigned event, void *context, void *statement, void *sql)
+{
+    (void)event, (void)statement;
+    struct race *race = context;
+    if (string_equal(sql, "BEGIN IMMEDIATE") && race->locks_before-- == 0)
+        race->interfere(race->world);
+    return 0;
+}
+
+/* Returns how many actions went. `race` may be NULL. */
+static int64_t prune_beside(struct world *world, struct race *race)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_prune_plan struct prune_plan plan = {0};
+    struct history history;
+    CHECK_OK(history_open(&history, world->path, &err), err);
+    history.simulated_time = &world->time;
+    check_whole(&history);
+    const struct head verified = history.head;
+    if (race)
+        sqlite3_trace_v2(history.database.handle, SQLITE_TRACE_STMT, on_statement, race);
+    CHECK_OK(prune_perform(&history, &(struct prune_request){world->time}, &verified, &plan, &arena,
+                           &err),
+             err);
+    CHECK_OK(history_close(&history, &err), err);
+    return plan.actions;
+}
+
+static void bring_longer_window(struct world *world)
+{
+    open_session(world, world->sessions);
+    start_opened(world, world->sessions, LATECOMER);
+    end(world->sessions);
+}
+
+TEST(a_policy_that_comes_into_force_during_a_prune_keeps_its_window)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *folder = prepare(&arena);
+    struct world world = {arena_printf(&arena, "%s/history.db", folder), 1};
+    visit(&world, SHORT);
+    visit(&world, SHORT);
+    /* Its first lock is for any unfinished prune, and comes before it plans. */
+    CHECK_INT(prune_beside(&world, &(struct race){&world, bring_longer_window, 1}), 1);
+    clean_up(folder);
+}
+
+static void overtake(struct world *world)
+{
+    visit(world, SHORT);
+    CHECK_INT(prune_beside(world, NULL), 2);
+}
+
+TEST(a_session_starts_although_a_prune_overtakes_it)
+{
+    cleanup_arena struct arena arena = {0};
+    const char *folder = prepare(&arena);
+    struct world world = {arena_printf(&arena, "%s/history.db", folder), 1};
+    visit(&world, SHORT);
+    struct session *slow = &world.sessions[1];
+    struct race race = {&world, overtake};
+    open_session(&world, slow);
+    sqlite3_trace_v2(slow->decider.history.database.handle, SQLITE_TRACE_STMT, on_statement, &race);
+    start_opened(&world, slow, SHORT);
+    CHECK(race.locks_before < 0);
+    call(&world, slow);
+    end(slow);
+    clean_up(folder);
 }

@@ -1,5 +1,7 @@
+#include "broker/authoring/hindsight/hindsight.h"
 #include "broker/cli/log/listing/listing.h"
 #include "broker/cli/log/log.h"
+#include "broker/history/pruned.h"
 
 enum {
     ROWS_BEFORE_FOLLOWING = 10
@@ -52,6 +54,24 @@ static bool list(struct merge *merge, struct printer *printer, struct error *err
     }
 }
 
+/* Or else an auditor would take what is gone for what never happened. */
+static bool mention_prunes(struct shelf *shelf, const struct selection *selection,
+                           struct error *err)
+{
+    for (size_t i = 0; i < shelf->histories.count; i++) {
+        cleanup_loan struct shelved *loan = NULL;
+        struct pruned pruned;
+        if (!shelf_borrow(shelf, i, &loan, err) ||
+            !pruned_read_from(&loan->finder.database, &pruned, NULL, err))
+            return false;
+        json_auto_t *time = json_of_time(pruned.through.time);
+        if (pruned.seq && selection->since <= pruned.through.time)
+            report("%s has been pruned up to %s", shelf->is_several ? loan->path : "this history",
+                   json_string_value(time) ?: "an unknown date");
+    }
+    return true;
+}
+
 static bool show(char **argv, struct arena *arena, struct error *err)
 {
     struct show show = {0};
@@ -83,7 +103,8 @@ static bool show(char **argv, struct arena *arena, struct error *err)
     }
 
     if (!(show.as_tree ? listing_tree : list)(&merge, &printer, err) || !printer_flush(err) ||
-        !log_filters_doubt(&selection, &shelf, printer.rows || were_more, err))
+        !log_filters_doubt(&selection, &shelf, printer.rows || were_more, err) ||
+        (!were_more && !mention_prunes(&shelf, &selection, err)))
         return false;
     if (were_more && !show.length.last)
         report("these are the latest %lld; --all shows every one", (long long)count);
