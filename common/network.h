@@ -5,6 +5,12 @@
 #include "common/address.h"
 #include "common/protocol.h"
 
+/* The gateway's packets to loopback have this time to live, and `weir log ui` takes only those with
+ * more. So no route or tunnel leads an agent to the page on which its requests are approved. */
+enum {
+    GATEWAY_LOOPBACK_TTL = 16
+};
+
 enum detection {
     DETECTED_PRIVATE_KEY = 1 << 0,
     DETECTED_TOKEN = 1 << 1,

@@ -1,6 +1,7 @@
 #include "net-gateway/upstream/dial.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 
 #include "common/clock.h"
 #include "net-gateway/upstream/reach.h"
@@ -55,7 +56,13 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
     if (!*dial->proxy && !check_address(dial, target))
         return CURL_SOCKET_BAD;
     dial->dialled = true;
-    return socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+    cleanup_fd int fd = socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
+    struct address address;
+    if (address_of_socket(&target->addr, target->addrlen, &address, &(int){0}) &&
+        address_classify(address) == ADDRESS_LOOPBACK &&
+        setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){GATEWAY_LOOPBACK_TTL}, sizeof(int)) < 0)
+        return CURL_SOCKET_BAD;
+    return take_fd(&fd);
 }
 
 static curl_socket_t only_check(void *context, curlsocktype purpose, struct curl_sockaddr *target)

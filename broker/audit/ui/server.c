@@ -45,6 +45,7 @@ int ui_listen(int *port, struct error *err)
     struct sockaddr_in address = {AF_INET, htons(*port), {htonl(INADDR_LOOPBACK)}};
     cleanup_fd int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        setsockopt(fd, IPPROTO_IP, IP_MINTTL, &(int){GATEWAY_LOOPBACK_TTL + 1}, sizeof(int)) < 0 ||
         bind(fd, (void *)&address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, (void *)&address, &(socklen_t){sizeof address}) < 0) {
         error_set_errno(err, "cannot listen on 127.0.0.1:%d", *port);
