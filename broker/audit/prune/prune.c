@@ -113,12 +113,12 @@ static bool foresee(const char *path, const struct prune_request *request,
                     struct error *err)
 {
     struct history history = {.wal = -1};
-    cleanup_fd int wal = -1;
     bool planned = database_open_read_only(&history.database, path, err);
     if (planned)
-        history.wal = wal = sessions_open_locks(&history.database);
+        history.wal = sessions_open_locks(&history.database);
     planned = planned && make_plan(&history, request, verified, plan, arena, err);
     database_close(&history.database);
+    close_fd(&history.wal);
     return planned;
 }
 

@@ -13,16 +13,17 @@ static void spare(struct sparing *sparing, int64_t seq)
     vec_push(&sparing->spared, seq);
 }
 
-/* Spares what `sql` selects. It may name the cut as ?1, and `about`'s seq and name as ?2 and ?3. */
+/* Spares what `sql` selects. It may name the cut as ?1, and as ?2 and ?3 the seq and name of
+ * `about`, unless that is NULL. */
 static bool spare_all(struct sparing *sparing, const char *sql, const struct record *about,
                       struct error *err)
 {
     cleanup_query struct query query = query_start(&sparing->history->database, sql);
     int parameters = sqlite3_bind_parameter_count(query.statement);
     query_bind_int(&query, sparing->cut);
-    if (parameters > 1)
+    if (about && parameters > 1)
         query_bind_int(&query, about->seq);
-    if (parameters > 2)
+    if (about && parameters > 2)
         query_bind_text(&query, about->name);
     while (query_row(&query))
         spare(sparing, query_int(&query, 0));
