@@ -476,12 +476,24 @@ def test_a_pruned_history_is_shown_as_far_as_it_goes(project, sessions, serve):
     assert values_of(chart)["money", ""] == [0] and chart["partial"]
 
 
+def exported(audited, *options):
+    html = audited.log("export", "--format", "html", *options, check=True).stdout
+    data = re.search(r'<script type="application/json" id="data">(.*?)</script>', html, re.S)[1]
+    return html, json.loads(data)
+
+
+def test_an_exported_page_leaves_out_the_sessions_that_were_not_selected(audited):
+    html, data = exported(audited, "--session", "desk", "--verdict", "deny")
+    (session,) = data["overview"]["sessions"]
+    assert session["name"] == "desk" and "task.sh" not in html and "coder" not in html
+    assert data["filters"] == f"session {session['id']}; verdict deny"
+    assert exported(audited, "--text", "nowhere")[1]["actions"] == []
+
+
 def test_an_exported_page_has_the_servers_answers(ui, audited):
-    html = audited.log("export", "--format", "html", check=True).stdout
+    html, data = exported(audited)
     assert html.count("</script") == 2 and "<!--<img" not in html
     assert "Content-Security-Policy" in html and "connect-src" not in html
-    data = json.loads(re.search(r'<script type="application/json" id="data">(.*?)</script>',
-                                html, re.S)[1])
     assert data["actions"] == ui.get("actions")["actions"]
     assert data["overview"] == {**ui.get("overview"), "can_answer": False}
     assert data["budgets"] == ui.get("budgets")

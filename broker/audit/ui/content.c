@@ -126,13 +126,26 @@ static json_t *find_ancestors(struct finder *finder, json_t *action, struct erro
     return reversed(upwards);
 }
 
+static json_t *only_row(struct query *query, struct error *err)
+{
+    json_auto_t *row = query_row(query) ? row_to_json(query->statement) : json_null();
+    return query_done(query, err) ? take_pointer(&row) : NULL;
+}
+
+json_t *content_session(struct finder *finder, const char *id, struct error *err)
+{
+    cleanup_query struct query query =
+        query_start(&finder->database, "SELECT * FROM sessions WHERE id = ?");
+    query_bind_text(&query, span_of(id));
+    return only_row(&query, err);
+}
+
 json_t *content_approval(struct finder *finder, int64_t id, struct error *err)
 {
     cleanup_query struct query query =
         query_start(&finder->database, "SELECT * FROM approvals WHERE id = ?");
     query_bind_int(&query, id);
-    json_auto_t *row = query_row(&query) ? row_to_json(query.statement) : json_null();
-    return query_done(&query, err) ? take_pointer(&row) : NULL;
+    return only_row(&query, err);
 }
 
 json_t *content_detail(struct finder *finder, int64_t id, struct error *err)

@@ -18,5 +18,6 @@ json_t *content_actions(struct finder *finder, const struct selection *selection
 json_t *content_detail(struct finder *finder, int64_t id, struct error *err);
 json_t *content_why(struct finder *finder, int64_t id, struct error *err);
 
-/* That row of `approvals`, or JSON's null. */
+/* That row of `sessions` or `approvals`, or JSON's null. */
+json_t *content_session(struct finder *finder, const char *id, struct error *err);
 json_t *content_approval(struct finder *finder, int64_t id, struct error *err);

@@ -8,18 +8,18 @@
 
 enum {
     MOST_ACTIONS = 20000,
-    MOST_EXPLAINED = 1000, /* refusals; the latest */
+    MOST_EXPLAINED = 1000,           /* refusals; the latest */
+    EXPLAINING_MILLISECONDS = 30000, /* each reads its rules' windows, which may be long */
 };
-
-typedef VEC(int64_t) ids;
 
 /* Only ids are kept: each action and explanation is written as it is read. */
 struct writer {
     FILE *out;
     struct finder finder;
     size_t count; /* of the items in the current list */
-    ids refusals;
-    ids prompts;
+    VEC(int64_t) refusals;
+    /* Objects, whose keys are those that the actions name, in the order that they came. */
+    json_t *sessions, *agents, *prompts;
 };
 
 /* "<" occurs only in strings, and without it nothing can end a script element or start a comment.
@@ -57,14 +57,23 @@ static void start_list(struct writer *writer, const char *opening)
     writer->count = 0;
 }
 
+static void note(json_t *seen, json_t *name)
+{
+    if (json_is_string(name))
+        json_object_set(seen, json_string_value(name), name);
+}
+
 static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
 {
     struct writer *writer = context;
     json_t *action = content_abridged(row);
-    int64_t prompt = json_integer_value(json_object_get(action, "approval"));
+    json_t *prompt = json_object_get(action, "approval");
     json_t *would_deny = json_object_get(action, "would_deny");
-    if (prompt)
-        vec_push(&writer->prompts, prompt);
+    json_auto_t *prompt_name = json_sprintf("%lld", json_integer_value(prompt));
+    if (json_is_integer(prompt))
+        json_object_set(writer->prompts, json_string_value(prompt_name), prompt);
+    note(writer->sessions, json_object_get(action, "session"));
+    note(writer->agents, json_object_get(action, "agent"));
     if (string_equal(json_string_value(json_object_get(action, "verdict")) ?: "", "deny") ||
         json_is_true(would_deny) || json_integer_value(would_deny))
         vec_push(&writer->refusals, json_integer_value(json_object_get(action, "id")));
@@ -74,13 +83,10 @@ static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
 static bool write_approvals(struct writer *writer, struct error *err)
 {
     start_list(writer, "],\n\"approvals\":[");
-    VEC_EACH (prompt, &writer->prompts) {
-        const int64_t *first = writer->prompts.items;
-        while (*first != *prompt)
-            first++;
-        if (first != prompt)
-            continue;
-        json_t *row = content_approval(&writer->finder, *prompt, err);
+    const char *name;
+    json_t *prompt;
+    json_object_foreach (writer->prompts, name, prompt) {
+        json_t *row = content_approval(&writer->finder, json_integer_value(prompt), err);
         if (!json_is_null(row) && !write_json(writer, separator(writer), row, err))
             return false;
     }
@@ -90,7 +96,9 @@ static bool write_approvals(struct writer *writer, struct error *err)
 static bool write_explanations(struct writer *writer, struct error *err)
 {
     start_list(writer, "],\n\"why\":{");
-    for (size_t i = writer->refusals.count; i-- > 0 && writer->count < MOST_EXPLAINED;) {
+    int64_t deadline = steady_milliseconds() + EXPLAINING_MILLISECONDS;
+    for (size_t i = writer->refusals.count;
+         i-- > 0 && writer->count < MOST_EXPLAINED && steady_milliseconds() < deadline;) {
         int64_t id = writer->refusals.items[i];
         json_t *why = content_why(&writer->finder, id, err);
         if (!why && err->code == ENOENT)
@@ -101,6 +109,27 @@ static bool write_explanations(struct writer *writer, struct error *err)
             return false;
     }
     return true;
+}
+
+/* The file may be passed on, so it tells only of the sessions and agents that were selected. */
+static json_t *selected_overview(struct writer *writer, struct error *err)
+{
+    json_auto_t *overview = content_overview(&writer->finder, false, err);
+    if (!overview)
+        return NULL;
+    json_t *sessions = json_object_get(overview, "sessions");
+    json_t *agents = json_object_get(overview, "agents"), *value;
+    json_array_clear(sessions);
+    json_array_clear(agents);
+    const char *name;
+    json_object_foreach (writer->agents, name, value)
+        json_array_append(agents, value);
+    json_object_foreach (writer->sessions, name, value) {
+        json_t *row = content_session(&writer->finder, name, err);
+        if (!json_is_null(row) && json_array_insert_new(sessions, 0, row) < 0)
+            return NULL;
+    }
+    return take_pointer(&overview);
 }
 
 static void describe_list(struct buffer *out, const char *name, struct string_list values)
@@ -150,26 +179,30 @@ static bool write_data(struct writer *writer, const struct selection *selection,
     struct finder *finder = &writer->finder;
     if (!write_json(writer, "{\"exported\":", json_of_time(clock_microseconds(CLOCK_REALTIME)),
                     err) ||
-        !write_json(writer, ",\"filters\":", describe_filters(selection), err) ||
-        !write_json(writer, ",\n\"overview\":", content_overview(finder, false, err), err))
+        !write_json(writer, ",\"filters\":", describe_filters(selection), err))
         return false;
     start_list(writer, ",\n\"actions\":[");
     return finder_walk(finder, selection, all, write_action, writer, err) &&
            write_approvals(writer, err) && write_explanations(writer, err) &&
-           write_json(writer, "},\n\"budgets\":", budgets_chart(finder, selection, err), err);
+           write_json(writer, "},\n\"overview\":", selected_overview(writer, err), err) &&
+           write_json(writer, ",\n\"budgets\":", budgets_chart(finder, selection, err), err);
 }
 
 static void writer_free(struct writer *writer)
 {
     finder_close(&writer->finder);
     free(writer->refusals.items);
-    free(writer->prompts.items);
+    json_decref(writer->sessions);
+    json_decref(writer->agents);
+    json_decref(writer->prompts);
 }
 
 bool ui_write_report(FILE *out, const char *history, const struct selection *selection,
                      struct error *err)
 {
-    CLEANUP(writer_free) struct writer writer = {out};
+    CLEANUP(writer_free)
+    struct writer writer = {out, .sessions = json_object(), .agents = json_object(),
+                            .prompts = json_object()};
     cleanup_page_parts struct page_parts page = {0};
     cleanup_arena struct arena arena = {0};
     struct selection resolved = *selection;
