@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from audit import AuditBench
 from decisions import DecisionBench
 from files import FilesBench
 from gateway import GatewayBench
@@ -21,7 +22,7 @@ from tool_calls import ToolBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench, ToolBench, FilesBench, IdleBench]
+          SdkBench, ToolBench, FilesBench, IdleBench, AuditBench]
 
 
 def main():
