@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -117,4 +119,16 @@ void prefer_prompt_wakeups(void)
         return;
     own.slice_nanoseconds = 200000;
     syscall(SYS_sched_setattr, 0, &own, 0);
+}
+
+void allow_many_files(void)
+{
+    enum {
+        OPEN_FILES_WANTED = 1 << 16
+    };
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, OPEN_FILES_WANTED));
+    setrlimit(RLIMIT_NOFILE, &limit);
 }

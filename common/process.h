@@ -40,3 +40,6 @@ void leave_processor(void);
 /* Asks the scheduler to run the calling thread sooner when it wakes, for no greater share of the
  * processor. Linux 6.12 and later do; others ignore it. Children inherit it. */
 void prefer_prompt_wakeups(void);
+
+/* Raises this process's limit on open files, as far as it may. */
+void allow_many_files(void);

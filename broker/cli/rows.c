@@ -10,16 +10,18 @@ static struct span column_bytes(sqlite3_stmt *row, int column)
     return query_bytes(&(struct query){.statement = row}, column);
 }
 
+bool column_is_for_json(const char *name)
+{
+    static const char *const names[] = {
+        "input",         "output",   "rules", "secrets", "would_deny",
+        "configuration", "detected", "args",  "result",  NULL};
+    return string_is_among(name, names);
+}
+
 static bool holds_json(sqlite3_stmt *row, int column, struct arena *arena)
 {
-    static const char *const names[] = {"input",    "output",     "rules",
-                                        "secrets",  "would_deny", "configuration",
-                                        "detected", "args",       "result"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (string_equal(sqlite3_column_name(row, column), names[i]))
-            return decode_value(column_bytes(row, column), arena).type != VALUE_ABSENT;
-    }
-    return false;
+    return column_is_for_json(sqlite3_column_name(row, column)) &&
+           decode_value(column_bytes(row, column), arena).type != VALUE_ABSENT;
 }
 
 static void add_json_value(struct buffer *out, sqlite3_stmt *row, int column, struct arena *arena)
@@ -68,6 +70,18 @@ void row_as_json(struct buffer *out, sqlite3_stmt *row)
     }
     json_add_for_terminal(out, buffer_span(&json));
     buffer_add_string(out, "}\n");
+}
+
+void json_start_row(struct buffer *out, const char *history)
+{
+    buffer_add_char(out, '{');
+    if (!history)
+        return;
+    cleanup_buffer struct buffer member = {0};
+    buffer_add_string(&member, "\"history\":");
+    encode_string(&member, span_of(history));
+    json_add_for_terminal(out, buffer_span(&member));
+    buffer_add_char(out, ',');
 }
 
 json_t *row_to_json(sqlite3_stmt *row)

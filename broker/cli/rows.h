@@ -12,8 +12,14 @@ row_format row_as_json;
 /* Values between tabs, with control characters escaped. */
 row_format row_as_text;
 
+/* Opens an object, with a member that names the `history` unless that is NULL. */
+void json_start_row(struct buffer *out, const char *history);
+
 /* The same object as row_as_json's. A value that jansson cannot hold is given as its text. */
 json_t *row_to_json(sqlite3_stmt *row);
+
+/* Whether the views' columns of that name hold JSON. */
+bool column_is_for_json(const char *name);
 
 /* Adds JSON text, with what a terminal would obey escaped. */
 void json_add_for_terminal(struct buffer *out, struct span json);

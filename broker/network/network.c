@@ -1,6 +1,5 @@
 #include "broker/network/network.h"
 
-#include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "broker/api/wire.h"
@@ -10,10 +9,7 @@
 #include "broker/network/publish.h"
 #include "broker/network/requests.h"
 #include "broker/network/trust.h"
-
-enum {
-    OPEN_FILES_WANTED = 1 << 16
-};
+#include "common/process.h"
 
 struct network {
     const struct config *config;
@@ -35,16 +31,6 @@ struct network {
 static bool protect_memory(struct error *err)
 {
     return prctl(PR_SET_DUMPABLE, 0) == 0 || fail_errno(err, "cannot protect the broker's memory");
-}
-
-/* Sockets on their way to the gateway count against this limit, even once they are sent. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-        return;
-    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, OPEN_FILES_WANTED));
-    setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 static struct span roots_of(struct network *network)
@@ -107,7 +93,7 @@ static bool send_certificate(struct network *network, struct reader *request)
 static bool greet_gateway(void *context, struct error *err)
 {
     struct network *network = context;
-    allow_many_files();
+    allow_many_files(); /* sockets on their way to the gateway count, even once they are sent */
     struct gateway_setup setup = describe_setup(network->config);
     setup.roots = roots_of(network);
     requests_follow_policy(&network->requests, &setup);

@@ -4,30 +4,35 @@
 
 #include "common/digest.h"
 
-struct cursor_place {
-    int64_t seq; /* all up to this record has been accepted; 0 before the first */
-    char hash[2 * DIGEST_BYTES + 1]; /* of that record */
-    const char *destination;         /* for messages, so it holds no credential */
+struct record_mark {
+    int64_t seq;
+    char hash[2 * DIGEST_BYTES + 1]; /* empty if it is not known */
 };
 
 struct cursor {
     const char *path;
-    int folder;
     int lock;
-    struct cursor_place place;
+    const char *destination; /* for messages, so it holds no credential */
+    struct record_mark sent; /* all up to it has been accepted; zeroes before the first */
+    int64_t pruned;          /* up to which record the history was known to be pruned; -1 if new */
 };
 
-/* Makes it if need be, and keeps it from other processes. `key` tells it from the history's others.
- * Call cursor_close even if this fails. */
+/* Reads it, and keeps it from other processes. `filters` tells it from others with that
+ * destination. Call cursor_close even if this fails. */
 bool cursor_open(struct cursor *cursor, const char *state_root, const char *history,
-                 const char *key, const char *destination, struct arena *arena,
+                 const char *destination, const char *filters, struct arena *arena,
                  struct error *err) MUST_CHECK;
-/* Reads its place, which is the start if it is new. */
-bool cursor_load(struct cursor *cursor, struct error *err) MUST_CHECK;
-/* Returns once `cursor->place` is on the disk. */
-bool cursor_save(struct cursor *cursor, struct error *err) MUST_CHECK;
-bool cursor_remove(struct cursor *cursor, struct error *err) MUST_CHECK;
+bool cursor_save(const struct cursor *cursor, struct error *err) MUST_CHECK;
 void cursor_close(struct cursor *cursor);
+
+/* Removes those of that destination, whatever their filters, and adds their number to `*count`. */
+bool cursors_remove(const char *state_root, const char *history, const char *destination,
+                    size_t *count, struct error *err) MUST_CHECK;
+
+struct cursor_place {
+    int64_t seq;
+    const char *destination;
+};
 
 /* For `weir log prune`: the place of this user's cursor that is furthest behind in that history,
  * with a `seq` of INT64_MAX if there is none. The record `seq` and all after it are still needed.

@@ -69,6 +69,8 @@ int cli_log(char **argv)
         {"why", "Explain the verdict on an action", .attempt = cli_log_why},
         {"ui", "Serve a live page of it to your browser", .attempt = cli_log_ui},
         {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
+        {"export", "Write the history as a file, or send it to a collector",
+         .attempt = cli_log_export},
         {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
         {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},
         {"key", "Print the public key that verifies your seals", .attempt = cli_log_key},

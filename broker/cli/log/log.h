@@ -59,4 +59,5 @@ int cli_log_verify(char **argv, struct arena *arena, struct error *err);
 int cli_log_head(char **argv, struct arena *arena, struct error *err);
 int cli_log_key(char **argv, struct arena *arena, struct error *err);
 int cli_log_ui(char **argv, struct arena *arena, struct error *err);
+int cli_log_export(char **argv, struct arena *arena, struct error *err);
 int cli_log_why(char **argv, struct arena *arena, struct error *err);

@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "broker/cli/rows.h"
-#include "broker/history/encoding.h"
 #include "common/text.h"
 
 enum {
@@ -27,14 +26,7 @@ static const char *path_of(const struct printer *printer, const struct log_entry
 static void add_json(const struct printer *printer, const struct log_entry *entry,
                      const struct branch *branch, struct buffer *out)
 {
-    buffer_add_char(out, '{');
-    if (path_of(printer, entry)) {
-        cleanup_buffer struct buffer json = {0};
-        buffer_add_string(&json, "\"history\":");
-        encode_string(&json, span_of(path_of(printer, entry)));
-        json_add_for_terminal(out, buffer_span(&json));
-        buffer_add_char(out, ',');
-    }
+    json_start_row(out, path_of(printer, entry));
     if (branch)
         buffer_printf(out, "\"depth\":%zu,\"selected\":%s,", branch->depth,
                       branch->is_context ? "false" : "true");

@@ -1,0 +1,39 @@
+/* POSTs to one URL, over a connection that is kept open. libcurl is loaded only now, since linking
+ * it would double the time of every short session. */
+#pragma once
+
+#include "common/buffer.h"
+
+struct post_settings {
+    const char *url;
+    string_vec headers; /* "Name: value" */
+    bool gzip;
+    int64_t timeout_milliseconds;              /* of one request, or 0 for none */
+    const char *ca, *client_cert, *client_key; /* PEM files, or NULL */
+};
+
+struct poster;
+
+/* `settings` must outlast it. */
+struct poster *poster_open(const struct post_settings *settings, struct error *err);
+void poster_close(struct poster **poster);
+#define cleanup_poster CLEANUP(poster_close)
+
+enum post_result {
+    POST_ANSWERED,
+    POST_BROKEN,    /* there was no connection, or it ended or timed out without a whole answer */
+    POST_UNTRUSTED, /* the server's certificate was refused */
+    POST_HOPELESS,  /* trying again cannot help */
+};
+
+/* It lasts until the next request. */
+struct post_reply {
+    long status;
+    int64_t retry_after; /* seconds, or 0 */
+    const char *type;    /* or "" */
+    struct span body;
+};
+
+/* Sets `reply` if it is answered, and else `err`. */
+enum post_result poster_send(struct poster *poster, struct span body, struct post_reply *reply,
+                             struct error *err);
