@@ -24,7 +24,7 @@ void desk_close(struct desk *desk);
 json_t *desk_prompts(struct desk *desk, struct error *err);
 json_t *desk_grants(struct desk *desk, struct error *err);
 /* desk_prompts, for one who only looks: it takes no lock, and the history may be read-only. */
-json_t *desk_glance(const char *history, struct error *err);
+json_t *desk_glance(const char *path, struct error *err);
 
 /* Who answers or revokes, besides the user that this process runs as. */
 struct signature {

@@ -114,7 +114,7 @@ def test_the_page_is_one_document_with_no_data_and_a_strict_policy(ui):
     page = ui.ask("/", Authorization=None)
     assert page.status == 200 and ui.token not in page.text and "coder" not in page.text
     assert not re.search(r'(src|href)="(?!data:|#)|^import |^export ', page.text, re.M)
-    policy = dict(part.split(" ", 1) for part in page.headers["Content-Security-Policy"].split("; "))
+    policy = dict(it.split(" ", 1) for it in page.headers["Content-Security-Policy"].split("; "))
     assert policy["default-src"] == policy["frame-ancestors"] == "'none'"
     assert re.fullmatch(r"'sha256-\S+'", policy["script-src"])
     for response in (page, ui.ask("/api/overview"), ui.ask("/nothing")):
@@ -192,7 +192,8 @@ def test_idle_and_slow_clients_keep_nobody_out(ui):
         slow = stack.enter_context(ui.connect())
         slow.sendall(b"GET /api/overview HTTP/1.1\r\n")
         assert ui.get("overview")["sessions"]
-        slow.sendall(f"Host: localhost:{ui.port}\r\nAuthorization: Bearer {ui.token}\r\n\r\n".encode())
+        for line in (f"Host: localhost:{ui.port}", f"Authorization: Bearer {ui.token}", ""):
+            slow.sendall(f"{line}\r\n".encode())
         assert slow.recv(12) == b"HTTP/1.1 200"
 
 
@@ -438,7 +439,8 @@ def test_a_browser_is_opened_with_a_link_that_works_once(audited, serve):
 def test_that_link_is_of_no_use_to_another_user(audited, serve):
     ui, path = open_link(audited.project, serve)
     said = subprocess.run(["curl", "-si", f"http://127.0.0.1:{ui.port}{path}"], user=65534,
-                          env={"PATH": os.defpath}, capture_output=True, text=True, timeout=PATIENCE)
+                          env={"PATH": os.defpath}, capture_output=True, text=True,
+                          timeout=PATIENCE)
     assert said.stdout.startswith("HTTP/1.1 401") and ui.token not in said.stdout
     assert ui.ask(path).status == 303
 

@@ -33,13 +33,14 @@ static void line_free(struct line *line)
 static void read_line(struct dial *dial, struct line *line, int64_t clock)
 {
     struct point point = {clock + dial->pace->wall_offset};
-    const struct point *last =
-        line->points.count ? &line->points.items[line->points.count - 1] : NULL;
-    if (!gauge_read(dial->monitor, dial->gauge, buffer_span(&line->cells), clock, &point.value) ||
-        (last && last->value == point.value))
+    if (!gauge_read(dial->monitor, dial->gauge, buffer_span(&line->cells), clock, &point.value))
         return;
-    if (last)
-        point.time = MAX(point.time, last->time); /* the date may have been set back */
+    if (line->points.count) {
+        struct point last = line->points.items[line->points.count - 1];
+        if (last.value == point.value)
+            return;
+        point.time = MAX(point.time, last.time); /* the date may have been set back */
+    }
     vec_push(&line->points, point);
     dial->points++;
 }

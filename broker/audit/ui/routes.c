@@ -221,7 +221,8 @@ static json_t *post_answer(struct call *call, struct error *err)
 {
     const char *type = headers_get(&call->request->headers, "Content-Type") ?: "";
     size_t length = strcspn(type, "; ");
-    if (length != strlen("application/json") || strncasecmp(type, "application/json", length)) {
+    if (length != strlen("application/json") ||
+        strncasecmp(type, "application/json", length) != 0) {
         error_set(err, "send the answer as application/json");
         return refuse(err, 415);
     }
