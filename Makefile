@@ -254,7 +254,8 @@ lint-scripts: sdk/typescript/dist/index.js
 	@$(PYTHON) -m flake8 conftest.py tests examples sdk
 	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples sdk/python/weir
 	@cd tests/mcp && node_modules/.bin/eslint
-	@$(SDK_TOOLS)/eslint --config sdk/typescript/eslint.config.js sdk/typescript tests/sdk examples/strands
+	@$(SDK_TOOLS)/eslint --config sdk/typescript/eslint.config.js sdk/typescript tests/sdk examples/strands \
+		broker/audit/ui/data
 	@shellcheck .ci/run scripts/* examples/*.sh
 
 help:

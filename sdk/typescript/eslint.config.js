@@ -1,4 +1,5 @@
-// For the SDK, and for its tests and example. `make lint` runs it from the project's root.
+// For the SDK, its tests and example, and the auditor's page. `make lint` runs it from the
+// project's root.
 import js from "@eslint/js";
 import globals from "globals";
 import typescript from "typescript-eslint";
@@ -6,7 +7,12 @@ import typescript from "typescript-eslint";
 export default [
   { ignores: ["**/dist"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["broker/**"], languageOptions: { globals: globals.node } },
+  {
+    files: ["broker/**/*.js"],
+    languageOptions: { globals: globals.browser },
+    rules: { eqeqeq: "error", "no-shadow": "error", "prefer-const": "error" },
+  },
   ...typescript.configs.strictTypeChecked.map((config) => ({ ...config, files: ["**/src/*.ts"] })),
   {
     files: ["**/src/*.ts"],

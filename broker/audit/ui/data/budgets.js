@@ -12,7 +12,8 @@ function stepsOf(budget, scale) {
   const points = budget.points.map(([time, value]) => ({ time: new Date(time).getTime(), value: Number(JSON.stringify(value)) }));
   const start = Math.max(scale.start, Date.parse(state.budgets.from) || 0);
   const before = points.findLast((point) => point.time < start);
-  return [{ time: start, value: before?.value ?? 0 }, ...points.filter(({ time }) => time >= start && time <= scale.end)];
+  const end = scale.end + 1; // an action's time is rounded
+  return [{ time: start, value: before?.value ?? 0 }, ...points.filter(({ time }) => time >= start && time <= end)];
 }
 
 function budgetChart({ limit, steps, peak }, scale, width) {

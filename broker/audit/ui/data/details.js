@@ -49,7 +49,6 @@ function recordSection(action) {
     ["secrets", optional(action.secrets?.join(", "))],
     ["agent", optional(action.agent)],
     ["session", optional([action.session, session?.name].filter(Boolean).join(", "))],
-    ["user", session && visible(`${session.user} on ${session.host}`)],
     ["isolation", optional(session?.isolation)],
     ["policy", action.policy && html("code", {}, visible(action.policy))],
     ["held as", action.held_as],

@@ -15,6 +15,8 @@ let query = null;
 let budgetsAreStale = false;
 let budgetsReadAt = -Infinity;
 
+const withoutBlanks = (filters) => Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
+
 function merge(actions) {
   for (const action of actions) state.actions.set(action.id, action);
 }
@@ -27,7 +29,7 @@ function setProblem(message) {
 async function readBudgets() {
   const mine = query;
   const { session, since, until } = mine.filters;
-  const budgets = await state.source.budgets(Object.fromEntries(Object.entries({ session, since, until }).filter(([, value]) => value)))
+  const budgets = await state.source.budgets(withoutBlanks({ session, since, until }))
     .catch((error) => ({ budgets: [], problem: error.message }));
   budgetsReadAt = performance.now();
   if (mine !== query) return;
@@ -59,9 +61,7 @@ export function arrange(asTree) {
   return query ? actionsChanged() : changed("actions");
 }
 
-export async function setFilters(filters) {
-  state.filters = Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
-  changed("filters");
+async function readActions() {
   const mine = { filters: state.filters, cursor: null, room: MOST_LIVE_ROWS, parentsSought: new Set() };
   let page;
   try {
@@ -77,6 +77,12 @@ export async function setFilters(filters) {
   merge(page.actions);
   setProblem("");
   await Promise.all([actionsChanged(), readBudgets()]);
+}
+
+export function setFilters(filters) {
+  state.filters = withoutBlanks(filters);
+  changed("filters");
+  return readActions();
 }
 
 const sortedIds = () => [...state.actions.keys()].sort((a, b) => a - b);
@@ -115,7 +121,7 @@ async function readChanges() {
   if (mine !== query) return;
   const hasMoved = changes.cursor !== mine.cursor;
   if (changes.reload) {
-    await setFilters(mine.filters);
+    await readActions();
   } else if (changes.actions.length || changes.gone.length) {
     // The outcome of an action from before the rows that are loaded would leave a gap below it.
     const earliest = state.more ? sortedIds()[0] : 0;
@@ -137,7 +143,7 @@ export async function follow() {
   let outage = "";
   try {
     if (!state.overview) await readOverview();
-    if (!query) await setFilters(state.filters);
+    if (!query) await readActions();
     if (query) await readChanges();
   } catch (error) {
     outage = error.message;

@@ -16,9 +16,7 @@ export const momentOf = (time) => `${dateOf(time)} ${clockOf(time)}`;
 
 export const preciseClockOf = (time) => `${clockOf(time)}.${String(new Date(time).getMilliseconds()).padStart(3, "0")}`;
 
-const ZONE_NAMES = new Intl.DateTimeFormat("en", { timeZoneName: "short" });
-
-export const zoneOf = (time) => ZONE_NAMES.formatToParts(new Date(time)).find((part) => part.type === "timeZoneName").value;
+export const zoneOf = (time) => new Date(time).toLocaleTimeString("en", { timeZoneName: "short" }).split(" ").at(-1);
 
 // In its two largest units, as "1h 5m".
 export function durationOf(milliseconds) {

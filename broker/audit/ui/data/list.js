@@ -17,8 +17,12 @@ const foldedIds = new Set();
 let listRows = [];
 let spansDays = false;
 let cursorId = null;
+let revealedId = null;
+let viewHeight = 0; // as it was last drawn
 
 const indexOfId = (id) => listRows.findIndex((row) => row.action.id === id);
+
+const reachesEnd = () => scroller.scrollTop + Math.max(viewHeight, scroller.clientHeight) >= (listRows.length - 0.5) * ROW_HEIGHT;
 
 function rowElement({ action, depth, below, place, siblings }, index) {
   const { selection, asTree } = state;
@@ -85,18 +89,19 @@ function buildRows() {
 // or else the first in view, stays where it is.
 function drawList() {
   const { scrollTop, clientHeight } = scroller;
-  const isAtEnd = scrollTop + clientHeight >= (listRows.length - 0.5) * ROW_HEIGHT;
   const cursor = indexOfId(cursorId);
   const isInView = cursor >= 0 && (cursor + 1) * ROW_HEIGHT > scrollTop && cursor * ROW_HEIGHT < scrollTop + clientHeight;
   const anchor = isInView ? cursor : Math.floor(scrollTop / ROW_HEIGHT);
   const anchorId = listRows[anchor]?.action.id;
+  const usesKeys = isInView && scroller.matches(":focus-visible");
+  const follows = reachesEnd() && !state.selection && !(usesKeys && cursor < listRows.length - 1);
 
   listRows = buildRows();
   drawCount();
   byId("sheet").style.height = `${listRows.length * ROW_HEIGHT}px`;
   const moved = indexOfId(anchorId);
-  const isReading = state.selection || (isInView && cursor < listRows.length - 1 && scroller.matches(":focus-visible"));
-  scroller.scrollTop = moved < 0 || (isAtEnd && !isReading) ? scroller.scrollHeight : scrollTop + (moved - anchor) * ROW_HEIGHT;
+  if (follows && usesKeys) cursorId = listRows.at(-1)?.action.id;
+  scroller.scrollTop = moved < 0 || follows ? scroller.scrollHeight : scrollTop + (moved - anchor) * ROW_HEIGHT;
   drawRows();
 }
 
@@ -107,8 +112,6 @@ function moveCursor(index) {
   scroller.scrollTop = Math.min(at * ROW_HEIGHT, Math.max(scroller.scrollTop, (at + 1) * ROW_HEIGHT - scroller.clientHeight));
   drawRows();
 }
-
-let revealedId = null;
 
 function revealSelection() {
   const id = state.selection?.id ?? null;
@@ -166,11 +169,18 @@ function onListPress(event) {
   else select(cursorId);
 }
 
+// A prompt or a budget that appears takes room from the list, which must not lose its end by that.
+function onListResize() {
+  if (reachesEnd()) scroller.scrollTop = scroller.scrollHeight;
+  viewHeight = scroller.clientHeight;
+  drawRows();
+}
+
 export function startList() {
   scroller.addEventListener("scroll", drawRows);
   scroller.addEventListener("keydown", onListKey);
   scroller.addEventListener("mousedown", onListPress);
-  new ResizeObserver(drawRows).observe(scroller);
+  new ResizeObserver(onListResize).observe(scroller);
   byId("earlier").addEventListener("click", readEarlier);
   byId("as-list").addEventListener("click", () => arrange(false));
   byId("as-tree").addEventListener("click", () => arrange(true));

@@ -62,7 +62,7 @@ function promptSection(prompt) {
   return section(`Approval ${prompt.id}`,
     facts([
       [prompt.kind, html("code", {}, exact(prompt.summary))],
-      ...members(prompt.input, exact),
+      ...members({ ...prompt.input, ...(prompt.input.command === prompt.summary && { command: "" }) }, exact),
       ["body", prompt.body && html("code", {}, exact(prompt.body))],
       ["carries secrets", prompt.secrets.length > 0 && exact(prompt.secrets.join(", "))],
       ["agent", exact(prompt.agent)],

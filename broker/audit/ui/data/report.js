@@ -30,6 +30,7 @@ function matcherOf({ session, agent, action, verdict, rule, text, since, until }
 export function reportSource(data) {
   const deciding = Object.values(data.why).flatMap((why) => why.deciding ?? []);
   const known = new Map([...deciding, ...data.actions].map((action) => [action.id, action]));
+  const byParent = Map.groupBy(data.actions, (action) => action.parent);
 
   async function describe(id) {
     const action = known.get(id);
@@ -37,7 +38,7 @@ export function reportSource(data) {
     const ancestors = [];
     for (let below = action; below.parent < below.id && known.has(below.parent); below = ancestors[0])
       ancestors.unshift(known.get(below.parent));
-    const children = data.actions.filter((child) => child.parent === id);
+    const children = byParent.get(id) ?? [];
     return {
       action,
       ancestors,

@@ -23,7 +23,8 @@ function endingOf({ ending, status, ended_by: limit }) {
 
 function sessionLink(session) {
   const click = () => setFilters({ ...state.filters, session: session.id });
-  const particulars = [momentOf(session.time), session.isolation, session.observe && "observing", `policy ${session.policy?.slice(0, 8)}`];
+  const particulars = [momentOf(session.time), session.isolation, session.observe && "observing", `policy ${session.policy?.slice(0, 8)}`,
+    `${session.user} on ${session.host}`];
   return html("li", {}, html("button", { type: "button", class: "link session", "data-key": `session ${session.id}`, click },
     html("span", {}, html("b", {}, visible(sessionName(session))), " · ", visible(session.agent)),
     html("span", { class: "outcome" }, visible(endingOf(session) ?? "")),
@@ -34,6 +35,11 @@ function tile(count, label, kind) {
   return html("li", { class: count ? kind : "" }, html("b", {}, numberOf(count)), ` ${label}`);
 }
 
+function listRefusals() {
+  byId("rows").focus();
+  setFilters({ ...state.filters, verdict: "deny" });
+}
+
 function summaryOf() {
   const actions = [...state.actions.values()].sort((a, b) => b.id - a.id);
   const refusals = actions.filter(isRefusal);
@@ -41,13 +47,15 @@ function summaryOf() {
   const answered = actions.filter((action) => action.approver);
   const sessionIds = new Set(actions.map((action) => action.session));
   return [
-    html("div", { class: "bar" }, html("h2", {}, "Summary"), html("p", {}, `of the ${countOf(actions.length, "action")} in the list`)),
+    html("div", { class: "bar" }, html("h2", {}, "Summary"), html("p", {}, `of the ${state.more ? "latest " : ""}${countOf(actions.length, "action")}`)),
     html("ul", { class: "tiles" },
       tile(actions.filter((action) => action.verdict === "allow").length, "allowed", "allow"),
       tile(refused, "refused", "deny"),
       refusals.length > refused && tile(refusals.length - refused, "would refuse", "held"),
       tile(answered.filter((action) => action.verdict === "allow").length, "approved", "approved")),
     shortList("Refusals", refusals, (action) => actionLink(action, groundsOf(action))),
+    !state.filters.verdict && (state.more || refused > MOST_LISTED)
+      && html("button", { type: "button", class: "all", "data-key": "refusals", click: listRefusals }, "List all refusals"),
     shortList("Answered by a person", answered,
       (action) => actionLink(action, `${action.verdict === "allow" ? "approved" : "refused"}, ${action.approver}`)),
     shortList("Sessions", state.overview.sessions.filter(({ id }) => sessionIds.has(id)), sessionLink),

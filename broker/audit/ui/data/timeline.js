@@ -69,7 +69,7 @@ function highlightsOf(marks) {
 function axisOf(scale) {
   const count = Math.max(1, Math.floor((scale.right - scale.left) / TICK_SPACING));
   const spansDays = dateOf(scale.start) !== dateOf(scale.end);
-  const label = (time) => (spansDays ? momentOf(time).slice(5, -3) : scale.end - scale.start < 2000 * count ? preciseClockOf(time) : clockOf(time));
+  const label = (time) => (spansDays ? momentOf(time).slice(5, -3) : scale.end - scale.start < 1000 * count ? preciseClockOf(time) : clockOf(time));
   const ticks = Array.from({ length: count + 1 }, (_, at) => {
     const x = scale.left + (at / count) * (scale.right - scale.left);
     const anchor = at === 0 ? "start" : at === count ? "end" : "middle";
