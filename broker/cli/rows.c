@@ -47,6 +47,13 @@ static void add_json_value(struct buffer *out, sqlite3_stmt *row, int column, st
 void json_add_for_terminal(struct buffer *out, struct span json)
 {
     for (size_t at = 0, length; at < json.size; at += length ? length : 1) {
+        for (length = 0; at + length < json.size && json.data[at + length] >= ' ' &&
+                         json.data[at + length] <= '~';)
+            length++;
+        if (length) {
+            buffer_add(out, json.data + at, length);
+            continue;
+        }
         uint32_t code_point;
         length = utf8_decode((struct span){json.data + at, json.size - at}, &code_point);
         if (length && is_printable(code_point))

@@ -41,7 +41,7 @@ static bool find_version(const char *path, int64_t version[3])
 
 static void check(struct shelf_watch *watch, size_t index)
 {
-    if (index == watch->histories.count)
+    if (index >= watch->histories.count)
         vec_push(&watch->histories, (struct watched){0});
     struct watched *history = &watch->histories.items[index], now = {.looks = LOOKS};
     cleanup_arena struct arena arena = {0};

@@ -105,6 +105,11 @@ static void add_summary(struct buffer *out, sqlite3_stmt *row)
     size_t characters = 0;
     for (size_t i = 0; i < summary.size; i++)
         characters += (summary.data[i] & 0xC0) != 0x80;
+    /* That is how a remark starts, and the agent must not pass its own off as an approval. */
+    for (const char *found; (found = memmem(summary.data, summary.size, "  [", 3));) {
+        buffer_printf(out, "%.*s  \\x5b", (int)(found - summary.data), summary.data);
+        summary = span_after(summary, found + 3 - summary.data);
+    }
     buffer_add(out, summary.data, summary.size);
     buffer_add_string(out, characters < LONGEST ? "" : "…");
 }
