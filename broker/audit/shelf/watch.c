@@ -39,13 +39,11 @@ static bool find_version(const char *path, int64_t version[3])
     return exists;
 }
 
-static void check(struct shelf_watch *watch, size_t index)
+static void check(const struct shelf_watch *watch, struct watched *history)
 {
-    if (index >= watch->histories.count)
-        vec_push(&watch->histories, (struct watched){0});
-    struct watched *history = &watch->histories.items[index], now = {.looks = LOOKS};
+    struct watched now = {.looks = LOOKS};
     cleanup_arena struct arena arena = {0};
-    const char *named = watch->shelf->histories.items[index]->path;
+    const char *named = watch->shelf->histories.items[history - watch->histories.items]->path;
     cleanup_free char *real = realpath(named, NULL); /* the log lies beside that */
     const char *path = real ?: named;
     bool exists = find_version(path, now.version);
@@ -90,8 +88,10 @@ bool watch_wait(struct shelf_watch *watch, int output, bool is_polling, struct e
         if (!shelf_scan(watch->shelf, err))
             return false;
     }
-    for (size_t i = 0; i < watch->shelf->histories.count; i++)
-        check(watch, i);
+    while (watch->histories.count < watch->shelf->histories.count)
+        vec_push(&watch->histories, (struct watched){0});
+    VEC_EACH (history, &watch->histories)
+        check(watch, history);
     return true;
 }
 
