@@ -43,7 +43,8 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts \
+	fuzz fuzzers fuzz-programs clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -160,6 +161,7 @@ static_get_FLAGS := -static -lresolv
 timed_client_FLAGS := -lcurl
 shift_date_FLAGS := -shared -fPIC
 slow_disk_FLAGS := -shared -fPIC
+bad_luck_FLAGS := -shared -fPIC
 
 # Inits whose shim is faulty, with the exec lock and without it.
 TEST_GUESTS := $(BUILD)/tests/guest/locked $(BUILD)/tests/guest/unlocked
@@ -188,7 +190,7 @@ $(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/p
 	@touch $@
 
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_GUESTS) $(TAKEN_OVER)
-fuzzers: $(FUZZERS)
+fuzz-programs: $(FUZZERS)
 
 # The targets below install what they need, so they build in a make of their own.
 BUILD_NOW = $(MAKE) --no-print-directory -s -j$(JOBS)
@@ -228,9 +230,11 @@ bench: vm-image sdk ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QE
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
-fuzz: ## Run each fuzzer for FUZZ_SECONDS
+fuzzers:
 	@scripts/install-packages build fuzz
-	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(BUILD)/fuzz SANITIZE=address,undefined,fuzzer-no-link
+	@$(BUILD_NOW) fuzz-programs CC=clang BUILD=$(BUILD)/fuzz SANITIZE=address,undefined,fuzzer-no-link
+
+fuzz: fuzzers ## Run each fuzzer for FUZZ_SECONDS
 	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(BUILD)/fuzz/%)
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
