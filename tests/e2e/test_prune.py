@@ -10,6 +10,7 @@ from datetime import datetime, timezone
 
 import pytest
 from conftest import REFUSED, SOURCE, WEIR
+from mocks.collector import Collector
 from test_approval import ASK_TOUCH, answer, prompts, running
 from test_history import budget, query, shift_date
 
@@ -283,6 +284,20 @@ def test_a_grant_stays_while_it_is_in_force(project):
     assert query(project.history(), "SELECT * FROM approvals") == project.actions() == []
 
 
+def test_what_a_collector_has_yet_to_get_stays(project):
+    project.env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "http/json"
+    with closing(Collector()) as collector:
+        project.run("echo", "sent")
+        project.weir("log", "export", "--endpoint", collector.url, check=True)
+        project.run("echo", "unsent")
+        pruned = prune(project)
+        assert (pruned["actions"], pruned["needed_by"][0]["kind"]) == (1, "export")
+        sent = project.weir("log", "export", "--endpoint", collector.url, check=True)
+        events = str(collector.events)
+        assert "echo unsent" in events and "weir.gap" not in events and "pruned" not in sent.stderr
+        assert prune(project)["actions"] == 1
+
+
 def test_a_wrong_date_in_the_past_does_not_stop_it(project):
     shift_date(project, 1000 * DAY)
     project.run("echo", "from the future")
@@ -292,9 +307,12 @@ def test_a_wrong_date_in_the_past_does_not_stop_it(project):
 
 
 def test_it_can_be_killed_at_any_point(project):
-    project.sh("for i in $(seq 30); do /bin/true $(seq 20000 | tr -d '\\n'); done; /bin/echo last")
+    # Large records take many turns, and the others fill blocks of the index.
+    project.sh("x=$(seq 20000 | tr -d '\\n'); for i in $(seq 30); do /bin/true $x; done;"
+               "for i in $(seq 1030); do /bin/true; done")
+    project.run("echo")
     before = time_of(project.history(), project.action(program="echo")["id"])
-    generator, unfinished = random.Random(1), 0
+    generator, unfinished = random.Random(1), False
     for attempt in range(100):
         path = copy(project.history(), project.base / "killed.db")
         with project.spawn(WEIR, "log", "prune", "--history", path, "--before", before) as pruning:
@@ -305,15 +323,17 @@ def test_it_can_be_killed_at_any_point(project):
             time.sleep(generator.random() / 100)
             pruning.kill()
         assert verify(project, "--history", path)["ok"]
-        for (seq,) in query(path, "SELECT seq + 1 FROM pruning"):
-            unfinished += 1
+        for (seq,) in [] if unfinished else query(path, "SELECT seq + 1 FROM pruning"):
+            unfinished = True
+            for reader in (["show", "--tree"], ["export"], ["export", "--format=html"]):
+                project.weir("log", *reader, "--history", path, check=True)
             forged = copy(path, project.base / "forged.db")
             query(forged, f"UPDATE record SET time = 0 WHERE seq = {seq}")
             assert verify(project, "--history", forged)["first"] == seq
         prune(project, "--history", path, before=before)
-        assert query(path, "SELECT count(*) FROM actions") == [(2,)]
+        assert query(path, "SELECT count(*) FROM actions") == [(1,)]
         assert b"19998199992" not in bytes_of(path)
-        if attempt >= 3 and unfinished:
+        if attempt >= 2 and unfinished:
             return
     pytest.fail("no kill fell within a prune")
 

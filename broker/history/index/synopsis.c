@@ -242,7 +242,8 @@ bool synopsis_add(struct synopsis *synopsis, int part, const struct record *reco
     synopsis->bits.categories[pen.category] |= pen.part;
     if (!layouts[layout].action)
         mark(pen, TOPIC_ACTION, hash_name(TOPIC_ACTION, record->name));
-    mark(pen, TOPIC_AGENT, agent);
+    if (agent) /* an unfinished prune may have dropped its session */
+        mark(pen, TOPIC_AGENT, agent);
     mark(pen, TOPIC_SESSION, hash_number(TOPIC_SESSION, record->session));
     if (is_distant)
         mark(pen, TOPIC_PARENT, hash_number(TOPIC_PARENT, record->link));
