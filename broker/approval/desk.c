@@ -181,7 +181,8 @@ json_t *desk_glance(const char *path, struct error *err)
     struct history *history = &snapshot.history;
     if (!snapshot_open(&snapshot, path, err))
         return NULL;
-    cleanup_fd int wal = history->wal = sessions_open_locks(&history->database);
+    cleanup_fd int wal = sessions_open_locks(&history->database);
+    history->wal = wal;
     cleanup_vec askers all = {0};
     /* A session that runs has recorded this boot, so setting the clock only reads. */
     return find_askers(history, &all, err) && (!all.count || history_set_clock(history, err))
