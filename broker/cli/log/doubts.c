@@ -66,8 +66,8 @@ static bool check(struct shelf *shelf, const struct doubt *doubt, const char *na
     return true;
 }
 
-/* Any thousand will do for a suggestion, and keep it quick. */
-#define SOME_SESSIONS "(SELECT id, name, agent FROM sessions LIMIT 1000)"
+/* Any two hundred will do for a suggestion, and keep it quick. */
+#define SOME_SESSIONS "(SELECT id, name, agent FROM sessions LIMIT 200)"
 
 bool log_filters_doubt(const struct selection *typed, struct shelf *shelf, bool has_matched,
                        struct error *err)

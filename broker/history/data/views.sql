@@ -103,6 +103,8 @@ CREATE VIEW actions AS SELECT
   json_extract(r.note, '$.prompt') AS approval,
   json_extract(r.note, '$.approver') AS approver
 FROM record r LEFT JOIN record s ON s.seq = r.session
+    AND s.kind <= 4 AND s.kind = 3 AND r.seq BETWEEN s.seq AND coalesce(
+      (SELECT max(seq) FROM record WHERE kind <= 4 AND kind = 4 AND name = s.name), 1 << 62)
   LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
     (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
 WHERE +r.kind IN (5, 6, -1) AND (+r.kind > 0 OR NOT EXISTS (

@@ -132,13 +132,19 @@ static bool pass_key(struct span *rest, const char *key)
 static struct span take_scalar(struct span *rest)
 {
     bool quoted = span_skip(rest, "\"");
-    size_t size = 0;
-    while (size < rest->size &&
-           (quoted ? rest->data[size] != '"' : digit_value(rest->data[size]) >= 0))
-        size += 1 + (rest->data[size] == '\\');
-    struct span scalar = {rest->data, MIN(size, rest->size)};
-    *rest = span_after(*rest, MIN(size + quoted, rest->size));
-    return scalar;
+    const char *start = rest->data, *end = start + rest->size, *at = start;
+    while (!quoted && at < end && digit_value(*at) >= 0)
+        at++;
+    while (quoted && (at = memchr(at, '"', end - at) ?: end) < end) {
+        const char *escapes = at;
+        while (escapes > start && escapes[-1] == '\\')
+            escapes--;
+        if ((at - escapes) % 2 == 0)
+            break;
+        at++;
+    }
+    *rest = span_after(*rest, at - start + (quoted && at < end));
+    return (struct span){start, at - start};
 }
 
 struct pen {
