@@ -189,7 +189,8 @@ $(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/p
 	PYTHON=$(PYTHON) scripts/build-sdks $(@D)
 	@touch $@
 
-test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_GUESTS) $(TAKEN_OVER)
+test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_GUESTS) $(TAKEN_OVER) \
+	$(BUILD)/tests/bench/long_history
 fuzz-programs: $(FUZZERS)
 
 # The targets below install what they need, so they build in a make of their own.

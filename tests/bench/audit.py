@@ -18,6 +18,8 @@ SIZES = {"10k.db": 10_000, "10m.db": 10_000_000}
 ROUNDS = 15
 COMMANDS = 1000
 
+# A page of it takes 50 blocks of the long history, and the short one has only ten.
+THIN = "text that is thinly spread"
 # Each is a `weir log` command line, with values that `facts_of` finds in the history.
 QUERIES = {
     "the latest page": "show",
@@ -35,10 +37,12 @@ QUERIES = {
     "common text": "show --text status",
     "rare text": "show --text zeppelin",
     "absent text": "show --text id_ed25519",
+    THIN: "show --text billing_7.py",
     "why, for a gate": "why",
     "why, for a budget": "why {budget}",
     "why, for the first refusal": "why {first_refusal}",
     "SQL for the latest refusals": "sql {latest_refusals}",
+    "SQL for the first session": "sql {of_session}",
 }
 
 # A day's work in small: a build with its compiler's stages, git, npm and the shell's tools.
@@ -68,13 +72,15 @@ def ask(history: Path, sql: str) -> tuple:
 def facts_of(history: Path) -> dict[str, object]:
     middle, = ask(history, "SELECT time FROM actions WHERE id > (SELECT max(seq) / 2 FROM record)")
     refusals = "SELECT id FROM actions WHERE verdict = 'deny'"
+    session, = ask(history, "SELECT session FROM actions ORDER BY id")
     return {
-        "first_session": ask(history, "SELECT session FROM actions ORDER BY id")[0],
+        "first_session": session,
         "middle": middle[:16] + ":00Z",
         "middle_end": middle[:16] + ":59Z",
         "budget": ask(history, f"{refusals} AND action = 'mcp:call' ORDER BY id DESC")[0],
         "first_refusal": ask(history, f"{refusals} ORDER BY id")[0],
         "latest_refusals": "SELECT * FROM actions WHERE verdict = 'deny' ORDER BY id DESC LIMIT 10",
+        "of_session": f"SELECT * FROM actions WHERE session = '{session}' ORDER BY id DESC LIMIT 9",
     }
 
 
@@ -117,8 +123,8 @@ class AuditBench:
             sides = [["log", *(word.format(**known) for word in words), "--history", history]
                      for history, known in facts.items()]
             short, long = medians(lambda side: seconds_of(lambda: self.run(*side)), sides, ROUNDS)
-            self.report.line("audit", f"{name}: {long * 1e3:.1f} ms on 10M, {short * 1e3:.1f} on 10k",
-                             long / short, at_most=2)
+            detail = f"{name}: {long * 1e3:.1f} ms on 10M, {short * 1e3:.1f} on 10k"
+            self.report.line("audit", detail, long / short, at_most=None if name == THIN else 2)
 
     def audit_verify(self) -> None:
         history = self.histories()[-1]
@@ -152,10 +158,10 @@ class AuditBench:
 
     def audit_size(self) -> None:
         size, count = self.growth(self.root.parent / "build.db", BUILD)
-        self.report.line("audit", f"each of a build's {count} commands, with cc1's and ld's", size, " B")
+        self.report.line("audit", f"each of a build's {count} commands, cc1 and ld too", size, " B")
         size, count = self.growth(self.root.parent / "shell.db", SHELL)
-        self.report.line("audit", f"each of {count} commands of git, npm and the shell's tools", size,
-                         " B", at_most=500)
+        self.report.line("audit", f"each of {count} commands of git, npm and the shell's tools",
+                         size, " B", at_most=500)
 
     @contextlib.contextmanager
     def readers(self, history: Path) -> Iterator[None]:

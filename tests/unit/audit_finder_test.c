@@ -1,10 +1,9 @@
 /* The finder against a plain reading of the view, on a history of every kind of request. */
-#include <stdio.h>
-
 #include "broker/audit/pursuit.h"
 #include "broker/history/encoding.h"
 #include "broker/history/inputs.h"
 #include "broker/history/sessions.h"
+#include "common/file.h"
 #include "tests/unit/check.h"
 
 enum {
@@ -14,9 +13,9 @@ enum {
 
 static struct error err;
 static struct arena arena;
-static uint64_t seed = 9;
+static uint64_t seed;
 static struct history history;
-static char folder[] = "/tmp/weir-finder-XXXXXX";
+static char *folder;
 
 static bool one_in(uint64_t count)
 {
@@ -125,19 +124,23 @@ static void run_sql(const char *sql)
     CHECK_OK(database_run(&history.database, sql, NULL, &err), err);
 }
 
-static void remove_folder(void)
+static void remove_history(struct finder *finder)
 {
+    finder_close(finder);
     CHECK_OK(history_close(&history, &err), err);
-    CHECK(system(arena_printf(&arena, "rm -r %s", folder)) == 0); /* NOLINT */
+    remove_tree(folder);
     arena_free(&arena);
 }
 
+#define cleanup_history CLEANUP(remove_history)
+
 static void make_history(struct finder *finder, int64_t records)
 {
+    seed = 9;
+    folder = arena_string(&arena, "/tmp/weir-finder-XXXXXX");
     CHECK(mkdtemp(folder) && setenv("XDG_STATE_HOME", folder, 1) == 0);
     const char *path = arena_printf(&arena, "%s/history.db", folder);
     CHECK_OK(history_open(&history, path, &err), err);
-    atexit(remove_folder);
     struct session sessions[SESSIONS] = {0};
     while (history.head.seq < records) {
         CHECK_OK(history_lock(&history, NULL, NULL, &err), err);
@@ -311,7 +314,7 @@ static int64_t records_to_read(struct finder *finder, struct selection only, int
 
 TEST(it_finds_what_the_view_has_and_reads_little_else)
 {
-    cleanup_finder struct finder finder = {0};
+    cleanup_history struct finder finder = {0};
     make_history(&finder, RECORDS);
     compare(&finder, 700);
 
@@ -328,7 +331,7 @@ TEST(it_finds_what_the_view_has_and_reads_little_else)
 
 TEST(what_the_index_lacks_is_read_from_the_records)
 {
-    cleanup_finder struct finder finder = {0};
+    cleanup_history struct finder finder = {0};
     make_history(&finder, 6000);
     CHECK_OK(index_forget(&history.database, 1500, &err), err);
     run_sql("DELETE FROM record WHERE seq <= 1500 AND kind > 4 AND seq % 100");
@@ -351,7 +354,7 @@ static int64_t first_hidden(int64_t from, int64_t to)
 
 TEST(any_bit_that_is_cleared_in_the_index_is_noticed)
 {
-    cleanup_finder struct finder finder = {0};
+    cleanup_history struct finder finder = {0};
     make_history(&finder, 3000);
     CHECK_INT(first_hidden(1, 3000), 0);
     for (int cleared = 0; cleared < 40;) {
@@ -388,7 +391,7 @@ static const char *changes_after(struct finder *finder, const struct selection *
 
 TEST(changes_come_once_and_in_order)
 {
-    cleanup_finder struct finder finder = {0};
+    cleanup_history struct finder finder = {0};
     make_history(&finder, 0);
     const struct value none = value_record(NULL, 0);
     const struct record steps[] = {
@@ -427,7 +430,7 @@ static struct value any_set(void)
 
 TEST(a_commands_input_reads_back_whole)
 {
-    cleanup_finder struct finder finder = {0};
+    cleanup_history struct finder finder = {0};
     make_history(&finder, 0);
     for (int round = 0; round < 200; round++) {
         const char *program = ANY_OF("git", "./a \"b\"", "", "é");

@@ -52,6 +52,7 @@ FROM _marker h WHERE kind = -7;
 
 -- SQLite tests a term with a subquery last. So the kind has a term of its own, or a query's filters
 -- would meet other records, whose notes and bodies need not be JSON.
+-- A session's bounds let SQLite go straight to its actions.
 CREATE VIEW actions AS SELECT
   r.seq AS id,
   strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
@@ -142,14 +143,15 @@ CREATE VIEW _detailed AS SELECT *,
   json_extract(output, '$.ok') AS ok
 FROM actions;
 
-CREATE VIEW commands AS SELECT *,
-  json_extract(input, '$.command') AS command,
-  json_extract(input, '$.program') AS program,
-  json_extract(input, '$.subcommand') AS subcommand,
-  json_extract(input, '$.effect') AS effect,
-  json_extract(input, '$.cwd') AS cwd,
+-- Putting back the fields that a record leaves out of `input` would take most of a search's time.
+CREATE VIEW commands AS SELECT d.*,
+  json_extract(body, '$.command') AS command,
+  json_extract(body, '$.program') AS program,
+  coalesce(json_extract(body, '$.subcommand'), '') AS subcommand,
+  coalesce(json_extract(body, '$.effect'), '') AS effect,
+  coalesce(json_extract(body, '$.cwd'), '.') AS cwd,
   json_extract(output, '$.status') AS status
-FROM _detailed WHERE action = 'shell:exec';
+FROM _detailed d CROSS JOIN record ON seq = id WHERE action = 'shell:exec';
 
 CREATE VIEW http_requests AS SELECT *,
   json_extract(input, '$.method') AS method,
