@@ -350,6 +350,15 @@ def test_what_was_only_observed_is_told_from_a_refusal(browser, project, watch):
     browser.find(".tiles", "0 refused1 would refuse")
 
 
+def test_it_says_that_a_history_was_pruned(browser, project, watch):
+    project.run("true", check=True)
+    project.weir("log", "prune", "--before", "now", check=True)
+    project.run("false")
+    watch()
+    browser.find("#subject", "pruned up to id")
+    assert browser.texts(".row code") == ["false"]
+
+
 def test_a_read_only_page_shows_a_prompt_and_offers_no_answer(browser, project, sessions, watch):
     project.policy(ASK)
     client = sessions.start().connect()

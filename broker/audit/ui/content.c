@@ -3,6 +3,7 @@
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/authoring/hindsight/why.h"
 #include "broker/cli/rows.h"
+#include "broker/history/pruned.h"
 #include "common/version.h"
 
 enum {
@@ -46,13 +47,15 @@ json_t *content_overview(struct finder *finder, bool can_answer, struct error *e
         agents ? list_rows(finder, "SELECT DISTINCT id FROM rules ORDER BY id LIMIT 10000",
                            first_column, err)
                : NULL;
-    if (!rules)
+    struct pruned pruned;
+    if (!rules || !pruned_read_from(&finder->database, &pruned, NULL, err))
         return NULL;
-    return json_pack(
-        "{so ss sb sO sO s[ssssssss] s[ssss] sO}", "history", json_of_text(finder->database.path),
-        "version", WEIR_VERSION, "can_answer", can_answer, "sessions", sessions, "agents", agents,
-        "actions", "shell:exec", "http:request", "net:connect", "mcp:call", "tool:call", "fs:read",
-        "fs:write", "fs:delete", "verdicts", "allow", "deny", "held", "would-deny", "rules", rules);
+    return json_pack("{so ss sb sO sO s[ssssssss] s[ssss] sO sI}", "history",
+                     json_of_text(finder->database.path), "version", WEIR_VERSION, "can_answer",
+                     can_answer, "sessions", sessions, "agents", agents, "actions", "shell:exec",
+                     "http:request", "net:connect", "mcp:call", "tool:call", "fs:read", "fs:write",
+                     "fs:delete", "verdicts", "allow", "deny", "held", "would-deny", "rules", rules,
+                     "pruned_through", (json_int_t)pruned.through.seq);
 }
 
 json_t *content_abridged(sqlite3_stmt *row)

@@ -48,7 +48,7 @@ export function drawBudgets(scale, width) {
   const remarks = [
     problem && `The budgets cannot be shown: ${plain(problem)}`,
     uses.length > MOST_BUDGETS && `These are the ${MOST_BUDGETS} fullest of ${numberOf(uses.length)} budgets.`,
-    uses.length > 0 && partial && Date.parse(from) > scale.start && `Budgets are shown from ${momentOf(from)}.`,
+    partial && `The chart of budgets is partial. It starts at ${momentOf(from)}.`,
   ].filter(Boolean);
   refill(byId("budgets"), uses.slice(0, MOST_BUDGETS).map((use) => budgetRow(use, scale, width)),
     remarks.map((remark) => html("li", { class: "remark" }, remark)));

@@ -132,7 +132,7 @@ async function readChanges() {
   }
   if (!changes.reload) mine.cursor = changes.cursor;
   budgetsAreStale ||= hasMoved;
-  if (hasMoved && state.selection?.action && isUnderWay(state.selection.action)) await refreshSelection();
+  if ((hasMoved || changes.reload) && state.selection?.action && isUnderWay(state.selection.action)) await refreshSelection();
   if (budgetsAreStale && performance.now() - budgetsReadAt > BUDGET_INTERVAL) {
     budgetsAreStale = false;
     await readBudgets();

@@ -9,7 +9,8 @@ function drawHeader() {
   const workspaces = new Set(overview?.sessions.map((session) => session.workspace));
   const subject = (workspaces.size === 1 ? [...workspaces][0] : overview?.history) ?? "";
   document.title = `${prompts.length ? `(${prompts.length}) ` : ""}Weir${subject && `: ${plain(subject)}`}`;
-  refill(byId("subject"), visible(subject), overview?.filters && [" · only ", visible(overview.filters)]);
+  refill(byId("subject"), visible(subject), overview?.filters && [" · only ", visible(overview.filters)],
+    overview?.pruned_through > 0 && ` · pruned up to id ${overview.pruned_through}`);
   byId("subject").title = plain(overview?.history ?? "");
 
   const [kind, words] = outage ? ["lost", "Not connected"]
