@@ -210,6 +210,7 @@ static bool is_plain(const struct known *row)
 
 static const struct known *any_odd_row(const known_vec *all)
 {
+    CHECK(all->items);
     for (;;) {
         const struct known *row = &all->items[check_random(&seed, all->count)];
         bool is_common = is_plain(row) || (!strpbrk(row->summary, "0123456789") &&

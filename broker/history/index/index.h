@@ -1,5 +1,5 @@
 /* The index of a history: a synopsis of each block of 1,024 records, of each 32 of those, and of
- * each 32 again. An SQL index would add a page to every decision's commit; this adds one for each
+ * each 32 again. An SQL index would add a page to every decision's commit; this adds two for each
  * block. It is derived from the records, and a reader goes through those that it lacks. */
 #pragma once
 

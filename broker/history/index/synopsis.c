@@ -100,11 +100,17 @@ static uint32_t slide(uint32_t trigram, unsigned char byte)
     return (trigram << 8 | byte | 0x20) & 0xFFFFFF; /* so that case makes no difference */
 }
 
-static size_t bit_of(uint32_t trigram, int category)
+struct spot {
+    size_t word; /* in `trigrams` */
+    size_t bit;  /* in `all_trigrams` */
+};
+
+static struct spot spot_of(uint32_t trigram, int category)
 {
     const struct synopsis *any = NULL;
     uint64_t hash = ((uint64_t)category << 24 | trigram) * GOLDEN >> 32;
-    return hash * (8 * sizeof any->bits.trigrams) >> 32;
+    return (struct spot){hash % COUNT_OF(any->bits.trigrams),
+                         hash * (8 * sizeof any->bits.all_trigrams) >> 32};
 }
 
 static uint64_t sortable(int64_t time)
@@ -170,8 +176,11 @@ static void mark_text(struct pen pen, struct span text)
         unsigned char byte = text.data[i];
         left -= byte == '\\' ? 1 - LONGEST_ESCAPE : (byte & 0xC0) != 0x80;
         trigram = slide(trigram, byte);
-        size_t bit = bit_of(trigram, pen.category);
-        pen.synopsis->bits.trigrams[bit / 32] |= (uint32_t)(i >= 2) << bit % 32;
+        if (i < 2)
+            continue;
+        struct spot spot = spot_of(trigram, pen.category);
+        pen.synopsis->bits.trigrams[spot.word] |= pen.part;
+        pen.synopsis->bits.all_trigrams[spot.bit / 32] |= 1U << spot.bit % 32;
     }
 }
 
@@ -263,7 +272,7 @@ bool synopsis_add(struct synopsis *synopsis, int part, const struct record *reco
 
 enum {
     WORDS = sizeof((struct synopsis){0}).bits / sizeof(uint32_t),
-    WORDS_OF_PARTS = WORDS - COUNT_OF((struct synopsis){0}.bits.trigrams),
+    WORDS_OF_PARTS = WORDS - COUNT_OF((struct synopsis){0}.bits.all_trigrams),
 };
 
 void synopsis_lift(struct synopsis *synopsis, int part, const struct synopsis *smaller)
@@ -406,9 +415,10 @@ static part_set try_category(const struct synopsis *synopsis, const struct probe
     part_set found = synopsis->bits.categories[category];
     const struct trigrams *wanted = category < VERDICTS ? &probe->of_commands : &probe->of_fields;
     for (size_t i = 0; found && i < wanted->count; i++) {
-        size_t bit = bit_of(wanted->items[i], category);
-        if (!(synopsis->bits.trigrams[bit / 32] >> bit % 32 & 1))
+        struct spot spot = spot_of(wanted->items[i], category);
+        if (!(synopsis->bits.all_trigrams[spot.bit / 32] >> spot.bit % 32 & 1))
             return 0;
+        found &= synopsis->bits.trigrams[spot.word];
     }
     for (enum topic topic = 0; found && topic < TOPICS; topic++)
         found &= try_topic(synopsis, probe, topic, category);

@@ -12,7 +12,7 @@ enum {
 /* A bit for each. */
 typedef uint32_t part_set;
 
-/* All zeroes is that of no records. It is stored as it is, and fills one page of the file. */
+/* All zeroes is that of no records. It is stored as it is, and fills two pages of the file. */
 struct synopsis {
     uint64_t latest;   /* of its requests' times, in a form that sorts unsigned */
     uint64_t earliest; /* the complement of the same */
@@ -20,7 +20,10 @@ struct synopsis {
         part_set categories[32]; /* of records: an action with a verdict, or a distant outcome */
         part_set names[256];     /* of agents, rules and effects */
         part_set links[64];      /* sessions and parents, which are too many to mix with those */
-        uint32_t trigrams[640];  /* of summaries. These bits are for the whole block */
+        part_set trigrams[1024]; /* of summaries */
+        /* The same for the whole block, with a bit in place of a word. A larger block has too many
+         * trigrams for the other to rule anything out. */
+        uint32_t all_trigrams[640];
     } bits;
 };
 
