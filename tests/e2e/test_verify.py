@@ -265,15 +265,49 @@ def test_altered_definitions_are_named(rich, script, told):
 
 
 @any_user
-def test_an_index_that_leaves_rows_out_is_caught(rich):
+def test_an_index_that_lacks_a_row_or_has_one_more_is_caught(rich):
+    def behind_the_back_of(name, sql, statement):
+        for step, definition in [("", sql + " AND 0"), (statement, sql)]:
+            with rich.connect() as database:
+                database.executescript(f"{step}; PRAGMA writable_schema = ON")
+                database.execute("UPDATE sqlite_master SET sql = ? WHERE name = ?",
+                                 [definition, name])
+
     with rich.connect() as database:
-        (sql,) = database.execute(
-            "SELECT sql FROM sqlite_master WHERE name = 'record_marker'").fetchone()
-        database.executescript(
-            f"DROP INDEX record_marker; {sql} AND kind != -4; PRAGMA writable_schema = ON")
-        database.execute("UPDATE sqlite_master SET sql = ? WHERE name = 'record_marker'", [sql])
-    found = rich.verify()
-    assert found["flaw"] == "damaged" and "record_marker" in found["message"]
+        indexes = database.execute("SELECT name, sql FROM sqlite_master"
+                                   " WHERE type = 'index' AND tbl_name = 'record'").fetchall()
+        members = [database.execute(f"SELECT max(seq) FROM record {sql.partition(')')[2]}")
+                   .fetchone()[0] for _, sql in indexes]
+    assert indexes
+    for (name, sql), seq in zip(indexes, members):
+        behind_the_back_of(name, sql, f"REINDEX {name}")
+        assert rich.flaw()[0] == "damaged" and name in rich.verify()["message"]
+        rich.change(f"REINDEX {name}")
+        assert rich.flaw() is None
+        rich.replace([*rich.records, rich.records[seq - 1]._replace(seq=9999)])
+        behind_the_back_of(name, sql, "DELETE FROM record WHERE seq = 9999")
+        assert rich.flaw() == ("damaged", None, None) and name in rich.verify()["message"]
+        rich.change(f"REINDEX {name}")
+
+
+@any_user
+def test_a_row_that_only_a_scan_comes_to_is_caught(rich):
+    """Each key in the table's root page is the last seq of a leaf, and is made one less or more."""
+    with rich.connect() as database:
+        database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        (root,) = database.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = 'record'").fetchone()
+    whole = rich.path.read_bytes()
+    page = (root - 1) * int.from_bytes(whole[16:18], "big")
+    assert whole[page] == 5 and whole[page + 4] >= 3  # an interior page, and its number of keys
+    for cell in range(3):
+        at = page + int.from_bytes(whole[page + 12 + 2 * cell:][:2], "big") + 4
+        for step, hidden in [(-1, whole[at]), (1, whole[at] + 1)]:
+            rich.path.write_bytes(whole[:at] + bytes([whole[at] + step]) + whole[at + 1:])
+            with rich.connect() as database:
+                assert chain.read(database) == rich.records
+                assert not database.execute(f"SELECT 1 FROM record WHERE seq = {hidden}").fetchall()
+            assert rich.flaw()[1] == hidden
 
 
 @any_user

@@ -1,13 +1,8 @@
 #include "broker/audit/verify/chain.h"
 
-#define OPENSSL_SUPPRESS_DEPRECATED /* what replaces them costs as much again for a short record \
-                                     */
-#include <dlfcn.h>
 #include <inttypes.h>
-#include <openssl/macros.h>
-#include <openssl/opensslv.h>
-#include <openssl/sha.h>
 
+#include "broker/audit/verify/quick_digest.h"
 #include "broker/history/index/index.h"
 #include "broker/history/seals.h"
 
@@ -19,23 +14,6 @@ enum {
     COLUMN_COUNT = NUMBER_COLUMNS + TEXT_COLUMNS + 1,
     MOST_RENUMBERED = 100000,
 };
-
-/* OpenSSL uses the processor's SHA instructions, and mbedTLS does not. Linking it would slow the
- * start of every session. */
-static struct {
-    __typeof__(SHA256_Init) *init;
-    __typeof__(SHA256_Update) *update;
-    __typeof__(SHA256_Final) *final;
-} sha256;
-
-bool chain_prepare(struct error *err)
-{
-    void *library = dlopen("libcrypto.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION), RTLD_LAZY);
-    return (library && (sha256.init = dlsym(library, "SHA256_Init")) &&
-            (sha256.update = dlsym(library, "SHA256_Update")) &&
-            (sha256.final = dlsym(library, "SHA256_Final"))) ||
-           fail(err, "cannot load OpenSSL's libcrypto, which verifying needs: %s", dlerror());
-}
 
 struct row {
     struct record record;
@@ -67,11 +45,8 @@ static bool follows(const struct row *row, const unsigned char previous[DIGEST_B
                     struct buffer *scratch)
 {
     history_encode(scratch, previous, &row->record);
-    SHA256_CTX state;
     unsigned char hash[DIGEST_BYTES];
-    sha256.init(&state);
-    sha256.update(&state, scratch->data, scratch->size);
-    sha256.final(hash, &state);
+    quick_digest(scratch, hash);
     return row->hash && memcmp(hash, row->hash, DIGEST_BYTES) == 0;
 }
 
@@ -86,6 +61,7 @@ struct walk {
     int64_t origin;
     bool needs_seal;
     int64_t sealed; /* no earlier than the latest seal */
+    struct reach reach;
     struct index_check index;
     bool index_failed; /* to be read, as this says: */
     struct error *err;
@@ -158,14 +134,17 @@ static void add_missing_seal(struct walk *walk)
 
 static bool check_indexed(struct walk *walk, const struct row *row)
 {
-    walk->index_failed = !index_check_record(&walk->index, &row->record, walk->err);
+    walk->index_failed = !reach_check(&walk->reach, &row->record, walk->err) ||
+                         !index_check_record(&walk->index, &row->record, walk->err);
     return !walk->index_failed;
 }
 
 static bool finish_index(struct walk *walk)
 {
-    if (walk->index_failed || !index_check_finish(&walk->index, walk->err))
+    if (walk->index_failed || !reach_finish(&walk->reach, walk->err) ||
+        !index_check_finish(&walk->index, walk->err))
         return false;
+    walk->stretch->census = walk->reach.census;
     if (walk->index.hidden)
         finding_add(walk->finding, FLAW_SCHEMA, 0, 0,
                     "its index does not fit the records from %" PRId64
@@ -207,11 +186,15 @@ bool chain_check(struct database *database, const struct origin *origin, struct 
     CLEANUP(walk_free)
     struct walk walk = {.finding = &stretch->finding,
                         .stretch = stretch,
+                        .reach = {database, &stretch->finding},
                         .index.writer.database = database,
                         .err = err};
+    if (!database_run(database, "PRAGMA mmap_size = 0", NULL, err))
+        return false;
     walk.wants_more = check_indexed; /* what a prune has kept */
     if (stretch->first == origin->seq + 1 &&
-        !walk_rows(database, &walk, BY_SEQ, 1, origin->seq, err))
+        !(walk_rows(database, &walk, BY_SEQ, 1, origin->seq, err) && !walk.index_failed &&
+          reach_finish(&walk.reach, err)))
         return false;
     if (!walk_start(database, &walk, origin, stretch->first, err))
         return false;

@@ -1,17 +1,16 @@
 /* Checks a stretch of the chain of hashes. Each record has its hash stored beside it, so stretches
- * can be checked in any order, and at once. */
+ * can be checked in any order, and at once. Call quick_digest_load first. */
 #pragma once
 
 #include "broker/audit/verify/origin.h"
-
-/* Once, before the rest. */
-bool chain_prepare(struct error *err) MUST_CHECK;
+#include "broker/audit/verify/reach.h"
 
 struct stretch {
     int64_t first, last;
     bool ends_history;
     /* What it finds. */
     int64_t sessions, finished_sessions;
+    struct census census;
     struct finding finding;
 };
 

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "broker/audit/verify/chain.h"
-#include "broker/audit/verify/schema.h"
 #include "common/clock.h"
 
 #define LATEST_PRUNE "SELECT max(seq) FROM record WHERE kind <= 4 AND kind = -9"
@@ -15,7 +14,6 @@ enum {
     STRETCH_RECORDS = 65536,
     MOST_THREADS = 8,
     PROGRESS_MILLISECONDS = 200,
-    STEPS_BETWEEN_LOOKS = 1000000, /* of SQLite's machine */
 };
 
 struct crew {
@@ -24,7 +22,6 @@ struct crew {
     pthread_t leader;
     int64_t next_progress; /* only the leader shows it */
 
-    atomic_bool pages_are_taken;
     atomic_bool stops;       /* nothing that is not yet begun can matter */
     _Atomic uint64_t taken;  /* records after the origin */
     _Atomic int64_t checked; /* of those */
@@ -39,7 +36,8 @@ struct hand {
 
     bool failed;
     struct error err;
-    struct finding in_chain, in_pages;
+    struct finding finding;
+    struct census census;
     int64_t sessions, finished_sessions;
 };
 
@@ -61,69 +59,52 @@ static void show_progress(struct crew *crew)
         steady_milliseconds() < crew->next_progress)
         return;
     crew->next_progress = steady_milliseconds() + PROGRESS_MILLISECONDS;
-    long long checked = crew->checked, count = record_count(crew);
-    if (checked < count)
-        fprintf(stderr, "\r\033[KVerifying: %d%% of %lld records",
-                (int)(100 * (double)checked / (double)count), count);
-    else
-        fprintf(stderr, "\r\033[KVerifying: pages and indexes");
+    fprintf(stderr, "\r\033[KVerifying: %d%% of %lld records",
+            (int)(100 * (double)crew->checked / (double)record_count(crew)),
+            (long long)record_count(crew));
 }
 
-static int should_interrupt(void *argument)
+/* Of the records after the origin, those from `skipped` on. False if there are none. */
+static bool check_stretch(struct hand *hand, uint64_t skipped)
 {
-    struct crew *crew = argument;
+    struct crew *crew = hand->crew;
+    if (skipped >= (uint64_t)record_count(crew))
+        return false;
+    int64_t before = crew->origin->seq + (int64_t)skipped;
+    int64_t count = MIN(STRETCH_RECORDS, crew->settings.last - before);
+    struct stretch stretch = {before + 1, before + count, before + count == crew->settings.last};
+    hand->failed = !chain_check(hand->database, crew->origin, &stretch, &hand->err);
+    hand->sessions += stretch.sessions;
+    hand->finished_sessions += stretch.finished_sessions;
+    census_add(&hand->census, &stretch.census);
+    finding_merge(&hand->finding, &stretch.finding);
+    if (hand->failed || stretch.finding.first)
+        crew->stops = true;
+    crew->checked += count;
     show_progress(crew);
-    return crew->stops;
-}
-
-/* It cannot be shared, so the first to come takes it. */
-static bool check_pages(struct hand *hand)
-{
-    struct crew *crew = hand->crew;
-    if (atomic_exchange(&crew->pages_are_taken, true))
-        return true;
-    sqlite3_progress_handler(hand->database->handle, STEPS_BETWEEN_LOOKS, should_interrupt, crew);
-    bool checked = schema_check_pages(hand->database, &hand->in_pages, &hand->err);
-    sqlite3_progress_handler(hand->database->handle, 0, NULL, NULL);
-    if (!checked && hand->database->damaged)
-        finding_add(&hand->in_pages, FLAW_DAMAGED, 0, 0, "%s", hand->err.message);
-    return checked || hand->database->damaged || crew->stops;
-}
-
-/* They are taken in order, so all before a flawed one are finished. */
-static bool check_stretches(struct hand *hand)
-{
-    struct crew *crew = hand->crew;
-    while (!crew->stops) {
-        uint64_t taken = atomic_fetch_add(&crew->taken, STRETCH_RECORDS);
-        if (taken >= (uint64_t)record_count(crew))
-            break;
-        int64_t before = crew->origin->seq + (int64_t)taken;
-        int64_t count = MIN(STRETCH_RECORDS, crew->settings.last - before);
-        struct stretch stretch = {before + 1, before + count,
-                                  before + count == crew->settings.last};
-        if (!chain_check(hand->database, crew->origin, &stretch, &hand->err))
-            return false;
-        hand->sessions += stretch.sessions;
-        hand->finished_sessions += stretch.finished_sessions;
-        hand->in_chain = stretch.finding;
-        if (stretch.finding.flaw != FLAW_NONE)
-            crew->stops = true;
-        crew->checked += count;
-        show_progress(crew);
-    }
     return true;
 }
 
+/* Stretches are taken in order, so all before a flawed one are finished. */
 static void *work(void *argument)
 {
     struct hand *hand = argument;
-    bool is_leader = pthread_equal(pthread_self(), hand->crew->leader);
-    hand->failed =
-        !((is_leader || check_pages(hand)) && check_stretches(hand) && check_pages(hand));
-    if (hand->failed)
-        hand->crew->stops = true;
+    while (!hand->crew->stops &&
+           check_stretch(hand, atomic_fetch_add(&hand->crew->taken, STRETCH_RECORDS)))
+        ;
     return NULL;
+}
+
+/* What lies before the first stretch and after the last may differ in the others' transactions, so
+ * the leader takes the first, and does the counting. */
+static void lead(struct hand *hand, struct census *counted)
+{
+    check_stretch(hand, 0);
+    if (!hand->crew->stops && !reach_count(hand->database, counted, &hand->finding, &hand->err)) {
+        hand->failed = !hand->database->damaged;
+        finding_add(&hand->finding, FLAW_DAMAGED, 0, 0, "%s", hand->err.message);
+    }
+    work(hand);
 }
 
 /* Its transaction is later than the leader's, so it has the same records unless a prune has begun
@@ -140,16 +121,6 @@ static void hire(struct hand *hand, const char *path, int64_t latest_prune)
                        pthread_create(&hand->thread, NULL, work, hand) == 0;
 }
 
-static void dismiss(struct hand *hand)
-{
-    while (hand->has_thread) {
-        struct timespec soon = {time(NULL) + 1};
-        hand->has_thread = pthread_timedjoin_np(hand->thread, NULL, &soon) == ETIMEDOUT;
-        show_progress(hand->crew);
-    }
-    database_close(&hand->own);
-}
-
 static int thread_count(const struct crew *crew)
 {
     cpu_set_t allowed;
@@ -160,9 +131,9 @@ static int thread_count(const struct crew *crew)
 }
 
 bool crew_check(struct history *history, struct crew_settings settings, struct verification *result,
-                struct finding *in_chain, struct finding *in_pages, struct error *err)
+                struct finding *finding, struct error *err)
 {
-    struct crew crew = {settings, &result->origin, pthread_self()};
+    struct crew crew = {settings, &result->origin, pthread_self(), .taken = STRETCH_RECORDS};
     crew.settings.shows_progress &= record_count(&crew) >= STRETCH_RECORDS;
     show_progress(&crew);
     struct hand hands[MOST_THREADS] = {{&crew, &history->database}};
@@ -174,18 +145,22 @@ bool crew_check(struct history *history, struct crew_settings settings, struct v
         hands[i].crew = &crew;
         hire(&hands[i], history->database.path, latest_prune);
     }
-    work(&hands[0]);
+    struct census counted = {0}, found = {0};
+    lead(&hands[0], &counted);
     bool failed = false;
     for (struct hand *hand = hands; hand < hands + count; hand++) {
-        dismiss(hand);
-        finding_merge(in_chain, &hand->in_chain);
-        finding_merge(in_pages, &hand->in_pages);
+        if (hand->has_thread)
+            pthread_join(hand->thread, NULL);
+        database_close(&hand->own);
+        finding_merge(finding, &hand->finding);
+        census_add(&found, &hand->census);
         result->sessions += hand->sessions;
         result->finished_sessions += hand->finished_sessions;
         if (hand->failed)
             *err = hand->err;
         failed |= hand->failed;
     }
+    census_compare(&counted, &found, finding);
     if (crew.settings.shows_progress)
         fputs("\r\033[K", stderr);
     return !failed;

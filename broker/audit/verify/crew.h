@@ -12,7 +12,6 @@ struct crew_settings {
     int64_t last; /* record */
 };
 
-/* Within a read transaction: checks the chain after `result->origin`, and the pages. It counts the
- * sessions, and gives the two checks' findings apart. */
+/* Within a read transaction: checks all the records' stretches, and counts the sessions. */
 bool crew_check(struct history *history, struct crew_settings settings, struct verification *result,
-                struct finding *in_chain, struct finding *in_pages, struct error *err) MUST_CHECK;
+                struct finding *finding, struct error *err) MUST_CHECK;

@@ -95,7 +95,7 @@ static bool check_unswept(struct history *history, const struct head *progress,
     struct stretch stretch = {.first = progress->seq + 1, .last = through->seq};
     struct head last;
     bool has_last;
-    if (!chain_prepare(err) || !chain_check(&history->database, &start, &stretch, err) ||
+    if (!chain_check(&history->database, &start, &stretch, err) ||
         !read_hash(history, through->seq, &last, &has_last, err))
         return false;
     finding_merge(finding, &stretch.finding);

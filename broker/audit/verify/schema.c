@@ -23,7 +23,7 @@ static bool find_lacking(struct database *one, struct database *other, const cha
             continue;
         finding_add(finding, FLAW_SCHEMA, 0, 0, "the %.*s %.*s was %s, so a query could mislead",
                     SPAN_ARG(type), SPAN_ARG(name), is_there ? "altered" : if_lacking);
-        if (has_tables && span_is(type, "table"))
+        if (has_tables && (span_is(type, "table") || span_is(type, "index")))
             *has_tables = false;
     }
     return query_done(&each, err);
@@ -37,16 +37,4 @@ bool schema_check(struct database *database, bool *has_tables, struct finding *f
     return database_open_in_memory(&fresh, err) &&
            find_lacking(&fresh, database, "removed", has_tables, finding, err) &&
            find_lacking(database, &fresh, "added", NULL, finding, err);
-}
-
-bool schema_check_pages(struct database *database, struct finding *finding, struct error *err)
-{
-    cleanup_query struct query query = query_start(database, "PRAGMA integrity_check(1)");
-    struct span result = query_row(&query) ? query_bytes(&query, 0) : SPAN("ok");
-    span_skip(&result, "*** in database main ***\n");
-    if (!span_is(result, "ok"))
-        finding_add(finding, FLAW_DAMAGED, 0, 0,
-                    "its pages or indexes are inconsistent, so a query could miss rows (%.*s)",
-                    SPAN_ARG(result));
-    return query_done(&query, err);
 }

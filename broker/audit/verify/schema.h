@@ -1,4 +1,4 @@
-/* Checks what lies between the records and a query: views, triggers, indexes and SQLite's pages. */
+/* Checks the definitions that lie between the records and a query. */
 #pragma once
 
 #include "broker/audit/verify/finding.h"
@@ -7,6 +7,3 @@
 /* Compares the definitions with a new history's. Unless `*has_tables`, nothing more can be read. */
 bool schema_check(struct database *database, bool *has_tables, struct finding *finding,
                   struct error *err) MUST_CHECK;
-/* Has SQLite check each page, and that each index has exactly the rows that it should. */
-bool schema_check_pages(struct database *database, struct finding *finding,
-                        struct error *err) MUST_CHECK;

@@ -4,6 +4,7 @@
 
 #include "broker/audit/verify/chain.h"
 #include "broker/audit/verify/crew.h"
+#include "broker/audit/verify/quick_digest.h"
 #include "broker/audit/verify/schema.h"
 #include "broker/audit/verify/signatures.h"
 
@@ -23,18 +24,13 @@ static bool check_records(struct history *history, const struct keyring *ring,
                           struct crew_settings settings, struct verification *result,
                           struct arena *arena, struct error *err)
 {
-    struct finding in_chain = {0}, in_pages = {0};
-    if (!crew_check(history, settings, result, &in_chain, &in_pages, err) ||
+    struct finding in_chain = {0};
+    if (!crew_check(history, settings, result, &in_chain, err) ||
         !chain_explain(history, &result->origin, &in_chain, err))
         return false;
-    /* A head of that record would say less about it. */
-    finding_merge(&in_chain, &result->finding);
-    result->finding = in_chain;
-    finding_merge(&result->finding, &in_pages);
-    /* Seals are found through an index. */
-    if (in_pages.flaw != FLAW_NONE)
-        return true;
-    int64_t through = in_chain.first > 0 ? in_chain.first - 1 : settings.last;
+    finding_merge(&result->finding, &in_chain);
+    int64_t flawed = result->finding.first;
+    int64_t through = flawed > 0 ? flawed - 1 : settings.last;
     return signatures_check(history, ring, through, result, arena, err);
 }
 
@@ -46,7 +42,7 @@ static bool check(struct history *history, const char *path, const struct verify
     struct finding by_heads = {0};
     bool has_tables;
     /* The transaction's first read fixes what it sees. */
-    if (!keyring_load(&ring, request->key_files, arena, err) || !chain_prepare(err) ||
+    if (!keyring_load(&ring, request->key_files, arena, err) || !quick_digest_load(err) ||
         !database_open_read_only(&history->database, path, err) ||
         !database_run(&history->database, "BEGIN", NULL, err) ||
         !schema_check(&history->database, &has_tables, &result->finding, err))

@@ -10,6 +10,7 @@ CREATE TABLE record (
   body TEXT NOT NULL,
   note TEXT NOT NULL,
   hash BLOB NOT NULL);
+-- broker/audit/verify/reach.c checks each index of this table.
 CREATE INDEX record_marker ON record (kind, name) WHERE kind <= 4;
 -- Most outcomes come straight after their request, and need no entry to be found.
 CREATE INDEX record_outcome ON record (link) WHERE kind >= 7 AND seq - link > 1;

@@ -1,0 +1,114 @@
+#include "broker/audit/verify/reach.h"
+
+#include <inttypes.h>
+
+/* As in data/tables.sql. */
+#define MARKERS " FROM record INDEXED BY record_marker WHERE kind <= 4"
+#define OUTCOMES " FROM record INDEXED BY record_outcome WHERE kind >= 7 AND seq - link > 1"
+
+enum tree {
+    TABLE,
+    MARKER,
+    OUTCOME,
+};
+
+static const struct {
+    const char *name, *count, *find;
+} trees[] = {
+    [TABLE] = {"the table record", "SELECT count(*) FROM record NOT INDEXED",
+               "SELECT 1 FROM record WHERE seq = ?"},
+    /* Going forwards, SQLite stops at a kind above 4, wherever that has been put. */
+    [MARKER] = {"the index record_marker",
+                "SELECT max(count(*), (SELECT count(*)" MARKERS "))"
+                " FROM (SELECT 1" MARKERS " ORDER BY kind DESC LIMIT -1)",
+                "SELECT 1" MARKERS " AND seq = ? AND kind = ? AND name = ?"},
+    [OUTCOME] = {"the index record_outcome", "SELECT count(*)" OUTCOMES,
+                 "SELECT 1" OUTCOMES " AND seq = ? AND link = ?"},
+};
+
+/* Since the last call. A scan that has fetched none is still on the same page. */
+static bool has_fetched_pages(const struct reach *reach)
+{
+    int hits, misses, unused;
+    sqlite3_db_status(reach->database->handle, SQLITE_DBSTATUS_CACHE_HIT, &hits, &unused, true);
+    sqlite3_db_status(reach->database->handle, SQLITE_DBSTATUS_CACHE_MISS, &misses, &unused, true);
+    return hits || misses;
+}
+
+static bool find(struct reach *reach, enum tree tree, const struct record *record,
+                 struct error *err)
+{
+    cleanup_query struct query query = query_start(reach->database, trees[tree].find);
+    query_bind_int(&query, record->seq);
+    if (tree != TABLE)
+        query_bind_int(&query, tree == MARKER ? record->kind : record->link);
+    if (tree == MARKER)
+        query_bind_text(&query, record->name);
+    if (!query_row(&query))
+        finding_add(reach->finding, FLAW_DAMAGED, record->seq, record->seq,
+                    "record %" PRId64 " is hidden from a query that looks for it in %s",
+                    record->seq, trees[tree].name);
+    has_fetched_pages(reach);
+    return query_done(&query, err);
+}
+
+bool reach_finish(struct reach *reach, struct error *err)
+{
+    const struct record last = {reach->previous};
+    reach->previous = 0;
+    return !last.seq || find(reach, TABLE, &last, err);
+}
+
+bool reach_check(struct reach *reach, const struct record *record, struct error *err)
+{
+    if ((has_fetched_pages(reach) || !reach->previous) &&
+        !(reach_finish(reach, err) && find(reach, TABLE, record, err)))
+        return false;
+    reach->previous = record->seq;
+    reach->census.entries[TABLE]++;
+    bool is_marker = record->kind <= RECORD_SESSION_END;
+    if (!is_marker && (record->kind < RECORD_RESPONSE || record->link >= record->seq - 1))
+        return true;
+    enum tree tree = is_marker ? MARKER : OUTCOME;
+    reach->census.entries[tree]++;
+    return find(reach, tree, record, err);
+}
+
+static bool check_other_tables(struct database *database, struct finding *finding,
+                               struct error *err)
+{
+    cleanup_query struct query query = query_start(
+        database, "SELECT t.name FROM sqlite_master t, pragma_integrity_check(t.name) c"
+                  " WHERE t.type = 'table' AND t.name != 'record' AND c.integrity_check != 'ok'");
+    if (query_row(&query))
+        finding_add(finding, FLAW_DAMAGED, 0, 0, "the pages of the table %.*s are inconsistent",
+                    SPAN_ARG(query_bytes(&query, 0)));
+    return query_done(&query, err);
+}
+
+bool reach_count(struct database *database, struct census *census, struct finding *finding,
+                 struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(trees); i++) {
+        if (!database_run(database, trees[i].count, &census->entries[i], err))
+            return false;
+    }
+    return check_other_tables(database, finding, err);
+}
+
+void census_add(struct census *sum, const struct census *more)
+{
+    for (size_t i = 0; i < COUNT_OF(trees); i++)
+        sum->entries[i] += more->entries[i];
+}
+
+void census_compare(const struct census *counted, const struct census *found,
+                    struct finding *finding)
+{
+    for (size_t i = 0; i < COUNT_OF(trees); i++) {
+        if (counted->entries[i] != found->entries[i])
+            finding_add(finding, FLAW_DAMAGED, 0, 0,
+                        "%s has %" PRId64 " entries for %" PRId64 " records", trees[i].name,
+                        counted->entries[i], found->entries[i]);
+    }
+}
