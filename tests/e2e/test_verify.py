@@ -142,8 +142,9 @@ def test_a_run_of_removed_records_is_named_even_if_the_rest_were_numbered_again(
     assert "records 10 to 12 were removed" in rich.log("verify").stdout
     rich.replace(rich.records[:9] + [r._replace(seq=r.seq - 3) for r in rich.records[12:]])
     assert rich.flaw() == ("removed", 10, 12)
-    rich.replace([rich.records[9]._replace(seq=-5), *rich.records])
-    assert rich.flaw() == ("inserted", -5, -5)
+    for rest in [rich.records, []]:
+        rich.replace([rich.records[9]._replace(seq=-5), *rest])
+        assert rich.flaw() == ("inserted", -5, -5)
 
 
 @any_user
@@ -207,6 +208,9 @@ def test_a_head_shows_a_cut_tail_and_a_replaced_history(rich):
     heads = rich.project.write("heads", f"{rich.head()}\n{head}\n")
     assert rich.flaw() is None
     assert rich.flaw("--head", heads) == ("cut", kept + 1, last)
+    rich.replace([])
+    assert rich.flaw("--head", heads) == ("cut", 1, last)
+    rich.replace(rich.records[:kept])
     rich.project.sh(f"for i in $(seq {last}); do /bin/true; done", check=True)
     assert rich.flaw("--head", heads) == ("rewritten", kept + 1, last)
     shutil.rmtree(rich.path.parent)

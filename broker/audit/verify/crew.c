@@ -50,7 +50,7 @@ bool crew_allow_threads(void)
 
 static int64_t record_count(const struct crew *crew)
 {
-    return crew->settings.last - crew->origin->seq;
+    return MAX(crew->settings.last, crew->origin->seq) - crew->origin->seq;
 }
 
 static void show_progress(struct crew *crew)
@@ -104,7 +104,8 @@ static void lead(struct hand *hand, struct census *counted)
         hand->failed = !hand->database->damaged;
         finding_add(&hand->finding, FLAW_DAMAGED, 0, 0, "%s", hand->err.message);
     }
-    work(hand);
+    if (!hand->failed)
+        work(hand);
 }
 
 /* Its transaction is later than the leader's, so it has the same records unless a prune has begun
