@@ -131,6 +131,16 @@ def test_the_manual_names_every_event_and_attribute(audited):
             if f"`{name}`" not in MANUAL and f"`{name.removeprefix('weir.')}`" not in MANUAL] == []
 
 
+def test_a_limit_is_an_event(project):
+    project.configure(limits={"log": "1M"})
+    project.sh("w=$(printf '%30000s' x); while /bin/true \"$w\"; do :; done; sleep 20")
+    text = project.weir("log", "export", "--format=otlp", check=True).stdout
+    found = [event for line in text.splitlines() for event in events_in(decode(line))]
+    hit, (end,) = named(found, "limit")[-1], named(found, "session.ended")
+    assert (hit["weir.limit"], hit["weir.most"], hit["severity"][1]) == ("log", 1 << 20, "WARN")
+    assert (end["weir.ending"], end["weir.limit"], end["severity"][1]) == ("limit", "log", "WARN")
+
+
 def test_a_filter_keeps_the_events_about_its_actions(audited):
     assert [event["body"] for event in events(audited, "--text=deployed")] == [
         "asked: touch deployed", "held: touch deployed", "answered allow: touch deployed",

@@ -10,7 +10,8 @@ import threading
 import time
 
 import pytest
-from conftest import WEIR, eventually
+from audited import answer
+from conftest import ALLOW_COMMANDS, WEIR, eventually
 from google.protobuf import json_format
 from mocks.certificates import Authority
 from mocks.collector import PROTOBUF, PROTOS, Collector, decode, events_in, message
@@ -24,8 +25,8 @@ in_both_encodings = pytest.mark.parametrize(
 
 
 class Sender:
-    def __init__(self, audited, stack):
-        self.audited, self.project, self.stack = audited, audited.project, stack
+    def __init__(self, project, stack):
+        self.project, self.stack = project, stack
         self.env = self.project.env
         self.env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "http/json"
         self.listen()
@@ -39,7 +40,7 @@ class Sender:
 
     def send(self, *options, status=0):
         """Returns what it said."""
-        result = self.audited.log("export", "--endpoint", self.url, *options)
+        result = self.project.weir("log", "export", "--endpoint", self.url, *options)
         assert (result.returncode, result.stdout) == (status, ""), result.stderr
         return result.stderr
 
@@ -51,7 +52,7 @@ class Sender:
 
     def recorded(self, *options):
         """The events as a file has them."""
-        text = self.audited.log("export", "--format=otlp", *options, check=True).stdout
+        text = self.project.weir("log", "export", "--format=otlp", *options, check=True).stdout
         return [event for line in text.splitlines() for event in events_in(decode(line))]
 
     def has_all(self):
@@ -68,7 +69,7 @@ class Sender:
 @pytest.fixture
 def sender(audited):
     with contextlib.ExitStack() as stack:
-        yield Sender(audited, stack)
+        yield Sender(audited.project, stack)
 
 
 def refuse(status, headers={}, text="no"):
@@ -98,7 +99,7 @@ def test_each_run_sends_what_is_new(sender, protocol, compression):
 def test_the_json_is_what_protobufs_own_mapping_gives(sender):
     del sender.env["OTEL_EXPORTER_OTLP_PROTOCOL"]
     sender.send()
-    text = sender.audited.log("export", "--format=otlp", check=True).stdout
+    text = sender.project.weir("log", "export", "--format=otlp", check=True).stdout
     assert json.loads(text) == decode(sender.collector.requests[0].body, PROTOBUF)
     json_format.Parse(text, message("ExportLogsServiceRequest")())
 
@@ -237,26 +238,26 @@ def test_following_finds_new_and_replaced_histories(sender):
     assert [e["weir.cause"] for e in sender.collector.events if "weir.cause" in e] == ["changed"]
 
 
-def test_a_stalled_collector_holds_no_transaction(sender):
+def test_a_stalled_collector_holds_no_transaction(sender, audited):
     arrived, released = threading.Event(), threading.Event()
     sender.collector.script = [lambda request: (arrived.set(), released.wait(PATIENCE))]
     process = sender.start()
     assert arrived.wait(PATIENCE)
     sender.project.run("true", check=True)
-    with sender.audited.connect() as database:
+    with audited.connect() as database:
         assert database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
     released.set()
     assert process.wait(PATIENCE) == 0
 
 
-def test_a_history_that_went_back_is_noticed_and_sent_again(sender):
-    backup = shutil.copy(sender.audited.path, sender.project.base / "backup")
+def test_a_history_that_went_back_is_noticed_and_sent_again(sender, audited):
+    backup = shutil.copy(audited.path, sender.project.base / "backup")
     sender.project.run("echo", "undone", check=True)
     sender.send()
     last = sender.collector.events[-1]["weir.record"]
-    for path in sender.audited.path.parent.glob("history.db-*"):
+    for path in audited.path.parent.glob("history.db-*"):
         path.unlink()
-    shutil.copy(backup, sender.audited.path)
+    shutil.copy(backup, audited.path)
     sender.project.run("sh", "-c", "/bin/true; /bin/true", check=True)
     sender.collector.events.clear()
     assert f"no longer has the record {last}" in sender.send(status=1)
@@ -286,8 +287,8 @@ def test_headers_and_variables_apply_and_no_credential_is_kept(sender):
         "OTEL_SERVICE_NAME": "agents",
     }
     sender.project.write("headers", "\ufeff# From the vault\r\nX-Key: hush3 \r\n\r\n")
-    result = sender.audited.log("export", "--send", "--header-file=headers",
-                                "--header=X-Tenant: 7", check=True)
+    result = sender.project.weir("log", "export", "--send", "--header-file=headers",
+                                 "--header=X-Tenant: 7", check=True)
     (request,) = sender.collector.requests
     assert request.target == "/a/v1/logs?key=hush2"
     assert [request.headers.get_all(name) for name in ("x-team", "x-key", "x-tenant")] == [
@@ -298,7 +299,7 @@ def test_headers_and_variables_apply_and_no_credential_is_kept(sender):
     (cursor,) = (sender.project.base / "state").glob("weir/exports/*/*.json")
     assert "hush" not in result.stderr + cursor.read_text()
     sender.env["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"] = f"{sender.url}/exact"
-    sender.audited.log("export", "--send", check=True)
+    sender.project.weir("log", "export", "--send", check=True)
     assert sender.collector.targets()[-1] == "/exact"
 
 
@@ -331,3 +332,72 @@ def test_bad_settings_say_why_and_send_nothing(sender):
     sender.url = sender.collector.address
     assert "must be a URL" in sender.send(status=2)
     assert sender.collector.connections == 0
+
+
+def test_pruning_waits_for_a_cursor_and_is_noticed_if_it_does_not(sender):
+    project = sender.project
+    project.options = history = ["--history", project.base / "plain.db"]
+
+    def run_and_prune(word):
+        project.run("echo", word, check=True)
+        project.run("true", check=True)
+        project.weir("log", "prune", "--before=now", *history, check=True)
+
+    run_and_prune("early")
+    sender.send(*history)
+    run_and_prune("kept")
+    sender.send(*history)
+    assert sender.has("done (0): echo kept") and sender.has("pruned")
+    cursors = project.base / "state/weir/exports"
+    hidden = cursors.rename(project.base / "another user's")
+    run_and_prune("dropped")
+    hidden.rename(cursors)
+    assert "were pruned before they were sent" in sender.send(*history, status=1)
+    assert [e["weir.cause"] for e in sender.collector.events if "weir.cause" in e] == ["pruned"]
+    assert not sender.has("allowed: echo dropped")
+    assert "sent 0 events" in sender.send(*history)
+
+
+def test_events_are_the_same_while_things_happen_and_afterwards(project, sessions):
+    project.policy(ALLOW_COMMANDS + """@id("ask") @ask forbid (principal, action, resource)
+        when { context.input has program && context.input.program == "cat" };""")
+    session = sessions.start()
+    with contextlib.ExitStack() as stack:
+        sender = Sender(project, stack)
+        stack.enter_context(session.spawn("cat"))
+        stack.callback(session.kill)
+        eventually(lambda: project.weir("approve", "list", "--json").stdout)
+        sender.send()
+        answer(project, "allow", "--for=1h")
+        eventually(lambda: project.running("cat"))
+        sender.send()
+        (grant,) = {e["weir.approval"] for e in sender.collector.events if "weir.approval" in e}
+        project.weir("approve", "revoke", str(grant), "--by=Kim", check=True)
+        session.kill()
+        eventually(lambda: not project.running("cat"))
+        sender.send()
+        project.run("true", check=True)
+        sender.send()
+        assert sender.collector.events == sender.recorded()
+    events = sender.collector.events
+    assert [(e["body"], e["severity"][1]) for e in events if "cat" in e["body"]] == [
+        ("asked: cat", "INFO"), ("held: cat", "INFO"), ("answered allow: cat", "INFO"),
+        ("allowed: cat", "INFO"), ("revoked: cat", "INFO"), ("unknown: cat", "WARN")]
+    assert sender.has(f"session killed: {events[2]['session.id']}")
+
+
+def test_a_long_history_goes_in_batches_and_a_filter_finds_distant_outcomes(project, session):
+    client = session.connect()
+    first = client.call("tool.call", tool="rare", args={})
+    for _ in range(2200):
+        client.call("tool.call", tool="common", args={})
+    client.call("tool.result", action=first["action"], ok=False)
+    with contextlib.ExitStack() as stack:
+        sender = Sender(project, stack)
+        sender.send("--text=rare")
+        assert [e["body"] for e in sender.collector.events] == ["allowed: rare", "done: rare"]
+        sender.listen()
+        sender.send()
+    assert len(sender.collector.requests) == 5
+    assert [e["weir.id"] for e in sender.collector.events if "weir.verdict" in e] == [
+        action["id"] for action in project.actions()]
