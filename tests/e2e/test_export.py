@@ -1,6 +1,7 @@
 """`weir log export`, to files."""
 
 import csv
+import fcntl
 import io
 import json
 import os
@@ -231,3 +232,18 @@ def test_the_manuals_examples_for_files_run(audited):
     audited.project.host("sh", "-ec", f'weir() {{ "{WEIR}" "$@"; }}\n{script}')
     made = list(audited.project.root.iterdir())
     assert len(made) == 3 and all(path.stat().st_size for path in made)
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "otlp", "html"])
+def test_a_stalled_pipe_holds_no_transaction(audited, kind):
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    with audited.project.spawn(WEIR, "log", "export", f"--format={kind}", stdout=writer) as stalled:
+        os.close(writer)
+        with open(reader, "rb", buffering=0) as pipe:
+            assert pipe.read(1)
+            audited.project.run("true", check=True)
+            with audited.connect() as database:
+                assert database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
+            assert stalled.poll() is None and pipe.readall()
+    assert stalled.returncode == 0

@@ -15,10 +15,10 @@ enum {
 #define AS_LIST "list " /* from a JSON array of strings */
 
 struct event_type {
-    enum record_kind kind;
     const char *name;
     /* At most one row. ?1 is the record's seq, and ?2 the id of the action that it is about. */
     const char *sql;
+    enum record_kind kind;
     enum {
         ABOUT_NO_ACTION,
         ABOUT_ITSELF,

@@ -123,7 +123,7 @@ static void add_column(otlp_attributes *attributes, const struct query *row, int
 {
     int type = sqlite3_column_type(row->statement, column);
     struct span name = span_of(sqlite3_column_name(row->statement, column));
-    struct value value = {0};
+    struct value value;
     if (span_skip(&name, AS_BOOLEAN))
         value = value_bool(query_int(row, column));
     else if (span_skip(&name, AS_LIST))

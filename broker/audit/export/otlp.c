@@ -289,12 +289,11 @@ const char *otlp_printable_message(struct span text, struct arena *arena)
 bool otlp_read_answer(struct span body, enum otlp_encoding encoding, bool succeeded,
                       struct otlp_answer *answer, struct arena *arena)
 {
-    json_auto_t *json = NULL;
+    bool is_json = encoding == OTLP_JSON && body.size;
+    json_auto_t *json = is_json ? json_loadb(body.data, body.size, 0, NULL) : NULL;
     struct span message;
-    bool is_whole = encoding == OTLP_JSON && body.size
-                        ? read_json(json = json_loadb(body.data, body.size, 0, NULL), succeeded,
-                                    &answer->rejected, &message)
-                        : read_protobuf(body, succeeded, &answer->rejected, &message);
+    bool is_whole = is_json ? read_json(json, succeeded, &answer->rejected, &message)
+                            : read_protobuf(body, succeeded, &answer->rejected, &message);
     answer->message = otlp_printable_message(message, arena);
     return is_whole && answer->rejected >= 0;
 }

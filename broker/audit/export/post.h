@@ -16,7 +16,7 @@ struct poster;
 
 /* `settings` must outlast it. */
 struct poster *poster_open(const struct post_settings *settings, struct error *err);
-void poster_close(struct poster **poster);
+void poster_close(struct poster **address);
 #define cleanup_poster CLEANUP(poster_close)
 
 enum post_result {
