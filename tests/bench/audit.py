@@ -18,7 +18,7 @@ SIZES = {"10k.db": 10_000, "10m.db": 10_000_000}
 ROUNDS = 15
 COMMANDS = 1000
 
-# A page of it takes 50 blocks of the long history, and the short one has only ten.
+# It fills a page from the last million records, and has next to no rows in the short history.
 THIN = "text that is thinly spread"
 # Each is a `weir log` command line, with values that `facts_of` finds in the history.
 QUERIES = {

@@ -10,7 +10,7 @@ static void add(struct synopsis *synopsis, const char *action, struct span json)
 {
     const struct record record = {1, RECORD_ALLOWED, .name = span_of(action), json, json};
     struct error err;
-    if (!synopsis_add(synopsis, 0, &record, &(struct synopsis_writer){0}, &err))
+    if (!synopsis_add(synopsis, &record, &(struct synopsis_writer){0}, &err))
         abort();
 }
 

@@ -80,7 +80,7 @@ static bool summarise(struct database *database, struct seq_range block, struct 
             record.body = query_bytes(&query, 6);
             record.note = query_bytes(&query, 7);
         }
-        if (!synopsis_add(synopsis, part_of(record.seq, 0), &record, &writer, err))
+        if (!synopsis_add(synopsis, &record, &writer, err))
             return false;
     }
     return query_done(&query, err);
@@ -243,5 +243,5 @@ bool index_check_record(struct index_check *check, const struct record *record, 
         return false;
     if (!check->added.first)
         check->added = (struct seq_range){record->seq, block_of(record->seq, 0).last};
-    return synopsis_add(&check->synopsis, part_of(record->seq, 0), record, &check->writer, err);
+    return synopsis_add(&check->synopsis, record, &check->writer, err);
 }

@@ -17,9 +17,12 @@ enum {
  * canonical JSON, since `weir log verify` does this for each and has no time to decode them. */
 static const struct {
     const char *action;
-    const char *keys[6];
+    struct span keys[6];
 } layouts[] = {
-#define KEY(name) "\"" name "\":"
+#define KEY(name)                         \
+    {                                     \
+        "\"" name "\":", sizeof(name) + 2 \
+    }
     {SHELL_EXEC, {KEY("command")}},
     {HTTP_REQUEST, {KEY("method"), KEY("scheme"), KEY("host"), KEY("port"), KEY("path")}},
     {NET_CONNECT, {KEY("host"), KEY("port")}},
@@ -120,17 +123,26 @@ static uint64_t sortable(int64_t time)
 
 /* Writing */
 
-/* Moves `*rest` past the next `key`. Within a string, its quotes would be escaped. */
-static bool pass_key(struct span *rest, const char *key)
+/* Moves `*rest` past its next colon. */
+static bool pass_colon(struct span *rest)
 {
-    size_t size = strlen(key);
-    for (const char *end = rest->data + rest->size, *at = rest->data + MIN(size - 1, rest->size);
-         (at = memchr(at, ':', end - at)); at++) {
-        if (at[-2] == key[size - 3] && !memcmp(at + 1 - size, key, size)) {
-            *rest = span_after(*rest, at + 1 - rest->data);
+    return span_cut(rest, ':', &(struct span){0});
+}
+
+/* Whether `key` is just before `rest`, the end of `json`. In a string, its quotes would be escaped.
+ */
+static inline bool follows_key(struct span json, struct span rest, struct span key)
+{
+    return json.size - rest.size >= key.size && rest.data[-3] == key.data[key.size - 3] &&
+           !memcmp(rest.data - key.size, key.data, key.size);
+}
+
+/* Moves `*rest` past the next `key`. */
+static inline bool pass_key(struct span *rest, struct span key)
+{
+    for (struct span json = *rest; pass_colon(rest);)
+        if (follows_key(json, *rest, key))
             return true;
-        }
-    }
     return false;
 }
 
@@ -165,19 +177,26 @@ static void mark(struct pen pen, enum topic topic, uint64_t hash)
         marks_of(pen.synopsis)[place_of(topic, hash, pen.category, place)] |= pen.part;
 }
 
-static void mark_text(struct pen pen, struct span text)
+/* How many of its bytes hold all that a summary shows of it. */
+static size_t summary_size(struct span text)
 {
     enum {
         LONGEST_ESCAPE = sizeof "\\u0000" - 1
     };
-    uint32_t trigram = 0;
-    int left = SUMMARY_CHARACTERS + 1;
-    for (size_t i = 0; i < text.size && left > 0; i++) {
-        unsigned char byte = text.data[i];
-        left -= byte == '\\' ? 1 - LONGEST_ESCAPE : (byte & 0xC0) != 0x80;
-        trigram = slide(trigram, byte);
-        if (i < 2)
-            continue;
+    if (text.size <= SUMMARY_CHARACTERS)
+        return text.size;
+    size_t size = 0;
+    for (int left = SUMMARY_CHARACTERS + 1; size < text.size && left > 0; size++)
+        left -= text.data[size] == '\\' ? 1 - LONGEST_ESCAPE : (text.data[size] & 0xC0) != 0x80;
+    return size;
+}
+
+static void mark_text(struct pen pen, struct span text)
+{
+    size_t size = summary_size(text);
+    uint32_t trigram = size > 2 ? slide(slide(0, text.data[0]), text.data[1]) : 0;
+    for (size_t i = 2; i < size; i++) {
+        trigram = slide(trigram, text.data[i]);
         struct spot spot = spot_of(trigram, pen.category);
         pen.synopsis->bits.trigrams[spot.word] |= pen.part;
         pen.synopsis->bits.all_trigrams[spot.bit / 32] |= 1U << spot.bit % 32;
@@ -187,26 +206,24 @@ static void mark_text(struct pen pen, struct span text)
 static void mark_input(struct pen pen, const struct record *request)
 {
     int layout = pen.category / VERDICTS;
-    struct span rest = request->body;
-    if (layout == 0) { /* nothing is nested in a command, so its keys come once, in order */
-        if (pass_key(&rest, KEY("command")))
-            mark_text(pen, take_scalar(&rest));
-    } else {
+    if (layout != 0)
         mark_text(pen, request->name); /* which has the verb of a file's or tunnel's summary */
-        for (const char *const *key = layouts[layout].keys; *key; key++)
-            for (struct span each = rest; pass_key(&each, *key);)
-                mark_text(pen, take_scalar(&each));
-    }
-    while (pass_key(&rest, KEY("effect"))) {
-        struct span effect = take_scalar(&rest);
-        if (effect.size)
-            mark(pen, TOPIC_EFFECT, hash_name(TOPIC_EFFECT, effect));
+    for (struct span rest = request->body; pass_colon(&rest);) {
+        if (follows_key(request->body, rest, (struct span)KEY("effect"))) {
+            struct span effect = take_scalar(&rest);
+            if (effect.size)
+                mark(pen, TOPIC_EFFECT, hash_name(TOPIC_EFFECT, effect));
+        }
+        for (const struct span *key = layouts[layout].keys; key->size; key++)
+            if (follows_key(request->body, rest, *key))
+                mark_text(pen, take_scalar(&rest));
     }
 }
 
 static uint64_t agent_in(struct span json)
 {
-    return pass_key(&json, KEY("agent")) ? hash_name(TOPIC_AGENT, take_scalar(&json)) : 0;
+    return pass_key(&json, (struct span)KEY("agent")) ? hash_name(TOPIC_AGENT, take_scalar(&json))
+                                                      : 0;
 }
 
 static bool agent_of_session(struct synopsis_writer *writer, int64_t session, uint64_t *agent,
@@ -231,41 +248,69 @@ static bool agent_of_session(struct synopsis_writer *writer, int64_t session, ui
 static int verdict_of(const struct record *request)
 {
     struct span note = request->note;
-    bool overlooked = pass_key(&note, KEY("would_deny")) && span_skip(&note, "true");
+    bool overlooked = pass_key(&note, (struct span)KEY("would_deny")) && span_skip(&note, "true");
     return __builtin_ctz(request->kind == RECORD_HELD     ? WANT_HELD
                          : request->kind == RECORD_DENIED ? WANT_DENIED
                          : overlooked                     ? WANT_OVERLOOKED
                                                           : WANT_ALLOWED);
 }
 
-bool synopsis_add(struct synopsis *synopsis, int part, const struct record *record,
+static bool is_like_last(const struct synopsis_writer *writer, const struct record *request,
+                         int layout)
+{
+    __auto_type last = &writer->last;
+    return last->kind == request->kind && last->category / VERDICTS == layout &&
+           last->stretch == request->seq >> PART_BITS && last->session == request->session &&
+           span_equal((struct span){last->note, last->note_size}, request->note);
+}
+
+/* Sets the pen's category, and marks who made the request and what decided it. */
+static bool mark_verdict(struct pen *pen, const struct record *request,
+                         struct synopsis_writer *writer, struct error *err)
+{
+    __auto_type last = &writer->last;
+    int layout = layout_of(request->name);
+    if (is_like_last(writer, request, layout)) {
+        pen->category = last->category;
+        return true;
+    }
+    uint64_t agent = agent_in(request->note);
+    if (!agent && !agent_of_session(writer, request->session, &agent, err))
+        return false;
+    pen->category = layout * VERDICTS + verdict_of(request);
+    pen->synopsis->bits.categories[pen->category] |= pen->part;
+    mark(*pen, TOPIC_AGENT, agent);
+    mark(*pen, TOPIC_SESSION, hash_number(TOPIC_SESSION, request->session));
+    struct span rules = request->note;
+    if (pass_key(&rules, (struct span)KEY("rules")))
+        while (span_skip(&rules, "[") || span_skip(&rules, ","))
+            mark(*pen, TOPIC_RULE, hash_name(TOPIC_RULE, take_scalar(&rules)));
+    if (request->note.size <= sizeof last->note) {
+        *last = (__typeof__(*last)){request->seq >> PART_BITS, request->session, request->kind,
+                                    pen->category, request->note.size};
+        memcpy(last->note, request->note.data, request->note.size);
+    }
+    return true;
+}
+
+bool synopsis_add(struct synopsis *synopsis, const struct record *record,
                   struct synopsis_writer *writer, struct error *err)
 {
+    struct pen pen = {synopsis, 1U << (record->seq & (PARTS * PARTS - 1)) / PARTS};
     bool is_distant = record->link > 0 && record->link < record->seq - NEAR_RECORDS;
     if (record->kind > RECORD_DENIED && is_distant)
-        synopsis->bits.categories[DISTANT_OUTCOME] |= 1U << part;
+        synopsis->bits.categories[DISTANT_OUTCOME] |= pen.part;
     if (record->kind != RECORD_ALLOWED && record->kind != RECORD_DENIED &&
         record->kind != RECORD_HELD)
         return true;
-    uint64_t agent = agent_in(record->note);
-    if (!agent && !agent_of_session(writer, record->session, &agent, err))
+    if (!mark_verdict(&pen, record, writer, err))
         return false;
-    int layout = layout_of(record->name);
-    struct pen pen = {synopsis, 1U << part, layout * VERDICTS + verdict_of(record)};
     synopsis->latest = MAX(synopsis->latest, sortable(record->time));
     synopsis->earliest = MAX(synopsis->earliest, ~sortable(record->time));
-    synopsis->bits.categories[pen.category] |= pen.part;
-    if (!layouts[layout].action)
+    if (!layouts[pen.category / VERDICTS].action)
         mark(pen, TOPIC_ACTION, hash_name(TOPIC_ACTION, record->name));
-    if (agent) /* an unfinished prune may have dropped its session */
-        mark(pen, TOPIC_AGENT, agent);
-    mark(pen, TOPIC_SESSION, hash_number(TOPIC_SESSION, record->session));
     if (is_distant)
         mark(pen, TOPIC_PARENT, hash_number(TOPIC_PARENT, record->link));
-    struct span rules = record->note;
-    if (pass_key(&rules, KEY("rules")))
-        while (span_skip(&rules, "[") || span_skip(&rules, ","))
-            mark(pen, TOPIC_RULE, hash_name(TOPIC_RULE, take_scalar(&rules)));
     mark_input(pen, record);
     return true;
 }
@@ -360,8 +405,8 @@ static void want_text(struct trigrams *wanted, const char *text, const char *sep
 const char *synopsis_text_of(const char *action, struct value strings, struct arena *arena)
 {
     cleanup_buffer struct buffer text = {0};
-    for (const char *const *key = layouts[layout_of(span_of(action))].keys; *key; key++) {
-        struct span name = {*key + 1, strlen(*key) - strlen(KEY(""))};
+    for (const struct span *key = layouts[layout_of(span_of(action))].keys; key->size; key++) {
+        struct span name = {key->data + 1, key->size - strlen("\"\":")};
         struct value value = value_field(strings, name);
         if (value.type == VALUE_STRING && value.string.size <= SUMMARY_CHARACTERS)
             buffer_printf(&text, "%s%.*s", text.size ? " " : "", SPAN_ARG(value.string));

@@ -27,16 +27,25 @@ struct synopsis {
     } bits;
 };
 
-/* What is worked out once for a session's records. */
+/* What is worked out once for many records. Set its database, and leave the rest zero. */
 struct synopsis_writer {
     struct database *database;
     struct {
         int64_t session;
         uint64_t agent;
     } agents[64];
+    /* Most requests differ from the last only in their input. */
+    struct {
+        int64_t stretch, session; /* the first tells the parts of all blocks apart */
+        enum record_kind kind;
+        int category;
+        size_t note_size;
+        char note[128];
+    } last;
 };
 
-bool synopsis_add(struct synopsis *synopsis, int part, const struct record *record,
+/* To that of the record's block, in which a part is 32 records. */
+bool synopsis_add(struct synopsis *synopsis, const struct record *record,
                   struct synopsis_writer *writer, struct error *err) MUST_CHECK;
 /* Adds all that a smaller block holds, as one part. */
 void synopsis_lift(struct synopsis *synopsis, int part, const struct synopsis *smaller);
