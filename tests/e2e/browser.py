@@ -20,6 +20,10 @@ FLAGS = ["--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-qu
          "--disable-sync", "--disable-extensions", "--disable-smooth-scrolling",
          "--disable-lcd-text", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+         # Fewer processes, and no drawing of the browser's own controls, save processor time.
+         "--disable-site-isolation-trials", "--disable-software-rasterizer",
+         "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,"
+         "ProactivelySwapBrowsingInstance,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
          *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "PageUp": 33, "PageDown": 34, "End": 35,
              "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}

@@ -16,7 +16,7 @@ ASK = ALLOW_COMMANDS + """@id("ask") @description("Someone must look.") @ask
 forbid (principal, action == Action::"shell:exec", resource)
 when { context.input.program == "touch" };
 """
-TALL = 2000  # so that every row of `audited` is in view
+TALL = 1000, 1800  # so that every row of `audited` is in view
 
 both_ways = pytest.mark.parametrize("page", ["served", "exported"], indirect=True)
 
@@ -57,7 +57,7 @@ def chromium():
 
 @pytest.fixture
 def browser(chromium):
-    chromium.show(height=TALL)
+    chromium.show(*TALL)
     chromium.complaints.clear()
     chromium.requests.clear()
     yield chromium
@@ -268,7 +268,7 @@ all("body *").filter((node) => node.checkVisibility()
 def test_it_is_legible_in_light_and_dark_and_fits_a_phone(page):
     backgrounds = set()
     for scheme in ("light", "dark"):
-        page.show(height=TALL, scheme=scheme)
+        page.show(*TALL, scheme)
         page.find("#summary h2")
         assert page.value(FAINT) == []
         page.click(".row.deny", "post-budget")

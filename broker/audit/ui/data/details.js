@@ -55,9 +55,9 @@ function recordSection(action) {
   ]));
 }
 
-function bodyOf({ action, ancestors, children, more_children: moreChildren, approval, why, whyProblem }) {
+function bodyOf({ action, ancestors, children, more_children: moreChildren, approval, why, whyRemark }) {
   const links = (actions) => html("ul", { class: "links" }, actions.map((each) => actionLink(each)));
-  const unexplained = whyProblem ?? (!why && isRefusal(action) && `This file does not explain it. Ask \`weir log why ${action.id}\`.`);
+  const unexplained = whyRemark ?? (!why && isRefusal(action) && `This file does not explain it. Ask \`weir log why ${action.id}\`.`);
   return [
     approval && action.verdict && approvalSection(approval),
     why && whySection(why),

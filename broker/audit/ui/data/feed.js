@@ -12,6 +12,7 @@ const BUDGET_INTERVAL = 2000;
 
 // One for each setting of the filters. An answer to an older one is dropped.
 let query = null;
+let selectionIsStale = false;
 let budgetsAreStale = false;
 let budgetsReadAt = -Infinity;
 
@@ -132,7 +133,9 @@ async function readChanges() {
   }
   if (!changes.reload) mine.cursor = changes.cursor;
   budgetsAreStale ||= hasMoved;
-  if ((hasMoved || changes.reload) && state.selection?.action && isUnderWay(state.selection.action)) await refreshSelection();
+  selectionIsStale ||= hasMoved || changes.reload;
+  if (selectionIsStale && state.selection?.action && isUnderWay(state.selection.action))
+    selectionIsStale = !(await refreshSelection());
   if (budgetsAreStale && performance.now() - budgetsReadAt > BUDGET_INTERVAL) {
     budgetsAreStale = false;
     await readBudgets();

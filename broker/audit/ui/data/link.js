@@ -1,7 +1,7 @@
 // A line in the panel that leads to another action.
 import { outcomeOf, verdictOf, VERDICT_WORDS } from "./action.js";
 import { byId, html } from "./dom.js";
-import { clockOf } from "./format.js";
+import { clockOf, momentOf } from "./format.js";
 import { select } from "./selection.js";
 import { visible } from "./text.js";
 
@@ -12,7 +12,7 @@ export function openInPanel(id) {
 
 export function actionLink(action, remark = outcomeOf(action) || VERDICT_WORDS[verdictOf(action)]) {
   return html("li", {}, html("button", { type: "button", class: "link", "data-key": `action ${action.id}`, click: () => openInPanel(action.id) },
-    html("span", { class: "time" }, clockOf(action.time)),
+    html("span", { class: "time", title: momentOf(action.time) }, clockOf(action.time)),
     html("code", {}, visible(action.summary ?? "")),
     html("span", { class: "outcome" }, visible(remark))));
 }

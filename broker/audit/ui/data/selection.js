@@ -1,12 +1,22 @@
 // The action that the panel shows. `state.selection` has its `id`, the members of /api/action, `why`
-// or `whyProblem`, and `cited`, the ids of the events that decided it. One that could not be read
+// or `whyRemark`, and `cited`, the ids of the events that decided it. One that could not be read
 // has only `id`, `cited` and `problem`.
 import { changed, state } from "./state.js";
 
+const WAIT_FOR_WHY = 200; // milliseconds, after which the rest is shown without it
+
 let latestChoice = 0;
+let shownChoice = 0;
 
 function citedBy(whole) {
-  return (whole.conditions ?? []).flatMap((part) => [...part.events.map((event) => event.id), ...citedBy(part)]);
+  return whole.conditions.flatMap((part) => [...part.events.map((event) => event.id), ...citedBy(part)]);
+}
+
+function showChoice(choice, selection) {
+  if (choice !== latestChoice) return;
+  shownChoice = choice;
+  state.selection = selection && { ...selection, cited: new Set(selection.why?.explained.flatMap(citedBy)) };
+  changed("selection");
 }
 
 async function readAction(id) {
@@ -20,36 +30,27 @@ async function readAction(id) {
   }
 }
 
-async function readSelection(id, previous) {
+async function readChoice(choice, id) {
   const found = await readAction(id);
-  const selection = { ...found, id: found.action.id, why: previous?.id === found.action.id ? previous.why : null };
-  try {
-    if (found.action.verdict) selection.why ??= await state.source.why(selection.id);
-  } catch (error) {
-    selection.whyProblem = error.message;
-  }
-  return { ...selection, cited: new Set(selection.why?.explained.flatMap(citedBy)) };
+  const known = state.selection?.id === found.action.id && state.selection.why;
+  const selection = { ...found, id: found.action.id, why: known || null };
+  if (known || !found.action.verdict) return showChoice(choice, selection);
+  const waiting = setTimeout(() => showChoice(choice, { ...selection, whyRemark: "Working it out…" }), WAIT_FOR_WHY);
+  const explanation = await state.source.why(selection.id).then((why) => ({ why }), (error) => ({ whyRemark: error.message }));
+  clearTimeout(waiting);
+  return showChoice(choice, { ...selection, ...explanation });
 }
-
-let isChoosing = false;
 
 // With null, selects nothing.
 export async function select(id) {
   const choice = ++latestChoice;
-  isChoosing = true;
-  const selection = id && await readSelection(id).catch((error) => ({ id, cited: new Set(), problem: error.message }));
-  if (choice !== latestChoice) return;
-  isChoosing = false;
-  state.selection = selection;
-  changed("selection");
+  if (id) await readChoice(choice, id).catch((error) => showChoice(choice, { id, problem: error.message }));
+  else showChoice(choice, null);
 }
 
-// Reads it again, unless another is chosen meanwhile.
+// Reads it again. Returns false if another is being chosen.
 export async function refreshSelection() {
-  const choice = latestChoice;
-  if (isChoosing) return;
-  const selection = await readSelection(state.selection.id, state.selection);
-  if (choice !== latestChoice) return;
-  state.selection = selection;
-  changed("selection");
+  if (shownChoice !== latestChoice) return false;
+  await select(state.selection.id);
+  return true;
 }

@@ -47,7 +47,7 @@ function summaryOf() {
   const answered = actions.filter((action) => action.approver);
   const sessionIds = new Set(actions.map((action) => action.session));
   return [
-    html("div", { class: "bar" }, html("h2", {}, "Summary"), html("p", {}, `of the ${state.more ? "latest " : ""}${countOf(actions.length, "action")}`)),
+    html("div", { class: "bar" }, html("h2", {}, "Summary"), html("p", {}, `of ${state.more ? "the latest " : ""}${countOf(actions.length, "action")}`)),
     html("ul", { class: "tiles" },
       tile(actions.filter((action) => action.verdict === "allow").length, "allowed", "allow"),
       tile(refused, "refused", "deny"),
