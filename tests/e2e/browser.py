@@ -13,6 +13,7 @@ import time
 
 from conftest import WEIR
 from mocks.servers import PATIENCE
+from network import assert_sanitizers_are_quiet
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = ["--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic",
@@ -175,3 +176,4 @@ def served(project, *options):
             yield server
         finally:
             server.terminate()
+        assert_sanitizers_are_quiet(server.stderr.read())

@@ -89,7 +89,7 @@ def page(request, browser, audited, watch):
         text = audited.log("export", "--format", "html", check=True).stdout
         browser.visit(audited.project.write("report.html", text).as_uri())
         browser.find("#connection", "Exported")
-    browser.find(".row")
+    browser.find(".track")  # the budgets come last, and move the list
     return browser
 
 
