@@ -372,6 +372,9 @@ TEST(any_bit_that_is_cleared_in_the_index_is_noticed)
             CHECK_INT(first_hidden(1000, 2100), 1024);
         run_sql("ROLLBACK");
     }
+    /* As a prune that is under way leaves it. */
+    run_sql("DELETE FROM record WHERE seq < 1024");
+    CHECK_INT(first_hidden(1024, 3000), 0);
 }
 
 static bool add_change(struct change change, sqlite3_stmt *row, void *text, struct error *unused)

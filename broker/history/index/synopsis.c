@@ -279,7 +279,8 @@ static bool mark_verdict(struct pen *pen, const struct record *request,
         return false;
     pen->category = layout * VERDICTS + verdict_of(request);
     pen->synopsis->bits.categories[pen->category] |= pen->part;
-    mark(*pen, TOPIC_AGENT, agent);
+    if (agent) /* a prune deletes a session's start before its requests */
+        mark(*pen, TOPIC_AGENT, agent);
     mark(*pen, TOPIC_SESSION, hash_number(TOPIC_SESSION, request->session));
     struct span rules = request->note;
     if (pass_key(&rules, (struct span)KEY("rules")))
