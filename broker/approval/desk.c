@@ -296,9 +296,16 @@ static struct value text_value(const char *text, struct arena *arena)
     return text && *text ? value_from_bytes(text, arena) : (struct value){0};
 }
 
-#define SIGNATURE_FIELDS(signature, arena)                \
-    FIELD("by", text_value((signature).by, arena)),       \
-        FIELD("via", text_value((signature).via, arena)), \
+/* What a person typed. */
+static struct value words_value(const struct history *history, const char *text,
+                                struct arena *arena)
+{
+    return text_value(redact_text(arena, &history->token_key, text ?: ""), arena);
+}
+
+#define SIGNATURE_FIELDS(history, signature, arena)           \
+    FIELD("by", words_value(history, (signature).by, arena)), \
+        FIELD("via", text_value((signature).via, arena)),     \
         FIELD("user", text_value(sessions_user(arena), arena))
 
 static bool append_answer(struct history *history, const struct prompt *prompt,
@@ -311,9 +318,9 @@ static bool append_answer(struct history *history, const struct prompt *prompt,
         until = scope ? now + answer->milliseconds * 1000 : MAX(until, prompt->deadline);
     struct value seconds = value_long(seconds_rounded_up(answer->milliseconds * 1000));
     struct value body = RECORD_OF(
-        arena, SIGNATURE_FIELDS(answer->signature, arena),
+        arena, SIGNATURE_FIELDS(history, answer->signature, arena),
         FIELD("answer", text_value(answer->allow ? "allow" : "deny", arena)),
-        FIELD("reason", text_value(answer->reason, arena)),
+        FIELD("reason", words_value(history, answer->reason, arena)),
         FIELD("scope", text_value(scope, arena)),
         FIELD("seconds", scope ? seconds : (struct value){0}), FIELD("until", value_long(until)));
     if (!prompts_append(history, RECORD_ANSWER, prompt->id, 0, body, err))
@@ -350,7 +357,7 @@ bool desk_revoke(struct desk *desk, int64_t id, struct signature signature, stru
 {
     cleanup_arena struct arena arena = {0};
     struct history *history = &desk->history;
-    struct value body = RECORD_OF(&arena, SIGNATURE_FIELDS(signature, &arena));
+    struct value body = RECORD_OF(&arena, SIGNATURE_FIELDS(history, signature, &arena));
     return check_words(signature.by, "a name", err) &&
            finish(history,
                   lock(history, err) && find_grant(history, id, err) &&

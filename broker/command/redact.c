@@ -220,51 +220,18 @@ static void scan_header(struct scan *scan, struct span name)
     }
 }
 
-/* In {"name": "DB_PASSWORD", "value": "x"}, the word before is the name. */
-static struct span name_of_field(const struct scan *scan, struct span word)
+static void note_word(struct word_context *context, struct span word)
 {
-    bool is_labelled = is_named(scan->before[1], "name") || is_named(scan->before[1], "key");
-    return is_labelled && is_named(word, "value") ? scan->before[0] : word;
-}
-
-/* "name": "value", with its quotes escaped or not; name = "value"; and "--name", "value". */
-static void scan_field(struct scan *scan, struct span name)
-{
-    const char *at = end_of(name);
-    at += *at == '\\';
-    at += is_quote(*at);
-    at += strspn(at, BLANKS);
-    bool is_listed = *at == ',' && starts_with(name.data, "--");
-    if (*at != ':' && *at != '=' && !is_listed)
-        return;
-    at += 1 + strspn(at + 1, BLANKS "[");
-    const char *quote = at + (*at == '\\');
-    if (!is_quote(*quote) || (is_listed && quote[1] == '-'))
-        return;
-    enum secret_kind kind = secret_kind_named(name_of_field(scan, name), false);
-    if (kind != NOT_SECRET)
-        hide_value(scan, take_value(scan, at, ENDS_SHELL_WORD), kind);
+    const struct secret_option *tool = secret_options_of(word);
+    context->tool = tool ? tool : context->tool;
+    context->in_openssl |= span_is(word, "openssl");
+    context->after_set = context->after_config && span_is(word, "set");
+    context->after_config = span_is(word, "config") || span_is(word, "configure");
 }
 
 static bool announces_token(struct span word)
 {
     return is_named(word, "bearer") || span_is(word, "login");
-}
-
-/* SQL's PASSWORD 'x' and IDENTIFIED BY 'x', and .netrc's login me password x. */
-static void scan_phrase(struct scan *scan, struct span word)
-{
-    const char *start = end_of(word) + strspn(end_of(word), BLANKS);
-    bool is_password = is_named(word, "password");
-    bool is_sql = span_is(word, "PASSWORD") || (is_password && is_named(scan->before[0], "with")) ||
-                  (is_named(word, "by") && is_named(scan->before[0], "identified"));
-    /* A shell may have had to close its own quotes first. */
-    if (is_sql && starts_with(start, "'\"'\"'"))
-        hide_value(scan, take_value(scan, start + 5, "'\n"), WHOLE_SECRET);
-    else if (is_sql ? *start == '\'' : is_password && span_is(scan->before[1], "login"))
-        hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), WHOLE_SECRET);
-    else if (announces_token(word) && looks_random(word_at(start)))
-        hide(scan, word_at(start));
 }
 
 /* What the word after `word` is, if `word` has no value attached. */
@@ -281,6 +248,53 @@ static enum secret_kind kind_after(const struct word_context *context, struct sp
             return known->kind;
     }
     return announces_token(word) ? SECRET_IF_RANDOM : NOT_SECRET;
+}
+
+/* In {"name": "DB_PASSWORD", "value": "x"}, the word before is the name. */
+static struct span name_of_field(const struct scan *scan, struct span word)
+{
+    bool is_labelled = is_named(scan->before[1], "name") || is_named(scan->before[1], "key");
+    return is_labelled && is_named(word, "value") ? scan->before[0] : word;
+}
+
+/* "name": "value", with its quotes escaped or not; name = "value"; and "--name", "value", as in a
+ * list of a command's words. */
+static void scan_field(struct scan *scan, struct span name)
+{
+    const char *at = end_of(name);
+    at += *at == '\\';
+    at += is_quote(*at);
+    at += strspn(at, BLANKS);
+    bool is_listed = *at == ',' && name.data[0] == '-';
+    if (*at == ',')
+        note_word(&scan->context, name);
+    if (*at != ':' && *at != '=' && !is_listed)
+        return;
+    at += 1 + strspn(at + 1, BLANKS "[");
+    const char *quote = at + (*at == '\\');
+    if (!is_quote(*quote) || (is_listed && quote[1] == '-'))
+        return;
+    enum secret_kind kind = secret_kind_named(name_of_field(scan, name), false);
+    if (is_listed && kind == NOT_SECRET)
+        kind = kind_after(&scan->context, name);
+    if (kind != NOT_SECRET)
+        hide_value(scan, take_value(scan, at, ENDS_SHELL_WORD), kind);
+}
+
+/* SQL's PASSWORD 'x' and IDENTIFIED BY 'x', and .netrc's login me password x. */
+static void scan_phrase(struct scan *scan, struct span word)
+{
+    const char *start = end_of(word) + strspn(end_of(word), BLANKS);
+    bool is_password = is_named(word, "password");
+    bool is_sql = span_is(word, "PASSWORD") || (is_password && is_named(scan->before[0], "with")) ||
+                  (is_named(word, "by") && is_named(scan->before[0], "identified"));
+    /* A shell may have had to close its own quotes first. */
+    if (is_sql && starts_with(start, "'\"'\"'"))
+        hide_value(scan, take_value(scan, start + 5, "'\n"), WHOLE_SECRET);
+    else if (is_sql ? *start == '\'' : is_password && span_is(scan->before[1], "login"))
+        hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), WHOLE_SECRET);
+    else if (announces_token(word) && looks_random(word_at(start)))
+        hide(scan, word_at(start));
 }
 
 static void scan_option(struct scan *scan, struct span word)
@@ -323,15 +337,6 @@ static void scan_known_formats(struct scan *scan, struct span word)
     for (const char *at = word.data; at < end_of(word); at++)
         if (at >= scan->copied && (at == word.data || !isalnum((unsigned char)at[-1])))
             hide(scan, (struct span){at, known_token_length(at)});
-}
-
-static void note_word(struct word_context *context, struct span word)
-{
-    const struct secret_option *tool = secret_options_of(word);
-    context->tool = tool ? tool : context->tool;
-    context->in_openssl |= span_is(word, "openssl");
-    context->after_set = context->after_config && span_is(word, "set");
-    context->after_config = span_is(word, "config") || span_is(word, "configure");
 }
 
 static void scan_word(struct scan *scan, struct span word)
@@ -394,6 +399,34 @@ const char *redact_value(struct arena *arena, const struct token_key *key, const
     return out.size ? arena_printf(arena, "%s%s", out.data, rest.data) : text;
 }
 
+/* The text with what has been hidden. */
+static const char *scan_finish(struct scan *scan, struct arena *arena)
+{
+    if (scan->copied == scan->text)
+        return scan->text;
+    buffer_add_string(&scan->out, scan->copied);
+    const char *redacted = arena_span(arena, buffer_span(&scan->out));
+    buffer_free(&scan->out);
+    return redacted;
+}
+
+const char *redact_name(struct arena *arena, const struct token_key *key, const char *name)
+{
+    if (strlen(name) < SHORTEST_KNOWN_TOKEN)
+        return name;
+    VEC_EACH (value, &key->known) {
+        if (strlen(*value) >= SHORTEST_KNOWN_TOKEN)
+            name = redact_value(arena, key, name, span_of(*value));
+    }
+    struct scan scan = {key, name, name, name};
+    for (const char *at = name; *at;) {
+        struct span word = word_at(at);
+        scan_known_formats(&scan, word);
+        at += word.size ?: 1;
+    }
+    return scan_finish(&scan, arena);
+}
+
 /* `kind` says what the text as a whole is expected to be. */
 static const char *redact(const struct redactor *redactor, const char *text, enum secret_kind kind)
 {
@@ -402,12 +435,7 @@ static const char *redact(const struct redactor *redactor, const char *text, enu
     struct scan scan = {redactor->key, text, text, text, .context = redactor->context};
     hide_value(&scan, span_of(text), kind);
     scan_text(&scan);
-    if (scan.copied == text)
-        return text;
-    buffer_add_string(&scan.out, scan.copied);
-    const char *redacted = arena_span(redactor->arena, buffer_span(&scan.out));
-    buffer_free(&scan.out);
-    return redacted;
+    return scan_finish(&scan, redactor->arena);
 }
 
 const char *redact_text(struct arena *arena, const struct token_key *key, const char *text)

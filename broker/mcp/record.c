@@ -37,11 +37,16 @@ struct span censor_known(const struct censor *censor, struct span text)
 }
 
 /* Known values go first: redact_text might take only a part of one. */
-const char *censor_string(const struct censor *censor, const char *text)
+static const char *without_known(const struct censor *censor, const char *text)
 {
     for (size_t i = 0; i < 2 * censor->known.count; i++)
         text = redact_value(censor->arena, censor->key, text, known_value(censor, i));
-    return redact_text(censor->arena, censor->key, text);
+    return text;
+}
+
+const char *censor_string(const struct censor *censor, const char *text)
+{
+    return redact_text(censor->arena, censor->key, without_known(censor, text));
 }
 
 struct value censor_value(const struct censor *censor, const char *text)
@@ -143,6 +148,24 @@ static json_t *censor_object(const struct censor *censor, json_t *object, int de
                : unreadable("an object with a credential and its token as keys");
 }
 
+static json_t *censor_array(const struct censor *censor, enum naming naming, json_t *array,
+                            int depth)
+{
+    json_t *copy = json_array(), *item;
+    struct redactor words = redactor_start(censor->arena, censor->key, "");
+    size_t i;
+    json_array_foreach (array, i, item) {
+        enum naming own = naming ?: naming_of_item(array, i);
+        struct span text = text_of(item);
+        const char *word =
+            redact_argument(&words, without_known(censor, text.data), ARGUMENT_MAY_BE_VALUE);
+        bool is_word = !own && json_is_string(item) && strlen(text.data) == text.size;
+        json_array_append_new(copy, is_word ? json_string_nocheck(word)
+                                            : censor_json(censor, own, item, depth + 1));
+    }
+    return copy;
+}
+
 static json_t *censor_integer(const struct censor *censor, json_t *integer)
 {
     char digits[24];
@@ -168,13 +191,8 @@ static json_t *censor_json(const struct censor *censor, enum naming naming, json
         return json_incref(json);
     if (depth > MAX_RECORD_DEPTH)
         return unreadable("something nested too deeply");
-    if (json_is_object(json))
-        return censor_object(censor, json, depth);
-    json_t *copy = json_array();
-    for (size_t i = 0; i < json_array_size(json); i++)
-        json_array_append_new(copy, censor_json(censor, naming ?: naming_of_item(json, i),
-                                                json_array_get(json, i), depth + 1));
-    return copy;
+    return json_is_object(json) ? censor_object(censor, json, depth)
+                                : censor_array(censor, naming, json, depth);
 }
 
 static json_t *read_record(const struct censor *censor, struct span json)

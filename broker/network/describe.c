@@ -130,6 +130,15 @@ static struct value detected_set(unsigned detected, struct arena *arena)
     return set_from_bytes(names, count, arena);
 }
 
+static struct value refs_of(const struct net_request *request, const struct token_key *key,
+                            struct arena *arena)
+{
+    const char **refs = arena_new(arena, const char *, request->refs.count);
+    for (size_t i = 0; i < request->refs.count; i++)
+        refs[i] = redact_name(arena, key, request->refs.items[i]);
+    return set_from_bytes(refs, request->refs.count, arena);
+}
+
 void describe_request(struct action *action, const struct net_request *request,
                       struct lineages *lineages)
 {
@@ -157,9 +166,7 @@ void describe_request(struct action *action, const struct net_request *request,
         FIELD("method", value_from_bytes(method, arena)),
         FIELD("path", value_from_bytes(redact_path(arena, key, request->path), arena)),
         FIELD("query", value_from_bytes(redact_query(arena, key, request->query), arena)),
-        FIELD("refs", request->refs_unknown
-                          ? absent
-                          : set_from_bytes(request->refs.items, request->refs.count, arena)),
+        FIELD("refs", request->refs_unknown ? absent : refs_of(request, key, arena)),
         FIELD("scheme", value_from_bytes(request->scheme, arena)),
     };
     enum {

@@ -13,6 +13,16 @@ struct open_exec {
     const char *tree; /* NULL unless it was found from a repository */
 };
 
+static const struct token_key *key_of(const struct commands *commands)
+{
+    return &commands->decider->history.token_key;
+}
+
+const char *commands_spell(const struct commands *commands, const char *path, struct arena *arena)
+{
+    return redact_name(arena, key_of(commands), workspace_spell(commands->workspace, path, arena));
+}
+
 static struct value script_of(const struct commands *commands, const struct open_exec *exec)
 {
     struct arena *arena = &exec->action->arena;
@@ -30,7 +40,7 @@ static struct value script_of(const struct commands *commands, const struct open
         named += strlen("../");
     const char *path =
         strstr(named, "/../") ? script : path_absolute(arena, exec->request.cwd, script);
-    return value_from_bytes(workspace_spell(commands->workspace, path, arena), arena);
+    return value_from_bytes(commands_spell(commands, path, arena), arena);
 }
 
 static struct value input_of(const struct commands *commands, const struct open_exec *exec,
@@ -40,7 +50,8 @@ static struct value input_of(const struct commands *commands, const struct open_
     const struct command *command = &exec->command;
     if (exec->tree)
         lineage.tree = value_string(span_of(exec->tree));
-    const char *cwd = workspace_spell(commands->workspace, exec->request.cwd, arena);
+    const char *cwd = commands_spell(commands, exec->request.cwd, arena);
+    const char *name = redact_name(arena, key_of(commands), exec->request.called_as);
     const struct field fields[] = {
         LINEAGE_FIELDS(lineage, false),
         FIELD("args", set_from_bytes(command->args.items, command->args.count, arena)),
@@ -48,7 +59,7 @@ static struct value input_of(const struct commands *commands, const struct open_
         FIELD("cwd", value_from_bytes(cwd, arena)),
         FIELD("effect", value_from_bytes(command->effect, arena)),
         FIELD("flags", set_from_bytes(command->flags.items, command->flags.count, arena)),
-        FIELD("name", value_from_bytes(exec->request.called_as, arena)),
+        FIELD("name", value_from_bytes(name, arena)),
         FIELD("program", value_from_bytes(command->program, arena)),
         FIELD("program_path", value_from_bytes(exec->path, arena)),
         FIELD("script", script_of(commands, exec)),
@@ -72,7 +83,8 @@ static void complete(struct commands *commands, const struct open_exec *exec)
 {
     struct action *action = exec->action;
     if (*exec->request.unverified)
-        action_doubt(action, exec->request.unverified);
+        action_doubt(action,
+                     redact_name(&action->arena, key_of(commands), exec->request.unverified));
     else if (exec->request.path[0] != '/') /* it would pass for an installed program's name */
         action_doubt(action, "the sandbox gave no full path for it");
     commands_join_run(commands, action, exec->request.run, exec->request.parent);
@@ -157,7 +169,7 @@ static void describe(const struct commands *commands, struct open_exec *exec)
 {
     struct arena *arena = &exec->action->arena;
     const struct exec_request *request = &exec->request;
-    exec->path = workspace_spell(commands->workspace, request->path, arena);
+    exec->path = commands_spell(commands, request->path, arena);
     struct invocation invocation = {
         .installed_as = *request->installed_as ? request->installed_as : NULL,
         .path = exec->path,
@@ -165,8 +177,7 @@ static void describe(const struct commands *commands, struct open_exec *exec)
         .argv = request->argv,
         .argc = request->argc,
     };
-    exec->command = command_describe(commands->grammars, &commands->decider->history.token_key,
-                                     &invocation, arena);
+    exec->command = command_describe(commands->grammars, key_of(commands), &invocation, arena);
     copy_from_grammars(&exec->command, arena);
 }
 

@@ -31,6 +31,9 @@ void commands_describe(struct commands *commands, struct action *action,
                        const struct exec_request *request, repository_finder *find);
 struct value commands_describe_exit(struct action *action, int64_t status);
 
+/* A resolved path as rules see it and as it is stored. */
+const char *commands_spell(const struct commands *commands, const char *path, struct arena *arena);
+
 /* Before lineage_adopt. The first action of a run is given its agent, and the rest inherit that. */
 void commands_join_run(const struct commands *commands, struct action *action, int64_t run,
                        int64_t parent);

@@ -44,11 +44,28 @@ static void join_call(const struct commands *commands, struct action *action,
         arena_printf(arena, "%s-call-%lld", commands->decider->facts.id, (long long)use->call)));
     if (!policy_asks(commands->decider->replay.policy))
         return;
-    const char *from =
-        *use->from ? workspace_spell(commands->workspace, use->from, arena) : "a new file";
-    const char *to = workspace_spell(commands->workspace, use->to, arena);
+    const char *from = *use->from ? commands_spell(commands, use->from, arena) : "a new file";
+    const char *to = commands_spell(commands, use->to, arena);
     action->body =
         value_from_bytes(arena_printf(arena, "rename or link %s\nto %s", from, to), arena);
+}
+
+/* A token must not take the part of a name that a rule goes by. What has happened already cannot be
+ * refused for that, so it is the one case in which the name is kept. */
+static const char *path_of(const struct commands *commands, struct action *action,
+                           const struct file_use *use)
+{
+    struct arena *arena = &action->arena;
+    const struct decider *decider = commands->decider;
+    const char *path = workspace_spell(commands->workspace, arena_string(arena, use->path), arena);
+    const char *shown = redact_name(arena, &decider->history.token_key, path);
+    if (shown == path)
+        return path;
+    struct file_rules rules = file_policy_rules(decider->replay.policy, commands->workspace);
+    if (file_rules_alike(&rules, use->access, path, shown))
+        return shown;
+    action->fault = "its path has a credential in a part that a rule goes by; use another name";
+    return action->witnessed ? path : shown;
 }
 
 void files_describe(struct commands *commands, struct action *action, const struct file_use *use)
@@ -56,7 +73,7 @@ void files_describe(struct commands *commands, struct action *action, const stru
     struct arena *arena = &action->arena;
     commands_join_run(commands, action, use->run, use->parent);
     struct lineage lineage = lineage_adopt(commands->lineages, action, use->parent, "");
-    const char *path = workspace_spell(commands->workspace, arena_string(arena, use->path), arena);
+    const char *path = path_of(commands, action, use);
     join_utility(commands->decider, action, &lineage);
     if (!action->spans_parent && use->to && *use->to)
         join_call(commands, action, use, &lineage);
@@ -76,6 +93,7 @@ struct value files_describe_end(struct action *action, bool ok)
 void files_note_seen(struct commands *commands, const struct file_use *use)
 {
     struct action *action = allocate(sizeof *action);
+    action->witnessed = true;
     files_describe(commands, action, use);
     action->fault = NULL; /* whoever did it, it counts */
     decider_witness(commands->decider, action, files_describe_end(action, true));

@@ -6,7 +6,11 @@ import shlex
 import string
 
 import pytest
+from conftest import ALLOW_COMMANDS
 from mcp_project import ways
+from test_approval import answer, prompts
+from test_hook import hooks  # noqa: F401
+from test_net_git import forge  # noqa: F401
 
 pytestmark = pytest.mark.any_user
 
@@ -74,6 +78,7 @@ ARGUMENTS = [
     '{"env": [{"name": "DB_PASSWORD", "value": "{12}"}]}',
     '{"Tags": [{"Key": "api_token", "Value": "{12}"}]}',
     '{"argv": ["deploy", "--password", "{12}"]}', '{"credentials": "{30}"}',
+    '{"argv": ["curl", "-u", "me:{12}"]}', '{"command": ["mysql", "-p{12}"]}',
     '{"url": "https://me:{12}@a.test/?token={20}"}', '{"content": "A=b\\nDB_PASSWORD={12}\\n"}',
     '{"content": "db:\\n  password: {12}\\n"}', '{"body": "{\\"client_secret\\":\\"{30}\\"}"}',
 ]
@@ -99,7 +104,8 @@ class Made:
         return [self.fill(form, place) for form in forms]
 
     def assert_none_kept(self, project):
-        kept = project.history_bytes()
+        files = [path for path in (project.base / "state").rglob("*") if path.is_file()]
+        kept = b"".join(path.read_bytes() for path in files)
         leaks = sorted({form for part, form in self.parts.items() if part.encode() in kept})
         assert not leaks, "\n".join(leaks)
 
@@ -148,3 +154,84 @@ def test_tool_calls(mcp):
     mcp.disconnect()
     assert len(mcp.calls()) >= len(calls)
     made.assert_none_kept(mcp)
+
+
+def on_files(effect, access, glob, annotations=""):
+    return (f'{annotations} {effect} (principal, action == Action::"fs:{access}", resource)'
+            f' when {{ context.input.path like "{glob}" }};\n')
+
+
+def test_names_of_files_folders_programs_and_refs(net, forge):  # noqa: F811
+    made = Made()
+    folder, program, script, called, written, read, ref = (
+        made.fill("ghp_{36}", place) for place in "cwd program script name write read ref".split())
+    net.env["NPM_TOKEN"] = made.fill("{24}", "known")
+    net.settings["env"] = {"pass": ["NPM_TOKEN"]}
+    net.rules += "".join(on_files("permit", access, "./a/*") for access in ("write", "read"))
+    net.write(f"a/{read}", "")
+    net.write(f"{folder}/b.sh", "/bin/true")
+    net.write(f"{script}.sh", "#!/bin/sh\n/bin/true", 0o755)
+    net.write("run.sh", f"""set -e; (cd {folder}; sh b.sh); cp /bin/true {program}; ./{program}
+        ./{script}.sh; (exec -a {called} /bin/true); : > a/{written}.txt; : > a/$NPM_TOKEN
+        cat a/{read}; git push -q origin main:{ref}""")
+    net.out("bash run.sh")
+    paths = [row["input"]["path"] for row in net.actions("--action", "fs")]
+    assert len(set(paths)) == 3 and all(path.startswith("./a/<secret:") for path in paths)
+    made.assert_none_kept(net)
+
+
+def test_a_token_in_a_files_name_does_not_hide_it_from_a_rule(project):
+    made = Made()
+    project.policy(ALLOW_COMMANDS + on_files("forbid", "write", "*.pem")
+                   + on_files("permit", "read", "*.key"))
+    weak = "shop2027dev"
+    project.configure(env={"set": {"DB_PASSWORD": weak}})
+    project.write("ya29.aaaaaaaaaaaaaaaaaaaaaaaa.key", "")
+    for name in made.all(["ghp_{36}.pem", "ya29.{30}.pem"]):
+        assert project.run("touch", name).returncode and not (project.root / name).exists()
+    project.out(f"cat *.key; mkdir {weak}; cd {weak}; /bin/true")
+    assert project.action(program="true")["input"]["cwd"] == f"./{weak}"
+    assert project.actions("--action", "fs:read")[0]["summary"].endswith(".key")
+    made.assert_none_kept(project)
+
+
+def test_prompts_and_answers(net):
+    made = Made()
+    net.origin()
+    net.rules += on_files("forbid", "write", "./a/*", '@id("look") @ask')
+    net.rules += '@id("post") @ask forbid (principal, action == Action::"http:request", resource);'
+    net.write("a/b", "")
+    body = made.fill('{"password": "{12}", "note": "ghp_{36}"}', "body")
+    name = made.fill("ghp_{36}", "rename")
+    net.write("run.py", f"import os; os.rename('run.py', 'a/{name}')")
+    for command in ["curl", "-sd", body, "https://api.test"], ["/usr/bin/python3", "run.py"]:
+        with net.start(*command) as process:
+            answer(net, "deny", *prompts(net), "--by", made.fill("ghp_{36}", "by"),
+                   "--reason", made.fill("use password={12} instead"))
+            process.communicate(timeout=60)
+    made.assert_none_kept(net)
+
+
+def test_hooks(hooks):  # noqa: F811
+    made = Made()
+    for line in made.all(COMMANDS[::8]):
+        output = made.fill("A=b\nDB_PASSWORD={12}\nghp_{36}\n", "output")
+        hooks.passes(hooks.command(line))
+        hooks.passes(hooks.command(line, after=True, tool_response={"stdout": output}))
+    hooks.passes(hooks.event("Write", {"file_path": made.fill("ghp_{36}", "file"),
+                                       "content": made.fill("API_KEY={30}")}))
+    assert hooks.outcomes()[0] == ("done", True)
+    made.assert_none_kept(hooks.project)
+
+
+def test_the_apis_calls(session):
+    made = Made()
+    client = session.connect()
+    for text in made.all(ARGUMENTS):
+        call = client.call("tool.call", tool=made.fill("ghp_{36}", "tool"), args=json.loads(text))
+        client.call("tool.result", action=call["action"],
+                    error=made.fill("cannot reach postgres://me:{12}@db.test"))
+    client.call("command.run", argv=["true", made.fill("--token={30}")],
+                env={"A": made.fill("{30}", "env")}, stdin=made.fill("{30}", "stdin"))
+    assert len(session.project.actions()) == len(ARGUMENTS) + 1
+    made.assert_none_kept(session.project)
