@@ -12,6 +12,7 @@ enum {
     NUMBER_COLUMNS = 6,
     TEXT_COLUMNS = 3,
     COLUMN_COUNT = NUMBER_COLUMNS + TEXT_COLUMNS + 1,
+    CLAIMS_AT_ONCE = 16, /* the processor overlaps hashes that are made one after another */
     MOST_RENUMBERED = 100000,
 };
 
@@ -41,19 +42,35 @@ static struct row read_row(sqlite3_value **values)
                         is_typed ? (const unsigned char *)bytes[TEXT_COLUMNS].data : NULL};
 }
 
-static bool follows(const struct row *row, const unsigned char previous[DIGEST_BYTES],
-                    struct buffer *scratch)
-{
-    history_encode(scratch, previous, &row->record);
+/* That some bytes have a record's hash. */
+struct claim {
+    int64_t seq;
+    struct buffer bytes;
     unsigned char hash[DIGEST_BYTES];
-    quick_digest(scratch, hash);
-    return row->hash && memcmp(hash, row->hash, DIGEST_BYTES) == 0;
+};
+
+/* A row with the wrong types claims zeroes, which nothing hashes to. */
+static void claim_that_follows(struct claim *claim, const struct row *row,
+                               const unsigned char previous[DIGEST_BYTES])
+{
+    static const unsigned char zeroes[DIGEST_BYTES];
+    claim->seq = row->record.seq;
+    history_encode(&claim->bytes, previous, &row->record);
+    memcpy(claim->hash, row->hash ?: zeroes, DIGEST_BYTES);
+}
+
+static bool is_true(struct claim *claim)
+{
+    unsigned char hash[DIGEST_BYTES];
+    quick_digest(&claim->bytes, hash);
+    return memcmp(hash, claim->hash, DIGEST_BYTES) == 0;
 }
 
 /* A walk over rows. SQLite hands them to a function in half the time that stepping takes. */
 struct walk {
     bool (*wants_more)(struct walk *walk, const struct row *row);
-    struct buffer scratch;
+    struct claim claims[CLAIMS_AT_ONCE];
+    size_t claim_count;
     int64_t seq; /* of the record that is expected next */
     unsigned char previous[DIGEST_BYTES];
     struct finding *finding;
@@ -69,7 +86,28 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
-    buffer_free(&walk->scratch);
+    for (size_t i = 0; i < CLAIMS_AT_ONCE; i++)
+        buffer_free(&walk->claims[i].bytes);
+}
+
+static bool follows(struct walk *walk, const struct row *row)
+{
+    claim_that_follows(walk->claims, row, walk->previous);
+    return is_true(walk->claims);
+}
+
+static bool settle_claims(struct walk *walk)
+{
+    size_t count = walk->claim_count;
+    walk->claim_count = 0;
+    for (struct claim *claim = walk->claims; claim < walk->claims + count; claim++) {
+        if (!is_true(claim)) {
+            finding_add(walk->finding, FLAW_CHANGED, claim->seq, claim->seq,
+                        "record %" PRId64 " was changed", claim->seq);
+            return false;
+        }
+    }
+    return true;
 }
 
 static void on_row(sqlite3_context *context, int count, sqlite3_value **values)
@@ -160,15 +198,15 @@ static bool check_row(struct walk *walk, const struct row *row)
         add_removed(walk->finding, walk->seq, record->seq - 1, "");
         return false;
     }
-    if (!follows(row, walk->previous, &walk->scratch)) {
-        finding_add(walk->finding, FLAW_CHANGED, walk->seq, walk->seq,
-                    "record %" PRId64 " was changed", walk->seq);
+    struct claim *claim = &walk->claims[walk->claim_count++];
+    claim_that_follows(claim, row, walk->previous);
+    if ((walk->claim_count == CLAIMS_AT_ONCE || !row->hash) && !settle_claims(walk))
         return false;
-    }
     if (record->kind == RECORD_SEAL) {
         walk->sealed = record->seq;
     } else if (walk->needs_seal) {
-        add_missing_seal(walk);
+        if (settle_claims(walk))
+            add_missing_seal(walk);
         return false;
     }
     walk->needs_seal = seal_must_follow(record) || seal_is_overdue(record, walk->sealed);
@@ -176,7 +214,7 @@ static bool check_row(struct walk *walk, const struct row *row)
     walk->stretch->finished_sessions += record->kind == RECORD_SESSION_END &&
                                         record->session > walk->origin &&
                                         !span_is(record->body, "{\"ending\":\"killed\"}");
-    memcpy(walk->previous, row->hash, DIGEST_BYTES);
+    memcpy(walk->previous, claim->hash, DIGEST_BYTES);
     return check_indexed(walk, row) && walk->seq++ < walk->stretch->last;
 }
 
@@ -199,8 +237,9 @@ bool chain_check(struct database *database, const struct origin *origin, struct 
     if (!walk_start(database, &walk, origin, stretch->first, err))
         return false;
     walk.wants_more = check_row;
-    if (!walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err) ||
-        !finish_index(&walk)) {
+    bool was_read = walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err);
+    settle_claims(&walk);
+    if (!was_read || !finish_index(&walk)) {
         if (database->damaged)
             finding_add(walk.finding, FLAW_DAMAGED, walk.seq, walk.seq,
                         "record %" PRId64 " cannot be read: the file is damaged", walk.seq);
@@ -219,7 +258,7 @@ static bool look_for_moved(struct walk *walk, const struct row *row)
 {
     struct row moved = *row;
     moved.record.seq = walk->seq;
-    if (!follows(&moved, walk->previous, &walk->scratch))
+    if (!follows(walk, &moved))
         return true;
     *walk->finding = (struct finding){0};
     finding_add(walk->finding, FLAW_REORDERED, walk->seq, walk->seq,
@@ -237,7 +276,7 @@ static bool look_for_renumbered(struct walk *walk, const struct row *row)
     for (int64_t gone = 1; gone <= MOST_RENUMBERED / (1 + (int64_t)row->record.body.size / 1024);
          gone++) {
         earlier.record.seq++;
-        if (follows(&earlier, walk->previous, &walk->scratch)) {
+        if (follows(walk, &earlier)) {
             *walk->finding = (struct finding){0};
             add_removed(walk->finding, walk->seq, walk->seq + gone - 1,
                         ", and the later ones numbered again");
