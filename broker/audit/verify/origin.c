@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/audit/verify/chain.h"
+#include "broker/audit/verify/quick_digest.h"
 #include "broker/history/remnant.h"
 
 static void add_flaw(struct finding *finding, enum flaw flaw, int64_t seq, const char *what)
@@ -95,7 +96,7 @@ static bool check_unswept(struct history *history, const struct head *progress,
     struct stretch stretch = {.first = progress->seq + 1, .last = through->seq};
     struct head last;
     bool has_last;
-    if (!chain_check(&history->database, &start, &stretch, err) ||
+    if (!quick_digest_load(err) || !chain_check(&history->database, &start, &stretch, err) ||
         !read_hash(history, through->seq, &last, &has_last, err))
         return false;
     finding_merge(finding, &stretch.finding);
