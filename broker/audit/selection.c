@@ -146,19 +146,19 @@ static bool add_sessions(struct string_list *ids, struct database *database, con
     return query_done(&query, err);
 }
 
-/* A name may have been used many times, and stands for them all. Only looking for one reads every
- * session, so the start of an id comes first if it is as long as listings show it. */
+/* A name may have been used many times, and stands for them all. */
 static bool resolve_session(struct string_list *ids, struct database *database, const char *typed,
                             struct arena *arena, struct error *err)
 {
-    static const char by_name[] = "SELECT name" STARTS " AND json_extract(body, '$.name') = ?";
+    static const char by_name[] =
+        "SELECT name FROM record WHERE seq IN (SELECT session FROM record"
+        " INDEXED BY record_marker WHERE kind <= 4 AND kind = -10 AND name = ?)";
     static const char latest[] =
         "SELECT name FROM record WHERE ? IN ('last', 'latest') AND seq IN (SELECT seq" STARTS ")"
         " AND json_extract(body, '$.server') ISNULL ORDER BY seq DESC LIMIT 1";
     static const char by_start[] =
         "SELECT name" STARTS " AND name >= lower(?1) AND name < lower(?1) || '~' LIMIT 2";
-    bool is_long = strlen(typed) >= SESSION_DIGITS_SHOWN;
-    const char *const ways[] = {latest, is_long ? by_start : by_name, is_long ? by_name : by_start};
+    const char *const ways[] = {latest, by_name, by_start};
     size_t before = ids->count;
     for (size_t i = 0; i < COUNT_OF(ways) && ids->count == before; i++) {
         if (!add_sessions(ids, database, ways[i], typed, arena, err))

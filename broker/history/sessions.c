@@ -221,6 +221,10 @@ bool sessions_start(struct history *history, const struct session_facts *facts, 
                               describe(facts, policy, terms, configuration, &arena), err))
         return false;
     *session = record.seq;
+    struct record named = {
+        .kind = RECORD_SESSION_NAME, .session = *session, .name = span_of(facts->name ?: "")};
+    if (facts->name && !history_append_value(history, &named, (struct value){0}, err))
+        return false;
     struct flock lock = lock_of(*session);
     if (history->wal >= 0 && fcntl(history->wal, F_OFD_SETLK, &lock) < 0)
         return fail_errno(err, "cannot lock the history %s", history->database.path);

@@ -66,8 +66,10 @@ bool spare_for_record(const struct record *record, void *sparing, struct error *
 static const char *sequels_of(enum record_kind kind)
 {
     switch (kind) {
-    case RECORD_SESSION_START: /* its reloads, its end, and the command that it is known by */
-        return MARKERS "kind IN (0, 2, 4) AND name = ?3 UNION ALL SELECT (SELECT seq FROM record"
+    case RECORD_SESSION_START: /* its reloads, its end, its name and its command */
+        return MARKERS "kind IN (0, 2, 4) AND name = ?3 UNION ALL SELECT (" MARKERS "kind = -10 AND"
+                       " name = (SELECT json_extract(body, '$.name') FROM record WHERE seq = ?2)"
+                       " AND seq > ?2 AND session = ?2) UNION ALL SELECT (SELECT seq FROM record"
                        " WHERE seq > ?2 AND seq <= ?1 AND session = ?2 AND +name = 'shell:exec'"
                        " LIMIT 1)";
     case RECORD_PROMPT:

@@ -66,18 +66,18 @@ static bool check(struct shelf *shelf, const struct doubt *doubt, const char *na
     return true;
 }
 
-/* Any two hundred will do for a suggestion, and keep it quick. */
-#define SOME_SESSIONS "(SELECT id, name, agent FROM sessions LIMIT 200)"
+#define MARKERS " FROM record INDEXED BY record_marker WHERE kind <= 4 AND kind = "
 
 bool log_filters_doubt(const struct selection *typed, struct shelf *shelf, bool has_matched,
                        struct error *err)
 {
+    /* A few hundred will do for a suggestion, and keep it quick. */
     static const struct doubt doubts[] = {
         {"session",
-         "SELECT name FROM " SOME_SESSIONS " WHERE name NOTNULL UNION ALL"
-         " SELECT substr(id, 1, 8) FROM " SOME_SESSIONS,
+         "SELECT * FROM (SELECT DISTINCT name" MARKERS "-10 LIMIT 500) UNION ALL"
+         " SELECT * FROM (SELECT substr(name, 1, 8)" MARKERS "3 LIMIT 500)",
          "`weir log sessions` lists them"},
-        {"agent", "SELECT DISTINCT agent FROM " SOME_SESSIONS,
+        {"agent", "SELECT DISTINCT agent FROM (SELECT agent FROM sessions LIMIT 200)",
          "`weir log sessions` shows each one's"},
         {"rule", "SELECT DISTINCT id FROM rules",
          "`weir log sql 'SELECT DISTINCT id FROM rules'` lists them"},

@@ -3,14 +3,21 @@
 #include "broker/cli/log/table.h"
 #include "broker/history/encoding.h"
 
-/* ?1 is a JSON array of agents, ?2 and ?3 are the period, and ?4 is how many. */
-#define CHOSEN                                                                                   \
-    " FROM (SELECT * FROM sessions"                                                              \
-    " WHERE (?1 = '[]' OR agent IN (SELECT value FROM json_each(?1)))"                           \
-    " AND (NOT ?2 OR ending = 'running'"                                                         \
-    " OR coalesce(ended, time) > strftime('%Y-%m-%dT%H:%M:%fZ', (?2 - 500) / 1e6, 'unixepoch'))" \
-    " AND (NOT ?3 OR time <= strftime('%Y-%m-%dT%H:%M:%fZ', (?3 - 500) / 1e6, 'unixepoch'))"     \
-    " ORDER BY time DESC LIMIT ?4) ORDER BY time"
+/* ?1 is a JSON array of agents, and ?2 and ?3 are the period. */
+#define WANTED                                                                                     \
+    " (?1 = '[]' OR agent IN (SELECT value FROM json_each(?1)))"                                   \
+    " AND (NOT ?2 OR ending = 'running'"                                                           \
+    " OR coalesce(ended, s.time) > strftime('%Y-%m-%dT%H:%M:%fZ', (?2 - 500) / 1e6, 'unixepoch'))" \
+    " AND (NOT ?3 OR s.time <= strftime('%Y-%m-%dT%H:%M:%fZ', (?3 - 500) / 1e6, 'unixepoch'))"
+
+/* The latest ?4. One history's index has their order, so that only those are read. */
+static const char of_several[] =
+    " FROM (SELECT * FROM sessions s WHERE" WANTED " ORDER BY time DESC LIMIT ?4) s ORDER BY time";
+static const char of_one[] =
+    " FROM (SELECT seq, r.name AS start FROM record r CROSS JOIN sessions s"
+    " ON s.id = r.name WHERE seq IN (SELECT seq FROM record INDEXED BY record_marker"
+    " WHERE kind <= 4 AND kind = 3) AND" WANTED " ORDER BY seq DESC LIMIT ?4)"
+    " CROSS JOIN sessions s ON s.id = start ORDER BY seq";
 
 static void add_columns(struct buffer *sql, bool names_history)
 {
@@ -66,10 +73,10 @@ static bool sessions(char **argv, struct arena *arena, struct error *err)
         encode_string(&agents, span_of(selection.agents.items[i]));
     }
     buffer_add_char(&agents, ']');
-    buffer_add_string(&sql, style.as_json ? "SELECT *" : "SELECT ");
+    buffer_add_string(&sql, style.as_json ? "SELECT s.*" : "SELECT ");
     if (!style.as_json)
         add_columns(&sql, shelf.is_several);
-    buffer_add_string(&sql, CHOSEN);
+    buffer_add_string(&sql, shelf.is_several ? of_several : of_one);
 
     struct query query = query_start(all.database, arena_string(arena, sql.data));
     query_bind_text(&query, buffer_span(&agents));
