@@ -2,8 +2,6 @@
 
 #include <mbedtls/ecdsa.h>
 #include <mbedtls/md.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -32,24 +30,10 @@ enum {
     MOST_KEY_FILE_BYTES = 4096
 };
 
-/* With a nonce k and the secret d, the signature of the hash z is r, and z/k + rd/k. mbedTLS cannot
- * work the rest out before it has z, and signing in one go would add a twentieth to a short
- * session. Two signatures with one nonce would give d away, so signing wipes it, whether or not it
- * fails. */
-struct nonce {
-    bool is_ready;
-    unsigned char r[SCALAR_BYTES];
-    unsigned char factor[SCALAR_BYTES]; /* 1/k */
-    unsigned char addend[SCALAR_BYTES]; /* rd/k */
-};
-
 struct seal_key {
-    bool is_loaded;
     unsigned char secret[SCALAR_BYTES];
     struct public_key public;
-    struct nonce nonce; /* the thread's, while there is one */
-    bool has_thread;
-    pthread_t thread;
+    mbedtls_ecp_group curve; /* in which mbedTLS 2 keeps a table that halves a signature's time */
 };
 
 static void add_pem(struct buffer *out, const char *label, struct span der)
@@ -219,10 +203,11 @@ static bool load(struct seal_key *key, const char *path, struct error *err)
                     path);
     memcpy(key->secret, der.data + BEFORE_SECRET.size, SCALAR_BYTES);
     set_public(&key->public, der.data + point);
-    return key->is_loaded = true;
+    return mbedtls_ecp_group_load(&key->curve, MBEDTLS_ECP_DP_SECP256R1) == 0 ||
+           fail(err, "cannot load the curve P-256");
 }
 
-/* A child of a fork gets neither the nonce nor the secret. */
+/* A child of a fork does not get the secret. */
 static struct seal_key *allocate_key(struct error *err)
 {
     struct seal_key *key =
@@ -250,18 +235,11 @@ struct seal_key *seal_key_open(const char *state_root, enum if_absent if_absent,
     return NULL;
 }
 
-static void join(struct seal_key *key)
-{
-    if (key->has_thread)
-        pthread_join(key->thread, NULL);
-    key->has_thread = false;
-}
-
 void seal_key_close(struct seal_key **key)
 {
     if (!*key)
         return;
-    join(*key);
+    mbedtls_ecp_group_free(&(*key)->curve);
     explicit_bzero(*key, sizeof **key);
     munmap(take_pointer(key), sizeof **key);
 }
@@ -271,84 +249,18 @@ const struct public_key *seal_key_public(const struct seal_key *key)
     return &key->public;
 }
 
-static bool multiply(mbedtls_mpi *product, const mbedtls_mpi *by, const mbedtls_ecp_group *curve)
-{
-    return mbedtls_mpi_mul_mpi(product, product, by) == 0 &&
-           mbedtls_mpi_mod_mpi(product, product, &curve->N) == 0;
-}
-
-static bool read_scalar(mbedtls_mpi *number, const unsigned char bytes[SCALAR_BYTES])
-{
-    return mbedtls_mpi_read_binary(number, bytes, SCALAR_BYTES) == 0;
-}
-
-static bool write_scalar(unsigned char bytes[SCALAR_BYTES], const mbedtls_mpi *number)
-{
-    return mbedtls_mpi_write_binary(number, bytes, SCALAR_BYTES) == 0;
-}
-
-/* The steps of mbedtls_ecdsa_sign that come before the hash. As there, k is multiplied by a random
- * number while it is inverted, since the time that takes depends on the value. */
-static void *make_nonce(void *argument)
-{
-    struct seal_key *key = argument;
-    struct nonce *nonce = &key->nonce;
-    CURVE(curve);
-    NUMBER(k);
-    NUMBER(r);
-    NUMBER(blind);
-    NUMBER(secret);
-    unsigned char point[POINT_BYTES];
-    nonce->is_ready = p256_make_key(&curve, &k, point) && read_scalar(&r, point + 1) &&
-                      mbedtls_mpi_mod_mpi(&r, &r, &curve.N) == 0 && write_scalar(nonce->r, &r) &&
-                      mbedtls_ecp_gen_privkey(&curve, &blind, p256_random, NULL) == 0 &&
-                      multiply(&k, &blind, &curve) && mbedtls_mpi_inv_mod(&k, &k, &curve.N) == 0 &&
-                      multiply(&k, &blind, &curve) && write_scalar(nonce->factor, &k) &&
-                      read_scalar(&secret, key->secret) && multiply(&k, &r, &curve) &&
-                      multiply(&k, &secret, &curve) && write_scalar(nonce->addend, &k);
-    return NULL;
-}
-
-void seal_key_prepare(struct seal_key *key)
-{
-    if (key->has_thread || key->nonce.is_ready)
-        return;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    key->has_thread = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
-                      pthread_create(&key->thread, &attributes, make_nonce, key) == 0;
-    pthread_attr_destroy(&attributes);
-}
-
-void seal_key_await(struct seal_key *key)
-{
-    join(key);
-    if (!key->nonce.is_ready)
-        make_nonce(key);
-}
-
 bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out, struct error *err)
 {
-    seal_key_await(key);
-    CURVE(curve);
+    NUMBER(secret);
     NUMBER(r);
     NUMBER(s);
-    NUMBER(factor);
-    NUMBER(addend);
     unsigned char hash[DIGEST_BYTES];
     digest(message, hash);
-    struct nonce *nonce = &key->nonce;
-    bool made = key->is_loaded && nonce->is_ready &&
-                mbedtls_ecp_group_load(&curve, MBEDTLS_ECP_DP_SECP256R1) == 0 &&
-                read_scalar(&r, nonce->r) && read_scalar(&factor, nonce->factor) &&
-                read_scalar(&addend, nonce->addend) && read_scalar(&s, hash) &&
-                mbedtls_mpi_mul_mpi(&s, &s, &factor) == 0 &&
-                mbedtls_mpi_add_mpi(&s, &s, &addend) == 0 &&
-                mbedtls_mpi_mod_mpi(&s, &s, &curve.N) == 0 && p256_add_signature(out, &r, &s);
-    explicit_bzero(nonce, sizeof *nonce);
-    return made || fail(err, "cannot make a signature");
+    return (mbedtls_mpi_read_binary(&secret, key->secret, sizeof key->secret) == 0 &&
+            mbedtls_ecdsa_sign_det_ext(&key->curve, &r, &s, &secret, hash, sizeof hash,
+                                       MBEDTLS_MD_SHA256, p256_random, NULL) == 0 &&
+            p256_add_signature(out, &r, &s)) ||
+           fail(err, "cannot make a signature");
 }
 
 void seal_key_tag(const struct seal_key *key, struct span message, unsigned char tag[TAG_BYTES])

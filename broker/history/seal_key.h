@@ -41,12 +41,7 @@ void seal_key_close(struct seal_key **key);
 
 const struct public_key *seal_key_public(const struct seal_key *key);
 
-/* Nearly all the work of a signature does not depend on the message. This has a thread do that
- * much of the next one. */
-void seal_key_prepare(struct seal_key *key);
-/* Waits for that, or does it. The next signature then takes microseconds. */
-void seal_key_await(struct seal_key *key);
-/* Appends the signature, in DER. */
+/* Appends the signature, in DER. It is deterministic, as in RFC 6979. */
 bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out,
                    struct error *err) MUST_CHECK;
 /* A code that only this key can make or check. */

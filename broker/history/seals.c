@@ -64,29 +64,15 @@ static void add_tag(struct buffer *out, const struct seal_key *key, struct span 
     base64_add(out, (struct span){(const char *)tag, sizeof tag});
 }
 
-static bool load_key(struct history *history, const char *state_root, struct error *err)
+bool seals_load_key(struct history *history, const char *state_root, struct error *err)
 {
     return history->seal_key ||
            (history->seal_key = seal_key_open(state_root, MAKE_IF_ABSENT, err));
 }
 
-bool seals_prepare(struct history *history, const char *state_root, struct error *err)
-{
-    if (!load_key(history, state_root, err))
-        return false;
-    seal_key_prepare(history->seal_key);
-    return true;
-}
-
-void seals_await(struct history *history)
-{
-    if (history->seal_key)
-        seal_key_await(history->seal_key);
-}
-
 static bool find_own_latest(struct history *history, struct error *err)
 {
-    return load_key(history, NULL, err) &&
+    return seals_load_key(history, NULL, err) &&
            history_find_marker(history, RECORD_SEAL, seal_key_public(history->seal_key)->id,
                                &history->own_seal, err);
 }

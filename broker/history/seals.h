@@ -19,11 +19,9 @@ bool seal_must_follow(const struct record *record);
 /* Whether it must be one since the seal at `latest` is so far back. */
 bool seal_is_overdue(const struct record *record, int64_t latest);
 
-/* Loads the key, or makes it, and gets the first signature ready in the background. Without this,
- * the first seal does both. `state_root` may be NULL, to find it from the environment. */
-bool seals_prepare(struct history *history, const char *state_root, struct error *err) MUST_CHECK;
-/* Before taking the lock for a record that a seal must follow. */
-void seals_await(struct history *history);
+/* Loads the user's key, or makes it. Without this, the first seal does. `state_root` may be NULL,
+ * to find it from the environment. */
+bool seals_load_key(struct history *history, const char *state_root, struct error *err) MUST_CHECK;
 /* For history_append. It appends a seal if one is due. */
 bool seals_follow(struct history *history, const struct record *record,
                   struct error *err) MUST_CHECK;

@@ -204,7 +204,6 @@ static bool end_session(struct decider *decider, int status, struct error *err)
     while (decider->running.count)
         decider_record(decider, decider->running.items[decider->running.count - 1], OUTCOME_UNKNOWN,
                        (struct value){0}, "");
-    seals_await(&decider->history);
     bool written =
         begin(decider, err) &&
         (!decider->holds.used || prompts_refuse_held(&decider->history, decider->session,
@@ -633,7 +632,6 @@ void decider_seal(struct decider *decider)
     struct error ignored;
     if (!history->has_unsealed)
         return;
-    seals_await(history);
     finish(decider, begin(decider, &ignored) && seals_append(history, decider->session, &ignored),
            &ignored);
 }

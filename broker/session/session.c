@@ -232,7 +232,7 @@ static bool serve(struct session *session, struct error *err)
     };
     /* The shim has been forked by now, so its memory never has the key. */
     if (!open_history(session, err) ||
-        !seals_prepare(&session->decider.history, options->workspace->state_root, err))
+        !seals_load_key(&session->decider.history, options->workspace->state_root, err))
         return false;
     facts.configuration = config_describe(options->config, &session->view.plan.ceilings,
                                           &session->decider.history.token_key, &session->arena);

@@ -16,28 +16,23 @@ static struct seal_key *new_key(void)
     return key;
 }
 
-TEST(each_signature_has_its_own_nonce_however_it_was_prepared)
+TEST(a_signature_depends_only_on_the_key_and_the_message)
 {
     cleanup_seal_key struct seal_key *key = new_key();
-    cleanup_buffer struct buffer earlier = {0};
-    uint64_t seed = 1;
-    for (int i = 0; i < 40; i++) {
-        for (int steps = check_random(&seed, 3); steps > 0; steps--)
-            (check_random(&seed, 2) ? seal_key_prepare : seal_key_await)(key);
-        cleanup_buffer struct buffer signature = {0};
-        struct error err;
-        CHECK_OK(seal_key_sign(key, SPAN("same"), &signature, &err), err);
-        CHECK(public_key_signed(seal_key_public(key), SPAN("same"), buffer_span(&signature)));
-        CHECK(!public_key_signed(seal_key_public(key), SPAN("other"), buffer_span(&signature)));
-        CHECK(!memmem(buffer_string(&earlier), earlier.size, signature.data + 5, 16));
-        buffer_add(&earlier, signature.data, signature.size);
-    }
+    cleanup_buffer struct buffer first = {0}, again = {0}, other = {0};
+    struct error err;
+    CHECK_OK(seal_key_sign(key, SPAN("same"), &first, &err), err);
+    CHECK_OK(seal_key_sign(key, SPAN("other"), &other, &err), err);
+    CHECK_OK(seal_key_sign(key, SPAN("same"), &again, &err), err);
+    CHECK(span_equal(buffer_span(&first), buffer_span(&again)));
+    CHECK(!memmem(other.data, other.size, first.data + 5, 16));
+    CHECK(public_key_signed(seal_key_public(key), SPAN("same"), buffer_span(&first)));
+    CHECK(!public_key_signed(seal_key_public(key), SPAN("other"), buffer_span(&first)));
 }
 
-TEST(a_forked_child_cannot_sign_with_its_parents_nonce)
+TEST(a_forked_child_cannot_sign)
 {
     cleanup_seal_key struct seal_key *key = new_key();
-    seal_key_await(key);
     cleanup_buffer struct buffer signature = {0};
     struct error err;
     pid_t child = fork();

@@ -74,7 +74,6 @@ static bool record_plan(struct history *history, struct review *review, struct e
     struct head progress;
     history->head = plan->read;
     history->head_is_own = false;
-    seals_await(history);
     bool read = history_lock(history, review_record, review, err) &&
                 remnant_read_progress(history, &plan->former, &progress, err);
     review->is_outdated |= read ? progress.seq < plan->former.through.seq : err->code == ESTALE;
@@ -90,7 +89,7 @@ bool prune_perform(struct history *history, const struct prune_request *request,
                    struct error *err)
 {
     if (!database_run(&history->database, "PRAGMA secure_delete = ON", NULL, err) ||
-        (!history->simulated_time && !seals_prepare(history, request->state_root, err)))
+        (!history->simulated_time && !seals_load_key(history, request->state_root, err)))
         return false;
     struct review review = {plan, true};
     for (int attempts = 0; review.is_outdated; attempts++) {
