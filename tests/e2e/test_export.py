@@ -12,7 +12,7 @@ import stat
 
 import pytest
 from audited import HOSTILE, SECRET, TOKEN
-from conftest import SOURCE, WEIR
+from conftest import PROGRAMS, SOURCE, WEIR
 from mocks.collector import decode, events_in
 
 pytestmark = pytest.mark.any_user
@@ -181,14 +181,17 @@ def test_several_histories_are_named(audited):
     assert result.returncode == 2 and "one history" in result.stderr
 
 
-def test_a_file_is_private_and_appears_only_whole(audited):
+@pytest.mark.parametrize("lacking", [[], ["nameless-files"]])
+def test_a_file_is_private_and_appears_only_whole(audited, lacking):
     project = audited.project
+    weir = [PROGRAMS / "without", *lacking, "--", WEIR]
     page = project.write("log.html", "old")
-    failed = project.host("prlimit", "--fsize=40000", WEIR, "log", "export", "--output=log.html",
+    failed = project.host("prlimit", "--fsize=40000", *weir, "log", "export", "--output=log.html",
                           check=False)
     assert failed.returncode == 2 and "File too large" in failed.stderr
     assert os.listdir(project.root) == ["log.html"] and page.read_text() == "old"
-    export(audited, "--output=log.html")
+    project.host(*weir, "log", "export", "--output=log.html")
+    assert os.listdir(project.root) == ["log.html"]
     assert stat.S_IMODE(page.stat().st_mode) == 0o600
     assert page.read_text().lower().startswith("<!doctype html>")
     assert "touch deployed" in page.read_text() and HOSTILE[1] not in page.read_text()

@@ -14,14 +14,14 @@ from audited import answer
 from conftest import ALLOW_COMMANDS, WEIR, eventually
 from google.protobuf import json_format
 from mocks.certificates import Authority
-from mocks.collector import PROTOBUF, PROTOS, Collector, decode, events_in, message
+from mocks.collector import (OFFICIAL, OWN, PROTOBUF, PROTOS, Collector, decode, events_in,
+                             message)
 from mocks.servers import PATIENCE
 
 pytestmark = pytest.mark.any_user
 needs_protos = pytest.mark.skipif(not PROTOS.exists(),
                                   reason=f"OpenTelemetry's .proto files are not in {PROTOS}")
-in_both_encodings = pytest.mark.parametrize(
-    "protocol", ["http/json", pytest.param("http/protobuf", marks=needs_protos)])
+in_both_encodings = pytest.mark.parametrize("protocol", ["http/json", "http/protobuf"])
 
 
 class Sender:
@@ -55,10 +55,18 @@ class Sender:
         text = self.project.weir("log", "export", "--format=otlp", *options, check=True).stdout
         return [event for line in text.splitlines() for event in events_in(decode(line))]
 
+    def history(self):
+        """What the collector has, but for the events about the export itself."""
+        return [event for event in self.collector.events if "weir.through" not in event]
+
+    def gaps(self):
+        return [(event["weir.cause"], event["weir.record"], event["weir.through"])
+                for event in self.collector.events if event["name"] == "weir.gap"]
+
     def has_all(self):
         """Whether the collector has each event, and any repeat is the same as the first."""
         first = {}
-        for event in self.collector.events:
+        for event in self.history():
             assert first.setdefault(event["log.record.uid"], event) == event
         return list(first.values()) == self.recorded()
 
@@ -95,13 +103,16 @@ def test_each_run_sends_what_is_new(sender, protocol, compression):
     assert (packing or "none") == compression
 
 
-@needs_protos
-def test_the_json_is_what_protobufs_own_mapping_gives(sender):
+@pytest.mark.parametrize("protos", [OWN, pytest.param(OFFICIAL, marks=needs_protos)])
+def test_the_json_is_what_protobufs_own_mapping_gives(sender, protos):
     del sender.env["OTEL_EXPORTER_OTLP_PROTOCOL"]
     sender.send()
     text = sender.project.weir("log", "export", "--format=otlp", check=True).stdout
-    assert json.loads(text) == decode(sender.collector.requests[0].body, PROTOBUF)
-    json_format.Parse(text, message("ExportLogsServiceRequest")())
+    assert json.loads(text) == decode(sender.collector.requests[0].body, PROTOBUF, protos)
+    json_format.Parse(text, message("ExportLogsServiceRequest", protos)())
+    partial = {"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "old"}}
+    response = json_format.ParseDict(partial, message("ExportLogsServiceResponse", protos)())
+    assert response.SerializeToString() == b"\x0a\x07\x08\x02\x12\x03old"
 
 
 def test_passing_failures_are_tried_again_with_the_same_request(sender):
@@ -127,7 +138,7 @@ def test_retry_after_is_obeyed(sender):
     assert len(sender.collector.requests) == 3
 
 
-def test_other_failures_stop_it_and_lose_nothing(sender):
+def test_a_collector_that_refuses_all_stops_one_run_loses_nothing(sender):
     collector = sender.collector
     failures = [
         (refuse(400, text="too\x1b[2J old"), "HTTP 400 (too\\x1b[2J old)"),
@@ -141,23 +152,90 @@ def test_other_failures_stop_it_and_lose_nothing(sender):
         (lambda r: r.reply(b" " * (5 << 20)), "larger than 4 MiB"),
     ]
     for count, (handler, why) in enumerate(failures, 1):
-        collector.script = [handler]
+        collector.script = [handler, handler]
         assert why in sender.send(status=1)
-        assert len(collector.requests) == count
+        assert len(collector.requests) == 2 * count
+        assert [event["name"] for event in collector.read(collector.requests[-1])] == ["weir.stall"]
     collector.script = [lambda request: (collector.keep(request), request.reply(status=204))]
     sender.send()
     assert collector.events == sender.recorded()
 
 
-def test_what_a_collector_will_never_take_can_be_skipped(sender):
-    sender.collector.script = [refuse(400)]
+def test_following_outlasts_refusals_and_takes_up_a_renewed_token(sender):
+    collector = sender.collector
+    sender.project.write("headers", "X-Key: old\n")
+    collector.script = [refuse(404), refuse(500)]
+    collector.otherwise = lambda request: (
+        collector.take if request.headers["X-Key"] == "new" else refuse(401))(request)
+    process = sender.start("--follow", "--header-file=headers")
+    assert "HTTP 500 (no). Trying again" in process.stderr.readline()
+    eventually(lambda: len(collector.requests) > 2)
+    sender.project.write("headers", "X-Key: new\n")
+    eventually(sender.has_all)
+    assert [[event["name"] for event in collector.read(request)]
+            for request in collector.requests[1:4]] == [["weir.stall"]] * 3
+    assert not sender.gaps() and process.poll() is None
+
+
+def test_one_passing_refusal_sets_nothing_aside(sender):
+    sender.collector.script = [refuse(500)]
+    sender.send()
+    assert sender.history() == sender.recorded()
+    assert len({request.body for request in sender.collector.requests}) == len(
+        sender.collector.requests)
+    last = sender.recorded()[-1]
+    sender.collector.script = [refuse(500)]
+    sender.send(f"--from={last['weir.record']}")
+    assert sender.history()[-2:] == [last, last] and not sender.gaps()
+
+
+@pytest.mark.parametrize("status", [400, 403])
+@pytest.mark.parametrize("filters", [[], ["--action=shell"]])
+def test_an_event_that_is_refused_holds_up_no_other(sender, status, filters):
+    collector = sender.collector
+    collector.otherwise = lambda request: (
+        refuse(status) if b"allowed: touch deployed" in request.body else collector.take)(request)
+    said = sender.send(*filters, status=1)
+    recorded = sender.recorded(*filters)
+    (refused,) = [event for event in recorded if event["body"] == "allowed: touch deployed"]
+    assert sender.history() == [event for event in recorded if event != refused]
+    ((cause, first, through),) = sender.gaps()
+    assert (cause, through) == ("rejected", refused["weir.record"])
+    assert f"HTTP {status}" in said and f"--from {first} sends them again" in said
+    assert f"--from {first} sends them again" in sender.send(*filters)
+    collector.otherwise = collector.take
+    assert "--from" not in sender.send(*filters, f"--from={first}") + sender.send(*filters)
+    assert refused in collector.events
+
+
+def test_what_a_collector_will_never_take_can_be_given_up(sender):
+    collector = sender.collector
+    collector.otherwise = lambda request: (
+        collector.take if b"weir.through" in request.body else refuse(400))(request)
+    sender.send(status=1)
     after = sender.recorded()[-1]["weir.record"] + 1
-    assert f"--from {after} would skip" in sender.send(status=1)
-    sender.send(f"--from={after}")
+    gaps = sender.gaps()
+    assert [seq for _, first, last in gaps for seq in range(first, last + 1)] == [*range(1, after)]
+    assert len(gaps) < len(sender.recorded()) and f"--from {after} gives them up" in sender.send()
+    assert "--from" not in sender.send(f"--from={after}") + sender.send()
     assert "past the end" in sender.send(f"--from={after + 1}", status=2)
+    collector.otherwise = collector.take
     sender.project.run("true", check=True)
     sender.send()
-    assert sender.collector.events == [e for e in sender.recorded() if e["weir.record"] >= after]
+    assert sender.history() == [e for e in sender.recorded() if e["weir.record"] >= after]
+
+
+def test_a_damaged_history_holds_up_no_other(sender, audited):
+    fleet = sender.project.base / "fleet"
+    fleet.mkdir()
+    (fleet / "a.db").write_bytes(b"rubbish" * 1000)
+    shutil.copy(audited.path, fleet / "b.db")
+    assert "a.db is damaged" in sender.send("--history", fleet, status=2)
+    assert sender.collector.events == sender.recorded("--history", fleet / "b.db")
+    sender.start("--follow", "--history", fleet)
+    sender.project.options = ["--history", fleet / "b.db"]
+    sender.project.run("echo", "later", check=True)
+    eventually(lambda: sender.has("done (0): echo later"))
 
 
 @in_both_encodings
@@ -167,9 +245,10 @@ def test_a_partial_success_is_reported_and_not_sent_again(sender, protocol):
     collector.script = [lambda request: collector.take(
         request, {"partialSuccess": {"rejectedLogRecords": "2", "errorMessage": "too old"}})]
     said = sender.send(status=1)
-    assert "rejected 2 of the events in records 1 to" in said and "(too old). --from 1" in said
-    sender.send()
-    assert len(collector.requests) == 1
+    assert "rejected 2 of the events in records 1 to" in said and "(too old)" in said
+    assert "--from 1 sends them again" in sender.send()
+    assert len(collector.requests) == 2
+    assert sender.gaps() == [("rejected", 1, sender.recorded()[-1]["weir.record"])]
     collector.script = [lambda request: collector.take(
         request, {"partialSuccess": {"errorMessage": "use gzip"}})]
     assert "warns: use gzip" in sender.send("--from=1")
@@ -262,7 +341,7 @@ def test_a_history_that_went_back_is_noticed_and_sent_again(sender, audited):
     sender.collector.events.clear()
     assert f"no longer has the record {last}" in sender.send(status=1)
     gap, *rest = sender.collector.events
-    assert (gap["name"], gap["weir.record"], gap["severity"]) == ("weir.gap", last, (17, "ERROR"))
+    assert (gap["name"], gap["weir.through"], gap["severity"]) == ("weir.gap", last, (17, "ERROR"))
     assert rest == sender.recorded()
     assert "sent 0 events" in sender.send()
 
@@ -357,6 +436,14 @@ def test_pruning_waits_for_a_cursor_and_is_noticed_if_it_does_not(sender):
     assert not sender.has("allowed: echo dropped")
     assert "sent 0 events" in sender.send(*history)
 
+    project.run("echo", "rejected", check=True)
+    sender.collector.script = [
+        lambda request: request.reply({"partialSuccess": {"rejectedLogRecords": 1}})]
+    sender.send(*history, status=1)
+    run_and_prune("later")
+    sender.send(*history, f"--from={sender.gaps()[-1][1]}")
+    assert sender.has("allowed: echo rejected")
+
 
 def test_events_are_the_same_while_things_happen_and_afterwards(project, sessions):
     project.policy(ALLOW_COMMANDS + """@id("ask") @ask forbid (principal, action, resource)
@@ -391,13 +478,17 @@ def test_a_long_history_goes_in_batches_and_a_filter_finds_distant_outcomes(proj
     first = client.call("tool.call", tool="rare", args={})
     for _ in range(2200):
         client.call("tool.call", tool="common", args={})
-    client.call("tool.result", action=first["action"], ok=False)
     with contextlib.ExitStack() as stack:
         sender = Sender(project, stack)
         sender.send("--text=rare")
+        client.call("tool.result", action=first["action"], ok=False)
+        sender.send("--text=rare")
         assert [e["body"] for e in sender.collector.events] == ["allowed: rare", "done: rare"]
+        assert sender.recorded("--text=rare") == sender.collector.events
         sender.listen()
         sender.send()
+        assert sender.recorded("--action=tool") == [
+            event for event in sender.collector.events if "weir.action" in event]
     assert len(sender.collector.requests) == 5
     assert [e["weir.id"] for e in sender.collector.events if "weir.verdict" in e] == [
         action["id"] for action in project.actions()]

@@ -33,6 +33,7 @@ static const struct {
     {"memory-reads", "process_vm_readv", SCMP_ACT_ERRNO(EPERM), ANY},
     {"tracing", "ptrace", SCMP_ACT_ERRNO(EPERM), ANY},
     {"syncing", "fdatasync", SCMP_ACT_ERRNO(EIO), ANY},
+    {"nameless-files", "openat", SCMP_ACT_ERRNO(EOPNOTSUPP), BITS(2, O_TMPFILE, O_TMPFILE)},
     {"affinity", "sched_setaffinity", SCMP_ACT_ERRNO(EPERM), ANY},
     {"remounts", "fspick", SCMP_ACT_ERRNO(EPERM), ANY},
 };

@@ -52,38 +52,41 @@ static struct attempt judge(const struct post_reply *reply, struct otlp_answer *
         /* Taking a proxy's sign-in page for a yes would lose the events. */
         error_set(err, "it answered HTTP %ld, but not in OTLP; check that it is a collector",
                   status);
-        return (struct attempt){DELIVERY_FAILED};
+        return (struct attempt){DELIVERY_REFUSED};
     }
     error_set(err, "it answered HTTP %ld", status);
     if (*answer->message)
         error_append(err, " (%s)", answer->message);
     error_append(err, "%s", remedy_for(status));
+    if (status == 429 || status == 502 || status == 503 || status == 504)
+        return (struct attempt){DELIVERY_FAILED, true, reply->retry_after};
     return (struct attempt){status == 413   ? DELIVERY_TOO_LARGE
                             : status == 400 ? DELIVERY_INVALID
-                                            : DELIVERY_FAILED,
-                            status == 429 || status == 502 || status == 503 || status == 504,
-                            reply->retry_after};
+                                            : DELIVERY_REFUSED};
 }
 
 static struct attempt try_once(struct courier *courier, struct span request,
                                struct otlp_answer *answer, struct arena *arena, struct error *err)
 {
     struct post_reply reply;
+    destination_refresh(courier->destination);
     enum post_result result = poster_send(courier->poster, request, &reply, err);
     if (result == POST_ANSWERED)
         return judge(&reply, answer, arena, err);
-    /* A certificate that was good has expired, perhaps, and will be renewed. */
-    return (struct attempt){DELIVERY_FAILED, result == POST_BROKEN || (result == POST_UNTRUSTED &&
-                                                                       courier->has_delivered)};
+    if (result == POST_UNREADABLE)
+        return (struct attempt){DELIVERY_REFUSED};
+    /* Settings that have worked will again: a certificate is being renewed, perhaps. */
+    return (struct attempt){DELIVERY_FAILED, result == POST_BROKEN || courier->has_delivered};
 }
 
-enum delivery courier_deliver(struct courier *courier, struct span request,
+enum delivery courier_deliver(struct courier *courier, struct span request, bool insists,
                               struct otlp_answer *answer, struct arena *arena, struct error *err)
 {
     const char *name = courier->destination->name;
     int64_t deadline =
         courier->patience < 0 ? INT64_MAX : steady_milliseconds() + courier->patience * 1000;
     int backoff = FIRST_PAUSE_MILLISECONDS;
+    enum delivery reported = DELIVERED;
     for (bool is_first = true;; is_first = false) {
         arena_free(arena);
         struct attempt attempt = try_once(courier, request, answer, arena, err);
@@ -91,15 +94,18 @@ enum delivery courier_deliver(struct courier *courier, struct span request,
             if (!is_first)
                 report("%s takes events again", name);
             courier->has_delivered = true;
+            courier->had_to_wait = !is_first;
             return DELIVERED;
         }
         error_prepend(err, "cannot send to %s", name);
         int64_t asked = MIN(attempt.retry_after, LONGEST_RETRY_AFTER_SECONDS) * 1000;
         int64_t left = deadline - steady_milliseconds();
+        attempt.may_retry |= insists && attempt.result != DELIVERY_FAILED;
         if (!attempt.may_retry || left <= asked)
             return attempt.result;
-        if (is_first)
+        if (attempt.result != reported)
             report("%s. Trying again", err->message);
+        reported = attempt.result;
         int64_t pause = MAX(asked, backoff / 2) + arc4random_uniform(backoff / 2);
         poll(NULL, 0, (int)MIN(pause, left));
         backoff = MIN(2 * backoff, LONGEST_PAUSE_MILLISECONDS);

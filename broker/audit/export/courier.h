@@ -4,19 +4,22 @@
 #include "broker/audit/export/destination.h"
 
 struct courier {
-    const struct otlp_destination *destination;
+    struct otlp_destination *destination;
     struct poster *poster;
     int64_t patience; /* seconds for which to try one request, or -1 for ever */
     bool has_delivered;
+    bool had_to_wait; /* for the last request */
 };
 
 enum delivery {
     DELIVERED, /* though `answer` may say that some events were rejected */
     DELIVERY_TOO_LARGE,
     DELIVERY_INVALID, /* the collector will never take this request */
-    DELIVERY_FAILED,
+    DELIVERY_REFUSED, /* any other answer that OTLP has no retry for */
+    DELIVERY_FAILED,  /* patience is at an end, or the settings have never worked */
 };
 
-/* Reports when an outage begins and ends. Sets `err` unless it is delivered. */
-enum delivery courier_deliver(struct courier *courier, struct span request,
+/* Reports when an outage begins and ends, which a refusal is part of if it `insists`. Sets `err`
+ * unless it is delivered. */
+enum delivery courier_deliver(struct courier *courier, struct span request, bool insists,
                               struct otlp_answer *answer, struct arena *arena, struct error *err);

@@ -33,15 +33,16 @@ static bool load(struct cursor *cursor, struct arena *arena, struct error *err)
     if (!file_read(AT_FDCWD, cursor->path, MOST_BYTES, &text, err))
         return err->code == ENOENT;
     cleanup_json json_t *json = json_loadb(buffer_string(&text), text.size, 0, NULL);
-    json_int_t seq, pruned;
+    json_int_t seq, owed, pruned;
     const char *hash, *destination;
-    if (json_unpack(json, "{s:I,s:s,s:I,s:s}", "seq", &seq, "hash", &hash, "pruned", &pruned,
-                    "destination", &destination) < 0 ||
-        seq < 0)
+    if (json_unpack(json, "{s:I,s:s,s:I,s:I,s:s}", "seq", &seq, "hash", &hash, "owed", &owed,
+                    "pruned", &pruned, "destination", &destination) < 0 ||
+        seq < 0 || owed < 0 || owed > seq)
         return fail(err, "the cursor %s is damaged; remove it, and all is sent again",
                     cursor->path);
     cursor->destination = arena_string(arena, destination);
     cursor->sent.seq = seq;
+    cursor->owed = owed;
     cursor->pruned = pruned;
     snprintf(cursor->sent.hash, sizeof cursor->sent.hash, "%s", hash);
     return true;
@@ -75,16 +76,17 @@ bool cursor_open(struct cursor *cursor, const char *state_root, const char *hist
 /* A power cut may undo the rename. Some events then go twice, and none is lost. */
 bool cursor_save(const struct cursor *cursor, struct error *err)
 {
-    cleanup_json json_t *json = json_pack(
-        "{s:I,s:s,s:I,s:s}", "seq", (json_int_t)cursor->sent.seq, "hash", cursor->sent.hash,
-        "pruned", (json_int_t)cursor->pruned, "destination", cursor->destination);
+    cleanup_json json_t *json =
+        json_pack("{s:I,s:s,s:I,s:I,s:s}", "seq", (json_int_t)cursor->sent.seq, "hash",
+                  cursor->sent.hash, "owed", (json_int_t)cursor->owed, "pruned",
+                  (json_int_t)cursor->pruned, "destination", cursor->destination);
     cleanup_free char *text = json_dumps(json, 0);
     return file_replace(cursor->path, 0600, span_of(text ?: ""), err);
 }
 
 void cursor_close(struct cursor *cursor)
 {
-    if (cursor->path)
+    if (take_pointer(&cursor->path))
         close_fd(&cursor->lock);
 }
 
@@ -132,8 +134,9 @@ bool cursors_furthest_behind(const char *state_root, const char *history,
         struct cursor cursor = {*path};
         if (!load(&cursor, arena, err))
             return false;
-        if (cursor.destination && cursor.sent.seq < place->seq)
-            *place = (struct cursor_place){cursor.sent.seq, cursor.destination};
+        int64_t seq = cursor.owed ? cursor.owed - 1 : cursor.sent.seq;
+        if (cursor.destination && seq < place->seq)
+            *place = (struct cursor_place){seq, cursor.destination};
     }
     return true;
 }

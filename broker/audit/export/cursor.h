@@ -13,7 +13,8 @@ struct cursor {
     const char *path;
     int lock;
     const char *destination; /* for messages, so it holds no credential */
-    struct record_mark sent; /* all up to it has been accepted; zeroes before the first */
+    struct record_mark sent; /* all up to it has been answered; zeroes before the first */
+    int64_t owed;            /* the first record of those that the collector turned down, or 0 */
     int64_t pruned;          /* up to which record the history was known to be pruned; -1 if new */
 };
 

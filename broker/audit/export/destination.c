@@ -78,10 +78,10 @@ static bool choose_encoding(struct otlp_destination *destination,
                             const struct destination_flags *flags, struct error *err)
 {
     struct setting protocol = SETTING(flags->protocol, "--protocol", "PROTOCOL");
-    struct span name = span_of(protocol.value ?: "protobuf");
-    span_skip(&name, "http/");
-    destination->encoding = span_is(name, "json") ? OTLP_JSON : OTLP_PROTOBUF;
-    if (!span_is(name, "json") && !span_is(name, "protobuf"))
+    const char *name = protocol.value ?: "protobuf";
+    name += strncasecmp(name, "http/", 5) == 0 ? 5 : 0;
+    destination->encoding = strcasecmp(name, "json") == 0 ? OTLP_JSON : OTLP_PROTOBUF;
+    if (destination->encoding != OTLP_JSON && strcasecmp(name, "protobuf") != 0)
         return fail(err,
                     "%s is '%s', but Weir speaks http/protobuf and http/json, which a collector "
                     "usually takes on port 4318",
@@ -155,9 +155,11 @@ static bool add_header_lines(string_vec *headers, struct span lines, const char 
     return true;
 }
 
-static bool choose_headers(string_vec *headers, const struct destination_flags *flags,
-                           struct arena *arena, struct error *err)
+static bool choose_headers(struct otlp_destination *destination, struct error *err)
 {
+    const struct destination_flags *flags = destination->flags;
+    string_vec *headers = &destination->post.headers;
+    struct arena *arena = &destination->header_texts;
     struct setting variable = VARIABLE("HEADERS");
     struct span list = span_of(variable.value ?: "");
     for (const char *name, *value; take_pair(&list, &name, &value, arena);) {
@@ -179,18 +181,20 @@ static bool choose_headers(string_vec *headers, const struct destination_flags *
         if (!add_header_lines(headers, span_of(flags->headers.items[i]), "--header", arena, err))
             return false;
     }
+    set_header(headers, "Content-Type",
+               destination->encoding == OTLP_JSON ? "application/json" : "application/x-protobuf",
+               arena);
     return true;
 }
 
 bool destination_choose(struct otlp_destination *destination, const struct destination_flags *flags,
                         struct arena *arena, struct error *err)
 {
-    *destination =
-        (struct otlp_destination){{.timeout_milliseconds = DEFAULT_TIMEOUT_MILLISECONDS}};
+    *destination = (struct otlp_destination){{.timeout_milliseconds = DEFAULT_TIMEOUT_MILLISECONDS},
+                                             .flags = flags};
     struct post_settings *post = &destination->post;
     if (!choose_url(destination, flags->endpoint, arena, err) ||
-        !choose_encoding(destination, flags, err) ||
-        !choose_headers(&post->headers, flags, arena, err) ||
+        !choose_encoding(destination, flags, err) || !choose_headers(destination, err) ||
         !read_count(VARIABLE("TIMEOUT"), "milliseconds", &post->timeout_milliseconds, err) ||
         !choose_file(SETTING(flags->ca, "--ca", "CERTIFICATE"), &post->ca, err) ||
         !choose_file(SETTING(flags->client_cert, "--client-cert", "CLIENT_CERTIFICATE"),
@@ -198,16 +202,32 @@ bool destination_choose(struct otlp_destination *destination, const struct desti
         !choose_file(SETTING(flags->client_key, "--client-key", "CLIENT_KEY"), &post->client_key,
                      err))
         return false;
-    set_header(&post->headers, "Content-Type",
-               destination->encoding == OTLP_JSON ? "application/json" : "application/x-protobuf",
-               arena);
     return post->client_cert || !post->client_key ||
            fail(err, "a client's key needs its certificate; give --client-cert");
+}
+
+/* A pipe can be read only once. A file that is missing, empty or malformed is being replaced. */
+void destination_refresh(struct otlp_destination *destination)
+{
+    const char *path = destination->flags->header_file;
+    struct stat status;
+    if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return;
+    struct otlp_destination fresh = *destination;
+    fresh.post.headers = (string_vec){0};
+    fresh.header_texts = (struct arena){0};
+    if (choose_headers(&fresh, &(struct error){0})) {
+        destination_free(destination);
+        *destination = fresh;
+    } else {
+        destination_free(&fresh);
+    }
 }
 
 void destination_free(struct otlp_destination *destination)
 {
     free(destination->post.headers.items);
+    arena_free(&destination->header_texts);
 }
 
 /* The first of a name counts. */

@@ -15,12 +15,16 @@ struct otlp_destination {
     struct post_settings post;
     enum otlp_encoding encoding;
     const char *name; /* the URL without its user, password and query */
+    const struct destination_flags *flags;
+    struct arena header_texts;
 };
 
-/* No error repeats a header or a URL, which may hold a credential. Call destination_free even if
- * this fails. */
+/* No error repeats a header or a URL, which may hold a credential. `flags` must outlast it. Call
+ * destination_free even if this fails. */
 bool destination_choose(struct otlp_destination *destination, const struct destination_flags *flags,
                         struct arena *arena, struct error *err) MUST_CHECK;
+/* Reads the file of headers again, since a token in it may have been renewed. */
+void destination_refresh(struct otlp_destination *destination);
 void destination_free(struct otlp_destination *destination);
 #define cleanup_destination CLEANUP(destination_free)
 

@@ -4,7 +4,7 @@
  * record itself, `r`. */
 #define NOTE(field) "json_extract(r.note, '$." field "')"
 #define BODY(field) "json_extract(r.body, '$." field "')"
-#define INPUT(field) "json_extract(a.input, '$." field "')"
+#define INPUT(field) "json_extract(q.body, '$." field "')" /* each `a.input` is built anew */
 #define OUTPUT(field) "json_extract(a.output, '$." field "')"
 #define AS(name) " AS \"" name "\""
 
@@ -18,7 +18,7 @@
     "nullif(" INPUT("program") ", '')" AS("weir.program") ","                                     \
     "nullif(" INPUT("effect") ", '')" AS("weir.effect") ","                                       \
     INPUT("host") AS("server.address")                                                            \
-    " FROM record r, actions a WHERE r.seq = ?1 AND a.id = ?2"
+    " FROM record r, record q, actions a WHERE r.seq = ?1 AND q.seq = ?2 AND a.id = ?2"
 
 #define OF_REQUEST                                                                                \
     "r.seq" AS("weir.id") ","                                                                     \

@@ -1,5 +1,6 @@
 #include "broker/audit/export/events.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "broker/audit/export/event_types.h"
@@ -10,15 +11,7 @@
 #include "common/text.h"
 
 enum {
-    BYTES_IN_A_BATCH = 1 << 20,
-    RECORDS_IN_A_READ = 2048,
-};
-
-/* The records of one read transaction. */
-struct stretch {
-    const struct event_source *source;
-    int64_t after, through;
-    VEC(int64_t) selected; /* the actions among them that match, in order */
+    BYTES_IN_A_BATCH = 1 << 20
 };
 
 enum record_column {
@@ -65,43 +58,6 @@ bool events_mark(struct finder *finder, int64_t seq, struct record_mark *mark, s
     if (query_row(&query))
         read_mark(&query, mark);
     return query_done(&query, err);
-}
-
-static bool note_selected(sqlite3_stmt *row, void *context, struct error *err)
-{
-    (void)err;
-    struct stretch *stretch = context;
-    vec_push(&stretch->selected, sqlite3_column_int64(row, 0));
-    return true;
-}
-
-static bool find_selected(struct stretch *stretch, struct error *err)
-{
-    return finder_walk(stretch->source->finder, stretch->source->selection,
-                       (struct page){stretch->after, stretch->through + 1}, note_selected, stretch,
-                       err);
-}
-
-static int order_ids(const void *a, const void *b)
-{
-    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
-static bool is_selected(const struct stretch *stretch, int64_t action, bool *selected,
-                        struct error *err)
-{
-    if (action > stretch->after && action <= stretch->through) {
-        *selected =
-            stretch->selected.count && bsearch(&action, stretch->selected.items,
-                                               stretch->selected.count, sizeof action, order_ids);
-        return true;
-    }
-    struct stretch alone = {stretch->source, action - 1, action};
-    bool found = !action || find_selected(&alone, err);
-    *selected = alone.selected.count;
-    free(alone.selected.items);
-    return found;
 }
 
 /* The action that the record is about, or 0. */
@@ -178,17 +134,17 @@ static bool add_event(const struct event_source *source, const struct event_type
     return true;
 }
 
-static bool add_record(const struct stretch *stretch, const struct query *record,
-                       struct otlp_batch *batch, struct error *err)
+static bool add_record(const struct event_source *source, const struct query *record,
+                       bool is_certain, struct otlp_batch *batch, struct error *err)
 {
-    struct database *database = &stretch->source->finder->database;
+    int64_t kind = query_int(record, COLUMN_KIND);
     for (const struct event_type *type = event_types; type->name; type++) {
         int64_t action;
         bool selected = true;
-        if (type->kind == query_int(record, COLUMN_KIND) &&
-            (!find_action(database, type, record, &action, err) ||
-             (stretch->source->selection && !is_selected(stretch, action, &selected, err)) ||
-             (selected && !add_event(stretch->source, type, record, action, batch, err))))
+        if (type->kind == kind &&
+            (!find_action(&source->finder->database, type, record, &action, err) ||
+             (!is_certain && !shortlist_has(&source->shortlist, action, &selected, err)) ||
+             (selected && !add_event(source, type, record, action, batch, err))))
             return false;
     }
     return true;
@@ -199,65 +155,67 @@ static bool is_full(const struct otlp_batch *batch, size_t most)
     return batch->count >= most || batch->events.size >= BYTES_IN_A_BATCH;
 }
 
-static bool add_stretch(struct stretch *stretch, struct record_mark *mark, size_t most,
-                        struct otlp_batch *batch, struct error *err)
+/* Of the records from `first` to `last`, until the batch is full. */
+static bool add_range(const struct event_source *source, struct listed first, int64_t last,
+                      struct record_mark *mark, size_t most, struct otlp_batch *batch,
+                      struct error *err)
 {
-    if (stretch->source->selection && !find_selected(stretch, err))
-        return false;
     cleanup_query struct query record =
-        query_start(&stretch->source->finder->database,
-                    "SELECT seq, hash, kind, time, link FROM record WHERE seq > ? AND seq <= ?"
-                    " ORDER BY seq");
-    query_bind_int(&record, stretch->after);
-    query_bind_int(&record, stretch->through);
+        query_start(&source->finder->database, "SELECT seq, hash, kind, time, link FROM record"
+                                               " WHERE seq BETWEEN ? AND ? ORDER BY seq");
+    query_bind_int(&record, first.seq);
+    query_bind_int(&record, last);
     while (query_row(&record)) {
-        if (!add_record(stretch, &record, batch, err))
-            return false;
         read_mark(&record, mark);
+        if (!add_record(source, &record, first.is_certain, batch, err))
+            return false;
         if (is_full(batch, most))
             return true;
     }
-    if (mark->seq < stretch->through)
-        *mark = (struct record_mark){stretch->through}; /* it was pruned */
+    if (mark->seq < last)
+        *mark = (struct record_mark){last}; /* it was pruned */
     return query_done(&record, err);
 }
 
-/* Pruning leaves long runs of numbers unused. */
-static bool find_next(struct finder *finder, int64_t after, int64_t *seq, struct error *err)
-{
-    cleanup_query struct query query =
-        query_start(&finder->database, "SELECT min(seq) FROM record WHERE seq > ?");
-    query_bind_int(&query, after);
-    *seq = query_row(&query) ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
-}
-
-bool events_fill(const struct event_source *source, struct record_mark *mark, size_t most,
+bool events_fill(struct event_source *source, struct record_mark *mark, size_t most,
                  struct otlp_batch *batch, struct error *err)
 {
+    if (!source->selection)
+        return add_range(source, (struct listed){mark->seq + 1, true}, source->last, mark, most,
+                         batch, err);
+    if (!source->shortlist.finder)
+        source->shortlist = (struct shortlist){source->finder, source->selection, source->last};
     while (mark->seq < source->last && !is_full(batch, most)) {
-        int64_t next;
-        if (!find_next(source->finder, mark->seq, &next, err))
+        struct listed next;
+        if (!shortlist_next(&source->shortlist, mark->seq, &next, err))
             return false;
-        int64_t after = MIN(next ?: INT64_MAX, source->last) - 1;
-        struct stretch stretch = {source, after,
-                                  after + MIN(source->last - after, RECORDS_IN_A_READ)};
-        bool added = add_stretch(&stretch, mark, most, batch, err);
-        free(stretch.selected.items);
-        if (!added)
+        if (!next.seq)
+            return events_mark(source->finder, source->last, mark, err);
+        if (!add_range(source, next, next.seq, mark, most, batch, err))
             return false;
     }
     return true;
 }
 
-void events_add_gap(struct otlp_batch *batch, const struct record_mark *sent, const char *cause,
-                    const char *message)
+void event_source_free(struct event_source *source)
+{
+    shortlist_free(&source->shortlist);
+}
+
+void events_add_notice(const struct event_source *source, const struct notice *notice,
+                       struct otlp_batch *batch)
 {
     cleanup_arena struct arena arena = {0};
-    struct otlp_event event = {"weir.gap", OTLP_ERROR, clock_microseconds(CLOCK_REALTIME),
-                               span_of(message)};
-    add_identity(&event, arena_printf(&arena, "%s-%s", sent->hash, cause), sent->seq);
-    vec_push(&event.attributes, FIELD("weir.cause", value_string(span_of(cause))));
+    struct otlp_event event = {notice->cause ? "weir.gap" : "weir.stall",
+                               notice->cause ? OTLP_ERROR : OTLP_WARN,
+                               clock_microseconds(CLOCK_REALTIME), span_of(notice->message)};
+    add_identity(&event,
+                 arena_printf(&arena, "%s-%" PRId64 "-%" PRId64, source->identity, notice->first,
+                              event.time),
+                 notice->first);
+    vec_push(&event.attributes, FIELD("weir.through", value_long(notice->through)));
+    if (notice->cause)
+        vec_push(&event.attributes, FIELD("weir.cause", value_string(span_of(notice->cause))));
     otlp_batch_add(batch, &event);
     free(event.attributes.items);
 }

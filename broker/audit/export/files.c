@@ -78,9 +78,9 @@ static bool write_history(struct output *output, enum export_format format, stru
     if (!selection_resolve(&selection, &finder->database, &arena, err) ||
         !finder_last(finder, &last, err))
         return false;
+    cleanup_event_source struct event_source source = {finder, typed ? &selection : NULL, last};
     if (format == EXPORT_OTLP)
-        return write_events(output, &(struct event_source){finder, typed ? &selection : NULL, last},
-                            &arena, err);
+        return write_events(output, &source, &arena, err);
     struct table table = {output, format, shelf->is_several ? history->path : NULL};
     bool written =
         (format != EXPORT_CSV || index || write_header(&table, &finder->database, err)) &&

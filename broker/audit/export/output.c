@@ -28,7 +28,8 @@ static bool names_stream(const char *path)
 {
     struct stat status;
     return lstat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
-           (!S_ISLNK(status.st_mode) || starts_with(path, "/dev/") || starts_with(path, "/proc/"));
+           (!S_ISLNK(status.st_mode) || starts_with(path, "/proc/") ||
+            (starts_with(path, "/dev/") && !starts_with(path, "/dev/shm/")));
 }
 
 /* Without a name, it leaves nothing behind a kill. NFS and a few others cannot make such a file. */

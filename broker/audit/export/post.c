@@ -66,19 +66,26 @@ static bool add_header(struct poster *poster, const char *line)
     return longer;
 }
 
-static bool prepare(struct poster *poster)
+static bool set_headers(struct poster *poster)
 {
     const struct post_settings *settings = poster->settings;
+    poster->slist_free_all(take_pointer(&poster->headers));
     VEC_EACH (line, &settings->headers) {
         if (!add_header(poster, *line))
             return false;
     }
     return add_header(poster, "Expect:") &&
            (!settings->gzip || add_header(poster, "Content-Encoding: gzip")) &&
-           (poster->easy = poster->easy_init()) && SET(URL, settings->url) &&
-           SET(HTTPHEADER, poster->headers) && SET(USERAGENT, "weir/" WEIR_VERSION) &&
-           SET(ACCEPT_ENCODING, "gzip") && SET(WRITEFUNCTION, take_reply) &&
-           SET(WRITEDATA, &poster->reply) && SET(ERRORBUFFER, poster->problem) &&
+           SET(HTTPHEADER, poster->headers);
+}
+
+static bool prepare(struct poster *poster)
+{
+    const struct post_settings *settings = poster->settings;
+    return (poster->easy = poster->easy_init()) && SET(URL, settings->url) &&
+           SET(USERAGENT, "weir/" WEIR_VERSION) && SET(ACCEPT_ENCODING, "gzip") &&
+           SET(WRITEFUNCTION, take_reply) && SET(WRITEDATA, &poster->reply) &&
+           SET(ERRORBUFFER, poster->problem) &&
            SET(TIMEOUT_MS, (long)settings->timeout_milliseconds) && SET(TCP_KEEPALIVE, 1L) &&
            (!settings->ca || (SET(CAINFO, settings->ca) && SET(CAPATH, NULL))) &&
            SET(SSLCERT, settings->client_cert) && SET(SSLKEY, settings->client_key);
@@ -127,19 +134,20 @@ static enum post_result explain(struct poster *poster, CURLcode code, struct err
     switch (code) {
     case CURLE_PEER_FAILED_VERIFICATION:
         error_append(err, ". If a private authority signed it, name that with --ca");
-        return POST_UNTRUSTED;
+        return POST_UNSUITED;
     case CURLE_WRITE_ERROR:
         error_set(err, "its answer is larger than %d MiB", MAX_REPLY_BYTES >> 20);
-        return POST_HOPELESS;
+        return POST_UNREADABLE;
+    case CURLE_BAD_CONTENT_ENCODING:
+        return POST_UNREADABLE;
     case CURLE_UNSUPPORTED_PROTOCOL:
         error_append(err, ". It must speak OTLP over HTTP, usually on port 4318, and not gRPC");
-        return POST_HOPELESS;
+        return POST_UNSUITED;
     case CURLE_URL_MALFORMAT:
     case CURLE_SSL_CERTPROBLEM:
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_BAD_FUNCTION_ARGUMENT:
-    case CURLE_BAD_CONTENT_ENCODING:
-        return POST_HOPELESS;
+        return POST_UNSUITED;
     default:
         return POST_BROKEN;
     }
@@ -150,7 +158,8 @@ enum post_result poster_send(struct poster *poster, struct span body, struct pos
 {
     buffer_resize(&poster->reply, 0);
     *poster->problem = '\0';
-    bool is_ready = (!poster->settings->gzip || gzip(&body, &poster->compressed)) &&
+    bool is_ready = set_headers(poster) &&
+                    (!poster->settings->gzip || gzip(&body, &poster->compressed)) &&
                     SET(POSTFIELDSIZE_LARGE, (curl_off_t)body.size) && SET(POSTFIELDS, body.data);
     CURLcode code = is_ready ? poster->easy_perform(poster->easy) : CURLE_OUT_OF_MEMORY;
     *reply = (struct post_reply){.body = buffer_span(&poster->reply)};

@@ -6,7 +6,7 @@
 
 struct post_settings {
     const char *url;
-    string_vec headers; /* "Name: value" */
+    string_vec headers; /* "Name: value". They may change between requests */
     bool gzip;
     int64_t timeout_milliseconds;              /* of one request, or 0 for none */
     const char *ca, *client_cert, *client_key; /* PEM files, or NULL */
@@ -21,9 +21,9 @@ void poster_close(struct poster **address);
 
 enum post_result {
     POST_ANSWERED,
-    POST_BROKEN,    /* there was no connection, or it ended or timed out without a whole answer */
-    POST_UNTRUSTED, /* the server's certificate was refused */
-    POST_HOPELESS,  /* trying again cannot help */
+    POST_BROKEN,     /* there was no connection, or it ended or timed out without a whole answer */
+    POST_UNREADABLE, /* the answer is too large, or is wrongly compressed */
+    POST_UNSUITED,   /* the URL or a certificate will not do */
 };
 
 /* It lasts until the next request. */

@@ -6,6 +6,12 @@
 #include "broker/audit/export/cursor.h"
 #include "broker/audit/shelf/shelf.h"
 
+/* What is known of one history. */
+struct route {
+    struct cursor cursor;
+    bool is_broken; /* its last turn failed, which has been reported */
+};
+
 struct shipment {
     struct courier courier;
     struct shelf *shelf;
@@ -14,18 +20,19 @@ struct shipment {
     const char *label, *filters; /* for cursor_open */
     int64_t from;                /* the record to start at, or 0 for the cursor's place */
     size_t longest_value;        /* as in a batch */
+    bool follows;                /* as sessions write, and through any refusal */
 
-    int64_t accepted;           /* events */
-    bool lost_some;             /* which it has reported */
-    bool is_at_fault;           /* the collector, for the failure of shipment_send */
-    size_t batch_size;          /* the most events that the collector takes at once */
-    VEC(struct cursor) cursors; /* by the shelf's order */
+    int64_t accepted;         /* events */
+    bool lost_some;           /* which it has reported */
+    bool skipped_some;        /* histories that it could not read, and has reported */
+    bool is_at_fault;         /* the collector, for the failure of shipment_send */
+    size_t batch_size;        /* the most events that the collector takes at once */
+    size_t refusals;          /* requests that were set aside, since one was taken */
+    VEC(struct route) routes; /* by the shelf's order */
     struct arena arena;
 };
 
-/* Sends what each history has by now. */
+/* Sends what each history has by now. If it `follows`, it returns only on a failure. */
 bool shipment_send(struct shipment *shipment, struct error *err) MUST_CHECK;
-/* The same, and then what comes. It returns only if that fails. */
-bool shipment_follow(struct shipment *shipment, struct error *err) MUST_CHECK;
 void shipment_close(struct shipment *shipment);
 #define cleanup_shipment CLEANUP(shipment_close)

@@ -93,8 +93,10 @@ static bool add_file(struct shelf *shelf, const char *path, bool was_named, stru
     cleanup_loan struct shelved *loan = NULL;
     if (shelf_borrow(shelf, shelf->histories.count - 1, &loan, err))
         return true;
-    drop_last(shelf);
     bool is_to_come = err->code == ENOENT || err->code == ENODATA;
+    if (shelf->keeps_unreadable && !is_to_come && err->code != EMEDIUMTYPE)
+        return true;
+    drop_last(shelf);
     return was_named ? shelf->waits && is_to_come : is_to_come || err->code == EMEDIUMTYPE;
 }
 

@@ -17,6 +17,7 @@ struct shelf {
     struct string_list places;
     const char *state_root; /* to take the history of each workspace there; or NULL */
     bool waits;             /* for histories that do not exist yet, which are otherwise an error */
+    bool keeps_unreadable;  /* ones, so that only those who borrow them fail */
 
     VEC(struct shelved *) histories; /* each file once, whatever its names */
     bool is_several;                 /* it was asked for more than one file, and so names them */

@@ -129,11 +129,11 @@ static int forget(const struct shipment *shipment, struct error *err)
     return count ? 0 : EXIT_NEGATIVE;
 }
 
-static int ship(struct shipment *shipment, bool follows, struct error *err)
+static int ship(struct shipment *shipment, struct error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     allow_many_files(); /* each history's cursor takes one */
-    bool sent = (follows ? shipment_follow : shipment_send)(shipment, err);
+    bool sent = shipment_send(shipment, err);
     if (sent || shipment->accepted)
         report("sent %" PRId64 " event%s to %s", shipment->accepted,
                shipment->accepted == 1 ? "" : "s", shipment->label);
@@ -141,6 +141,10 @@ static int ship(struct shipment *shipment, bool follows, struct error *err)
         return -1;
     if (!sent)
         report("%s", err->message);
+    if (shipment->skipped_some) {
+        error_set(err, "some histories were not sent in full");
+        return -1;
+    }
     return sent && !shipment->lost_some ? 0 : EXIT_NEGATIVE;
 }
 
@@ -148,12 +152,14 @@ static int send_events(const struct export_options *options, const struct select
                        const char *filters, struct arena *arena, struct error *err)
 {
     cleanup_destination struct otlp_destination destination = {0};
-    cleanup_shelf struct shelf shelf = {.waits = options->follow};
+    cleanup_shelf struct shelf shelf = {.waits = options->follow, .keeps_unreadable = true};
     cleanup_shipment struct shipment shipment = {
-        {&destination}, &shelf, selection, .filters = filters};
+        {&destination}, &shelf, selection, .filters = filters, .follows = options->follow};
+    cleanup_vec otlp_attributes resource = {0};
     struct workspace place;
     if (!read_sending(options, &shipment, err) ||
         !destination_choose(&destination, &options->destination, arena, err) ||
+        !describe_resource(&resource, NULL, NULL, arena, err) || /* only to check its variable */
         !workspace_find_surroundings(&place, arena, err) ||
         !open_histories(options, selection, &shelf, arena, err))
         return -1;
@@ -168,7 +174,7 @@ static int send_events(const struct export_options *options, const struct select
         return -1;
     }
     shipment.courier.poster = poster_open(&destination.post, err);
-    return shipment.courier.poster ? ship(&shipment, options->follow, err) : -1;
+    return shipment.courier.poster ? ship(&shipment, err) : -1;
 }
 
 int cli_log_export(char **argv, struct arena *arena, struct error *err)

@@ -1,5 +1,4 @@
-"""An OpenTelemetry collector. Protobuf's own library decodes what it is sent, by OpenTelemetry's
-.proto files. Without those it takes only JSON."""
+"""An OpenTelemetry collector. Protobuf's own library decodes what it is sent."""
 
 import functools
 import gzip
@@ -18,13 +17,15 @@ from mocks.servers import Origin
 PROTOS = Path(os.environ.get("WEIR_OTLP_PROTOS")
               or isolations.SOURCE.parent / "shared" / "conformance" / "otlp")
 PROTOBUF = "application/x-protobuf"
+OWN = (Path(__file__).parent, "otlp.proto")
+OFFICIAL = (PROTOS, "opentelemetry/proto/collector/logs/v1/logs_service.proto")
 
 
 @functools.cache
-def pool():
+def pool(folder, name):
     with tempfile.NamedTemporaryFile() as out:
-        subprocess.run(["protoc", f"-I{PROTOS}", "--include_imports", f"-o{out.name}",
-                        "opentelemetry/proto/collector/logs/v1/logs_service.proto"], check=True)
+        subprocess.run(["protoc", f"-I{folder}", "--include_imports", f"-o{out.name}", name],
+                       check=True)
         files = descriptor_pb2.FileDescriptorSet.FromString(out.read())
     known = descriptor_pool.DescriptorPool()
     for file in files.file:
@@ -33,17 +34,18 @@ def pool():
 
 
 @functools.cache
-def message(name):
-    descriptor = pool().FindMessageTypeByName(f"opentelemetry.proto.collector.logs.v1.{name}")
+def message(name, protos=OWN):
+    known = pool(*protos)
+    descriptor = known.FindMessageTypeByName(f"opentelemetry.proto.collector.logs.v1.{name}")
     if hasattr(message_factory, "GetMessageClass"):
         return message_factory.GetMessageClass(descriptor)
-    return message_factory.MessageFactory(pool()).GetPrototype(descriptor)
+    return message_factory.MessageFactory(known).GetPrototype(descriptor)
 
 
-def decode(body, kind="application/json"):
+def decode(body, kind="application/json", protos=OWN):
     """A request in OTLP's JSON. No field may be unknown."""
     if kind == PROTOBUF:
-        request = message("ExportLogsServiceRequest").FromString(body)
+        request = message("ExportLogsServiceRequest", protos).FromString(body)
         request.DiscardUnknownFields()
         assert request.ByteSize() == len(body)
         return json_format.MessageToDict(request, use_integers_for_enums=True)
@@ -89,11 +91,14 @@ class Collector(Origin):
                                      else self.otherwise)(request))
         self.url = f"{'https' if tls else 'http'}://{self.address}"
 
-    def keep(self, request):
+    def read(self, request):
         assert request.method == "POST"
         is_packed = request.headers["Content-Encoding"] == "gzip"
         body = gzip.decompress(request.body) if is_packed else request.body
-        self.events += events_in(decode(body, request.headers["Content-Type"]))
+        return events_in(decode(body, request.headers["Content-Type"]))
+
+    def keep(self, request):
+        self.events += self.read(request)
 
     def take(self, request, answer={}):
         """`answer` is an ExportLogsServiceResponse in JSON."""
