@@ -19,6 +19,7 @@ struct page {
     struct buffer *out;
     size_t columns;
     size_t lines;
+    json_t *rows; /* if they are wanted in place of text */
 };
 
 static void add_ascii(struct buffer *out, struct span text)
@@ -39,6 +40,10 @@ static void add_ascii(struct buffer *out, struct span text)
 
 static void add_row(struct page *page, const char *label, const char *margin, struct span text)
 {
+    if (page->rows) {
+        json_array_append_new(page->rows, json_pack("[ss%]", label, text.data, text.size));
+        return;
+    }
     cleanup_buffer struct buffer ascii = {0};
     add_ascii(&ascii, text);
     struct span rest = buffer_span(&ascii);
@@ -159,6 +164,15 @@ void show_prompt(struct buffer *out, json_t *prompt, size_t columns)
     if (waiting > 1)
         add_fact(&page, "waiting", arena_printf(&arena, "%lld identical requests", waiting));
     add_fact(&page, "refused in", time_left(prompt, &arena));
+}
+
+json_t *show_prompt_rows(json_t *prompt)
+{
+    cleanup_arena struct arena arena = {0};
+    struct page page = {.rows = json_array()};
+    add_request(&page, prompt);
+    add_facts(&page, prompt, &arena);
+    return page.rows;
 }
 
 void show_grant(struct buffer *out, json_t *grant, size_t columns)

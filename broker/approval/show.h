@@ -9,3 +9,7 @@
 /* Each takes an item of desk_prompts or desk_grants, and leaves nothing of its request out. */
 void show_prompt(struct buffer *out, json_t *prompt, size_t columns);
 void show_grant(struct buffer *out, json_t *grant, size_t columns);
+
+/* The same of a prompt, less what changes as it waits, as [label, text] pairs that are not escaped.
+ */
+json_t *show_prompt_rows(json_t *prompt);

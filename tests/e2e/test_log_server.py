@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sqlite3
@@ -13,7 +14,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from audited import HOSTILE, POLICY
+from audited import HOSTILE, LATER, POLICY
+from audited import answer as answer_by_command
 from conftest import ALLOW_COMMANDS, WEIR, eventually
 from mocks.servers import PATIENCE
 from network import assert_sanitizers_are_quiet
@@ -99,6 +101,10 @@ def status_of(ui, data):
         connection.sendall(data.replace("HOST", f"Host: 127.0.0.1:{ui.port}")
                            .replace("TOKEN", f"Authorization: Bearer {ui.token}").encode())
         return int(connection.makefile("rb").read().split()[1])
+
+
+def naming(prompt):
+    return {"id": prompt["id"], "shown": prompt["shown"]}
 
 
 def call_tool(client, tool, agent="default", **args):
@@ -217,7 +223,9 @@ def test_it_lists_what_weir_log_does(ui, audited):
     assert page(after=rows[-4]["id"]) == (rows[-3:], False)
 
     overview = ui.get("overview")
-    assert overview["sessions"] == audited.sql("SELECT * FROM sessions ORDER BY time DESC")
+    sessions = audited.sql("SELECT * FROM sessions ORDER BY time DESC")
+    for shown, whole in zip(overview["sessions"], sessions, strict=True):
+        assert shown.items() < whole.items() and "isolation" in shown
     assert overview["agents"] == ["coder", "helper", "reviewer"]
     assert {"never-fires", "no-date"} < set(overview["rules"]) and overview["can_answer"]
 
@@ -227,6 +235,7 @@ def test_an_action_comes_with_its_family_and_its_approval(ui, audited):
     make = audited.project.action(command="make test")
     detail = ui.get("action", id=make["parent"])
     assert detail["children"] == [row for row in rows.values() if row["parent"] == make["parent"]]
+    assert detail["session"]["id"] == make["session"]
     assert (detail["ancestors"], detail["approval"]) == ([], None)
     deepest = max(rows.values(), key=lambda row: len(row["input"]["ancestors"]))
     line = [*ui.get("action", id=deepest["id"])["ancestors"], deepest]
@@ -284,7 +293,7 @@ def test_prompts_are_answered_and_the_answer_is_recorded(project, sessions, serv
     call = client.send("tool.call", tool="deploy", args={"to": "staging"})
     prompt = ui.prompt()
     cursor = ui.get("actions")["cursor"]
-    yes = {"id": prompt["id"], "allow": True}
+    yes = {**naming(prompt), "allow": True}
 
     assert not viewer.get("overview")["can_answer"] and viewer.prompt()["id"] == prompt["id"]
     viewer.answer(403, **yes)
@@ -292,8 +301,9 @@ def test_prompts_are_answered_and_the_answer_is_recorded(project, sessions, serv
                             (415, {"Content_Type": "text/plain"})]:
         assert ui.ask("/api/answer", json.dumps(yes), **headers).status == status
     for faulty in ({"allow": "no"}, {"allow": None}, {"second": 5}, {"reason": "but"},
-                   {"seconds": 1e8}, {"by": "x" * 501}):
+                   {"seconds": 1e8}, {"by": "x" * 501}, {"shown": None}):
         ui.answer(400, **{**yes, **faulty})
+    assert "no longer waits" in ui.answer(409, **{**yes, "shown": "0" * 64})["error"]
     assert ui.prompt()["id"] == prompt["id"]
 
     assert ui.answer(**yes, by="Kim") == {"waiting": 1}
@@ -306,15 +316,44 @@ def test_prompts_are_answered_and_the_answer_is_recorded(project, sessions, serv
     assert (approval["via"], approval["by"], approval["answer"]) == ("ui", "Kim", "allow")
 
     call = client.send("tool.call", tool="deploy", args={"to": "production"})
-    ui.answer(id=ui.prompt()["id"], allow=False, reason="not on a Friday")
+    ui.answer(**naming(ui.prompt()), allow=False, reason="not on a Friday")
     with pytest.raises(ApiError, match="not on a Friday"):
         client.result(call)
 
     call = client.send("tool.call", tool="deploy", args={"to": "test"})
-    ui.answer(id=ui.prompt()["id"], allow=True, seconds=600, scope="rules")
+    ui.answer(**naming(ui.prompt()), allow=True, seconds=600, scope="rules")
     client.result(call)
     assert call_tool(client, "deploy", to="anywhere")
     assert project.weir("log", "verify").returncode == 0
+
+
+def test_an_answer_never_reaches_another_request_with_the_same_id(project, sessions, serve):
+    project.policy(ASK)
+    session = sessions.start()
+    session.connect().send("tool.call", tool="deploy", args={"to": "staging"})
+    ui = serve(project)
+    seen, cursor = ui.prompt(), ui.get("actions")["cursor"]
+    session.kill()
+    shutil.rmtree(project.history().parent)
+    sessions.start().connect().send("tool.call", tool="deploy", args={"to": "production"})
+    assert ui.prompt()["id"] == seen["id"]
+    ui.answer(409, **naming(seen), allow=True)
+    assert ["args", '{"to":"production"}'] in ui.prompt()["rows"]
+    assert ui.get("changes", cursor=cursor)["reload"]
+
+
+def test_a_prompt_says_what_an_answer_covers_unseen(net, sessions, serve):
+    net.origin("api.test")
+    net.rules = ALLOW_COMMANDS + """permit (principal, action == Action::"http:request", resource);
+        @id("look") @ask forbid (principal, action == Action::"http:request", resource);"""
+    net.run_line()
+    net.options = ["--config", net.base / "weir.json", "--policy", net.base / "policy.dw"]
+    session, ui = sessions.start(), serve(net)
+    with session.spawn("curl", "-s", "-d", "x" * 20000, "http://api.test/") as curl:
+        prompt = ui.prompt()
+        ui.answer(**naming(prompt), allow=False)
+        curl.communicate(timeout=PATIENCE)
+    assert ["body", "not shown; an answer covers any in its place"] in prompt["rows"]
 
 
 def test_looking_takes_no_lock(project, sessions, serve):
@@ -366,6 +405,7 @@ def test_budgets_are_charted_as_the_policy_counts_them(project, sessions, serve)
     assert (money["kind"], money["window"], money["limit"]) == ("sum", 3600, 100)
     paid = ui.get("actions", text="pay", verdict="allow")["actions"]
     assert [time for time, _ in money["points"][1:]] == [row["time"] for row in paid]
+    assert 3500_000 < chart["holds_for"] <= 3600_001
     assert not chart["partial"] and chart["from"] <= paid[0]["time"] < chart["to"]
 
     # A later session starts with what the first has spent, under its own limit.
@@ -478,10 +518,14 @@ def test_a_pruned_history_is_shown_as_far_as_it_goes(project, sessions, serve):
     assert values_of(chart)["money", ""] == [0] and chart["partial"]
 
 
+def data_in(html):
+    found = re.search(r'<script type="application/json" id="data">(.*?)</script>', html, re.S)
+    return json.loads(found[1])
+
+
 def exported(audited, *options):
     html = audited.log("export", "--format", "html", *options, check=True).stdout
-    data = re.search(r'<script type="application/json" id="data">(.*?)</script>', html, re.S)[1]
-    return html, json.loads(data)
+    return html, data_in(html)
 
 
 def test_an_exported_page_leaves_out_the_sessions_that_were_not_selected(audited):
@@ -492,14 +536,52 @@ def test_an_exported_page_leaves_out_the_sessions_that_were_not_selected(audited
     assert exported(audited, "--text", "nowhere")[1]["actions"] == []
 
 
+def test_an_exported_page_tells_of_no_action_that_was_not_selected(project, sessions):
+    project.policy(BUDGETS + """
+        @id("look") @ask forbid (principal, action, resource)
+        when { action == Action::"tool:call" && context.input.tool like "deploy*" };
+        @id("after") forbid (principal, action == Action::"tool:call", resource)
+        when { context.input.tool == "post" } when temporal {
+          formerly within 1h Action::"tool:call"::allowed{ input.args.read: true } };""")
+    client = sessions.start().connect()
+    call = client.send("tool.call", tool="deploy-private", agent="bob", args={})
+    answer_by_command(project, "allow", "--for=10m", "--scope=rules")
+    client.result(call)
+    assert call_tool(client, "deploy-public", "bob")
+    assert call_tool(client, "ask", "private") and call_tool(client, "ask", "ann")
+    assert call_tool(client, "fetch", "private", read=True, path="private")
+    assert call_tool(client, "pay", "private", cents=60)
+    assert call_tool(client, "pay", "ann", cents=30)
+    assert not call_tool(client, "pay", "ann", cents=30) and not call_tool(client, "post", "ann")
+    project.run("echo", "private", check=True)
+
+    def export(*options):
+        return data_in(project.weir("log", "export", "--format=html", *options, check=True).stdout)
+
+    whole, own, granted = export(), export("--agent=ann"), export("--text=deploy-public")
+    for part in ("why", "budgets"):
+        assert "private" in json.dumps(whole[part])
+    assert "private" not in json.dumps([own, granted])
+    assert [row["answer"] for row in granted["approvals"]] == ["allow"]
+    assert ("each", 'principal = Agent::"ann"') in values_of(own["budgets"])
+    assert '"left_out": 1' in json.dumps(own["why"][str(own["actions"][-1]["id"])])
+
+
 def test_an_exported_page_has_the_servers_answers(ui, audited):
     html, data = exported(audited)
     assert html.count("</script") == 2 and "<!--<img" not in html
     assert "Content-Security-Policy" in html and "connect-src" not in html
     assert data["actions"] == ui.get("actions")["actions"]
-    assert data["overview"] == {**ui.get("overview"), "can_answer": False}
+    rules = data["overview"]["rules"]
+    assert set(rules) == {rule for row in data["actions"] for rule in row["rules"]}
+    assert data["overview"] == {**ui.get("overview"), "can_answer": False, "rules": rules}
+    assert [files[0]["text"] for files in data["policies"].values()] == [POLICY, POLICY + LATER]
+    for policy, files in data["policies"].items():
+        assert files == ui.get("policy", policy=policy)["files"]
+    ui.get("policy", 404, policy="0" * 64)
     assert data["budgets"] == ui.get("budgets")
-    assert data["approvals"] == audited.sql("SELECT * FROM approvals ORDER BY id")
+    assert data["approvals"] == [ui.get("action", id=row["id"])["approval"]
+                                 for row in data["actions"] if row["approval"]] != []
     assert data["why"] == {str(row["id"]): ui.get("why", id=row["id"])
                            for row in data["actions"] if row["verdict"] == "deny"}
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import shutil
+import signal
 import urllib.parse
 
 import pytest
-from audited import HOSTILE, TOKEN
+from audited import HOSTILE, LATER, POLICY, TOKEN
 from browser import CHROMIUM, Browser, served
 from conftest import ALLOW_COMMANDS, REFUSED, SOURCE, eventually, forbid
 
@@ -112,6 +114,12 @@ def test_it_shows_what_was_done_and_refused_and_who_approved(page, audited):
     assert page.texts(".row[aria-selected=true] .badge") == ["approved"]
     page.click(".row", "touch wiped")
     page.find("#details dd", "not today")
+    page.click("#details button", "desk")
+    page.wait(ids(".row"), [a["id"] for a in actions if a["session"] == actions[-1]["session"]])
+    page.press("Escape")
+    page.click("#summary .policy button", actions[-1]["policy"][:8])
+    page.find("#policy[open]", actions[-1]["policy"])
+    assert page.texts("#policy [open] li") == (POLICY + LATER).splitlines()
 
 
 @both_ways
@@ -130,6 +138,12 @@ def test_a_refusal_shows_its_rule_and_the_events_that_decided_it(page, audited):
     assert page.texts(".rule .place") == [f"{rule['file']}:{rule['line']}"]
     assert 'input.method: "POST" }) >= 2\n}' in page.texts(".rule pre")[0]
     page.find(".track.spent.decided", "post-budgetpeak 2 of 2 in 1h")
+
+    page.click(".rule .place button")
+    page.find("#policy[open]")
+    assert page.texts("#policy .sought") == rule["text"].splitlines()
+    page.press("Escape")  # which leaves the action open
+    page.wait("one('#policy').open", False)
 
     page.click(".links.cited .link")
     page.find("#heading h2", f"Action {cited[0]}")
@@ -331,12 +345,47 @@ def test_a_prompt_is_shown_whole_and_answered(browser, project, sessions, watch)
         browser.click("#waiting button", "touch other")
         browser.click("[name=reason]")
         browser.type("not today")
+        x, y = browser.middle("button", "Allow")
+        for kind in ("mousePressed", "mouseReleased"):  # the rest of a double click
+            browser.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left",
+                         clickCount=2)
         browser.click("button", "Refuse")
         assert "not today" in touch.communicate(timeout=30)[1] and touch.returncode == REFUSED
     browser.wait("all('#waiting button, #prompt *, .row.held').length", 0)
     query = """SELECT answer || ' ' || "by" || ' ' || via FROM approvals ORDER BY id"""
     answers = project.weir("log", "sql", query).stdout.splitlines()
     assert answers[-2:] == ["allow Kim ui", "deny Kim ui"]
+
+
+def test_no_request_takes_the_place_of_one_under_review(browser, project, sessions, watch):
+    project.policy(ASK)
+    first = sessions.start()
+    first.connect().send("command.run", argv=["touch", "seen"])
+    server = watch()
+    browser.click("#waiting button")
+    browser.find("#prompt dd", "touch seen")
+    server.send_signal(signal.SIGSTOP)  # as if the tab slept, while the history is begun again
+    try:
+        first.kill()
+        shutil.rmtree(project.history().parent)
+        sessions.start().connect().send("command.run", argv=["touch", "unseen"])
+        eventually(project.actions)
+    finally:
+        server.send_signal(signal.SIGCONT)
+    browser.find(".row", "touch unseen")
+    assert browser.texts("#prompt button") == []
+
+
+def test_an_idle_budget_falls_and_a_limit_that_was_hit_is_told(browser, project, sessions, watch):
+    project.policy(ALLOW_COMMANDS + """@id("brief") forbid (principal, action, resource)
+        when temporal { count_within(3s, Action::"shell:exec"::allowed{}) >= 9 };""")
+    project.configure(limits={"memory": "32M"})
+    session = sessions.start()
+    watch()
+    assert session.exec("dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=999").returncode
+    browser.find("#summary .hit", "limits.memory (32M) was hit")
+    browser.find(".track", "peak 1 of 9")
+    browser.wait("/V36.0H[\\d.]+$/.test(one('.use').getAttribute('d'))")  # it ends on the floor
 
 
 def test_what_was_only_observed_is_told_from_a_refusal(browser, project, watch):
@@ -409,7 +458,7 @@ def test_a_long_history_loads_by_pages_and_draws_what_is_in_view(browser, projec
 
 def test_the_axis_keeps_order_and_cuts_idle_stretches_short(browser):
     source = urllib.parse.quote((SOURCE / "broker/audit/ui/data/scale.js").read_text())
-    faults, burst = browser.value("""import("data:text/javascript,%s").then(({ makeScale }) => {
+    faults, burst, ticks = browser.value("""import("data:text/javascript,%s").then(({ makeScale, ticksOf }) => {
       let seed = 1;
       const random = () => (seed = (seed * 48271) %% 2147483647) / 2147483647;
       const faults = Array.from({ length: 300 }, (_, count) => {
@@ -423,7 +472,9 @@ def test_the_axis_keeps_order_and_cuts_idle_stretches_short(browser):
             && (at === 0 || scale.placeOf(times[at - 1]) <= place));
         });
       }).flat();
-      return [faults, makeScale([0, 3000, 8.64e7, 8.64e7 + 3000], 0, 700).placeOf(3000)];
+      const bursts = makeScale([700, 3700, 8.64e7, 8.64e7 + 3000], 0, 700);
+      return [faults, bursts.placeOf(3700), ticksOf(bursts, 110).map(({ time }) => time)];
     })""" % source)
     assert faults == []
     assert burst == pytest.approx(300)  # of 700, for one of two bursts that are a day apart
+    assert ticks == [2000, 86_400_000, 86_402_000]

@@ -25,12 +25,14 @@ struct regime {
 };
 
 struct chart {
+    const struct extract *extract;
     struct snapshot snapshot;
     struct arena arena;
     struct pruned pruned;
     struct record first, last;
-    int64_t end; /* on the history's clock */
-    bool partial;
+    int64_t end;  /* on the history's clock */
+    bool is_live; /* it ends now, while a session runs */
+    bool starts_late, partial;
     struct pace pace;
     VEC(struct regime) regimes;
     VEC(struct dial) dials;
@@ -91,7 +93,7 @@ static bool find_stretch(struct chart *chart, struct finder *finder, const struc
     if (!first || !last)
         return true;
     int64_t most = asked->since || asked->sessions.count ? MOST_RECORDS : USUAL_RECORDS;
-    chart->partial = last - first > most;
+    chart->starts_late = last - first > most;
     if (!history_get(&chart->snapshot.history, MAX(first, last - most), &chart->first,
                      &chart->arena, err) ||
         !find_last(chart, last, err) ||
@@ -100,8 +102,9 @@ static bool find_stretch(struct chart *chart, struct finder *finder, const struc
         return false;
     /* While a session runs, it matters what has lapsed since its last record. */
     int64_t now = MIN(clock_microseconds(CLOCK_REALTIME), asked->until ?: INT64_MAX);
-    bool is_live = running && chart->last.seq == chart->snapshot.last;
-    chart->end = chart->last.clock + (is_live ? MAX(now - chart->last.time, 0) : 0);
+    bool is_open = running && chart->last.seq == chart->snapshot.last;
+    chart->is_live = is_open && now != asked->until;
+    chart->end = chart->last.clock + (is_open ? MAX(now - chart->last.time, 0) : 0);
     chart->pace = (struct pace){chart->first.clock, chart->first.time - chart->first.clock,
                                 2 * (chart->last.seq - chart->first.seq) / RESOLUTION,
                                 (chart->end - chart->first.clock) / RESOLUTION};
@@ -163,7 +166,8 @@ static bool load_policies(struct chart *chart, const struct selection *selection
                                        .policy = arena_span(&arena, query_bytes(&query, 1)),
                                        .terms = arena_span(&arena, query_bytes(&query, 2))};
         const char *key = arena_printf(&arena, "%s %s", session.policy, session.terms);
-        if (!is_wanted(selection, session.id) || json_object_get(tried, key))
+        if (!is_wanted(selection, session.id) || !extract_has_session(chart->extract, session.id) ||
+            json_object_get(tried, key))
             continue;
         json_object_set_new_nocheck(tried, key, json_true());
         struct policy *policy = terms_load_policy(history, &session, err);
@@ -182,6 +186,8 @@ static void meet_request(struct chart *chart, const struct regime *regime,
     const bool *reached = NULL;
     VEC_EACH (dial, &chart->dials) {
         if (dial->policy != regime->policy || (!dial->gauge->has_key && entry->allowed))
+            continue;
+        if (dial->gauge->has_key && !extract_has_action(chart->extract, entry->record->seq))
             continue;
         reached = reached ?: policy_formulas_reached(regime->policy, &entry->event, entry->arena);
         if (!reached[dial->gauge->formula])
@@ -265,9 +271,10 @@ static bool read_events(struct chart *chart, struct error *err)
                          visit_entry, chart, err);
 }
 
-json_t *budgets_chart(struct finder *finder, const struct selection *selection, struct error *err)
+json_t *budgets_chart(struct finder *finder, const struct selection *selection,
+                      const struct extract *extract, struct error *err)
 {
-    CLEANUP(chart_free) struct chart chart = {.seen.rules = json_object()};
+    CLEANUP(chart_free) struct chart chart = {extract, .seen.rules = json_object()};
     if (!snapshot_open(&chart.snapshot, finder->database.path, err) ||
         !pruned_read(&chart.snapshot.history, &chart.pruned, NULL, err) ||
         !find_stretch(&chart, finder, selection, err))
@@ -277,13 +284,18 @@ json_t *budgets_chart(struct finder *finder, const struct selection *selection, 
     if (!load_policies(&chart, selection, err) || (chart.dials.count && !read_events(&chart, err)))
         return NULL;
     json_t *budgets = json_array();
+    int64_t lapse = INT64_MAX;
     VEC_EACH (dial, &chart.dials) {
         dial_finish(dial, chart.end, budgets);
+        lapse = MIN(lapse, dial_next_lapse(dial));
         chart.partial |=
             dial->dropped_lines ||
             pruned_reaches(&chart.pruned, NULL, chart.first.clock, dial->gauge->window);
     }
     int64_t to = chart.last.time + chart.end - chart.last.clock;
-    return json_pack("{so so so sb}", "budgets", budgets, "from", json_of_time(chart.first.time),
-                     "to", json_of_time(MAX(to, chart.first.time)), "partial", chart.partial);
+    json_t *holds =
+        chart.is_live && lapse < INT64_MAX ? json_integer((lapse - chart.end) / 1000 + 1) : NULL;
+    return json_pack("{so so* so so sb sb}", "budgets", budgets, "holds_for", holds, "from",
+                     json_of_time(chart.first.time), "to", json_of_time(MAX(to, chart.first.time)),
+                     "starts_late", chart.starts_late, "partial", chart.partial);
 }

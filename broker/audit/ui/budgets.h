@@ -4,6 +4,9 @@
 #include <jansson.h>
 
 #include "broker/audit/finder.h"
+#include "broker/audit/ui/extract.h"
 
-/* The answer to /api/budgets in docs/ui.md, or NULL. */
-json_t *budgets_chart(struct finder *finder, const struct selection *selection, struct error *err);
+/* The answer to /api/budgets in docs/ui.md, or NULL. With an `extract`, only its sessions give
+ * policies, and only its requests give keys. */
+json_t *budgets_chart(struct finder *finder, const struct selection *selection,
+                      const struct extract *extract, struct error *err);

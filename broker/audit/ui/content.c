@@ -17,15 +17,25 @@ static json_t *first_column(sqlite3_stmt *row)
     return json_of_text((const char *)sqlite3_column_text(row, 0) ?: "");
 }
 
-static json_t *list_rows(struct finder *finder, const char *sql, json_t *(*convert)(sqlite3_stmt *),
-                         struct error *err)
+/* `parameter` is NULL if `sql` has none. */
+static json_t *list_rows(struct finder *finder, const char *sql, const char *parameter,
+                         json_t *(*convert)(sqlite3_stmt *), struct error *err)
 {
     json_auto_t *list = json_array();
     cleanup_query struct query query = query_start(&finder->database, sql);
+    if (parameter)
+        query_bind_text(&query, span_of(parameter));
     while (query_row(&query))
         json_array_append_new(list, convert(query.statement));
     return query_done(&query, err) ? take_pointer(&list) : NULL;
 }
+
+/* The other columns would put into an exported file what its sender cannot see there. */
+#define SESSION_COLUMNS                                                                      \
+    "s.id, time, s.name, agent, user, host, workspace, isolation, observe, policy, ending, " \
+    "status, ended_by"
+#define APPROVAL_COLUMNS \
+    "id, rules, answer, answered, user, \"by\", via, reason, seconds, scope, revoked, revoked_by"
 
 #define LATEST_STARTS                                                                           \
     "FROM record WHERE seq IN (SELECT seq FROM record INDEXED BY record_marker WHERE kind <= 4" \
@@ -34,28 +44,34 @@ static json_t *list_rows(struct finder *finder, const char *sql, json_t *(*conve
 json_t *content_overview(struct finder *finder, bool can_answer, struct error *err)
 {
     static const char latest_sessions[] =
-        "SELECT s.* FROM (SELECT seq, name " LATEST_STARTS ") l CROSS JOIN sessions s"
+        "SELECT " SESSION_COLUMNS " FROM (SELECT seq, name " LATEST_STARTS
+        ") l CROSS JOIN sessions s"
         " ON s.id = l.name ORDER BY l.seq DESC";
     /* A call may name an agent of its own, which only its record tells. */
     static const char latest_agents[] =
         "SELECT json_extract(body, '$.agent') " LATEST_STARTS " UNION"
         " SELECT json_extract(note, '$.agent') FROM record WHERE seq > (SELECT max(seq) FROM"
         " record) - 10000 AND note LIKE '{\"agent\":%' ORDER BY 1 LIMIT 1000";
-    json_auto_t *sessions = list_rows(finder, latest_sessions, row_to_json, err);
-    json_auto_t *agents = sessions ? list_rows(finder, latest_agents, first_column, err) : NULL;
+    json_auto_t *sessions = list_rows(finder, latest_sessions, NULL, row_to_json, err);
+    json_auto_t *agents =
+        sessions ? list_rows(finder, latest_agents, NULL, first_column, err) : NULL;
     json_auto_t *rules =
-        agents ? list_rows(finder, "SELECT DISTINCT id FROM rules ORDER BY id LIMIT 10000",
+        agents ? list_rows(finder, "SELECT DISTINCT id FROM rules ORDER BY id LIMIT 10000", NULL,
                            first_column, err)
                : NULL;
+    json_auto_t *hits =
+        rules ? list_rows(finder, "SELECT * FROM limit_hits ORDER BY +id DESC LIMIT 1000", NULL,
+                          row_to_json, err)
+              : NULL;
     struct pruned pruned;
-    if (!rules || !pruned_read_from(&finder->database, &pruned, NULL, err))
+    if (!hits || !pruned_read_from(&finder->database, &pruned, NULL, err))
         return NULL;
-    return json_pack("{so ss sb sO sO s[ssssssss] s[ssss] sO sI}", "history",
+    return json_pack("{so ss sb sO sO s[ssssssss] s[ssss] sO sO sI}", "history",
                      json_of_text(finder->database.path), "version", WEIR_VERSION, "can_answer",
                      can_answer, "sessions", sessions, "agents", agents, "actions", "shell:exec",
                      "http:request", "net:connect", "mcp:call", "tool:call", "fs:read", "fs:write",
                      "fs:delete", "verdicts", "allow", "deny", "held", "would-deny", "rules", rules,
-                     "pruned_through", (json_int_t)pruned.through.seq);
+                     "limit_hits", hits, "pruned_through", (json_int_t)pruned.through.seq);
 }
 
 json_t *content_abridged(sqlite3_stmt *row)
@@ -138,7 +154,7 @@ static json_t *only_row(struct query *query, struct error *err)
 json_t *content_session(struct finder *finder, const char *id, struct error *err)
 {
     cleanup_query struct query query =
-        query_start(&finder->database, "SELECT * FROM sessions WHERE id = ?");
+        query_start(&finder->database, "SELECT " SESSION_COLUMNS " FROM sessions s WHERE id = ?");
     query_bind_text(&query, span_of(id));
     return only_row(&query, err);
 }
@@ -146,9 +162,20 @@ json_t *content_session(struct finder *finder, const char *id, struct error *err
 json_t *content_approval(struct finder *finder, int64_t id, struct error *err)
 {
     cleanup_query struct query query =
-        query_start(&finder->database, "SELECT * FROM approvals WHERE id = ?");
+        query_start(&finder->database, "SELECT " APPROVAL_COLUMNS " FROM approvals WHERE id = ?");
     query_bind_int(&query, id);
     return only_row(&query, err);
+}
+
+json_t *content_policy(struct finder *finder, const char *hash, struct error *err)
+{
+    return list_rows(
+        finder,
+        "WITH loaded AS (SELECT * FROM policies WHERE policy = ?) SELECT file, text FROM"
+        " (SELECT file, text, since, part FROM loaded UNION ALL"
+        "  SELECT NULL, macros, since, part FROM loaded WHERE macros <> '')"
+        " GROUP BY file, text ORDER BY file ISNULL, min(since), part",
+        hash, row_to_json, err);
 }
 
 json_t *content_detail(struct finder *finder, int64_t id, struct error *err)
@@ -171,31 +198,53 @@ json_t *content_detail(struct finder *finder, int64_t id, struct error *err)
     json_auto_t *ancestors = children ? find_ancestors(finder, action, err) : NULL;
     json_auto_t *approval =
         ancestors ? content_approval(finder, number_in(action, "approval"), err) : NULL;
-    return approval ? json_pack("{sO sO sO sb sO}", "action", action, "ancestors", ancestors,
-                                "children", children, "more_children", more, "approval", approval)
-                    : NULL;
+    json_auto_t *session =
+        approval ? content_session(finder,
+                                   json_string_value(json_object_get(action, "session")) ?: "", err)
+                 : NULL;
+    return session ? json_pack("{sO sO sO sb sO sO}", "action", action, "ancestors", ancestors,
+                               "children", children, "more_children", more, "approval", approval,
+                               "session", session)
+                   : NULL;
 }
 
 typedef VEC(int64_t) action_ids;
 
+/* The `reason` beside an event may quote it. */
+static void keep_cited(json_t *condition, const struct extract *extract, action_ids *ids)
+{
+    json_t *events = json_object_get(condition, "events");
+    size_t count = json_array_size(events);
+    for (size_t i = count; i-- > 0;) {
+        int64_t id = number_in(json_array_get(events, i), "id");
+        if (extract_has_action(extract, id))
+            vec_push(ids, id);
+        else
+            json_array_remove(events, i);
+    }
+    if (json_array_size(events) == count)
+        return;
+    json_object_set_new(condition, "left_out",
+                        json_integer((json_int_t)(count - json_array_size(events))));
+    json_object_set_new(condition, "reason", json_null());
+}
+
 /* Of rules, or of conditions. */
-static void gather_cited(json_t *parts, action_ids *ids)
+static void gather_cited(json_t *parts, const struct extract *extract, action_ids *ids)
 {
     for (size_t i = 0; i < json_array_size(parts); i++) {
-        json_t *part = json_array_get(parts, i), *events = json_object_get(part, "events");
-        for (size_t j = 0; j < json_array_size(events); j++)
-            vec_push(ids, number_in(json_array_get(events, j), "id"));
-        gather_cited(json_object_get(part, "conditions"), ids);
+        keep_cited(json_array_get(parts, i), extract, ids);
+        gather_cited(json_object_get(json_array_get(parts, i), "conditions"), extract, ids);
     }
 }
 
-static int order_ids(const void *a, const void *b)
+json_t *content_why(struct finder *finder, int64_t id, struct error *err)
 {
-    const int64_t *left = a, *right = b;
-    return (*left > *right) - (*left < *right);
+    return content_why_within(finder, id, NULL, err);
 }
 
-json_t *content_why(struct finder *finder, int64_t id, struct error *err)
+json_t *content_why_within(struct finder *finder, int64_t id, const struct extract *extract,
+                           struct error *err)
 {
     cleanup_snapshot struct snapshot snapshot = {0};
     if (!snapshot_open(&snapshot, finder->database.path, err))
@@ -206,7 +255,7 @@ json_t *content_why(struct finder *finder, int64_t id, struct error *err)
         return NULL;
     }
     cleanup_vec action_ids ids = {0};
-    gather_cited(json_object_get(why, "explained"), &ids);
+    gather_cited(json_object_get(why, "explained"), extract, &ids);
     if (ids.count)
         qsort(ids.items, ids.count, sizeof *ids.items, order_ids);
     json_t *deciding = json_array();

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "broker/audit/finder.h"
+#include "broker/audit/ui/extract.h"
 
 json_t *content_overview(struct finder *finder, bool can_answer, struct error *err);
 
@@ -18,6 +19,13 @@ json_t *content_actions(struct finder *finder, const struct selection *selection
 json_t *content_detail(struct finder *finder, int64_t id, struct error *err);
 json_t *content_why(struct finder *finder, int64_t id, struct error *err);
 
-/* That row of `sessions` or `approvals`, or JSON's null. */
+/* content_why, without what it would tell of actions that `extract` lacks. */
+json_t *content_why_within(struct finder *finder, int64_t id, const struct extract *extract,
+                           struct error *err);
+
+/* Its files, then the bundled macros; or none, if the history has no such policy. */
+json_t *content_policy(struct finder *finder, const char *hash, struct error *err);
+
+/* What the page shows of that row of `sessions` or `approvals`, or JSON's null. */
 json_t *content_session(struct finder *finder, const char *id, struct error *err);
 json_t *content_approval(struct finder *finder, int64_t id, struct error *err);

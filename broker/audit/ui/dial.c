@@ -157,6 +157,11 @@ void dial_finish(struct dial *dial, int64_t clock, json_t *budgets)
         json_array_append_new(budgets, json_of_line(dial->gauge, line));
 }
 
+int64_t dial_next_lapse(const struct dial *dial)
+{
+    return dial->next_lapse < dial->lapses.count ? dial->lapses.items[dial->next_lapse] : INT64_MAX;
+}
+
 void dial_free(struct dial *dial)
 {
     VEC_EACH (line, &dial->lines)

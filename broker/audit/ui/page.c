@@ -8,8 +8,8 @@
 /* clang-format off */
 #define MODULES(X) \
     X(action) X(address) X(budgets) X(details) X(dom) X(feed) X(filters) X(format) X(header) \
-    X(link) X(list) X(main) X(prompts) X(report) X(scale) X(selection) X(server) X(state) \
-    X(summary) X(text) X(timeline) X(tree) X(why)
+    X(link) X(list) X(main) X(policy) X(prompts) X(report) X(scale) X(selection) X(server) \
+    X(state) X(summary) X(text) X(timeline) X(tree) X(why)
 /* clang-format on */
 
 #define EMBED_MODULE(name) EMBED_FILE(name##_js, "broker/audit/ui/data/" #name ".js")

@@ -17,9 +17,10 @@ struct writer {
     FILE *out;
     struct finder finder;
     size_t count; /* of the items in the current list */
+    struct extract extract;
     VEC(int64_t) refusals;
     /* Objects, whose keys are those that the actions name, in the order that they came. */
-    json_t *sessions, *agents, *prompts;
+    json_t *agents, *rules, *policies, *prompts;
 };
 
 /* "<" occurs only in strings, and without it nothing can end a script element or start a comment.
@@ -72,11 +73,17 @@ static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
     json_auto_t *prompt_name = json_sprintf("%lld", json_integer_value(prompt));
     if (json_is_integer(prompt))
         json_object_set(writer->prompts, json_string_value(prompt_name), prompt);
-    note(writer->sessions, json_object_get(action, "session"));
+    int64_t id = json_integer_value(json_object_get(action, "id"));
+    vec_push(&writer->extract.actions, id);
+    note(writer->extract.sessions, json_object_get(action, "session"));
+    json_t *rules = json_object_get(action, "rules");
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        note(writer->rules, json_array_get(rules, i));
+    note(writer->policies, json_object_get(action, "policy"));
     note(writer->agents, json_object_get(action, "agent"));
     if (string_equal(json_string_value(json_object_get(action, "verdict")) ?: "", "deny") ||
         json_is_true(would_deny) || json_integer_value(would_deny))
-        vec_push(&writer->refusals, json_integer_value(json_object_get(action, "id")));
+        vec_push(&writer->refusals, id);
     return write_json(writer, separator(writer), action, err);
 }
 
@@ -100,7 +107,7 @@ static bool write_explanations(struct writer *writer, struct error *err)
     for (size_t i = writer->refusals.count;
          i-- > 0 && writer->count < MOST_EXPLAINED && steady_milliseconds() < deadline;) {
         int64_t id = writer->refusals.items[i];
-        json_t *why = content_why(&writer->finder, id, err);
+        json_t *why = content_why_within(&writer->finder, id, &writer->extract, err);
         if (!why && err->code == ENOENT)
             continue; /* it was held when its session was killed */
         char key[32];
@@ -111,20 +118,53 @@ static bool write_explanations(struct writer *writer, struct error *err)
     return true;
 }
 
-/* The file may be passed on, so it tells only of the sessions and agents that were selected. */
+static bool write_policies(struct writer *writer, struct error *err)
+{
+    start_list(writer, "},\n\"policies\":{");
+    const char *name;
+    json_t *hash;
+    json_object_foreach (writer->policies, name, hash) {
+        if (!write_json(writer, separator(writer), json_incref(hash), err) ||
+            !write_json(writer, ":", content_policy(&writer->finder, name, err), err))
+            return false;
+    }
+    return true;
+}
+
+static json_t *names_in(json_t *seen)
+{
+    json_t *names = json_array(), *value;
+    const char *name;
+    json_object_foreach (seen, name, value)
+        json_array_append(names, value);
+    return names;
+}
+
+/* Its message may name the command that met it. */
+static bool is_own_hit(const struct extract *extract, json_t *hit)
+{
+    int64_t action = json_integer_value(json_object_get(hit, "action"));
+    const char *session = json_string_value(json_object_get(hit, "session"));
+    return action ? extract_has_action(extract, action)
+                  : extract_has_session(extract, session ?: "");
+}
+
 static json_t *selected_overview(struct writer *writer, struct error *err)
 {
     json_auto_t *overview = content_overview(&writer->finder, false, err);
     if (!overview)
         return NULL;
-    json_t *sessions = json_object_get(overview, "sessions");
-    json_t *agents = json_object_get(overview, "agents"), *value;
+    json_object_set_new(overview, "agents", names_in(writer->agents));
+    json_object_set_new(overview, "rules", names_in(writer->rules));
+    json_t *hits = json_object_get(overview, "limit_hits");
+    for (size_t i = json_array_size(hits); i-- > 0;) {
+        if (!is_own_hit(&writer->extract, json_array_get(hits, i)))
+            json_array_remove(hits, i);
+    }
+    json_t *sessions = json_object_get(overview, "sessions"), *value;
     json_array_clear(sessions);
-    json_array_clear(agents);
     const char *name;
-    json_object_foreach (writer->agents, name, value)
-        json_array_append(agents, value);
-    json_object_foreach (writer->sessions, name, value) {
+    json_object_foreach (writer->extract.sessions, name, value) {
         json_t *row = content_session(&writer->finder, name, err);
         if (!json_is_null(row) && json_array_insert_new(sessions, 0, row) < 0)
             return NULL;
@@ -184,15 +224,21 @@ static bool write_data(struct writer *writer, const struct selection *selection,
     start_list(writer, ",\n\"actions\":[");
     return finder_walk(finder, selection, all, write_action, writer, err) &&
            write_approvals(writer, err) && write_explanations(writer, err) &&
+           write_policies(writer, err) &&
            write_json(writer, "},\n\"overview\":", selected_overview(writer, err), err) &&
-           write_json(writer, ",\n\"budgets\":", budgets_chart(finder, selection, err), err);
+           write_json(writer,
+                      ",\n\"budgets\":", budgets_chart(finder, selection, &writer->extract, err),
+                      err);
 }
 
 static void writer_free(struct writer *writer)
 {
     finder_close(&writer->finder);
     free(writer->refusals.items);
-    json_decref(writer->sessions);
+    free(writer->extract.actions.items);
+    json_decref(writer->extract.sessions);
+    json_decref(writer->rules);
+    json_decref(writer->policies);
     json_decref(writer->agents);
     json_decref(writer->prompts);
 }
@@ -201,7 +247,11 @@ bool ui_write_report(FILE *out, const char *history, const struct selection *sel
                      struct error *err)
 {
     CLEANUP(writer_free)
-    struct writer writer = {out, .sessions = json_object(), .agents = json_object(),
+    struct writer writer = {out,
+                            .extract.sessions = json_object(),
+                            .rules = json_object(),
+                            .policies = json_object(),
+                            .agents = json_object(),
                             .prompts = json_object()};
     cleanup_page_parts struct page_parts page = {0};
     cleanup_arena struct arena arena = {0};

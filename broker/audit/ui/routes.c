@@ -3,9 +3,9 @@
 #include <strings.h>
 
 #include "broker/api/params.h"
-#include "broker/approval/desk.h"
 #include "broker/audit/ui/budgets.h"
 #include "broker/audit/ui/content.h"
+#include "broker/audit/ui/review.h"
 #include "net-gateway/http/target.h"
 
 enum {
@@ -53,8 +53,11 @@ static bool take_parameter(struct route_query *query, const char *name, const ch
     if (number)
         return span_to_number(span_of(value), 10, number) ||
                fail(err, "%s takes a whole number", name);
-    if (string_equal(name, "cursor")) {
-        query->cursor = value;
+    const char **text = string_equal(name, "cursor")   ? &query->cursor
+                        : string_equal(name, "policy") ? &query->policy
+                                                       : NULL;
+    if (text) {
+        *text = value;
         return true;
     }
     return selection_set(&query->selection, name, value, arena, err);
@@ -89,28 +92,32 @@ static json_t *get_overview(struct call *call, struct error *err)
     return content_overview(&call->finder, can_answer(call->history), err);
 }
 
-/* A session that is killed writes no record, so a cursor counts those too. */
+/* `era` changes with what no new record tells: a session that is killed, a pruned start, or another
+ * history in this one's place. */
 struct cursor {
     int64_t record;
-    int64_t killed;
+    int64_t era;
 };
 
 static bool find_end(struct finder *finder, struct cursor *end, struct error *err)
 {
     return finder_last(finder, &end->record, err) &&
-           database_run(&finder->database, "SELECT count(*) FROM _killed", &end->killed, err);
+           database_run(&finder->database,
+                        "SELECT count(*) + ifnull((SELECT abs(time) FROM record ORDER BY seq"
+                        " LIMIT 1), 0) FROM _killed",
+                        &end->era, err);
 }
 
 static json_t *json_of_cursor(struct cursor cursor)
 {
-    return json_sprintf("%lld-%lld", (long long)cursor.record, (long long)cursor.killed);
+    return json_sprintf("%lld-%lld", (long long)cursor.record, (long long)cursor.era);
 }
 
 static bool parse_cursor(const char *text, struct cursor *cursor, struct error *err)
 {
     struct span rest = span_of(text ?: ""), record;
     return (span_cut(&rest, '-', &record) && span_to_number(record, 10, &cursor->record) &&
-            span_to_number(rest, 10, &cursor->killed)) ||
+            span_to_number(rest, 10, &cursor->era)) ||
            fail_http(err, 400, "give the cursor that the last answer had");
 }
 
@@ -147,8 +154,8 @@ static bool add_change(struct change change, sqlite3_stmt *row, void *changes, s
 
 static bool overview_changed(struct finder *finder, int64_t after, bool *changed, struct error *err)
 {
-    cleanup_query struct query query =
-        query_start(&finder->database, "SELECT 1 FROM record WHERE seq > ? AND +kind IN (2, 3, 4)");
+    cleanup_query struct query query = query_start(
+        &finder->database, "SELECT 1 FROM record WHERE seq > ? AND +kind IN (-9, -7, 2, 3, 4)");
     query_bind_int(&query, after);
     *changed = query_row(&query);
     return query_done(&query, err);
@@ -160,7 +167,7 @@ static json_t *get_changes(struct call *call, struct error *err)
     struct cursor cursor, end;
     if (!parse_cursor(call->query.cursor, &cursor, err) || !find_end(finder, &end, err))
         return NULL;
-    bool reload = cursor.killed != end.killed || cursor.record > end.record ||
+    bool reload = cursor.era != end.era || cursor.record > end.record ||
                   end.record - cursor.record > MOST_CHANGES;
     bool changed = reload;
     json_auto_t *changes = json_pack("{s[] s[] sb}", "actions", "gone", "reload", reload);
@@ -171,7 +178,7 @@ static json_t *get_changes(struct call *call, struct error *err)
         return NULL;
     json_object_set_new(changes, "cursor", json_of_cursor(reload ? end : cursor));
     json_object_set_new(changes, "overview_changed", json_boolean(changed));
-    return json_object_set_new(changes, "prompts", desk_glance(call->history.path, err)) == 0
+    return json_object_set_new(changes, "prompts", review_prompts(call->history.path, err)) == 0
                ? take_pointer(&changes)
                : NULL;
 }
@@ -200,20 +207,31 @@ static json_t *get_why(struct call *call, struct error *err)
 
 static json_t *get_budgets(struct call *call, struct error *err)
 {
-    return budgets_chart(&call->finder, &call->query.selection, err);
+    return budgets_chart(&call->finder, &call->query.selection, NULL, err);
 }
 
-static bool read_answer(json_t *json, int64_t *id, struct answer *answer, struct error *err)
+static json_t *get_policy(struct call *call, struct error *err)
+{
+    json_auto_t *files = content_policy(&call->finder, call->query.policy ?: "", err);
+    if (!files || json_array_size(files))
+        return json_pack("{sO}", "files", files);
+    error_set(err, "this history has no policy with that hash");
+    return refuse(err, 404);
+}
+
+static bool read_answer(json_t *json, int64_t *id, const char **shown, struct answer *answer,
+                        struct error *err)
 {
     struct rpc rpc = {.method = &(struct rpc_method){"an answer"}, .params = json};
     return (json_is_object(json) || fail(err, "an answer is one JSON object")) &&
-           params_read(
-               &rpc,
-               PARAMS({"id", REQUIRED, .number = id}, {"allow", REQUIRED, .flag = &answer->allow},
-                      {"seconds", .milliseconds = &answer->milliseconds},
-                      {"scope", .string = &answer->scope}, {"reason", .string = &answer->reason},
-                      {"by", .string = &answer->signature.by}),
-               err) &&
+           params_read(&rpc,
+                       PARAMS({"id", REQUIRED, .number = id}, {"shown", REQUIRED, .string = shown},
+                              {"allow", REQUIRED, .flag = &answer->allow},
+                              {"seconds", .milliseconds = &answer->milliseconds},
+                              {"scope", .string = &answer->scope},
+                              {"reason", .string = &answer->reason},
+                              {"by", .string = &answer->signature.by}),
+                       err) &&
            answer_check(answer, err);
 }
 
@@ -233,11 +251,10 @@ static json_t *post_answer(struct call *call, struct error *err)
     json_auto_t *json = json_loadb(call->body.data, call->body.size, JSON_REJECT_DUPLICATES, NULL);
     struct answer answer = {.signature.via = "ui"};
     int64_t id, waiting;
-    if (!read_answer(json, &id, &answer, err))
+    const char *shown;
+    if (!read_answer(json, &id, &shown, &answer, err))
         return refuse(err, 400);
-    cleanup_desk struct desk desk = {0};
-    if (!desk_open(&desk, call->history.path, err) ||
-        !desk_answer(&desk, id, &answer, &waiting, err))
+    if (!review_answer(call->history.path, id, shown, &answer, &waiting, err))
         return refuse(err, err->code == DESK_NOT_FOUND ? 409 : 500);
     return json_pack("{sI}", "waiting", (json_int_t)waiting);
 }
@@ -251,7 +268,7 @@ static json_t *route(struct call *call, struct arena *arena, struct error *err)
         {"GET", "/api/overview", get_overview}, {"GET", "/api/actions", get_actions},
         {"GET", "/api/changes", get_changes},   {"GET", "/api/action", get_action},
         {"GET", "/api/why", get_why},           {"GET", "/api/budgets", get_budgets},
-        {"POST", "/api/answer", post_answer},
+        {"GET", "/api/policy", get_policy},     {"POST", "/api/answer", post_answer},
     };
     struct span rest = span_of(call->request->target), path;
     span_cut(&rest, '?', &path);

@@ -19,7 +19,7 @@ json_t *routes_answer(struct served_history history, const struct request *reque
 struct route_query {
     struct selection selection;
     int64_t id, limit, before, after; /* each is -1 if it is not given */
-    const char *cursor;
+    const char *cursor, *policy;
 };
 
 /* `text` is what follows the "?". */

@@ -96,20 +96,17 @@ static bool has_left(const struct client *client)
     return poll(&(struct pollfd){client->socket, POLLRDHUP}, 1, 0) > 0;
 }
 
-/* A page that has moved on leaves its requests behind, and those give way. */
+/* A page that has moved on leaves its requests behind, and their work is stopped. */
 static bool make_room_for_worker(struct server *server)
 {
     int working = 0;
-    struct client *abandoned = NULL;
     for (struct client *other = server->clients; other < server->clients + MOST_CONNECTIONS;
          other++) {
+        if (other->stage == WORKING && has_left(other))
+            drop(other);
         working += other->stage == WORKING;
-        if (other->stage == WORKING && !abandoned && has_left(other))
-            abandoned = other;
     }
-    if (working == MOST_WORKERS && abandoned)
-        drop(abandoned);
-    return working < MOST_WORKERS || abandoned;
+    return working < MOST_WORKERS;
 }
 
 static _Noreturn void work(const struct site *site, struct visit *visit, int result)
@@ -255,7 +252,7 @@ bool ui_serve(struct site *site, int listener, int stop, struct error *err)
                 fail_errno(err, "cannot wait for requests");
         for (size_t i = 0; sound && i < MOST_CONNECTIONS; i++) {
             struct client *client = &server->clients[i];
-            if (polls[i].revents)
+            if (polls[i].revents && client->stage != VACANT)
                 on_ready(server, client);
             if (client->stage != VACANT && steady_milliseconds() >= client->deadline)
                 on_deadline(client);

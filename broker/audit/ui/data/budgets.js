@@ -7,6 +7,14 @@ import { plain, visible } from "./text.js";
 const BUDGET_HEIGHT = 40;
 const MOST_BUDGETS = 50;
 
+// When one last changed, which may be after the last action, as events leave its window. Filters
+// that the budgets know nothing of leave the axis to the actions.
+export function budgetsEnd() {
+  if (Object.keys(state.filters).some((name) => !["session", "since"].includes(name))) return -Infinity;
+  const changes = (state.budgets?.budgets ?? []).filter(({ points }) => points.length > 1).map(({ points }) => Date.parse(points.at(-1)[0]));
+  return Math.max(...changes);
+}
+
 // Within the axis: the value at its start, then each change.
 function stepsOf(budget, scale) {
   const points = budget.points.map(([time, value]) => ({ time: new Date(time).getTime(), value: Number(JSON.stringify(value)) }));
@@ -40,7 +48,7 @@ function budgetRow(use, scale, width) {
 }
 
 export function drawBudgets(scale, width) {
-  const { budgets = [], partial, from, problem } = (scale && state.budgets) || {};
+  const { budgets = [], partial, starts_late: startsLate, from, problem } = (scale && state.budgets) || {};
   const uses = budgets.map((budget) => {
     const steps = stepsOf(budget, scale);
     return { budget, steps, limit: Number(JSON.stringify(budget.limit)), peak: steps.reduce((most, step) => Math.max(most, step.value), 0) };
@@ -48,7 +56,8 @@ export function drawBudgets(scale, width) {
   const remarks = [
     problem && `The budgets cannot be shown: ${plain(problem)}`,
     uses.length > MOST_BUDGETS && `These are the ${MOST_BUDGETS} fullest of ${numberOf(uses.length)} budgets.`,
-    partial && `The chart of budgets is partial. It starts at ${momentOf(from)}.`,
+    uses.length > 0 && startsLate && Date.parse(from) > scale.start && `The budgets are charted from ${momentOf(from)}.`,
+    partial && "Some budgets, or pruned events, are missing from this chart.",
   ].filter(Boolean);
   refill(byId("budgets"), uses.slice(0, MOST_BUDGETS).map((use) => budgetRow(use, scale, width)),
     remarks.map((remark) => html("li", { class: "remark" }, remark)));

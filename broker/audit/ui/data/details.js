@@ -1,8 +1,10 @@
 // The panel, while an action is selected.
 import { badge, isRefusal, outcomeOf, verdictOf } from "./action.js";
 import { byId, facts, html, refill, section } from "./dom.js";
+import { setFilters } from "./feed.js";
 import { dateOf, durationOf, momentOf, preciseClockOf, zoneOf } from "./format.js";
 import { actionLink } from "./link.js";
+import { policyLink } from "./policy.js";
 import { select } from "./selection.js";
 import { state, whenChanged } from "./state.js";
 import { lines, members, visible } from "./text.js";
@@ -38,8 +40,10 @@ function approvalSection({ id, answer, answered, user, by, via, reason, seconds,
   ]));
 }
 
-function recordSection(action) {
-  const session = state.overview?.sessions.find(({ id }) => id === action.session);
+function recordSection(action, session) {
+  const sessionLink = html("button", {
+    type: "button", class: "inline", "data-key": "session", title: "List this session's actions", click: () => setFilters({ session: action.session }),
+  }, visible([action.session, session?.name].filter(Boolean).join(", ")));
   const took = action.ended && `, after ${durationOf(Math.max(0, Date.parse(action.ended) - Date.parse(action.time)))}`;
   return section("Record", facts([
     ["action", action.action],
@@ -48,14 +52,14 @@ function recordSection(action) {
     ["rules", optional(action.rules?.join(", "))],
     ["secrets", optional(action.secrets?.join(", "))],
     ["agent", optional(action.agent)],
-    ["session", optional([action.session, session?.name].filter(Boolean).join(", "))],
+    ["session", sessionLink],
     ["isolation", optional(session?.isolation)],
-    ["policy", action.policy && html("code", {}, visible(action.policy))],
+    ["policy", action.policy && policyLink(action.policy)],
     ["held as", action.held_as],
   ]));
 }
 
-function bodyOf({ action, ancestors, children, more_children: moreChildren, approval, why, whyRemark }) {
+function bodyOf({ action, ancestors, children, more_children: moreChildren, approval, session, why, whyRemark }) {
   const links = (actions) => html("ul", { class: "links" }, actions.map((each) => actionLink(each)));
   const unexplained = whyRemark ?? (!why && isRefusal(action) && `This file does not explain it. Ask \`weir log why ${action.id}\`.`);
   return [
@@ -63,7 +67,7 @@ function bodyOf({ action, ancestors, children, more_children: moreChildren, appr
     why && whySection(why),
     unexplained && section("Why", html("p", { class: "remark" }, visible(unexplained))),
     ancestors.length > 0 && section("Under", links(ancestors)),
-    recordSection(action),
+    recordSection(action, session),
     action.input && section("Input", facts(members(action.input, visible))),
     action.output && section("Output", facts(members(action.output, visible))),
     action.abridged && html("p", { class: "remark" }, "Its input or output is too long for this file. `weir log --json` has all of it."),
@@ -73,7 +77,7 @@ function bodyOf({ action, ancestors, children, more_children: moreChildren, appr
 
 export function startDetails() {
   let shownId = null;
-  whenChanged("selection overview", () => {
+  whenChanged("selection", () => {
     const { selection } = state;
     byId("panel").classList.toggle("open", Boolean(selection));
     refill(byId("heading"), selection && headingOf(selection));

@@ -13,7 +13,8 @@ const BUDGET_INTERVAL = 2000;
 // One for each setting of the filters. An answer to an older one is dropped.
 let query = null;
 let selectionIsStale = false;
-let budgetsAreStale = false;
+let search = null; // an AbortController, for the latest reading of actions
+let budgetsDueAt = Infinity;
 let budgetsReadAt = -Infinity;
 
 const withoutBlanks = (filters) => Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
@@ -27,14 +28,21 @@ function setProblem(message) {
   changed("status");
 }
 
+function setSearching(isSearching) {
+  state.isSearching = isSearching;
+  changed("search");
+}
+
 async function readBudgets() {
   const mine = query;
   const { session, since, until } = mine.filters;
+  budgetsDueAt = Infinity;
   const budgets = await state.source.budgets(withoutBlanks({ session, since, until }))
     .catch((error) => ({ budgets: [], problem: error.message }));
   budgetsReadAt = performance.now();
   if (mine !== query) return;
   state.budgets = budgets;
+  budgetsDueAt = Math.min(budgetsDueAt, budgetsReadAt + (budgets.holds_for ?? Infinity));
   changed("budgets");
 }
 
@@ -64,15 +72,17 @@ export function arrange(asTree) {
 
 async function readActions() {
   const mine = { filters: state.filters, cursor: null, room: MOST_LIVE_ROWS, parentsSought: new Set() };
-  let page;
-  try {
-    page = await state.source.actions(mine.filters, { limit: PAGE_ROWS });
-  } catch (error) {
+  search?.abort();
+  const { signal } = (search = new AbortController());
+  setSearching(true);
+  const page = await state.source.actions(mine.filters, { limit: PAGE_ROWS }, signal).catch((error) => ({ error }));
+  if (signal.aborted) return;
+  setSearching(false);
+  if (page.error) {
     // The rows stay those of the last filters that could be read, and stay live.
-    if (state.filters === mine.filters) setProblem(error.message);
+    setProblem(page.error.message);
     return;
   }
-  if (state.filters !== mine.filters) return;
   query = Object.assign(mine, { cursor: page.cursor });
   Object.assign(state, { actions: new Map(), ancestors: new Map(), more: page.more, loaded: true });
   merge(page.actions);
@@ -122,7 +132,7 @@ async function readChanges() {
   if (mine !== query) return;
   const hasMoved = changes.cursor !== mine.cursor;
   if (changes.reload) {
-    await readActions();
+    if (!state.isSearching) await readActions();
   } else if (changes.actions.length || changes.gone.length) {
     // The outcome of an action from before the rows that are loaded would leave a gap below it.
     const earliest = state.more ? sortedIds()[0] : 0;
@@ -132,21 +142,18 @@ async function readChanges() {
     await actionsChanged();
   }
   if (!changes.reload) mine.cursor = changes.cursor;
-  budgetsAreStale ||= hasMoved;
+  if (hasMoved && !changes.reload) budgetsDueAt = 0;
   selectionIsStale ||= hasMoved || changes.reload;
   if (selectionIsStale && state.selection?.action && isUnderWay(state.selection.action))
     selectionIsStale = !(await refreshSelection());
-  if (budgetsAreStale && performance.now() - budgetsReadAt > BUDGET_INTERVAL) {
-    budgetsAreStale = false;
-    await readBudgets();
-  }
+  if (performance.now() > Math.max(budgetsDueAt, budgetsReadAt + BUDGET_INTERVAL)) await readBudgets();
 }
 
 export async function follow() {
   let outage = "";
   try {
     if (!state.overview) await readOverview();
-    if (!query) await readActions();
+    if (!query && !state.isSearching) await readActions();
     if (query) await readChanges();
   } catch (error) {
     outage = error.message;

@@ -185,6 +185,7 @@ export function startList() {
   byId("as-list").addEventListener("click", () => arrange(false));
   byId("as-tree").addEventListener("click", () => arrange(true));
   whenChanged("actions", drawList);
+  whenChanged("search", () => byId("log").setAttribute("aria-busy", state.isSearching));
   whenChanged("selection", revealSelection);
   drawList();
 }

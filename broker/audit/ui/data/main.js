@@ -16,7 +16,7 @@ import { parseJson } from "./text.js";
 import { startTimeline } from "./timeline.js";
 
 function onPageKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select") || byId("policy").open) return;
   if (event.key === "Escape" && !byId("keys").matches(":popover-open")) closeDetails();
   if (event.key === "/") {
     event.preventDefault();

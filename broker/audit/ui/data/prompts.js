@@ -3,8 +3,9 @@
 import { byId, facts, html, refill, section } from "./dom.js";
 import { durationOf } from "./format.js";
 import { openInPanel } from "./link.js";
+import { select } from "./selection.js";
 import { state, whenChanged } from "./state.js";
-import { exact, members, visible } from "./text.js";
+import { exact, visible } from "./text.js";
 
 const GRANTS = [
   ["once", {}],
@@ -15,7 +16,7 @@ const GRANTS = [
 ];
 
 let answererName = "";
-let shownPromptId = null;
+let reviewed = null; // the `prompt` in the panel, and the `actionId` that was selected for it
 
 const timeLeft = (prompt) => durationOf(Math.max(1, prompt.seconds_left) * 1000);
 
@@ -37,7 +38,7 @@ function answerForm(prompt) {
     byId("panel").focus({ preventScroll: true });
     controls.disabled = true;
     try {
-      await state.source.answer({ id: prompt.id, ...(answererName && { by: answererName }), ...answer });
+      await state.source.answer({ id: prompt.id, shown: prompt.shown, ...(answererName && { by: answererName }), ...answer });
       outcome.className = "remark";
       refill(outcome, answer.allow ? "You allowed it." : "You refused it.");
     } catch (error) {
@@ -46,7 +47,8 @@ function answerForm(prompt) {
       controls.disabled = false;
     }
   }
-  const allow = () => send({ allow: true, ...GRANTS[grant.selectedIndex][1] });
+  // The first click of a double one may have brought the button under the pointer.
+  const allow = (click) => click.detail < 2 && send({ allow: true, ...GRANTS[grant.selectedIndex][1] });
   const refuse = () => send({ allow: false, ...(reason.value.trim() && { reason: reason.value.trim() }) });
   // It is no form, so that Enter in a field answers nothing.
   const controls = html("fieldset", { class: "answer", "aria-label": "Your answer" },
@@ -61,13 +63,7 @@ function answerForm(prompt) {
 function promptSection(prompt) {
   return section(`Approval ${prompt.id}`,
     facts([
-      [prompt.kind, html("code", {}, exact(prompt.summary))],
-      ...members({ ...prompt.input, ...(prompt.input.command === prompt.summary && { command: "" }) }, exact),
-      ["body", prompt.body && html("code", {}, exact(prompt.body))],
-      ["carries secrets", prompt.secrets.length > 0 && exact(prompt.secrets.join(", "))],
-      ["agent", exact(prompt.agent)],
-      ["workspace", exact(prompt.workspace)],
-      ...prompt.rules.map((rule) => ["rule", visible(rule.description ? `${rule.id}: ${rule.description}` : rule.id)]),
+      ...prompt.rows.map(([label, text]) => [exact(label), html("code", {}, exact(text))]),
       ["refused in", html("span", { id: "time-left" })],
     ]),
     state.overview.can_answer ? answerForm(prompt) : html("p", { class: "remark" }, "The history is read-only here, so this page cannot answer."));
@@ -77,9 +73,15 @@ function drawPrompts() {
   refill(byId("waiting"), state.prompts.map(waitingLine));
   const action = state.selection?.action;
   const prompt = action?.state === "held" && state.prompts.find((each) => each.action === action.id || each.id === action.approval);
+  const isOther = prompt?.shown !== reviewed?.prompt.shown || prompt?.id !== reviewed?.prompt.id;
+  // No request takes another's place under a reader's eyes.
+  if (isOther && prompt && reviewed?.actionId === action.id) {
+    select(null);
+    return;
+  }
   // It is drawn once, so that what is being typed stays.
-  if (shownPromptId !== prompt?.id) byId("prompt").replaceChildren(...(prompt ? [promptSection(prompt)] : []));
-  shownPromptId = prompt?.id;
+  if (isOther) byId("prompt").replaceChildren(...(prompt ? [promptSection(prompt)] : []));
+  reviewed = prompt ? { prompt, actionId: action.id } : null;
   if (prompt) refill(byId("time-left"), timeLeft(prompt), prompt.waiting > 1 && `, with ${prompt.waiting - 1} more of the same`);
 }
 

@@ -28,8 +28,7 @@ function matcherOf({ session, agent, action, verdict, rule, text, since, until }
 }
 
 export function reportSource(data) {
-  const deciding = Object.values(data.why).flatMap((why) => why.deciding ?? []);
-  const known = new Map([...deciding, ...data.actions].map((action) => [action.id, action]));
+  const known = new Map(data.actions.map((action) => [action.id, action]));
   const byParent = Map.groupBy(data.actions, (action) => action.parent);
 
   async function describe(id) {
@@ -44,6 +43,7 @@ export function reportSource(data) {
       ancestors,
       children: children.slice(0, MOST_CHILDREN),
       more_children: children.length > MOST_CHILDREN,
+      session: data.overview.sessions.find((session) => session.id === action.session) ?? null,
       approval: data.approvals.find((approval) => approval.id === action.approval) ?? null,
     };
   }
@@ -54,6 +54,7 @@ export function reportSource(data) {
     actions: async (filters) => ({ actions: data.actions.filter(matcherOf(filters)), more: false }),
     action: describe,
     why: async (id) => data.why[id] ?? null,
+    policy: async (hash) => ({ files: data.policies[hash] ?? [] }),
     budgets: async () => data.budgets,
   };
 }

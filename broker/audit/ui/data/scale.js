@@ -3,6 +3,12 @@
 
 const LEAST_CUT = 1000; // milliseconds that a cut stretch still takes
 const CUT_SHARE = 0.04; // of the axis that one may take
+const DAY = 86400000;
+const STEPS = [
+  ...[1, 2, 5, 10, 20, 50, 100, 200, 500],
+  ...[1000, 60000].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit)),
+  ...[1, 2, 3, 6, 12].map((hours) => hours * 3600000),
+];
 
 // The last index whose value is at most `value`, or 0.
 function floorIndex(sorted, value) {
@@ -47,6 +53,31 @@ export function makeScale(times, left, right) {
     placeOf: (time) => interpolate(knots, places, time),
     timeAt: (place) => interpolate(places, knots, place),
     cuts: [...gaps.keys()].filter((at) => isCut(gaps[at]))
-      .map((at) => ({ left: places[at], right: places[at + 1], duration: gaps[at] })),
+      .map((at) => ({ left: places[at], right: places[at + 1], start: knots[at], duration: gaps[at] })),
   };
+}
+
+// The multiples of `step` on the local clock, from `start` to `end`.
+function roundTimes(start, end, step) {
+  const shift = new Date(start).getTimezoneOffset() * 60000;
+  const first = Math.ceil((start - shift) / step) * step + shift;
+  return Array.from({ length: Math.floor((end - first) / step) + 1 }, (_, at) => first + at * step);
+}
+
+// Each has a round `time`, its `place`, at least `spacing` from the next, and the `step` that it is
+// a multiple of. A burst between two cuts that has no such time gets its start.
+export function ticksOf(scale, spacing) {
+  const starts = [scale.start, ...scale.cuts.map((cut) => cut.start + cut.duration)];
+  const ends = [...scale.cuts.map((cut) => cut.start), scale.end];
+  const ticks = [];
+  starts.forEach((start, at) => {
+    const least = (spacing * (ends[at] - start)) / (scale.placeOf(ends[at]) - scale.placeOf(start));
+    const step = STEPS.find((each) => each >= least) ?? Math.ceil(least / DAY) * DAY;
+    const round = roundTimes(start, ends[at], step).map((time) => ({ time, step }));
+    for (const tick of round.length ? round : [{ time: start, step: 1000 }]) {
+      const place = scale.placeOf(tick.time);
+      if (!(place - ticks.at(-1)?.place < spacing - 1)) ticks.push({ ...tick, place });
+    }
+  });
+  return ticks;
 }

@@ -8,7 +8,8 @@ export function serverSource(token) {
     let response, text;
     try {
       const headers = { Authorization: `Bearer ${token}`, ...options.headers };
-      response = await fetch(`/api/${path}`, { ...options, headers, signal: AbortSignal.timeout(PATIENCE) });
+      const signal = AbortSignal.any([AbortSignal.timeout(PATIENCE), options.signal].filter(Boolean));
+      response = await fetch(`/api/${path}`, { ...options, headers, signal });
       text = await response.text();
     } catch (cause) {
       throw new Error("Weir does not answer. If `weir log ui` has ended, start it again and open its new address.", { cause });
@@ -21,15 +22,16 @@ export function serverSource(token) {
     throw Object.assign(new Error(message), { status: response.status });
   }
 
-  const get = (path, parameters) => ask(`${path}?${new URLSearchParams(parameters)}`);
+  const get = (path, parameters, signal) => ask(`${path}?${new URLSearchParams(parameters)}`, { signal });
 
   return {
     isLive: true,
     overview: () => ask("overview"),
-    actions: (filters, range) => get("actions", { ...filters, ...range }),
+    actions: (filters, range, signal) => get("actions", { ...filters, ...range }, signal),
     changes: (filters, cursor) => get("changes", { ...filters, cursor }),
     action: (id) => get("action", { id }),
     why: (id) => get("why", { id }),
+    policy: (policy) => get("policy", { policy }),
     budgets: (filters) => get("budgets", filters),
     answer: (answer) =>
       ask("answer", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(answer) }),

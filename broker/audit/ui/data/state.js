@@ -10,6 +10,7 @@ export const state = {
   ancestors: new Map(), // those that the tree needs besides
   more: false, // earlier ones match too
   selection: null, // "selection"; see selection.js
+  isSearching: false, // "search": the actions are still those of earlier filters
   prompts: [], // "prompts"
   budgets: null, // "budgets"
   problem: "", // "status": of the latest thing that was asked for

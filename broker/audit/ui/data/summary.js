@@ -3,8 +3,9 @@ import { groundsOf, isRefusal } from "./action.js";
 import { byId, html, refill, section } from "./dom.js";
 import { setFilters } from "./feed.js";
 import { sessionName } from "./filters.js";
-import { countOf, momentOf, numberOf } from "./format.js";
-import { actionLink } from "./link.js";
+import { clockOf, countOf, momentOf, numberOf } from "./format.js";
+import { actionLink, openInPanel } from "./link.js";
+import { policyLink } from "./policy.js";
 import { state, whenChanged } from "./state.js";
 import { visible } from "./text.js";
 
@@ -29,6 +30,19 @@ function sessionLink(session) {
     html("span", {}, html("b", {}, visible(sessionName(session))), " · ", visible(session.agent)),
     html("span", { class: "outcome" }, visible(endingOf(session) ?? "")),
     html("small", {}, visible(particulars.filter(Boolean).join(" · ")))));
+}
+
+function hitItem({ id, time, message, count, action }) {
+  const words = visible(count > 1 ? `${message} (${numberOf(count)} times)` : message);
+  return html("li", { class: "hit" }, html("span", { class: "time", title: momentOf(time) }, clockOf(time)),
+    html("p", {}, words, " ", state.actions.has(action)
+      && html("button", { type: "button", class: "inline", "data-key": `hit ${id}`, click: () => openInPanel(action) }, `Action ${action}`)));
+}
+
+// `decided` are its actions, latest first.
+function policyItem([hash, decided]) {
+  return html("li", { class: "policy" }, policyLink(hash),
+    html("span", { class: "outcome" }, `${countOf(decided.length, "action")} from ${momentOf(decided.at(-1).time)}`));
 }
 
 function tile(count, label, kind) {
@@ -58,6 +72,8 @@ function summaryOf() {
       && html("button", { type: "button", class: "all", "data-key": "refusals", click: listRefusals }, "List all refusals"),
     shortList("Answered by a person", answered,
       (action) => actionLink(action, `${action.verdict === "allow" ? "approved" : "refused"}, ${action.approver}`)),
+    shortList("Limits that were hit", state.overview.limit_hits.filter(({ session }) => sessionIds.has(session)), hitItem),
+    shortList("Policies", [...Map.groupBy(actions.filter(({ policy }) => policy), ({ policy }) => policy)], policyItem),
     shortList("Sessions", state.overview.sessions.filter(({ id }) => sessionIds.has(id)), sessionLink),
   ];
 }

@@ -1,10 +1,10 @@
 // The lanes. They repeat what the list has, which is how a keyboard or a screen reader gets at it.
 import { LANES, VERDICT_WORDS, isUnderWay, laneOf, verdictOf } from "./action.js";
-import { drawBudgets } from "./budgets.js";
+import { budgetsEnd, drawBudgets } from "./budgets.js";
 import { byId, classes, html, refill, svg } from "./dom.js";
 import { setFilters } from "./feed.js";
 import { clockOf, countOf, dateOf, durationOf, momentOf, numberOf, preciseClockOf, zoneOf } from "./format.js";
-import { makeScale } from "./scale.js";
+import { makeScale, ticksOf } from "./scale.js";
 import { select } from "./selection.js";
 import { shownActions, state, whenChanged } from "./state.js";
 import { plain } from "./text.js";
@@ -13,7 +13,7 @@ const TIER_HEIGHT = 11;
 const LANE_MARGIN = 6;
 const AXIS_HEIGHT = 22;
 const LEAST_WIDTH = 5;
-const TICK_SPACING = 130;
+const TICK_SPACING = 110;
 const REACH = 14; // of a click, in pixels from a mark
 const LEAST_DRAG = 6;
 
@@ -67,14 +67,12 @@ function highlightsOf(marks) {
 }
 
 function axisOf(scale) {
-  const count = Math.max(1, Math.floor((scale.right - scale.left) / TICK_SPACING));
-  const spansDays = dateOf(scale.start) !== dateOf(scale.end);
-  const label = (time) => (spansDays ? momentOf(time).slice(5, -3) : scale.end - scale.start < 1000 * count ? preciseClockOf(time) : clockOf(time));
-  const ticks = Array.from({ length: count + 1 }, (_, at) => {
-    const x = scale.left + (at / count) * (scale.right - scale.left);
-    const anchor = at === 0 ? "start" : at === count ? "end" : "middle";
+  const isDated = (ticks, at) => dateOf(scale.start) !== dateOf(scale.end) && (at === 0 || dateOf(ticks[at].time) !== dateOf(ticks[at - 1].time));
+  const ticks = ticksOf(scale, TICK_SPACING).map(({ time, place: x, step }, at, all) => {
+    const clock = step < 1000 ? preciseClockOf(time) : step < 60000 ? clockOf(time) : clockOf(time).slice(0, -3);
+    const anchor = x < scale.left + TICK_SPACING / 3 ? "start" : x > scale.right - TICK_SPACING / 3 ? "end" : "middle";
     return [svg("path", { class: "grid", d: `M${x} ${AXIS_HEIGHT - 4}V${CHART_HEIGHT}` }),
-      svg("text", { x, y: 12, "text-anchor": anchor }, label(scale.timeAt(x)))];
+      svg("text", { class: "tick", x, y: 12, "text-anchor": anchor }, isDated(all, at) ? `${dateOf(time).slice(5)} ${clock}` : clock)];
   });
   const cuts = scale.cuts.filter(({ left, right }) => right - left > 12).map(({ left, right, duration }) => [
     svg("rect", { class: "cut", x: left + 6, y: AXIS_HEIGHT, width: right - left - 9, height: CHART_HEIGHT - AXIS_HEIGHT }),
@@ -96,12 +94,14 @@ function drawTimeline() {
   const [labels, plot] = byId("lanes").children;
   const width = plot.clientWidth;
   const times = actions.flatMap((action) => [Date.parse(action.time), Date.parse(action.ended ?? action.time)]);
+  const end = times.reduce((latest, time) => Math.max(latest, time), -Infinity);
+  if (times.length && budgetsEnd() > end) times.push(budgetsEnd());
   const scale = times.length ? makeScale(times, 10, width - 20) : null;
   const marks = scale ? placeMarks(actions, scale) : [];
   drawn = { marks, scale };
 
-  const end = scale && (dateOf(scale.start) === dateOf(scale.end) ? clockOf : momentOf)(scale.end);
-  refill(byId("period"), scale && `${momentOf(scale.start)} to ${end} ${zoneOf(scale.end)}`);
+  const until = scale && (dateOf(scale.start) === dateOf(scale.end) ? clockOf : momentOf)(scale.end);
+  refill(byId("period"), scale && `${momentOf(scale.start)} to ${until} ${zoneOf(scale.end)}`);
   refill(labels, LANES.map((lane) => laneLabel(lane, actions)));
   plot.replaceChildren(svg("svg",
     { width, height: CHART_HEIGHT, role: "img", "aria-label": `${countOf(actions.length, "action")} over time, as in the list below` },

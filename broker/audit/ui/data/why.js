@@ -1,6 +1,8 @@
 // What decided an action: each rule, its conditions, and the past events that they rest on.
 import { classes, html, section } from "./dom.js";
 import { actionLink } from "./link.js";
+import { countOf } from "./format.js";
+import { policyLink } from "./policy.js";
 import { lines, visible } from "./text.js";
 
 const WITHOUT_RULES = {
@@ -23,6 +25,7 @@ function conditionItem(condition) {
       condition.reason && html("p", {}, visible(condition.reason)),
       condition.more_events && html("p", {}, "The latest of them:"),
       condition.events.length > 0 && html("ul", { class: "links cited" }, condition.events.map((event) => actionLink(event, event.event))),
+      condition.left_out && html("p", {}, `It rests on ${countOf(condition.left_out, "event")} that this file leaves out.`),
       conditionList(condition)));
 }
 
@@ -30,12 +33,12 @@ function conditionList({ conditions }) {
   return conditions.length > 0 && html("ul", { class: "conditions" }, conditions.map(conditionItem));
 }
 
-function ruleCard(rule) {
+function ruleCard(rule, policy) {
   const place = `${rule.file}:${rule.line}`;
   return html("article", { class: classes("rule", rule.effect, rule.role) },
     html("h4", {}, `${rule.effect} `, rule.id !== place && [html("b", {}, visible(rule.id)), " "],
       rule.value === "error" ? "fails to evaluate" : ROLE_WORDS[rule.role]),
-    html("p", { class: "place" }, visible(place)),
+    html("p", { class: "place" }, policyLink(policy, visible(place), rule)),
     rule.text ? html("pre", {}, lines(rule.text)) : rule.description && html("p", {}, visible(rule.description)),
     conditionList(rule));
 }
@@ -43,6 +46,6 @@ function ruleCard(rule) {
 export function whySection(why) {
   const byDefault = why.verdict === "allow" && !why.would_deny ? "No rule forbids it, and it needs no permit." : "No rule permits it.";
   const sentence = why.decided_by === "default" ? byDefault : WITHOUT_RULES[why.decided_by];
-  return section("Why", sentence && html("p", {}, sentence), why.explained.map(ruleCard),
+  return section("Why", sentence && html("p", {}, sentence), why.explained.map((rule) => ruleCard(rule, why.policy)),
     why.notes.map((note) => html("p", { class: why.agrees === false ? "problem" : "remark" }, visible(note))));
 }
