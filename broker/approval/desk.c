@@ -7,6 +7,7 @@
 #include "broker/config/keys.h"
 #include "broker/history/encoding.h"
 #include "broker/history/inputs.h"
+#include "broker/history/seals.h"
 #include "broker/session/refusal.h"
 #include "common/clock.h"
 
@@ -346,7 +347,7 @@ bool desk_answer(struct desk *desk, int64_t id, const struct answer *answer, int
                  struct error *err)
 {
     struct history *history = &desk->history;
-    return answer_check(answer, err) &&
+    return answer_check(answer, err) && seals_load_key(history, NULL, err) &&
            finish(history,
                   lock(history, err) &&
                       prompt_answer(history, id, answer, waiting ?: &(int64_t){0}, err),
@@ -357,9 +358,10 @@ bool desk_revoke(struct desk *desk, int64_t id, struct signature signature, stru
 {
     cleanup_arena struct arena arena = {0};
     struct history *history = &desk->history;
+    if (!check_words(signature.by, "a name", err) || !seals_load_key(history, NULL, err))
+        return false;
     struct value body = RECORD_OF(&arena, SIGNATURE_FIELDS(history, signature, &arena));
-    return check_words(signature.by, "a name", err) &&
-           finish(history,
+    return finish(history,
                   lock(history, err) && find_grant(history, id, err) &&
                       prompts_append(history, RECORD_CLOSED, id, 0, body, err),
                   err);

@@ -2,7 +2,6 @@
 
 #include <sys/random.h>
 
-#include "broker/command/command.h"
 #include "broker/history/views.h"
 #include "common/embed.h"
 #include "common/file.h"
@@ -189,14 +188,14 @@ static bool check_format(struct database *database, bool *is_empty, struct error
 
 static bool create_tables(struct database *database, struct error *err)
 {
-    struct token_key key;
-    if (getrandom(key.bytes, sizeof key.bytes, 0) != sizeof key.bytes)
-        return fail_errno(err, "cannot make a key for the history");
+    unsigned char identity[IDENTITY_DIGITS / 2];
+    if (getrandom(identity, sizeof identity, 0) != sizeof identity)
+        return fail_errno(err, "cannot make an identity for the history");
     cleanup_buffer struct buffer sql = {0};
     buffer_printf(&sql, "%s %s PRAGMA application_id = %d; PRAGMA user_version = %d;",
                   tables_sql().data, views_definition(), APPLICATION_ID, HISTORY_FORMAT);
-    buffer_add_string(&sql, "INSERT INTO token_key VALUES (x'");
-    text_add_hex(&sql, key.bytes, sizeof key.bytes);
+    buffer_add_string(&sql, "INSERT INTO identity VALUES ('");
+    text_add_hex(&sql, identity, sizeof identity);
     buffer_add_string(&sql, "')");
     return run_script(database, sql.data, err);
 }

@@ -6,7 +6,8 @@
 #include "common/arena.h"
 
 enum {
-    HISTORY_FORMAT = 1
+    HISTORY_FORMAT = 1,
+    IDENTITY_DIGITS = 32,
 };
 
 struct database {

@@ -15,16 +15,16 @@ enum {
     ROW_BYTES = 128, /* its numbers and hash, and its share of a page's slack */
 };
 
-bool history_load_token_key(struct history *history, struct error *err)
+bool history_load_identity(struct history *history, struct error *err)
 {
-    cleanup_query struct query query =
-        query_start(&history->database, "SELECT bytes FROM token_key");
-    struct span key = query_row(&query) ? query_bytes(&query, 0) : SPAN("");
+    cleanup_query struct query query = query_start(
+        &history->database, "SELECT hex FROM identity WHERE hex NOT GLOB '*[^0-9a-f]*'");
+    struct span hex = query_row(&query) ? query_bytes(&query, 0) : SPAN("");
     if (!query_done(&query, err))
         return false;
-    if (key.size != sizeof history->token_key.bytes)
-        return database_fail(&history->database, "its key is missing", err);
-    memcpy(history->token_key.bytes, key.data, key.size);
+    if (hex.size != IDENTITY_DIGITS || memchr(hex.data, 0, hex.size))
+        return database_fail(&history->database, "its identity is missing", err);
+    memcpy(history->identity, hex.data, hex.size);
     return true;
 }
 
@@ -32,7 +32,7 @@ bool history_open(struct history *history, const char *path, struct error *err)
 {
     *history = (struct history){.wal = -1};
     syncer_init(&history->syncer, -1);
-    if (!database_open(&history->database, path, err) || !history_load_token_key(history, err))
+    if (!database_open(&history->database, path, err) || !history_load_identity(history, err))
         return false;
     /* Emptying the side files at the end is quicker than creating them at every start. */
     sqlite3_file_control(history->database.handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
@@ -55,6 +55,7 @@ bool history_close(struct history *history, struct error *err)
     database_close(&history->database);
     close_fd(&history->wal);
     seal_key_close(&history->seal_key);
+    explicit_bzero(history->token_key.bytes, sizeof history->token_key.bytes);
     return synced;
 }
 

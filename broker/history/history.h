@@ -64,7 +64,8 @@ struct head {
 
 struct history {
     struct database database;
-    struct token_key token_key;
+    char identity[IDENTITY_DIGITS + 1]; /* what tells it from all others */
+    struct token_key token_key;         /* seals_load_key sets it */
     struct head head;
     struct head head_before_writing;
     bool head_is_own;     /* the head is where this process's latest commit left it */
@@ -90,7 +91,7 @@ bool history_open_simulated(struct history *history, const int64_t *time,
 bool history_close(struct history *history, struct error *err) MUST_CHECK;
 
 /* Opening does this, unless only `database` was opened. */
-bool history_load_token_key(struct history *history, struct error *err) MUST_CHECK;
+bool history_load_identity(struct history *history, struct error *err) MUST_CHECK;
 /* Sets `out` to the bytes whose SHA-256 is the record's hash. */
 void history_encode(struct buffer *out, const unsigned char previous[DIGEST_BYTES],
                     const struct record *record);

@@ -263,12 +263,11 @@ bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out
            fail(err, "cannot make a signature");
 }
 
-void seal_key_tag(const struct seal_key *key, struct span message, unsigned char tag[TAG_BYTES])
+void seal_key_code(const struct seal_key *key, struct span message,
+                   unsigned char code[DIGEST_BYTES])
 {
-    unsigned char code[DIGEST_BYTES];
     if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->secret,
                         sizeof key->secret, (const unsigned char *)message.data, message.size,
                         code) != 0)
         abort();
-    memcpy(tag, code, TAG_BYTES);
 }

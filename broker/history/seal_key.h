@@ -9,7 +9,6 @@
 enum {
     PUBLIC_KEY_BYTES = 91,
     KEY_ID_DIGITS = 16,
-    TAG_BYTES = 15,
 };
 
 struct public_key {
@@ -44,5 +43,6 @@ const struct public_key *seal_key_public(const struct seal_key *key);
 /* Appends the signature, in DER. It is deterministic, as in RFC 6979. */
 bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out,
                    struct error *err) MUST_CHECK;
-/* A code that only this key can make or check. */
-void seal_key_tag(const struct seal_key *key, struct span message, unsigned char tag[TAG_BYTES]);
+/* An HMAC, which only this key can make or check. */
+void seal_key_code(const struct seal_key *key, struct span message,
+                   unsigned char code[DIGEST_BYTES]);

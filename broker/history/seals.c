@@ -5,6 +5,10 @@
 #include "common/base64.h"
 #include "common/text.h"
 
+enum {
+    TAG_BYTES = 15
+};
+
 bool seal_must_follow(const struct record *record)
 {
     switch (record->kind) {
@@ -23,14 +27,6 @@ bool seal_must_follow(const struct record *record)
 bool seal_is_overdue(const struct record *record, int64_t latest)
 {
     return record->kind >= RECORD_ALLOWED && record->seq - latest >= RECORDS_BETWEEN_SEALS;
-}
-
-const char *history_identity(const struct history *history, struct arena *arena)
-{
-    cleanup_buffer struct buffer named = {0};
-    buffer_add_string(&named, "weir history ");
-    buffer_add(&named, history->token_key.bytes, sizeof history->token_key.bytes);
-    return digest_hex(arena, buffer_span(&named), IDENTITY_DIGITS);
 }
 
 bool seal_parse(const struct record *record, struct seal *seal)
@@ -59,15 +55,22 @@ static void add_tag(struct buffer *out, const struct seal_key *key, struct span 
     cleanup_buffer struct buffer both = {0};
     buffer_put_bytes(&both, statement);
     buffer_put_bytes(&both, signature);
-    unsigned char tag[TAG_BYTES];
-    seal_key_tag(key, buffer_span(&both), tag);
-    base64_add(out, (struct span){(const char *)tag, sizeof tag});
+    unsigned char code[DIGEST_BYTES];
+    seal_key_code(key, buffer_span(&both), code);
+    base64_add(out, (struct span){(const char *)code, TAG_BYTES});
 }
 
 bool seals_load_key(struct history *history, const char *state_root, struct error *err)
 {
-    return history->seal_key ||
-           (history->seal_key = seal_key_open(state_root, MAKE_IF_ABSENT, err));
+    if (history->seal_key)
+        return true;
+    if (!(history->seal_key = seal_key_open(state_root, MAKE_IF_ABSENT, err)))
+        return false;
+    /* No tag's message begins like this one: those begin with their length. */
+    cleanup_buffer struct buffer purpose = {0};
+    buffer_printf(&purpose, "weir tokens %s", history->identity);
+    seal_key_code(history->seal_key, buffer_span(&purpose), history->token_key.bytes);
+    return true;
 }
 
 static bool find_own_latest(struct history *history, struct error *err)
@@ -79,8 +82,7 @@ static bool find_own_latest(struct history *history, struct error *err)
 
 /* Appends the hash of the key's latest seal in base64, unless that is gone, or is not as this key
  * made it, or no longer fits the record before it. */
-static bool vouch_for_latest(struct history *history, const char *identity, struct buffer *hash,
-                             struct error *err)
+static bool vouch_for_latest(struct history *history, struct buffer *hash, struct error *err)
 {
     cleanup_query struct query query =
         query_start(&history->database, "SELECT hash FROM record WHERE seq = ?");
@@ -99,7 +101,7 @@ static bool vouch_for_latest(struct history *history, const char *identity, stru
     if (!seal_parse(&record, &seal))
         return true;
     cleanup_buffer struct buffer statement = {0}, tag = {0};
-    seal_add_statement(&statement, identity, &record, seal.previous, before.hash);
+    seal_add_statement(&statement, history->identity, &record, seal.previous, before.hash);
     add_tag(&tag, history->seal_key, buffer_span(&statement), seal.signature);
     struct head own = history_head_after(&before, &record);
     if (span_equal(buffer_span(&tag), seal.tag))
@@ -109,17 +111,16 @@ static bool vouch_for_latest(struct history *history, const char *identity, stru
 
 bool seals_append(struct history *history, int64_t session, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     cleanup_buffer struct buffer previous = {0}, statement = {0}, der = {0}, signature = {0};
-    const char *identity = history_identity(history, &arena);
-    if (!find_own_latest(history, err) || !vouch_for_latest(history, identity, &previous, err))
+    if (!find_own_latest(history, err) || !vouch_for_latest(history, &previous, err))
         return false;
     struct record record = {.kind = RECORD_SEAL,
                             .session = session,
                             .link = previous.size ? history->own_seal : 0,
                             .name = span_of(seal_key_public(history->seal_key)->id)};
     history_stamp(history, &record);
-    seal_add_statement(&statement, identity, &record, buffer_span(&previous), history->head.hash);
+    seal_add_statement(&statement, history->identity, &record, buffer_span(&previous),
+                       history->head.hash);
     if (!seal_key_sign(history->seal_key, buffer_span(&statement), &der, err))
         return false;
     base64_add(&signature, buffer_span(&der));

@@ -11,7 +11,6 @@
 enum {
     RECORDS_BETWEEN_SEALS = 10000,
     SECONDS_BETWEEN_SEALS = 5,
-    IDENTITY_DIGITS = 32,
 };
 
 /* Whether the next record must be a seal, however recent the last one is. */
@@ -19,17 +18,14 @@ bool seal_must_follow(const struct record *record);
 /* Whether it must be one since the seal at `latest` is so far back. */
 bool seal_is_overdue(const struct record *record, int64_t latest);
 
-/* Loads the user's key, or makes it. Without this, the first seal does. `state_root` may be NULL,
- * to find it from the environment. */
+/* Loads the user's key, or makes it, and derives the history's `token_key` from it. `state_root`
+ * may be NULL, to find it from the environment. */
 bool seals_load_key(struct history *history, const char *state_root, struct error *err) MUST_CHECK;
 /* For history_append. It appends a seal if one is due. */
 bool seals_follow(struct history *history, const struct record *record,
                   struct error *err) MUST_CHECK;
 /* Under the lock. `session` is the writer's, or 0. */
 bool seals_append(struct history *history, int64_t session, struct error *err) MUST_CHECK;
-
-/* What tells a history from all others. */
-const char *history_identity(const struct history *history, struct arena *arena);
 
 /* The parts of a seal's body. They are in base64, and point into it. */
 struct seal {

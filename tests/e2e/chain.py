@@ -33,8 +33,7 @@ def hash_of(record, previous):
 
 
 def identity(database):
-    (key,) = database.execute("SELECT bytes FROM token_key").fetchone()
-    return hashlib.sha256(b"weir history " + key).hexdigest()[:32]
+    return database.execute("SELECT hex FROM identity").fetchone()[0]
 
 
 def statement(name, seal, covered, previous):

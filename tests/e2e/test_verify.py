@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hmac
 import json
 import os
 import pty
@@ -196,7 +197,7 @@ def test_seals_by_another_key_count_only_once_it_is_trusted(rich):
 
 @any_user
 def test_seals_do_not_carry_over_to_another_identity(rich):
-    rich.change("UPDATE token_key SET bytes = randomblob(length(bytes))")
+    rich.change("UPDATE identity SET hex = lower(hex(randomblob(16)))")
     assert rich.flaw() == ("rewritten", 1, rich.seals[0])
 
 
@@ -434,6 +435,31 @@ def test_sessions_that_start_together_make_one_key(project):
         assert session.communicate(timeout=60) == ("", "")
     (key,) = Evidence(project, project.history()).verify()["keys"]
     assert key["seals"] >= 4
+
+
+@any_user
+def test_tokens_need_the_users_key_as_well_as_the_history(project):
+    def token_in(path):
+        project.weir("run", "--history", path, "--", "true", "--password", "hunter2", check=True)
+        with Evidence(project, path).connect() as database:
+            last = database.execute("SELECT command FROM commands ORDER BY id DESC").fetchone()
+        return re.search("<secret:(.*?)>", last[0])[1]
+
+    history, copy, other = (project.root.parent / name for name in ("h.db", "copy.db", "other.db"))
+    token = token_in(history)
+    assert token_in(history) == token != token_in(other)
+
+    secret = Signer(key_file(project).read_bytes()).key.private_numbers().private_value
+    purpose = f"weir tokens {Evidence(project, history).identity}".encode()
+    key = hmac.digest(secret.to_bytes(32, "big"), purpose, "sha256")
+    assert hmac.digest(key, b"hunter2", "sha256")[:8].hex() == token
+    stored = history.read_bytes()
+    assert key not in stored and key.hex().encode() not in stored.lower()
+
+    shutil.copy(history, copy)
+    assert token_in(copy) == token
+    key_file(project).unlink()
+    assert token_in(copy) != token
 
 
 @any_user

@@ -37,13 +37,12 @@ static void read_mark(const struct query *record, struct record_mark *mark)
 
 bool events_find_origin(struct event_source *source, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     struct finder *finder = source->finder;
     struct history history = {.database = finder->database};
     struct pruned pruned = {0};
-    bool found = history_load_token_key(&history, err) && pruned_read(&history, &pruned, NULL, err);
+    bool found = history_load_identity(&history, err) && pruned_read(&history, &pruned, NULL, err);
     finder->database = history.database;
-    memcpy(source->identity, history_identity(&history, &arena), sizeof source->identity);
+    memcpy(source->identity, history.identity, sizeof source->identity);
     set_mark(&source->pruned, pruned.through.seq,
              (struct span){(const char *)pruned.through.hash, DIGEST_BYTES});
     return found;

@@ -119,9 +119,7 @@ bool heads_check(struct history *history, struct string_list given, const struct
                  int64_t last, struct head_counts *counts, struct finding *finding,
                  struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
-    struct comparison with = {
-        history, history_identity(history, &arena), origin, last, counts, finding, INT64_MAX};
+    struct comparison with = {history, history->identity, origin, last, counts, finding, INT64_MAX};
     for (size_t i = 0; i < given.count; i++) {
         if (!compare_all(&with, given.items[i], err))
             return false;

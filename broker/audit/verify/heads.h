@@ -11,7 +11,6 @@ struct saved_head {
     char hash[2 * DIGEST_BYTES + 1];
 };
 
-/* `identity` is from history_identity. */
 const char *head_word(const char *identity, const struct head *head, struct arena *arena);
 
 /* Reads the next head in `*rest`, and moves past it. Returns 1, 0 if there is none, or -1 if one is

@@ -15,7 +15,6 @@ enum {
 struct series {
     struct history *history;
     const struct origin *origin;
-    const char *identity;
     struct span id;               /* as it is stored, which may be any bytes */
     const struct public_key *key; /* or NULL if it is not trusted */
     int64_t good;                 /* the latest that is proved, or where the chain begins */
@@ -36,7 +35,7 @@ static bool check_signature(struct series *series, int64_t seq, struct error *er
     cleanup_buffer struct buffer statement = {0}, signature = {0};
     bool is_valid = seal_parse(&record, &seal) && base64_decode(&signature, seal.signature);
     if (is_valid) {
-        seal_add_statement(&statement, series->identity, &record, seal.previous,
+        seal_add_statement(&statement, history->identity, &record, seal.previous,
                            is_first ? series->origin->hash : history->head.hash);
         is_valid = public_key_signed(series->key, buffer_span(&statement), buffer_span(&signature));
     }
@@ -117,7 +116,6 @@ static bool check_signer(struct series series, int64_t through, struct signer *s
 bool signatures_check(struct history *history, const struct keyring *ring, int64_t through,
                       struct verification *result, struct arena *arena, struct error *err)
 {
-    const char *identity = history_identity(history, arena);
     cleanup_query struct query ids = query_start(&history->database, "SELECT DISTINCT name" SEALS);
     cleanup_vec VEC(struct signer) signers = {0};
     for (int count = 1; query_row(&ids); count++) {
@@ -129,12 +127,8 @@ bool signatures_check(struct history *history, const struct keyring *ring, int64
         const struct trusted_key *trusted = keyring_find(ring, query_bytes(&ids, 0));
         struct signer signer = {arena_span(arena, query_bytes(&ids, 0)), trusted,
                                 trusted ? trusted->file : NULL};
-        const struct series series = {history,
-                                      &result->origin,
-                                      identity,
-                                      query_bytes(&ids, 0),
-                                      trusted ? &trusted->key : NULL,
-                                      result->origin.seq};
+        const struct series series = {history, &result->origin, query_bytes(&ids, 0),
+                                      trusted ? &trusted->key : NULL, result->origin.seq};
         if (!check_signer(series, through, &signer, result, err))
             return false;
         if (signer.seals)

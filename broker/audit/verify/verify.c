@@ -16,7 +16,7 @@ static bool check_start(struct history *history, struct verification *result, st
     if (first < 1)
         finding_add(&result->finding, FLAW_INSERTED, first, first,
                     "record %" PRId64 " was inserted: records count from 1", first);
-    return history_load_token_key(history, err) &&
+    return history_load_identity(history, err) &&
            origin_find(history, &result->origin, &result->finding, err);
 }
 
@@ -55,7 +55,7 @@ static bool check(struct history *history, const char *path, const struct verify
         !check_records(history, &ring, settings, result, arena, err))
         return false;
     finding_merge(&result->finding, &by_heads);
-    result->identity = history_identity(history, arena);
+    result->identity = arena_string(arena, history->identity);
     if (result->finding.flaw != FLAW_NONE)
         return true;
     bool found = history_seek(history, settings.last, err);

@@ -23,14 +23,14 @@ static bool print_head(const char *path, bool json, struct error *err)
     cleanup_arena struct arena arena = {0};
     cleanup_snapshot struct snapshot snapshot = {0};
     struct history *history = &snapshot.history;
-    if (!snapshot_open(&snapshot, path, err) || !history_load_token_key(history, err) ||
+    if (!snapshot_open(&snapshot, path, err) || !history_load_identity(history, err) ||
         !history_seek(history, snapshot.last, err) ||
         !database_run(&history->database, "COMMIT", NULL, err))
         return false;
     if (!snapshot.last)
         return fail(err, "the history %s has no records", path);
     sync_log(&history->database);
-    const char *word = head_word(history_identity(history, &arena), &history->head, &arena);
+    const char *word = head_word(history->identity, &history->head, &arena);
     cleanup_json json_t *object =
         json_pack("{ss ss sI}", "head", word, "history", text_from_bytes(&arena, path), "last",
                   (json_int_t)snapshot.last);

@@ -17,7 +17,8 @@ CREATE INDEX record_outcome ON record (link) WHERE kind >= 7 AND seq - link > 1;
 -- Derived from the records: see index/index.h.
 CREATE TABLE synopsis (id INTEGER PRIMARY KEY, bits BLOB NOT NULL);
 
-CREATE TABLE token_key (bytes BLOB NOT NULL);
+-- One row, which is random and no secret.
+CREATE TABLE identity (hex TEXT NOT NULL);
 CREATE TABLE open_session (seq INTEGER PRIMARY KEY);
 -- While a prune is unfinished: the last record that it has come to.
 CREATE TABLE pruning (seq INTEGER NOT NULL, hash BLOB NOT NULL);
