@@ -174,12 +174,13 @@ def test_following_outlasts_refusals_and_takes_up_a_renewed_token(sender):
     eventually(sender.has_all)
     assert [[event["name"] for event in collector.read(request)]
             for request in collector.requests[1:4]] == [["weir.stall"]] * 3
+    assert len({request.body for request in collector.requests[:4]}) == 4
     assert not sender.gaps() and process.poll() is None
 
 
 def test_one_passing_refusal_sets_nothing_aside(sender):
     sender.collector.script = [refuse(500)]
-    sender.send()
+    assert "HTTP 500" in sender.send()
     assert sender.history() == sender.recorded()
     assert len({request.body for request in sender.collector.requests}) == len(
         sender.collector.requests)

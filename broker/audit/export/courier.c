@@ -79,7 +79,7 @@ static struct attempt try_once(struct courier *courier, struct span request,
     return (struct attempt){DELIVERY_FAILED, result == POST_BROKEN || courier->has_delivered};
 }
 
-enum delivery courier_deliver(struct courier *courier, struct span request, bool insists,
+enum delivery courier_deliver(struct courier *courier, struct errand *errand,
                               struct otlp_answer *answer, struct arena *arena, struct error *err)
 {
     const char *name = courier->destination->name;
@@ -89,7 +89,8 @@ enum delivery courier_deliver(struct courier *courier, struct span request, bool
     enum delivery reported = DELIVERED;
     for (bool is_first = true;; is_first = false) {
         arena_free(arena);
-        struct attempt attempt = try_once(courier, request, answer, arena, err);
+        struct attempt attempt =
+            try_once(courier, buffer_span(&errand->request), answer, arena, err);
         if (attempt.result == DELIVERED) {
             if (!is_first)
                 report("%s takes events again", name);
@@ -100,8 +101,8 @@ enum delivery courier_deliver(struct courier *courier, struct span request, bool
         error_prepend(err, "cannot send to %s", name);
         int64_t asked = MIN(attempt.retry_after, LONGEST_RETRY_AFTER_SECONDS) * 1000;
         int64_t left = deadline - steady_milliseconds();
-        attempt.may_retry |= insists && attempt.result != DELIVERY_FAILED;
-        if (!attempt.may_retry || left <= asked)
+        bool renews = errand->renew && attempt.result != DELIVERY_FAILED;
+        if (!(attempt.may_retry || renews) || left <= asked)
             return attempt.result;
         if (attempt.result != reported)
             report("%s. Trying again", err->message);
@@ -109,5 +110,7 @@ enum delivery courier_deliver(struct courier *courier, struct span request, bool
         int64_t pause = MAX(asked, backoff / 2) + arc4random_uniform(backoff / 2);
         poll(NULL, 0, (int)MIN(pause, left));
         backoff = MIN(2 * backoff, LONGEST_PAUSE_MILLISECONDS);
+        if (renews)
+            errand->renew(errand);
     }
 }

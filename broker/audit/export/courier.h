@@ -19,7 +19,12 @@ enum delivery {
     DELIVERY_FAILED,  /* patience is at an end, or the settings have never worked */
 };
 
-/* Reports when an outage begins and ends, which a refusal is part of if it `insists`. Sets `err`
- * unless it is delivered. */
-enum delivery courier_deliver(struct courier *courier, struct span request, bool insists,
+struct errand {
+    struct buffer request;
+    /* If set, a refusal is part of an outage, and this makes a new request to try next. */
+    void (*renew)(struct errand *errand);
+};
+
+/* Reports when an outage begins and ends. Sets `err` unless it is delivered. */
+enum delivery courier_deliver(struct courier *courier, struct errand *errand,
                               struct otlp_answer *answer, struct arena *arena, struct error *err);

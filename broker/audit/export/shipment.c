@@ -33,13 +33,14 @@ static void turn_free(struct turn *turn)
 }
 
 /* Empties the batch. */
-static enum delivery deliver(struct turn *turn, bool insists, struct otlp_answer *answer,
-                             struct arena *arena, struct error *err)
+static enum delivery deliver(struct turn *turn, struct otlp_answer *answer, struct arena *arena,
+                             struct error *err)
 {
-    struct shipment *shipment = turn->shipment;
-    cleanup_buffer struct buffer request = {0};
-    otlp_batch_finish(&turn->batch, &turn->resource, &request);
-    return courier_deliver(&shipment->courier, buffer_span(&request), insists, answer, arena, err);
+    struct errand errand = {0};
+    otlp_batch_finish(&turn->batch, &turn->resource, &errand.request);
+    enum delivery result = courier_deliver(&turn->shipment->courier, &errand, answer, arena, err);
+    buffer_free(&errand.request);
+    return result;
 }
 
 static bool fail_to_send(struct turn *turn, struct error *err)
@@ -50,16 +51,34 @@ static bool fail_to_send(struct turn *turn, struct error *err)
     return false;
 }
 
+struct notice_errand {
+    struct errand errand; /* first, so that write_notice finds the rest */
+    struct turn *turn;
+    struct notice notice;
+};
+
+static void write_notice(struct errand *errand)
+{
+    const struct notice_errand *whole = (struct notice_errand *)errand;
+    struct turn *turn = whole->turn;
+    buffer_resize(&errand->request, 0);
+    events_add_notice(&turn->source, &whole->notice, &turn->batch);
+    otlp_batch_finish(&turn->batch, &turn->resource, &errand->request);
+}
+
 /* It has none of the agent's text, nor the collector's, so only a faulty collector refuses it. */
 static bool notify(struct turn *turn, struct notice notice, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct otlp_answer answer;
-    turn->shipment->lost_some |= notice.cause != NULL;
-    turn->batch.longest_value = turn->shipment->longest_value;
-    events_add_notice(&turn->source, &notice, &turn->batch);
-    return deliver(turn, turn->shipment->follows, &answer, &arena, err) == DELIVERED ||
-           fail_to_send(turn, err);
+    struct shipment *shipment = turn->shipment;
+    struct notice_errand whole = {{.renew = shipment->follows ? write_notice : NULL}, turn, notice};
+    shipment->lost_some |= notice.cause != NULL;
+    turn->batch.longest_value = shipment->longest_value;
+    write_notice(&whole.errand);
+    enum delivery result = courier_deliver(&shipment->courier, &whole.errand, &answer, &arena, err);
+    buffer_free(&whole.errand.request);
+    return result == DELIVERED || fail_to_send(turn, err);
 }
 
 static void remind(const struct turn *turn)
@@ -101,6 +120,7 @@ struct parcel {
     struct record_mark reached;
     size_t count, bytes;
     enum delivery result;
+    struct error refusal;
 };
 
 /* OTLP forbids repeating a request that was refused. A notice finds out whether the collector takes
@@ -119,6 +139,8 @@ static bool consider_refusal(struct turn *turn, const struct parcel *parcel, boo
         bool was_down = shipment->courier.had_to_wait;
         turn->doubted = was_down ? 0 : parcel->reached.seq;
         *goes_again = was_down || parcel->result == DELIVERY_REFUSED;
+        if (!was_down)
+            report("%s. It does take other events", parcel->refusal.message);
     }
     if (parcel->count > 1 && shipment->refusals < MOST_REFUSALS_IN_A_ROW)
         *goes_again = shrink(turn, parcel->count, parcel->bytes);
@@ -158,16 +180,15 @@ static bool send_batch(struct turn *turn, struct error *err)
     for (;;) {
         struct parcel parcel = {turn->cursor->sent};
         struct otlp_answer answer = {.message = ""};
-        struct error refusal;
         if (!events_fill(&turn->source, &parcel.reached, shipment->batch_size, &turn->batch, err))
             return false;
         parcel.count = turn->batch.count;
         parcel.bytes = turn->batch.events.size;
-        parcel.result = parcel.count ? deliver(turn, false, &answer, &arena, &refusal) : DELIVERED;
+        parcel.result = parcel.count ? deliver(turn, &answer, &arena, &parcel.refusal) : DELIVERED;
         if (parcel.result == DELIVERED)
             return accept_answer(turn, &parcel, &answer, err);
         if (parcel.result == DELIVERY_FAILED) {
-            *err = refusal;
+            *err = parcel.refusal;
             return fail_to_send(turn, err);
         }
         bool goes_again =
@@ -175,7 +196,7 @@ static bool send_batch(struct turn *turn, struct error *err)
         if (!goes_again && !consider_refusal(turn, &parcel, &goes_again, err))
             return false;
         if (!goes_again) {
-            report("%s. That was records %" PRId64 " to %" PRId64 " of %s", refusal.message,
+            report("%s. That was records %" PRId64 " to %" PRId64 " of %s", parcel.refusal.message,
                    turn->cursor->sent.seq + 1, parcel.reached.seq, turn->path);
             shipment->refusals++;
             return set_aside(turn, &parcel.reached, err);
