@@ -15,17 +15,13 @@ from conftest import WEIR
 from mocks.servers import PATIENCE
 from network import assert_sanitizers_are_quiet
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = ["--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic",
-         "--no-first-run", "--disable-background-networking", "--disable-component-update",
-         "--disable-sync", "--disable-extensions", "--disable-smooth-scrolling",
-         "--disable-lcd-text", "--no-proxy-server",
+CHROMIUM = shutil.which("chromium-headless-shell")
+# One process saves processor time, and can have no sandbox. It is shown only Weir's own page.
+FLAGS = ["--remote-debugging-pipe", "--single-process", "--no-zygote", "--no-sandbox",
+         "--disable-gpu", "--disable-software-rasterizer", "--disable-quic", "--no-proxy-server",
+         "--disable-background-networking", "--disable-smooth-scrolling", "--disable-lcd-text",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-         # Fewer processes, and no drawing of the browser's own controls, save processor time.
-         "--disable-site-isolation-trials", "--disable-software-rasterizer",
-         "--disable-features=BackForwardCache,RenderDocument,SpareRendererForSitePerProcess,"
-         "ProactivelySwapBrowsingInstance,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI",
-         *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+         "--disable-features=BackForwardCache,RenderDocument"]
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "PageUp": 33, "PageDown": 34, "End": 35,
              "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 

@@ -12,7 +12,7 @@ from browser import CHROMIUM, Browser, served
 from conftest import ALLOW_COMMANDS, REFUSED, SOURCE, eventually, forbid
 
 pytestmark = [pytest.mark.any_user,
-              pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")]
+              pytest.mark.skipif(not CHROMIUM, reason="chromium-headless-shell is not installed")]
 
 ASK = ALLOW_COMMANDS + """@id("ask") @description("Someone must look.") @ask
 forbid (principal, action == Action::"shell:exec", resource)
@@ -114,6 +114,7 @@ def test_it_shows_what_was_done_and_refused_and_who_approved(page, audited):
     assert page.texts(".row[aria-selected=true] .badge") == ["approved"]
     page.click(".row", "touch wiped")
     page.find("#details dd", "not today")
+    page.find("#details .rule")  # which comes last, and moves what is below it
     page.click("#details button", "desk")
     page.wait(ids(".row"), [a["id"] for a in actions if a["session"] == actions[-1]["session"]])
     page.press("Escape")
@@ -458,7 +459,8 @@ def test_a_long_history_loads_by_pages_and_draws_what_is_in_view(browser, projec
 
 def test_the_axis_keeps_order_and_cuts_idle_stretches_short(browser):
     source = urllib.parse.quote((SOURCE / "broker/audit/ui/data/scale.js").read_text())
-    faults, burst, ticks = browser.value("""import("data:text/javascript,%s").then(({ makeScale, ticksOf }) => {
+    faults, burst, ticks = browser.value("""import("data:text/javascript,%s").then((module) => {
+      const { makeScale, ticksOf } = module;
       let seed = 1;
       const random = () => (seed = (seed * 48271) %% 2147483647) / 2147483647;
       const faults = Array.from({ length: 300 }, (_, count) => {

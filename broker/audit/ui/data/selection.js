@@ -30,8 +30,9 @@ async function readAction(id) {
   }
 }
 
-async function readChoice(choice, id) {
+async function readChoice(choice, id, session) {
   const found = await readAction(id);
+  if (session && found.action.session !== session) return showChoice(choice, null);
   const known = state.selection?.id === found.action.id && state.selection.why;
   const selection = { ...found, id: found.action.id, why: known || null };
   if (known || !found.action.verdict) return showChoice(choice, selection);
@@ -41,16 +42,17 @@ async function readChoice(choice, id) {
   return showChoice(choice, { ...selection, ...explanation });
 }
 
-// With null, selects nothing.
-export async function select(id) {
+// With null, selects nothing. So it does if `session` is given and is not the action's, as when the
+// history has been begun again.
+export async function select(id, session) {
   const choice = ++latestChoice;
-  if (id) await readChoice(choice, id).catch((error) => showChoice(choice, { id, problem: error.message }));
+  if (id) await readChoice(choice, id, session).catch((error) => showChoice(choice, { id, problem: error.message }));
   else showChoice(choice, null);
 }
 
 // Reads it again. Returns false if another is being chosen.
 export async function refreshSelection() {
   if (shownChoice !== latestChoice) return false;
-  await select(state.selection.id);
+  await select(state.selection.id, state.selection.action.session);
   return true;
 }
