@@ -98,7 +98,7 @@ def showcase():
 
 def main(file, scheme="light"):
     with showcase() as project, served(project) as server, contextlib.closing(Browser()) as browser:
-        browser.show(1360, 826, scheme)
+        browser.show(1400, 826, scheme)
         browser.visit(server.address)
         browser.find("#waiting button")
         browser.click(".row", "git push")

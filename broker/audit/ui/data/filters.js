@@ -58,7 +58,7 @@ export function startFilters() {
     event.preventDefault();
     setFilters({});
   });
-  if (!state.source.isLive) form.elements.since.placeholder = form.elements.until.placeholder = "yyyy-mm-dd hh:mm";
+  if (!state.source.isLive) form.elements.since.placeholder = form.elements.until.placeholder = "yyyy-mm-dd";
   whenChanged("overview", drawChoices);
   whenChanged("filters", drawFilters);
   drawFilters();

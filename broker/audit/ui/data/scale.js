@@ -1,7 +1,7 @@
 // The axis of time. Agents work in bursts, which a linear axis would squeeze into a few specks, so
 // stretches in which nothing starts or ends are cut short.
 
-const LEAST_CUT = 1000; // milliseconds that a cut stretch still takes
+const LEAST_CUT = 1000; // milliseconds; a stretch of up to three times that is never cut
 const CUT_SHARE = 0.04; // of the axis that one may take
 const DAY = 86400000;
 const STEPS = [
@@ -42,8 +42,10 @@ export function makeScale(times, left, right) {
   const gaps = knots.slice(1).map((time, at) => time - knots[at]);
   const length = cutLength(gaps);
   const isCut = (gap) => gap > 3 * length;
+  const busy = gaps.reduce((sum, gap) => sum + (isCut(gap) ? 0 : gap), 0);
+  const kept = Math.min(length, Math.max(busy / 3, 1)); // so that brief bursts are not dwarfed
   const offsets = [0];
-  for (const gap of gaps) offsets.push(offsets.at(-1) + (isCut(gap) ? length : gap));
+  for (const gap of gaps) offsets.push(offsets.at(-1) + (isCut(gap) ? kept : gap));
   const places = offsets.map((offset) => left + (offset / offsets.at(-1)) * (right - left));
   return {
     left,
