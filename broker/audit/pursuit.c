@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "broker/history/encoding.h"
+
 static void add_list(sqlite3_str *sql, const char *before, struct string_list list,
                      const char *after)
 {
@@ -9,6 +11,24 @@ static void add_list(sqlite3_str *sql, const char *before, struct string_list li
         sqlite3_str_appendf(sql, "%s%Q", i ? ", " : before, list.items[i]);
     if (list.count)
         sqlite3_str_appendall(sql, after);
+}
+
+/* The summary with a URL's query; the field of which it may have only the start; and a call's
+ * arguments, which are searched as they are spelt. */
+static void add_text(sqlite3_str *sql, const char *text)
+{
+    cleanup_buffer struct buffer spelt = {0};
+    encode_string(&spelt, span_of(text));
+    buffer_resize(&spelt, spelt.size - 1);
+    sqlite3_str_appendf(
+        sql,
+        " AND (SELECT instr(lower(summary || coalesce('?' ||"
+        " nullif(json_extract(body, '$.query'), ''), '')), lower(%Q))"
+        " OR instr(lower(coalesce(json_extract(body, '$.command'), json_extract(body, '$.path'),"
+        " nullif(json_extract(body, '$.shell'), ''), json_extract(body, '$.file'))), lower(%Q))"
+        " OR name != 'shell:exec' AND instr(lower(json_extract(body, '$.args')), lower(%Q))"
+        " FROM record WHERE seq = id)",
+        text, text, spelt.data + 1);
 }
 
 /* A `+` keeps SQLite from going by anything but the ids. */
@@ -25,7 +45,7 @@ const char *pursuit_sql(const struct selection *selection, struct page page, str
     add_list(sql, " AND EXISTS (SELECT 1 FROM json_each(rules) WHERE value IN (", selection->rules,
              "))");
     if (selection->text)
-        sqlite3_str_appendf(sql, " AND instr(lower(summary), lower(%Q))", selection->text);
+        add_text(sql, selection->text);
     if (selection->since || selection->until)
         sqlite3_str_appendf(sql,
                             " AND (SELECT time BETWEEN %lld AND %lld FROM record WHERE seq = id)",

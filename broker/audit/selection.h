@@ -14,7 +14,7 @@ struct selection {
     struct string_list actions;  /* "shell:exec" */
     struct string_list verdicts; /* "allow", "deny", "held" or "would-deny" */
     struct string_list rules;
-    const char *text;     /* within the summary, whatever the case of ASCII letters; or NULL */
+    const char *text;     /* within the summary, however long, a query or a call's arguments */
     int64_t since, until; /* microseconds since 1970, or 0. `until` is not included */
 };
 

@@ -16,6 +16,7 @@ import unicodedata
 import pytest
 from audited import HOSTILE, answer
 from conftest import ALLOW_COMMANDS, SOURCE, WEIR, eventually, forbid
+from sessions import Sessions
 
 pytestmark = pytest.mark.any_user
 
@@ -94,6 +95,8 @@ def test_each_filter_selects_what_it_names(audited):
         (["--rule", "api"], lambda row: "api" in row["rules"]),
         (["--text", "GIT PUSH"], lambda row: "git push" in row["summary"]),
         (["--text", "'; drop"], lambda row: "'; DROP" in row["summary"]),
+        (["--text", "api.test/items?Page"], lambda row: "page=2" in json.dumps(row["input"])),
+        (["--text", "users"], lambda row: row["summary"] == "mock tools/call drop"),
         (["--since", time], lambda row: row["time"] >= time),
         (["--until", time], lambda row: row["time"] <= time),
         (["--verdict", "deny", "--action", "shell", "--session", desk],
@@ -103,6 +106,26 @@ def test_each_filter_selects_what_it_names(audited):
         assert 0 < len(wanted) < len(every) and project.actions(*options) == wanted, options
         assert objects(project, *options, "--last", "2") == wanted[-2:], options
     assert objects(project, "--last", "0") == [] and objects(project, "--last", "9999") == every
+
+
+def test_text_is_found_at_the_end_of_a_long_command_that_has_been_indexed(project):
+    project.out("n=6000; /bin/true $(printf %0${n}d 0) end-of-$n;"
+                "i=0; while [ $i -lt 520 ]; do /bin/true; i=$((i + 1)); done")
+    (found,) = project.actions("--text", "END-OF-6000")
+    assert found["input"]["command"] == f"true {'0' * 6000} end-of-6000"
+    project.weir("log", "verify", check=True)
+
+
+def test_a_name_finds_each_session_that_had_it_even_after_a_prune(project):
+    for name, word in ("db", "first"), ("other", "second"), ("db", "third"):
+        project.weir("run", "--name", name, "--", "echo", word, check=True)
+    assert [row["summary"] for row in project.actions("--session", "db")] == \
+        ["echo first", "echo third"]
+    with Sessions(project) as sessions:
+        sessions.start("--name", "db").exec("echo", "fourth")
+        project.weir("log", "prune", "--older-than", "0s", check=True)
+        assert "pruned" in project.weir("log").stderr
+        assert project.actions("--session", "db")[-1]["summary"] == "echo fourth"
 
 
 def test_a_mistyped_filter_says_so_and_suggests(audited):

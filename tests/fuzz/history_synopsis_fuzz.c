@@ -19,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct span bytes = {size ? (const char *)data : "", size};
     add(&(struct synopsis){0}, SHELL_EXEC, bytes);
     add(&(struct synopsis){0}, HTTP_REQUEST, bytes);
+    add(&(struct synopsis){0}, MCP_CALL, bytes);
 
     cleanup_arena struct arena arena = {0};
     cleanup_buffer struct buffer body = {0};

@@ -64,6 +64,7 @@ static struct value any_input(const char *action)
     return RECORD_OF(&arena, TEXT("host", one_in(50) ? "fd00::1234" : any_word()),
                      FIELD("port", value_long(one_in(50) ? 8443 : 443)),
                      TEXT("method", ANY_OF("GET", "POST")), TEXT("scheme", "https"),
+                     TEXT("query", is_http && one_in(9) ? any_word() : ""),
                      TEXT("path", is_http ? arena_printf(&arena, "/%s", any_word()) : ""));
 }
 
@@ -158,6 +159,8 @@ struct known {
     int64_t id, parent, time, would_deny;
     const char *session, *agent, *action, *verdict, *summary;
     struct value rules;
+    const char *whole;           /* the field that the summary may have cut short */
+    const char *args, *argument; /* a call's, as JSON, and one of them */
 };
 
 typedef VEC(struct known) known_vec;
@@ -167,13 +170,18 @@ static void read_all(struct finder *finder, known_vec *all)
     cleanup_query struct query row =
         query_start(&finder->database,
                     "SELECT id, parent, (SELECT time FROM record WHERE seq = id), would_deny,"
-                    " session, agent, action, coalesce(verdict, 'held'), summary, rules"
+                    " session, agent, action, coalesce(verdict, 'held'),"
+                    " summary || coalesce('?' || nullif(input ->> 'query', ''), ''), rules,"
+                    " CASE action WHEN 'shell:exec' THEN input ->> 'command' WHEN 'tool:call' THEN"
+                    " coalesce(nullif(input ->> 'shell', ''), input ->> 'file') ELSE"
+                    " input ->> 'path' END, nullif(input -> 'args', '[]'), input ->> '$.args.tool'"
                     " FROM actions ORDER BY id");
 #define COLUMN(number) arena_span(&arena, query_bytes(&row, number))
     while (query_row(&row))
         vec_push(all, (struct known){query_int(&row, 0), query_int(&row, 1), query_int(&row, 2),
                                      query_int(&row, 3), COLUMN(4), COLUMN(5), COLUMN(6), COLUMN(7),
-                                     COLUMN(8), decode_value(span_of(COLUMN(9)), &arena)});
+                                     COLUMN(8), decode_value(span_of(COLUMN(9)), &arena),
+                                     COLUMN(10), COLUMN(11), COLUMN(12)});
     CHECK_OK(query_done(&row, &err), err);
 }
 
@@ -183,6 +191,17 @@ static bool admits(struct string_list list, const char *value)
         if (string_equal(list.items[i], value))
             return true;
     return !list.count;
+}
+
+static bool has_text(const struct known *row, const char *text)
+{
+    cleanup_buffer struct buffer spelt = {0};
+    if (*row->args) {
+        encode_string(&spelt, span_of(text));
+        buffer_resize(&spelt, spelt.size - 1);
+    }
+    return strcasestr(row->summary, text) || strcasestr(row->whole, text) ||
+           (*row->args && strcasestr(row->args, spelt.data + 1));
 }
 
 static bool matches(const struct known *row, const struct selection *only, struct page page)
@@ -198,7 +217,7 @@ static bool matches(const struct known *row, const struct selection *only, struc
            (admits(only->verdicts, row->verdict) ||
             (row->would_deny && admits(only->verdicts, "would-deny"))) &&
            row->time >= only->since && row->time < (only->until ?: INT64_MAX) &&
-           (!only->text || strcasestr(row->summary, only->text));
+           (!only->text || has_text(row, only->text));
 }
 
 static bool is_plain(const struct known *row)
@@ -244,7 +263,8 @@ static const char *any_part_of(const char *summary)
 
 static struct selection selection_like(const struct known *row, const struct known *other)
 {
-    struct selection only = {.text = one_in(2) ? any_part_of(row->summary) : NULL};
+    const char *text = ANY_OF(row->summary, row->whole, row->argument);
+    struct selection only = {.text = one_in(2) ? any_part_of(*text ? text : row->summary) : NULL};
     if (one_in(4))
         only.sessions = one_or_two(row->session, one_in(4) ? "none" : other->session);
     if (one_in(4))

@@ -13,7 +13,8 @@ const struct cli_option *log_filter_options(struct log_filters *filters, struct 
         {"since", "TIME", "From then on: 15m, '2 days ago', yesterday, 14:30, 2027-01-31",
          &filters->since},
         {"until", "TIME", "Up to then; a day is included whole", &filters->until},
-        {"text", "TEXT", "Only actions with this in their summary, in either case", &filters->text},
+        {"text", "TEXT", "Only those with this in a command, URL, path or arguments",
+         &filters->text},
         {0},
     };
     return arena_copy(arena, table, 1, sizeof table);

@@ -13,21 +13,24 @@ enum {
     MOST_TRIGRAMS = 64, /* of a text that is looked for */
 };
 
-/* The view `actions` makes a summary of these fields. Records are read here as the text of their
- * canonical JSON, since `weir log verify` does this for each and has no time to decode them. */
+/* A text is looked for in these fields, and in a call's `args`. Records are read here as the text
+ * of their canonical JSON, since `weir log verify` does this for each and has no time to decode
+ * them. */
 static const struct {
     const char *action;
-    struct span keys[6];
+    struct span keys[7];
+    bool has_args;
 } layouts[] = {
 #define KEY(name)                         \
     {                                     \
         "\"" name "\":", sizeof(name) + 2 \
     }
     {SHELL_EXEC, {KEY("command")}},
-    {HTTP_REQUEST, {KEY("method"), KEY("scheme"), KEY("host"), KEY("port"), KEY("path")}},
+    {HTTP_REQUEST,
+     {KEY("method"), KEY("scheme"), KEY("host"), KEY("port"), KEY("path"), KEY("query")}},
     {NET_CONNECT, {KEY("host"), KEY("port")}},
-    {MCP_CALL, {KEY("server"), KEY("method"), KEY("tool"), KEY("uri")}},
-    {TOOL_CALL, {KEY("tool"), KEY("shell"), KEY("file")}},
+    {MCP_CALL, {KEY("server"), KEY("method"), KEY("tool")}, true},
+    {TOOL_CALL, {KEY("tool"), KEY("shell"), KEY("file")}, true},
     {"fs:write", {KEY("path")}},
     {NULL, {KEY("path")}}, /* reads and deletes, which only their names tell apart */
 };
@@ -165,6 +168,21 @@ static struct span take_scalar(struct span *rest)
     return (struct span){start, at - start};
 }
 
+/* Takes an object or an array, as it is spelt. */
+static struct span take_container(struct span *rest)
+{
+    const char *start = rest->data;
+    for (int depth = 0; rest->size && (depth > 0 || rest->data == start);) {
+        char c = *rest->data;
+        depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+        if (c == '"')
+            take_scalar(rest);
+        else
+            *rest = span_after(*rest, 1);
+    }
+    return (struct span){start, rest->data - start};
+}
+
 struct pen {
     struct synopsis *synopsis;
     part_set part;
@@ -177,25 +195,10 @@ static void mark(struct pen pen, enum topic topic, uint64_t hash)
         marks_of(pen.synopsis)[place_of(topic, hash, pen.category, place)] |= pen.part;
 }
 
-/* How many of its bytes hold all that a summary shows of it. */
-static size_t summary_size(struct span text)
-{
-    enum {
-        LONGEST_ESCAPE = sizeof "\\u0000" - 1
-    };
-    if (text.size <= SUMMARY_CHARACTERS)
-        return text.size;
-    size_t size = 0;
-    for (int left = SUMMARY_CHARACTERS + 1; size < text.size && left > 0; size++)
-        left -= text.data[size] == '\\' ? 1 - LONGEST_ESCAPE : (text.data[size] & 0xC0) != 0x80;
-    return size;
-}
-
 static void mark_text(struct pen pen, struct span text)
 {
-    size_t size = summary_size(text);
-    uint32_t trigram = size > 2 ? slide(slide(0, text.data[0]), text.data[1]) : 0;
-    for (size_t i = 2; i < size; i++) {
+    uint32_t trigram = text.size > 2 ? slide(slide(0, text.data[0]), text.data[1]) : 0;
+    for (size_t i = 2; i < text.size; i++) {
         trigram = slide(trigram, text.data[i]);
         struct spot spot = spot_of(trigram, pen.category);
         pen.synopsis->bits.trigrams[spot.word] |= pen.part;
@@ -214,6 +217,8 @@ static void mark_input(struct pen pen, const struct record *request)
             if (effect.size)
                 mark(pen, TOPIC_EFFECT, hash_name(TOPIC_EFFECT, effect));
         }
+        if (layouts[layout].has_args && follows_key(request->body, rest, (struct span)KEY("args")))
+            mark_text(pen, take_container(&rest));
         for (const struct span *key = layouts[layout].keys; key->size; key++)
             if (follows_key(request->body, rest, *key))
                 mark_text(pen, take_scalar(&rest));
@@ -434,7 +439,7 @@ const struct probe *probe_for(const struct wish *wish, struct arena *arena)
     want_numbers(probe, TOPIC_SESSION, wish->sessions, wish->session_count, arena);
     want_numbers(probe, TOPIC_PARENT, &wish->parent, wish->parent != 0, arena);
     want_text(&probe->of_commands, wish->text ?: "", "");
-    want_text(&probe->of_fields, wish->text ?: "", " :/[]*");
+    want_text(&probe->of_fields, wish->text ?: "", " :/[]*?");
     probe->since = wish->since ? sortable(wish->since) : 0;
     probe->until = wish->until ? sortable(wish->until - 1) : UINT64_MAX;
     return probe;

@@ -20,7 +20,7 @@ struct synopsis {
         part_set categories[32]; /* of records: an action with a verdict, or a distant outcome */
         part_set names[256];     /* of agents, rules and effects */
         part_set links[64];      /* sessions and parents, which are too many to mix with those */
-        part_set trigrams[1024]; /* of summaries */
+        part_set trigrams[1024]; /* of the texts that are searched */
         /* The same for the whole block, with a bit in place of a word. A larger block has too many
          * trigrams for the other to rule anything out. */
         uint32_t all_trigrams[640];
@@ -69,7 +69,7 @@ struct wish {
     size_t session_count;
     int64_t parent; /* of distant children; the others are not marked */
     const char *effect;
-    const char *text;      /* in the summary, whatever the case of ASCII letters */
+    const char *text;      /* as in a `struct selection` */
     int64_t since, until;  /* by the wall clock; `until` is not included */
     bool distant_outcomes; /* these, in place of any request */
 };

@@ -16,6 +16,11 @@ function stretchOf(typed) {
 
 const foldAscii = (text) => text.replace(/[A-Z]+/g, (run) => run.toLowerCase());
 
+function textsOf({ action, summary, input }) {
+  const { command, path, query, shell, file, args } = input ?? {};
+  return [query ? `${summary}?${query}` : summary, command ?? path ?? (shell || file), action === "shell:exec" ? "" : JSON.stringify(args)];
+}
+
 function matcherOf({ session, agent, action, verdict, rule, text, since, until }) {
   const start = since ? stretchOf(since)[0] : -Infinity;
   const end = until ? stretchOf(until)[1] : Infinity;
@@ -23,7 +28,7 @@ function matcherOf({ session, agent, action, verdict, rule, text, since, until }
   return (row) => (!session || row.session === session) && (!agent || row.agent === agent)
     && (!action || row.action === action) && (!rule || row.rules?.includes(rule))
     && (!verdict || row.verdict === verdict || verdictOf(row) === verdict)
-    && (!sought || foldAscii(row.summary ?? "").includes(sought))
+    && (!sought || textsOf(row).some((each) => foldAscii(each ?? "").includes(sought)))
     && Date.parse(row.time) >= start && Date.parse(row.time) < end;
 }
 
