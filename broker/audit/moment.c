@@ -1,159 +1,10 @@
 #include "broker/audit/moment.h"
 
-#include <ctype.h>
 #include <sys/param.h>
 
-#include "common/clock.h"
+#include "broker/audit/duration.h"
+#include "broker/audit/typed.h"
 #include "common/memory.h"
-#include "common/span.h"
-
-enum {
-    MINUTE = 60,
-    HOUR = 60 * MINUTE,
-    DAY = 24 * HOUR,
-    MOST_DIGITS = 16,
-    LAST_YEAR = 9999,
-};
-
-#define LONGEST_SECONDS (365LL * DAY * LAST_YEAR)
-
-static void skip_spaces(const char **at)
-{
-    *at += strspn(*at, " \t\r\n,");
-}
-
-static size_t count_digits(const char *at)
-{
-    return strspn(at, "0123456789");
-}
-
-static size_t count_letters(const char *at)
-{
-    size_t count = 0;
-    while (isalpha((unsigned char)at[count]))
-        count++;
-    return count;
-}
-
-static bool take_char(const char **at, const char *choices)
-{
-    bool found = **at && strchr(choices, **at);
-    *at += found;
-    return found;
-}
-
-/* Takes `word`, or at least its first `shortest` letters, in any case. */
-static bool take_start_of(const char **at, const char *word, size_t shortest)
-{
-    size_t size = count_letters(*at);
-    if (size < shortest || strncasecmp(*at, word, size) != 0)
-        return false;
-    *at += size;
-    skip_spaces(at);
-    return true;
-}
-
-static bool take_word(const char **at, const char *word)
-{
-    return take_start_of(at, word, strlen(word));
-}
-
-/* The next `count` digits, which must be there. */
-static int64_t take_digits(const char **at, size_t count)
-{
-    int64_t number = 0;
-    while (count--)
-        number = number * 10 + (*(*at)++ - '0');
-    return number;
-}
-
-static bool take_number(const char **at, size_t fewest, size_t most, int *number)
-{
-    size_t count = count_digits(*at);
-    if (count < fewest || count > most)
-        return false;
-    *number = (int)take_digits(at, count);
-    return true;
-}
-
-/* Returns millionths. `*step` is what its last digit is worth, or 1,000,000 if there is none. */
-static int64_t take_fraction(const char **at, int64_t *step)
-{
-    int64_t millionths = 0;
-    *step = MICROSECONDS_PER_SECOND;
-    if (**at != '.' || !count_digits(*at + 1))
-        return 0;
-    for (++*at; isdigit((unsigned char)**at); ++*at) {
-        if (*step > 1)
-            millionths += (*step /= 10) * (**at - '0');
-    }
-    return millionths;
-}
-
-/* Returns its seconds, or 0. A lone M is minutes to some programs and months to others. */
-static int64_t take_unit(const char **at)
-{
-    static const struct {
-        const char *name, *short_name;
-        size_t shortest;
-        int seconds;
-    } units[] = {
-        {"seconds", "secs", 1, 1},      {"minutes", "mins", 1, MINUTE},
-        {"hours", "hrs", 1, HOUR},      {"days", "days", 1, DAY},
-        {"weeks", "wks", 1, 7 * DAY},   {"months", "mos", 2, 30 * DAY},
-        {"years", "yrs", 1, 365 * DAY},
-    };
-    if (**at == 'M' && count_letters(*at) == 1)
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (take_start_of(at, units[i].name, units[i].shortest) ||
-            take_start_of(at, units[i].short_name, 2))
-            return units[i].seconds;
-    }
-    return 0;
-}
-
-/* One amount and its unit, in microseconds, or -1. */
-static int64_t take_term(const char **at, bool needs_amount)
-{
-    int64_t whole = 1, millionths = 0, step;
-    size_t digits = count_digits(*at);
-    if (digits && digits <= MOST_DIGITS) {
-        whole = take_digits(at, digits);
-        millionths = take_fraction(at, &step);
-        skip_spaces(at);
-    } else if (!take_word(at, "a") && !take_word(at, "an") &&
-               (needs_amount || take_word(at, "mon"))) { /* "last mon" is a Monday */
-        return -1;
-    }
-    int64_t unit = take_unit(at);
-    if (!unit || whole > LONGEST_SECONDS / unit)
-        return -1;
-    return (whole * MICROSECONDS_PER_SECOND + millionths) * unit;
-}
-
-static bool take_duration(const char **at, bool needs_amount, int64_t *total)
-{
-    *total = take_term(at, needs_amount);
-    while (*total >= 0 && *total <= LONGEST_SECONDS * MICROSECONDS_PER_SECOND) {
-        const char *next = *at;
-        take_word(&next, "and");
-        int64_t term = take_term(&next, true);
-        if (term < 0)
-            return true;
-        *total += term;
-        *at = next;
-    }
-    return false;
-}
-
-bool moment_parse_duration(const char *typed, int64_t *microseconds, struct error *err)
-{
-    const char *at = typed;
-    skip_spaces(&at);
-    return (take_duration(&at, true, microseconds) && !*at) ||
-           fail(err, "'%.80s' is not a duration; write one as 15m, 12h, 90d or '6 months'", typed);
-}
 
 static bool is_now(const char *at)
 {
@@ -165,7 +16,7 @@ static bool is_time_ago(const char *at, int64_t now, struct moment *moment)
     bool is_last = take_word(&at, "last") || take_word(&at, "past");
     int64_t duration;
     take_char(&at, "-");
-    if (!take_duration(&at, !is_last, &duration))
+    if (!duration_take(&at, !is_last, &duration))
         return false;
     take_word(&at, "ago");
     *moment = (struct moment){now - duration, now - duration};
@@ -181,7 +32,7 @@ static bool is_epoch(const char *at, struct moment *moment)
         return false;
     int64_t step = 1000, start = take_digits(&at, digits) * step;
     if (digits < 13)
-        start = start * 1000 + take_fraction(&at, &step);
+        start = start * 1000 + take_fraction(&at, ".", &step);
     *moment = (struct moment){start, start + step};
     skip_spaces(&at);
     return !*at;
@@ -281,7 +132,7 @@ static bool take_clock(const char **at, struct parts *parts)
         parts->hour = (int)take_digits(at, 2);
         parts->minute = (int)take_digits(at, 2);
         parts->second = (int)take_digits(at, 2);
-        parts->fraction = take_fraction(at, &parts->step);
+        parts->fraction = take_fraction(at, ".,", &parts->step);
         return true;
     }
     if (!take_number(at, 1, 2, &parts->hour))
@@ -293,7 +144,7 @@ static bool take_clock(const char **at, struct parts *parts)
     if (take_char(at, ":")) {
         if (!take_number(at, 2, 2, &parts->second))
             return false;
-        parts->fraction = take_fraction(at, &parts->step);
+        parts->fraction = take_fraction(at, ".,", &parts->step);
     }
     take_half_of_day(at, parts);
     return true;

@@ -1,4 +1,4 @@
-/* Times and durations as people type them. docs/auditing.md lists the forms. */
+/* Times as people type them. docs/auditing.md lists the forms. */
 #pragma once
 
 #include <stdint.h>
@@ -15,5 +15,3 @@ struct moment {
 /* A time without a zone is local. */
 bool moment_parse(const char *typed, int64_t now, struct moment *moment,
                   struct error *err) MUST_CHECK;
-/* "90d", "1h30m" or "2 weeks". A month is 30 days and a year 365. */
-bool moment_parse_duration(const char *typed, int64_t *microseconds, struct error *err) MUST_CHECK;

@@ -82,6 +82,7 @@ static bool add_words(struct string_list *list, const struct vocabulary *vocabul
     for (bool more = true; more;) {
         more = span_cut(&rest, ',', &word);
         span_skip(&word, " ");
+        word.size -= word.size && word.data[word.size - 1] == ' ';
         const char *meanings = meanings_of(vocabulary, word, err);
         if (!meanings)
             return false;

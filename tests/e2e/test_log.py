@@ -138,6 +138,9 @@ def test_a_mistyped_filter_says_so_and_suggests(audited):
         (["--follow", "--tree"], 2, "cannot be followed"),
         (["--last", "-1"], 2, "number of rows"),
         (["sql", "SELECT * FROM action"], 2, "did you mean actions?"),
+        (["sql", "SELECT json(summary) FROM actions"], 2, "the query failed: malformed JSON"),
+        (["--since", "tomorrow 22:00"], 0, "in the future"),
+        (["sessions", "--agent", "codr"], 0, "did you mean coder?"),
         (["--session", "dsek"], 0, "no session 'dsek' is on record; did you mean desk?"),
         (["--agent", "codr"], 0, "did you mean coder?"),
         (["--agent", "nobody"], 0, "`weir log sessions`"),
@@ -149,6 +152,12 @@ def test_a_mistyped_filter_says_so_and_suggests(audited):
                     ["--session", "desk", "--action", "fs"]):
         result = audited.log(*options, check=True)
         assert result.stdout + result.stderr == ""
+
+
+def test_a_query_is_read_from_a_file_as_editors_save_it(audited):
+    saved = "\ufeff-- Agents\r\nSELECT agent FROM sessions\r\nORDER BY time;\r\n"
+    assert audited.log("sql", "-", input=saved, check=True).stdout == "coder\nhelper\n"
+    assert "as UTF-8" in audited.log("sql", "-", input="S\0E\0").stderr
 
 
 def test_a_listing_says_when_it_reaches_back_to_what_was_pruned(project):

@@ -1,4 +1,5 @@
 /* Filters come from a command line, and from the page's requests. */
+#include "broker/audit/duration.h"
 #include "broker/audit/moment.h"
 #include "broker/audit/selection.h"
 #include "tests/fuzz/require.h"
@@ -15,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct moment moment;
     int64_t duration;
     require(!moment_parse(typed, 1804069230000000, &moment, &err) || moment.start <= moment.end);
-    require(!moment_parse_duration(typed, &duration, &err) || duration >= 0);
+    require(!duration_read(typed, &duration, &err) || duration >= 0);
     struct selection selection = {0};
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         require(selection_set(&selection, filters[i], typed, &arena, &err) || *err.message);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "broker/audit/duration.h"
 #include "broker/audit/moment.h"
 #include "common/clock.h"
 #include "common/memory.h"
@@ -45,6 +46,7 @@ TEST(times_are_read_as_people_type_them)
     static const char *const cases[][2] = {
         {" Now\r\n", "2027-03-03 10:20:30 +0"},
         {"15m", "2027-03-03 10:05:30 +0"},
+        {"2027-03-01 08:00:05,250Z", "2027-03-01 08:00:05 +0.001"},
         {"-15 mins", "2027-03-03 10:05:30 +0"},
         {"1h30m", "2027-03-03 08:50:30 +0"},
         {"1.5h", "2027-03-03 08:50:30 +0"},
@@ -135,8 +137,8 @@ TEST(a_duration_needs_its_amount_and_unit)
 {
     int64_t microseconds;
     struct error err;
-    CHECK_OK(moment_parse_duration("1w 2d", &microseconds, &err), err);
+    CHECK_OK(duration_read("1w 2d", &microseconds, &err), err);
     CHECK_INT(microseconds, 9 * 86400LL * MICROSECONDS_PER_SECOND);
     EACH_STRING (typed, "", "90", "d", "-1d", "1d ago")
-        CHECK(!moment_parse_duration(typed, &microseconds, &err));
+        CHECK(!duration_read(typed, &microseconds, &err));
 }

@@ -1,5 +1,6 @@
 /* A name that no history knows is probably mistyped. It is no error: it may be yet to come. */
 #include "broker/cli/log/log.h"
+#include "common/clock.h"
 #include "common/text.h"
 
 struct doubt {
@@ -82,6 +83,8 @@ bool log_filters_doubt(const struct selection *typed, struct shelf *shelf, bool 
         {"rule", "SELECT DISTINCT id FROM rules",
          "`weir log sql 'SELECT DISTINCT id FROM rules'` lists them"},
     };
+    if (!has_matched && typed->since > clock_microseconds(CLOCK_REALTIME))
+        report("--since is in the future; a time of day is today's, unless you add `yesterday`");
     const struct string_list names[] = {typed->sessions, typed->agents, typed->rules};
     for (size_t i = 0; i < COUNT_OF(doubts) && shelf->histories.count; i++) {
         for (size_t j = 0; j < names[i].count && (names[i].count > 1 || !has_matched); j++) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "broker/audit/duration.h"
 #include "broker/audit/moment.h"
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/authoring/subject.h"
@@ -27,7 +28,7 @@ static bool read_cutoff(const struct prune_options *options, int64_t *before, st
     if (!options->age == !options->before)
         return fail(err, "say what to drop with one of --older-than and --before, as in `weir log "
                          "prune --older-than 90d`");
-    if (options->age ? !moment_parse_duration(options->age, &age, err)
+    if (options->age ? !duration_read(options->age, &age, err)
                      : !moment_parse(options->before, now, &moment, err))
         return false;
     *before = moment.start - age;

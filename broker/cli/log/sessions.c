@@ -87,7 +87,7 @@ static bool sessions(char **argv, struct arena *arena, struct error *err)
         return union_fail(&all, err);
     if (!length.last && printed == count)
         report("these are the latest %lld sessions; --all shows every one", (long long)count);
-    return true;
+    return !count || log_filters_doubt(&selection, &shelf, printed, err);
 }
 
 int cli_log_sessions(char **argv, struct arena *arena, struct error *err)

@@ -1,6 +1,7 @@
 #include "broker/audit/shelf/union.h"
 #include "broker/cli/log/log.h"
 #include "broker/cli/log/table.h"
+#include "common/file.h"
 #include "common/text.h"
 
 static void finalize(sqlite3_stmt **statement)
@@ -50,6 +51,29 @@ static bool prepare_query(const struct shelf_union *all, const char *text, sqlit
            fail(err, "the history is read-only; give a SELECT");
 }
 
+/* Such as json_extract on what is not JSON, for which no history is to blame. */
+static bool blame(const struct shelf_union *all, struct error *err)
+{
+    if (!*all->fault.message && sqlite3_errcode(all->database->handle) == SQLITE_ERROR)
+        return fail(err, "the query failed: %.500s", sqlite3_errmsg(all->database->handle));
+    return union_fail(all, err);
+}
+
+static bool read_query(const char *argument, struct buffer *text, struct error *err)
+{
+    enum {
+        MOST_BYTES = 16 << 20
+    };
+    if (!string_equal(argument, "-")) {
+        buffer_add_string(text, argument);
+        return true;
+    }
+    return (fd_read_all(STDIN_FILENO, MOST_BYTES, text, err) ||
+            fail_within(err, "cannot read the query")) &&
+           (strlen(buffer_string(text)) == text->size ||
+            fail(err, "the query has a zero byte; save it as UTF-8"));
+}
+
 static bool sql(char **argv, struct arena *arena, struct error *err)
 {
     struct log_source source = {0};
@@ -63,19 +87,20 @@ static bool sql(char **argv, struct arena *arena, struct error *err)
     };
     const struct cli_syntax syntax = {
         "weir log sql [options] QUERY",
-        "Runs one read-only SQL query, and prints each row's values between tabs, or on a "
-        "terminal\n"
-        "in columns. Over several histories, each view has the further column `history`.",
+        "Runs one read-only SQL query, and prints each row's values between tabs, or on a\n"
+        "terminal in columns. A QUERY of - is read from standard input. Over several histories,\n"
+        "each view has the further column `history`.",
         cli_join_options(log_sources_options(&source, arena), table, arena), 1, 1};
-    struct string_list text;
+    struct string_list operands;
+    cleanup_buffer struct buffer text = {0};
     cleanup_shelf struct shelf shelf = {0};
     cleanup_union struct shelf_union all = {0};
     CLEANUP(finalize) sqlite3_stmt *rows = NULL;
-    return cli_parse(&syntax, argv, &text, arena, err) &&
+    return cli_parse(&syntax, argv, &operands, arena, err) &&
+           read_query(operands.items[0], &text, err) &&
            log_sources_open(&source, &shelf, arena, err) && union_open(&all, &shelf, err) &&
-           prepare_query(&all, text.items[0], &rows, err) &&
-           (table_print(&(struct query){all.database, rows}, style, err) >= 0 ||
-            union_fail(&all, err));
+           prepare_query(&all, buffer_string(&text), &rows, err) &&
+           (table_print(&(struct query){all.database, rows}, style, err) >= 0 || blame(&all, err));
 }
 
 int cli_log_sql(char **argv, struct arena *arena, struct error *err)
