@@ -129,8 +129,9 @@ class Networked(Project):
         return self.requests("net:connect")
 
     def history_bytes(self):
-        """All that Weir keeps for itself."""
-        return b"".join(p.read_bytes() for p in (self.base / "state").rglob("*") if p.is_file())
+        """All that Weir keeps for itself, but for the user's key."""
+        return b"".join(path.read_bytes() for path in (self.base / "state").rglob("*")
+                        if path.is_file() and path.name != "seal.pem")
 
     @contextlib.contextmanager
     def session(self):

@@ -12,7 +12,9 @@ import time
 from contextlib import closing
 
 import pytest
-from conftest import ALLOW_COMMANDS, PROGRAMS, PUSH_GATE, REFUSED, WEIR_FAILED, also_in_vm, forbid
+from conftest import (ALLOW_COMMANDS, PROGRAMS, PUSH_GATE, REFUSED, WEIR, WEIR_FAILED, also_in_vm,
+                      forbid)
+from mocks.collector import Collector
 
 
 def budget(limit, window="1h", pattern=""):
@@ -184,6 +186,31 @@ def test_killed_tests_are_unknown_and_close_the_gate(gated):
     assert gated.sh("git push origin main").returncode == REFUSED
     states = query(gated.history(), "SELECT state FROM actions WHERE summary = 'make test'")
     assert states == [("done",), ("unknown",)]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_every_file_is_private_whatever_the_umask(project, elsewhere):
+    """What lies within the private folder "cache" is the sandbox's own."""
+    made = project.base / "made"
+    made.mkdir(mode=0o700)
+    if elsewhere:
+        project.configure(history=str(made / "new" / "history.db"))
+    with closing(Collector()) as collector:
+        result = project.host("sh", "-ec", f"""umask 0
+            {WEIR} run -- true
+            {WEIR} log prune --before now
+            {WEIR} session start --name kept
+            trap '{WEIR} session stop kept' EXIT
+            for format in jsonl csv otlp html; do
+                {WEIR} log export --format $format --output {made}/$format
+            done
+            {WEIR} log export --endpoint {collector.url} --protocol http/json
+            find {made} {project.base}/state/weir -printf '%m %f\\n' -name cache -prune >&2""")
+    assert result.returncode == 0, result.stderr
+    modes = re.findall(r"^(\d+) (.*)", result.stderr, re.M)
+    assert {"history.db", "history.db-wal", "history.db-shm", "seal.pem", "exports", "html"} <= {
+        name for _, name in modes}
+    assert [name for mode, name in modes if not mode.endswith("00")] == []
 
 
 def test_whatever_ran_before_a_kill_has_its_row(project):
