@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "broker/audit/verify/quick_digest.h"
+#include "broker/audit/verify/read_ahead.h"
 #include "broker/history/index/index.h"
 #include "broker/history/seals.h"
 
@@ -12,7 +13,6 @@ enum {
     NUMBER_COLUMNS = 6,
     TEXT_COLUMNS = 3,
     COLUMN_COUNT = NUMBER_COLUMNS + TEXT_COLUMNS + 1,
-    CLAIMS_AT_ONCE = 16, /* the processor overlaps hashes that are made one after another */
     MOST_RENUMBERED = 100000,
 };
 
@@ -42,35 +42,40 @@ static struct row read_row(sqlite3_value **values)
                         is_typed ? (const unsigned char *)bytes[TEXT_COLUMNS].data : NULL};
 }
 
-/* That some bytes have a record's hash. */
-struct claim {
-    int64_t seq;
-    struct buffer bytes;
-    unsigned char hash[DIGEST_BYTES];
+/* That the bytes of some consecutive records have those hashes. */
+struct claims {
+    size_t count;
+    int64_t last; /* of the records */
+    struct buffer bytes[DIGESTS_AT_ONCE];
+    unsigned char hashes[DIGESTS_AT_ONCE][DIGEST_BYTES];
 };
 
 /* A row with the wrong types claims zeroes, which nothing hashes to. */
-static void claim_that_follows(struct claim *claim, const struct row *row,
+static void claim_that_follows(struct claims *claims, const struct row *row,
                                const unsigned char previous[DIGEST_BYTES])
 {
     static const unsigned char zeroes[DIGEST_BYTES];
-    claim->seq = row->record.seq;
-    history_encode(&claim->bytes, previous, &row->record);
-    memcpy(claim->hash, row->hash ?: zeroes, DIGEST_BYTES);
+    claims->last = row->record.seq;
+    history_encode(&claims->bytes[claims->count], previous, &row->record);
+    memcpy(claims->hashes[claims->count++], row->hash ?: zeroes, DIGEST_BYTES);
 }
 
-static bool is_true(struct claim *claim)
+/* Empties them, and returns how many there were from the first false one on. */
+static size_t test_claims(struct claims *claims)
 {
-    unsigned char hash[DIGEST_BYTES];
-    quick_digest(&claim->bytes, hash);
-    return memcmp(hash, claim->hash, DIGEST_BYTES) == 0;
+    unsigned char hashes[DIGESTS_AT_ONCE][DIGEST_BYTES];
+    size_t count = claims->count, proved = 0;
+    claims->count = 0;
+    quick_digest(claims->bytes, count, hashes);
+    while (proved < count && !memcmp(hashes[proved], claims->hashes[proved], DIGEST_BYTES))
+        proved++;
+    return count - proved;
 }
 
 /* A walk over rows. SQLite hands them to a function in half the time that stepping takes. */
 struct walk {
     bool (*wants_more)(struct walk *walk, const struct row *row);
-    struct claim claims[CLAIMS_AT_ONCE];
-    size_t claim_count;
+    struct claims claims;
     int64_t seq; /* of the record that is expected next */
     unsigned char previous[DIGEST_BYTES];
     struct finding *finding;
@@ -86,28 +91,24 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
-    for (size_t i = 0; i < CLAIMS_AT_ONCE; i++)
-        buffer_free(&walk->claims[i].bytes);
+    for (size_t i = 0; i < DIGESTS_AT_ONCE; i++)
+        buffer_free(&walk->claims.bytes[i]);
 }
 
 static bool follows(struct walk *walk, const struct row *row)
 {
-    claim_that_follows(walk->claims, row, walk->previous);
-    return is_true(walk->claims);
+    claim_that_follows(&walk->claims, row, walk->previous);
+    return test_claims(&walk->claims) == 0;
 }
 
 static bool settle_claims(struct walk *walk)
 {
-    size_t count = walk->claim_count;
-    walk->claim_count = 0;
-    for (struct claim *claim = walk->claims; claim < walk->claims + count; claim++) {
-        if (!is_true(claim)) {
-            finding_add(walk->finding, FLAW_CHANGED, claim->seq, claim->seq,
-                        "record %" PRId64 " was changed", claim->seq);
-            return false;
-        }
+    int64_t unproved = (int64_t)test_claims(&walk->claims);
+    if (unproved) {
+        int64_t seq = walk->claims.last - (unproved - 1);
+        finding_add(walk->finding, FLAW_CHANGED, seq, seq, "record %" PRId64 " was changed", seq);
     }
-    return true;
+    return !unproved;
 }
 
 static void on_row(sqlite3_context *context, int count, sqlite3_value **values)
@@ -118,7 +119,7 @@ static void on_row(sqlite3_context *context, int count, sqlite3_value **values)
     sqlite3_result_int(context, !walk->wants_more(walk, &row));
 }
 
-/* `sql` is a WALK with two parameters. */
+/* `sql` is a WALK with one or two parameters. */
 #define WALK(rows) "SELECT 1 FROM record WHERE " rows " AND ends_walk(" COLUMNS ") ORDER BY seq"
 #define BY_SEQ WALK("seq BETWEEN ? AND ?")
 static bool walk_rows(struct database *database, struct walk *walk, const char *sql, int64_t from,
@@ -130,7 +131,8 @@ static bool walk_rows(struct database *database, struct walk *walk, const char *
         return database_fail(database, NULL, err);
     cleanup_query struct query query = query_start(database, sql);
     query_bind_int(&query, from);
-    query_bind_int(&query, to);
+    if (sqlite3_bind_parameter_count(query.statement) > 1)
+        query_bind_int(&query, to);
     return query_done(&query, err);
 }
 
@@ -198,9 +200,8 @@ static bool check_row(struct walk *walk, const struct row *row)
         add_removed(walk->finding, walk->seq, record->seq - 1, "");
         return false;
     }
-    struct claim *claim = &walk->claims[walk->claim_count++];
-    claim_that_follows(claim, row, walk->previous);
-    if ((walk->claim_count == CLAIMS_AT_ONCE || !row->hash) && !settle_claims(walk))
+    claim_that_follows(&walk->claims, row, walk->previous);
+    if (!row->hash || (walk->claims.count == DIGESTS_AT_ONCE && !settle_claims(walk)))
         return false;
     if (record->kind == RECORD_SEAL) {
         walk->sealed = record->seq;
@@ -214,7 +215,7 @@ static bool check_row(struct walk *walk, const struct row *row)
     walk->stretch->finished_sessions += record->kind == RECORD_SESSION_END &&
                                         record->session > walk->origin &&
                                         !span_is(record->body, "{\"ending\":\"killed\"}");
-    memcpy(walk->previous, claim->hash, DIGEST_BYTES);
+    memcpy(walk->previous, row->hash, DIGEST_BYTES);
     return check_indexed(walk, row) && walk->seq++ < walk->stretch->last;
 }
 
@@ -227,8 +228,11 @@ bool chain_check(struct database *database, const struct origin *origin, struct 
                         .reach = {database, &stretch->finding},
                         .index.writer.database = database,
                         .err = err};
-    if (!database_run(database, "PRAGMA mmap_size = 0", NULL, err))
+    /* The pages that it reuses should stay in the processor's cache. */
+    if (!database_run(database, "PRAGMA mmap_size = 0", NULL, err) ||
+        !database_run(database, "PRAGMA cache_size = 48", NULL, err))
         return false;
+    cleanup_read_ahead struct read_ahead *ahead = read_ahead_start(database);
     walk.wants_more = check_indexed; /* what a prune has kept */
     if (stretch->first == origin->seq + 1 &&
         !(walk_rows(database, &walk, BY_SEQ, 1, origin->seq, err) && !walk.index_failed &&
@@ -237,7 +241,7 @@ bool chain_check(struct database *database, const struct origin *origin, struct 
     if (!walk_start(database, &walk, origin, stretch->first, err))
         return false;
     walk.wants_more = check_row;
-    bool was_read = walk_rows(database, &walk, BY_SEQ, stretch->first, INT64_MAX, err);
+    bool was_read = walk_rows(database, &walk, WALK("seq >= ?"), stretch->first, 0, err);
     settle_claims(&walk);
     if (!was_read || !finish_index(&walk)) {
         if (database->damaged)

@@ -6,6 +6,10 @@
 #include "common/buffer.h"
 #include "common/digest.h"
 
+enum {
+    DIGESTS_AT_ONCE = 16
+};
+
 bool quick_digest_load(struct error *err) MUST_CHECK;
-/* It uses the room after the message. */
-void quick_digest(struct buffer *message, unsigned char out[DIGEST_BYTES]);
+/* For up to DIGESTS_AT_ONCE messages. It uses the room after each. */
+void quick_digest(struct buffer *messages, size_t count, unsigned char out[][DIGEST_BYTES]);

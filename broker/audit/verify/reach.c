@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "broker/audit/verify/read_ahead.h"
+
 /* As in data/tables.sql. */
 #define MARKERS " FROM record INDEXED BY record_marker WHERE kind <= 4"
 #define OUTCOMES " FROM record INDEXED BY record_outcome WHERE kind >= 7 AND seq - link > 1"
@@ -89,6 +91,7 @@ static bool check_other_tables(struct database *database, struct finding *findin
 bool reach_count(struct database *database, struct census *census, struct finding *finding,
                  struct error *err)
 {
+    cleanup_read_ahead struct read_ahead *ahead = read_ahead_start(database);
     for (size_t i = 0; i < COUNT_OF(trees); i++) {
         if (!database_run(database, trees[i].count, &census->entries[i], err))
             return false;
