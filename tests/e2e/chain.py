@@ -9,7 +9,7 @@ from collections import namedtuple
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-SEAL, SESSION_END = -8, 4
+SEAL, SESSION_START, SESSION_END, FAILED = -8, 3, 4, 8
 ECDSA = ec.ECDSA(hashes.SHA256())
 Record = namedtuple("Record", "seq kind clock time session link name body note hash")
 

@@ -13,7 +13,7 @@ import sqlite3
 
 import chain
 import pytest
-from chain import SEAL, SESSION_END, Record, Signer, rechained
+from chain import FAILED, SEAL, SESSION_END, SESSION_START, Record, Signer, rechained
 from conftest import SOURCE, WEIR, WEIR_FAILED, also_in_vm, eventually
 
 any_user = pytest.mark.any_user
@@ -267,6 +267,27 @@ def test_altered_definitions_are_named(rich, script, told):
     rich.change(script)
     found = rich.verify()
     assert found["flaw"] == "schema" and told in found["message"]
+
+
+@any_user
+def test_the_list_of_open_sessions_must_fit_the_records(rich):
+    start = next(r.seq for r in rich.records if r.kind == SESSION_START)
+    rich.change(f"INSERT INTO open_session VALUES ({start})")
+    assert rich.flaw() == ("schema", None, None)
+    rich.replace(rich.records[:start])
+    assert rich.flaw() is None
+    rich.change("DELETE FROM open_session")
+    assert rich.verify()["message"].startswith("the list of open sessions lacks")
+
+
+@any_user
+def test_an_added_outcome_changes_no_sealed_action(rich):
+    with rich.connect() as database:
+        before = database.execute("SELECT * FROM actions ORDER BY id").fetchall()
+        outcome = rich.records[-1]._replace(kind=FAILED, name="", body="", note='{"reason":"no"}')
+        added = [outcome._replace(link=row[0]) for row in before]
+        chain.write(database, rechained(rich.records + added))
+        assert database.execute("SELECT * FROM actions ORDER BY id").fetchall() == before
 
 
 @any_user

@@ -20,6 +20,23 @@ static bool check_start(struct history *history, struct verification *result, st
            origin_find(history, &result->origin, &result->finding, err);
 }
 
+/* The list is derived from the records. It decides which sessions count as killed, and which a
+ * prune spares. */
+static bool check_open_sessions(struct history *history, struct finding *finding, struct error *err)
+{
+    cleanup_query struct query query = query_start(
+        &history->database,
+        "SELECT seq, max(is_listed) FROM (SELECT seq, 1 AS is_listed FROM open_session UNION ALL"
+        " SELECT seq, 0 FROM record s WHERE kind <= 4 AND kind = 3 AND NOT EXISTS (SELECT 1 FROM"
+        " record WHERE kind <= 4 AND kind = 4 AND name = s.name AND seq > s.seq))"
+        " GROUP BY seq HAVING count(*) = 1");
+    if (query_row(&query))
+        finding_add(finding, FLAW_SCHEMA, 0, 0, "the list of open sessions %s record %" PRId64,
+                    query_int(&query, 1) ? "wrongly has" : "lacks the one that starts at",
+                    query_int(&query, 0));
+    return query_done(&query, err);
+}
+
 static bool check_records(struct history *history, const struct keyring *ring,
                           struct crew_settings settings, struct verification *result,
                           struct arena *arena, struct error *err)
@@ -58,7 +75,8 @@ static bool check(struct history *history, const char *path, const struct verify
     result->identity = arena_string(arena, history->identity);
     if (result->finding.flaw != FLAW_NONE)
         return true;
-    bool found = history_seek(history, settings.last, err);
+    bool found = check_open_sessions(history, &result->finding, err) &&
+                 history_seek(history, settings.last, err);
     result->head = history->head;
     return found;
 }

@@ -53,6 +53,7 @@ FROM _marker h WHERE kind = -7;
 -- SQLite tests a term with a subquery last. So the kind has a term of its own, or a query's filters
 -- would meet other records, whose notes and bodies need not be JSON.
 -- A session's bounds let SQLite go straight to its actions.
+-- Only an allowed request's first outcome counts, so one that is added cannot replace a sealed one.
 CREATE VIEW actions AS SELECT
   r.seq AS id,
   strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
@@ -107,7 +108,9 @@ FROM record r LEFT JOIN record s ON s.seq = r.session
     AND s.kind <= 4 AND s.kind = 3 AND r.seq BETWEEN s.seq AND coalesce(
       (SELECT max(seq) FROM record WHERE kind <= 4 AND kind = 4 AND name = s.name), 1 << 62)
   LEFT JOIN record o ON +o.kind >= 7 AND +o.link = r.seq AND o.seq = coalesce(
-    (SELECT seq FROM record WHERE kind >= 7 AND seq - link > 1 AND link = r.seq), r.seq + 1)
+    (SELECT seq FROM record later WHERE kind >= 7 AND seq - link > 1 AND link = r.seq
+      AND +r.kind = 5 AND NOT EXISTS (SELECT 1 FROM record WHERE seq = later.link + 1
+        AND +kind >= 7 AND +link = later.link)), r.seq + 1)
 WHERE +r.kind IN (5, 6, -1) AND (+r.kind > 0 OR NOT EXISTS (
   SELECT 1 FROM record WHERE kind <= 4 AND kind = -2 AND name = r.seq || ''));
 
