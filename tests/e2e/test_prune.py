@@ -146,6 +146,18 @@ def test_verify_tells_tampering_from_pruning(project):
         assert (found["flaw"], found["first"]) == (flaw, first), change
 
 
+def test_only_a_later_head_vouches_for_what_a_prune_kept(project):
+    def told(head):
+        return project.weir("log", "verify", "--head", head.stdout.strip(), check=True).stdout
+
+    project.run("true", check=True)
+    earlier = project.weir("log", "head")
+    prune(project)
+    assert "did not forge" in told(earlier) and "when a head was taken" not in told(earlier)
+    later = told(project.weir("log", "head"))
+    assert "did not forge" not in later and "when a head was taken" in later
+
+
 def test_a_sessions_seal_does_not_vouch_for_a_prune(project):
     project.run("true")
     prune(project)

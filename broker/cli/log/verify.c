@@ -31,8 +31,8 @@ static void say_proved(const struct verification *found)
             found->origin.seq, found->origin.pruned_by);
     if (found->origin.is_unfinished)
         say(2, "That prune is unfinished, so some of them are left. The next one will finish it.");
-    if (found->heads.matched)
-        say(2, "Nothing up to record %" PRId64 " was cut or rewritten since its head was taken.",
+    if (found->heads.latest >= first)
+        say(2, "Records %" PRId64 " to %" PRId64 " are as they were when a head was taken.", first,
             found->heads.latest);
     say(2, "The hashes are unbroken, and the views and indexes hide nothing.");
 }
@@ -51,6 +51,8 @@ static void say_not_proved(const struct verification *found)
     if (found->heads.pruned)
         say(2, "Anything by %" PRId64 " head%s from before the prune.",
             COUNTED(found->heads.pruned));
+    if (found->heads.matched && found->heads.latest < found->origin.pruned_by)
+        say(2, "That a key's holder did not forge what the prune kept. That takes a later head.");
     if (found->heads.matched) {
         say(2, "That nothing after record %" PRId64 " was cut off, or rewritten by a key's holder.",
             found->heads.latest);
