@@ -4,6 +4,9 @@
 #include "broker/audit/shelf/shelf.h"
 #include "broker/cli/cli.h"
 
+/* The arguments for a format such as "%d record%s". */
+#define COUNTED(count) (count), (count) == 1 ? "" : "s"
+
 /* Which histories to read. */
 struct log_source {
     struct string_list histories;

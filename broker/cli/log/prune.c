@@ -61,8 +61,6 @@ static bool load_present_policy(const struct prune_options *options, const char 
            fail_within(err, "cannot tell which events the policy needs");
 }
 
-#define COUNTED(count) (count), (count) == 1 ? "" : "s"
-
 static int64_t bytes_of(const char *path, struct arena *arena)
 {
     struct stat file = {0}, log = {0};

@@ -7,8 +7,6 @@
 #include "broker/config/json.h"
 #include "common/text.h"
 
-#define COUNTED(count) (count), (count) == 1 ? "" : "s"
-
 static int64_t unfinished(const struct verification *found)
 {
     return found->sessions - found->finished_sessions;
