@@ -317,8 +317,13 @@ def test_an_index_that_lacks_a_row_or_has_one_more_is_caught(rich):
 
 
 @any_user
-def test_a_row_that_only_a_scan_comes_to_is_caught(rich):
+@pytest.mark.parametrize("row_bytes", [0, 3000])
+def test_a_row_that_only_a_scan_comes_to_is_caught(rich, row_bytes):
     """Each key in the table's root page is the last seq of a leaf, and is made one less or more."""
+    if row_bytes:  # one to a leaf
+        rich.records = rechained([Record(0, FAILED, 0, 0, 0, 0, "", "x" * row_bytes, "", b"")] * 8)
+        rich.replace(rich.records)
+        assert rich.flaw() is None
     with rich.connect() as database:
         database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
         (root,) = database.execute(
@@ -326,14 +331,20 @@ def test_a_row_that_only_a_scan_comes_to_is_caught(rich):
     whole = rich.path.read_bytes()
     page = (root - 1) * int.from_bytes(whole[16:18], "big")
     assert whole[page] == 5 and whole[page + 4] >= 3  # an interior page, and its number of keys
+    caught = []
     for cell in range(3):
         at = page + int.from_bytes(whole[page + 12 + 2 * cell:][:2], "big") + 4
-        for step, hidden in [(-1, whole[at]), (1, whole[at] + 1)]:
+        for step in [-1, 1]:
             rich.path.write_bytes(whole[:at] + bytes([whole[at] + step]) + whole[at + 1:])
             with rich.connect() as database:
                 assert chain.read(database) == rich.records
-                assert not database.execute(f"SELECT 1 FROM record WHERE seq = {hidden}").fetchall()
-            assert rich.flaw()[1] == hidden
+                hidden = [r.seq for r in rich.records if not database.execute(
+                    "SELECT 1 FROM record WHERE seq = ?", [r.seq]).fetchall()]
+            if hidden:
+                assert rich.flaw()[1] == hidden[0]
+                caught.append(step)
+    # With one row to a leaf, the key equals its neighbour, and a search may go by either.
+    assert set(caught) == {-1, 1} and (row_bytes or len(caught) == 6)
 
 
 @any_user

@@ -91,6 +91,7 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
+    reach_close(&walk->reach);
     for (size_t i = 0; i < DIGESTS_AT_ONCE; i++)
         buffer_free(&walk->claims.bytes[i]);
 }

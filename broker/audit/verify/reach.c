@@ -17,8 +17,7 @@ enum tree {
 static const struct {
     const char *name, *count, *find;
 } trees[] = {
-    [TABLE] = {"the table record", "SELECT count(*) FROM record NOT INDEXED",
-               "SELECT 1 FROM record WHERE seq = ?"},
+    [TABLE] = {"the table record", "SELECT count(*) FROM record NOT INDEXED"},
     /* Going forwards, SQLite stops at a kind above 4, wherever that has been put. */
     [MARKER] = {"the index record_marker",
                 "SELECT max(count(*), (SELECT count(*)" MARKERS "))"
@@ -37,35 +36,67 @@ static bool has_fetched_pages(const struct reach *reach)
     return hits || misses;
 }
 
-static bool find(struct reach *reach, enum tree tree, const struct record *record,
-                 struct error *err)
+static void add_hidden(struct reach *reach, enum tree tree, int64_t seq)
+{
+    finding_add(reach->finding, FLAW_DAMAGED, seq, seq,
+                "record %" PRId64 " is hidden from a query that looks for it in %s", seq,
+                trees[tree].name);
+}
+
+static bool find_entry(struct reach *reach, enum tree tree, const struct record *record,
+                       struct error *err)
 {
     cleanup_query struct query query = query_start(reach->database, trees[tree].find);
     query_bind_int(&query, record->seq);
-    if (tree != TABLE)
-        query_bind_int(&query, tree == MARKER ? record->kind : record->link);
+    query_bind_int(&query, tree == MARKER ? record->kind : record->link);
     if (tree == MARKER)
         query_bind_text(&query, record->name);
     if (!query_row(&query))
-        finding_add(reach->finding, FLAW_DAMAGED, record->seq, record->seq,
-                    "record %" PRId64 " is hidden from a query that looks for it in %s",
-                    record->seq, trees[tree].name);
+        add_hidden(reach, tree, record->seq);
     has_fetched_pages(reach);
     return query_done(&query, err);
 }
 
+/* Moving a blob's handle makes the same search as a query, with less to set up. But SQLite only
+ * steps to the row after the handle's own. So callers find the later of two rows first, or close
+ * the handle. */
+static bool find_row(struct reach *reach, int64_t seq, struct error *err)
+{
+    int result = reach->blob ? sqlite3_blob_reopen(reach->blob, seq)
+                             : sqlite3_blob_open(reach->database->handle, "main", "record", "name",
+                                                 seq, false, &reach->blob);
+    has_fetched_pages(reach);
+    if (result == SQLITE_OK)
+        return true;
+    if (result != SQLITE_ERROR)
+        return database_fail(reach->database, NULL, err);
+    add_hidden(reach, TABLE, seq);
+    reach_close(reach);
+    return true;
+}
+
+void reach_close(struct reach *reach)
+{
+    sqlite3_blob_close(take_pointer(&reach->blob));
+}
+
 bool reach_finish(struct reach *reach, struct error *err)
 {
-    const struct record last = {reach->previous};
+    reach_close(reach);
+    bool searched = !reach->previous || find_row(reach, reach->previous, err);
+    reach_close(reach);
     reach->previous = 0;
-    return !last.seq || find(reach, TABLE, &last, err);
+    return searched;
 }
 
 bool reach_check(struct reach *reach, const struct record *record, struct error *err)
 {
-    if ((has_fetched_pages(reach) || !reach->previous) &&
-        !(reach_finish(reach, err) && find(reach, TABLE, record, err)))
+    bool is_first = !reach->previous;
+    if ((has_fetched_pages(reach) || is_first) &&
+        !(find_row(reach, record->seq, err) && (is_first || find_row(reach, reach->previous, err))))
         return false;
+    if (is_first)
+        reach_close(reach);
     reach->previous = record->seq;
     reach->census.entries[TABLE]++;
     bool is_marker = record->kind <= RECORD_SESSION_END;
@@ -73,7 +104,7 @@ bool reach_check(struct reach *reach, const struct record *record, struct error 
         return true;
     enum tree tree = is_marker ? MARKER : OUTCOME;
     reach->census.entries[tree]++;
-    return find(reach, tree, record, err);
+    return find_entry(reach, tree, record, err);
 }
 
 static bool check_other_tables(struct database *database, struct finding *finding,

@@ -20,12 +20,15 @@ struct reach {
     struct finding *finding;
     struct census census;
     int64_t previous;
+    sqlite3_blob *blob;
 };
 
 /* For each row, while the scan is on it. The connection must not map the file into memory. */
 bool reach_check(struct reach *reach, const struct record *record, struct error *err) MUST_CHECK;
 /* After each scan. */
 bool reach_finish(struct reach *reach, struct error *err) MUST_CHECK;
+/* At the end, whatever has failed. */
+void reach_close(struct reach *reach);
 
 /* Counts what the trees have, and has SQLite check the other tables. */
 bool reach_count(struct database *database, struct census *census, struct finding *finding,
