@@ -1,7 +1,8 @@
-/* What qsort, bsearch and tsearch need to be told about strings. */
+/* What qsort, bsearch and tsearch need to be told about strings and ids. */
 #pragma once
 
 #include <search.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "common/memory.h"
@@ -10,6 +11,13 @@
 static inline int order_strings_at(const void *first, const void *second)
 {
     return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+/* For items that are an `int64_t`, or start with one. */
+static inline int order_ids_at(const void *first, const void *second)
+{
+    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
+    return (a > b) - (a < b);
 }
 
 /* For a tree whose keys are the strings themselves. */

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
+#include "common/order.h"
 
 static void add_list(sqlite3_str *sql, const char *before, struct string_list list,
                      const char *after)
@@ -98,13 +99,6 @@ static bool confine_to_children(struct database *database, int64_t parent, struc
     return query_done(&query, err);
 }
 
-static int order_ranges(const void *a, const void *b)
-{
-    int64_t one = ((const struct seq_range *)a)->first,
-            other = ((const struct seq_range *)b)->first;
-    return (one > other) - (one < other);
-}
-
 /* Replaces the pursuit's one range with what the sessions have of it. */
 static bool confine_to_sessions(struct pursuit *pursuit, struct string_list ids, struct wish *wish,
                                 struct arena *arena, struct error *err)
@@ -115,7 +109,7 @@ static bool confine_to_sessions(struct pursuit *pursuit, struct string_list ids,
     for (size_t i = 0; i < ids.count; i++)
         if (!find_life(pursuit->search.database, ids.items[i], &lives[i], err))
             return false;
-    qsort(lives, ids.count, sizeof *lives, order_ranges);
+    qsort(lives, ids.count, sizeof *lives, order_ids_at);
     size_t count = 0;
     for (size_t i = 0; i < ids.count; i++) {
         struct seq_range life = range_within(lives[i], whole);

@@ -1,5 +1,7 @@
 #include "broker/audit/export/shortlist.h"
 
+#include "common/order.h"
+
 #include <sys/param.h>
 
 enum {
@@ -38,12 +40,6 @@ static bool note_action(sqlite3_stmt *row, void *seqs, struct error *err)
     return true;
 }
 
-static int order_seqs(const void *a, const void *b)
-{
-    int64_t first = *(const int64_t *)a, second = *(const int64_t *)b;
-    return (first > second) - (first < second);
-}
-
 /* The least that is greater than `after`, or INT64_MAX. */
 static int64_t first_after(const seq_vec *seqs, int64_t after)
 {
@@ -80,7 +76,7 @@ static bool extend(struct shortlist *list, int64_t after, struct error *err)
             return false;
     }
     if (certain->count)
-        qsort(certain->items, certain->count, sizeof *certain->items, order_seqs);
+        qsort(certain->items, certain->count, sizeof *certain->items, order_ids_at);
     return true;
 }
 

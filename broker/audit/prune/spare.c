@@ -2,6 +2,7 @@
 
 #include "broker/approval/standing.h"
 #include "broker/history/encoding.h"
+#include "common/order.h"
 
 #define MARKERS "SELECT seq FROM record INDEXED BY record_marker WHERE kind <= 4 AND "
 
@@ -105,12 +106,6 @@ static bool spare_standing_prompts(struct sparing *sparing, struct error *err)
     return query_done(&query, err);
 }
 
-static int order_ids(const void *first, const void *second)
-{
-    int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
-    return (a > b) - (a < b);
-}
-
 bool spare_conclude(struct sparing *sparing, kept_records *kept, struct error *err)
 {
     /* Each of these is recorded once, so a session may be taking it up at this moment. */
@@ -133,7 +128,7 @@ bool spare_conclude(struct sparing *sparing, kept_records *kept, struct error *e
             return false;
     }
     if (spared->count)
-        qsort(spared->items, spared->count, sizeof *spared->items, order_ids);
+        qsort(spared->items, spared->count, sizeof *spared->items, order_ids_at);
     VEC_EACH (seq, spared) {
         struct kept_record record;
         if (!remnant_take(sparing->history, *seq, &record, err))

@@ -4,6 +4,7 @@
 #include "broker/authoring/hindsight/why.h"
 #include "broker/cli/rows.h"
 #include "broker/history/pruned.h"
+#include "common/order.h"
 #include "common/version.h"
 
 enum {
@@ -257,7 +258,7 @@ json_t *content_why_within(struct finder *finder, int64_t id, const struct extra
     cleanup_vec action_ids ids = {0};
     gather_cited(json_object_get(why, "explained"), extract, &ids);
     if (ids.count)
-        qsort(ids.items, ids.count, sizeof *ids.items, order_ids);
+        qsort(ids.items, ids.count, sizeof *ids.items, order_ids_at);
     json_t *deciding = json_array();
     json_object_set_new(why, "deciding", deciding);
     VEC_EACH (cited, &ids) {

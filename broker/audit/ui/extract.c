@@ -1,18 +1,14 @@
 #include "broker/audit/ui/extract.h"
 
-#include <stdlib.h>
+#include "common/order.h"
 
-int order_ids(const void *a, const void *b)
-{
-    const int64_t *left = a, *right = b;
-    return (*left > *right) - (*left < *right);
-}
+#include <stdlib.h>
 
 bool extract_has_action(const struct extract *extract, int64_t id)
 {
     return !extract ||
            (extract->actions.count &&
-            bsearch(&id, extract->actions.items, extract->actions.count, sizeof id, order_ids));
+            bsearch(&id, extract->actions.items, extract->actions.count, sizeof id, order_ids_at));
 }
 
 bool extract_has_session(const struct extract *extract, const char *id)

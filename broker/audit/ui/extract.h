@@ -17,4 +17,3 @@ bool extract_has_action(const struct extract *extract, int64_t id);
 bool extract_has_session(const struct extract *extract, const char *id);
 
 /* For qsort and bsearch. */
-int order_ids(const void *a, const void *b);
