@@ -32,7 +32,7 @@ static bool visit_record(const struct record *record, void *context, struct erro
     struct session_cache *sessions = &walk->snapshot->sessions;
     struct history *history = &walk->snapshot->history;
     cleanup_arena struct arena arena = {0};
-    struct entry entry = {record, .allowed = record->kind == RECORD_ALLOWED, .arena = &arena};
+    struct past_event entry = {record, .allowed = record->kind == RECORD_ALLOWED, .arena = &arena};
     entry.session = session_cache_get_at(sessions, history, record->session, record->seq, err);
     return entry.session && events_read(sessions, history, record, &entry.event, &arena, err) &&
            walk->visit(&entry, walk->context, err);
@@ -59,7 +59,7 @@ bool snapshot_walk_requests(struct snapshot *snapshot, entry_visitor *visit, voi
            history_advance(&snapshot->history, snapshot->last, visit_request, &walk, err);
 }
 
-struct value entry_note(const struct entry *entry)
+struct value entry_note(const struct past_event *entry)
 {
     return decode_value(entry->record->note, entry->arena);
 }

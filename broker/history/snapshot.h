@@ -16,7 +16,7 @@ void snapshot_close(struct snapshot *snapshot);
 #define cleanup_snapshot CLEANUP(snapshot_close)
 
 /* A request with its verdict, or an outcome. */
-struct entry {
+struct past_event {
     const struct record *record; /* a request's `link` is its parent */
     struct policy_event event;   /* EVENT_REQUEST, EVENT_RESPONSE or EVENT_ERROR */
     bool allowed;                /* of a request */
@@ -26,7 +26,7 @@ struct entry {
 
 /* Visits the entries among the records after `after` up to `through`, checking the chain: from 0 to
  * `snapshot->last` for all. An entry lasts for its visit. */
-typedef bool entry_visitor(const struct entry *entry, void *context, struct error *err);
+typedef bool entry_visitor(const struct past_event *entry, void *context, struct error *err);
 bool snapshot_walk(struct snapshot *snapshot, int64_t after, int64_t through, entry_visitor *visit,
                    void *context, struct error *err) MUST_CHECK;
 /* The same for all the requests, and no outcome. */
@@ -34,4 +34,4 @@ bool snapshot_walk_requests(struct snapshot *snapshot, entry_visitor *visit, voi
                             struct error *err) MUST_CHECK;
 
 /* A record with a request's `rules`, `reason` and so on, or an outcome's `reason`; or absent. */
-struct value entry_note(const struct entry *entry);
+struct value entry_note(const struct past_event *entry);

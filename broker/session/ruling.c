@@ -226,7 +226,7 @@ static int64_t id_in(struct value note, const char *name)
     return field.type == VALUE_LONG ? field.number : 0;
 }
 
-struct recollection ruling_recall(const struct entry *request)
+struct recollection ruling_recall(const struct past_event *request)
 {
     struct arena *arena = request->arena;
     struct value note = entry_note(request), rules = value_field(note, SPAN("rules"));

@@ -49,4 +49,4 @@ struct recollection {
 };
 
 /* It lasts as long as the entry. */
-struct recollection ruling_recall(const struct entry *request);
+struct recollection ruling_recall(const struct past_event *request);

@@ -181,7 +181,7 @@ static bool load_policies(struct chart *chart, const struct selection *selection
 }
 
 static void meet_request(struct chart *chart, const struct regime *regime,
-                         const struct entry *entry)
+                         const struct past_event *entry)
 {
     const bool *reached = NULL;
     VEC_EACH (dial, &chart->dials) {
@@ -210,7 +210,8 @@ static bool may_count(const struct regime *regime, const struct dial *dial,
     return false;
 }
 
-static void observe(struct chart *chart, const struct regime *regime, const struct entry *entry)
+static void observe(struct chart *chart, const struct regime *regime,
+                    const struct past_event *entry)
 {
     const struct policy_event *event = &entry->event;
     struct policy_event verdict = *event;
@@ -228,7 +229,7 @@ static void observe(struct chart *chart, const struct regime *regime, const stru
     }
 }
 
-static bool visit_entry(const struct entry *entry, void *context, struct error *err)
+static bool visit_entry(const struct past_event *entry, void *context, struct error *err)
 {
     (void)err;
     struct chart *chart = context;

@@ -15,5 +15,3 @@ struct extract {
 /* NULL stands for the whole history. */
 bool extract_has_action(const struct extract *extract, int64_t id);
 bool extract_has_session(const struct extract *extract, const char *id);
-
-/* For qsort and bsearch. */

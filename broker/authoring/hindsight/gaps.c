@@ -200,7 +200,7 @@ static const struct former *former_of(struct gaps *gaps, const struct past_sessi
 }
 
 /* Until the entry, its session may have done anything to the files that it did not watch. */
-static void doubt_unwatched(struct gaps *gaps, const struct entry *entry)
+static void doubt_unwatched(struct gaps *gaps, const struct past_event *entry)
 {
     const struct policy *policy = gaps->pasts->policy;
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
@@ -218,7 +218,7 @@ static void doubt_unwatched(struct gaps *gaps, const struct entry *entry)
 }
 
 /* Whether the request lacks the field only because no rule read it then. */
-static bool lacks(struct gaps *gaps, const struct entry *entry, enum gap_kind field)
+static bool lacks(struct gaps *gaps, const struct past_event *entry, enum gap_kind field)
 {
     if (!string_equal(entry->event.action, HTTP_REQUEST))
         return false;
@@ -232,14 +232,14 @@ static bool lacks(struct gaps *gaps, const struct entry *entry, enum gap_kind fi
            !former_of(gaps, entry->session)->appetite.detected;
 }
 
-static bool is_doubted(struct gaps *gaps, const struct entry *entry, size_t formula, int kind)
+static bool is_doubted(struct gaps *gaps, const struct past_event *entry, size_t formula, int kind)
 {
     /* A session that had the formula knew no more of the time before the history. */
     return entry->event.time <= gaps->doubted_until[formula][kind] &&
            (kind != GAP_BEFORE_START || !former_of(gaps, entry->session)->had[formula]);
 }
 
-static struct reliances reliances_of(struct gaps *gaps, const struct entry *request,
+static struct reliances reliances_of(struct gaps *gaps, const struct past_event *request,
                                      const struct action *action)
 {
     const char *fields[3] = {0}, **field = fields;
@@ -259,8 +259,8 @@ static struct reliances reliances_of(struct gaps *gaps, const struct entry *requ
                : (struct reliances){0};
 }
 
-json_t *gaps_behind(struct gaps *gaps, const struct entry *request, const struct action *action,
-                    bool *worth_showing)
+json_t *gaps_behind(struct gaps *gaps, const struct past_event *request,
+                    const struct action *action, bool *worth_showing)
 {
     doubt_unwatched(gaps, request);
     struct reliances reliances = action->fault || action->witnessed
@@ -319,14 +319,15 @@ static void spread(struct gaps *gaps, struct policy_event event, enum event_kind
     }
 }
 
-static void spread_fields(struct gaps *gaps, const struct entry *entry, enum event_kind event_kind)
+static void spread_fields(struct gaps *gaps, const struct past_event *entry,
+                          enum event_kind event_kind)
 {
     for (enum gap_kind kind = GAP_DETECTED; kind <= GAP_BODY_BYTES; kind++)
         if (lacks(gaps, entry, kind))
             spread(gaps, entry->event, event_kind, kind);
 }
 
-void gaps_note_request(struct gaps *gaps, const struct entry *request, bool allowed)
+void gaps_note_request(struct gaps *gaps, const struct past_event *request, bool allowed)
 {
     spread_fields(gaps, request, EVENT_REQUEST);
     spread_fields(gaps, request, allowed ? EVENT_ALLOWED : EVENT_DENIED);
@@ -343,7 +344,7 @@ static bool wants_results(struct appetite appetite, const char *action)
                : string_equal(action, TOOL_CALL) && appetite.tool_results;
 }
 
-static bool was_cut_short(struct gaps *gaps, const struct entry *outcome)
+static bool was_cut_short(struct gaps *gaps, const struct past_event *outcome)
 {
     struct span body = outcome->record->body;
     struct value output = outcome->event.output;
@@ -356,7 +357,7 @@ static bool was_cut_short(struct gaps *gaps, const struct entry *outcome)
            !wants_results(former_of(gaps, outcome->session)->appetite, action);
 }
 
-void gaps_note_outcome(struct gaps *gaps, const struct entry *outcome, bool disturbed)
+void gaps_note_outcome(struct gaps *gaps, const struct past_event *outcome, bool disturbed)
 {
     doubt_unwatched(gaps, outcome);
     spread_fields(gaps, outcome, outcome->event.kind);

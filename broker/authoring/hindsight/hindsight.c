@@ -70,7 +70,7 @@ json_t *json_of_time(int64_t microseconds)
     return json_sprintf("%s.%03dZ", text, (int)(milliseconds % 1000));
 }
 
-json_t *json_of_entry(const struct entry *entry)
+json_t *json_of_entry(const struct past_event *entry)
 {
     const struct policy_event *event = &entry->event;
     const char *summary = summary_of(event->action, event->input, entry->arena);

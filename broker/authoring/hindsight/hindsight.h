@@ -23,6 +23,6 @@ json_t *json_of_text(const char *text);
 /* As in the views. */
 json_t *json_of_time(int64_t microseconds);
 /* An object with `id`, `time`, `session`, `agent`, `action` and `summary`. */
-json_t *json_of_entry(const struct entry *entry);
+json_t *json_of_entry(const struct past_event *entry);
 json_t *json_of_rule_ids(const struct policy_decision *decision);
 json_t *json_of_strings(struct value set);

@@ -37,7 +37,7 @@ static bool disturb(struct rerun *rerun, int64_t id, struct error *err)
     return true;
 }
 
-static void print_row(struct rerun *rerun, const char *type, const struct entry *entry,
+static void print_row(struct rerun *rerun, const char *type, const struct past_event *entry,
                       const struct recollection *recalled, const struct policy_decision *decision,
                       json_t *rests_on)
 {
@@ -67,8 +67,8 @@ static bool rests_on_pruned(json_t *gaps)
     return false;
 }
 
-static bool decide(struct rerun *rerun, const struct entry *entry, struct recollection *recalled,
-                   struct error *err)
+static bool decide(struct rerun *rerun, const struct past_event *entry,
+                   struct recollection *recalled, struct error *err)
 {
     struct totals *totals = &rerun->totals;
     const struct action *action = &recalled->action;
@@ -105,7 +105,7 @@ static bool decide(struct rerun *rerun, const struct entry *entry, struct recoll
     return !changed || disturb(rerun, action->parent, err);
 }
 
-static bool take_request(struct rerun *rerun, const struct entry *entry, struct error *err)
+static bool take_request(struct rerun *rerun, const struct past_event *entry, struct error *err)
 {
     struct recollection recalled = ruling_recall(entry);
     struct action *action = &recalled.action;
@@ -129,7 +129,7 @@ static bool take_request(struct rerun *rerun, const struct entry *entry, struct 
     return disturb(rerun, action->continues, err);
 }
 
-static bool take_entry(const struct entry *entry, void *context, struct error *err)
+static bool take_entry(const struct past_event *entry, void *context, struct error *err)
 {
     struct rerun *rerun = context;
     int64_t id = entry->event.request;

@@ -58,7 +58,7 @@ bool why_latest_refusal(struct snapshot *snapshot, int64_t *id, struct error *er
     return true;
 }
 
-static const char *what_happened(const struct entry *entry)
+static const char *what_happened(const struct past_event *entry)
 {
     struct value status = value_field(entry->event.output, SPAN("status"));
     struct value ok = value_field(entry->event.output, SPAN("ok"));
@@ -78,7 +78,7 @@ static const char *what_happened(const struct entry *entry)
     }
 }
 
-static bool add_event(const struct entry *entry, void *events, struct error *err)
+static bool add_event(const struct past_event *entry, void *events, struct error *err)
 {
     (void)err;
     json_t *event = json_of_entry(entry);
@@ -207,7 +207,7 @@ static void decide_again(struct inquest *inquest)
     report_rules(inquest, account);
 }
 
-static bool observe(const struct entry *entry, void *context, struct error *err)
+static bool observe(const struct past_event *entry, void *context, struct error *err)
 {
     struct inquest *inquest = context;
     struct record request = *entry->record;
@@ -326,14 +326,15 @@ static void remark_on_approval(struct inquest *inquest)
                                      value_text(arena, &approval->waived)));
 }
 
-static bool take_request(const struct entry *entry, void *context, struct error *err)
+static bool take_request(const struct past_event *entry, void *context, struct error *err)
 {
     struct inquest *inquest = context;
     struct arena *arena = &inquest->arena;
     if (entry->event.kind != EVENT_REQUEST)
         return fail(err, "%lld is no action's id, but the end of action %lld",
                     (long long)entry->record->seq, (long long)entry->event.request);
-    struct entry kept = {&inquest->record, entry->event, entry->allowed, &inquest->session, arena};
+    struct past_event kept = {&inquest->record, entry->event, entry->allowed, &inquest->session,
+                              arena};
     if (!history_get(&inquest->snapshot->history, entry->record->seq, &inquest->record, arena, err))
         return false;
     inquest->session = (struct past_session){.id = arena_string(arena, entry->session->id),

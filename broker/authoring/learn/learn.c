@@ -23,7 +23,7 @@ struct verdict_note {
     const char *rule;
 };
 
-static struct verdict_note read_note(const struct entry *entry)
+static struct verdict_note read_note(const struct past_event *entry)
 {
     struct recollection recalled = ruling_recall(entry);
     struct value rules = recalled.rules;
@@ -37,7 +37,7 @@ static struct verdict_note read_note(const struct entry *entry)
 }
 
 /* An action on a file needs no permit. */
-static bool is_chosen(const struct learn_filter *filter, const struct entry *entry)
+static bool is_chosen(const struct learn_filter *filter, const struct past_event *entry)
 {
     return !is_file_action(entry->event.action) &&
            (!filter->sessions.count || list_contains(&filter->sessions, entry->event.session)) &&
@@ -49,13 +49,13 @@ static bool wants_permit(const struct learner *learner, struct verdict_note note
     return !note.fault && !note.granted && !(note.refused && learner->filter->allowed_only);
 }
 
-static void count(struct tally *tally, const struct entry *entry)
+static void count(struct tally *tally, const struct past_event *entry)
 {
     if (tally->count++ == 0)
         tally->first = entry->event.request;
 }
 
-static bool take_in(const struct entry *entry, void *context, struct error *err)
+static bool take_in(const struct past_event *entry, void *context, struct error *err)
 {
     (void)err;
     struct learner *learner = context;
@@ -73,7 +73,7 @@ static bool take_in(const struct entry *entry, void *context, struct error *err)
 }
 
 /* No rule of a draft looks back, so the monitor needs no other events. */
-static bool try_on(const struct entry *entry, void *context, struct error *err)
+static bool try_on(const struct past_event *entry, void *context, struct error *err)
 {
     (void)err;
     struct learner *learner = context;
