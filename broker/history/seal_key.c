@@ -263,6 +263,15 @@ bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out
            fail(err, "cannot make a signature");
 }
 
+void seal_key_warm(struct seal_key *key)
+{
+    CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point unused;
+    mbedtls_ecp_point_init(&unused);
+    NUMBER(one);
+    if (mbedtls_mpi_lset(&one, 1) == 0)
+        (void)mbedtls_ecp_mul(&key->curve, &unused, &one, &key->curve.G, p256_random, NULL);
+}
+
 void seal_key_code(const struct seal_key *key, struct span message,
                    unsigned char code[DIGEST_BYTES])
 {

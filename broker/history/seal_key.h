@@ -46,3 +46,5 @@ bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out
 /* An HMAC, which only this key can make or check. */
 void seal_key_code(const struct seal_key *key, struct span message,
                    unsigned char code[DIGEST_BYTES]);
+/* Does ahead of time what makes a first signature slower than the next. */
+void seal_key_warm(struct seal_key *key);

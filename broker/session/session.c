@@ -266,6 +266,7 @@ static bool serve(struct session *session, struct error *err)
     session->loop.hits.ceilings = session->view.plan.ceilings;
     session->loop.disk =
         (struct disk_watch){{&session->view.plan, session->shim_pid, options->workspace}};
+    seal_key_warm(session->decider.history.seal_key); /* while the sandbox is still being built */
     return loop_run(&session->loop, err);
 }
 
