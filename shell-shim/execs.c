@@ -366,7 +366,7 @@ int execs_on_end(struct execs *execs, pid_t pid, int status)
         status = W_EXITCODE(EXIT_REFUSED, 0);
     bool was_waiting = task && task->state == TASK_AWAITING_VERDICT;
     if (task)
-        tasks_finish(&execs->tasks, task, status);
+        tasks_finish_reaped(&execs->tasks, task, status);
     if (was_waiting) /* ahead of the end of its run */
         withdraw_unwanted(execs);
     after_exec(execs, pid, true);

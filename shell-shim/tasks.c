@@ -181,15 +181,27 @@ int tasks_timeout(const struct tasks *tasks)
     return left > 0 ? (left + 999) / 1000 : 0;
 }
 
-void tasks_finish(struct tasks *tasks, struct task *task, int status)
+/* A child's outcome comes before its parent's, so `report_earlier` is called first. */
+static void finish(struct tasks *tasks, struct task *task, int status,
+                   void (*report_earlier)(struct tasks *))
 {
     if (task->actions.count)
         reads_collect(tasks->reads);
     mark_ended(tasks, task, status);
     if (task == tasks->newest)
         return;
-    age_newest(tasks); /* a child's outcome comes before its parent's */
+    report_earlier(tasks);
     report_outcome(tasks, task);
+}
+
+void tasks_finish(struct tasks *tasks, struct task *task, int status)
+{
+    finish(tasks, task, status, age_newest);
+}
+
+void tasks_finish_reaped(struct tasks *tasks, struct task *task, int status)
+{
+    finish(tasks, task, status, tasks_collect_ended);
 }
 
 /* The status of a process that has ended but that its parent has not reaped. */

@@ -75,6 +75,8 @@ enum {
 /* Takes a task that has ended, to report the outcome of its actions. `status` is as from waitpid.
  */
 void tasks_finish(struct tasks *tasks, struct task *task, int status);
+/* For one that waitpid told of, which it may do before pidfds tell of its children. */
+void tasks_finish_reaped(struct tasks *tasks, struct task *task, int status);
 /* Lets the calls that wait to trace it go on. */
 void task_admit_tracers(struct task *task);
 
