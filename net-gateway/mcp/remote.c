@@ -17,6 +17,8 @@ enum {
     USUAL_RETRY_MILLISECONDS = 1000,
     /* For a stream to end by itself, which keeps its connection, once it is no longer needed. */
     LINGER_MILLISECONDS = 2000,
+    /* For the stream to listen to, since a server drops what it would have sent there sooner. */
+    OPENING_MILLISECONDS = 250,
     QUOTED_BYTES = 600,
 };
 
@@ -60,6 +62,7 @@ struct remote {
     struct buffer session_id;
     struct buffer version;
     int session;
+    int64_t listening_due; /* milliseconds: until when requests wait for that stream */
     bool leaving;
 };
 
@@ -293,8 +296,10 @@ static void on_end(struct remote *remote, struct errand *errand)
     bool succeeded = reply->status < 300, streamed = succeeded && is_event_stream(&reply->headers);
     if (succeeded && !streamed && !reply->broken && queue_size(&errand->events.waiting))
         take_message(remote, errand, queue_span(&errand->events.waiting));
-    if (succeeded && string_equal(errand->facts.method, "notifications/initialized"))
-        add_errand(remote, ERRAND_LISTEN, 0, SPAN(""), NULL);
+    if (succeeded && string_equal(errand->facts.method, "notifications/initialized")) {
+        add_errand(remote, ERRAND_LISTEN, 0, SPAN(""), TAILQ_NEXT(errand, link));
+        remote->listening_due = steady_milliseconds() + OPENING_MILLISECONDS;
+    }
 
     bool resumes =
         errand->events.last_id.size && !*errand->facts.version && is_awaited(remote, errand);
@@ -351,6 +356,12 @@ static bool is_unneeded(const struct remote *remote, const struct errand *errand
 {
     return errand->way && errand->facts.is_request &&
            !conversation_is_awaiting(conversation_of(remote), errand->way);
+}
+
+static bool is_opening(const struct remote *remote, const struct errand *errand, int64_t time)
+{
+    return errand->kind == ERRAND_LISTEN && time < remote->listening_due && errand->exchange &&
+           !errand->exchange->reply.status;
 }
 
 static bool holds_up_the_rest(const struct remote *remote, const struct errand *errand)
@@ -419,6 +430,10 @@ static int64_t run_errands(struct remote *remote)
         if (errand->done)
             continue;
         blocked |= holds_up_the_rest(remote, errand) || session != remote->session;
+        if (is_opening(remote, errand, time)) {
+            blocked = true;
+            soonest = soonest ? MIN(soonest, remote->listening_due) : remote->listening_due;
+        }
         *running += errand->exchange && errand->kind != ERRAND_LISTEN;
         if (errand->due > time)
             soonest = soonest ? MIN(soonest, errand->due) : errand->due;

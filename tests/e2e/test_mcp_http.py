@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import threading
 
 import pytest
 from conftest import eventually
@@ -178,6 +179,17 @@ def test_a_server_without_a_stream_to_listen_to_works(mcp):
     client = mcp.connect()
     text_of(client.call("echo"))
     assert client.close() == 0
+
+
+@remote
+def test_requests_go_on_if_the_stream_to_listen_to_never_opens(mcp):
+    ended = threading.Event()
+    mcp.server.origin.on("/mcp", lambda request: mcp.server.http.serve(request)
+                         if request.method != "GET" else ended.wait(30))
+    text_of(mcp.connect(HANDSHAKE).call("echo"))
+    ended.set()
+    methods = [request.method for request in mcp.server.origin.requests]
+    assert methods[:4] == ["POST", "POST", "GET", "POST"]
 
 
 @remote
