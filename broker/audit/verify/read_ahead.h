@@ -8,4 +8,4 @@
 /* Only within one read transaction, in which no page that is read from the file can change. */
 struct read_ahead *read_ahead_start(struct database *database);
 void read_ahead_stop(struct read_ahead **ahead);
-#define cleanup_read_ahead CLEANUP(read_ahead_stop)
+#define cleanup_read_ahead CLEANUP(read_ahead_stop) __attribute__((unused))
