@@ -93,6 +93,7 @@ os.chdir(sys.argv[1])
 try_files(sys.argv[2])
 send(READY)
 send(EXEC, 1, 0, 0, "", "/usr/bin/made-up", "made-up", "made-up", "/", 0, 0, 1, "made-up", 0)
+answer_broker()  # or init could take the first socket for a terminal that came with READY
 request("api.test")
 request("other.test")
 request("api.test", action=1 << 40)
