@@ -5,6 +5,7 @@ CFLAGS ?= -O2 -g
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
 FUZZ_SECONDS ?= 10
+FUZZ_BUILD ?= $(BUILD)/fuzz
 
 WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers
@@ -43,8 +44,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts \
-	fuzz fuzzers fuzz-programs clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -191,7 +191,7 @@ $(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/p
 
 test-programs: $(BUILD)/weir $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_GUESTS) $(TAKEN_OVER) \
 	$(BUILD)/tests/bench/long_history
-fuzz-programs: $(FUZZERS)
+fuzzers: $(FUZZERS)
 
 # The targets below install what they need, so they build in a make of their own.
 BUILD_NOW = $(MAKE) --no-print-directory -s -j$(JOBS)
@@ -231,12 +231,10 @@ bench: vm-image sdk ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QE
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
-fuzzers:
+fuzz: ## Run each fuzzer for FUZZ_SECONDS
 	@scripts/install-packages build fuzz
-	@$(BUILD_NOW) fuzz-programs CC=clang BUILD=$(BUILD)/fuzz SANITIZE=address,undefined,fuzzer-no-link
-
-fuzz: fuzzers ## Run each fuzzer for FUZZ_SECONDS
-	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(BUILD)/fuzz/%)
+	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined,fuzzer-no-link
+	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(FUZZ_BUILD)/%)
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
 

@@ -17,6 +17,8 @@ SOURCE = isolations.SOURCE
 BUILD = isolations.BUILD
 VM_IMAGE = isolations.VM_IMAGE
 WEIR = BUILD / "weir"
+# For the rows that most tests end by reading. A build without sanitizers is much quicker.
+READER = os.environ.get("WEIR_READER", WEIR)
 PROGRAMS = BUILD / "tests" / "programs"
 
 ALLOW_COMMANDS = 'permit (principal, action == Action::"shell:exec", resource);\n'
@@ -195,7 +197,7 @@ class Project:
 
     def actions(self, *options):
         """The rows of the `actions` view, oldest first."""
-        listing = self.weir("log", "--json", "--all", *options, check=True).stdout
+        listing = self.host(*self.wrapper, READER, "log", "--json", "--all", *options).stdout
         return [json.loads(line) for line in listing.splitlines()]
 
     def action(self, **fields):

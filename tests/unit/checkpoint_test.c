@@ -96,8 +96,8 @@ TEST(budgets_stay_exact_while_sessions_replace_and_lose_pieces)
     static const char *const policies[] = {BUDGET("1h"), BUDGET("1h"), BUDGET("2h")};
     static const char *const damage[] = {
         "DELETE FROM piece WHERE id % 7 = 0",
-        "UPDATE piece SET bytes = substr(bytes, 1, 40) || 'x' || substr(bytes, 42) WHERE id % 9 = "
-        "0",
+        ("UPDATE piece SET bytes = substr(bytes, 1, 40) || 'x' || substr(bytes, 42) WHERE id % 9 = "
+         "0"),
         "DELETE FROM checkpoint",
     };
     cleanup_arena struct arena arena = {0};
