@@ -12,7 +12,9 @@ WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-pro
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
 	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3) \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+# gcc defines that macro itself.
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all) \
+	$(if $(findstring address,$(SANITIZE)),-D__SANITIZE_ADDRESS__=1)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS)
 # Relocating the sanitizers' tables and loading their libraries would take two fifths of each start.

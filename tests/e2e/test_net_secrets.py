@@ -18,6 +18,8 @@ from mocks import websocket
 from mocks.servers import PATIENCE
 from network import CURL, mark, placeholder, read_to_end
 
+pytestmark = pytest.mark.any_user
+
 SECRET = "Zq8/real+secret=value-0123456789"
 STARS = b"*" * len(SECRET)
 HELD = placeholder("TOKEN")

@@ -151,6 +151,8 @@ def test_no_permit_lets_another_protocol_out(net, tls, greeting):
 def test_other_udp_fails_at_once(net):
     assert net.python(f"""
 import socket
+
+pytestmark = pytest.mark.any_user
 probe = socket.socket(type=socket.SOCK_DGRAM)
 probe.settimeout({PATIENCE})
 try:

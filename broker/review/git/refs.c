@@ -182,7 +182,7 @@ const struct ref *refs_seek(const struct refs *refs, const char *name)
         else
             high = middle;
     }
-    return refs->items + low;
+    return low ? refs->items + low : refs->items; /* which may be NULL */
 }
 
 const char *refs_value(const struct refs *refs, const char *name)
