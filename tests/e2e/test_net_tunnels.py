@@ -14,6 +14,8 @@ from conftest import also_in_vm
 from mocks.servers import PATIENCE, Origin, Server, echo, free_port
 from network import CURL, read_to_end
 
+pytestmark = pytest.mark.any_user
+
 
 def as_user(net, *command):
     """The command, as a user who is not root and has a shell, whoever runs the tests."""
@@ -151,8 +153,6 @@ def test_no_permit_lets_another_protocol_out(net, tls, greeting):
 def test_other_udp_fails_at_once(net):
     assert net.python(f"""
 import socket
-
-pytestmark = pytest.mark.any_user
 probe = socket.socket(type=socket.SOCK_DGRAM)
 probe.settimeout({PATIENCE})
 try:

@@ -287,10 +287,10 @@ static bool remains(const struct repository *repository, const char *name)
 static bool has_room(const struct repository *repository, const char *name)
 {
     char *prefix = arena_printf(repository->arena, "%s/", name);
-    const struct ref *end = repository->real.items + repository->real.count;
-    for (const struct ref *ref = refs_seek(&repository->real, prefix);
-         ref < end && starts_with(ref->name, prefix); ref++) {
-        if (remains(repository, ref->name))
+    const struct refs *real = &repository->real;
+    for (size_t at = refs_seek(real, prefix);
+         at < real->count && starts_with(real->items[at].name, prefix); at++) {
+        if (remains(repository, real->items[at].name))
             return false;
     }
     prefix[strlen(name)] = '\0';

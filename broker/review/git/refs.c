@@ -172,7 +172,7 @@ bool refs_read(struct refs *refs, const struct inside *folder, const struct insi
     return reading.refs.count <= MAX_REFS || fail(err, "it has over %d refs", MAX_REFS);
 }
 
-const struct ref *refs_seek(const struct refs *refs, const char *name)
+size_t refs_seek(const struct refs *refs, const char *name)
 {
     size_t low = 0;
     for (size_t high = refs->count; low < high;) {
@@ -182,13 +182,14 @@ const struct ref *refs_seek(const struct refs *refs, const char *name)
         else
             high = middle;
     }
-    return low ? refs->items + low : refs->items; /* which may be NULL */
+    return low;
 }
 
 const char *refs_value(const struct refs *refs, const char *name)
 {
-    const struct ref *ref = refs_seek(refs, name);
-    return ref < refs->items + refs->count && string_equal(ref->name, name) ? ref->value : "";
+    size_t at = refs_seek(refs, name);
+    return at < refs->count && string_equal(refs->items[at].name, name) ? refs->items[at].value
+                                                                        : "";
 }
 
 const char *refs_head_commit(const struct refs *refs)

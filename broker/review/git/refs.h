@@ -29,8 +29,8 @@ struct refs refs_parse(struct span packed, struct span stash, struct span head,
 /* Sorts, and of those with one name keeps the last. */
 struct refs refs_from(struct ref *items, size_t count, struct arena *arena);
 
-/* The first whose name is not before `name`, which may be the end. */
-const struct ref *refs_seek(const struct refs *refs, const char *name);
+/* The index of the first whose name is not before `name`, which may be the end. */
+size_t refs_seek(const struct refs *refs, const char *name);
 /* These give "" for none. */
 const char *refs_value(const struct refs *refs, const char *name);
 const char *refs_head_commit(const struct refs *refs);
