@@ -6,8 +6,6 @@ import re
 import pytest
 from conftest import WEIR, WEIR_FAILED, about_the_shims_kernel
 
-pytestmark = pytest.mark.any_user
-
 
 def refusal(project):
     result = project.run("touch", "made")
