@@ -162,10 +162,10 @@ static void pair_in_pieces(struct lines old, struct lines new, struct arena *are
     }
     if (!longest)
         return;
-    VEC_EACH (line, &old)
-        line->changed = true;
-    VEC_EACH (line, &new)
-        line->changed = true;
+    for (long x = 0; x < old.count; x++)
+        old.items[x].changed = true;
+    for (long y = 0; y < new.count; y++)
+        new.items[y].changed = true;
     for (long x = ends[longest - 1]; x >= 0; x = previous[x]) {
         long y = partners[x] - 1;
         pair_lines((struct lines){old.items + x, old.count - x},

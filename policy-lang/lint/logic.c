@@ -180,9 +180,9 @@ static bool is_consistent(struct question *question, const struct fact *fact)
 static bool may_hold(struct question *question, const struct claim *claims,
                      const struct fact *facts);
 
-static bool may_have_value(struct question *question, const struct node *subject,
-                           const struct value *value, const struct claim *claims,
-                           const struct fact *facts)
+__attribute__((nonnull(3))) static bool
+may_have_value(struct question *question, const struct node *subject, const struct value *value,
+               const struct claim *claims, const struct fact *facts)
 {
     facts = &(struct fact){subject, .value = value, .earlier = facts};
     if (!is_consistent(question, facts))
