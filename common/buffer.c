@@ -88,6 +88,13 @@ void buffer_free(struct buffer *buffer)
     *buffer = (struct buffer){0};
 }
 
+void buffer_wipe(struct buffer *buffer)
+{
+    if (buffer->data)
+        explicit_bzero(buffer->data, buffer->capacity);
+    buffer_free(buffer);
+}
+
 void buffer_put_int(struct buffer *buffer, int64_t number)
 {
     uint64_t encoded = htole64(number);

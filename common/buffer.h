@@ -26,6 +26,9 @@ void buffer_vprintf(struct buffer *buffer, const char *format, va_list args)
     __attribute__((format(printf, 2, 0)));
 void buffer_free(struct buffer *buffer);
 #define cleanup_buffer CLEANUP(buffer_free)
+/* Frees it, having overwritten all its room. */
+void buffer_wipe(struct buffer *buffer);
+#define cleanup_secret CLEANUP(buffer_wipe)
 
 static inline const char *buffer_string(const struct buffer *buffer)
 {

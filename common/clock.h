@@ -1,6 +1,8 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -30,4 +32,9 @@ static inline int64_t seconds_rounded_up(int64_t microseconds)
 static inline int64_t steady_milliseconds(void)
 {
     return clock_microseconds(CLOCK_MONOTONIC) / 1000;
+}
+
+static inline bool time_reaches(struct statx_timestamp time, struct timespec mark)
+{
+    return time.tv_sec != mark.tv_sec ? time.tv_sec > mark.tv_sec : time.tv_nsec >= mark.tv_nsec;
 }

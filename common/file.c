@@ -1,6 +1,8 @@
 #include "common/file.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err)
 {
@@ -70,6 +72,40 @@ bool file_replace(const char *path, mode_t mode, struct span bytes, struct error
         return true;
     unlink(temporary.data);
     return false;
+}
+
+const struct dirent *next_entry(DIR *listing)
+{
+    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
+        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+            return entry;
+    }
+    return NULL;
+}
+
+const char *next_name(DIR *listing)
+{
+    const struct dirent *entry = next_entry(listing);
+    return entry ? entry->d_name : NULL;
+}
+
+const char *link_text(int dir, const char *path, struct arena *arena)
+{
+    char text[PATH_MAX];
+    ssize_t size = readlinkat(dir, path, text, sizeof text);
+    return size < 0 ? NULL : arena_span(arena, (struct span){text, size});
+}
+
+bool is_regular_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool is_on_file_system(int fd, long magic)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_type == magic;
 }
 
 bool make_directories(const char *path, mode_t mode, struct error *err)
@@ -144,10 +180,8 @@ static void empty_folder(struct removal *removal, int folder, int depth)
     }
     for (bool again = true; again; rewinddir(listing)) {
         size_t before = removal->raised;
-        for (const struct dirent *entry; (entry = readdir(listing));) {
-            if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-                remove_entry(removal, dirfd(listing), entry->d_name, depth + 1);
-        }
+        for (const char *name; (name = next_name(listing));)
+            remove_entry(removal, dirfd(listing), name, depth + 1);
         again = depth == 0 && removal->raised != before;
     }
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/arena.h"
 #include "common/buffer.h"
 
 /* Appends everything up to end of file. More than `limit` bytes fails with EFBIG. */
@@ -21,6 +22,16 @@ bool file_write(int dir, const char *path, int flags, mode_t mode, struct span b
                 struct error *err) MUST_CHECK;
 /* Readers see the old contents or the new, never a part. */
 bool file_replace(const char *path, mode_t mode, struct span bytes, struct error *err) MUST_CHECK;
+
+/* As readdir, without "." and "..". At the end, errno is 0. */
+const struct dirent *next_entry(DIR *listing);
+/* The same, for only its name. */
+const char *next_name(DIR *listing);
+/* NULL, with errno set, if it is no symbolic link. */
+const char *link_text(int dir, const char *path, struct arena *arena);
+bool is_regular_file(const char *path);
+/* `magic` is one of <linux/magic.h>. */
+bool is_on_file_system(int fd, long magic);
 
 /* As `mkdir -p`. */
 bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHECK;

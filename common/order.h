@@ -1,4 +1,4 @@
-/* What qsort, bsearch and tsearch need to be told about strings and ids. */
+/* Sorting and searching, and what qsort, bsearch and tsearch need to be told. */
 #pragma once
 
 #include <search.h>
@@ -6,6 +6,25 @@
 #include <string.h>
 
 #include "common/memory.h"
+
+/* Negative, zero or positive, as a comparison for qsort gives. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* In a sorted array of `count`: the least `index` for which `is_before` is false, or `count`. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `index` is a declarator
+#define LOWER_BOUND(index, count, is_before)          \
+    ({                                                \
+        size_t low_ = 0;                              \
+        for (size_t high_ = (count); low_ < high_;) { \
+            size_t index = low_ + (high_ - low_) / 2; \
+            if (is_before)                            \
+                low_ = index + 1;                     \
+            else                                      \
+                high_ = index;                        \
+        }                                             \
+        low_;                                         \
+    })
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* For items that are a `const char *`, or start with one. */
 static inline int order_strings_at(const void *first, const void *second)
@@ -17,7 +36,7 @@ static inline int order_strings_at(const void *first, const void *second)
 static inline int order_ids_at(const void *first, const void *second)
 {
     int64_t a = *(const int64_t *)first, b = *(const int64_t *)second;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 /* For a tree whose keys are the strings themselves. */

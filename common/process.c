@@ -61,6 +61,18 @@ static void mask_signal(int how, int number)
     pthread_sigmask(how, &one, NULL);
 }
 
+sigset_t signals_not_ignored(const int *numbers, size_t count)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < count; i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&signals, numbers[i]);
+    }
+    return signals;
+}
+
 void send_blocked_signal(pid_t target, int number)
 {
     kill(target, number);

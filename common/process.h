@@ -23,6 +23,9 @@ int spawn_with_default_signals(pid_t *pid, const char *program,
  * are clone's, and `pidfd` is for CLONE_PIDFD. */
 pid_t start_empty_child(int flags, int *pidfd);
 
+/* Those of `numbers` that this process was not told to ignore, as by nohup. */
+sigset_t signals_not_ignored(const int *numbers, size_t count);
+
 /* As kill, for a signal that this process has blocked but is to obey this once. */
 void send_blocked_signal(pid_t target, int number);
 /* A shell gives up its script or loop only if Ctrl-C reached it too and killed its command. So if

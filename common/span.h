@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 
 struct span {
     const char *data;
@@ -24,6 +25,16 @@ static inline struct span span_of(const char *string)
     return (struct span){string, strlen(string)};
 }
 
+static inline struct span span_between(const char *start, const char *end)
+{
+    return (struct span){start, end - start};
+}
+
+static inline const char *span_end(struct span span)
+{
+    return span.data + span.size;
+}
+
 static inline bool span_equal(struct span a, struct span b)
 {
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
@@ -32,6 +43,31 @@ static inline bool span_equal(struct span a, struct span b)
 static inline bool span_is(struct span span, const char *string)
 {
     return span_equal(span, span_of(string));
+}
+
+static inline bool span_is_in_any_case(struct span span, const char *string)
+{
+    return span.size == strlen(string) &&
+           (!span.size || !strncasecmp(span.data, string, span.size));
+}
+
+/* `list` ends with NULL. */
+static inline bool span_is_among(struct span span, const char *const *list)
+{
+    while (*list && !span_is(span, *list))
+        list++;
+    return *list;
+}
+
+/* Where `part` first stands in `text`, or NULL. An empty one stands nowhere. */
+static inline const char *span_find(struct span text, struct span part)
+{
+    return text.size && part.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
+}
+
+static inline bool span_has(struct span text, const char *part)
+{
+    return span_find(text, span_of(part));
 }
 
 static inline int span_compare(struct span a, struct span b)
@@ -44,6 +80,11 @@ static inline int span_compare(struct span a, struct span b)
 static inline bool starts_with(const char *string, const char *prefix)
 {
     return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool starts_in_any_case(const char *string, const char *prefix)
+{
+    return strncasecmp(string, prefix, strlen(prefix)) == 0;
 }
 
 static inline bool string_equal(const char *a, const char *b)

@@ -46,6 +46,39 @@ bool stands_for_stray_byte(uint32_t code_point)
     return code_point >= STRAY_BYTE_BASE + 0x80 && code_point <= STRAY_BYTE_BASE + 0xFF;
 }
 
+size_t utf8_count(struct span utf8)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < utf8.size; i++)
+        count += (utf8.data[i] & 0xC0) != 0x80;
+    return count;
+}
+
+bool is_white_space(uint32_t c)
+{
+    return (c >= '\t' && c <= '\r') || c == ' ' || c == 0x85 || c == 0xA0 || c == 0x1680 ||
+           (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 || c == 0x202F ||
+           c == 0x205F || c == 0x3000;
+}
+
+bool is_http_token(struct span text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char c = text.data[i];
+        if (!isalnum(c) && c != '-' && !(c && strchr("!#$%&'*+.^_`|~", c)))
+            return false;
+    }
+    return text.size > 0;
+}
+
+char *text_recased(struct arena *arena, const char *text, int (*convert)(int))
+{
+    char *copy = arena_string(arena, text);
+    for (char *c = copy; *c; c++)
+        *c = (char)convert((unsigned char)*c);
+    return copy;
+}
+
 bool text_is_ascii(const char *text)
 {
     while (*text && !(*text & 0x80))

@@ -7,6 +7,13 @@
 /* Returns the length of the well-formed UTF-8 character that starts `bytes`, or 0. */
 size_t utf8_decode(struct span bytes, uint32_t *code_point);
 void utf8_add(struct buffer *out, uint32_t code_point);
+size_t utf8_count(struct span utf8); /* of its characters */
+/* Unicode's White_Space. */
+bool is_white_space(uint32_t c);
+/* RFC 9110's token, as of a method or a header's name. */
+bool is_http_token(struct span text);
+/* `convert` is tolower or toupper. */
+char *text_recased(struct arena *arena, const char *text, int (*convert)(int));
 
 /* Returns valid UTF-8 from which `bytes` can be recovered: each stray byte B becomes U+EF00 + B, as
  * does each byte of a character that was already in that range. Other text is returned as it is. */

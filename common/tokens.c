@@ -62,7 +62,7 @@ size_t known_token_length(const char *text)
 
 size_t json_web_token_length(struct span word)
 {
-    if (word.size < 3 || !starts_with(word.data, "eyJ") || !memmem(word.data, word.size, ".eyJ", 4))
+    if (word.size < 3 || !starts_with(word.data, "eyJ") || !span_has(word, ".eyJ"))
         return 0;
     return word.size - (word.data[word.size - 1] == '.');
 }

@@ -25,22 +25,15 @@ struct cleaner {
     struct buffer decoded, scrubbed, disarmed;
 };
 
-static bool is_among(struct span key, const char *const *names)
-{
-    while (*names && !span_is(key, *names))
-        names++;
-    return *names;
-}
-
 static enum place place_under(struct span key, enum place place)
 {
     static const char *const holders[] = {
         "result", "params", "task", "tasks", "_meta", "io.modelcontextprotocol/related-task", NULL};
     static const char *const data[] = {"structuredContent", "inputSchema", "outputSchema",
                                        "requestedSchema", NULL};
-    if (place == IN_DATA || is_among(key, data))
+    if (place == IN_DATA || span_is_among(key, data))
         return IN_DATA;
-    return place == IN_PROTOCOL && is_among(key, holders) ? IN_PROTOCOL : IN_CONTENT;
+    return place == IN_PROTOCOL && span_is_among(key, holders) ? IN_PROTOCOL : IN_CONTENT;
 }
 
 static enum treatment treatment_under(struct span key, enum place place)
@@ -51,7 +44,7 @@ static enum treatment treatment_under(struct span key, enum place place)
         return AS_BLOB;
     if (place != IN_DATA && span_is(key, "icons"))
         return AS_ICONS;
-    return place == IN_PROTOCOL && is_among(key, handles) ? AS_HANDLE : AS_TEXT;
+    return place == IN_PROTOCOL && span_is_among(key, handles) ? AS_HANDLE : AS_TEXT;
 }
 
 /* What is added to `out` next takes the place of `text`. */

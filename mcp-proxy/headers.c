@@ -196,7 +196,7 @@ static bool mirrors_some_value(struct span header, struct json value)
 
 static bool is_param_header(const char *name)
 {
-    return strncasecmp(name, PARAM_PREFIX, strlen(PARAM_PREFIX)) == 0;
+    return starts_in_any_case(name, PARAM_PREFIX);
 }
 
 static size_t count_named(struct string_list headers, const char *name)

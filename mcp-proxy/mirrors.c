@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "common/text.h"
+
 enum {
     MAX_MIRRORING_TOOLS = 1000,
     MAX_PATH_KEYS = 16,
@@ -14,16 +16,6 @@ struct search {
     struct buffer paths;
     struct buffer scratch;
 };
-
-static bool is_token(struct span name)
-{
-    for (size_t i = 0; i < name.size; i++) {
-        unsigned char c = name.data[i];
-        if (!isalnum(c) && !(c && strchr("!#$%&'*+-.^_`|~", c)))
-            return false;
-    }
-    return name.size > 0;
-}
 
 static void add_path(struct search *search, struct span header, size_t depth)
 {
@@ -40,7 +32,7 @@ static void add_path(struct search *search, struct span header, size_t depth)
 static void search_schema(struct search *search, struct json schema, size_t depth)
 {
     struct span header = json_bytes(json_member(schema, "x-mcp-header"), &search->scratch);
-    if (depth > 0 && is_token(header) && search->count < MAX_MIRRORS)
+    if (depth > 0 && is_http_token(header) && search->count < MAX_MIRRORS)
         add_path(search, header, depth);
     if (depth == MAX_PATH_KEYS)
         return;

@@ -135,7 +135,7 @@ static bool describes_coded_body(const struct header *header)
                                          "digest",           "x-amz-checksum-", "x-amz-crc32",
                                          "x-goog-hash"};
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
-        if (strncasecmp(header->name, starts[i], strlen(starts[i])) == 0)
+        if (starts_in_any_case(header->name, starts[i]))
             return true;
     }
     return false;
@@ -143,7 +143,7 @@ static bool describes_coded_body(const struct header *header)
 
 static void pass_on(struct exchange *exchange, struct headers *to, struct header header)
 {
-    if (strncasecmp(header.name, OWN_HEADER, strlen(OWN_HEADER)) == 0)
+    if (starts_in_any_case(header.name, OWN_HEADER))
         return;
     if (exchange->scrubber) {
         header.name = scrub_string(exchange->scrubber, header.name, &exchange->arena);

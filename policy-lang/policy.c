@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "common/embed.h"
+#include "common/order.h"
 #include "policy-lang/cedar/names.h"
 #include "policy-lang/cedar/typecheck.h"
 #include "policy-lang/compiled.h"
@@ -38,7 +39,7 @@ static int order_by_id(const void *a, const void *b)
 {
     const struct rule *left = *(const struct rule *const *)a,
                       *right = *(const struct rule *const *)b;
-    return strcmp(left->about.id, right->about.id) ?: (left > right) - (left < right);
+    return strcmp(left->about.id, right->about.id) ?: ORDER(left, right);
 }
 
 static void check_ids(struct compiler *compiler, const struct program *program)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "common/order.h"
 #include "common/text.h"
 
 enum {
@@ -14,7 +15,7 @@ enum {
 
 static int compare_numbers(int64_t a, int64_t b)
 {
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static int compare_sets(const struct value *a, const struct value *b)
@@ -213,4 +214,10 @@ const char *value_text(struct arena *arena, const struct value *value)
     cleanup_buffer struct buffer text = {0};
     value_describe(&text, value);
     return arena_span(arena, buffer_span(&text));
+}
+
+int64_t value_number_in(struct value record, const char *name)
+{
+    struct value field = value_field(record, span_of(name));
+    return field.type == VALUE_LONG ? field.number : 0;
 }

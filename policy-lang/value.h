@@ -87,6 +87,8 @@ struct value value_record(struct field *fields, size_t count);
 
 /* Absent if `record` is no record or lacks the field. */
 struct value value_field(struct value record, struct span name);
+/* 0 if the field is absent or no Long. */
+int64_t value_number_in(struct value record, const char *name);
 /* For a field that `record` lacks: whether it has one that a server could take for that. */
 bool value_has_lookalike(struct value record, struct span name);
 /* A copy of `record` in which the field, if it is there, holds `value`. */

@@ -29,9 +29,7 @@ struct program {
 
 const char *proc_link(pid_t pid, const char *entry, struct arena *arena)
 {
-    char text[PATH_MAX];
-    ssize_t size = readlink(proc_path(pid, entry).text, text, sizeof text);
-    return size < 0 ? NULL : arena_span(arena, (struct span){text, size});
+    return link_text(AT_FDCWD, proc_path(pid, entry).text, arena);
 }
 
 static void note_step(const struct path_step *step, void *context)

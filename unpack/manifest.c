@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "common/members.h"
 #include "unpack/unpack.h"
 
 #ifdef __aarch64__
@@ -52,11 +53,6 @@ struct choice {
 static void choice_free(struct choice *choice)
 {
     buffer_free(&choice->names);
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
 }
 
 static bool ends_with_part(const char *name, const char *part)
@@ -123,7 +119,7 @@ static bool add_layer(struct reading *reading, struct blob blob, struct error *e
 /* Of a descriptor's `platform`, or of a configuration. */
 static bool runs_here(const json_t *platform)
 {
-    const char *os = text_at(platform, "os"), *architecture = text_at(platform, "architecture");
+    const char *os = text_in(platform, "os"), *architecture = text_in(platform, "architecture");
     return (!*os || string_equal(os, "linux")) &&
            (!*architecture || string_equal(architecture, ARCHITECTURE));
 }
@@ -131,10 +127,10 @@ static bool runs_here(const json_t *platform)
 /* This leaves out attestations too. Their platform is "unknown", or they name a subject. */
 static bool is_usable(const json_t *descriptor)
 {
-    const char *type = text_at(descriptor, "mediaType");
+    const char *type = text_in(descriptor, "mediaType");
     return (string_is_among(type, index_types) || string_is_among(type, manifest_types)) &&
            !json_object_get(descriptor, "artifactType") &&
-           !*text_at(json_object_get(descriptor, "annotations"),
+           !*text_in(json_object_get(descriptor, "annotations"),
                      "io.containerd.manifest.subject") &&
            runs_here(json_object_get(descriptor, "platform"));
 }
@@ -145,7 +141,7 @@ static const json_t *best_of(const json_t *descriptors)
     const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(descriptors); i++) {
         const json_t *each = json_array_get(descriptors, i);
-        const char *variant = text_at(json_object_get(each, "platform"), "variant");
+        const char *variant = text_in(json_object_get(each, "platform"), "variant");
         if (is_usable(each) && (!*variant || string_equal(variant, BASE_VARIANT)))
             return each;
         if (is_usable(each) && !best)
@@ -156,7 +152,7 @@ static const json_t *best_of(const json_t *descriptors)
 
 static struct blob blob_of(const struct reading *reading, const json_t *descriptor)
 {
-    return blob_with_digest(text_at(descriptor, "digest"), &reading->manifest->arena);
+    return blob_with_digest(text_in(descriptor, "digest"), &reading->manifest->arena);
 }
 
 static bool follow(struct reading *reading, const json_t *descriptor, struct error *err)
@@ -164,7 +160,7 @@ static bool follow(struct reading *reading, const json_t *descriptor, struct err
     cleanup_json json_t *json = blob_read_json(reading->folder, blob_of(reading, descriptor), err);
     if (!json)
         return false;
-    if (string_is_among(text_at(descriptor, "mediaType"), index_types)) {
+    if (string_is_among(text_in(descriptor, "mediaType"), index_types)) {
         if (++reading->indexes_read > MAX_INDEXES)
             return fail(err, "its indexes are nested deeper than the limit of %d", MAX_INDEXES);
         const json_t *best = best_of(json_object_get(json, "manifests"));
@@ -186,11 +182,11 @@ static bool read_oci(struct reading *reading, const json_t *descriptors, struct 
     for (size_t i = 0; i < json_array_size(descriptors); i++) {
         const json_t *each = json_array_get(descriptors, i);
         const json_t *notes = json_object_get(each, "annotations");
-        const char *name = text_at(notes, "io.containerd.image.name");
+        const char *name = text_in(notes, "io.containerd.image.name");
         if (!*name)
-            name = text_at(notes, "org.opencontainers.image.ref.name");
+            name = text_in(notes, "org.opencontainers.image.ref.name");
         if (is_usable(each))
-            offer_image(&choice, offer_name(reading, &choice, name), each, text_at(each, "digest"));
+            offer_image(&choice, offer_name(reading, &choice, name), each, text_in(each, "digest"));
     }
     return check_choice(reading, &choice, err) && follow(reading, choice.chosen, err);
 }
@@ -208,7 +204,7 @@ static bool read_docker(struct reading *reading, struct error *err)
         const json_t *each = json_array_get(images, i), *tags = json_object_get(each, "RepoTags");
         for (size_t j = 0; j == 0 || j < json_array_size(tags); j++) { /* it may have none */
             const char *name = json_string_value(json_array_get(tags, j)) ?: "";
-            offer_image(&choice, offer_name(reading, &choice, name), each, text_at(each, "Config"));
+            offer_image(&choice, offer_name(reading, &choice, name), each, text_in(each, "Config"));
         }
     }
     if (!images || !check_choice(reading, &choice, err))
@@ -241,7 +237,7 @@ static bool read_config(const struct reading *reading, struct error *err)
         return false;
     if (!runs_here(config))
         return fail(err, "the image is for %.40s/%.40s; get the one for linux/" ARCHITECTURE,
-                    text_at(config, "os"), text_at(config, "architecture"));
+                    text_in(config, "os"), text_in(config, "architecture"));
     const json_t *diff_ids = json_object_get(json_object_get(config, "rootfs"), "diff_ids");
     if (json_array_size(diff_ids) != manifest->layers.count)
         return fail(err, "its manifest lists %zu layers, but its configuration %zu",

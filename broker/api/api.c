@@ -2,6 +2,7 @@
 
 #include "broker/api/reload.h"
 #include "broker/api/snapshots.h"
+#include "common/members.h"
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
@@ -54,11 +55,6 @@ bool api_check_agent(const char *agent, struct error *err)
 const char *api_copy_agent(const char *agent, struct arena *arena)
 {
     return agent ? text_from_bytes(arena, arena_string(arena, agent)) : NULL;
-}
-
-static json_t *number_or_null(int64_t number)
-{
-    return number ? json_integer(number) : json_null();
 }
 
 json_t *api_describe_refusal(const struct verdict *verdict)

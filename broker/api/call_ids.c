@@ -4,6 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/digest.h"
+#include "common/members.h"
 
 enum {
     KEY_BYTES = 16,
@@ -72,7 +73,7 @@ static void repeat(struct rpc *rpc, json_t *reply)
     } else {
         json_t *data = json_incref(json_object_get(error, "data")) ?: json_object();
         json_object_set_new_nocheck(data, "repeated", json_true());
-        rpc_fail(rpc, json_integer_value(json_object_get(error, "code")),
+        rpc_fail(rpc, number_in(error, "code"),
                  json_string_value(json_object_get(error, "message")), data);
     }
     json_decref(reply);
@@ -109,7 +110,7 @@ static void on_first_reply(struct rpc *rpc, const char *member, json_t *value)
         free(id);
         return;
     }
-    id->action = json_integer_value(json_object_get(value, "action"));
+    id->action = number_in(value, "action");
     cleanup_buffer struct buffer text = {0};
     encode_json(&text, reply);
     keep(id, buffer_span(&text));

@@ -4,6 +4,7 @@
 #include "broker/api/api.h"
 #include "broker/api/params.h"
 #include "common/clock.h"
+#include "common/members.h"
 
 enum {
     MOST_AT_ONCE = 256,
@@ -137,7 +138,7 @@ static bool read_environment(json_t *given, struct run_request *request, struct 
 
 static bool read_side(json_t *size, const char *name, int *side, struct error *err)
 {
-    json_int_t given = json_integer_value(json_object_get(size, name));
+    json_int_t given = number_in(size, name);
     *side = (int)given;
     return (given > 0 && given <= MOST_TERMINAL_SIDE) ||
            fail(err, "a terminal needs \"%s\", from 1 to %d", name, MOST_TERMINAL_SIDE);

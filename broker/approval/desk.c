@@ -292,22 +292,17 @@ bool answer_check(const struct answer *answer, struct error *err)
            check_words(answer->signature.by, "a name", err);
 }
 
-static struct value text_value(const char *text, struct arena *arena)
-{
-    return text && *text ? value_from_bytes(text, arena) : (struct value){0};
-}
-
 /* What a person typed. */
 static struct value words_value(const struct history *history, const char *text,
                                 struct arena *arena)
 {
-    return text_value(redact_text(arena, &history->token_key, text ?: ""), arena);
+    return value_or_absent(redact_text(arena, &history->token_key, text ?: ""), arena);
 }
 
-#define SIGNATURE_FIELDS(history, signature, arena)           \
-    FIELD("by", words_value(history, (signature).by, arena)), \
-        FIELD("via", text_value((signature).via, arena)),     \
-        FIELD("user", text_value(sessions_user(arena), arena))
+#define SIGNATURE_FIELDS(history, signature, arena)            \
+    FIELD("by", words_value(history, (signature).by, arena)),  \
+        FIELD("via", value_or_absent((signature).via, arena)), \
+        FIELD("user", value_or_absent(sessions_user(arena), arena))
 
 static bool append_answer(struct history *history, const struct prompt *prompt,
                           const struct answer *answer, struct arena *arena, struct error *err)
@@ -320,9 +315,9 @@ static bool append_answer(struct history *history, const struct prompt *prompt,
     struct value seconds = value_long(seconds_rounded_up(answer->milliseconds * 1000));
     struct value body = RECORD_OF(
         arena, SIGNATURE_FIELDS(history, answer->signature, arena),
-        FIELD("answer", text_value(answer->allow ? "allow" : "deny", arena)),
+        FIELD("answer", value_or_absent(answer->allow ? "allow" : "deny", arena)),
         FIELD("reason", words_value(history, answer->reason, arena)),
-        FIELD("scope", text_value(scope, arena)),
+        FIELD("scope", value_or_absent(scope, arena)),
         FIELD("seconds", scope ? seconds : (struct value){0}), FIELD("until", value_long(until)));
     if (!prompts_append(history, RECORD_ANSWER, prompt->id, 0, body, err))
         return false;

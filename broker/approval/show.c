@@ -4,6 +4,7 @@
 
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
+#include "common/members.h"
 #include "common/text.h"
 
 /* What the agent could have written follows a bar. */
@@ -58,16 +59,6 @@ static void add_row(struct page *page, const char *label, const char *margin, st
         label = "";
         page->lines++;
     } while (rest.size);
-}
-
-static const char *text_in(json_t *item, const char *name)
-{
-    return json_string_value(json_object_get(item, name)) ?: "";
-}
-
-static long long number_in(json_t *item, const char *name)
-{
-    return json_integer_value(json_object_get(item, name));
 }
 
 static void add_json_row(struct page *page, const char *label, json_t *value)

@@ -8,6 +8,7 @@
 #include "broker/approval/show.h"
 #include "broker/cli/approve.h"
 #include "common/file.h"
+#include "common/members.h"
 #include "common/path.h"
 
 #define QUESTION "Allow it? y once, 10m for a time, n [reason], s skip, q quit, ? more: "
@@ -80,7 +81,7 @@ static bool ask(struct desk *desk, json_t *prompt, const char *by)
     cleanup_buffer struct buffer text = {0};
     show_prompt(&text, prompt, approve_columns());
     printf("\n%s", text.data);
-    int64_t id = json_integer_value(json_object_get(prompt, "id"));
+    int64_t id = number_in(prompt, "id");
     for (char line[LINE_BYTES + 1]; read_line(line);) {
         struct answer answer = {.signature = {"terminal", by}};
         struct error err;
@@ -105,8 +106,7 @@ static json_t *first_unseen(json_t *prompts, json_t *seen)
     for (size_t i = 0; i < json_array_size(prompts); i++) {
         json_t *prompt = json_array_get(prompts, i);
         cleanup_buffer struct buffer name = {0};
-        buffer_printf(&name, "%lld %s",
-                      (long long)json_integer_value(json_object_get(prompt, "id")),
+        buffer_printf(&name, "%lld %s", (long long)number_in(prompt, "id"),
                       json_string_value(json_object_get(prompt, "history")));
         if (!json_object_get(seen, name.data) &&
             json_object_set_new(seen, name.data, json_true()) == 0)

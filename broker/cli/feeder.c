@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "common/clock.h"
+#include "common/members.h"
 #include "common/process.h"
 
 enum {
@@ -60,7 +61,7 @@ void feeder_send(struct feeder *feeder, const char *method, json_t *params)
 
 void feeder_on_reply(struct feeder *feeder, json_t *reply)
 {
-    if (json_integer_value(json_object_get(reply, "id")) != feeder->last_input)
+    if (number_in(reply, "id") != feeder->last_input)
         return;
     feeder->input_refused = json_object_get(reply, "error");
     eventfd_write(feeder->room, 1);
@@ -167,13 +168,7 @@ static int take_signals(void)
 {
     static const int taken[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                 SIGUSR2, SIGALRM, SIGTSTP, SIGWINCH};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(taken); i++) {
-        struct sigaction action;
-        if (sigaction(taken[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, taken[i]);
-    }
+    sigset_t signals = signals_not_ignored(taken, COUNT_OF(taken));
     signal(SIGPIPE, SIG_IGN);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);

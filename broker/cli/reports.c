@@ -5,6 +5,7 @@
 #include "broker/cli/rows.h"
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
+#include "common/members.h"
 #include "common/text.h"
 
 enum {
@@ -29,16 +30,6 @@ void say(int indent, const char *format, ...)
     va_end(args);
     text_add_printable(&line, buffer_span(&text), ESCAPE_NEWLINES);
     printf("%*s%s\n", indent, "", buffer_string(&line));
-}
-
-static const char *text_in(json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
-static long long number_in(json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
 }
 
 static bool has(json_t *object, const char *key, const char *text)

@@ -7,6 +7,7 @@
 #include "broker/review/store.h"
 #include "broker/session/resident.h"
 #include "common/file.h"
+#include "common/members.h"
 #include "common/text.h"
 
 enum {
@@ -195,7 +196,7 @@ static json_t *ask_to_reload(struct api_client *client, struct string_list accep
     cleanup_json json_t *reply =
         client_exchange(client, "session.reload", json_pack("{s:o}", "accept", hashes), err);
     json_t *data = json_object_get(json_object_get(reply, "error"), "data");
-    fputs(json_string_value(json_object_get(data, "difference")) ?: "", stderr);
+    fputs(text_in(data, "difference"), stderr);
     return reply ? client_result(reply, err) : NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "broker/session/registry.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/members.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -94,8 +95,7 @@ static bool add_cwd(json_t *params, struct exec *exec, struct error *err)
         if (!info)
             return false;
         cleanup_buffer struct buffer root = {0};
-        text_add_as_bytes(&root,
-                          span_of(json_string_value(json_object_get(info, "workspace")) ?: ""));
+        text_add_as_bytes(&root, span_of(text_in(info, "workspace")));
         if (path_below(exec->place.cwd, buffer_string(&root)))
             cwd = cwd ? arena_printf(&exec->arena, "%s/%s", exec->place.cwd, cwd) : exec->place.cwd;
     }
@@ -216,7 +216,7 @@ static bool run_command(struct exec *exec, json_t *params, int *status, struct e
     cleanup_json json_t *result = relay(exec, err);
     bool ran = result && put_output(exec, "stdout", json_object_get(result, "stdout"), err) &&
                put_output(exec, "stderr", json_object_get(result, "stderr"), err);
-    *status = (int)json_integer_value(json_object_get(result, "status"));
+    *status = (int)number_in(result, "status");
     feeder_stop(&exec->feeder, *status);
     if (json_is_true(json_object_get(result, "timed_out")))
         report("the command was killed at its timeout");

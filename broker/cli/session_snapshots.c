@@ -7,6 +7,7 @@
 #include "broker/review/snapshots.h"
 #include "broker/review/store.h"
 #include "broker/session/resident.h"
+#include "common/members.h"
 
 struct request {
     const char *second; /* the operand after the name, or NULL */
@@ -112,8 +113,7 @@ int cli_session_snapshots(char **argv, struct arena *arena, struct error *err)
         if (!request.json)
             printf("%-20s  %8lld  %12lld  %s\n",
                    json_string_value(json_object_get(each, "time")) ?: "-",
-                   json_integer_value(json_object_get(each, "files")),
-                   json_integer_value(json_object_get(each, "bytes")),
+                   number_in(each, "files"), number_in(each, "bytes"),
                    json_string_value(json_object_get(each, "label")));
     }
     return 0;

@@ -71,7 +71,7 @@ static const struct secret_option secret_options[] = {
 static bool is_among(struct span text, const char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (strlen(words[i]) == text.size && strncasecmp(words[i], text.data, text.size) == 0)
+        if (span_is_in_any_case(text, words[i]))
             return true;
     return false;
 }
@@ -190,7 +190,7 @@ static bool is_path(struct span value)
 static bool is_reference(struct span value)
 {
     if (has_prefix(value, "<secret:") || has_prefix(value, "{{") || span_is(value, "%s") ||
-        memmem(value.data, value.size, "$(", 2) || memmem(value.data, value.size, "${", 2))
+        span_has(value, "$(") || span_has(value, "${"))
         return true;
     size_t name = 1;
     while (name < value.size &&

@@ -1,5 +1,7 @@
 #include "broker/command/names.h"
 
+#include "common/order.h"
+
 struct name {
     struct span text;
     void *meaning;
@@ -8,15 +10,7 @@ struct name {
 /* The index of the first name that is not less than `text`. */
 static size_t position_of(const struct names *names, struct span text)
 {
-    size_t low = 0;
-    for (size_t high = names->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (span_compare(names->items[middle].text, text) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, names->count, span_compare(names->items[i].text, text) < 0);
 }
 
 static bool is_at(const struct names *names, size_t at, struct span text)

@@ -47,15 +47,10 @@ static struct span respell(struct spelling *room, const char *prefix, struct spa
     return (struct span){room->text, size};
 }
 
-static struct span after(struct span text, size_t count)
-{
-    return (struct span){text.data + count, text.size - count};
-}
-
 /* `name` as it is with one dash more, or one less. */
 static struct span with_other_dashes(struct spelling *room, struct span name)
 {
-    return name.size > 1 && name.data[1] == '-' ? after(name, 1) : respell(room, "-", name);
+    return name.size > 1 && name.data[1] == '-' ? span_after(name, 1) : respell(room, "-", name);
 }
 
 static void add_flag(struct parse *parse, struct span name)
@@ -114,7 +109,7 @@ static bool use_negation(struct parse *parse, struct span name)
     if (!parse->tool->negated_options || !starts_with(name.data, "--no-"))
         return false;
     struct spelling room;
-    const struct tool_option *option = find_long(parse, respell(&room, "--", after(name, 5)));
+    const struct tool_option *option = find_long(parse, respell(&room, "--", span_after(name, 5)));
     if (!option)
         return false;
     struct string_list spellings = option->spellings;

@@ -42,11 +42,6 @@ void redact_add_token(struct buffer *out, const struct token_key *key, struct sp
     buffer_add_char(out, '>');
 }
 
-static const char *end_of(struct span span)
-{
-    return span.data + span.size;
-}
-
 static struct span up_to(const char *start, const char *stops)
 {
     return (struct span){start, strcspn(start, stops)};
@@ -76,7 +71,7 @@ static void hide(struct scan *scan, struct span secret)
         return;
     buffer_add(&scan->out, scan->copied, secret.data - scan->copied);
     redact_add_token(&scan->out, scan->key, secret);
-    scan->copied = end_of(secret);
+    scan->copied = span_end(secret);
 }
 
 static void scan_cookies(struct scan *scan, const char *start);
@@ -110,7 +105,7 @@ static struct span quoted_at(const char *start)
         return (struct span){start, 0};
     char closing = escaped ? '\\' : quote;
     struct span value = up_to(start + escaped + 1, (char[]){closing, '\n', '\0'});
-    if (*end_of(value) != closing || strchr(SPACES ";&|),", *value.data))
+    if (*span_end(value) != closing || strchr(SPACES ";&|),", *value.data))
         value.size = 0;
     return value;
 }
@@ -124,7 +119,7 @@ static struct span take_value(struct scan *scan, const char *start, const char *
     struct span value = up_to(start, stops);
     if (value.size == 0)
         return quoted_at(start);
-    scan->judged = end_of(value);
+    scan->judged = span_end(value);
     if (*scan->judged == '(') /* a call, in code */
         value.size = 0;
     return value;
@@ -144,17 +139,17 @@ static void scan_userinfo(struct scan *scan, const char *start)
 /* In a URL within a URL, ://user:password@ is all escapes. */
 static void scan_escaped_userinfo(struct scan *scan, const char *start)
 {
-    const char *colon = end_of(word_at(start));
-    if (strncasecmp(colon, "%3A", 3) != 0)
+    const char *colon = span_end(word_at(start));
+    if (!starts_in_any_case(colon, "%3A"))
         return;
     struct span password = word_at(colon + 3);
-    if (starts_with(end_of(password), "%40"))
+    if (starts_with(span_end(password), "%40"))
         hide(scan, password);
 }
 
 static void scan_assignment(struct scan *scan, struct span name)
 {
-    const char *start = end_of(name) + 1;
+    const char *start = span_end(name) + 1;
     bool in_query = name.data > scan->text && (name.data[-1] == '?' || name.data[-1] == '&');
     enum secret_kind kind = *start == '=' ? NOT_SECRET : secret_kind_named(name, in_query);
     if (kind == NOT_SECRET)
@@ -167,22 +162,17 @@ static void scan_assignment(struct scan *scan, struct span name)
     hide_value(scan, take_value(scan, start, stops), kind);
 }
 
-static bool is_named(struct span word, const char *name)
-{
-    return word.size == strlen(name) && strncasecmp(word.data, name, word.size) == 0;
-}
-
 static void scan_cookies(struct scan *scan, const char *start)
 {
     for (;;) {
-        const char *equals = end_of(word_at(start));
+        const char *equals = span_end(word_at(start));
         if (*equals != '=')
             return;
         struct span value = take_value(scan, equals + 1, SPACES ";'\"\\");
         hide_value(scan, value, WHOLE_SECRET);
-        if (*end_of(value) != ';')
+        if (*span_end(value) != ';')
             return;
-        start = end_of(value) + 1 + strspn(end_of(value) + 1, BLANKS);
+        start = span_end(value) + 1 + strspn(span_end(value) + 1, BLANKS);
     }
 }
 
@@ -191,29 +181,29 @@ static const char *skip_scheme(const char *start)
 {
     static const char *const schemes[] = {"bearer", "basic", "token", "apikey", "negotiate", "bot"};
     struct span first = word_at(start);
-    const char *second = end_of(first) + strspn(end_of(first), BLANKS);
+    const char *second = span_end(first) + strspn(span_end(first), BLANKS);
     bool is_scheme = looks_random(word_at(second)) && !looks_random(first);
     for (size_t i = 0; i < COUNT_OF(schemes); i++)
-        is_scheme |= is_named(first, schemes[i]);
-    return is_scheme && second > end_of(first) ? second : start;
+        is_scheme |= span_is_in_any_case(first, schemes[i]);
+    return is_scheme && second > span_end(first) ? second : start;
 }
 
 /* Prose such as "authorization: fix the check" is told from a header by going on. */
 static void scan_header(struct scan *scan, struct span name)
 {
-    const char *after_colon = end_of(name) + 1;
+    const char *after_colon = span_end(name) + 1;
     const char *start = after_colon + strspn(after_colon, BLANKS);
-    if (is_named(name, "cookie") || is_named(name, "set-cookie")) {
+    if (span_is_in_any_case(name, "cookie") || span_is_in_any_case(name, "set-cookie")) {
         scan_cookies(scan, start);
     } else if (names_credential_header(name)) {
         struct span value = take_value(scan, skip_scheme(start), ENDS_SHELL_WORD);
-        if (value.data != start || start == after_colon || *end_of(value) != ' ' ||
+        if (value.data != start || start == after_colon || *span_end(value) != ' ' ||
             looks_random(value))
             hide_value(scan, value, WHOLE_SECRET);
     } else if (start > after_colon && names_credential(name)) {
         struct span value = take_value(scan, start, ENDS_SHELL_WORD);
         if (value.data != start || looks_random(value) ||
-            (*end_of(value) != ' ' && looks_like_password(value)))
+            (*span_end(value) != ' ' && looks_like_password(value)))
             hide_value(scan, value, WHOLE_SECRET);
     } else if (start == after_colon && span_is(name, "pass") && scan->context.in_openssl) {
         hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), WHOLE_SECRET);
@@ -231,7 +221,7 @@ static void note_word(struct word_context *context, struct span word)
 
 static bool announces_token(struct span word)
 {
-    return is_named(word, "bearer") || span_is(word, "login");
+    return span_is_in_any_case(word, "bearer") || span_is(word, "login");
 }
 
 /* What the word after `word` is, if `word` has no value attached. */
@@ -243,7 +233,7 @@ static enum secret_kind kind_after(const struct word_context *context, struct sp
     for (const struct secret_option *known = option ? context->tool : NULL; known;
          known = secret_option_next(known)) {
         bool ends_cluster = !known->name[2] && word.size <= strlen("-fsSLu") &&
-                            word.data[1] != '-' && end_of(word)[-1] == known->name[1];
+                            word.data[1] != '-' && span_end(word)[-1] == known->name[1];
         if (!known->only_attached && (ends_cluster || span_is(word, known->name)))
             return known->kind;
     }
@@ -253,15 +243,16 @@ static enum secret_kind kind_after(const struct word_context *context, struct sp
 /* In {"name": "DB_PASSWORD", "value": "x"}, the word before is the name. */
 static struct span name_of_field(const struct scan *scan, struct span word)
 {
-    bool is_labelled = is_named(scan->before[1], "name") || is_named(scan->before[1], "key");
-    return is_labelled && is_named(word, "value") ? scan->before[0] : word;
+    bool is_labelled =
+        span_is_in_any_case(scan->before[1], "name") || span_is_in_any_case(scan->before[1], "key");
+    return is_labelled && span_is_in_any_case(word, "value") ? scan->before[0] : word;
 }
 
 /* "name": "value", with its quotes escaped or not; name = "value"; and "--name", "value", as in a
  * list of a command's words. */
 static void scan_field(struct scan *scan, struct span name)
 {
-    const char *at = end_of(name);
+    const char *at = span_end(name);
     at += *at == '\\';
     at += is_quote(*at);
     at += strspn(at, BLANKS);
@@ -284,10 +275,12 @@ static void scan_field(struct scan *scan, struct span name)
 /* SQL's PASSWORD 'x' and IDENTIFIED BY 'x', and .netrc's login me password x. */
 static void scan_phrase(struct scan *scan, struct span word)
 {
-    const char *start = end_of(word) + strspn(end_of(word), BLANKS);
-    bool is_password = is_named(word, "password");
-    bool is_sql = span_is(word, "PASSWORD") || (is_password && is_named(scan->before[0], "with")) ||
-                  (is_named(word, "by") && is_named(scan->before[0], "identified"));
+    const char *start = span_end(word) + strspn(span_end(word), BLANKS);
+    bool is_password = span_is_in_any_case(word, "password");
+    bool is_sql =
+        span_is(word, "PASSWORD") ||
+        (is_password && span_is_in_any_case(scan->before[0], "with")) ||
+        (span_is_in_any_case(word, "by") && span_is_in_any_case(scan->before[0], "identified"));
     /* A shell may have had to close its own quotes first. */
     if (is_sql && starts_with(start, "'\"'\"'"))
         hide_value(scan, take_value(scan, start + 5, "'\n"), WHOLE_SECRET);
@@ -309,9 +302,9 @@ static void scan_option(struct scan *scan, struct span word)
         const char *stops = word.data == scan->text ? "" : ENDS_SHELL_WORD;
         hide_value(scan, take_value(scan, start, stops), known->kind);
     }
-    enum secret_kind kind = *end_of(word) == ' ' ? kind_after(&scan->context, word) : NOT_SECRET;
+    enum secret_kind kind = *span_end(word) == ' ' ? kind_after(&scan->context, word) : NOT_SECRET;
     if (kind != NOT_SECRET) {
-        const char *start = end_of(word) + strspn(end_of(word), BLANKS);
+        const char *start = span_end(word) + strspn(span_end(word), BLANKS);
         if (*start != '-')
             hide_value(scan, take_value(scan, start, ENDS_SHELL_WORD), kind);
     }
@@ -334,20 +327,20 @@ static void scan_known_formats(struct scan *scan, struct span word)
     if (is_bot_token(scan, word))
         hide(scan, word);
     hide(scan, (struct span){word.data, json_web_token_length(word)});
-    for (const char *at = word.data; at < end_of(word); at++)
+    for (const char *at = word.data; at < span_end(word); at++)
         if (at >= scan->copied && (at == word.data || !isalnum((unsigned char)at[-1])))
             hide(scan, (struct span){at, known_token_length(at)});
 }
 
 static void scan_word(struct scan *scan, struct span word)
 {
-    const char *end = end_of(word);
+    const char *end = span_end(word);
     scan_known_formats(scan, word);
     if (word.data[0] == '-' || scan->context.after_set)
         scan_option(scan, word);
     if (starts_with(end, "://"))
         scan_userinfo(scan, end + 3);
-    else if (*end == '%' && strncasecmp(end, "%3A%2F%2F", 9) == 0)
+    else if (*end == '%' && starts_in_any_case(end, "%3A%2F%2F"))
         scan_escaped_userinfo(scan, end + 9);
     else if (*end == '=')
         scan_assignment(scan, word);
@@ -382,7 +375,7 @@ static void scan_text(struct scan *scan)
             continue;
         }
         scan_word(scan, word);
-        at = scan->copied > end_of(word) ? scan->copied : end_of(word);
+        at = scan->copied > span_end(word) ? scan->copied : span_end(word);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "common/order.h"
 #include "common/text.h"
 
 enum {
@@ -148,14 +149,7 @@ static void pair_in_pieces(struct lines old, struct lines new, struct arena *are
     for (long x = 0; x < old.count; x++) {
         if (!partners[x])
             continue;
-        long low = 0;
-        for (long high = longest; low < high;) {
-            long middle = (low + high) / 2;
-            if (partners[ends[middle]] < partners[x])
-                low = middle + 1;
-            else
-                high = middle;
-        }
+        long low = (long)LOWER_BOUND(i, longest, partners[ends[i]] < partners[x]);
         previous[x] = low ? ends[low - 1] : -1;
         ends[low] = x;
         longest = MAX(longest, low + 1);

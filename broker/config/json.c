@@ -14,19 +14,9 @@ static bool begins(struct span text, const char *prefix)
     return text.size >= size && memcmp(text.data, prefix, size) == 0;
 }
 
-static struct span between(const char *start, const char *end)
-{
-    return (struct span){start, end - start};
-}
-
-static const char *end_of(struct span text)
-{
-    return text.data + text.size;
-}
-
 static struct span without_byte_order_mark(struct span text)
 {
-    return begins(text, "\xEF\xBB\xBF") ? between(text.data + 3, end_of(text)) : text;
+    return begins(text, "\xEF\xBB\xBF") ? span_between(text.data + 3, span_end(text)) : text;
 }
 
 static bool continues_character(char byte)
@@ -53,9 +43,9 @@ static void add_excerpt(struct buffer *out, const char *start, const char *at, c
 
     cleanup_buffer struct buffer lead = {0};
     buffer_add_string(&lead, first > start ? "    ..." : "    ");
-    text_add_printable(&lead, between(first, at), KEEP_NEWLINES);
+    text_add_printable(&lead, span_between(first, at), KEEP_NEWLINES);
     buffer_add_string(out, lead.data);
-    text_add_printable(out, between(at, last), KEEP_NEWLINES);
+    text_add_printable(out, span_between(at, last), KEEP_NEWLINES);
     buffer_add_string(out, last < end && !is_one_of(*last, "\r\n") ? "...\n" : "\n");
     for (const char *c = lead.data; *c; c++) {
         if (!continues_character(*c))
@@ -71,7 +61,7 @@ static bool has_user(const char *line, const char *end)
     for (const char *c = line; c < end && *c != '\n'; c++) {
         if (in_url && *c == '@')
             return true;
-        in_url = *c != '"' && (in_url || begins(between(c, end), "://"));
+        in_url = *c != '"' && (in_url || begins(span_between(c, end), "://"));
     }
     return false;
 }
@@ -93,9 +83,9 @@ static void blame_position(struct json_file file, const char *at, struct error *
     text_add_printable(&message, span_of(file.name), ESCAPE_NEWLINES);
     buffer_printf(&message, ":%zu:%zu: ", line, column);
     text_add_printable(&message, span_of(err->message), ESCAPE_NEWLINES);
-    if (!file.unquoted && !has_user(line_start, end_of(file.text))) {
+    if (!file.unquoted && !has_user(line_start, span_end(file.text))) {
         buffer_add_char(&message, '\n');
-        add_excerpt(&message, line_start, at, end_of(file.text));
+        add_excerpt(&message, line_start, at, span_end(file.text));
     }
     error_set(err, "%s", message.data);
 }
@@ -104,11 +94,11 @@ static void blame_position(struct json_file file, const char *at, struct error *
  * place takes a second pass, which only splits the text. The token is empty at the end. */
 static struct span token_after(struct span previous, const char *end)
 {
-    const char *start = end_of(previous);
+    const char *start = span_end(previous);
     while (start < end && is_one_of(*start, " \t\r\n"))
         start++;
     if (start == end)
-        return between(end, end);
+        return span_between(end, end);
 
     const char *next = start + 1;
     if (*start == '"') {
@@ -119,12 +109,12 @@ static struct span token_after(struct span previous, const char *end)
         while (next < end && !is_one_of(*next, "{}[]:,\" \t\r\n"))
             next++;
     }
-    return between(start, next);
+    return span_between(start, next);
 }
 
 static struct span first_token(struct span text)
 {
-    return token_after(between(text.data, text.data), end_of(text));
+    return token_after(span_between(text.data, text.data), span_end(text));
 }
 
 /* What the writer of `token` probably meant, or NULL. */
@@ -162,18 +152,18 @@ static const char *explain(struct span text, const json_error_t *error, struct e
         error_set(err, "this is not UTF-8 text; save the file as UTF-8, not UTF-16 or a code page");
         return stop;
     }
-    struct span previous = between(text.data, text.data);
+    struct span previous = span_between(text.data, text.data);
     struct span token = first_token(text);
-    while (token.size && end_of(token) < stop) {
+    while (token.size && span_end(token) < stop) {
         previous = token;
-        token = token_after(token, end_of(text));
+        token = token_after(token, span_end(text));
     }
 
     if (json_error_code(error) == json_error_premature_end_of_input || !token.size) {
         struct span last = token.size ? token : previous;
         error_set(err, last.size ? "the file ends too soon; close each \", [ and {"
                                  : "the file is empty; write at least {}");
-        return end_of(last);
+        return span_end(last);
     }
     if (span_is(previous, ",") && is_one_of(*token.data, "]}")) {
         error_set(err, "JSON allows no trailing comma; remove it");
@@ -231,7 +221,7 @@ static struct span find_place(struct span text, const struct json_place *place)
 {
     if (!place)
         return first_token(text);
-    const char *end = end_of(text);
+    const char *end = span_end(text);
     struct span token = find_place(text, place->parent);
     if (place->parent && place->parent->key)
         token = token_after(token_after(token, end), end); /* over the key and the colon */

@@ -18,7 +18,7 @@ const char *proxy_url(const char *text, struct arena *arena, struct error *err)
         return "";
     const char *rest = strstr(text, "://") ? strstr(text, "://") + strlen("://") : text;
     const char *const *scheme = schemes;
-    while (rest != text && *scheme && strncasecmp(text, *scheme, strlen(*scheme)) != 0)
+    while (rest != text && *scheme && !starts_in_any_case(text, *scheme))
         scheme++;
     if (!*scheme) {
         error_set(err, "a proxy's scheme must be http, https, socks5 or socks5h");

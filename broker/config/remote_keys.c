@@ -1,5 +1,7 @@
 #include "broker/config/remote_keys.h"
 
+#include <ctype.h>
+
 #include "broker/command/credentials.h"
 #include "broker/config/secret_keys.h"
 #include "common/text.h"
@@ -132,7 +134,7 @@ static bool add_query(const struct remote *remote, const struct json_place *plac
         if (secret_kind_named(name, true) == WHOLE_SECRET && may_be_credential(value))
             return reject_unquoted(remote->parser, place,
                                    "\"%s.url\" has a credential, " USE_A_SECRET, remote->name);
-        if (memmem(name.data, name.size, "${", 2))
+        if (span_has(name, "${"))
             return reject_unquoted(remote->parser, place,
                                    "a secret in a URL must be a parameter's value: ?key=${NAME}");
         if (!add_filled(remote, place, pair, arena_span(arena, name), false, target))
@@ -147,9 +149,9 @@ static bool read_origin(const struct remote *remote, const struct json_place *pl
 {
     const struct parser *parser = remote->parser;
     struct mcp_server *server = remote->server;
-    server->scheme = strncasecmp(*url, "https://", strlen("https://")) == 0 ? "https" : "http";
+    server->scheme = starts_in_any_case(*url, "https://") ? "https" : "http";
     const char *prefix = arena_printf(parser->arena, "%s://", server->scheme);
-    bool is_web = strncasecmp(*url, prefix, strlen(prefix)) == 0;
+    bool is_web = starts_in_any_case(*url, prefix);
     const char *start = *url + (is_web ? strlen(prefix) : 0);
     struct span authority = {start, strcspn(start, "/?#")};
     if (!is_web || !is_plain_text(*url, '!') ||
@@ -218,7 +220,7 @@ static bool check_header_name(const struct parser *parser, const struct node *no
 static bool add_header(const struct parser *parser, const struct node *node)
 {
     const struct remote *remote = parser->record;
-    const char *name = in_lower_case(node->place->key, parser->arena);
+    const char *name = text_recased(parser->arena, node->place->key, tolower);
     const char *value = json_string_value(node->value);
     if (!check_header_name(parser, node, name))
         return false;

@@ -4,6 +4,7 @@
 
 #include "broker/config/network_keys.h"
 #include "common/digest.h"
+#include "common/text.h"
 
 enum {
     MIN_PLACEHOLDER = 12,
@@ -103,17 +104,9 @@ bool is_transport_header(const char *name)
     return string_is_among(name, unfit);
 }
 
-const char *in_lower_case(const char *text, struct arena *arena)
-{
-    char *lower = arena_string(arena, text);
-    for (char *c = lower; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
-    return lower;
-}
-
 static const char *as_header(const struct parser *parser, const struct node *node)
 {
-    const char *name = in_lower_case(json_string_value(node->value), parser->arena);
+    const char *name = text_recased(parser->arena, json_string_value(node->value), tolower);
     if (!is_header_name(name))
         (void)reject(parser, node, "\"%s\" must be only a header's name, such as \"x-api-key\"",
                      node->name);

@@ -13,8 +13,6 @@ node_reader read_secrets;
  * one. */
 bool check_secrets_stay_outside(const struct parser *parser, const struct json_place *owner,
                                 struct string_list set, struct string_list pass);
-
-const char *in_lower_case(const char *text, struct arena *arena);
 bool is_header_name(const char *name);
 /* Whether it steers or frames a request, or is meant for the next hop only. It is in lower case. */
 bool is_transport_header(const char *name);

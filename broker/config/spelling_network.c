@@ -16,14 +16,6 @@ static bool is_whole(struct literal literal)
     return literal.starts && literal.ends;
 }
 
-static char *recased(const char *text, int (*convert)(int), struct arena *arena)
-{
-    char *copy = arena_string(arena, text);
-    for (char *c = copy; *c; c++)
-        *c = (char)convert((unsigned char)*c);
-    return copy;
-}
-
 #define PORT_ADVICE "a host has no port; test `context.input.port` for that"
 
 static struct literal_fix review_whole_host(const char *text, struct arena *arena)
@@ -48,7 +40,7 @@ static struct literal_fix review_host(struct literal literal, const char *text, 
         return advise("write the host in punycode (xn--...), as clients send it");
     if (is_whole(literal))
         return review_whole_host(text, arena);
-    char *lower = recased(text, tolower, arena);
+    char *lower = text_recased(arena, text, tolower);
     size_t size = strlen(lower);
     if (strchr(lower, ':') && strspn(lower, "0123456789abcdef:") < size)
         return advise(strpbrk(lower, "[]") ? "write an address without brackets" : PORT_ADVICE);
@@ -92,7 +84,7 @@ static struct literal_fix review_method(struct literal literal, const char *text
                                           "DELETE",   "OPTIONS",   "TRACE", "CONNECT", "QUERY",
                                           "PROPFIND", "PROPPATCH", "MKCOL", "COPY",    "MOVE",
                                           "LOCK",     "UNLOCK",    NULL};
-    const char *upper = recased(text, toupper, arena);
+    const char *upper = text_recased(arena, text, toupper);
     if (!is_whole(literal))
         return no_fix;
     return string_is_among(upper, methods) ? respell(text, upper) : review_mcp_method(text, arena);
@@ -101,7 +93,7 @@ static struct literal_fix review_method(struct literal literal, const char *text
 static struct literal_fix review_scheme(struct literal literal, const char *text,
                                         struct arena *arena)
 {
-    const char *lower = recased(text, tolower, arena);
+    const char *lower = text_recased(arena, text, tolower);
     if (is_whole(literal) ? string_equal(lower, "http") || string_equal(lower, "https")
                           : strstr("https", lower) != NULL)
         return respell(text, lower);

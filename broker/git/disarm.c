@@ -3,6 +3,7 @@
 #include "broker/git/finish.h"
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
+#include "common/file.h"
 
 static void warn(const char *path, const struct error *err)
 {
@@ -121,7 +122,7 @@ static bool may_hold_hooks(const char *path)
     cleanup_dir DIR *hooks = git_list_folder(path, &err);
     if (!hooks)
         return err.code != ENOENT;
-    for (const struct dirent *entry; (entry = git_next_entry(hooks));) {
+    for (const struct dirent *entry; (entry = next_entry(hooks));) {
         if (!git_key_matches(entry->d_name, "*.sample"))
             return true;
     }

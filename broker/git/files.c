@@ -5,6 +5,8 @@
 #include <sys/random.h>
 #include <sys/syscall.h>
 
+#include "common/file.h"
+
 enum {
     MAX_REMOVAL_DEPTH = 100
 };
@@ -49,14 +51,6 @@ DIR *git_list_folder(const char *path, struct error *err)
     if (!listing)
         error_set_errno(err, "cannot list %s", path);
     return listing;
-}
-
-const struct dirent *git_next_entry(DIR *folder)
-{
-    const struct dirent *entry = readdir(folder);
-    while (entry && (string_equal(entry->d_name, ".") || string_equal(entry->d_name, "..")))
-        entry = readdir(folder);
-    return entry;
 }
 
 int git_open_plain(int folder, const char *name, int flags, size_t limit, struct buffer *out,
@@ -120,7 +114,7 @@ static void remove_below(int parent, const char *name, int depth)
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || depth == MAX_REMOVAL_DEPTH)
         return;
     cleanup_dir DIR *folder = list_folder_at(parent, name, 0);
-    for (const struct dirent *entry; folder && (entry = git_next_entry(folder));)
+    for (const struct dirent *entry; folder && (entry = next_entry(folder));)
         remove_below(dirfd(folder), entry->d_name, depth + 1);
     unlinkat(parent, name, AT_REMOVEDIR);
 }

@@ -9,9 +9,8 @@
  * agent could keep a file from being repaired while git still reads it. A folder that git cannot
  * enter is left so, or something that was passed over would come to life. */
 int git_open_folder(const char *path, struct error *err);
-/* The same, to be listed with git_next_entry, which skips "." and "..". */
+/* The same, to be listed with next_entry, which skips "." and "..". */
 DIR *git_list_folder(const char *path, struct error *err);
-const struct dirent *git_next_entry(DIR *folder);
 
 /* Opens a regular file that has no other name, and reads it. Returns the descriptor. */
 int git_open_plain(int folder, const char *name, int flags, size_t limit, struct buffer *out,

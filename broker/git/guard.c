@@ -3,6 +3,7 @@
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
 #include "broker/git/private.h"
+#include "common/file.h"
 
 #define COPIES_IN_SANDBOX "/run/weir/git"
 
@@ -41,7 +42,7 @@ static bool guard_hooks(struct guarding *guarding, const char *path, struct erro
     if (!freeze(guarding, path, err))
         return false;
     cleanup_dir DIR *hooks = exists ? opendir(folder) : NULL;
-    for (const struct dirent *entry; hooks && (entry = git_next_entry(hooks));) {
+    for (const struct dirent *entry; hooks && (entry = next_entry(hooks));) {
         if ((entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
             !freeze(guarding, git_join(guarding->arena, folder, entry->d_name), err))
             return false;

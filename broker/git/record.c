@@ -4,6 +4,7 @@
 
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
+#include "common/file.h"
 
 enum {
     RECORD_FORMAT = 1,
@@ -120,7 +121,7 @@ static bool copies_are_ready(const struct git_record *record)
     if (!folder)
         return false;
     size_t unexplained = 0;
-    while (git_next_entry(folder))
+    while (next_entry(folder))
         unexplained++;
     VEC_EACH (config, &record->configs) {
         if (!config->redirected)

@@ -3,6 +3,7 @@
 #include "broker/git/files.h"
 #include "broker/git/index.h"
 #include "broker/git/layout.h"
+#include "common/file.h"
 
 static void survey_folder(struct git_survey *survey, const char *path);
 
@@ -53,7 +54,7 @@ static void survey_gitlinks(struct git_survey *survey, const char *tree, const c
     cleanup_dir DIR *listing = git_reach_covers(survey->reach, folder)
                                    ? git_list_folder(folder, &ignored)
                                    : opendir(folder);
-    for (const struct dirent *entry; listing && (entry = git_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         if (starts_with(entry->d_name, "sharedindex."))
             scan_index(survey, &scan, git_join(survey->arena, folder, entry->d_name));
     }
@@ -110,7 +111,7 @@ static void search_for_folders(struct git_survey *survey, const char *path)
     cleanup_dir DIR *listing = git_list_folder(path, &err);
     if (!listing)
         note_failure(survey, &err);
-    for (const struct dirent *entry; listing && (entry = git_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         if (entry->d_type != DT_REG)
             search_for_folders(survey, git_join(survey->arena, path, entry->d_name));
     }

@@ -2,15 +2,10 @@
 
 #include <sys/param.h>
 
-static bool has(struct span note, struct span part)
-{
-    return note.size && memmem(note.data, note.size, part.data, part.size);
-}
-
 /* Within a string of canonical JSON, these quotes would be escaped. */
 bool note_is_overlooked(struct span note)
 {
-    return has(note, SPAN("\"would_deny\":true")) || has(note, SPAN("\"owed_to\":"));
+    return span_find(note, SPAN("\"would_deny\":true")) || span_find(note, SPAN("\"owed_to\":"));
 }
 
 static int64_t horizon_of(const struct monitor *monitor)

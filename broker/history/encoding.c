@@ -226,6 +226,11 @@ struct value value_from_bytes(const char *bytes, struct arena *arena)
     return value_string(span_of(text_from_bytes(arena, bytes)));
 }
 
+struct value value_or_absent(const char *bytes, struct arena *arena)
+{
+    return bytes && *bytes ? value_from_bytes(bytes, arena) : (struct value){0};
+}
+
 struct value set_from_bytes(const char *const *strings, size_t count, struct arena *arena)
 {
     struct value *items = arena_new(arena, struct value, count);

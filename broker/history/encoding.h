@@ -24,6 +24,8 @@ struct value decode_value(struct span json, struct arena *arena);
 
 /* Values from arbitrary bytes, by way of text_from_bytes. They may point into the originals. */
 struct value value_from_bytes(const char *bytes, struct arena *arena);
+/* Absent for NULL or "". */
+struct value value_or_absent(const char *bytes, struct arena *arena);
 struct value set_from_bytes(const char *const *strings, size_t count, struct arena *arena);
 
 /* A record's string field with a NUL after it, or "". */

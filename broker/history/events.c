@@ -80,7 +80,7 @@ void session_cache_free(struct session_cache *cache)
 const char *agent_in_note(struct span note, struct arena *arena)
 {
     static const char key[] = "\"agent\":";
-    if (!note.size || !memmem(note.data, note.size, key, strlen(key)))
+    if (!span_has(note, key))
         return NULL;
     const char *agent = string_field(decode_value(note, arena), "agent", arena);
     return *agent ? agent : NULL;

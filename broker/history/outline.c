@@ -1,20 +1,12 @@
 #include "broker/history/outline.h"
 
 #include "broker/history/encoding.h"
+#include "common/text.h"
 
 /* Not made with value_set, since their order matters. */
 static struct value list_of(const struct value *items, size_t count)
 {
     return (struct value){.type = VALUE_SET, .set = {items, count}};
-}
-
-/* As SQLite's substr counts them. */
-static int64_t count_characters(struct span utf8)
-{
-    int64_t count = 0;
-    for (size_t i = 0; i < utf8.size; i++)
-        count += (utf8.data[i] & 0xC0) != 0x80;
-    return count;
 }
 
 static struct value describe_files(const struct policy_source *sources, size_t count,
@@ -24,7 +16,7 @@ static struct value describe_files(const struct policy_source *sources, size_t c
     int64_t start = 1;
     for (size_t i = 0; i < count; i++) {
         int64_t length =
-            count_characters(value_from_bytes(arena_span(arena, sources[i].text), arena).string);
+            (int64_t)utf8_count(value_from_bytes(arena_span(arena, sources[i].text), arena).string);
         files[i] =
             RECORD_OF(arena, FIELD("name", value_from_bytes(sources[i].name, arena)),
                       FIELD("start", value_long(start)), FIELD("length", value_long(length)));

@@ -3,12 +3,6 @@
 #include "broker/history/encoding.h"
 #include "common/text.h"
 
-static int64_t number_in(struct value facts, const char *name)
-{
-    struct value found = value_field(facts, span_of(name));
-    return found.type == VALUE_LONG ? found.number : 0;
-}
-
 static bool parse_hash(struct span hex, unsigned char hash[DIGEST_BYTES])
 {
     for (size_t i = 0; i < DIGEST_BYTES; i++) {
@@ -24,12 +18,13 @@ static bool parse_hash(struct span hex, unsigned char hash[DIGEST_BYTES])
 bool pruned_parse(const struct record *record, struct pruned *pruned, struct arena *arena)
 {
     struct value facts = decode_value(record->body, arena);
-    *pruned = (struct pruned){record->seq,
-                              record->clock,
-                              {record->link, number_in(facts, "clock"), number_in(facts, "time")},
-                              number_in(facts, "event"),
-                              number_in(facts, "event_clock"),
-                              value_field(facts, SPAN("actions"))};
+    *pruned = (struct pruned){
+        record->seq,
+        record->clock,
+        {record->link, value_number_in(facts, "clock"), value_number_in(facts, "time")},
+        value_number_in(facts, "event"),
+        value_number_in(facts, "event_clock"),
+        value_field(facts, SPAN("actions"))};
     return record->link > 0 && record->link < record->seq && pruned->event_seq >= 0 &&
            pruned->event_seq <= record->link && pruned->event_clock >= 0 &&
            pruned->event_clock <= record->clock && pruned->actions.type == VALUE_RECORD &&

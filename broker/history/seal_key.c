@@ -121,16 +121,9 @@ const char *seal_key_file(const char *state_root, const char *name, struct arena
     return arena_printf(arena, "%s/" KEYS_FOLDER "/%s", place.state_root, name);
 }
 
-static void wipe(struct buffer *buffer)
-{
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->capacity);
-    buffer_free(buffer);
-}
-
 /* With room enough never to move, which would leave a copy behind. */
-#define SECRET_BUFFER(name)                 \
-    CLEANUP(wipe) struct buffer name = {0}; \
+#define SECRET_BUFFER(name)                  \
+    cleanup_secret struct buffer name = {0}; \
     buffer_reserve(&(name), 2 * MOST_KEY_FILE_BYTES)
 
 static bool write_new_key(const char *path, struct error *err)

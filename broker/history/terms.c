@@ -1,6 +1,7 @@
 #include "broker/history/terms.h"
 
 #include "broker/history/encoding.h"
+#include "common/members.h"
 #include "common/text.h"
 #include "policy-lang/engine.h"
 
@@ -68,11 +69,6 @@ static json_t *read_marker(struct history *history, const char *name, struct err
     return json;
 }
 
-static const char *text_in(json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 /* One text is stored once, though sessions may have had it under other names or in other parts. */
 static size_t divide(json_t *stored, json_t *parts, struct buffer *text,
                      struct policy_source *sources)
@@ -83,7 +79,7 @@ static size_t divide(json_t *stored, json_t *parts, struct buffer *text,
         text_add_as_bytes(text, span_of(text_in(file, "text")));
     struct span rest = buffer_span(text);
     json_array_foreach (parts, index, file) {
-        size_t size = json_integer_value(json_object_get(file, "bytes"));
+        size_t size = number_in(file, "bytes");
         size = size < rest.size ? size : rest.size;
         sources[index] = (struct policy_source){text_in(file, "name"), {rest.data, size}};
         rest = span_after(rest, size);

@@ -2,20 +2,12 @@
 
 #include "common/text.h"
 
-/* Unicode's White_Space, all of which Codex trims from a header. */
-static bool is_white(uint32_t c)
-{
-    return (c >= '\t' && c <= '\r') || c == ' ' || c == 0x85 || c == 0xA0 || c == 0x1680 ||
-           (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 || c == 0x202F ||
-           c == 0x205F || c == 0x3000;
-}
-
 static struct span trim(struct span line)
 {
     struct span kept = {line.data, 0};
     for (size_t size; line.size; line = span_after(line, size ?: 1)) {
         uint32_t c;
-        if ((size = utf8_decode(line, &c)) && is_white(c))
+        if ((size = utf8_decode(line, &c)) && is_white_space(c))
             continue;
         kept.data = kept.size ? kept.data : line.data;
         kept.size = line.data + (size ?: 1) - kept.data;
@@ -28,7 +20,7 @@ static const char *file_named_by(struct span line, struct arena *arena)
 {
     static const char *const headers[] = {
         "*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "};
-    if (!line.size || !memmem(line.data, line.size, "*** ", 4))
+    if (!span_has(line, "*** "))
         return NULL;
     line = trim(line);
     for (size_t i = 0; i < COUNT_OF(headers); i++) {

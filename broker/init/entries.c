@@ -6,6 +6,7 @@
 #include "broker/command/credentials.h"
 #include "broker/config/remote_keys.h"
 #include "broker/config/secret_keys.h"
+#include "common/text.h"
 
 enum {
     MAX_TEXT = 64 << 10,
@@ -291,7 +292,7 @@ static const char *replace_literal(struct conversion *conversion, const char *he
     static const char *const kinds[] = {"Bearer ", "Basic ", "Token ", ""};
     struct arena *arena = conversion->arena;
     size_t kind = 0;
-    while (strncasecmp(value, kinds[kind], strlen(kinds[kind])) != 0)
+    while (!starts_in_any_case(value, kinds[kind]))
         kind++;
     const char *ending = strcasecmp(header, "authorization") == 0 ? "token" : header;
     const char *variable =
@@ -366,7 +367,7 @@ static bool check_supported(const json_t *entry, struct error *err)
         "stdio", "http", "streamable-http", "streamablehttp", "streamable_http", NULL};
     cleanup_arena struct arena arena = {0};
     const char *type =
-        in_lower_case(json_string_value(json_object_get(entry, "type")) ?: "stdio", &arena);
+        text_recased(&arena, json_string_value(json_object_get(entry, "type")) ?: "stdio", tolower);
     if (string_equal(type, "sse"))
         return fail(err, "the old type \"sse\" is not supported; most such servers also speak "
                          "Streamable HTTP, often at /mcp");

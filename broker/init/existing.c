@@ -74,7 +74,7 @@ static void merge(json_t *present, json_t *additions)
     }
 }
 
-static void write_inline(struct buffer *out, const json_t *value)
+void settings_write_inline(struct buffer *out, const json_t *value)
 {
     cleanup_free char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
     buffer_add_string(out, text ?: "null");
@@ -83,7 +83,7 @@ static void write_inline(struct buffer *out, const json_t *value)
 static void write_indented(struct buffer *out, json_t *value, int indent)
 {
     if (!json_object_size(value)) {
-        write_inline(out, value);
+        settings_write_inline(out, value);
         return;
     }
     const char *key, *lead = "{";
@@ -91,7 +91,7 @@ static void write_indented(struct buffer *out, json_t *value, int indent)
     json_object_foreach (value, key, member) {
         cleanup_json json_t *name = json_string(key);
         buffer_printf(out, "%s\n%*s", lead, indent + 2, "");
-        write_inline(out, name);
+        settings_write_inline(out, name);
         buffer_add_string(out, ": ");
         write_indented(out, member, indent + 2);
         lead = ",";

@@ -27,3 +27,5 @@ bool existing_extend(struct existing *existing, json_t *additions, struct span r
 
 /* With a line for each member of an object. */
 void settings_write(struct buffer *out, json_t *value);
+/* On one line and in ASCII, so that the file shows on a terminal what it holds. */
+void settings_write_inline(struct buffer *out, const json_t *value);

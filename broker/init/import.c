@@ -3,6 +3,7 @@
 #include "broker/config/server_keys.h"
 #include "broker/init/dialects.h"
 #include "broker/init/entries.h"
+#include "broker/init/existing.h"
 #include "broker/view/named_files.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -28,13 +29,6 @@ static const struct {
     {(const char *const[]){"cargo", NULL}, "cargo"},
 };
 
-/* In ASCII, so that the file shows on a terminal what it holds. */
-static void add_json(struct buffer *out, const json_t *value)
-{
-    cleanup_free char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-    buffer_add_string(out, text ?: "null");
-}
-
 /* Each name in `members`, and in those, needs no escape. */
 static void add_section(struct buffer *json, const char *key, json_t *members)
 {
@@ -48,7 +42,7 @@ static void add_section(struct buffer *json, const char *key, json_t *members)
         const char *inner = "";
         json_object_foreach (member, part, value) {
             buffer_printf(json, "%s\n      \"%s\": ", inner, part);
-            add_json(json, value);
+            settings_write_inline(json, value);
             inner = ",";
         }
         buffer_add_string(json, "\n    }");

@@ -36,7 +36,7 @@ static bool holds_token(const char *text)
 
 static bool read_path(struct span written, struct url *url, struct arena *arena)
 {
-    if (written.size && memmem(written.data, written.size, "%00", 3))
+    if (span_has(written, "%00"))
         return false;
     char *path = arena_printf(arena, "%s/", judged_path(written, arena));
     if (strstr(path, "/./") || strstr(path, "/../") || holds_token(path))

@@ -2,7 +2,6 @@
 
 #include <linux/magic.h>
 #include <stdio.h>
-#include <sys/statfs.h>
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
@@ -45,12 +44,11 @@ static void add_if_unlinked(int fd, unsigned mask, struct unlinked_files *found)
 {
     cleanup_fd int owned = fd;
     struct statx file;
-    struct statfs system;
     if (statx(owned, "", AT_EMPTY_PATH, mask, &file) < 0 || !S_ISREG(file.stx_mode) ||
         file.stx_nlink)
         return;
     vec_push(&found->all, file);
-    if (fstatfs(owned, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC)
+    if (is_on_file_system(owned, OVERLAYFS_SUPER_MAGIC))
         vec_push(&found->overlay_devices, makedev(file.stx_dev_major, file.stx_dev_minor));
 }
 

@@ -8,6 +8,7 @@
 #include "broker/limits/unlinked.h"
 #include "broker/review/layer.h"
 #include "broker/review/store.h"
+#include "common/clock.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
@@ -33,21 +34,16 @@ struct walk {
     bool may_read_all; /* or has tried to be allowed to */
 };
 
-static bool is_since(struct statx_timestamp time, struct timespec start)
-{
-    return time.tv_sec != start.tv_sec ? time.tv_sec > start.tv_sec : time.tv_nsec >= start.tv_nsec;
-}
-
 static void add_file(struct walk *walk, const struct statx *file)
 {
     int64_t names = S_ISDIR(file->stx_mode) ? 1 : MAX(file->stx_nlink, 1);
     int64_t bytes = MAX((int64_t)file->stx_blocks * S_BLKSIZE, LEAST_FILE_BYTES) / names;
-    if (file->stx_mask & STATX_BTIME && is_since(file->stx_btime, walk->began)) {
+    if (file->stx_mask & STATX_BTIME && time_reaches(file->stx_btime, walk->began)) {
         walk->usage.created += bytes;
         return;
     }
     walk->usage.older += bytes;
-    if (is_since(file->stx_ctime, walk->began))
+    if (time_reaches(file->stx_ctime, walk->began))
         walk->usage.older_changed += bytes;
 }
 
@@ -142,7 +138,7 @@ static void add_tree(struct walk *walk, int folder, int upper, const char *name,
     bool is_reviewed = entries && (top || upper >= 0);
     cleanup_dir DIR *changed = is_reviewed ? open_folder(walk, upper, top ?: name) : NULL;
     DIR *listing = is_reviewed ? changed : entries;
-    for (const char *member; listing && (member = layer_next_name(listing));)
+    for (const char *member; listing && (member = next_name(listing));)
         add_tree(walk, dirfd(entries), changed ? dirfd(changed) : -1, member, depth + 1);
 }
 

@@ -2,6 +2,7 @@
 
 #include "broker/config/toml.h"
 #include "common/file.h"
+#include "common/members.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "shell-shim/mount.h"
@@ -122,7 +123,7 @@ static const char *word_at(const json_t *words, size_t index)
 
 const char *client_entry_proxied(const json_t *entry)
 {
-    const char *program = json_string_value(json_object_get(entry, "command")) ?: "";
+    const char *program = text_in(entry, "command");
     const json_t *args = json_object_get(entry, "args");
     if (!string_equal(path_name(program), "weir") || !string_equal(word_at(args, 0), "mcp") ||
         !string_equal(word_at(args, 1), "proxy"))

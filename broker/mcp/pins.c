@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "common/file.h"
+#include "common/order.h"
 
 /* A file is a hash of the rest, this, the server's name, a count, and the members of each pin. */
 #define FILE_FORMAT "weir pins 1"
@@ -48,15 +49,7 @@ static const char *short_name(const char *name, struct arena *arena)
 /* Where the pin is, or would be. */
 static size_t place_of(const struct pin_file *file, const char *tool)
 {
-    size_t low = 0;
-    for (size_t high = file->pins.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(file->pins.items[middle].tool, tool) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, file->pins.count, strcmp(file->pins.items[i].tool, tool) < 0);
 }
 
 static struct pin *find_pin(const struct pin_file *file, const char *tool)

@@ -19,17 +19,12 @@ static struct span known_value(const struct censor *censor, size_t index)
     return span_of(index % 2 ? known->session : known->value);
 }
 
-static const char *find(struct span text, struct span part)
-{
-    return part.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
-}
-
 struct span censor_known(const struct censor *censor, struct span text)
 {
     char *copy = arena_span(censor->arena, text);
     for (size_t i = 0; i < 2 * censor->known.count; i++) {
         struct span value = known_value(censor, i), rest = text;
-        for (const char *at; (at = find(rest, value));
+        for (const char *at; (at = span_find(rest, value));
              rest = span_after(rest, at - rest.data + value.size))
             memset(copy + (at - text.data), '*', value.size);
     }

@@ -106,12 +106,6 @@ static const char *take_word(const char **line, bool split_quoted, const char *h
     return arena_span(arena, buffer_span(&word));
 }
 
-static bool is_regular_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 static bool could_be_path(const char *word)
 {
     for (const char *name = word; *name; name += strspn(name, "/")) {

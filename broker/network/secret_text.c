@@ -13,13 +13,6 @@
 /* In the year 5138. A larger time must be in milliseconds. */
 #define LATEST_SECONDS 1e11
 
-void buffer_wipe(struct buffer *buffer)
-{
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->size);
-    buffer_free(buffer);
-}
-
 static void wipe_and_free(void *memory)
 {
     if (memory)

@@ -28,6 +28,3 @@ bool credential_parse(struct credential *credential, struct span text,
 bool credential_equal(const struct credential *a, const struct credential *b);
 /* Wipes it. */
 void credential_free(struct credential *credential);
-
-void buffer_wipe(struct buffer *buffer);
-#define cleanup_secret CLEANUP(buffer_wipe)

@@ -11,9 +11,9 @@
 bool sketch_set_url(struct request_sketch *sketch, const char *url, struct arena *arena,
                     struct error *err)
 {
-    const char *scheme = strncasecmp(url, "http:", strlen("http:")) == 0 ? "http" : "https";
+    const char *scheme = starts_in_any_case(url, "http:") ? "http" : "https";
     const char *start = arena_printf(arena, "%s://", scheme);
-    if (strncasecmp(url, start, strlen(start)) != 0)
+    if (!starts_in_any_case(url, start))
         return fail(err, "a URL starts with https:// or http://");
     sketch->scheme = scheme;
     struct span authority = {url + strlen(start), strcspn(url + strlen(start), "/?#")}, login;

@@ -3,6 +3,7 @@
 #include "broker/review/commits.h"
 #include "broker/review/conflicts.h"
 #include "broker/review/layer.h"
+#include "common/file.h"
 #include "common/order.h"
 #include "common/path.h"
 
@@ -43,7 +44,7 @@ static bool add_names(struct listing *listing, int folder)
     cleanup_dir DIR *stream = layer_list(folder);
     if (!stream)
         return false;
-    for (const char *name; errno = 0, (name = layer_next_name(stream));)
+    for (const char *name; errno = 0, (name = next_name(stream));)
         vec_push(&listing->items, (struct item){arena_string(&listing->arena, name)});
     return errno == 0;
 }

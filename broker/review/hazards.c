@@ -9,7 +9,9 @@
 #include "broker/git/sources.h"
 #include "broker/git/survey.h"
 #include "broker/review/tracked.h"
+#include "common/file.h"
 #include "common/fold.h"
+#include "common/order.h"
 #include "common/text.h"
 
 #define HOOK "is run as a git hook, or says what is"
@@ -175,7 +177,7 @@ static int compare_spans(const void *a, const void *b)
 {
     const struct span *one = a, *other = b;
     return one->size == other->size ? memcmp(one->data, other->data, one->size)
-                                    : (one->size > other->size) - (one->size < other->size);
+                                    : ORDER(one->size, other->size);
 }
 
 /* A commit's files need not be in either tree, so the changes themselves count too. */
@@ -250,7 +252,7 @@ static const char *follow(struct search *search, const char *path, const char *h
 static void follow_links_in(struct search *search, const char *path, const char *hazard, int depth)
 {
     cleanup_dir DIR *listing = path && depth > 0 ? opendir(path) : NULL;
-    for (const struct dirent *entry; listing && (entry = git_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         if (entry->d_type == DT_REG)
             continue;
         const char *inner = git_join(search->arena, path, entry->d_name);
@@ -269,7 +271,7 @@ static void follow_with_links(struct search *search, const char *path, const cha
 static void follow_top_names(struct search *search)
 {
     cleanup_dir DIR *listing = opendir(search->root);
-    for (const struct dirent *entry; listing && (entry = git_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         const char *hazard = entry->d_type == DT_REG ? NULL : hazard_of_name(entry->d_name);
         if (hazard)
             follow_with_links(search, git_join(search->arena, search->root, entry->d_name), hazard);

@@ -15,15 +15,6 @@
 #define OPAQUE "user.overlay.opaque"
 #define SOURCE "user.weir.source" /* on a copy: the struct version of what it was made from */
 
-const char *layer_next_name(DIR *listing)
-{
-    for (const struct dirent *item; (item = readdir(listing));) {
-        if (!string_equal(item->d_name, ".") && !string_equal(item->d_name, ".."))
-            return item->d_name;
-    }
-    return NULL;
-}
-
 int layer_open_folder(int folder, const char *name)
 {
     return openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -273,7 +264,7 @@ static bool copy_folder(struct copier *copier, const struct level *level)
     if (!listing)
         return errno == ENOENT || fail_here(copier);
     size_t length = copier->path.size;
-    for (const char *name; (name = layer_next_name(listing));) {
+    for (const char *name; (name = next_name(listing));) {
         buffer_printf(&copier->path, "/%s", name);
         if (!copy_member(copier, level, name))
             return false;
@@ -317,7 +308,7 @@ static uint64_t version_below(int parent, const char *name, int depth)
                      ? layer_open_folder(parent, name)
                      : -1;
     cleanup_dir DIR *listing = folder < 0 ? NULL : fdopendir(folder);
-    for (const char *member; listing && (member = layer_next_name(listing));)
+    for (const char *member; listing && (member = next_name(listing));)
         sum += version_below(folder, member, depth + 1);
     return sum;
 }

@@ -10,8 +10,6 @@ enum {
     LAYER_MOST_DEPTH = 200 /* each level takes up to four descriptors */
 };
 
-/* The next that is not "." or "..", or NULL. */
-const char *layer_next_name(DIR *listing);
 /* To list a folder, and leave its descriptor alone. */
 DIR *layer_list(int folder);
 /* Fails if `folder` is -1. */

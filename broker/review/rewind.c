@@ -137,7 +137,7 @@ static bool rewind_entry(struct rewind *rewind, const struct place *place, const
 static bool add_names(string_vec *names, int folder, struct arena *arena)
 {
     cleanup_dir DIR *listing = folder < 0 ? NULL : layer_list(folder);
-    for (const char *name; listing && (name = layer_next_name(listing));)
+    for (const char *name; listing && (name = next_name(listing));)
         vec_push(names, arena_string(arena, name));
     return listing || folder < 0;
 }
@@ -234,7 +234,7 @@ static void drop_copies(int upper, int real, int depth)
 {
     cleanup_dir DIR *listing =
         real < 0 || depth > LAYER_MOST_DEPTH || layer_is_opaque(upper) ? NULL : layer_list(upper);
-    for (const char *name; listing && (name = layer_next_name(listing));) {
+    for (const char *name; listing && (name = next_name(listing));) {
         cleanup_fd int inner = layer_open_folder(upper, name);
         cleanup_fd int inner_real = inner < 0 ? -1 : layer_open_folder(real, name);
         if (inner >= 0)

@@ -6,6 +6,7 @@
 #include "broker/review/store.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
+#include "common/order.h"
 #include "common/text.h"
 
 #define UNFINISHED "unfinished" /* in the review's folder: a copy that is being made or removed */
@@ -22,14 +23,14 @@ static int compare_numbers(const void *first, const void *second)
 {
     long a = ((const struct snapshot *)first)->number,
          b = ((const struct snapshot *)second)->number;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static void find_all(snapshot_vec *all, const struct review *review, struct arena *arena)
 {
     const char *folder = review_path(review, REVIEW_SNAPSHOTS, arena);
     cleanup_dir DIR *listing = opendir(folder);
-    for (const char *name; listing && (name = layer_next_name(listing));) {
+    for (const char *name; listing && (name = next_name(listing));) {
         char *rest;
         long number = strtol(name, &rest, 10);
         if (*rest == '-')

@@ -174,7 +174,7 @@ static bool is_no_change(int upper, int real, const char *name, int depth)
 static bool holds_nothing(int upper, int real, int depth)
 {
     cleanup_dir DIR *listing = layer_list(upper);
-    for (const char *name; listing && (name = layer_next_name(listing));) {
+    for (const char *name; listing && (name = next_name(listing));) {
         if (!is_no_change(upper, real, name, depth))
             return false;
     }

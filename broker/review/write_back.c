@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "common/order.h"
 #include "common/path.h"
 #include "shell-shim/notify.h"
 
@@ -255,7 +256,7 @@ static int compare_mtimes(const void *a, const void *b)
 {
     int64_t one = (*(struct change *const *)a)->after.mtime;
     int64_t other = (*(struct change *const *)b)->after.mtime;
-    return (one > other) - (one < other);
+    return ORDER(one, other);
 }
 
 /* Files are stamped with the present, so that the host's builds notice them, but in the order that

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
+#include "common/members.h"
 
 enum {
     MOST_ERRANDS = 128,
@@ -46,7 +47,7 @@ static void on_overdue(int fd, short what, void *errand)
 
 static void take_output(struct errand *errand, json_t *params)
 {
-    const char *stream = json_string_value(json_object_get(params, "stream")) ?: "";
+    const char *stream = text_in(params, "stream");
     cleanup_buffer struct buffer bytes = {0};
     if (wire_to_bytes(json_object_get(params, "data"), &bytes))
         excerpt_add(string_equal(stream, "stdout") ? &errand->stdout_part : &errand->stderr_part,

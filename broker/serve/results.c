@@ -4,6 +4,7 @@
 
 #include "broker/network/known_secrets.h"
 #include "common/base64.h"
+#include "common/members.h"
 #include "common/text.h"
 #include "mcp-proxy/sanitize.h"
 
@@ -90,7 +91,7 @@ static void add_refusals(struct buffer *text, json_t *refusals)
     size_t added = 0, index;
     json_t *refusal;
     json_array_foreach (refusals, index, refusal) {
-        struct span message = span_of(json_string_value(json_object_get(refusal, "message")) ?: "");
+        struct span message = span_of(text_in(refusal, "message"));
         message.size = character_start(message, MIN(message.size, MOST_REFUSAL_BYTES));
         if (memmem(buffer_string(text), text->size, message.data, message.size))
             continue;
@@ -120,7 +121,7 @@ void result_of_command(struct errand *errand, json_t *result, const char *failur
 {
     cleanup_buffer struct buffer text = {0};
     json_t *refusals = json_object_get(result, "refusals");
-    json_int_t status = json_integer_value(json_object_get(result, "status"));
+    json_int_t status = number_in(result, "status");
     add_output(&text, errand);
     add_refusals(&text, refusals);
     if (failure)

@@ -11,6 +11,7 @@
 #include "broker/session/registry.h"
 #include "broker/session/watch.h"
 #include "common/clock.h"
+#include "common/members.h"
 #include "common/text.h"
 
 enum {
@@ -134,7 +135,7 @@ static void take_news(struct sandbox *sandbox, json_t *news)
 {
     const char *workspace = json_string_value(json_object_get(news, "workspace"));
     if (!workspace) {
-        const char *error = json_string_value(json_object_get(news, "error")) ?: "";
+        const char *error = text_in(news, "error");
         sandbox_end(sandbox, arena_printf(&sandbox->arena, "failed: %s", error));
         return;
     }

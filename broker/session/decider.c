@@ -5,6 +5,7 @@
 #include "broker/history/inputs.h"
 #include "broker/history/seals.h"
 #include "broker/session/refusal.h"
+#include "common/order.h"
 
 void action_free(struct action *action)
 {
@@ -540,7 +541,7 @@ void decider_review(struct decider *decider)
 static int compare_with_id(const void *id, const void *item)
 {
     int64_t wanted = *(const int64_t *)id, found = (*(struct action *const *)item)->id;
-    return (wanted > found) - (wanted < found);
+    return ORDER(wanted, found);
 }
 
 static struct action **place_of(const struct decider *decider, int64_t id)

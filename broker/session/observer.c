@@ -2,12 +2,13 @@
 
 #include "broker/history/encoding.h"
 #include "broker/session/refusal.h"
+#include "common/order.h"
 #include "common/text.h"
 
 static int compare_with_command(const void *id, const void *item)
 {
     int64_t wanted = *(const int64_t *)id, found = ((const struct debtor *)item)->command;
-    return (wanted > found) - (wanted < found);
+    return ORDER(wanted, found);
 }
 
 struct debt observer_debt_of(const struct observer *observer, int64_t command)

@@ -77,7 +77,7 @@ static bool open_for(struct registry *registry, const char *state_root, const ch
     return is_name(name) && registry_open(registry, state_root, &ignored);
 }
 
-static const char *next_name(struct registry *registry)
+static const char *next_session(struct registry *registry)
 {
     for (const struct dirent *item; (item = readdir(registry->listing));) {
         if (is_name(item->d_name))
@@ -115,7 +115,7 @@ static void forget(struct registry *registry, const char *name)
 /* Removing a killed session's socket also starts its week. */
 static void sweep(struct registry *registry)
 {
-    for (const char *name; (name = next_name(registry));) {
+    for (const char *name; (name = next_session(registry));) {
         cleanup_fd int entry = open_entry(registry, name);
         struct stat status;
         if (entry >= 0 && !is_alive(entry) && unlinkat(entry, REGISTRY_SOCKET, 0) < 0 &&
@@ -278,7 +278,7 @@ bool registry_entry_is_alive(json_t *entry)
 static void explain_unknown(struct registry *registry, const char *name, struct error *err)
 {
     struct suggestion nearest = {.word = span_of(name)};
-    for (const char *other; registry->listing && (other = next_name(registry));) {
+    for (const char *other; registry->listing && (other = next_session(registry));) {
         cleanup_fd int entry = open_entry(registry, other);
         if (entry >= 0 && is_alive(entry))
             suggestion_offer(&nearest, span_of(other));
@@ -349,7 +349,7 @@ json_t *registry_list(const char *state_root, struct error *err)
         return err->code == ENOENT ? json_array() : NULL;
     sweep(&registry);
     cleanup_vec string_vec names = {0};
-    for (const char *name; (name = next_name(&registry));)
+    for (const char *name; (name = next_session(&registry));)
         vec_push(&names, name);
     sort_strings(&names);
     json_t *entries = json_array();

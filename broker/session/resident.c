@@ -9,6 +9,7 @@
 #include "broker/cli/rows.h"
 #include "broker/history/encoding.h"
 #include "common/file.h"
+#include "common/members.h"
 #include "common/path.h"
 #include "common/process.h"
 
@@ -181,7 +182,7 @@ json_t *session_detach(const struct session_options *options, const char *name, 
     cleanup_json json_t *news = NULL;
     while (client_fill(&channel, err) && client_next(&channel, &news, err) && !news)
         continue;
-    fputs(json_string_value(json_object_get(news, "log")) ?: "", stderr);
+    fputs(text_in(news, "log"), stderr);
     json_t *info = json_object_get(news, "info");
     if (!info)
         error_set(err, "%s",

@@ -123,11 +123,6 @@ static struct value id_or_absent(int64_t id)
     return id ? value_long(id) : (struct value){0};
 }
 
-static struct value text_or_absent(const char *text, struct arena *arena)
-{
-    return text && *text ? value_from_bytes(text, arena) : (struct value){0};
-}
-
 static struct value text_as_it_is(const char *text)
 {
     return text ? value_string(span_of(text)) : (struct value){0};
@@ -198,15 +193,15 @@ struct value ruling_note(const struct ruling *ruling, const struct action *actio
         reason = arena_printf(arena, "no rule permits it; this would: %s", ruling->permit);
     const struct value absent = {0};
     return RECORD_OF(arena, FIELD("agent", text_as_it_is(action->agent)),
-                     FIELD("approver", text_or_absent(action->approval.approver, arena)),
+                     FIELD("approver", value_or_absent(action->approval.approver, arena)),
                      FIELD("held", id_or_absent(action->approval.held)),
                      FIELD("prompt", id_or_absent(action->approval.prompt)),
                      FIELD("waived", action->approval.waived), FIELD("fault", flag(action->fault)),
-                     FIELD("grant", text_or_absent(action->granted_by, arena)),
+                     FIELD("grant", value_or_absent(action->granted_by, arena)),
                      FIELD("held_back", flag(ruling->held_back)),
                      FIELD("inside", flag(action->owed_to.action && action->reach == REACH_INSIDE)),
                      FIELD("owed_to", id_or_absent(action->owed_to.action)),
-                     FIELD("reason", text_or_absent(reason, arena)),
+                     FIELD("reason", value_or_absent(reason, arena)),
                      FIELD("round_of", id_or_absent(action->continues)),
                      FIELD("rules", set_from_bytes(ids, decision->rule_count, arena)),
                      FIELD("secrets", decision->allow ? action->secrets : absent),
@@ -218,12 +213,6 @@ static bool is_set(struct value note, const char *name)
 {
     struct value field = value_field(note, span_of(name));
     return field.type == VALUE_BOOL && field.boolean;
-}
-
-static int64_t id_in(struct value note, const char *name)
-{
-    struct value field = value_field(note, span_of(name));
-    return field.type == VALUE_LONG ? field.number : 0;
 }
 
 struct recollection ruling_recall(const struct past_event *request)
@@ -239,15 +228,15 @@ struct recollection ruling_recall(const struct past_event *request)
                    .agent = request->event.agent,
                    .input = request->event.input,
                    .granted_by = *grant ? grant : NULL,
-                   .continues = id_in(note, "round_of"),
+                   .continues = value_number_in(note, "round_of"),
                    .fault = is_set(note, "fault") ? reason : NULL,
                    .reach = is_set(note, "inside") ? REACH_INSIDE : REACH_OUTSIDE,
                    .witnessed = is_set(note, "witnessed"),
-                   .approval = {.held = id_in(note, "held"),
-                                .prompt = id_in(note, "prompt"),
+                   .approval = {.held = value_number_in(note, "held"),
+                                .prompt = value_number_in(note, "prompt"),
                                 .approver = string_field(note, "approver", arena),
                                 .waived = value_field(note, SPAN("waived"))},
-                   .owed_to = {id_in(note, "owed_to")},
+                   .owed_to = {value_number_in(note, "owed_to")},
                    .would_deny = is_set(note, "would_deny")},
         .held_back = is_set(note, "held_back"),
         .rules = rules.type == VALUE_SET ? rules : value_set(NULL, 0),

@@ -169,11 +169,10 @@ static bool holds_workspace(const struct view *view, const char *link)
 static bool guard_links(struct view *view, const char *folder, int levels, struct error *err)
 {
     cleanup_dir DIR *dir = opendir(folder);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+    for (const struct dirent *entry; dir && (entry = next_entry(dir));) {
         const char *path = arena_printf(view->arena, "%s/%s", folder, entry->d_name);
         struct stat status;
-        if (string_equal(entry->d_name, ".") || string_equal(entry->d_name, "..") ||
-            lstat(path, &status) < 0)
+        if (lstat(path, &status) < 0)
             continue;
         if (S_ISLNK(status.st_mode) && !holds_workspace(view, path) && !guard_path(view, path, err))
             return false;

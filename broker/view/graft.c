@@ -1,5 +1,6 @@
 #include "broker/view/graft.h"
 
+#include "common/file.h"
 #include "common/path.h"
 
 /* Starts and execs take time for each. */
@@ -113,9 +114,8 @@ static bool add_parts(struct graft *graft, const char *path, const char *in_imag
     cleanup_dir DIR *dir = opendir(on_host(graft, folder));
     if (!dir)
         return (errno == EACCES && path[1]) || fail_errno(err, "cannot list its %s", folder);
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, "..") &&
-            !add_entry(graft, path_absolute(view->arena, path, entry->d_name),
+    for (const struct dirent *entry; (entry = next_entry(dir));) {
+        if (!add_entry(graft, path_absolute(view->arena, path, entry->d_name),
                        path_absolute(view->arena, folder, entry->d_name), err))
             return false;
     }

@@ -37,9 +37,7 @@ static bool list(struct listing *listing, const char *folder, struct error *err)
                (errno == EACCES && access(folder, X_OK) < 0 && stat(folder, &status) == 0 &&
                 status.st_uid != geteuid()) ||
                fail_errno(err, "cannot look for files to hide in %s", folder);
-    for (const struct dirent *item; (item = readdir(dir));) {
-        if (string_equal(item->d_name, ".") || string_equal(item->d_name, ".."))
-            continue;
+    for (const struct dirent *item; (item = next_entry(dir));) {
         const char *path = arena_printf(&listing->arena, "%s/%s", folder, item->d_name);
         bool is_folder =
             item->d_type == DT_DIR ||

@@ -61,19 +61,13 @@ const char *server_search_path(const struct view *writers, const struct server_l
     return launch->workspace == WORKSPACE_NONE ? view_safe_path(writers, search) : search;
 }
 
-static bool is_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 static const char *find_program(const char *name, const char *search, const char *base,
                                 struct arena *arena)
 {
     for (char *rest = arena_string(arena, search); rest;) {
         const char *folder = path_absolute(arena, base, strsep(&rest, ":"));
         const char *path = path_absolute(arena, folder, name);
-        if (is_file(path) && access(path, X_OK) == 0)
+        if (is_regular_file(path) && access(path, X_OK) == 0)
             return path;
     }
     return NULL;
@@ -95,10 +89,10 @@ static const char *file_of(const char *name, const char *folder, const char *sta
     if (strlen(name) >= PATH_MAX)
         return NULL;
     const char *path = path_absolute(arena, folder, name);
-    if (strpbrk(name, "./") && is_file(path))
+    if (strpbrk(name, "./") && is_regular_file(path))
         return path;
     path = start ? path_absolute(arena, start, name) : NULL;
-    return path && is_file(path) ? path : NULL;
+    return path && is_regular_file(path) ? path : NULL;
 }
 
 static size_t name_offset(const char *word)

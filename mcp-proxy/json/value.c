@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "common/order.h"
+
 static size_t scalar_size(const char *at, size_t room)
 {
     size_t size = 0;
@@ -30,12 +32,7 @@ static size_t enclosed_size(const char *at, size_t room)
 static size_t long_size(const struct document *document, size_t start)
 {
     const struct extent *extents = document->long_values.items;
-    size_t low = 0, high = document->long_values.count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(extents[middle].start <= start ? &low : &high) = middle;
-    }
-    return extents[low].size;
+    return extents[LOWER_BOUND(i, document->long_values.count, extents[i].start <= start) - 1].size;
 }
 
 struct json json_at(const struct document *document, const char *at)

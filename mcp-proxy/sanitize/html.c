@@ -102,11 +102,6 @@ static bool is_listed(struct span name, const char *list)
     return false;
 }
 
-static bool has_word(struct span text, const char *word)
-{
-    return memmem(text.data, text.size, word, strlen(word));
-}
-
 static bool list_loads(struct pass *pass, struct span list)
 {
     bool loads = false, starts = true;
@@ -129,7 +124,7 @@ static bool is_inert_script(struct span code)
     while (size < code.size &&
            (is_alphanumeric(code.data[size]) || is_one_of(code.data[size], "._")))
         size++;
-    return span_is(span_after(code, size), "}") || (!has_word(code, "}") && !has_word(code, "&"));
+    return span_is(span_after(code, size), "}") || (!span_has(code, "}") && !span_has(code, "&"));
 }
 
 static bool runs_unprompted(struct span name, struct span value)
@@ -144,7 +139,7 @@ static bool attribute_loads(struct pass *pass, struct tag *tag, struct span name
 {
     const struct element *element = tag->element;
     if (element && is_named(name, "http-equiv"))
-        tag->refreshes |= begins_with(value, "refresh") || has_word(value, "&");
+        tag->refreshes |= begins_with(value, "refresh") || span_has(value, "&");
     if (element && is_named(name, "srcdoc"))
         return true;
     if ((is_named(name, "background") || (element && is_listed(name, element->urls))) &&

@@ -22,16 +22,6 @@ struct pass {
 
 void pass_mark(struct pass *pass, const char *at, enum mark mark);
 
-static inline const char *span_end(struct span span)
-{
-    return span.data + span.size;
-}
-
-static inline struct span span_between(const char *start, const char *end)
-{
-    return (struct span){start, end - start};
-}
-
 static inline bool is_letter(char c)
 {
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';

@@ -7,6 +7,15 @@ bool header_is(const struct header *header, const char *name)
     return (header->name[0] | 0x20) == (name[0] | 0x20) && strcasecmp(header->name, name) == 0;
 }
 
+bool headers_mention(const struct headers *headers, const char *name, const char *text)
+{
+    VEC_EACH (header, headers) {
+        if (header_is(header, name) && strcasestr(header->value, text))
+            return true;
+    }
+    return false;
+}
+
 const char *headers_get(const struct headers *headers, const char *name)
 {
     VEC_EACH (header, headers) {
@@ -32,17 +41,12 @@ static struct span next_token(const char **list)
     return (struct span){start, *list - start};
 }
 
-static bool token_is(struct span token, const char *word)
-{
-    return strncasecmp(token.data, word, token.size) == 0 && !word[token.size];
-}
-
 bool headers_have_token(const struct headers *headers, const char *name, const char *token)
 {
     VEC_EACH (header, headers) {
         const char *list = header_is(header, name) ? header->value : "";
         for (struct span item; (item = next_token(&list)).size;) {
-            if (token_is(item, token))
+            if (span_is_in_any_case(item, token))
                 return true;
         }
     }
@@ -53,7 +57,7 @@ static void remove_named(struct headers *headers, struct span name)
 {
     size_t kept = 0;
     VEC_EACH (header, headers) {
-        if (!token_is(name, header->name))
+        if (!span_is_in_any_case(name, header->name))
             headers->items[kept++] = *header;
     }
     headers->count = kept;

@@ -24,6 +24,8 @@ struct headers {
 
 /* Names are matched without regard to case. */
 bool header_is(const struct header *header, const char *name);
+/* Looks at every such header, since servers differ on which of two counts. */
+bool headers_mention(const struct headers *headers, const char *name, const char *text);
 /* The first such value, or NULL. */
 const char *headers_get(const struct headers *headers, const char *name);
 size_t headers_count(const struct headers *headers, const char *name);

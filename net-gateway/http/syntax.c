@@ -4,19 +4,11 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "common/text.h"
+
 enum {
     RECOGNISE_WITHIN = 1024, /* bytes */
 };
-
-static bool is_token(struct span text)
-{
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char c = text.data[i];
-        if (!isalnum(c) && c != '-' && !(c && strchr("!#$%&'*+.^_`|~", c)))
-            return false;
-    }
-    return text.size > 0;
-}
 
 static bool is_blank(char c)
 {
@@ -141,7 +133,7 @@ static bool parse_field(struct span line, struct header *header, struct arena *a
                          "a header line starts with a space; put each header on one line");
     if (!span_cut(&line, ':', &name))
         return fail_http(err, 400, "a header line has no colon; write `Name: value`");
-    if (!is_token(name))
+    if (!is_http_token(name))
         return fail_http(err, 400,
                          "a header's name is empty, or has a space or another character that "
                          "HTTP forbids there; write `Name: value`");
@@ -252,7 +244,7 @@ static bool parse_request_line(struct span line, struct request *request, struct
     struct span target;
     if (has_control(line))
         return fail_http(err, 400, "the request line has a control character; percent-encode it");
-    if (!span_cut(&line, ' ', &method) || !is_token(method))
+    if (!span_cut(&line, ' ', &method) || !is_http_token(method))
         return fail_http(err, 400, "the request line has no method; write `GET /path HTTP/1.1`");
     char *capitals = arena_span(arena, method);
     for (char *c = capitals; *c; c++)

@@ -23,41 +23,27 @@ static bool path_ends_in(const char *path, const char *end)
     return false;
 }
 
-/* Looks at every such header, since servers differ on which of two counts. */
-static bool header_mentions(const struct request *request, const char *name, const char *text)
-{
-    VEC_EACH (header, &request->headers) {
-        if (header_is(header, name) && strcasestr(header->value, text))
-            return true;
-    }
-    return false;
-}
-
 static bool is_push(const struct request *request, const struct target *target)
 {
     return path_ends_in(target->path, "/git-receive-pack") ||
-           header_mentions(request, "Content-Type", "application/x-git-receive-pack-request");
-}
-
-static bool contains(struct span text, const char *part)
-{
-    return text.size && memmem(text.data, text.size, part, strlen(part));
+           headers_mention(&request->headers, "Content-Type",
+                           "application/x-git-receive-pack-request");
 }
 
 /* Within a JSON string these quotes would be escaped. Yarn puts the archive before the rest. */
 static bool is_npm_document(struct span start)
 {
-    return (contains(start, "\"dist-tags\"") && contains(start, "\"versions\"")) ||
-           (contains(start, "\"_attachments\"") && contains(start, ".tgz\""));
+    return (span_has(start, "\"dist-tags\"") && span_has(start, "\"versions\"")) ||
+           (span_has(start, "\"_attachments\"") && span_has(start, ".tgz\""));
 }
 
 #define HAS_FIELD(form, name) \
-    (contains(form, "name=\"" name "\"\r\n") || contains(form, "name=" name "\r\n"))
+    (span_has(form, "name=\"" name "\"\r\n") || span_has(form, "name=" name "\r\n"))
 
 /* Twine puts the action after the description, which may be long. */
 static bool is_pypi_form(struct span start)
 {
-    return (HAS_FIELD(start, ":action") && contains(start, "\r\n\r\nfile_upload")) ||
+    return (HAS_FIELD(start, ":action") && span_has(start, "\r\n\r\nfile_upload")) ||
            (HAS_FIELD(start, "metadata_version") && HAS_FIELD(start, "version"));
 }
 
@@ -85,9 +71,9 @@ enum sign signs_read(const struct request *request, const char *host, const stru
     if ((put && put_publishes(request, host, target->path)) ||
         (post && post_publishes(host, target->path)))
         return SIGN_OF_PUBLISHING;
-    if (put && header_mentions(request, "Content-Type", "application/json"))
+    if (put && headers_mention(&request->headers, "Content-Type", "application/json"))
         return SIGN_OF_NPM_UPLOAD;
-    if (post && header_mentions(request, "Content-Type", "multipart/form-data"))
+    if (post && headers_mention(&request->headers, "Content-Type", "multipart/form-data"))
         return SIGN_OF_PYPI_UPLOAD;
     return NO_SIGN;
 }

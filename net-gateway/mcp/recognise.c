@@ -37,24 +37,10 @@ const struct mcp_server *server_at(const struct network_settings *network, struc
     return found;
 }
 
-static bool has(struct span text, const char *part)
-{
-    return memmem(text.data, text.size, part, strlen(part));
-}
-
-static bool header_has(const struct request *request, const char *name, const char *part)
-{
-    VEC_EACH (header, &request->headers) {
-        if (header_is(header, name) && strcasestr(header->value, part))
-            return true;
-    }
-    return false;
-}
-
 static bool has_mcp_header(const struct request *request)
 {
     VEC_EACH (header, &request->headers) {
-        if (strncasecmp(header->name, "Mcp-", strlen("Mcp-")) == 0)
+        if (starts_in_any_case(header->name, "Mcp-"))
             return true;
     }
     return false;
@@ -64,8 +50,8 @@ static bool has_mcp_header(const struct request *request)
  * string, the quotes would be escaped. */
 static bool looks_like_call(struct span body)
 {
-    return has(body, "\"tools/call\"") || has(body, "\"resources/read\"") ||
-           has(body, "\"prompts/get\"");
+    return span_has(body, "\"tools/call\"") || span_has(body, "\"resources/read\"") ||
+           span_has(body, "\"prompts/get\"");
 }
 
 static bool is_message(struct span body, bool expected)
@@ -74,7 +60,7 @@ static bool is_message(struct span body, bool expected)
     struct message_facts facts = conversation_facts(NULL, body, &arena);
     if (facts.is_json_rpc)
         return expected || facts.is_mcp;
-    return (expected || has(body, "\"jsonrpc\"")) && looks_like_call(body);
+    return (expected || span_has(body, "\"jsonrpc\"")) && looks_like_call(body);
 }
 
 static bool is_coded_message(const struct request *request, struct span body, bool expected)
@@ -90,11 +76,12 @@ static bool may_be_careless(const struct request *request, struct span body,
                             enum body_extent extent)
 {
     struct span start = {body.data, MIN(body.size, GLANCE_BYTES)};
-    if (has(start, "\"jsonrpc\""))
+    if (span_has(start, "\"jsonrpc\""))
         return true;
-    if (request->framing == FRAMING_CHUNKED || !header_has(request, "Content-Type", "json"))
+    if (request->framing == FRAMING_CHUNKED ||
+        !headers_mention(&request->headers, "Content-Type", "json"))
         return false;
-    return has(start, "\"method\"") || (extent == BODY_GROWING && start.size < GLANCE_BYTES);
+    return span_has(start, "\"method\"") || (extent == BODY_GROWING && start.size < GLANCE_BYTES);
 }
 
 enum recognised mcp_recognise(const struct request *request, const char *path,
@@ -103,7 +90,7 @@ enum recognised mcp_recognise(const struct request *request, const char *path,
 {
     bool posts = string_equal(request->method, "POST");
     bool is_at_url = server && is_its_path(server, path);
-    bool listens = !posts && header_has(request, "Accept", EVENT_STREAM) &&
+    bool listens = !posts && headers_mention(&request->headers, "Accept", EVENT_STREAM) &&
                    (is_at_url || has_mcp_header(request));
     if (request->framing != FRAMING_CHUNKED && request->length == 0)
         return listens ? IS_MCP : NOT_MCP;
@@ -111,8 +98,8 @@ enum recognised mcp_recognise(const struct request *request, const char *path,
         return extent == BODY_GROWING ? MAY_BE_MCP : IS_MCP;
     bool expected = (server && !request_is_grpc(request)) || has_mcp_header(request);
     /* Every client must accept both, and servers check that. */
-    bool is_announced = posts && header_has(request, "Accept", EVENT_STREAM) &&
-                        header_has(request, "Accept", "application/json");
+    bool is_announced = posts && headers_mention(&request->headers, "Accept", EVENT_STREAM) &&
+                        headers_mention(&request->headers, "Accept", "application/json");
     if (!expected && !is_announced && !(posts && may_be_careless(request, body, extent)))
         return NOT_MCP;
     if (extent == BODY_GROWING)

@@ -15,5 +15,5 @@
 static inline bool is_event_stream(const struct headers *headers)
 {
     const char *type = headers_get(headers, "Content-Type");
-    return type && strncasecmp(type, EVENT_STREAM, strlen(EVENT_STREAM)) == 0;
+    return type && starts_in_any_case(type, EVENT_STREAM);
 }

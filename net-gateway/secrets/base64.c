@@ -6,7 +6,7 @@
 
 const char *basic_decode(const char *value, struct buffer *out)
 {
-    if (strncasecmp(value, "Basic", 5) != 0 || (value[5] != ' ' && value[5] != '\t'))
+    if (!starts_in_any_case(value, "Basic") || (value[5] != ' ' && value[5] != '\t'))
         return NULL;
     const char *encoded = value + 5 + strspn(value + 5, " \t");
     size_t digits = strcspn(encoded, "=");

@@ -103,17 +103,10 @@ void scrubber_add(struct scrubber *scrubber, struct span spelling)
         note_pairs(&scrubber->early, (struct span){spelling.data + i, spelling.size - i});
 }
 
-static void wipe(struct buffer *buffer)
-{
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->capacity);
-    buffer_free(buffer);
-}
-
 static void add_escaped(struct scrubber *scrubber, const char *value, const char *percent,
                         const char *backslash)
 {
-    CLEANUP(wipe) struct buffer escaped = {0};
+    cleanup_secret struct buffer escaped = {0};
     buffer_reserve(&escaped, 3 * strlen(value));
     for (; *value; value++) {
         if (*value == '%' || *value == '\\')
@@ -130,8 +123,8 @@ static void add_base64(struct scrubber *scrubber, struct span value, size_t offs
     size_t start = (offset * 8 + 5) / 6, end = (offset + value.size) * 8 / 6;
     if (end < start + SHORTEST_BASE64)
         return;
-    CLEANUP(wipe) struct buffer shifted = {0};
-    CLEANUP(wipe) struct buffer encoded = {0};
+    cleanup_secret struct buffer shifted = {0};
+    cleanup_secret struct buffer encoded = {0};
     buffer_add(&shifted, "..", offset);
     buffer_add(&shifted, value.data, value.size);
     base64_add(&encoded, buffer_span(&shifted));
@@ -174,10 +167,10 @@ void scrubber_free(struct scrubber *scrubber)
     if (!scrubber)
         return;
     VEC_EACH (spelling, &scrubber->spellings)
-        wipe(spelling);
+        buffer_wipe(spelling);
     free(scrubber->spellings.items);
-    wipe(&scrubber->tail);
-    wipe(&scrubber->unsent);
+    buffer_wipe(&scrubber->tail);
+    buffer_wipe(&scrubber->unsent);
     explicit_bzero(scrubber, sizeof *scrubber);
     free(scrubber);
 }
@@ -293,7 +286,7 @@ void scrub_piece(struct scrubber *scrubber, struct span piece, struct buffer *ou
 {
     if (piece.size == 0)
         return;
-    CLEANUP(wipe) struct buffer joined = {0};
+    cleanup_secret struct buffer joined = {0};
     struct span text = piece;
     if (scrubber->tail.size) {
         buffer_reserve(&joined, scrubber->tail.size + piece.size);

@@ -5,6 +5,7 @@
 #include <openssl/sha.h>
 #include <strings.h>
 
+#include "common/order.h"
 #include "common/text.h"
 #include "net-gateway/http/target.h"
 #include "net-gateway/secrets/query.h"
@@ -151,7 +152,7 @@ static const char *canonical_query_part(struct span part, struct arena *arena)
 }
 
 /* A parameter or a header. Those of one name are sorted by `order`, and then by value. */
-struct entry {
+struct named_value {
     const char *name;
     const char *value;
     size_t order;
@@ -159,21 +160,21 @@ struct entry {
 
 static int compare_entries(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct named_value *a = left, *b = right;
     int by_name = strcmp(a->name, b->name);
-    int by_order = (a->order > b->order) - (a->order < b->order);
+    int by_order = ORDER(a->order, b->order);
     return by_name ? by_name : by_order ? by_order : strcmp(a->value, b->value);
 }
 
 static void add_query(struct buffer *out, const char *target)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_vec VEC(struct entry) entries = {0};
+    cleanup_vec VEC(struct named_value) entries = {0};
     struct parameter parameter;
     for (const char *rest = strchrnul(target, '?'); parameter_next(&rest, &parameter);) {
         if (parameter.name.data != rest)
-            vec_push(&entries, (struct entry){canonical_query_part(parameter.name, &arena),
-                                              canonical_query_part(parameter.value, &arena)});
+            vec_push(&entries, (struct named_value){canonical_query_part(parameter.name, &arena),
+                                                    canonical_query_part(parameter.value, &arena)});
     }
     if (entries.count)
         qsort(entries.items, entries.count, sizeof *entries.items, compare_entries);
@@ -204,13 +205,14 @@ static void add_headers(struct buffer *out, struct buffer *names, const struct r
                         const struct sigv4_claim *claim)
 {
     cleanup_arena struct arena arena = {0};
-    struct entry *entries = arena_new(&arena, struct entry, request->headers.count + 1);
+    struct named_value *entries = arena_new(&arena, struct named_value, request->headers.count + 1);
     size_t count = 0;
-    entries[count++] = (struct entry){"host", request->authority};
+    entries[count++] = (struct named_value){"host", request->authority};
     VEC_EACH (header, &request->headers) {
         const char *name = lower_case(arena_string(&arena, header->name));
         if (is_signed(name, claim, &arena))
-            entries[count++] = (struct entry){name, header->value, header - request->headers.items};
+            entries[count++] =
+                (struct named_value){name, header->value, header - request->headers.items};
     }
     qsort(entries, count, sizeof *entries, compare_entries);
 

@@ -1,5 +1,7 @@
 #include "policy-lang/cedar/guard.h"
 
+#include "common/order.h"
+
 enum {
     ITEMS_PER_STEP = 16 /* bytes hashed, or guards passed over */
 };
@@ -91,7 +93,7 @@ void guards_set_aside(struct guards *guards, size_t first, struct guards *aside)
 static int order_guards(const void *a, const void *b)
 {
     uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+    return ORDER(left, right);
 }
 
 void guards_intersect(struct guards *guards, size_t first, struct guards *other)

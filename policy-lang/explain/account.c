@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "common/order.h"
 #include "policy-lang/cedar/extension.h"
 #include "policy-lang/explain/explain.h"
 #include "policy-lang/explain/reliance.h"
@@ -180,7 +181,7 @@ static int order_evidence(const void *a, const void *b)
     const struct evidence *left = a, *right = b;
     if (!left->position || !right->position)
         return !right->position - !left->position;
-    return (left->position > right->position) - (left->position < right->position);
+    return ORDER(left->position, right->position);
 }
 
 static void adopt(struct accountant *accountant, struct finding *finding,
@@ -340,7 +341,7 @@ static int order_by_nearness(const void *a, const void *b)
         return left->unmet < right->unmet ? -1 : 1;
     if (left->met != right->met)
         return left->met > right->met ? -1 : 1;
-    return (left->rule > right->rule) - (left->rule < right->rule);
+    return ORDER(left->rule, right->rule);
 }
 
 static void enter(struct accountant *accountant, struct account *account, const struct rule *rule,

@@ -37,9 +37,9 @@ static void add_text(struct printer *printer, struct span text)
         buffer_add(printer->out, text.data, text.size);
     const char *line_end = memrchr(text.data, '\n', text.size);
     if (line_end)
-        printer->column = count_columns(span_after(text, line_end + 1 - text.data));
+        printer->column = utf8_count(span_after(text, line_end + 1 - text.data));
     else
-        printer->column += count_columns(text);
+        printer->column += utf8_count(text);
 }
 
 static void add_line_end(struct printer *printer, bool blank, size_t indent)

@@ -1,5 +1,7 @@
 #include "policy-lang/format/words.h"
 
+#include "common/text.h"
+
 struct comment gap_next(struct span *gap)
 {
     struct comment comment = {0};
@@ -16,21 +18,7 @@ struct comment gap_next(struct span *gap)
     return comment;
 }
 
-size_t count_columns(struct span text)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < text.size; i++)
-        count += (text.data[i] & 0xC0) != 0x80;
-    return count;
-}
-
-static bool is_among(const struct word *word, const char *const *texts)
-{
-    while (*texts && !span_is(word->text, *texts))
-        texts++;
-    return *texts;
-}
-#define IS(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
+#define IS(word, ...) span_is_among((word)->text, (const char *const[]){__VA_ARGS__, NULL})
 
 /* A word and its neighbours. Beyond either end of the source, they are empty. */
 struct view {
@@ -144,7 +132,7 @@ static void measure(struct word *word, const struct word *before)
     bool has_line_end =
         word->kind == TOKEN_STRING && memchr(word->text.data, '\n', word->text.size);
     word->left = before->right + (word->commented ? LINE_COLUMNS + 1 : word->spaced);
-    word->right = word->left + (has_line_end ? LINE_COLUMNS + 1 : count_columns(word->text));
+    word->right = word->left + (has_line_end ? LINE_COLUMNS + 1 : utf8_count(word->text));
 }
 
 static void classify(word_vec *words)

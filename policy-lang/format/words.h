@@ -56,4 +56,3 @@ struct comment {
 
 /* Takes the next comment from a gap. */
 struct comment gap_next(struct span *gap);
-size_t count_columns(struct span text);

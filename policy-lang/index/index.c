@@ -1,5 +1,7 @@
 #include "policy-lang/index/index.h"
 
+#include "common/order.h"
+
 enum {
     MAX_DEPTH = 24,
     /* Sets multiply the paths. Past this much work, in triggers and keys, the deepest are cut short
@@ -31,18 +33,18 @@ struct index {
 };
 
 /* An item that has got as far as a node, and what is left of its trigger. */
-struct entry {
+struct arrival {
     const struct probe *probe; /* which gave `key` on the way there */
     uint64_t key;
     size_t item;
     struct trigger *rest;
 };
 
-typedef VEC(struct entry) entry_vec;
+typedef VEC(struct arrival) entry_vec;
 
 struct unbuilt {
     struct index *node;
-    const struct entry *entries; /* by item */
+    const struct arrival *entries; /* by item */
     size_t count;
     int depth;
 };
@@ -62,7 +64,7 @@ static size_t slice_of(const struct branch *branch, uint64_t key)
     return (key >> 32) * branch->edge_count >> 32;
 }
 
-static void add_ways_on(struct builder *builder, const struct entry *entry)
+static void add_ways_on(struct builder *builder, const struct arrival *entry)
 {
     vec_push(&builder->stack, entry->rest);
     while (builder->stack.count) {
@@ -72,14 +74,14 @@ static void add_ways_on(struct builder *builder, const struct entry *entry)
         trigger->visit = builder->visit;
         builder->work -= 1 + (int64_t)trigger->key_count;
         for (size_t i = 0; i < trigger->key_count; i++)
-            vec_push(&builder->next,
-                     (struct entry){trigger->probe, trigger->keys[i], entry->item, trigger->then});
+            vec_push(&builder->next, (struct arrival){trigger->probe, trigger->keys[i], entry->item,
+                                                      trigger->then});
         for (size_t i = 0; i < COUNT_OF(trigger->either); i++)
             vec_push(&builder->stack, trigger->either[i]);
     }
 }
 
-static bool has_one_item(const struct entry *entries, size_t count)
+static bool has_one_item(const struct arrival *entries, size_t count)
 {
     return entries[0].item == entries[count - 1].item;
 }
@@ -87,7 +89,7 @@ static bool has_one_item(const struct entry *entries, size_t count)
 /* Lists in the node the items that go no further, and the others' ways on in `next`. */
 static void settle_items(struct builder *builder, const struct unbuilt *unbuilt)
 {
-    const struct entry *entries = unbuilt->entries;
+    const struct arrival *entries = unbuilt->entries;
     bool last =
         has_one_item(entries, unbuilt->count) || unbuilt->depth == MAX_DEPTH || builder->work < 0;
     uint32_t *items = NULL;
@@ -108,15 +110,15 @@ static void settle_items(struct builder *builder, const struct unbuilt *unbuilt)
 
 static int order_entries(const void *a, const void *b)
 {
-    const struct entry *left = a, *right = b;
+    const struct arrival *left = a, *right = b;
     if (left->probe != right->probe)
         return left->probe->number < right->probe->number ? -1 : 1;
     if (left->key != right->key)
         return left->key < right->key ? -1 : 1;
-    return (left->item > right->item) - (left->item < right->item);
+    return ORDER(left->item, right->item);
 }
 
-static bool has_entries(const struct unbuilt *unbuilt, const struct entry *entries, size_t count)
+static bool has_entries(const struct unbuilt *unbuilt, const struct arrival *entries, size_t count)
 {
     for (size_t i = 0; unbuilt->count == count && i < count; i++)
         if (unbuilt->entries[i].item != entries[i].item ||
@@ -126,7 +128,7 @@ static bool has_entries(const struct unbuilt *unbuilt, const struct entry *entri
 }
 
 /* The members of a set that many rules have all lead to one node, `*shared`. */
-static const struct index *add_node(struct builder *builder, const struct entry *entries,
+static const struct index *add_node(struct builder *builder, const struct arrival *entries,
                                     size_t count, int depth, struct unbuilt *shared)
 {
     if (has_entries(shared, entries, count))
@@ -136,8 +138,8 @@ static const struct index *add_node(struct builder *builder, const struct entry 
         settle_items(builder, &unbuilt);
         return unbuilt.node;
     }
-    unbuilt.entries =
-        memcpy(arena_new(builder->scratch, struct entry, count), entries, count * sizeof *entries);
+    unbuilt.entries = memcpy(arena_new(builder->scratch, struct arrival, count), entries,
+                             count * sizeof *entries);
     vec_push(&builder->queue, unbuilt);
     if (count >= shared->count)
         *shared = unbuilt;
@@ -145,8 +147,8 @@ static const struct index *add_node(struct builder *builder, const struct entry 
 }
 
 /* The entries all have one probe. */
-static struct branch make_branch(struct builder *builder, const struct entry *entries, size_t count,
-                                 int depth)
+static struct branch make_branch(struct builder *builder, const struct arrival *entries,
+                                 size_t count, int depth)
 {
     struct branch branch = {entries->probe};
     for (size_t i = 0; i < count; i++)
@@ -173,7 +175,7 @@ static void build_node(struct builder *builder, struct unbuilt unbuilt)
 {
     builder->next.count = 0;
     settle_items(builder, &unbuilt);
-    const struct entry *next = builder->next.items;
+    const struct arrival *next = builder->next.items;
     size_t count = builder->next.count;
     if (!count)
         return;
@@ -194,12 +196,12 @@ const struct index *index_new(struct trigger_maker *maker, struct trigger *const
 {
     struct builder builder = {maker->probes.arena, maker->probes.scratch,
                               SPARE_WORK + WORK_PER_PART * (int64_t)maker->size};
-    struct entry *entries = arena_new(builder.scratch, struct entry, count);
+    struct arrival *entries = arena_new(builder.scratch, struct arrival, count);
     struct unbuilt root = {arena_new(builder.arena, struct index, 1), entries};
     root.node->total = count;
     for (size_t i = 0; i < count; i++)
         if (triggers[i])
-            entries[root.count++] = (struct entry){.item = i, triggers[i]};
+            entries[root.count++] = (struct arrival){.item = i, triggers[i]};
     if (root.count)
         vec_push(&builder.queue, root);
     for (size_t i = 0; i < builder.queue.count; i++)
@@ -226,7 +228,7 @@ static void add_number(struct numbers *numbers, struct arena *arena, uint32_t nu
 static int order_numbers(const void *a, const void *b)
 {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-    return (left > right) - (left < right);
+    return ORDER(left, right);
 }
 
 /* Sorts them and drops repeats. They are nearly always few, or nearly in order. */

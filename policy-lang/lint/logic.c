@@ -29,14 +29,6 @@ struct question {
     int depth;
 };
 
-static bool same_spans(struct spans a, struct spans b)
-{
-    for (size_t i = 0; a.count == b.count && i < a.count; i++)
-        if (!span_equal(a.items[i], b.items[i]))
-            return false;
-    return a.count == b.count;
-}
-
 static bool same_details(const struct node *a, const struct node *b)
 {
     switch (a->kind) {
@@ -47,9 +39,9 @@ static bool same_details(const struct node *a, const struct node *b)
     case NODE_FUNCTION:
         return a->function == b->function;
     case NODE_HAS:
-        return same_spans(a->path, b->path);
+        return paths_equal(a->path, b->path);
     case NODE_LIKE:
-        return same_spans(a->glob, b->glob);
+        return paths_equal(a->glob, b->glob);
     default:
         return span_equal(a->name, b->name);
     }

@@ -1,4 +1,5 @@
 /* Dogwood's event schemas: templates from which each action's events are derived. */
+#include "common/order.h"
 #include "policy-lang/schemas/declarations.h"
 
 enum {
@@ -142,7 +143,7 @@ static int compare_templates(const void *a, const void *b)
 {
     const struct template *left = a, *right = b;
     const char *first = left->place.text.data, *second = right->place.text.data;
-    return span_compare(left->name, right->name) ?: (first > second) - (first < second);
+    return span_compare(left->name, right->name) ?: ORDER(first, second);
 }
 
 static void parse_group(struct event_parser *events, struct template *group)

@@ -1,6 +1,7 @@
 /* From declarations to a schema: finds what each name means, and follows the hierarchies. */
 #include <sys/param.h>
 
+#include "common/order.h"
 #include "policy-lang/schemas/declarations.h"
 
 enum {
@@ -201,7 +202,7 @@ static int compare_attributes(const void *a, const void *b)
 {
     const struct attribute_syntax *left = a, *right = b;
     const char *first = left->type->place.text.data, *second = right->type->place.text.data;
-    return span_compare(left->name, right->name) ?: (first > second) - (first < second);
+    return span_compare(left->name, right->name) ?: ORDER(first, second);
 }
 
 /* As in Cedar, the last of two attributes with one name counts. */

@@ -1,5 +1,6 @@
 #include "policy-lang/syntax/lexer.h"
 
+#include "common/text.h"
 #include "policy-lang/syntax/syntax.h"
 
 enum {
@@ -72,20 +73,13 @@ static bool starts_name(char c)
     return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
-/* Unicode's White_Space beyond ASCII, which Cedar allows between tokens. */
-static bool is_wide_space(uint32_t c)
-{
-    return c == 0x85 || c == 0xA0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200A) || c == 0x2028 ||
-           c == 0x2029 || c == 0x202F || c == 0x205F || c == 0x3000;
-}
-
 static size_t wide_space_size(const struct lexer *lexer, const char *at)
 {
     if ((signed char)*at >= 0 || !lexer->compiler->standard)
         return 0;
     uint32_t character = 0;
     size_t size = utf8_decode((struct span){at, source_end(lexer) - at}, &character);
-    return is_wide_space(character) ? size : 0;
+    return is_white_space(character) ? size : 0;
 }
 
 static void skip_blanks(struct lexer *lexer)
@@ -101,7 +95,7 @@ static void skip_blanks(struct lexer *lexer)
 
 static const char *advice_for(uint32_t character)
 {
-    switch (is_wide_space(character) ? 0xA0 : character) {
+    switch (is_white_space(character) ? 0xA0 : character) {
     case '\'':
     case '`':
         return "\nstrings go in double quotes: \"...\"";

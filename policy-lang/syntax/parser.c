@@ -68,8 +68,7 @@ static const char *advice_for_token(const struct parser *parser)
     struct span string = parser->previous.place.text;
     if (parser->previous.kind != TOKEN_STRING)
         return "";
-    if (memmem(string.data, string.size, "\u201D", 3) ||
-        memmem(string.data, string.size, "\u201C", 3))
+    if (span_has(string, "\u201D") || span_has(string, "\u201C"))
         return "\nthe string before it has a curly quote, which does not end it; type a straight "
                "one";
     if (memchr(string.data, '\n', string.size))

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "common/order.h"
+
 #define INCOMPLETE_WINDOW "an earlier event could not be taken into account: "
 
 void search_start(struct search *search, struct evaluation *evaluation,
@@ -266,8 +268,7 @@ static bool compare(struct search *search, const struct step *step, struct momen
         return left.type != VALUE_ABSENT && right.type != VALUE_ABSENT &&
                cells_equal(&left, &right, 1) == (comparison == EQUAL);
     return left.type == VALUE_LONG && right.type == VALUE_LONG &&
-           comparison_holds(comparison,
-                            (left.number > right.number) - (left.number < right.number));
+           comparison_holds(comparison, ORDER(left.number, right.number));
 }
 
 static bool solve_step(struct search *search, const struct step *step, struct moment at,

@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 #include <time.h>
 
+#include "common/clock.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
 

@@ -15,7 +15,7 @@ static void note(struct holdings *holdings, int folder, const char *path)
 static void note_descriptors(struct holdings *holdings, pid_t pid)
 {
     cleanup_dir DIR *listing = opendir(proc_path(pid, "fd").text);
-    for (const struct dirent *entry; listing && (entry = tree_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         struct stat link; /* its mode is the descriptor's */
         if (fstatat(dirfd(listing), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
             link.st_mode & S_IWUSR)

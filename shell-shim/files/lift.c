@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <stdio.h>
 
+#include "common/file.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
 #include "shell-shim/namespaces.h"
@@ -23,7 +24,7 @@ static bool move(int from, const char *name, int to, int depth)
 static bool move_all(int from, int to, int depth)
 {
     cleanup_dir DIR *listing = tree_list(from, ".");
-    for (const struct dirent *entry; listing && (entry = tree_next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         if (!move(from, entry->d_name, to, depth))
             return false;
     }

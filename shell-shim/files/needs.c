@@ -1,6 +1,7 @@
 /* Which actions a change amounts to. */
 #include <stdio.h>
 
+#include "common/clock.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "shell-shim/files/pass.h"

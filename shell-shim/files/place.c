@@ -4,8 +4,8 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 
+#include "common/file.h"
 #include "common/path.h"
 
 enum {
@@ -34,8 +34,7 @@ bool same_inode(const struct statx *a, const struct statx *b)
 
 bool is_in_proc(int fd)
 {
-    struct statfs system;
-    return fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+    return is_on_file_system(fd, PROC_SUPER_MAGIC);
 }
 
 int open_directly(int folder, const char *path, int flags, mode_t mode)
@@ -43,13 +42,6 @@ int open_directly(int folder, const char *path, int flags, mode_t mode)
     struct open_how how = {flags | O_CLOEXEC, flags & O_CREAT ? mode & ALLPERMS : 0,
                            RESOLVE_NO_SYMLINKS};
     return syscall(SYS_openat2, folder, path, &how, sizeof how);
-}
-
-static const char *link_text(int folder, const char *name, struct arena *arena)
-{
-    char text[PATH_MAX];
-    ssize_t size = readlinkat(folder, name, text, sizeof text);
-    return size < 0 ? NULL : arena_span(arena, (struct span){text, size});
 }
 
 const char *own_fd_name(int fd, struct arena *arena)

@@ -55,11 +55,6 @@ static inline bool place_is(const struct place *place, mode_t type)
     return !place->missing && (place->status.stx_mode & S_IFMT) == type;
 }
 
-static inline bool time_reaches(struct statx_timestamp time, struct timespec mark)
-{
-    return time.tv_sec != mark.tv_sec ? time.tv_sec > mark.tv_sec : time.tv_nsec >= mark.tv_nsec;
-}
-
 /* Of an entry itself, or of `folder` if `name` is "". Returns an errno. */
 int entry_status(int folder, const char *name, struct statx *status);
 uint64_t mount_of(int fd);

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/capability.h>
 
+#include "common/file.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/namespaces.h"
 
@@ -13,15 +14,6 @@ DIR *tree_list(int folder, const char *name)
     if (listing)
         take_fd(&fd);
     return listing;
-}
-
-const struct dirent *tree_next_entry(DIR *listing)
-{
-    for (const struct dirent *entry; (errno = 0, entry = readdir(listing));) {
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            return entry;
-    }
-    return NULL;
 }
 
 static unsigned char type_of(int folder, const struct dirent *entry)
@@ -37,7 +29,7 @@ static void descend(struct tree_walk *walk, int folder, const char *name)
     size_t size = walk->below.size;
     errno = ENAMETOOLONG;
     cleanup_dir DIR *listing = size < PATH_MAX ? tree_list(folder, name) : NULL;
-    for (const struct dirent *found; listing && (found = tree_next_entry(listing));) {
+    for (const struct dirent *found; listing && (found = next_entry(listing));) {
         buffer_printf(&walk->below, "/%s", found->d_name);
         struct tree_entry entry = {dirfd(listing), found->d_name, walk->below.data,
                                    type_of(dirfd(listing), found)};
@@ -60,5 +52,5 @@ void tree_walk(struct tree_walk *walk, int folder, const char *name)
 bool folder_has_entries(int folder, const char *name)
 {
     cleanup_dir DIR *listing = tree_list(folder, name);
-    return listing && tree_next_entry(listing);
+    return listing && next_entry(listing);
 }

@@ -26,5 +26,3 @@ void tree_walk(struct tree_walk *walk, int folder, const char *name);
 bool folder_has_entries(int folder, const char *name);
 
 DIR *tree_list(int folder, const char *name);
-/* It skips "." and "..". At the end, errno is 0. */
-const struct dirent *tree_next_entry(DIR *listing);

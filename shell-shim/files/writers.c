@@ -3,7 +3,6 @@
 #include <linux/magic.h>
 #include <sys/inotify.h>
 #include <sys/random.h>
-#include <sys/vfs.h>
 
 #include "common/file.h"
 #include "shell-shim/files/holdings.h"
@@ -43,8 +42,7 @@ void writers_init(struct writers *writers, const struct plan *plan)
 /* There, a mapping outlasts the file as inotify and leases know it. */
 static bool is_on_overlay(int fd)
 {
-    struct statfs system;
-    return fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    return is_on_file_system(fd, OVERLAYFS_SUPER_MAGIC);
 }
 
 static void drop(struct writers *writers, struct open_file *file)

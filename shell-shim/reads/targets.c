@@ -2,7 +2,6 @@
 
 #include <linux/magic.h>
 #include <search.h>
-#include <sys/vfs.h>
 
 #include "common/clock.h"
 #include "common/file.h"
@@ -54,9 +53,7 @@ static bool was_read_unseen(const struct targets *targets, const struct stat *st
 
 static bool has_links_on_overlay(int fd, const struct stat *status)
 {
-    struct statfs system;
-    return status->st_nlink > 1 && fstatfs(fd, &system) == 0 &&
-           system.f_type == OVERLAYFS_SUPER_MAGIC;
+    return status->st_nlink > 1 && is_on_file_system(fd, OVERLAYFS_SUPER_MAGIC);
 }
 
 static bool keep_link(struct targets *targets, const char *path, struct error *err)

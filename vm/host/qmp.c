@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "common/channel.h"
+#include "common/members.h"
 
 /* Takes no more than one line, so that nothing need be kept between calls. */
 static bool read_line(struct vmm *vmm, struct buffer *line, struct error *err)
@@ -63,7 +64,7 @@ bool qmp_await_migration(struct vmm *vmm, struct error *err)
 {
     for (;; usleep(500)) {
         json_auto_t *answer = ask(vmm, "query-migrate", "", -1, err);
-        const char *status = json_string_value(json_object_get(answer, "status")) ?: "";
+        const char *status = text_in(answer, "status");
         if (!answer || string_equal(status, "completed"))
             return answer;
         if (string_equal(status, "failed"))

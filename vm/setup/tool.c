@@ -30,14 +30,7 @@ const char *tool_find(const char *name, struct arena *arena)
 static sigset_t ending_signals(void)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        struct sigaction action;
-        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, numbers[i]);
-    }
-    return signals;
+    return signals_not_ignored(numbers, COUNT_OF(numbers));
 }
 
 sigset_t tool_hold_signals(void)

@@ -55,7 +55,7 @@ static bool choose_url(struct otlp_destination *destination, const char *typed, 
 {
     struct setting endpoint = SETTING(typed, "--endpoint", "ENDPOINT");
     const char *url = endpoint.value ?: "";
-    bool is_http = strncasecmp(url, "http://", 7) == 0 || strncasecmp(url, "https://", 8) == 0;
+    bool is_http = starts_in_any_case(url, "http://") || starts_in_any_case(url, "https://");
     const char *host = is_http ? strstr(url, "//") + 2 : "";
     size_t authority = strcspn(host, "/?#");
     if (!authority)
@@ -79,7 +79,7 @@ static bool choose_encoding(struct otlp_destination *destination,
 {
     struct setting protocol = SETTING(flags->protocol, "--protocol", "PROTOCOL");
     const char *name = protocol.value ?: "protobuf";
-    name += strncasecmp(name, "http/", 5) == 0 ? 5 : 0;
+    name += starts_in_any_case(name, "http/") ? 5 : 0;
     destination->encoding = strcasecmp(name, "json") == 0 ? OTLP_JSON : OTLP_PROTOBUF;
     if (destination->encoding != OTLP_JSON && strcasecmp(name, "protobuf") != 0)
         return fail(err,
@@ -131,7 +131,7 @@ static void set_header(string_vec *headers, const char *name, const char *value,
     /* libcurl takes "Name:" for a removal, and "Name;" for an empty value. */
     const char *line = arena_printf(arena, "%s%s%s", name, *value ? ": " : ";", value);
     VEC_EACH (old, headers) {
-        if (strcspn(*old, ":;") == strlen(name) && strncasecmp(*old, name, strlen(name)) == 0) {
+        if (strcspn(*old, ":;") == strlen(name) && starts_in_any_case(*old, name)) {
             *old = line;
             return;
         }

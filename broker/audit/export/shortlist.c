@@ -43,14 +43,7 @@ static bool note_action(sqlite3_stmt *row, void *seqs, struct error *err)
 /* The least that is greater than `after`, or INT64_MAX. */
 static int64_t first_after(const seq_vec *seqs, int64_t after)
 {
-    size_t low = 0;
-    for (size_t high = seqs->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (seqs->items[middle] <= after)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = LOWER_BOUND(i, seqs->count, seqs->items[i] <= after);
     return low < seqs->count ? seqs->items[low] : INT64_MAX;
 }
 

@@ -142,7 +142,7 @@ static bool claim_for_export(struct prune_plan *plan, struct history *history,
 static int order_claims(const void *first, const void *second)
 {
     const struct claim *a = first, *b = second;
-    return (a->seq > b->seq) - (a->seq < b->seq);
+    return ORDER(a->seq, b->seq);
 }
 
 bool claims_gather(struct prune_plan *plan, struct history *history,

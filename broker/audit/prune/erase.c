@@ -5,6 +5,8 @@
 
 #include <sys/param.h>
 
+#include "common/order.h"
+
 enum {
     PAGE_BYTES = 4096,
     SHIFTED_BYTES = 4 * PAGE_BYTES, /* SQLite balances three pages at a time */
@@ -84,7 +86,7 @@ static bool overwrite(struct veil *veil, bool blanks, struct error *err)
 static int order_kept(const void *seq, const void *kept)
 {
     int64_t a = *(const int64_t *)seq, b = ((const struct kept_record *)kept)->seq;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 bool erase_records(struct database *database, const kept_records *kept, int64_t after,

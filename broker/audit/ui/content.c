@@ -4,6 +4,7 @@
 #include "broker/authoring/hindsight/why.h"
 #include "broker/cli/rows.h"
 #include "broker/history/pruned.h"
+#include "common/members.h"
 #include "common/order.h"
 #include "common/version.h"
 
@@ -131,11 +132,6 @@ static bool add_action(json_t *list, struct finder *finder, int64_t id, action_v
                        err);
 }
 
-static int64_t number_in(json_t *object, const char *name)
-{
-    return json_integer_value(json_object_get(object, name));
-}
-
 static json_t *find_ancestors(struct finder *finder, json_t *action, struct error *err)
 {
     json_auto_t *upwards = json_array();
@@ -192,7 +188,7 @@ json_t *content_detail(struct finder *finder, int64_t id, struct error *err)
     }
     bool more = false;
     json_auto_t *children =
-        string_equal(json_string_value(json_object_get(action, "action")) ?: "", "shell:exec")
+        string_equal(text_in(action, "action"), "shell:exec")
             ? content_actions(finder, &(struct selection){0},
                               (struct page){id, .most = MOST_CHILDREN, .parent = id}, &more, err)
             : json_array();
@@ -200,9 +196,7 @@ json_t *content_detail(struct finder *finder, int64_t id, struct error *err)
     json_auto_t *approval =
         ancestors ? content_approval(finder, number_in(action, "approval"), err) : NULL;
     json_auto_t *session =
-        approval ? content_session(finder,
-                                   json_string_value(json_object_get(action, "session")) ?: "", err)
-                 : NULL;
+        approval ? content_session(finder, text_in(action, "session"), err) : NULL;
     return session ? json_pack("{sO sO sO sb sO sO}", "action", action, "ancestors", ancestors,
                                "children", children, "more_children", more, "approval", approval,
                                "session", session)

@@ -47,8 +47,7 @@ static bool is_own_host(const struct door *door, const char *authority)
     if (span_cut(&port, ':', &name) && !span_to_number(port, 10, &number))
         return false;
     return number == door->port &&
-           (span_is(name, "127.0.0.1") ||
-            (name.size == strlen("localhost") && !strncasecmp(name.data, "localhost", name.size)));
+           (span_is(name, "127.0.0.1") || span_is_in_any_case(name, "localhost"));
 }
 
 bool door_check_site(const struct door *door, const struct request *request, struct error *err)
@@ -69,7 +68,7 @@ bool door_check_site(const struct door *door, const struct request *request, str
 bool door_check_token(const struct door *door, const struct request *request, struct error *err)
 {
     const char *value = headers_get(&request->headers, "Authorization");
-    return (value && !strncasecmp(value, "Bearer ", strlen("Bearer ")) &&
+    return (value && starts_in_any_case(value, "Bearer ") &&
             is_key(value + strlen("Bearer "), door->token)) ||
            fail_http(err, 401,
                      "the token is missing or wrong; open the address that `weir log ui` printed");

@@ -5,6 +5,7 @@
 #include "broker/audit/ui/page.h"
 #include "broker/authoring/hindsight/hindsight.h"
 #include "common/clock.h"
+#include "common/members.h"
 
 enum {
     MOST_ACTIONS = 20000,
@@ -73,7 +74,7 @@ static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
     json_auto_t *prompt_name = json_sprintf("%lld", json_integer_value(prompt));
     if (json_is_integer(prompt))
         json_object_set(writer->prompts, json_string_value(prompt_name), prompt);
-    int64_t id = json_integer_value(json_object_get(action, "id"));
+    int64_t id = number_in(action, "id");
     vec_push(&writer->extract.actions, id);
     note(writer->extract.sessions, json_object_get(action, "session"));
     json_t *rules = json_object_get(action, "rules");
@@ -81,8 +82,8 @@ static bool write_action(sqlite3_stmt *row, void *context, struct error *err)
         note(writer->rules, json_array_get(rules, i));
     note(writer->policies, json_object_get(action, "policy"));
     note(writer->agents, json_object_get(action, "agent"));
-    if (string_equal(json_string_value(json_object_get(action, "verdict")) ?: "", "deny") ||
-        json_is_true(would_deny) || json_integer_value(would_deny))
+    if (string_equal(text_in(action, "verdict"), "deny") || json_is_true(would_deny) ||
+        json_integer_value(would_deny))
         vec_push(&writer->refusals, id);
     return write_json(writer, separator(writer), action, err);
 }
@@ -143,7 +144,7 @@ static json_t *names_in(json_t *seen)
 /* Its message may name the command that met it. */
 static bool is_own_hit(const struct extract *extract, json_t *hit)
 {
-    int64_t action = json_integer_value(json_object_get(hit, "action"));
+    int64_t action = number_in(hit, "action");
     const char *session = json_string_value(json_object_get(hit, "session"));
     return action ? extract_has_action(extract, action)
                   : extract_has_session(extract, session ?: "");

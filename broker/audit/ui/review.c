@@ -3,6 +3,7 @@
 #include "broker/approval/show.h"
 #include "broker/history/encoding.h"
 #include "common/digest.h"
+#include "common/members.h"
 
 static const char *digest_of(json_t *rows, struct arena *arena)
 {
@@ -27,7 +28,7 @@ static bool is_as_shown(json_t *prompts, int64_t id, const char *shown)
 {
     for (size_t i = 0; i < json_array_size(prompts); i++) {
         json_t *prompt = json_array_get(prompts, i);
-        if (json_integer_value(json_object_get(prompt, "id")) != id)
+        if (number_in(prompt, "id") != id)
             continue;
         cleanup_arena struct arena arena = {0};
         json_auto_t *rows = show_prompt_rows(prompt);

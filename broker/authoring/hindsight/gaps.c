@@ -353,7 +353,7 @@ static bool was_cut_short(struct gaps *gaps, const struct past_event *outcome)
            value_field(output, SPAN("result")).type != VALUE_ABSENT &&
            ((string_equal(action, MCP_CALL) &&
              value_field(output, SPAN("text")).type == VALUE_ABSENT) ||
-            memmem(body.data, body.size, UNREADABLE_KEY, strlen(UNREADABLE_KEY))) &&
+            span_has(body, UNREADABLE_KEY)) &&
            !wants_results(former_of(gaps, outcome->session)->appetite, action);
 }
 

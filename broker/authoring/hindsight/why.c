@@ -11,6 +11,7 @@
 #include "broker/history/sift.h"
 #include "broker/history/terms.h"
 #include "broker/session/refusal.h"
+#include "common/members.h"
 #include "policy-lang/explain/account.h"
 #include "policy-lang/schema.h"
 
@@ -308,11 +309,6 @@ static const char *decided_by(const struct recollection *recalled, struct arena 
     return value_set_contains(&recalled->rules, &grant) ? "grant" : "rules";
 }
 
-static json_t *json_of_id(int64_t id)
-{
-    return id ? json_integer(id) : json_null();
-}
-
 static void remark_on_approval(struct inquest *inquest)
 {
     const struct approval *approval = &inquest->recalled.action.approval;
@@ -352,8 +348,8 @@ static bool take_request(const struct past_event *entry, void *context, struct e
     struct span input = input_as_json(&inquest->record, arena);
     inquest->report = json_of_entry(&kept);
     json_auto_t *rest = json_pack(
-        "{so so so ss sb ss so so so sn s[] s[]}", "parent", json_of_id(inquest->record.link),
-        "round_of", json_of_id(recalled->action.continues), "input",
+        "{so so so ss sb ss so so so sn s[] s[]}", "parent", number_or_null(inquest->record.link),
+        "round_of", number_or_null(recalled->action.continues), "input",
         json_loadb(input.data, input.size, JSON_ALLOW_NUL, NULL), "verdict",
         entry->allowed ? "allow" : "deny", "would_deny", recalled->action.would_deny, "decided_by",
         decided_by(recalled, arena), "rules", json_of_strings(recalled->rules), "reason",

@@ -2,6 +2,7 @@
 
 #include "broker/authoring/learn/widen.h"
 #include "broker/authoring/rule_text.h"
+#include "common/order.h"
 
 static const char *key_of(const struct need *need, bool for_review, struct arena *arena)
 {
@@ -20,15 +21,7 @@ static size_t cost_of(const char *value)
 
 static size_t place_of(const struct draft_rule *rule, const char *value)
 {
-    size_t low = 0;
-    for (size_t high = rule->values.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(rule->values.items[middle], value) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, rule->values.count, strcmp(rule->values.items[i], value) < 0);
 }
 
 static bool has_value(const struct draft_rule *rule, const char *value)

@@ -5,6 +5,7 @@
 #include "broker/cli/log/log.h"
 #include "broker/cli/reports.h"
 #include "broker/config/json.h"
+#include "common/members.h"
 #include "common/text.h"
 
 static int64_t unfinished(const struct verification *found)
@@ -74,11 +75,6 @@ static void say_all(const char *path, const struct verification *found)
     if (found->sealed_through > found->origin.seq && found->sealed_through < finding->first &&
         finding->flaw != FLAW_UNKNOWN_KEY)
         say(0, "The last good seal before that is record %" PRId64 ".", found->sealed_through);
-}
-
-static json_t *number_or_null(int64_t number)
-{
-    return number ? json_integer(number) : json_null();
 }
 
 static json_t *as_json(const char *path, const struct verification *found, struct arena *arena)

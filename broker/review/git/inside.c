@@ -3,6 +3,7 @@
 #include <sys/sendfile.h>
 
 #include "broker/review/layer.h"
+#include "common/file.h"
 #include "common/order.h"
 
 bool inside_has_changed(const struct inside *folder, const char *name)
@@ -74,7 +75,7 @@ mode_t inside_type(const struct inside *folder, const char *name)
 static void add_names(int side, struct arena *arena, string_vec *names)
 {
     cleanup_dir DIR *listing = layer_list(side);
-    for (const char *name; listing && (name = layer_next_name(listing));)
+    for (const char *name; listing && (name = next_name(listing));)
         vec_push(names, arena_string(arena, name));
 }
 

@@ -1,5 +1,7 @@
 #include "broker/review/git/refs.h"
 
+#include "common/order.h"
+
 enum {
     MAX_REFS = 1000000,
     MAX_NAME_BYTES = 1024,
@@ -38,7 +40,7 @@ static bool is_ref_name(struct span name)
             return false;
     }
     for (size_t i = 0; i < COUNT_OF(banned); i++) {
-        if (memmem(name.data, name.size, banned[i], strlen(banned[i])))
+        if (span_has(name, banned[i]))
             return false;
     }
     struct span rest = name;
@@ -122,7 +124,7 @@ static void parse_stash(struct reading *reading, struct span rest)
 static int compare_refs(const void *left, const void *right)
 {
     const struct ref *a = left, *b = right;
-    return strcmp(a->name, b->name) ?: (a->order > b->order) - (a->order < b->order);
+    return strcmp(a->name, b->name) ?: ORDER(a->order, b->order);
 }
 
 struct refs refs_from(struct ref *items, size_t count, struct arena *arena)
@@ -174,15 +176,7 @@ bool refs_read(struct refs *refs, const struct inside *folder, const struct insi
 
 size_t refs_seek(const struct refs *refs, const char *name)
 {
-    size_t low = 0;
-    for (size_t high = refs->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(refs->items[middle].name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return LOWER_BOUND(i, refs->count, strcmp(refs->items[i].name, name) < 0);
 }
 
 const char *refs_value(const struct refs *refs, const char *name)

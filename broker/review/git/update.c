@@ -4,6 +4,8 @@
 #include "broker/git/layout.h"
 #include "broker/review/git/run.h"
 #include "broker/review/layer.h"
+#include "common/file.h"
+#include "common/order.h"
 
 static const char *reason(const struct repository *repository)
 {
@@ -64,7 +66,7 @@ static void hand_over(int parent, const char *name, const struct stat *model, in
         (void)!fchownat(parent, name, model->st_uid, model->st_gid, AT_SYMLINK_NOFOLLOW);
     cleanup_fd int folder = S_ISDIR(status.st_mode) && depth ? layer_open_folder(parent, name) : -1;
     cleanup_dir DIR *listing = folder < 0 ? NULL : layer_list(folder);
-    for (const char *inner; listing && (inner = layer_next_name(listing));)
+    for (const char *inner; listing && (inner = next_name(listing));)
         hand_over(folder, inner, model, depth - 1);
 }
 
@@ -129,7 +131,7 @@ static bool move_plain_refs(const struct repository *repository, struct error *e
 static int compare_ages(const void *left, const void *right)
 {
     const struct ref *a = left, *b = right;
-    return (a->order > b->order) - (a->order < b->order);
+    return ORDER(a->order, b->order);
 }
 
 static bool push_stashes(const struct repository *repository, struct error *err)

@@ -2,6 +2,7 @@
 #include "broker/cli/log/listing/listing.h"
 #include "broker/cli/log/spool.h"
 #include "broker/history/sessions.h"
+#include "common/order.h"
 
 struct follower {
     struct merge *merge;
@@ -85,7 +86,7 @@ static int order_latest_first(const void *first, const void *second)
 {
     const struct log_entry *a = *(struct log_entry *const *)first,
                            *b = *(struct log_entry *const *)second;
-    return strcmp(b->time, a->time) ?: (a->id > b->id) - (a->id < b->id);
+    return strcmp(b->time, a->time) ?: ORDER(a->id, b->id);
 }
 
 /* Those up to `time`, or all if that is NULL. */

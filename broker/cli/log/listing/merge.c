@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "common/order.h"
+
 enum {
     BATCH_ROWS = 4096, /* these two are shared among the histories */
     BATCH_BYTES = 8 << 20,
@@ -76,7 +78,7 @@ static int order_rising(const void *first, const void *second)
 {
     int64_t a = (*(struct log_entry *const *)first)->id,
             b = (*(struct log_entry *const *)second)->id;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static int order_falling(const void *first, const void *second)

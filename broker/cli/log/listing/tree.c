@@ -35,8 +35,7 @@ static int order_by_id(const void *first, const void *second)
 {
     const struct log_entry *a = ((const struct node *)first)->entry;
     const struct log_entry *b = ((const struct node *)second)->entry;
-    return a->history != b->history ? (a->history > b->history) - (a->history < b->history)
-                                    : (a->id > b->id) - (a->id < b->id);
+    return a->history != b->history ? ORDER(a->history, b->history) : ORDER(a->id, b->id);
 }
 
 static int order_by_id_at(const void *first, const void *second)
