@@ -42,5 +42,9 @@ int main(int argc, char **argv)
         puts("weir " WEIR_VERSION);
         return 0;
     }
+    if (cli_list_for_help("weir", subcommands, argv)) {
+        puts("`weir --version` prints the version.");
+        return 0;
+    }
     return cli_dispatch("weir", subcommands, argv);
 }

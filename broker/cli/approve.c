@@ -226,7 +226,7 @@ static bool converse(char **argv, struct arena *arena, struct error *err)
         {0},
     };
     const struct cli_syntax syntax = {
-        "weir approve [options], or weir approve list|allow|deny|grants|revoke",
+        "weir approve [options]",
         "On a terminal, shows each request that waits for approval, and asks what to do with it.",
         table};
     struct string_list none;
@@ -246,6 +246,8 @@ int cli_approve(char **argv)
         {"revoke", "End a grant", .attempt = revoke_grant},
         {0},
     };
+    if (cli_list_for_help("weir approve", verbs, argv))
+        putchar('\n'); /* the dialogue's options follow */
     if (argv[1] && argv[1][0] != '-')
         return cli_dispatch("weir approve", verbs, argv);
     cleanup_arena struct arena arena = {0};

@@ -49,6 +49,9 @@ struct cli_command {
 
 /* Runs the one that argv[1] names. `parent` is what the user typed before it: "weir policy". */
 int cli_dispatch(const char *parent, const struct cli_command *commands, char **argv);
+/* If argv[1] asks for help, lists the commands and returns true. The man pages and completions are
+ * made from these lists and from cli_parse's: see packaging/reference. */
+bool cli_list_for_help(const char *parent, const struct cli_command *commands, char **argv);
 
 /* Each takes the words from its own name on, and returns the exit status. */
 int cli_run(char **argv);

@@ -11,6 +11,14 @@ static void print_usage(FILE *out, const char *parent, const struct cli_command 
     fprintf(out, "\n`%s COMMAND --help` lists a command's options.\n", parent);
 }
 
+bool cli_list_for_help(const char *parent, const struct cli_command *commands, char **argv)
+{
+    bool is_asked = argv[1] && string_is_among(argv[1], (const char *[]){"--help", "-h", NULL});
+    if (is_asked)
+        print_usage(stdout, parent, commands);
+    return is_asked;
+}
+
 static int run_command(const struct cli_command *command, char **argv)
 {
     if (command->run)

@@ -6,7 +6,8 @@
 #include "broker/view/named_files.h"
 #include "common/text.h"
 
-#define USAGE "weir mcp proxy NAME [options]\n       weir mcp serve [options]"
+#define PROXY_USAGE "weir mcp proxy NAME [options]"
+#define USAGE PROXY_USAGE "\n       weir mcp serve [options]"
 
 static bool has_options(const struct cli_option *options)
 {
@@ -75,7 +76,7 @@ static bool proxy(char **argv, int *exit_status, struct error *err)
     cleanup_arena struct arena arena = {0};
     struct start start = {0};
     const struct cli_syntax syntax = {
-        USAGE,
+        argv[1] ? PROXY_USAGE : USAGE,
         "Speaks MCP on stdin and stdout for the server of that name in weir.json, with each call\n"
         "decided by the policy. Inside a session it takes no options. Exits 125 if Weir fails.",
         start_options(&start, &arena), 2, 2};
@@ -102,6 +103,14 @@ static bool proxy(char **argv, int *exit_status, struct error *err)
 
 int cli_mcp(char **argv)
 {
+    /* Only for the help: an MCP client must see 125 for any mistake, and cli_dispatch gives 2. */
+    static const struct cli_command verbs[] = {
+        {"proxy", "Stand in for a configured MCP server, and decide its calls"},
+        {"serve", "Offer sandboxes to an MCP client"},
+        {0},
+    };
+    if (cli_list_for_help("weir mcp", verbs, argv))
+        return 0;
     int exit_status = EXIT_WEIR_FAILED;
     struct error err;
     bool serves = argv[1] && string_equal(argv[1], "serve");

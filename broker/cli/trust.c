@@ -14,8 +14,8 @@ int cli_trust(char **argv)
     };
     const char *chosen = NULL, *config = NULL;
     const struct cli_option options[] = {
-        {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
-        {"config", "FILE", "as given to `weir mcp proxy`; only the tools are accepted", &config},
+        {"workspace", "FOLDER", "The workspace (default: the repository's root, else .)", &chosen},
+        {"config", "FILE", "As given to `weir mcp proxy`; only the tools are accepted", &config},
         {0},
     };
     const struct cli_syntax syntax = {

@@ -6,8 +6,6 @@
 #include "common/text.h"
 #include "vm/setup/setup.h"
 
-#define USAGE "weir vm setup [options]"
-
 static void print_outlook(const char *state_root, struct arena *arena)
 {
     static const struct isolation_settings automatic;
@@ -34,7 +32,7 @@ bool cli_vm_setup(const struct workspace *place, const char *output, struct stri
     return true;
 }
 
-int cli_vm(char **argv)
+static int set_up(char **argv)
 {
     struct string_list packages = {0};
     const char *output = NULL;
@@ -45,18 +43,16 @@ int cli_vm(char **argv)
         {0},
     };
     const struct cli_syntax syntax = {
-        USAGE,
+        "weir vm setup [options]",
         "Builds the microVM's guest image from the distribution's kernel package, which it\n"
         "downloads and does not install. It needs no root. Exits 1 if it fails.",
-        options, 1, 1};
+        options};
 
     cleanup_arena struct arena arena = {0};
     struct error err;
     struct string_list operands;
     struct workspace place;
     if (!cli_parse(&syntax, argv, &operands, &arena, &err) ||
-        !(string_equal(operands.items[0], "setup") ||
-          fail(&err, "unknown command 'vm %s'\nUsage: " USAGE, operands.items[0])) ||
         !workspace_find_surroundings(&place, &arena, &err)) {
         report("%s", err.message);
         return EXIT_BAD_INPUT;
@@ -69,4 +65,13 @@ int cli_vm(char **argv)
         return 0;
     report("%s", err.message);
     return EXIT_NEGATIVE;
+}
+
+int cli_vm(char **argv)
+{
+    static const struct cli_command verbs[] = {
+        {"setup", "Build the microVM's guest image", set_up},
+        {0},
+    };
+    return cli_dispatch("weir vm", verbs, argv);
 }

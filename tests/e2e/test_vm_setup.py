@@ -142,8 +142,8 @@ def test_a_folder_with_other_files_is_not_replaced(project):
 
 
 @pytest.mark.parametrize("arguments, status, explanation", [
-    ([], 2, "Usage: weir vm setup"),
-    (["start"], 2, "unknown command 'vm start'"),
+    ([], 2, "Usage: weir vm COMMAND"),
+    (["start"], 2, "unknown command 'start'"),
     (["setup", "--package", "absent.deb"], 1, "absent.deb: No such file"),
 ])
 def test_bad_arguments_are_named(project, arguments, status, explanation):

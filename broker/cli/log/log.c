@@ -78,10 +78,8 @@ int cli_log(char **argv)
         {0},
     };
     signal(SIGPIPE, SIG_DFL); /* a reader that has had enough is no error */
-    if (argv[1] && string_is_among(argv[1], (const char *[]){"--help", "-h", NULL})) {
-        cli_dispatch("weir log", verbs, argv);
+    if (cli_list_for_help("weir log", verbs, argv))
         putchar('\n'); /* the default verb's options follow */
-    }
     if (argv[1] && argv[1][0] != '-')
         return cli_dispatch("weir log", verbs, argv);
     argv[0] = "show";
