@@ -10,63 +10,7 @@
 
 #include "common/arena.h"
 #include "common/file.h"
-
-static bool setting_is(const char *path, const char *value)
-{
-    cleanup_buffer struct buffer text = {0};
-    struct error ignored;
-    return file_read(AT_FDCWD, path, 64, &text, &ignored) &&
-           starts_with(buffer_string(&text), value);
-}
-
-static void add_apparmor_profile(struct error *err)
-{
-    cleanup_free char *program = realpath("/proc/self/exe", NULL);
-    error_append(err,
-                 " To exempt this one program, save this as /etc/apparmor.d/weir and run "
-                 "`sudo apparmor_parser -r /etc/apparmor.d/weir`:\n\n"
-                 "abi <abi/4.0>,\n"
-                 "include <tunables/global>\n"
-                 "profile weir \"%s\" flags=(unconfined) {\n"
-                 "  userns,\n"
-                 "}",
-                 program ? program : "/usr/bin/weir");
-}
-
-/* Adds the likely cause and its remedy to a refusal by the kernel. Returns false. */
-static bool explain(struct error *err)
-{
-    if (err->code == ENOSPC) {
-        error_append(err,
-                     "\nThis machine allows no more namespaces. Raise user.max_user_namespaces "
-                     "and the other user.max_*_namespaces settings with sysctl.");
-    } else if (err->code != EPERM && err->code != EACCES) {
-        error_append(err, "\nWeir needs Linux 5.19 or later, built with user namespaces.");
-    } else if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
-        error_append(err, "\nUser namespaces are switched off for ordinary users. An administrator "
-                          "can run `sysctl kernel.unprivileged_userns_clone=1`.");
-    } else if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
-        error_append(err, "\nAppArmor restricts user namespaces on this machine.");
-        add_apparmor_profile(err);
-    } else {
-        error_append(err,
-                     "\nSomething restricts user namespaces here. Weir cannot run inside Weir. "
-                     "Start a container with `--security-opt seccomp=unconfined --security-opt "
-                     "apparmor=unconfined --security-opt systempaths=unconfined`. On Ubuntu, "
-                     "the cause is usually AppArmor.");
-        add_apparmor_profile(err);
-    }
-    return false;
-}
-
-/* Yama's lower settings yield to the shim's CAP_SYS_PTRACE. */
-bool tracing_check_allowed(struct error *err)
-{
-    return !setting_is("/proc/sys/kernel/yama/ptrace_scope", "3") ||
-           fail(err, "this machine forbids all tracing, which Weir needs to verify each exec.\n"
-                     "An administrator can lower kernel.yama.ptrace_scope from 3 to 2 in "
-                     "/etc/sysctl.d, and restart the machine.");
-}
+#include "shell-shim/obstacles.h"
 
 pid_t namespaces_fork(struct error *err)
 {
@@ -76,7 +20,7 @@ pid_t namespaces_fork(struct error *err)
     if (pid < 0) {
         error_set_errno(err, "cannot create the sandbox's namespaces");
         if (err->code != EAGAIN && err->code != ENOMEM)
-            explain(err);
+            obstacle_explain(STEP_CREATE, err);
     }
     return pid;
 }
@@ -89,31 +33,33 @@ static bool write_own(const char *file, const char *text, struct error *err)
 static bool map_identity(struct identity parent, struct identity inner, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    return write_own("/proc/self/uid_map", arena_printf(&arena, "%u %u 1", inner.uid, parent.uid),
-                     err) &&
-           write_own("/proc/self/setgroups", "deny", err) &&
-           write_own("/proc/self/gid_map", arena_printf(&arena, "%u %u 1", inner.gid, parent.gid),
-                     err);
+    return (write_own("/proc/self/uid_map", arena_printf(&arena, "%u %u 1", inner.uid, parent.uid),
+                      err) &&
+            write_own("/proc/self/setgroups", "deny", err) &&
+            write_own("/proc/self/gid_map", arena_printf(&arena, "%u %u 1", inner.gid, parent.gid),
+                      err)) ||
+           obstacle_explain(parent.uid ? STEP_MAP_USER : STEP_MAP_ROOT, err);
 }
 
 static bool detach_from_host_mounts(struct error *err)
 {
     return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 ||
-           fail_errno(err, "cannot mount in the sandbox's namespace");
+           fail_errno(err, "cannot mount in the sandbox's namespace") ||
+           obstacle_explain(STEP_MOUNT, err);
 }
 
 bool namespaces_set_up(struct identity parent, struct identity inner, struct error *err)
 {
-    return (map_identity(parent, inner, err) && detach_from_host_mounts(err)) || explain(err);
+    return map_identity(parent, inner, err) && detach_from_host_mounts(err);
 }
 
 bool namespaces_become_owner(int flags, struct error *err)
 {
     struct identity self = own_identity();
-    return ((unshare(CLONE_NEWUSER | flags) == 0 ||
-             fail_errno(err, "cannot create a user namespace")) &&
-            map_identity(self, self, err)) ||
-           explain(err);
+    return (unshare(CLONE_NEWUSER | flags) == 0 ||
+            fail_errno(err, "cannot create a user namespace") ||
+            obstacle_explain(STEP_CREATE, err)) &&
+           map_identity(self, self, err);
 }
 
 static bool close_inherited(const struct plan *plan, int kept, struct error *err)

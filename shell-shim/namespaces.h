@@ -5,8 +5,6 @@
 #include "common/error.h"
 #include "shell-shim/plan.h"
 
-bool tracing_check_allowed(struct error *err) MUST_CHECK;
-
 /* As fork, but the child is pid 1 of new user, mount, pid, network, IPC, UTS and cgroup namespaces.
  * The caller must have no other threads. */
 pid_t namespaces_fork(struct error *err);

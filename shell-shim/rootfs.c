@@ -131,10 +131,11 @@ static bool add_proc(int root, bool as_root, const struct guards *guards, struct
 
     error_set_errno(err, "cannot mount a fresh /proc");
     if (err->code == EPERM)
-        error_append(err,
-                     "\nParts of /proc are masked here, as in a container. Start the container "
-                     "with `--security-opt systempaths=unconfined` (Docker), `--security-opt "
-                     "unmask=ALL` (Podman) or `procMount: Unmasked` (Kubernetes).");
+        error_append(
+            err,
+            "\nParts of /proc are masked here, as in a container. Start the container "
+            "with `--security-opt systempaths=unconfined` (Docker), `--security-opt "
+            "unmask=ALL` (Podman) or `procMount: Unmasked` with `hostUsers: false` (Kubernetes).");
     return false;
 }
 

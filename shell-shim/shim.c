@@ -9,6 +9,7 @@
 #include "common/process.h"
 #include "shell-shim/allocations.h"
 #include "shell-shim/namespaces.h"
+#include "shell-shim/obstacles.h"
 #include "shell-shim/rootfs.h"
 #include "shell-shim/spawner.h"
 #include "shell-shim/supervisor.h"

@@ -1,7 +1,9 @@
 """On a machine that lacks something, nothing starts and the cause is named."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 from conftest import WEIR, WEIR_FAILED, about_the_shims_kernel
@@ -39,9 +41,31 @@ def test_yamas_ban_on_tracing_is_named(project):
     assert "kernel.yama.ptrace_scope" in refusal(project)
 
 
-def test_forbidden_user_namespaces_name_the_container_options(project):
+def test_a_containers_filter_is_blamed_before_its_hosts_apparmor(project):
+    project.write("../kernel/apparmor_restrict_unprivileged_userns", "1\n")
+    project.write("../kernel/random/boot_id", "test\n")
+    in_container(project, "mount --bind ../kernel /proc/sys/kernel")
     project.without("user-namespaces")
-    assert "--security-opt seccomp=unconfined" in refusal(project)
+    for message in refusal(project), project.weir("doctor").stdout:
+        assert "--security-opt seccomp=unconfined" in message and "`seccompProfile`" in message
+        assert "apparmor_parser" not in message
+
+
+@about_the_shims_kernel
+def test_root_without_capabilities_is_told_which_it_needs(project):
+    in_container(project, "true")
+    project.wrapper += ["setpriv", "--bounding-set=-all"]
+    assert "CAP_SETFCAP" in refusal(project)
+
+
+@about_the_shims_kernel
+def test_the_first_process_of_a_container_passes_on_its_stop_signal(project):
+    project.wrapper += ["unshare", "--map-current-user", "--pid", "--mount-proc", "--kill-child"]
+    with project.start("sh", "-c", "trap 'exit 7' TERM; echo ready; sleep 20 & wait") as runtime:
+        assert runtime.stdout.readline() == "ready\n"
+        first = project.host("pgrep", "--parent", str(runtime.pid)).stdout
+        os.kill(int(first), signal.SIGTERM)
+        assert runtime.wait(20) == 7
 
 
 def test_a_masked_proc_names_the_container_option(project):
