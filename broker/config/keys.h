@@ -68,5 +68,5 @@ bool read_each(const struct parser *parser, const struct node *node, node_reader
 bool read_node(const struct parser *parser, const struct node *node);
 /* Readers for tables: of one string, of a list or object of strings, and of the key's `members`. */
 node_reader read_string, read_list, read_members;
-/* For a key that depends on others: only its type is checked for now. */
+/* For a key that depends on others, or that only editors read: this checks just its type. */
 node_reader read_later;

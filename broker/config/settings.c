@@ -75,7 +75,9 @@ static const struct key files_keys[] = {
     {0},
 };
 
+/* packaging/weir.schema.json describes these keys to editors, and a test compares the two. */
 static const struct key top_keys[] = {
+    {"$schema", JSON_STRING, "\"/usr/share/weir/weir.schema.json\"", read_later},
     {"policy", JSON_ARRAY, "[\"policy.dw\"]", read_list, as_path, INTO(policy)},
     {"grammars", JSON_ARRAY, "[\"tools.json\"]", read_list, as_path, INTO(grammars)},
     {"history", JSON_STRING, "\"~/team/history.db\"", read_string, as_path, INTO(history)},
