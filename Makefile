@@ -4,6 +4,8 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
+PREFIX ?= /usr/local
+MBEDTLS3 ?= $(BUILD)/portability/mbedtls
 FUZZ_SECONDS ?= 10
 FUZZ_BUILD ?= $(BUILD)/fuzz
 
@@ -100,7 +102,7 @@ $(BUILD)/shell-shim/filter_rules: shell-shim/filter_rules.c shell-shim/lineage.h
 GUEST_SOURCES := $(wildcard vm/guest/*.c)
 GUEST_SHARED := $(filter-out $(NOT_IN_LIBRARIES),$(call files,vm/link shell-shim common,*.c))
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/guest/%.o) $(BUILD)/guest/shared.a
-LINK_GUEST = $(CC) -static-pie -s -Wl,-z,relro,-z,now,-z,noexecstack
+LINK_GUEST = $(CC) -static-pie -s -Wl,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
 $(BUILD)/vm/host/guest.o: $(BUILD)/guest/init
 
 $(BUILD)/guest/init: $(GUEST_OBJECTS)
@@ -202,6 +204,23 @@ BUILD_VM_IMAGE = $(BUILD)/weir vm setup --output $(BUILD)/vm-image
 packages: ## Install what building needs
 	@scripts/install-packages build
 
+.PHONY: install uninstall deb portability
+install: all ## Install Weir, its manual and completions under PREFIX (/usr/local), within DESTDIR
+	@PYTHON=$(PYTHON) packaging/install $(BUILD) "$(PREFIX)" "$(DESTDIR)"
+
+uninstall: ## Remove what `make install` wrote, given the same PREFIX and DESTDIR
+	@packaging/uninstall "$(DESTDIR)$(PREFIX)"
+
+# With shared libraries, so that the distribution's fixes to them reach Weir.
+deb: ## Build a package for this release of Debian or Ubuntu, in build/
+	@scripts/install-packages build deb
+	@$(BUILD_NOW) all BUILD=$(BUILD)/deb SHARED=1 CFLAGS=-O2 LDFLAGS=-s
+	@PYTHON=$(PYTHON) packaging/build-deb $(BUILD)/deb $(BUILD)
+
+portability: ## Build with gcc and clang against mbedTLS 3 and run the demos; QUICK=1 compiles a part
+	@scripts/install-packages build demo
+	@scripts/check-builds $(BUILD)/portability $(MBEDTLS3) $(if $(QUICK),quick)
+
 vm-image: ## Build the microVM's guest image beside build/weir
 	@scripts/install-packages build vm
 	@$(BUILD_NOW) all
@@ -256,12 +275,13 @@ lint-c: $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@clang-tidy --quiet vm/guest/bpf/lock.c -- $(BPF_LANGUAGE) -fno-caret-diagnostics
 
 lint-scripts: sdk/typescript/dist/index.js
-	@$(PYTHON) -m flake8 conftest.py tests examples sdk
-	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples sdk/python/weir
+	@$(PYTHON) -m flake8 conftest.py tests examples sdk packaging
+	@$(PYTHON) -m mypy --strict --no-error-summary --cache-dir=$(BUILD)/mypy examples sdk/python/weir \
+		packaging/reference
 	@cd tests/mcp && node_modules/.bin/eslint
 	@$(SDK_TOOLS)/eslint --config sdk/typescript/eslint.config.js sdk/typescript tests/sdk examples/strands \
 		broker/audit/ui/data
-	@shellcheck .ci/run scripts/* examples/*.sh
+	@shellcheck .ci/run scripts/* examples/*.sh packaging/*install packaging/build-deb packaging/debian/p*
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 16
