@@ -39,6 +39,8 @@ static void on_ptrace(struct supervisor *supervisor, const struct call *call)
         execs_on_ptrace(&supervisor->execs, call);
 }
 
+static void reap_traced(struct supervisor *supervisor);
+
 static void on_call(struct supervisor *supervisor)
 {
     struct call call;
@@ -48,6 +50,7 @@ static void on_call(struct supervisor *supervisor)
     switch (call.number) {
     case SYS_execve:
     case SYS_execveat:
+        reap_traced(supervisor);
         if (!runs_on_exec(&supervisor->runs, &call))
             execs_on_exec(&supervisor->execs, &call);
         limiter_on_exec(&supervisor->limiter);
@@ -135,11 +138,18 @@ static void on_signals(struct supervisor *supervisor)
         reap_children(supervisor);
 }
 
-/* Reports all that has ended. Of what stays traced, only waiting tells. */
-static void catch_up(struct supervisor *supervisor)
+/* Of what stays traced, only waiting tells that it has ended. Its pidfd tells the sandbox sooner.
+ */
+static void reap_traced(struct supervisor *supervisor)
 {
     if (!supervisor->execs.tasks.pidfd_has_exit_status || supervisor->execs.traces_all)
         reap_children(supervisor);
+}
+
+/* Reports all that has ended. */
+static void catch_up(struct supervisor *supervisor)
+{
+    reap_traced(supervisor);
     tasks_collect(&supervisor->execs.tasks);
     changes_catch_up(&supervisor->changes);
 }
