@@ -48,7 +48,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers mutants clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -256,6 +256,11 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 	@scripts/install-packages build fuzz
 	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined,fuzzer-no-link
 	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(FUZZ_BUILD)/%)
+
+mutants: ## Take out each mechanism behind a promise, and see its test fail; MUTANTS= picks by name
+	@scripts/install-packages build test
+	@$(BUILD_NOW) all $(TEST_PROGRAMS)
+	@$(PYTHON) tests/mutants/mutants.py $(BUILD) $(MUTANTS)
 
 C_FILES = $(call files,$(PARTS) tests,*.[ch])
 

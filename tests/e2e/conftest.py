@@ -138,6 +138,13 @@ class Project:
         """Starts Weir as on a machine that lacks them; tests/programs/without.c lists them."""
         self.wrapper += [PROGRAMS / "without", *features, "--"]
 
+    def slow_disk(self):
+        """A file that says what becomes of Weir's syncs; see tests/programs/slow_disk.c."""
+        state = self.base / "disk"
+        self.env.update(LD_PRELOAD=str(PROGRAMS / "slow_disk"), DISK_STATE=str(state),
+                        ASAN_OPTIONS="verify_asan_link_order=0")
+        return state
+
     def install(self, name, text):
         """Installs a script, read-only, on PATH."""
         tools = self.base / "tools"

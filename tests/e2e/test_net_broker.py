@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from conftest import PROGRAMS, WEIR_FAILED, eventually
+from conftest import WEIR_FAILED, eventually
 from mocks.servers import PATIENCE, Server, echo, free_port
 from network import CURL, children, mark, placeholder, read_to_end
 
@@ -156,11 +156,7 @@ def test_a_daemon_keeps_the_lineage_of_its_ended_command(net):
 
 @pytest.fixture
 def disk(net):
-    """A file that says what becomes of Weir's syncs; see tests/programs/slow_disk.c."""
-    state = net.base / "disk"
-    net.env.update(LD_PRELOAD=str(PROGRAMS / "slow_disk"), DISK_STATE=str(state),
-                   ASAN_OPTIONS="verify_asan_link_order=0")
-    return state
+    return net.slow_disk()
 
 
 def test_posts_and_tunnels_wait_for_the_disk_together_and_gets_do_not(net, disk):
