@@ -180,6 +180,11 @@ static bool apply_in_folder(struct guards *guards, const char *folder, size_t fi
         return true;
     if (dir < 0 && errno == ELOOP)
         return fail_on_link(guards->plan->guards.items[first].path, err);
+    if (dir < 0 && errno == EINVAL)
+        return fail(err,
+                    "cannot protect the files in %s: this machine has no dnotify. It needs a "
+                    "kernel with CONFIG_DNOTIFY, and the sysctl fs.dir-notify-enable=1",
+                    folder);
     if (dir < 0)
         return is_gone(errno) || fail_errno(err, "cannot protect the files in %s", folder);
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "common/memory.h"
@@ -38,6 +39,20 @@ int mount_new(const char *type, const char *const *options, uint64_t attributes)
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -1;
     return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+/* In a user namespace, it must keep access times as the one that is visible does. */
+int mount_new_proc(uint64_t attributes)
+{
+    struct statvfs visible;
+    if (statvfs("/proc", &visible) < 0)
+        return -1;
+    if (!(visible.f_flag & ST_RELATIME))
+        attributes |= visible.f_flag & ST_NOATIME ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
+    if (visible.f_flag & ST_NODIRATIME)
+        attributes |= MOUNT_ATTR_NODIRATIME;
+    return mount_new("proc", (const char *[]){NULL},
+                     attributes | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
 }
 
 bool mount_attach(int tree, int dir, const char *name)

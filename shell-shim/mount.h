@@ -13,6 +13,8 @@ int open_without_links(int root, const char *path);
 int mount_copy(int dir, const char *name, uint64_t attributes);
 /* A detached new file system. `options` holds pairs of a name and its value, and ends with NULL. */
 int mount_new(const char *type, const char *const *options, uint64_t attributes);
+/* A detached /proc of the caller's PID namespace. */
+int mount_new_proc(uint64_t attributes);
 /* Attaches a detached mount over `name` in `dir`. */
 bool mount_attach(int tree, int dir, const char *name);
 /* Mounts a copy of what is at `source` over `name`. */

@@ -124,8 +124,7 @@ static bool mask_private_proc_files(const struct guards *guards, int proc, struc
 /* Read-only, so that no process can write another's memory, nor root the kernel's settings. */
 static bool add_proc(int root, bool as_root, const struct guards *guards, struct error *err)
 {
-    cleanup_fd int proc =
-        mount_new("proc", (const char *[]){NULL}, INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+    cleanup_fd int proc = mount_new_proc(MOUNT_ATTR_RDONLY);
     if (proc >= 0 && mount_attach(proc, root, "proc"))
         return !as_root || mask_private_proc_files(guards, proc, err);
 
@@ -141,9 +140,13 @@ static bool add_proc(int root, bool as_root, const struct guards *guards, struct
 
 static bool switch_root(int root, struct error *err)
 {
-    return (fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
-            umount2(".", MNT_DETACH) == 0 && chdir("/") == 0) ||
-           fail_errno(err, "cannot switch to the sandbox's root");
+    if (fchdir(root) == 0 && syscall(SYS_pivot_root, ".", ".") == 0 &&
+        umount2(".", MNT_DETACH) == 0 && chdir("/") == 0)
+        return true;
+    error_set_errno(err, "cannot switch to the sandbox's root");
+    if (err->code == EINVAL)
+        error_append(err, "\nLinux cannot do that from an initramfs. Leave it with switch_root.");
+    return false;
 }
 
 static bool add_mounts(int root, const struct plan *plan, struct error *err)

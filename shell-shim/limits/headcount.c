@@ -52,8 +52,7 @@ static bool write_number(int proc, const char *path, int64_t number)
 bool headcount_narrow_ids(int64_t count)
 {
     static const char pid_max[] = "sys/kernel/pid_max";
-    cleanup_fd int proc = mount_new("proc", (const char *[]){NULL},
-                                    MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+    cleanup_fd int proc = mount_new_proc(0);
     cleanup_buffer struct buffer former = {0};
     struct error ignored;
     return namespaces_have_pid_max() && getpid() == 1 && proc >= 0 &&

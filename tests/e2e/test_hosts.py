@@ -6,7 +6,7 @@ import re
 import signal
 
 import pytest
-from conftest import WEIR, WEIR_FAILED, about_the_shims_kernel
+from conftest import WEIR, WEIR_FAILED, about_the_shims_kernel, needs_root
 
 
 def refusal(project):
@@ -71,6 +71,23 @@ def test_the_first_process_of_a_container_passes_on_its_stop_signal(project):
 def test_a_masked_proc_names_the_container_option(project):
     in_container(project, "mount --bind /dev/null /proc/uptime")
     assert "systempaths=unconfined" in refusal(project)
+
+
+@needs_root
+@pytest.mark.parametrize("times", ["noatime", "strictatime", "relatime,nodiratime"])
+def test_it_starts_however_proc_keeps_access_times(project, times):
+    project.wrapper += ["unshare", "--mount", "sh", "-c",
+                        f'mount -o remount,bind,{times} /proc && exec "$@"', "sh"]
+    assert project.out("cat /proc/self/comm") == "cat"
+
+
+@pytest.mark.parametrize("missing, remedy", [("dnotify", "fs.dir-notify-enable=1"),
+                                             ("pivots", "switch_root")])
+def test_a_machine_without_dnotify_or_a_real_root_gets_the_remedy(project, missing, remedy):
+    project.write("secret", "")
+    project.configure(files={"hide": ["work/secret"]})
+    project.without(missing)
+    assert remedy in refusal(project)
 
 
 def test_it_works_as_root_of_a_container(project):

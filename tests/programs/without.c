@@ -24,6 +24,8 @@ static const struct {
     {"pidfd-info", "pidfd_open", SCMP_ACT_ERRNO(EINVAL), BITS(1, O_EXCL, O_EXCL)},
     {"landlock", "landlock_create_ruleset", SCMP_ACT_ERRNO(ENOSYS), ANY},
     {"leases", "fcntl", SCMP_ACT_ERRNO(EINVAL), BITS(1, 0xFFFFFFFF, F_SETLEASE)},
+    {"dnotify", "fcntl", SCMP_ACT_ERRNO(EINVAL), BITS(1, 0xFFFFFFFF, F_NOTIFY)},
+    {"pivots", "pivot_root", SCMP_ACT_ERRNO(EINVAL), ANY},
     {"user-namespaces", "clone", SCMP_ACT_ERRNO(EPERM), BITS(0, CLONE_NEWUSER, CLONE_NEWUSER)},
     {"mounts", "mount", SCMP_ACT_ERRNO(EACCES), ANY},
     {"mapped-mounts", "clone", SCMP_ACT_ERRNO(EPERM),
