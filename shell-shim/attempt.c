@@ -57,6 +57,14 @@ int attempt_open(pid_t thread, int dir, const char *path)
     return -1;
 }
 
+bool attempt_is_check(const struct call *call)
+{
+    enum {
+        ONLY_CHECK = 0x10000 /* AT_EXECVE_CHECK */
+    };
+    return call->number == SYS_execveat && call->args[4] & ONLY_CHECK;
+}
+
 const char *attempt_path(const struct call *call, struct arena *arena)
 {
     return attempt_string(call->thread, argument_of(call, 0), arena);

@@ -13,6 +13,8 @@ const char *attempt_string(pid_t thread, uint64_t address, struct arena *arena);
 int attempt_open(pid_t thread, int dir, const char *path);
 
 /* The rest are for an exec. */
+/* Whether it only asks if the file could be run, as interpreters do from Linux 6.14. */
+bool attempt_is_check(const struct call *call);
 const char *attempt_path(const struct call *call, struct arena *arena);
 
 /* Reads at least one argument, and at most a few kilobytes. Returns whether that was all. */

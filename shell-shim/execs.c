@@ -70,6 +70,10 @@ static bool trace(struct execs *execs, const struct call *call)
     long options = TRACE_OPTIONS | (execs->traces_all ? TRACE_OFFSPRING : 0);
     if (ptrace(PTRACE_SEIZE, call->thread, 0, options) == 0 || is_seized(execs, call->thread))
         return true;
+    if (attempt_is_check(call)) {
+        call_continue(call);
+        return false;
+    }
     refuse_untraceable(execs, call,
                        proc_status(call->thread, "TracerPid") > 0
                            ? "a debugger or tracer is attached to its caller"
@@ -126,7 +130,8 @@ void execs_on_exec(struct execs *execs, const struct call *call)
     flights_begin(&execs->flights, call->thread, process);
     cleanup_arena struct arena arena = {0};
     struct exec_request request = {.unverified = ""};
-    bool foreseen = identify_known(&execs->identifier, attempt_path(call, &arena), &request) &&
+    bool foreseen = !attempt_is_check(call) &&
+                    identify_known(&execs->identifier, attempt_path(call, &arena), &request) &&
                     attempt_arguments(call, &request.argv, &request.argc, &arena);
     call_continue(call);
 

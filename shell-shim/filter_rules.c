@@ -62,6 +62,19 @@ static const char *const known_calls[] = {
     "semtimedop shmat shmctl shmdt shmget",
 };
 
+/* Those that libseccomp may be too old to name. Calls this new have one number everywhere. The
+ * others since Linux 5.19 stay closed: programs fall back from fchmodat2 and the *xattrat calls,
+ * and statmount, listmount and cachestat tell of the host. */
+enum {
+    MAP_SHADOW_STACK = 453,
+    FUTEX_WAKE_CALL = 454,
+    FUTEX_WAIT_CALL = 455,
+    FUTEX_REQUEUE_CALL = 456,
+    MSEAL = 462,
+};
+static const int newer_calls[] = {MAP_SHADOW_STACK, FUTEX_WAKE_CALL, FUTEX_WAIT_CALL,
+                                  FUTEX_REQUEUE_CALL, MSEAL};
+
 /* Refused as they are for any unprivileged user, which programs report more clearly than ENOSYS. */
 static const char privileged_calls[] =
     "chroot clock_settime fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree "
@@ -106,6 +119,8 @@ static void allow_known_calls(scmp_filter_ctx filter)
 {
     for (size_t i = 0; i < COUNT_OF(known_calls); i++)
         add_calls(filter, SCMP_ACT_ALLOW, known_calls[i]);
+    for (size_t i = 0; i < COUNT_OF(newer_calls); i++)
+        must(seccomp_rule_add(filter, SCMP_ACT_ALLOW, newer_calls[i], 0), "a newer call");
 }
 
 static void list_calls(scmp_filter_ctx filter)
@@ -152,14 +167,15 @@ static void check_ptrace(scmp_filter_ctx filter)
         ARCH_PRCTL = 30,
         SYSEMU = 31,
         SYSEMU_SINGLESTEP = 32,
+        POKEMTETAGS = 34,
         SET_DISPATCH_CONFIG = 0x4210,
         SET_SYSCALL_INFO = 0x4212,
     };
     static const int attaching[] = {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE};
     static const int writing[] = {
-        PTRACE_POKETEXT,   PTRACE_POKEDATA,     PTRACE_POKEUSER, PTRACE_SETREGSET, SETREGS,
-        SETFPREGS,         SETFPXREGS,          SET_THREAD_AREA, ARCH_PRCTL,       SYSEMU,
-        SYSEMU_SINGLESTEP, SET_DISPATCH_CONFIG, SET_SYSCALL_INFO};
+        PTRACE_POKETEXT,   PTRACE_POKEDATA,     PTRACE_POKEUSER,  PTRACE_SETREGSET, SETREGS,
+        SETFPREGS,         SETFPXREGS,          SET_THREAD_AREA,  ARCH_PRCTL,       SYSEMU,
+        SYSEMU_SINGLESTEP, SET_DISPATCH_CONFIG, SET_SYSCALL_INFO, POKEMTETAGS};
     for (size_t i = 0; i < COUNT_OF(attaching); i++)
         RULE(SCMP_ACT_NOTIFY, "ptrace", IS(0, attaching[i]));
     for (size_t i = 0; i < COUNT_OF(writing); i++)
