@@ -162,6 +162,10 @@ def test_a_retry_gets_the_first_answer(either):
 
 def test_check_answers_for_commands_tools_and_urls(either):
     assert either.check(["true"]) and not either.check(["true"], agent="intern")
+    assert either.check("uname  -a").refusal.rule == "no-uname"
+    for line in "true; uname", "A=1 uname", "true\nuname", "":
+        with pytest.raises(ValueError, match="as a list"):
+            either.check(line)
     assert either.check(tool="read", args={"path": "secret"}).refusal.rule == "no-secret"
     assert either.check(tool="risky").needs_approval
     assert either.check(url="https://api.test/", method="POST").refusal.rule is None

@@ -105,6 +105,9 @@ test("a retry gets the first answer", async () => {
 
 test("check answers for commands, tools and URLs", async () => {
   assert.equal((await session.check({ command: ["uname"] })).refusal.rule, "no-uname");
+  assert.equal((await session.check({ command: "uname  -a" })).refusal.rule, "no-uname");
+  for (const command of ["true; uname", "A=1 uname", "true\nuname", ""])
+    await assert.rejects(session.check({ command }), /as a list/);
   assert.ok((await session.check({ tool: "risky" })).needsApproval);
   assert.equal((await session.check({ url: "https://api.test/" })).allowed, false);
 });

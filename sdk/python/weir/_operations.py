@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Union, cast
@@ -34,6 +35,15 @@ def _argv(command: Command) -> list[str]:
     if isinstance(command, str):
         return ["sh", "-c", command]
     return [os.fspath(word) for word in command]
+
+
+def _argv_to_check(command: Command) -> list[str]:
+    """A verdict on `sh` would say nothing of the command that the caller asks about."""
+    if not isinstance(command, str):
+        return _argv(command)
+    if not re.fullmatch(r" *[\w@%+:,./-]+( [\w@%+:,./= -]*)?", command, re.ASCII):
+        raise ValueError("only a shell can tell what that line runs; check each command as a list")
+    return command.split()
 
 
 def _bytes(data: str | bytes) -> bytes:
@@ -217,9 +227,9 @@ class Operations:
                     delete: Path | None = None, agent: str | None = None) -> Verdict:
         """What would be decided for a command, a tool, a URL or a file. Nothing is recorded.
 
-        Of a string, only the shell is checked, and not what it would start."""
+        A string must be plain words, and stands for the list of those."""
         reply = await self._call(
-            "policy.check", argv=None if command is None else _argv(command),
+            "policy.check", argv=None if command is None else _argv_to_check(command),
             cwd=optional_path(cwd), tool=tool, args=None if args is None else args_to_json(args),
             shell=shell, file=optional_path(file), url=url, method=method, agent=agent,
             write=optional_path(write), delete=optional_path(delete))

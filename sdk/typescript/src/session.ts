@@ -26,6 +26,14 @@ function argvOf(command: api.Command): readonly string[] {
   return typeof command === "string" ? ["sh", "-c", command] : command;
 }
 
+/** A verdict on `sh` would say nothing of the command that the caller asks about. */
+function argvToCheck(command: api.Command): readonly string[] {
+  if (typeof command !== "string") return command;
+  if (!/^ *[\w@%+:,./-]+( [\w@%+:,./= -]*)?$/.test(command))
+    throw new TypeError("only a shell can tell what that line runs; check each command as a list");
+  return command.trim().split(/ +/);
+}
+
 /** Python that reads code of that size, and not a byte of the input that follows it. */
 function codeReader(size: number): string {
   const input = '__import__("io").BufferedReader(open(0, "rb", 0, closefd=False), 1)';
@@ -236,8 +244,8 @@ export class Session implements AsyncDisposable {
     });
   }
 
-  /** What would be decided. Nothing is recorded. Of a command that is a string, only the shell is
-   * checked, and not what it would start. */
+  /** What would be decided. Nothing is recorded. A command that is a string must be plain words,
+   * and stands for the list of those. */
   async check(request: api.Request): Promise<api.Verdict> {
     const { command, args, ...rest } = request as { command?: api.Command; args?: object };
     const reply = await this.#link.call<{
@@ -246,7 +254,7 @@ export class Session implements AsyncDisposable {
       refusal: WireRefusal | null;
     }>("policy.check", {
       ...rest,
-      argv: command === undefined ? undefined : argvOf(command),
+      argv: command === undefined ? undefined : argvToCheck(command),
       args: args && argsToJson(args),
     });
     const refusal = reply.refusal && new Refused(reply.refusal);
