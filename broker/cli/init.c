@@ -5,6 +5,7 @@
 #include "broker/init/agents.h"
 #include "broker/init/existing.h"
 #include "broker/isolation/isolation.h"
+#include "broker/question.h"
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -42,6 +43,7 @@ struct findings {
     unsigned agents;
     struct needs needs;
     struct import import;
+    bool is_accepted; /* and so to be trusted */
 };
 
 static void findings_free(struct findings *found)
@@ -82,6 +84,15 @@ static void compose_settings(struct buffer *settings, const struct findings *fou
     buffer_add_string(settings, "\n}\n");
 }
 
+static bool fail_as_present(const char *path, struct error *err)
+{
+    return fail(err,
+                "%s already exists, so nothing was written or trusted. To use the files that are "
+                "there, read them and run `weir trust`; to start again, move them away first. "
+                "`weir init --print` shows what it would write",
+                path);
+}
+
 /* O_EXCL follows no link. A file that cannot be finished is removed. */
 static bool create(const struct source *file, struct error *err)
 {
@@ -91,18 +102,16 @@ static bool create(const struct source *file, struct error *err)
         unlink(file->path);
         return false;
     }
-    return fail(err,
-                "%s already exists, so nothing was written or trusted. To use the files that are "
-                "there, read them and run `weir trust`; to start again, move them away first. "
-                "`weir init --print` shows what it would write",
-                file->path);
+    return fail_as_present(file->path, err);
 }
 
 /* Does it all or leaves nothing. What it trusts is the text in memory, not what it finds on disk.
  */
-static bool install(const struct workspace *workspace, struct span settings, struct span policy,
-                    struct arena *arena, struct error *err)
+static bool install(const struct findings *found, struct span settings, struct span policy,
+                    struct error *err)
 {
+    const struct workspace *workspace = found->needs.workspace;
+    struct arena *arena = found->needs.arena;
     struct source files[] = {
         {.name = SETTINGS_FILE, .text = settings},
         {.name = POLICY_FILE, .text = policy},
@@ -116,7 +125,7 @@ static bool install(const struct workspace *workspace, struct span settings, str
             break;
         trust_add(&trust, file);
     }
-    if (created == COUNT_OF(files) && trust_write_record(&trust, err))
+    if (created == COUNT_OF(files) && (!found->is_accepted || trust_write_record(&trust, err)))
         return true;
     while (created--)
         unlink(files[created].path);
@@ -149,10 +158,28 @@ static void print_notes(const struct findings *found)
     fputs(buffer_string(&notes), stdout);
 }
 
+/* A server can be given the user's variables, files and local services, so one that the project
+ * chose needs a yes. */
+static void seek_acceptance(struct findings *found)
+{
+    found->is_accepted = !found->import.has_projects;
+    if (found->is_accepted || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return;
+    cleanup_buffer struct buffer servers = {0};
+    import_describe(&found->import, &servers);
+    buffer_free(&found->import.report);
+    fputs(servers.data, stdout);
+    fflush(stdout);
+    found->is_accepted = user_agrees("Trust these servers?");
+}
+
 static void print_next_steps(const struct findings *found, const char *typed)
 {
     print_notes(found);
-    printf("Next, from that folder:\n");
+    if (!found->is_accepted)
+        printf("Nothing runs until you accept the project's MCP servers. Take any that you do not "
+               "want out of\n" SETTINGS_FILE " first.\n\n");
+    printf("Next, from that folder:\n%s", found->is_accepted ? "" : "  weir trust\n");
     if (typed)
         printf("  weir run -- %s\n", typed);
     cleanup_buffer struct buffer commands = {0};
@@ -169,14 +196,17 @@ static const char *printable_root(const struct findings *found)
 
 static void print_written(const struct findings *found, const char *typed)
 {
-    printf("Wrote and trusted " SETTINGS_FILE " and " POLICY_FILE " in %s.\n",
-           printable_root(found));
+    printf("Wrote %s " SETTINGS_FILE " and " POLICY_FILE " in %s.\n",
+           found->is_accepted ? "and trusted" : "but did not trust", printable_root(found));
     if (typed)
         printf("Commands are allowed; a push needs `%s` to have passed within 15 minutes.\n\n",
                typed);
     else
         printf("Commands are allowed. No test command was found, so every push is refused until\n"
                "you name one at the end of " POLICY_FILE " and run `weir trust`.\n\n");
+    if (typed && string_equal(typed, "pytest"))
+        printf("That is the installed pytest. To use one in a virtual environment that you make "
+               "later,\nname it in " POLICY_FILE ", as \"./.venv/bin/pytest\".\n\n");
     print_next_steps(found, typed);
 }
 
@@ -205,6 +235,11 @@ static void prepare_microvm(const struct workspace *workspace)
 static bool start_afresh(const struct workspace *workspace, const struct request *request,
                          struct arena *arena, struct error *err)
 {
+    static const char *const names[] = {SETTINGS_FILE, POLICY_FILE};
+    for (size_t i = 0; i < COUNT_OF(names) && !request->only_print; i++) {
+        if (faccessat(AT_FDCWD, names[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0) /* before it asks */
+            return fail_as_present(path_absolute(arena, workspace->root, names[i]), err);
+    }
     const char *test = request->test ?: test_command_find(workspace, arena);
     const char *command = NULL;
     cleanup_buffer struct buffer typed = {0};
@@ -227,7 +262,8 @@ static bool start_afresh(const struct workspace *workspace, const struct request
         print_files(&found, settings.data, policy.data);
         return true;
     }
-    if (!install(workspace, buffer_span(&settings), buffer_span(&policy), arena, err))
+    seek_acceptance(&found);
+    if (!install(&found, buffer_span(&settings), buffer_span(&policy), err))
         return false;
     print_written(&found, typed.data);
     if (add_scenarios(workspace, command, arena))
@@ -260,7 +296,9 @@ static bool add_agents(struct existing *existing, const struct request *request,
         return true;
     }
     const char *policy = NULL;
-    if (!existing_extend(existing, additions, buffer_span(&rules), &policy, err)) {
+    seek_acceptance(&found);
+    if (!existing_extend(existing, additions, buffer_span(&rules), found.is_accepted, &policy,
+                         err)) {
         error_append(err, "\nNothing was changed. With --print, it shows what to add by hand");
         return false;
     }
@@ -269,7 +307,9 @@ static bool add_agents(struct existing *existing, const struct request *request,
     if (policy)
         printf("Added to %s:\n%s", policy, rules.data);
     printf("%s in %s.\n\n",
-           policy || json_object_size(additions) ? "Trusted that" : "There was nothing to add",
+           !found.is_accepted                      ? "Did not trust that"
+           : policy || json_object_size(additions) ? "Trusted that"
+                                                   : "There was nothing to add",
            printable_root(&found));
     print_next_steps(&found, NULL);
     return true;

@@ -155,14 +155,16 @@ static bool put(const struct change *change, struct span text, struct error *err
 }
 
 /* What it trusts is the text in memory, not what it finds on disk. */
-static bool trust_changes(struct existing *existing, const struct change *changes, size_t count,
-                          struct error *err)
+static bool check_and_trust(struct existing *existing, const struct change *changes, size_t count,
+                            bool is_accepted, struct error *err)
 {
     struct trust *trust = &existing->trust;
     cleanup_arena struct arena scratch = {0};
     CLEANUP(config_free) struct config config = {0};
     if (!config_load_untrusted(&config, trust->workspace, &(struct config_flags){0}, &scratch, err))
         return false;
+    if (!is_accepted)
+        return true;
     VEC_EACH (entry, &trust->recorded) {
         size_t i = 0;
         while (i < count && !string_equal(changes[i].after.path, entry->source.path))
@@ -176,12 +178,12 @@ static bool trust_changes(struct existing *existing, const struct change *change
 }
 
 static bool apply(struct existing *existing, const struct change *changes, size_t count,
-                  struct error *err)
+                  bool is_accepted, struct error *err)
 {
     size_t done = 0;
     while (done < count && put(&changes[done], changes[done].after.text, err))
         done++;
-    if (done == count && trust_changes(existing, changes, count, err))
+    if (done == count && check_and_trust(existing, changes, count, is_accepted, err))
         return true;
     for (struct error undoing; done--;) {
         if (!put(&changes[done], changes[done].before, &undoing))
@@ -191,7 +193,7 @@ static bool apply(struct existing *existing, const struct change *changes, size_
 }
 
 bool existing_extend(struct existing *existing, json_t *additions, struct span rules,
-                     const char **policy, struct error *err)
+                     bool is_accepted, const char **policy, struct error *err)
 {
     struct arena *arena = existing->trust.arena;
     struct change changes[2];
@@ -215,5 +217,5 @@ bool existing_extend(struct existing *existing, json_t *additions, struct span r
         changes[count] = (struct change){existing->settings, existing->settings.text};
         changes[count++].after.text = span_of(arena_string(arena, text.data));
     }
-    return apply(existing, changes, count, err);
+    return apply(existing, changes, count, is_accepted, err);
 }

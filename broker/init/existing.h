@@ -20,10 +20,10 @@ void existing_free(struct existing *existing);
 
 /* Takes out of `additions` each value and each item of a list that weir.json has. */
 void existing_subtract(const struct existing *existing, json_t *additions);
-/* Writes and trusts it all, or leaves the files as they were. `*policy` is the name of the file
- * that the rules went into. */
+/* Writes it all, and trusts it if `is_accepted`, or leaves the files as they were. `*policy` is the
+ * name of the file that the rules went into. */
 bool existing_extend(struct existing *existing, json_t *additions, struct span rules,
-                     const char **policy, struct error *err) MUST_CHECK;
+                     bool is_accepted, const char **policy, struct error *err) MUST_CHECK;
 
 /* With a line for each member of an object. */
 void settings_write(struct buffer *out, json_t *value);

@@ -266,10 +266,12 @@ void import_find(struct import *import, const struct client_format *format, stru
 {
     cleanup_client_file struct client_file file = {format};
     struct error err;
+    size_t before = json_object_size(import->servers);
     if (client_file_read(&file, needs->workspace, needs->arena, &err))
         import_entries(import, file.entries, format, format->name, needs);
     else
         note_left_out(needs, "the project's MCP servers", err.message);
+    import->has_projects |= json_object_size(import->servers) > before;
 }
 
 void import_free(struct import *import)

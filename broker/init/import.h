@@ -14,6 +14,7 @@ struct import {
     json_t *present;      /* the servers that weir.json has already, or NULL */
     string_vec sources;   /* those names, each once */
     struct buffer report; /* printable */
+    bool has_projects;    /* some are from the project's files, which anyone may have written */
 };
 
 /* `settings` is the weir.json that is to be added to, or NULL. */

@@ -24,7 +24,11 @@ def files(project):
 
 
 def init(project, *agents, check=True):
-    return project.weir("init", "--agent", *agents, check=check)
+    """Accepts the project's servers, as it is told to."""
+    result = project.weir("init", "--agent", *agents, check=check)
+    if "Nothing runs until you accept" in result.stdout:
+        project.weir("trust", check=True)
+    return result
 
 
 def trusted(project, **written):

@@ -505,6 +505,7 @@ def imported(project, **servers):
     """What `weir init` prints, and the settings that it writes, which must load."""
     before = write_client_file(project, **servers).read_text()
     said = project.weir("init", check=True).stdout
+    project.weir("trust", check=True)
     project.run("true", check=True)
     assert (project.root / ".mcp.json").read_text() == before
     return said, json.loads((project.root / "weir.json").read_text())
