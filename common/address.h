@@ -46,6 +46,13 @@ struct endpoint {
     int port;
 };
 
+/* A route from such an endpoint takes that port of the sandbox's loopback, at any of its addresses.
+ */
+static inline bool endpoint_is_local_port(struct endpoint endpoint)
+{
+    return endpoint.port && string_equal(endpoint.host, "localhost");
+}
+
 /* For one from a process that is not trusted: whether it has a port and a normalised host. */
 bool endpoint_is_normal(struct endpoint endpoint);
 

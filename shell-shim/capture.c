@@ -33,6 +33,8 @@ static const char *host_of(const struct capture *capture, struct address address
                            struct arena *arena)
 {
     uint32_t ipv4;
+    if (loopback_has(address))
+        return "localhost";
     if (address_as_ipv4(address, &ipv4) && is_invented_address(ipv4))
         return address_book_name(capture->book, ipv4);
     return address_text(address, arena);
@@ -112,11 +114,20 @@ static int tcp_state(int socket)
     return info.tcpi_state;
 }
 
-int capture_connect(struct capture *capture, const struct call *call, int socket,
-                    union inet_address *address, socklen_t size)
+static bool stays_inside(const struct plan *plan, struct pending_dial dial)
+{
+    VEC_EACH (port, &plan->routed_ports) {
+        if (*port == dial.port)
+            return false;
+    }
+    return loopback_has(dial.to);
+}
+
+int capture_connect(struct capture *capture, const struct plan *plan, const struct call *call,
+                    int socket, union inet_address *address, socklen_t size)
 {
     struct pending_dial dial = {0};
-    if (!address_of_socket(&address->any, size, &dial.to, &dial.port) || loopback_has(dial.to))
+    if (!address_of_socket(&address->any, size, &dial.to, &dial.port) || stays_inside(plan, dial))
         return CAPTURE_UNFINISHED;
     int state = tcp_state(socket);
     if (!state)

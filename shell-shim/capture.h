@@ -6,6 +6,7 @@
 #include "shell-shim/address_book.h"
 #include "shell-shim/loopback.h"
 #include "shell-shim/notify.h"
+#include "shell-shim/plan.h"
 
 struct capture {
     const struct address_book *book;
@@ -24,8 +25,8 @@ enum {
 };
 /* Takes a call of connect, with copies of its socket and address. Returns its answer, or
  * CAPTURE_UNFINISHED if the socket is yet to be connected to `address`, which may have changed. */
-int capture_connect(struct capture *capture, const struct call *call, int socket,
-                    union inet_address *address, socklen_t size);
+int capture_connect(struct capture *capture, const struct plan *plan, const struct call *call,
+                    int socket, union inet_address *address, socklen_t size);
 
 /* The descriptor to wait on, or -1. */
 int capture_fd(const struct capture *capture);

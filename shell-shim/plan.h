@@ -80,6 +80,7 @@ struct plan {
     /* The host's folders and files that another sandbox of this session writes. Resolved. */
     VEC(const char *) written_elsewhere;
     string_vec granted_to_read; /* `files.read`, resolved */
+    VEC(int) routed_ports;      /* of the sandbox's loopback, which lead to the gateway */
     struct file_rules file_rules;
     struct ceilings ceilings;
     struct cgroup_files cgroup;

@@ -198,7 +198,7 @@ void sockets_connect(const struct plan *plan, struct capture *capture, const str
     if (code == 0)
         code = fix_target(plan, connection);
     if (code == 0)
-        code = capture_connect(capture, call, connection->socket, &connection->address.inet,
+        code = capture_connect(capture, plan, call, connection->socket, &connection->address.inet,
                                connection->size);
     if (code == CAPTURE_UNFINISHED)
         start_dialling(connection);

@@ -63,12 +63,12 @@ bool read_destination(const struct parser *parser, const struct node *node, cons
     enum address_class class = host_classify(pattern->host + (wild ? strlen("*.") : 0));
     if (class == ADDRESS_METADATA)
         return reject_metadata(parser, node, pattern->host);
-    if (class != ADDRESS_LOOPBACK)
+    if (class != ADDRESS_LOOPBACK || endpoint_is_local_port(*pattern))
         return true;
     int port = pattern->port ?: 5432;
     return reject(parser, node,
-                  "inside the sandbox, %s is the sandbox's own, so \"%s\" would never apply; use a "
-                  "name such as db.host, with \"routes\": {\"db.host:%d\": \"localhost:%d\"}",
+                  "inside the sandbox, %s is the sandbox's own, so \"%s\" would never apply; write "
+                  "\"localhost:%d\", with \"routes\": {\"localhost:%d\": \"localhost\"}",
                   pattern->host, node->name, port, port);
 }
 
@@ -301,6 +301,37 @@ static const char *as_proxy_exception(const struct parser *parser, const struct 
                      "address, a range or \"*\", with no scheme or port",
                      node->name);
     return exception;
+}
+
+static bool check_routed(const struct parser *parser, struct endpoint pattern, const char *key)
+{
+    if (!endpoint_is_local_port(pattern))
+        return true;
+    VEC_EACH (route, &parser->settings->network.routes) {
+        if (endpoint_matches(route->from, pattern))
+            return true;
+    }
+    return fail(parser->err,
+                "%s: inside the sandbox, localhost:%d is the sandbox's own, so \"%s\" would never "
+                "apply; add \"routes\": {\"localhost:%d\": \"localhost\"} to \"network\"",
+                parser->file->name, pattern.port, key, pattern.port);
+}
+
+bool check_local_ports(const struct parser *parser)
+{
+    const struct network_settings *network = &parser->settings->network;
+    bool routed = true;
+    VEC_EACH (tunnel, &network->tunnels)
+        routed = routed && check_routed(parser, *tunnel, "tunnels");
+    VEC_EACH (host, &network->private_hosts)
+        routed = routed && check_routed(parser, *host, "private");
+    VEC_EACH (mask, &network->masks)
+        routed = routed && check_routed(parser, mask->hosts, "mask");
+    VEC_EACH (secret, &network->secrets) {
+        VEC_EACH (host, &secret->hosts)
+            routed = routed && check_routed(parser, *host, "hosts");
+    }
+    return routed;
 }
 
 const struct key network_keys[] = {

@@ -11,3 +11,6 @@ bool read_destination(const struct parser *parser, const struct node *node, cons
 /* A list of those. */
 bool read_destinations(const struct parser *parser, const struct node *node,
                        struct endpoints *patterns);
+
+/* Once all is read: a setting for a port of localhost needs the route that takes it outside. */
+bool check_local_ports(const struct parser *parser) MUST_CHECK;

@@ -112,7 +112,7 @@ bool settings_parse(struct settings *settings, struct json_file *file, struct pa
     if (top && check_servers_key(&parser, top) &&
         read_node(&parser, &(struct node){.key = &whole_file, .value = top}) &&
         check_secrets_stay_outside(&parser, NULL, settings->env_set, settings->env_pass) &&
-        read_servers(&parser, top))
+        check_local_ports(&parser) && read_servers(&parser, top))
         return true;
     settings->unquotable |= file->unquoted;
     return false;

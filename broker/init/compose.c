@@ -13,7 +13,7 @@ static bool is_tunnel(const struct need *need)
 
 static bool is_private(const struct need *need)
 {
-    return need->finding.source == FROM_USER;
+    return need->finding.source == FROM_USER && !need->route;
 }
 
 static const char *purpose(const struct need *need)
@@ -152,6 +152,18 @@ static void add_endpoints(const struct needs *needs, const char *key,
         buffer_printf(members, "%s\n    \"%s\": [%s]", members->size ? "," : "", key, list.data);
 }
 
+static void add_routes(const struct needs *needs, struct buffer *members)
+{
+    cleanup_buffer struct buffer list = {0};
+    VEC_EACH (need, &needs->list) {
+        const char *key = arena_printf(needs->arena, "\"localhost:%d\"", need->url.to.port);
+        if (need->route && !strstr(buffer_string(&list), key))
+            buffer_printf(&list, "%s%s: \"%s\"", list.size ? ", " : "", key, need->route);
+    }
+    if (list.size)
+        buffer_printf(members, "\n    \"routes\": {%s}", list.data);
+}
+
 void needs_add_settings(const struct needs *needs, struct buffer *json)
 {
     cleanup_buffer struct buffer variables = {0};
@@ -163,6 +175,7 @@ void needs_add_settings(const struct needs *needs, struct buffer *json)
     if (variables.size)
         buffer_printf(json, ",\n  \"env\": {\n    \"set\": {%s\n    }\n  }", variables.data);
     cleanup_buffer struct buffer network = {0};
+    add_routes(needs, &network);
     add_endpoints(needs, "tunnels", is_tunnel, &network);
     add_endpoints(needs, "private", is_private, &network);
     if (network.size)
@@ -177,7 +190,10 @@ void needs_describe(const struct needs *needs, struct buffer *out)
     VEC_EACH (need, &needs->list)
         buffer_printf(out, "  %-40s %s%s%s (%s)%s\n", destination(need, needs->arena),
                       purpose(need), need->server ? " by " : "", need->server ?: "",
-                      need->finding.place, is_private(need) ? ", even at a private address" : "");
+                      need->finding.place,
+                      need->route        ? ", on this machine"
+                      : is_private(need) ? ", even at a private address"
+                                         : "");
     VEC_EACH (variable, &needs->variables)
         buffer_printf(out, "The sandbox gets %s\n", *variable);
     buffer_add_string(out, needs->list.count ? "\n" : "");

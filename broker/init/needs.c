@@ -24,6 +24,15 @@ void needs_note(struct needs *needs, const char *format, ...)
                                     : "There is more of this kind, which is not listed.");
 }
 
+/* As the target of a route. */
+static const char *loopback_of(const struct url *url, struct arena *arena)
+{
+    struct address address;
+    return address_parse(url->to.host, &address)
+               ? endpoint_text((struct endpoint){url->to.host}, 0, arena)
+               : "localhost";
+}
+
 static bool check_public(struct needs *needs, const struct url *url, const char *place)
 {
     enum address_class class = host_classify(url->to.host);
@@ -38,10 +47,43 @@ static bool check_public(struct needs *needs, const struct url *url, const char 
     if (class == ADDRESS_LOOPBACK)
         needs_note(needs,
                    "Not permitted: %s (%s) is this machine's loopback. To reach it, add\n"
-                   "  \"routes\": {\"local.host:%d\": \"%s\"} to \"network\" in weir.json, and a "
-                   "permit\n  for local.host, and use that name in the sandbox.",
-                   to, place, url->to.port, to);
+                   "  \"routes\": {\"localhost:%d\": \"%s\"} to \"network\" in weir.json%s.\n"
+                   "  Its first refusal then shows the permit to add.",
+                   to, place, url->to.port, loopback_of(url, needs->arena),
+                   url_is_web(url) ? "" : ", and list it in \"tunnels\"");
     return class == ADDRESS_PUBLIC;
+}
+
+static bool is_users_local_mirror(const struct need *need)
+{
+    struct address address;
+    const char *host = need->url.to.host;
+    return need->finding.source == FROM_USER && url_is_web(&need->url) &&
+           host_classify(host) == ADDRESS_LOOPBACK &&
+           (string_equal(host, "localhost") || address_parse(host, &address));
+}
+
+/* The route that the need takes: a port has only one. */
+static void route_locally(const struct needs *needs, struct need *need)
+{
+    need->route = loopback_of(&need->url, needs->arena);
+    need->url.to.host = "localhost";
+    VEC_EACH (have, &needs->list) {
+        if (have->route && have->url.to.port == need->url.to.port)
+            need->route = have->route;
+    }
+}
+
+/* The project's lock file names the user's mirror too. */
+static bool is_routed(const struct needs *needs, const struct need *need)
+{
+    VEC_EACH (have, &needs->list) {
+        if (have->route && have->use <= USE_NPM_REGISTRY && have->server == need->server &&
+            have->url.to.port == need->url.to.port && need->use <= USE_NPM_REGISTRY &&
+            host_classify(need->url.to.host) == ADDRESS_LOOPBACK)
+            return true;
+    }
+    return false;
 }
 
 /* Anyone can publish on these, so the whole host would be far more than the project needs. */
@@ -106,7 +148,11 @@ bool needs_add(struct needs *needs, const char *url, enum use use, struct findin
         return false;
     }
     const char *origin = url_origin(&need.url, needs->arena);
-    if (!check_public(needs, &need.url, finding.place))
+    if (is_users_local_mirror(&need))
+        route_locally(needs, &need);
+    else if (is_routed(needs, &need))
+        return true;
+    else if (!check_public(needs, &need.url, finding.place))
         return false;
     if (!url_is_web(&need.url) && use != USE_REMOTE) {
         needs_note(needs,

@@ -33,6 +33,7 @@ struct need {
     struct finding finding;
     const char *below;  /* the path that limits downloads, or "" */
     const char *server; /* the MCP server that alone needs it, or NULL */
+    const char *route;  /* for a port of localhost, the host's address that it leads to, or NULL */
 };
 
 /* Set the first two, and zero the rest. */

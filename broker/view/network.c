@@ -121,6 +121,10 @@ bool view_add_network(struct view *view, const struct config *config, struct err
 {
     view_cover(view, GUARD_COVER_TEXT, RESOLVER_SETTINGS_PATH, RESOLVER_SETTINGS);
     cover_hosts(view, &config->network);
+    VEC_EACH (route, &config->network.routes) {
+        if (endpoint_is_local_port(route->from))
+            vec_push(&view->plan.routed_ports, route->from.port);
+    }
     if (view->image)
         replace_in_image(view, &config->network);
     add_trust(view);

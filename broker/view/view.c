@@ -297,4 +297,5 @@ void view_free(struct view *view)
     free(view->plan.granted_to_read.items);
     free(view->plan.guards.items);
     free(view->plan.written_elsewhere.items);
+    free(view->plan.routed_ports.items);
 }

@@ -90,6 +90,15 @@ static bool check_form(const struct request *request, struct span path, struct e
            fail_http(err, 400, "the request's target is not a path; start it with /");
 }
 
+/* A name below localhost is not the same, since a server may take it for another site. */
+static bool is_same_host(const char *named, struct endpoint dialled)
+{
+    struct address address;
+    return string_equal(named, dialled.host) ||
+           (endpoint_is_local_port(dialled) && address_parse(named, &address) &&
+            address_classify(address) == ADDRESS_LOOPBACK);
+}
+
 /* `usual_port` is what an authority without a port means. */
 static bool check_authority(const char *what, struct span authority, int usual_port,
                             struct endpoint dialled, struct arena *arena, struct error *err)
@@ -100,7 +109,7 @@ static bool check_authority(const char *what, struct span authority, int usual_p
     if (!endpoint_parse(authority, &named, arena))
         return fail_http(err, 400, "%s names no valid host; write `host` or `host:port`, in ASCII",
                          what);
-    if (string_equal(named.host, dialled.host) && (named.port ?: usual_port) == dialled.port)
+    if (is_same_host(named.host, dialled) && (named.port ?: usual_port) == dialled.port)
         return true;
     return fail_http(err, 403,
                      "%s names %s, but the connection was made to %s; connect to the host that "

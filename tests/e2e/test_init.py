@@ -344,9 +344,24 @@ def test_the_projects_own_registry_wins_over_the_users(project):
     assert hosts == {NPMJS, "a.test"} and "env" not in settings_of(project)
 
 
+@pytest.mark.parametrize("url, port, to", [
+    ("http://localhost:4873", 4873, "localhost"), ("http://0x7f.1", 80, "127.0.0.1"),
+    ("http://[::1]:81", 81, "[::1]")])
+def test_only_the_users_own_setting_opens_a_port_of_this_machine(project, url, port, to):
+    files = {**NPM, "package-lock.json": f'"resolved": "{url}/a.tgz"'}
+    said, hosts = initialised(project, files, {"origin": url})
+    assert hosts == {NPMJS} and f'"routes": {{"localhost:{port}": "{to}"}}' in said
+    assert settings_of(project) == {"policy": ["policy.dw"]}
+
+    project.host("rm", "-r", "weir.json", "policy.dw", ".git")
+    project.env["npm_config_registry"] = url
+    said, hosts = initialised(project, files)
+    assert hosts == {NPMJS, "localhost"} and "Not permitted" not in said
+    assert settings_of(project)["network"] == {"routes": {f"localhost:{port}": to}}
+
+
 @pytest.mark.parametrize("url, advice", [
-    ("http://localhost:4873", '"routes": {"local.host:4873": "localhost:4873"}'),
-    ("http://0x7f.1", '"local.host:80": "127.0.0.1:80"'),
+    ("http://a.localhost:4873", '"routes": {"localhost:4873": "localhost"}'),
     ("https://10.1.2.3/npm", '"private": ["10.1.2.3:443"]'),
     ("https://${HOST}/npm", "has a variable or a token in it"),
     ("https://a.test/ghp_" + "aB3" * 12, "has a variable or a token in it"),

@@ -199,3 +199,22 @@ def test_of_two_ports_on_the_hosts_loopback_only_the_routed_one_connects(net):
     for server in routed, other:
         assert net.sh(f"{CURL} http://localhost:{server.port}/").returncode == 7
     assert (routed.connections, other.connections) == (1, 0)
+
+
+@also_in_vm
+def test_a_route_takes_one_port_of_localhost_to_the_host_under_the_policy(net):
+    routed, other, raw = net.keep(Origin()), net.keep(Origin()), net.keep(Server(echo))
+    net.network["routes"][f"localhost:{routed.port}"] = "localhost"
+    net.tunnel("localhost", 5432, raw.port)
+    net.permit("localhost")
+    net.forbid('context.input.path == "/admin"')
+    status = f"{CURL} -o /dev/null -w '%{{http_code}} '"
+    assert net.out(f"""
+        for host in localhost 127.0.0.1 127.0.0.2 a.localhost; do
+            {status} http://$host:{routed.port}/; done
+        {status} http://localhost:{routed.port}/admin
+        {status} http://localhost:{other.port}/
+        bash -c 'exec 3<>/dev/tcp/127.0.0.1/5432; echo back >&3; head -n 1 <&3'
+    """) == "200 200 200 403 403 000 back"
+    assert len(routed.requests) == 3 and other.connections == 0
+    assert {row["input"]["host"] for row in net.requests() + net.connects()} == {"localhost"}

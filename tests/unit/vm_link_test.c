@@ -317,6 +317,7 @@ static void launch_free(struct launch *launch)
     free(launch->plan.mounts.items);
     free(launch->plan.guards.items);
     free(launch->plan.written_elsewhere.items);
+    free(launch->plan.routed_ports.items);
     file_rules_free(&launch->plan.file_rules);
 }
 

@@ -116,6 +116,9 @@ void launch_put(struct buffer *out, const struct launch *launch)
     }
     put_strings(out, pins.items, pins.count);
     put_strings(out, plan->written_elsewhere.items, plan->written_elsewhere.count);
+    buffer_put_int(out, plan->routed_ports.count);
+    VEC_EACH (port, &plan->routed_ports)
+        buffer_put_int(out, *port);
     file_rules_put(out, &plan->file_rules);
     PUT_PLAIN(out, plan->ceilings);
     buffer_put_int(out, plan->has_trust_files);
@@ -146,6 +149,8 @@ bool launch_read(struct reader *payload, struct launch *launch, struct arena *ar
         vec_push(&plan->guards, (struct plan_guard){GUARD_PIN, reader_string(&copy)});
     for (size_t left = reader_count(&copy); left > 0; left--)
         vec_push(&plan->written_elsewhere, reader_string(&copy));
+    for (size_t left = reader_count(&copy); left > 0; left--)
+        vec_push(&plan->routed_ports, reader_below(&copy, UINT16_MAX + 1));
     file_rules_read(&copy, &plan->file_rules);
     READ_PLAIN(&copy, plan->ceilings);
     plan->has_trust_files = reader_int(&copy);
