@@ -123,6 +123,11 @@ int job_explain_exec(const char *program, int code, bool names_entry, struct err
                   "%s: the file that it links to, or its interpreter, is not in the sandbox; grant "
                   "that with files.read",
                   program);
+    else if (code == ENOENT && strchr(program, ' '))
+        error_set(err,
+                  "%s: command not found. No shell reads it, so give each word on its own, or run "
+                  "it with sh -c",
+                  program);
     else if (code == ENOENT)
         error_set(err,
                   "%s: command not found. Outside the workspace, the sandbox has the system's "

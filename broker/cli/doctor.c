@@ -3,15 +3,13 @@
 #include <sys/wait.h>
 
 #include "broker/cli/cli.h"
+#include "broker/cli/survey.h"
 #include "broker/config/isolation_keys.h"
-#include "broker/git/git.h"
 #include "broker/history/encoding.h"
 #include "broker/history/pruned.h"
 #include "broker/isolation/isolation.h"
 #include "broker/limits/means.h"
 #include "broker/session/session.h"
-#include "broker/view/explain.h"
-#include "broker/view/layout.h"
 #include "broker/view/named_files.h"
 #include "broker/view/network.h"
 #include "common/file.h"
@@ -281,28 +279,19 @@ static void check_workspace(struct doctor *doctor, const char *folder,
     check_history(doctor, config.history);
 }
 
-/* Plans the files of a session that it never starts. */
 static bool check_paths(struct doctor *doctor, const char *folder, const struct config_flags *flags,
                         struct string_list paths, struct error *err)
 {
     struct arena *arena = &doctor->arena;
-    struct workspace workspace;
-    CLEANUP(config_free) struct config config = {0};
-    if (!workspace_find(&workspace, folder, arena, err) ||
-        !config_load(&config, &workspace, flags, arena, err))
+    cleanup_survey struct survey survey = {0};
+    if (!survey_open(&survey, folder, flags, arena, err))
         return false;
-    CLEANUP(view_free) struct view view = {.workspace = &workspace, .arena = arena};
-    struct git_session *git = NULL;
-    bool planned = layout_writable(&view, &config, err) && (git = git_session_begin(&view, err)) &&
-                   layout_readable(&view, &config, err) && layout_guard(&view, &config, err) &&
-                   git_session_guard(git, &view, &config.network, err) && layout_finish(&view, err);
-    for (size_t i = 0; planned && i < paths.count; i++) {
-        const char *path = workspace_typed_path(&workspace, paths.items[i], arena);
-        struct explanation found = view_explain(&view, &config, path);
+    VEC_EACH (typed, &paths) {
+        const char *path = workspace_typed_path(&survey.workspace, *typed, arena);
+        struct explanation found = view_explain(&survey.view, &survey.config, path);
         tell(doctor, "path", found.is_lacking ? PROBLEM : FINE, found.text);
     }
-    git_session_end(git);
-    return planned;
+    return true;
 }
 
 int cli_doctor(char **argv)

@@ -150,6 +150,10 @@ void report_why(json_t *why)
     json_t *item;
     json_array_foreach (json_object_get(why, "notes"), index, item)
         say(0, "%s", json_string_value(item));
+    if (json_array_size(json_object_get(why, "lacks")))
+        say(0, "It failed, and names what the sandbox lacks:");
+    json_array_foreach (json_object_get(why, "lacks"), index, item)
+        say(2, "%s", json_string_value(item));
     json_t *rules = json_object_get(why, "explained");
     if (has(why, "decided_by", "default") && !first && !is_on_file(why) &&
         !json_array_size(rules) && json_is_true(json_object_get(why, "agrees")))

@@ -355,7 +355,7 @@ static bool load_trusted(struct loader *loader, struct config *config, struct er
     bool loaded = load(loader, config, err);
     if (!trust_differs(&loader->trust))
         return loaded;
-    if (!loader->settings.unquotable)
+    if (!loader->settings.unquotable && !loader->flags->hides_difference)
         trust_show_difference(&loader->trust, stderr);
     if (!loaded) {
         error_append(err,

@@ -23,7 +23,9 @@ struct config_flags {
     const struct policy_source *macros; /* in place of the bundled ones; never for a session */
     bool exact_spelling;                /* see spelling_check_exactly */
     bool hypothetical; /* so a rule that can't be enforced is no error; never for a session */
-    bool never_ask;    /* for trust, since stdin is not the user's */
+    bool
+        hides_difference; /* of files that are not trusted, for a caller that can do without them */
+    bool never_ask;       /* for trust, since stdin is not the user's */
 };
 
 enum isolation_kind {

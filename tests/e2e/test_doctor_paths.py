@@ -46,3 +46,33 @@ def test_it_says_what_the_sandbox_lacks_and_which_setting_grants_it(repository):
         server.bind(str(project.root / "db\x1b.sock"))
         told = project.weir("doctor", "db\x1b.sock").stdout
     assert '"files.sockets"' in told and "\x1b" not in told
+
+
+def test_log_why_explains_a_command_that_failed_for_want_of_a_file_or_a_port(project):
+    data = project.write(project.home / "da\x1bta", "text")
+    project.write(".env", "text")
+    project.write("weir.json", json.dumps({"files": {"hide": [".env"]}}))
+    project.weir("trust", check=True)
+
+    def lacks(*arguments):
+        return json.loads(project.weir("log", "why", "--json", *arguments).stdout)["lacks"]
+
+    project.sh(f"cat nowhere weir.json; echo {data}; /bin/echo {data}")
+    assert "weir doctor PATH" in project.weir("log", "why").stderr
+    project.sh(f"mkdir sub; cd sub; grep --file={data} ../.env; false")
+    hidden, absent = sorted(lacks(), key=lambda text: "hidden" not in text)
+    assert '"files.hide"' in hidden and f"{data} is not in the sandbox" in absent
+    shown = project.weir("log", "why", check=True).stdout
+    assert '"files.read"' in shown and "\x1b" not in shown
+    failed = str(project.action(program="grep")["id"])
+    assert lacks(failed, "--history", project.history()) == []
+
+    project.run("git", "ls-remote", "http://127.0.0.1:9/a.git")
+    assert '"routes": {"localhost:9": "localhost"}' in lacks()[0]
+    project.run("curl", "http://a.test/")
+    assert "Refused" in project.weir("log", "why").stdout
+
+    project.write("weir.json", "{}")
+    assert lacks(failed) == [] and "+++" not in project.weir("log", "why", failed).stderr
+    project.weir("trust", check=True)
+    assert lacks(failed) == [absent]

@@ -1,6 +1,6 @@
 #include "broker/authoring/hindsight/why.h"
 
-#include "broker/cli/log/log.h"
+#include "broker/cli/log/lacks.h"
 #include "broker/cli/reports.h"
 
 struct log_options {
@@ -31,16 +31,23 @@ int cli_log_why(char **argv, struct arena *arena, struct error *err)
         return -1;
     const char *path = log_source_path(&options.source, arena, err);
     cleanup_snapshot struct snapshot snapshot = {0};
+    cleanup_lacks struct lacks lacks = {&snapshot, &options.source, arena};
     if (!path || !snapshot_open(&snapshot, path, err) ||
-        (!id && !why_latest_refusal(&snapshot, &id, err)))
+        (!id && !(why_latest_refusal(&snapshot, &id, err) && lacks_find_latest(&lacks, &id, err))))
         return -1;
     if (!id) {
-        report("nothing has been refused. `weir log why ID` explains any action that `weir log` "
-               "lists");
+        report(
+            "nothing has been refused. `weir log why ID` explains any action that `weir log` "
+            "lists. If a program missed a file, `weir doctor PATH` tells whether the sandbox has "
+            "it");
         return EXIT_NEGATIVE;
     }
     json_auto_t *explanation = why_explain(&snapshot, id, err);
     if (!explanation)
+        return -1;
+    json_auto_t *lacked = json_array();
+    json_object_set(explanation, "lacks", lacked);
+    if (!lacks_explain(&lacks, json_integer_value(json_object_get(explanation, "id")), lacked, err))
         return -1;
     (options.json ? report_as_json : report_why)(explanation);
     return json_is_false(json_object_get(explanation, "agrees")) ? EXIT_NEGATIVE : 0;
