@@ -39,18 +39,22 @@ def serve(origin, files, headers={}):
     origin.on("", answer)
 
 
-def serve_npm(origin, host):
+def npm_files(url):
     """@scope/greeting 1.0.0"""
     manifest = {"name": "@scope/greeting", "version": "1.0.0"}
     package = tarball({"package/package.json": json.dumps(manifest),
                        "package/index.js": "console.log('installed')"})
     path = "/@scope/greeting/-/greeting-1.0.0.tgz"
     digest = base64.b64encode(hashlib.sha512(package).digest()).decode()
-    version = {**manifest, "dist": {"tarball": f"https://{host}{path}",
+    version = {**manifest, "dist": {"tarball": f"{url}{path}",
                                     "integrity": f"sha512-{digest}"}}
-    serve(origin, {path: package, "/@scope%2fgreeting": {
+    return {path: package, "/@scope%2fgreeting": {
         "name": manifest["name"], "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version},
-    }})
+    }}
+
+
+def serve_npm(origin, host):
+    serve(origin, npm_files(f"https://{host}"))
 
 
 WHEEL_NAME = "greeting-1.0-py3-none-any.whl"
@@ -61,13 +65,14 @@ WHEEL = zipped({
         "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     "greeting-1.0.dist-info/RECORD": "",
 })
+PYPI_FILES = {"/simple/greeting/": f'<!DOCTYPE html><a href="/{WHEEL_NAME}">{WHEEL_NAME}</a>',
+              f"/{WHEEL_NAME}": WHEEL}
+HTML = {"Content-Type": "text/html"}
 
 
 def serve_pypi(origin):
     """greeting 1.0"""
-    page = f'<!DOCTYPE html><a href="/{WHEEL_NAME}">{WHEEL_NAME}</a>'
-    serve(origin, {"/simple/greeting/": page, f"/{WHEEL_NAME}": WHEEL},
-          {"Content-Type": "text/html"})
+    serve(origin, PYPI_FILES, HTML)
 
 
 def serve_go(origin):
