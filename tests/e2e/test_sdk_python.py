@@ -537,3 +537,8 @@ def test_a_review_is_tried_rolled_back_forked_and_applied(project, isolation, ki
         session.apply()
     assert pickle.loads(pickle.dumps(caught.value)).outcome["applied"] == ["-kept"]
     assert session.apply(allow=".envrc", skip_conflicts=True)["applied"] == [".envrc"]
+
+
+def test_a_search_that_finds_no_policy_does_not_fall_back_on_the_default(base):
+    with pytest.raises(ValueError, match="names no file"):
+        weir.Session(policy=base.glob("*.dw"))

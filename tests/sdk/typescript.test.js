@@ -105,7 +105,7 @@ test("a retry gets the first answer", async () => {
 
 test("check answers for commands, tools and URLs", async () => {
   assert.equal((await session.check({ command: ["uname"] })).refusal.rule, "no-uname");
-  assert.equal((await session.check({ command: "uname  -a" })).refusal.rule, "no-uname");
+  assert.equal((await session.check("uname  -a")).refusal.rule, "no-uname");
   for (const command of ["true; uname", "A=1 uname", "true\nuname", ""])
     await assert.rejects(session.check({ command }), /as a list/);
   assert.ok((await session.check({ tool: "risky" })).needsApproval);
@@ -165,6 +165,14 @@ test("a guard keeps `this`, names the arguments and reports", async () => {
   const fail = session.tool("fail", () => Promise.reject(new RangeError("too far")));
   const { output } = await rowOf(() => assert.rejects(fail(), RangeError));
   assert.ok(!output.ok && JSON.stringify(output).includes("RangeError: too far"));
+});
+
+test("a misspelt option stops a command or a write", async () => {
+  await assert.rejects(session.run("touch typo", { workdir: "/tmp" }), /no option workdir/);
+  await assert.rejects(session.run("touch", ["typo"]), /must be an object/);
+  await assert.rejects(session.writeFile("typo", "", { apend: true }), /no option apend/);
+  await assert.rejects(session.beginTool("t", {}, { agnet: "intern" }), /no option agnet/);
+  assert.ok(!(await session.run("test -e typo")).ok);
 });
 
 test("a guard takes no misspelt option, and returns a result that it cannot report", async () => {
@@ -281,6 +289,7 @@ test("a failed start says why", async () => {
   await assert.rejects(Session.start({ weir: "/no/weir" }), /name it in \$WEIR/);
   await assert.rejects(Session.start({ workspace: "/no/folder" }), /no folder/);
   await assert.rejects(Session.start({ policies: ["../bad.dw"] }), /no option policies/);
+  await assert.rejects(Session.start({ policy: [] }), /names no file/);
   await assert.rejects(Session.start("../bad.dw"), /must be an object/);
   const controller = new AbortController();
   const start = Session.start({ ...options, signal: controller.signal });

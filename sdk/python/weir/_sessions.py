@@ -26,7 +26,8 @@ Self = TypeVar("Self", bound="BaseSession")
 
 
 class BaseSession:
-    def __init__(self, *, workspace: Path | None = None, policy: Path | Sequence[Path] = (),
+    def __init__(self, *, workspace: Path | None = None,
+                 policy: Path | Sequence[Path] | None = None,
                  config: Path | None = None, history: Path | None = None, name: str | None = None,
                  agent: str | None = None, isolation: str | None = None, review: bool = False,
                  flags: Sequence[str] = (), env: Mapping[str, str] | None = None,
@@ -36,7 +37,9 @@ class BaseSession:
         Weir starts in `workspace`, with `env` added to this program's environment. `weir` is its
         file, by default $WEIR or the one on PATH. The rest are options of `weir session start`,
         and `flags` any others."""
-        policies = [policy] if isinstance(policy, (str, os.PathLike)) else policy
+        policies = [policy] if isinstance(policy, (str, os.PathLike)) else list(policy or ())
+        if policy is not None and not policies:
+            raise ValueError("policy names no file; leave it out to use the configured one")
         files = [*(("policy", path) for path in policies), ("config", config), ("history", history)]
         words = [("name", name), ("agent", agent), ("isolation", isolation)]
         options = [f"--{key}={os.path.abspath(path)}" for key, path in files if path is not None]

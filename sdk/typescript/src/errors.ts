@@ -101,7 +101,7 @@ export function fromReply({ code, message, data }: WireError): WeirError {
 /** A misspelt option would silently leave out a policy, or what its rules read. */
 export function checkOptionNames<T>(options: T, known: readonly (keyof T & string)[]): void {
   const names = known.join(", ");
-  if (typeof options !== "object" || !options)
+  if (typeof options !== "object" || !options || Array.isArray(options))
     throw new TypeError(`the options must be an object, with any of: ${names}`);
   const unknown = Object.keys(options).find((key) => !known.some((name) => name === key));
   if (unknown !== undefined) throw new TypeError(`there is no option ${unknown}, only: ${names}`);

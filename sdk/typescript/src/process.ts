@@ -59,7 +59,9 @@ export class Process {
 
   constructor(options: StartOptions) {
     checkOptionNames(options, [...FILE_OPTIONS, ...WORD_OPTIONS, ...OTHER_OPTIONS]);
-    const { workspace } = options;
+    const { workspace, policy } = options;
+    if (Array.isArray(policy) && !policy.length)
+      throw new RangeError("policy names no file; leave it out to use the configured one");
     if (workspace !== undefined && !existsSync(workspace))
       throw new WeirError(`cannot start a session: there is no folder ${workspace}`);
     // Out of the terminal's reach: Ctrl-C is for the program to handle.

@@ -18,6 +18,8 @@ import type * as api from "./types.js";
 import { argsToJson, toJson, unreadable } from "./values.js";
 
 const API_VERSION = 1;
+const CALL_OPTIONS = ["agent", "callId", "signal"] as const;
+const RUN_OPTIONS = ["stdin", "timeout", "cwd", "env", "onOutput", "maxOutput"] as const;
 const WRITE_BYTES = 8 << 20; // in base64, that still fits in a message
 const MOST_ERROR_CHARACTERS = 16 << 10;
 const MOST_CODE_IN_ARGUMENT = 32 << 10;
@@ -141,7 +143,8 @@ export class Session implements AsyncDisposable {
 
   /** Runs a list of arguments in the sandbox, or a string by `sh -c`. Throws Refused if a refusal
    * ended it. Any other failure, or a timeout, is in the result. */
-  run(command: api.Command, options: api.RunOptions = {}): Promise<api.Result> {
+  async run(command: api.Command, options: api.RunOptions = {}): Promise<api.Result> {
+    checkOptionNames(options, [...RUN_OPTIONS, ...CALL_OPTIONS]);
     return this.#link.borrow("command", options.signal, (connection) =>
       run(connection, argvOf(command), options),
     );
@@ -149,16 +152,17 @@ export class Session implements AsyncDisposable {
 
   /** Runs Python code of any size in a new interpreter in the sandbox, as `run` would. */
   runPython(code: string, options: api.RunOptions & { python?: string } = {}): Promise<api.Result> {
-    const { python = "python3", stdin = "" } = options;
+    const { python = "python3", ...rest } = options;
     const source = Buffer.from(code);
     if (source.length <= MOST_CODE_IN_ARGUMENT && !code.includes("\0"))
-      return this.run([python, "-c", code], options);
-    const input = Buffer.concat([source, toBuffer(stdin)]);
-    return this.run([python, "-c", codeReader(source.length)], { ...options, stdin: input });
+      return this.run([python, "-c", code], rest);
+    const input = Buffer.concat([source, toBuffer(rest.stdin ?? "")]);
+    return this.run([python, "-c", codeReader(source.length)], { ...rest, stdin: input });
   }
 
   /** Reads a file as the sandbox sees it. */
   async readBytes(path: string, options: api.ReadOptions = {}): Promise<Uint8Array> {
+    checkOptionNames(options, ["maxBytes", "signal"]);
     const { maxBytes = 1 << 30, signal } = options;
     const pieces = [];
     for (let offset = 0; ;) {
@@ -190,6 +194,7 @@ export class Session implements AsyncDisposable {
     data: string | Uint8Array,
     options: api.WriteOptions = {},
   ): Promise<void> {
+    checkOptionNames(options, ["append", "mode", "parents", "signal"]);
     const { append = false, mode, parents, signal } = options;
     const bytes = toBuffer(data);
     if (bytes.length > WRITE_BYTES && mode !== undefined && !(mode & 0o200))
@@ -219,8 +224,10 @@ export class Session implements AsyncDisposable {
   async beginTool(
     tool: string,
     args: object,
-    { shell, file, agent, callId, signal }: api.CallOptions & api.ToolFacts = {},
+    options: api.CallOptions & api.ToolFacts = {},
   ): Promise<api.ToolCall> {
+    checkOptionNames(options, ["shell", "file", ...CALL_OPTIONS]);
+    const { shell, file, agent, callId, signal } = options;
     const params = { tool, args: argsToJson(args), shell, file, agent, call_id: callId };
     const reply = await this.#link.call<{ action: number; repeated?: boolean }>(
       "tool.call",
@@ -246,7 +253,9 @@ export class Session implements AsyncDisposable {
 
   /** What would be decided. Nothing is recorded. A command that is a string must be plain words,
    * and stands for the list of those. */
-  async check(request: api.Request): Promise<api.Verdict> {
+  async check(request: api.Request | api.Command): Promise<api.Verdict> {
+    if (typeof request === "string" || Array.isArray(request))
+      return this.check({ command: request });
     const { command, args, ...rest } = request as { command?: api.Command; args?: object };
     const reply = await this.#link.call<{
       allowed: boolean;
@@ -272,11 +281,9 @@ export class Session implements AsyncDisposable {
   }
 
   /** Allows the prompt of that id, once or for some seconds, or refuses it with a reason. */
-  async answer(
-    id: number,
-    allow: boolean,
-    { seconds, scope, reason, by }: api.AnswerOptions = {},
-  ): Promise<void> {
+  async answer(id: number, allow: boolean, options: api.AnswerOptions = {}): Promise<void> {
+    checkOptionNames(options, ["seconds", "scope", "reason", "by"]);
+    const { seconds, scope, reason, by } = options;
     await this.#link.call("approval.answer", { id, allow, for: seconds, scope, reason, by });
   }
 
