@@ -303,7 +303,9 @@ static const char *as_proxy_exception(const struct parser *parser, const struct 
     return exception;
 }
 
-static bool check_routed(const struct parser *parser, struct endpoint pattern, const char *key)
+/* `key` of the top's `section` has the pattern. */
+static bool check_routed(const struct parser *parser, struct endpoint pattern, const char *section,
+                         const char *key)
 {
     if (!endpoint_is_local_port(pattern))
         return true;
@@ -311,10 +313,11 @@ static bool check_routed(const struct parser *parser, struct endpoint pattern, c
         if (endpoint_matches(route->from, pattern))
             return true;
     }
-    return fail(parser->err,
-                "%s: inside the sandbox, localhost:%d is the sandbox's own, so \"%s\" would never "
-                "apply; add \"routes\": {\"localhost:%d\": \"localhost\"} to \"network\"",
-                parser->file->name, pattern.port, key, pattern.port);
+    const struct json_place outer = {NULL, section}, place = {&outer, key};
+    return fail_at(parser->file, &place, parser->err,
+                   "inside the sandbox, localhost:%d is the sandbox's own, so \"%s\" would never "
+                   "apply; add \"routes\": {\"localhost:%d\": \"localhost\"} to \"network\"",
+                   pattern.port, key, pattern.port);
 }
 
 bool check_local_ports(const struct parser *parser)
@@ -322,14 +325,14 @@ bool check_local_ports(const struct parser *parser)
     const struct network_settings *network = &parser->settings->network;
     bool routed = true;
     VEC_EACH (tunnel, &network->tunnels)
-        routed = routed && check_routed(parser, *tunnel, "tunnels");
+        routed = routed && check_routed(parser, *tunnel, "network", "tunnels");
     VEC_EACH (host, &network->private_hosts)
-        routed = routed && check_routed(parser, *host, "private");
+        routed = routed && check_routed(parser, *host, "network", "private");
     VEC_EACH (mask, &network->masks)
-        routed = routed && check_routed(parser, mask->hosts, "mask");
+        routed = routed && check_routed(parser, mask->hosts, "network", "mask");
     VEC_EACH (secret, &network->secrets) {
         VEC_EACH (host, &secret->hosts)
-            routed = routed && check_routed(parser, *host, "hosts");
+            routed = routed && check_routed(parser, *host, "secrets", secret->name);
     }
     return routed;
 }

@@ -102,6 +102,8 @@ TEST(a_bad_host_gets_advice)
 TEST(the_sandboxs_own_loopback_is_no_destination)
 {
     check_rejected(NETWORK("'routes': {'127.0.0.1:6379': '127.0.0.1'}"), "\"localhost:6379\"");
+    check_rejected("{'secrets': {'A': {'from': 'env:A', 'hosts': ['localhost:1']}}}",
+                   "\"A\" would never apply");
     check_rejected(NETWORK("'routes': {'localhost': '127.0.0.1'}"), "the sandbox's own");
     check_rejected(NETWORK("'tunnels': ['localhost:1'], 'routes': {'localhost:2': 'localhost'}"),
                    "add \"routes\": {\"localhost:1\": \"localhost\"}");
