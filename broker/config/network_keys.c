@@ -314,7 +314,9 @@ static bool check_routed(const struct parser *parser, struct endpoint pattern, c
             return true;
     }
     const struct json_place outer = {NULL, section}, place = {&outer, key};
-    return fail_at(parser->file, &place, parser->err,
+    /* A secret's line may hold a credential. */
+    const struct json_file file = {parser->file->name, parser->file->text, .unquoted = true};
+    return fail_at(&file, &place, parser->err,
                    "inside the sandbox, localhost:%d is the sandbox's own, so \"%s\" would never "
                    "apply; add \"routes\": {\"localhost:%d\": \"localhost\"} to \"network\"",
                    pattern.port, key, pattern.port);
