@@ -43,6 +43,8 @@ int cli_dispatch(const char *parent, const struct cli_command *commands, char **
         print_usage(stderr, parent, commands);
         return EXIT_BAD_INPUT;
     }
+    if (string_equal(name, "help") && argv[2] && !string_equal(argv[2], "help"))
+        return cli_dispatch(parent, commands, (char *[]){argv[0], argv[2], "--help", NULL});
     if (string_equal(name, "--help") || string_equal(name, "-h") || string_equal(name, "help")) {
         print_usage(stdout, parent, commands);
         return 0;

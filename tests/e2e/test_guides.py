@@ -92,3 +92,9 @@ def test_coming_from_strands_box(project):
     for leftover in 'Box::Action::"shell:exec"', 'Action::"shell:spawn"', 'Action::"fs:read"':
         project.write("policy.dw", f"forbid (principal, action == {leftover}, resource);")
         assert project.weir("policy", "check").returncode == 2
+
+
+def test_a_newcomers_slips_are_understood(project):
+    assert project.weir("help", "run", check=True).stdout == project.weir("run", "--help").stdout
+    result = project.run("make test")
+    assert result.returncode == 127 and "sh -c" in result.stderr
