@@ -17,6 +17,11 @@ void heap_set_thrifty(bool thrifty)
     is_thrifty = thrifty;
 }
 
+bool heap_is_thrifty(void)
+{
+    return is_thrifty;
+}
+
 void *heap_allocate(size_t size)
 {
     char *block = malloc(size);

@@ -1,4 +1,4 @@
-/* libcurl and OpenSSL keep three buffers of 16 KB for each request under way, and a quiet stream
+/* libcurl and OpenSSL keep buffers of 16 KB for each request under way, and a quiet stream
  * uses little of them. */
 #pragma once
 
@@ -9,5 +9,6 @@
 void heap_prepare(void);
 /* While it is set, such a buffer costs a system call, and then only the pages that are used. */
 void heap_set_thrifty(bool thrifty);
+bool heap_is_thrifty(void);
 /* As malloc. */
 void *heap_allocate(size_t size);

@@ -34,6 +34,33 @@ bool tls_chose_http2(const SSL *tls)
     return span_is((struct span){(const char *)name, size}, "h2");
 }
 
+/* OpenSSL holds its own reference, so the key can only be emptied. */
+static void empty_key(EVP_PKEY *key)
+{
+    ERR_set_mark();
+    EVP_PKEY_set_type(key, EVP_PKEY_EC);
+    ERR_pop_to_mark();
+    EVP_PKEY_free(key);
+}
+
+static void on_progress(const SSL *tls, int where, int value)
+{
+    (void)value;
+    EVP_PKEY *key;
+    if (where != SSL_CB_HANDSHAKE_DONE)
+        return;
+    if (SSL_get_tmp_key((SSL *)tls, &key))
+        empty_key(key);
+    if (SSL_get_peer_tmp_key((SSL *)tls, &key))
+        empty_key(key);
+}
+
+void tls_be_frugal(SSL_CTX *context)
+{
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_info_callback(context, on_progress);
+}
+
 static bool prepare(struct tls_server *server)
 {
     if (server->public_key.size)
@@ -56,7 +83,8 @@ static bool prepare(struct tls_server *server)
     SSL_CTX_set_cipher_list(context, "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20");
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA |
                                      SSL_OP_NO_RENEGOTIATION);
-    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    tls_be_frugal(context);
+    SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
     SSL_CTX_set_read_ahead(context, 1);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 1);

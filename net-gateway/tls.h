@@ -25,3 +25,6 @@ enum tls_start tls_server_start(struct tls_server *server, struct channel *broke
 void tls_server_certify(struct tls_server *server, const char *host, struct span certificate);
 
 bool tls_chose_http2(const SSL *tls);
+/* Its connections keep no idle buffers, and no ephemeral keys once their handshakes are done. On a
+ * NIST curve, those keys are a quarter of an idle connection's memory. */
+void tls_be_frugal(SSL_CTX *context);

@@ -83,7 +83,8 @@ static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context)
     X509_STORE **roots = &gateway->pools.roots;
     if (!*roots)
         *roots = roots_new(gateway->setup.roots);
-    SSL_CTX_set_mode(tls_context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    tls_be_frugal(tls_context);
+    SSL_CTX_set_mode(tls_context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
     return *roots && SSL_CTX_set1_verify_cert_store(tls_context, *roots) ? CURLE_OK
                                                                          : CURLE_SSL_CACERT_BADFILE;
 }
@@ -177,6 +178,14 @@ void dial_open_stream(struct dial *dial, struct stream *stream)
                 destination->wake, destination->context);
     if (dial->handshakes)
         stream->curl = dial->easy; /* only it can speak its TLS */
+}
+
+void dial_shed_buffers(const struct dial *dial)
+{
+    const struct curl_tlssessioninfo *tls;
+    if (dial->handshakes && curl_easy_getinfo(dial->easy, CURLINFO_TLS_SSL_PTR, &tls) == CURLE_OK &&
+        tls->internals)
+        SSL_free_buffers(tls->internals); /* which keeps any that holds something */
 }
 
 static void end_probe(struct dial *dial)

@@ -45,6 +45,9 @@ void dial_prepare_raw(struct dial *dial, struct destination destination);
 void dial_advance(struct dial *dial);
 /* Once a raw one has connected. The stream must be closed before the dial is freed. */
 void dial_open_stream(struct dial *dial, struct stream *stream);
+/* Once a response has begun. Reading a session ticket leaves OpenSSL with a buffer for writing,
+ * which it would keep until the next request. */
+void dial_shed_buffers(const struct dial *dial);
 /* Fails an exchange with the reason for a bad `result`. */
 void dial_explain(const struct dial *dial, struct exchange *exchange);
 /* Also for one of all zeroes. */

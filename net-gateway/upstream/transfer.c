@@ -1,8 +1,13 @@
 #include "net-gateway/upstream/transfer.h"
 
+#include "net-gateway/heap.h"
 #include "net-gateway/http/syntax.h"
 #include "net-gateway/reply.h"
 #include "net-gateway/upstream/dial.h"
+
+enum {
+    THRIFTY_READ_BYTES = 2048
+};
 
 struct transfer {
     struct carrier carrier;
@@ -81,6 +86,7 @@ static bool end_head(struct transfer *transfer, struct error *err)
     }
     if (!reply_with_response(exchange, &transfer->response, transfer->phrase, err))
         return false;
+    dial_shed_buffers(&transfer->dial);
     report_if_whole(exchange);
     return true;
 }
@@ -144,7 +150,7 @@ static size_t take_body(char *data, size_t size, size_t count, void *context)
     reply_add_body(exchange, bytes);
     report_if_whole(exchange);
     transfer->dial.pool->all->more_waiting =
-        bytes.size >= CURL_MAX_WRITE_SIZE / 4 && reply_backlog(exchange) < QUEUE_FULL;
+        bytes.size >= THRIFTY_READ_BYTES && reply_backlog(exchange) < QUEUE_FULL;
     return bytes.size;
 }
 
@@ -283,5 +289,8 @@ struct carrier *transfer_new(struct exchange *exchange)
         kind = POOL_PLAIN;
     transfer->prepared =
         dial_prepare(&transfer->dial, destination_of(exchange), kind) && set_form(transfer);
+    /* OpenSSL has each record in a buffer of its own, so small reads cost no more system calls. */
+    if (transfer->prepared && kind == POOL_HTTP1 && heap_is_thrifty())
+        curl_easy_setopt(transfer->dial.easy, CURLOPT_BUFFERSIZE, (long)THRIFTY_READ_BYTES);
     return &transfer->carrier;
 }

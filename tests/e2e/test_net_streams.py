@@ -270,7 +270,19 @@ def test_an_upload_waits_for_a_slow_reader_and_arrives_whole(net, framing, size)
     assert net.requests()[0]["output"]["bytes_sent"] == size
 
 
-def test_a_download_waits_for_a_slow_reader_and_arrives_whole(net):
+def crowd_out(session, count):
+    """Leaves requests under way. Past 128 of them, the gateway reads in small pieces."""
+    peers = [session.dial("api.test") for _ in range(count)]
+    for peer in peers:
+        peer.sendall(b"POST / HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\n"
+                     b"Expect: 100-continue\r\n\r\n")
+    for peer in peers:
+        assert peer.recv(100).startswith(b"HTTP/1.1 100")
+    return peers
+
+
+@pytest.mark.parametrize("others", [0, 130])
+def test_a_download_waits_for_a_slow_reader_and_arrives_whole(net, others):
     dam, size = Dam(), 100_000_000
 
     def download(request):
@@ -279,6 +291,7 @@ def test_a_download_waits_for_a_slow_reader_and_arrives_whole(net):
 
     net.origin().on("/large", download)
     with net.session() as session:
+        crowd = crowd_out(session, others)
         connection = session.connection()
         connection.request("GET", "/large")
         assert dam.opened.wait(PATIENCE)
@@ -286,6 +299,8 @@ def test_a_download_waits_for_a_slow_reader_and_arrives_whole(net):
         response = connection.getresponse()
         assert digest(iter(lambda: response.read(65536), b"")) == digest(blocks(size))
         session.assert_memory_is_bounded()
+        for peer in crowd:
+            peer.close()
     assert dam.held < MOST_IN_FLIGHT
 
 
