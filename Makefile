@@ -246,9 +246,9 @@ test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler'
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) * 2)) $(ISOLATION:%=--isolation=%) $(TESTS)
 
-bench: vm-image sdk ## Measure Weir beside bubblewrap, mitmproxy, Cedar, bare QEMU and no sandbox
+bench: vm-image sdk ## Measure Weir beside its peers and no sandbox; BENCH= names some, such as peers
 	@scripts/install-packages build bench
-	@scripts/install-npm-packages tests/mcp
+	@scripts/install-npm-packages tests/mcp tests/bench
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 
@@ -285,7 +285,7 @@ lint-scripts: sdk/typescript/dist/index.js
 		packaging/reference
 	@cd tests/mcp && node_modules/.bin/eslint
 	@$(SDK_TOOLS)/eslint --config sdk/typescript/eslint.config.js sdk/typescript tests/sdk examples/strands \
-		broker/audit/ui/data
+		broker/audit/ui/data tests/bench
 	@shellcheck .ci/run scripts/* examples/*.sh packaging/*install packaging/build-deb packaging/debian/p*
 
 help:

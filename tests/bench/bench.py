@@ -15,6 +15,7 @@ from hook import HookBench
 from idle import IdleBench
 from mcp_proxy import McpBench
 from microvm import VmBench
+from peers import PeersBench
 from report import Report
 from sandbox import SandboxBench
 from sdks import SdkBench
@@ -22,14 +23,15 @@ from tool_calls import ToolBench
 from windows import WindowsBench
 
 GROUPS = [SandboxBench, DecisionBench, GatewayBench, HookBench, McpBench, VmBench, WindowsBench,
-          SdkBench, ToolBench, FilesBench, IdleBench, AuditBench]
+          SdkBench, ToolBench, FilesBench, IdleBench, AuditBench, PeersBench]
 
 
 def main():
     known = [name for group in GROUPS for name in group.NAMES]
-    names = sys.argv[2:] or known
+    names = [name for word in sys.argv[2:] or known
+             for name in (PeersBench.NAMES if word == "peers" else [word])]
     if len(sys.argv) < 2 or not set(names) <= set(known):
-        sys.exit(f"usage: bench.py WEIR [{'|'.join(known)}]...")
+        sys.exit(f"usage: bench.py WEIR [{'|'.join(known)}|peers]...")
     report = Report()
     for group in GROUPS:
         if chosen := [name for name in names if name in group.NAMES]:

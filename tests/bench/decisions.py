@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -103,7 +104,11 @@ class DecisionBench:
         detail = f"replaying 10,000 actions: 1,000 rules {many:.0f} ms, 10 rules {few:.0f} ms"
         self.report.line("rules", detail, many / few, at_most=2)
 
-    def cedar(self):
+    def beside_cedar(self) -> tuple[float, float] | None:
+        """Weir's microseconds and cedar-wasm's, if that can run."""
+        if not (CEDAR.parent / "node_modules/@cedar-policy").exists() or not shutil.which("node"):
+            print("cedar-wasm cannot run: it needs Node, and the npm packages of tests/mcp")
+            return None
         workload = workloads.team()
         files, count = self.write("team", workload), len(workload[1])
         ours, theirs, verdicts = self.compare(
@@ -111,6 +116,13 @@ class DecisionBench:
             [1000 * count, 30 * count], 11)
         if verdicts[0] != verdicts[1]:
             sys.exit(f"Weir and Cedar disagree:\n{verdicts[0]}\n{verdicts[1]}")
+        return ours, theirs
+
+    def cedar(self):
+        if not (times := self.beside_cedar()):
+            self.report.missed = True
+            return
+        ours, theirs = times
         detail = f"50 stateless rules {ours:.2f} us, cedar-wasm pre-parsed {theirs:.0f} us"
         self.report.line("cedar", detail, theirs / ours, at_least=20)
 

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from statistics import median
 
-from sandbox import SOURCE, SandboxBench
+from sandbox import SOURCE, SandboxBench, commit_all
 
 FILES = 20000
 RECIPES = ["base", "offline-after-env", "tested-files", "deletion-budget", "ask-before-deploy"]
@@ -31,18 +31,12 @@ class FilesBench(SandboxBench):
             copy = self.root / f"vendor/{number // len(own)}" / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self.root / name, copy)
-        self.commit_all(self.root)
+        commit_all(self.root, self.env)
         (self.root / ".env").write_text("KEY=value\n")
 
     def output(self, command):
         return subprocess.run(command, cwd=self.root, env=self.env, check=True, text=True,
                               stdin=subprocess.DEVNULL, stdout=subprocess.PIPE).stdout
-
-    def commit_all(self, root):
-        git = ["git", "-C", root, "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
-               "-c", "gc.autoDetach=false"]
-        for step in [["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]]:
-            self.run([*git, *step])
 
     def inside(self, *options):
         return [self.program, "run", *options, "--"]
@@ -98,7 +92,7 @@ class FilesBench(SandboxBench):
         small.mkdir()
         for name in ["README.md", "weir.json", "policy.dw"]:
             shutil.copy(self.root / name, small)
-        self.commit_all(small)
+        commit_all(small, self.env)
         self.output(["sh", "-c", 'cd "$1" && "$2" trust', "sh", small, self.program])
         sides = [(self.root, 10), (small, 10), (self.root, 1000)]
         turns = [[self.review_steps(*side) for side in sides] for _ in range(15)]

@@ -20,6 +20,19 @@ def peak_megabytes(pid):
     return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024 / 1e6
 
 
+def duration(seconds: float) -> str:
+    value, unit = next(((seconds * scale, unit) for scale, unit in [(1, "s"), (1e3, "ms")]
+                        if seconds * scale >= 1), (seconds * 1e6, "us"))
+    return f"{value:.{(value < 100) + (value < 10)}f} {unit}"
+
+
+def print_table(columns: list[str], rows: dict[str, list[float]]) -> None:
+    print()
+    for name, cells in [("", columns), *((name, map(duration, row)) for name, row in rows.items())]:
+        padded = (cell.rjust(max(len(column), 8) + 2) for cell, column in zip(cells, columns))
+        print(f"{name:<24}{''.join(padded)}", flush=True)
+
+
 class Report:
     missed = False
 

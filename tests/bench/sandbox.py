@@ -21,6 +21,18 @@ BUBBLEWRAP = [
 ]
 
 
+def copy_source(root: Path) -> None:
+    shutil.copytree(SOURCE, root, dirs_exist_ok=True,
+                    ignore=shutil.ignore_patterns(".git", "build", "node_modules"))
+
+
+def commit_all(root: Path, env: dict[str, str]) -> None:
+    git = ["git", "-C", root, "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
+           "-c", "gc.autoDetach=false"]
+    for step in [["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]]:
+        subprocess.run([*git, *step], env=env, check=True)
+
+
 class SandboxBench:
     NAMES = ["start", "execs", "build", "memory", "hiding"]
     make = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}"]
@@ -31,8 +43,7 @@ class SandboxBench:
         self.report = report
         self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(base / "home")}
         (base / "home").mkdir()
-        shutil.copytree(SOURCE, self.root,
-                        ignore=shutil.ignore_patterns(".git", "build", "node_modules"))
+        copy_source(self.root)
         self.run(["git", "init", "-q"])
         self.run([weir, "init"])
         self.run([*self.weir, "true"])
