@@ -11,7 +11,7 @@ enum message_type {
     MESSAGE_FAILED,     /* string: why the session cannot start or go on */
     MESSAGE_EXEC,       /* struct exec_request */
     MESSAGE_REPOSITORY, /* ticket; string: the common git folder, or "" if that is not certain */
-    MESSAGE_OUTCOME,    /* action id; enum outcome; exit status */
+    MESSAGE_OUTCOME,    /* action id; enum outcome; exit status; override_set */
     MESSAGE_STOPPED,    /* the signal that stopped the session's command */
     MESSAGE_FINISHED,   /* the command's exit status; nothing runs any more */
     MESSAGE_CONNECTED,  /* a socket; the action that dialled, or 0; port; string: host */

@@ -70,7 +70,9 @@ DEFINE_INPUT(shell,
              FIELD("cwd", &type_string, "The working directory; \".\" is the workspace"),
              FIELD("script", &type_string, "For an interpreter, the script that it runs"));
 DEFINE_OUTPUT(shell, "Whether the status is 0",
-              FIELD("status", &type_long, "The exit status, or 128 + N for signal N"));
+              FIELD("status", &type_long, "The exit status, or 128 + N for signal N"),
+              {NAME("overrides"), &strings, .optional = true, .empty_if_absent = true,
+               .about = "Variables such as LD_PRELOAD that it had, and its session has not"});
 DEFINE_ACTION(shell);
 
 #define HOST_FIELDS                                                  \

@@ -8,6 +8,7 @@
 #include "policy-lang/compiled.h"
 #include "policy-lang/files/mentions.h"
 #include "policy-lang/literals.h"
+#include "policy-lang/openers.h"
 
 EMBED_FILE(bundled_macros, "policy-lang/data/macros.dw")
 
@@ -117,6 +118,8 @@ static void compile_rule(struct loader *loader, struct rule *rule, bool *applies
 {
     struct compiler *compiler = &loader->compiler;
     resolve_names(compiler, rule->condition);
+    if (!compiler->failed)
+        narrow_openers(compiler, rule);
     if (!compiler->failed)
         survey(loader, rule, rule->condition);
     if (!compiler->failed)

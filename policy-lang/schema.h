@@ -46,6 +46,7 @@ struct attribute {
     /* An event may lack it. It still has a value, so whatever depends on that fails to evaluate. */
     bool may_be_unknown;
     bool optional;
+    bool empty_if_absent; /* a set that events leave out, and that patterns then see as [] */
     const char *about;
 };
 

@@ -184,7 +184,7 @@ static void follow_script(struct task *task, struct exec_request *request)
     for (size_t i = 1; task->script && !request->interprets && i < request->argc; i++) {
         if (string_equal(request->argv[i], task->script) &&
             task->script_exec < task->actions.count) {
-            request->interprets = task->actions.items[task->script_exec];
+            request->interprets = task->actions.items[task->script_exec].action;
             request->interpreted_argument = i;
         }
     }
@@ -215,6 +215,16 @@ static void describe_unverified(pid_t pid, const struct image *image, struct exe
     request->argc = image->argv ? image->argc : 1;
 }
 
+/* What comes before the request's own arguments may be options of the dynamic loader. */
+static override_set find_overrides(const struct plan *plan, const struct image *image,
+                                   const struct exec_request *request)
+{
+    override_set found = overrides_in(image->env, (const char *const *)plan->env);
+    for (size_t i = 0; i < image->argc - request->argc; i++)
+        found |= override_of_loader_option(image->argv[i]);
+    return found;
+}
+
 static void judge(struct execs *execs, struct task *task)
 {
     cleanup_arena struct arena arena = {0};
@@ -231,6 +241,8 @@ static void judge(struct execs *execs, struct task *task)
         }
         request.unverified = err.message;
         describe_unverified(task->pid, &image, &request, &arena);
+    } else {
+        task->overrides = find_overrides(execs->identifier.plan, &image, &request);
     }
     task->run = request.run;
     follow_script(task, &request);
@@ -408,13 +420,13 @@ static void on_verdict(struct execs *execs, struct ticket *ticket, struct reader
         task_give_token(task, execs->lock, TOKEN_ALLOWED, &err)) {
         if (task->actions.count == 0)
             tasks_set_newest(&execs->tasks, task);
-        vec_push(&task->actions, action);
+        vec_push(&task->actions, (struct allowed_exec){action, task->overrides});
         task->state = TASK_RUNNING;
         resume(execs, task, 0, false);
         return;
     }
     if (action)
-        queue_message(execs->broker, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_NOT_STARTED, 0),
+        queue_message(execs->broker, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_NOT_STARTED, 0, 0),
                       NULL);
     if (task) {
         refuse(execs, task, action ? span_of(err.message) : refusal);

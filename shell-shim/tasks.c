@@ -79,7 +79,7 @@ struct task *tasks_find_action(const struct tasks *tasks, int64_t action)
     for (size_t i = 0; i < COUNT_OF(tasks->buckets); i++) {
         for (struct task *task = tasks->buckets[i]; task; task = task->next) {
             VEC_EACH (own, &task->actions) {
-                if (*own == action)
+                if (own->action == action)
                     return task;
             }
         }
@@ -131,10 +131,11 @@ static void report_outcome(struct tasks *tasks, struct task *task)
 {
     bool known = task->status != STATUS_UNKNOWN;
     for (size_t i = task->actions.count; i-- > 0;)
-        queue_message(tasks->broker, MESSAGE_OUTCOME,
-                      NUMBERS(task->actions.items[i], known ? OUTCOME_EXITED : OUTCOME_UNKNOWN,
-                              known ? exit_status_of(task->status) : 0),
-                      NULL);
+        queue_message(
+            tasks->broker, MESSAGE_OUTCOME,
+            NUMBERS(task->actions.items[i].action, known ? OUTCOME_EXITED : OUTCOME_UNKNOWN,
+                    known ? exit_status_of(task->status) : 0, task->actions.items[i].overrides),
+            NULL);
     free(task->actions.items);
     free(task->tracers.items);
     free(task->script);

@@ -1,6 +1,7 @@
 /* The processes and threads that the shim is tracing or whose end it awaits, and their outcomes. */
 #pragma once
 
+#include "common/overrides.h"
 #include "common/protocol.h"
 #include "shell-shim/notify.h"
 #include "shell-shim/reads/reads.h"
@@ -12,23 +13,29 @@ enum task_state {
     TASK_REFUSING,         /* printing its refusal; it stays traced until it has exited */
 };
 
+struct allowed_exec {
+    int64_t action;
+    override_set overrides;
+};
+
 struct task {
     struct task *next; /* in its bucket */
     pid_t pid;
     enum task_state state;
-    int64_t ticket; /* of the verdict that it awaits */
-    int64_t run;    /* that it belongs to, or 0 */
+    int64_t ticket;         /* of the verdict that it awaits */
+    override_set overrides; /* of that exec */
+    int64_t run;            /* that it belongs to, or 0 */
     bool traced;
     bool interrupted; /* a signal is to end it, which came while its exec was held */
     bool ended;
-    int status;               /* once it has ended */
-    int pidfd;                /* or -1 */
-    bool watched;             /* its end is to be learnt from that */
-    bool polled;              /* and `tasks.ended` has it */
-    VEC(int64_t) actions;     /* one for each exec that it was allowed; all end when it does */
-    char *script;             /* the path of the script that its latest exec ran, or NULL */
-    size_t script_exec;       /* which of its actions that was */
-    VEC(struct call) tracers; /* calls that wait for the shim to let go of it */
+    int status;                       /* once it has ended */
+    int pidfd;                        /* or -1 */
+    bool watched;                     /* its end is to be learnt from that */
+    bool polled;                      /* and `tasks.ended` has it */
+    VEC(struct allowed_exec) actions; /* all end when it does */
+    char *script;                     /* the path of the script that its latest exec ran, or NULL */
+    size_t script_exec;               /* which of its actions that was */
+    VEC(struct call) tracers;         /* calls that wait for the shim to let go of it */
 };
 
 struct tasks {

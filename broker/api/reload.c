@@ -46,7 +46,6 @@ static bool start_reload(struct rpc *rpc, struct error *err)
         rpc_fail(rpc, RPC_FAILED, err->message, describe_distrust(&reload));
         return true;
     }
-    api->tools.policy_examined = false;
     lifetime_republish(api);
     const char *hash = sessions_policy_hash(&api->decider->facts, &rpc->arena);
     struct waiting *waiting = rpc->detail = arena_new(&rpc->arena, struct waiting, 1);

@@ -179,29 +179,11 @@ static void on_verdict(void *context, const struct verdict *verdict)
     }
 }
 
-/* Where the owner reports tool calls too, a gate that does not say whose it means must not be
- * opened by the sandbox's. */
-static void doubt_if_ambiguous(struct api *api, struct action *action)
-{
-    struct tools *tools = &api->tools;
-    if (!tools->policy_examined)
-        tools->credulous_rule = tool_find_credulous_rule(api->decider->replay.policy);
-    tools->policy_examined = true;
-    if (tools->credulous_rule)
-        action->fault = arena_printf(
-            &action->arena,
-            "it comes from inside the sandbox, and rule %s would take it for a call of the "
-            "session's owner. `weir policy check` shows where to add `input.self_reported`",
-            tools->credulous_rule);
-}
-
 static void decide(struct waiter *waiter)
 {
     struct open_tool *open = CONTAINER_OF(waiter, struct open_tool, waiter);
     struct api *api = open->space->api;
     open->space->undecided--;
-    if (is_inside(open->space) && api->options->registration)
-        doubt_if_ambiguous(api, open->action);
     if (api->loop->network)
         network_catch_up(api->loop->network);
     event_active(api->tools.turn, 0, 0);

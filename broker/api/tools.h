@@ -27,8 +27,6 @@ struct tools {
     struct tool_space inside;
     struct call_ids inside_ids;
     struct rpc_server inside_server;
-    bool policy_examined; /* for `credulous_rule`, since the last reload */
-    const char *credulous_rule;
     VEC(struct rpc *) results; /* to be answered once they are committed */
     struct event *turn;        /* runs after the events at hand */
 };

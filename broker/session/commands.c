@@ -1,6 +1,7 @@
 #include "broker/session/commands.h"
 
 #include "broker/history/encoding.h"
+#include "common/overrides.h"
 #include "common/path.h"
 #include "common/text.h"
 
@@ -311,16 +312,32 @@ struct value commands_describe_exit(struct action *action, int64_t status)
                      FIELD("status", value_long(status)));
 }
 
+static struct value with_overrides(struct value output, override_set overrides, struct arena *arena)
+{
+    const char *names[OVERRIDE_COUNT];
+    size_t count = 0;
+    for (int i = 0; i < OVERRIDE_COUNT; i++) {
+        if (overrides >> i & 1)
+            names[count++] = override_name(i);
+    }
+    return RECORD_OF(arena, FIELD("ok", value_field(output, SPAN("ok"))),
+                     FIELD("overrides", set_from_bytes(names, count, arena)),
+                     FIELD("status", value_field(output, SPAN("status"))));
+}
+
 bool commands_on_outcome(struct commands *commands, struct reader *payload)
 {
     struct action *action = decider_running_command(commands->decider, reader_int(payload));
     enum outcome outcome = reader_below(payload, OUTCOME_UNKNOWN + 1);
     int64_t status = reader_below(payload, UINT8_MAX + 1);
+    override_set overrides = reader_below(payload, (int64_t)1 << OVERRIDE_COUNT);
     if (!action || !reader_finished(payload))
         return false;
     struct value output = {0};
     if (outcome == OUTCOME_EXITED)
         output = commands_describe_exit(action, status);
+    if (outcome == OUTCOME_EXITED && overrides)
+        output = with_overrides(output, overrides, &action->arena);
     decider_record(commands->decider, action, outcome, output, "");
     return true;
 }

@@ -4,7 +4,6 @@
 #include "broker/mcp/advice.h"
 #include "common/path.h"
 #include "mcp-proxy/record.h"
-#include "policy-lang/lint/lint.h"
 
 const char *tool_spell_file(const struct workspace *workspace, const char *base, const char *path,
                             struct arena *arena)
@@ -76,15 +75,4 @@ struct value tool_describe_result(struct action *action, bool ok, struct span re
         RECORD_OF(arena, FIELD("ok", value_bool(ok)), FIELD("result", recorded.seen));
     action->stored_output = value_with_field(arena, output, SPAN("result"), recorded.stored);
     return output;
-}
-
-const char *tool_find_credulous_rule(const struct policy *policy)
-{
-    cleanup_arena struct arena arena = {0};
-    struct findings findings = policy_lint(policy, NULL, &arena);
-    VEC_EACH (finding, &findings) {
-        if (string_equal(finding->kind, "self-reported"))
-            return finding->rule->id;
-    }
-    return NULL;
 }

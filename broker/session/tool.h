@@ -21,8 +21,6 @@ const char *tool_spell_file(const struct workspace *workspace, const char *base,
 /* `censor` has the action's arena. Nothing of `call` is kept. */
 void tool_describe(struct action *action, const struct tool_call *call, struct censor censor,
                    struct lineages *lineages);
-/* The id of a rule that a self-reported call could open, and that does not say so, or NULL. */
-const char *tool_find_credulous_rule(const struct policy *policy);
 /* Returns the output, and sets what is stored of it. `result` is a JSON object, or empty. */
 struct value tool_describe_result(struct action *action, bool ok, struct span result,
                                   struct censor censor, const struct policy *policy);

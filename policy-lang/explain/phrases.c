@@ -39,6 +39,8 @@ static struct span last_name(const struct node *pattern)
 /* Variables, and values that would mean nothing to the reader, are left out. */
 static bool is_shown(const struct phraser *phraser, const struct node *pattern)
 {
+    if (pattern->is_implied)
+        return false;
     if (pattern->free)
         return !(pattern->free & ~phraser->search->formula->request_slots) &&
                !pattern->attribute->opaque;
@@ -213,6 +215,12 @@ static void add_pattern(struct phraser *phraser, const struct node *pattern)
 {
     static const char *const links[] = {
         [MATCH_EQUAL] = " ", [MATCH_CONTAINS] = " containing ", [MATCH_LIKE] = " like "};
+    if (is_field(pattern, "output", "overrides") && pattern->match == MATCH_LIKE &&
+        pattern->glob.count == 2 && !pattern->glob.items[0].size && !pattern->glob.items[1].size) {
+        buffer_add_string(phraser->out, "a variable set that can change what it does, such as "
+                                        "MAKEFLAGS or LD_PRELOAD");
+        return;
+    }
     cleanup_buffer struct buffer glob = {0};
     for (size_t i = 0; pattern->match == MATCH_LIKE && i < pattern->glob.count; i++)
         buffer_printf(&glob, "%s%.*s", i ? "*" : "", SPAN_ARG(pattern->glob.items[i]));

@@ -83,7 +83,8 @@ static struct trigger *on_pattern(struct trigger_maker *maker, const struct node
 {
     if (pattern->match == MATCH_LIKE)
         return on_glob(maker, pattern, pattern->glob, then);
-    if (pattern->children[0]->kind != NODE_LITERAL)
+    if (pattern->children[0]->kind != NODE_LITERAL ||
+        (pattern->attribute->empty_if_absent && pattern->match == MATCH_EQUAL))
         return then;
     const struct value *wanted = &pattern->children[0]->value;
     enum probe_reading reading = pattern->match == MATCH_CONTAINS ? READ_MEMBERS : READ_WHOLE;

@@ -1,5 +1,6 @@
 /* Finds event patterns that cannot match where they stand, or that match refused attempts too. */
 #include "policy-lang/lint/linter.h"
+#include "policy-lang/temporal/trend.h"
 
 /* Where a condition stands in its block. */
 struct standing {
@@ -63,29 +64,6 @@ static struct span plain_field(const struct node *pattern)
     return pattern->path.count == 2 && pattern->count ? pattern->path.items[1] : SPAN("");
 }
 
-static bool tests_field(const struct node *predicate, const char *field)
-{
-    for (size_t i = 0; i < predicate->count; i++) {
-        const struct node *pattern = predicate->children[i];
-        if (pattern->path.count > 1 && span_is(pattern->path.items[1], field))
-            return true;
-    }
-    return false;
-}
-
-/* Of a pattern for any action, only the fields that tell what a tool call is not are looked for. */
-static bool matches_hearsay(const struct linter *linter, const struct node *predicate)
-{
-    static const char *const marks[] = {"effect", "program", "command", "host", "server", "status"};
-    if (linter->policy->schema != &builtin_schema || tests_field(predicate, "self_reported") ||
-        !predicate_covers(predicate, schema_find_action(&builtin_schema, SPAN("tool:call"))))
-        return false;
-    for (size_t i = 0; predicate->event.action == ANY_ACTION && i < COUNT_OF(marks); i++)
-        if (tests_field(predicate, marks[i]))
-            return false;
-    return predicate->event.kind == EVENT_RESPONSE || predicate->event.kind == EVENT_ALLOWED;
-}
-
 static void check_predicate(struct linter *linter, const struct node *predicate,
                             struct standing standing)
 {
@@ -93,12 +71,6 @@ static void check_predicate(struct linter *linter, const struct node *predicate,
     /* Another engine may record only what was allowed, and Dogwood's guide writes gates so. */
     if (finding)
         finding->is_warning = linter->policy->standard;
-    if (standing.is_past && standing.eases && matches_hearsay(linter, predicate))
-        add_finding(linter, "self-reported", predicate->place,
-                    "any program in the sandbox could open this gate, by reporting a tool call\n"
-                    "add `input.self_reported: false`; or for like to open only like, "
-                    "`input.self_reported: context.input.self_reported`")
-            ->is_warning = true;
     const struct node *program = NULL;
     for (size_t i = 0; i < predicate->count; i++)
         if (span_is(plain_field(predicate->children[i]), "program"))
@@ -111,31 +83,6 @@ static void check_predicate(struct linter *linter, const struct node *predicate,
             check_literal(linter, predicate->event.action, program, plain_field(pattern),
                           pattern->children[0]);
     }
-}
-
-/* For one side of a comparison: 1 if a greater value can make it true, -1 if false, else 0. */
-static int trend_of(const struct node *compare, int side)
-{
-    const struct node *other = compare->children[!side];
-    if (comparison_orders(compare->comparison))
-        return (compare->comparison & GREATER ? 1 : -1) * (side ? -1 : 1);
-    if (other->kind != NODE_LITERAL || other->value.type != VALUE_LONG)
-        return 0;
-    return (compare->comparison == EQUAL) == (other->value.number != 0) ? 1 : -1;
-}
-
-/* The same for a variable that names a count or sum, by the first comparison that has a trend. */
-static int trend_of_variable(const struct node *node, int slot)
-{
-    for (size_t i = 0; i < node->count; i++) {
-        const struct node *child = node->children[i];
-        bool is_it =
-            node->kind == NODE_COMPARE && child->kind == NODE_VARIABLE && child->slot == slot;
-        int trend = is_it ? trend_of(node, (int)i) : trend_of_variable(child, slot);
-        if (trend)
-            return node->kind == NODE_NOT ? -trend : trend;
-    }
-    return 0;
 }
 
 static struct standing with_trend(struct standing standing, int trend)
@@ -157,13 +104,8 @@ static void check_part(struct linter *linter, const struct node *node, struct st
         standing.block = node;
     for (size_t i = 0; i < node->count; i++) {
         struct standing inner = standing;
-        if (node->kind == NODE_NOT) {
-            inner = with_trend(standing, -1);
-        } else if (node->kind == NODE_COMPARE) {
-            const struct node *other = node->children[!i];
-            bool is_named = node->comparison == EQUAL && other->kind == NODE_VARIABLE;
-            inner = with_trend(standing, is_named ? trend_of_variable(standing.block, other->slot)
-                                                  : trend_of(node, (int)i));
+        if (node->kind == NODE_NOT || node->kind == NODE_COMPARE) {
+            inner = with_trend(standing, trend_of_child(node, i, standing.block));
         } else if (node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS ||
                    node->kind == NODE_SINCE) {
             inner.must_now = node->kind == NODE_SINCE && i == 2 && !standing.is_past;

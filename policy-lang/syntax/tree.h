@@ -115,6 +115,7 @@ struct node {
             enum match match;
             const struct attribute *attribute;
             bool looks_in_open_record;
+            bool is_implied; /* see openers.h */
         };
         struct {
             enum comparison comparison;

@@ -100,6 +100,8 @@ static struct target target_of(const struct search *search, const struct node *p
             evaluation_finds_lookalike(search->evaluation, record, name))
             return (struct target){value_foreign(SPAN("spelt in another case")), true};
     }
+    if (value.type == VALUE_ABSENT && pattern->attribute->empty_if_absent)
+        return (struct target){{VALUE_SET}};
     if (value.type == VALUE_FOREIGN && !is_untyped(pattern))
         return (struct target){depth == pattern->path.count ? value : (struct value){0}};
     if (value.type != VALUE_FOREIGN)

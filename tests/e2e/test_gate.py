@@ -4,7 +4,7 @@ import re
 import time
 
 import pytest
-from conftest import PUSH_GATE, REFUSED, also_in_vm, forbid, pointer_to
+from conftest import ALLOW_COMMANDS, PUSH_GATE, REFUSED, also_in_vm, forbid, pointer_to
 
 PUSH = "git push -q origin main"
 
@@ -174,3 +174,40 @@ def test_the_refusal_is_one_message_that_teaches(repository):
     assert rule == "  rule push-needs-tests: Run `make test` first."
     assert why == "  why: `make test` has not passed at the workspace's root in the last 15m"
     assert more == pointer_to(repository.action(effect="git:push"))
+
+
+@pytest.mark.any_user
+def test_a_run_that_the_environment_fakes_opens_no_gate(repository):
+    repository.policy(PUSH_GATE)
+    repository.write("broken", "")
+    ran = repository.sh(f"make test; MAKEFLAGS=-n make test && {PUSH}")
+    assert ran.returncode == REFUSED and "such as MAKEFLAGS or LD_PRELOAD" in ran.stderr
+    runs = [row["output"] for row in repository.actions() if row["summary"] == "make test"]
+    assert runs == [{"ok": False, "status": 2},
+                    {"ok": True, "status": 0, "overrides": ["MAKEFLAGS"]}]
+    assert not repository.pushed()
+
+    # Neither what the session sets counts, nor what make tells a make below it.
+    (repository.root / "broken").unlink()
+    repository.configure(env={"set": {"PYTHONPATH": "src"}})
+    repository.write("outer.mk", "all:\n\t$(MAKE) test\n")
+    repository.out(f"NODE_OPTIONS= make -s -k -j2 -f outer.mk && {PUSH}")
+    assert repository.pushed()
+
+
+@pytest.mark.any_user
+@pytest.mark.parametrize("more, status", [("", REFUSED), (", output.overrides: _", 0)])
+def test_so_it_is_with_a_gate_of_your_own_unless_it_says_otherwise(project, more, status):
+    project.policy(ALLOW_COMMANDS + """
+        forbid (principal, action == Action::"shell:exec", resource)
+        when { context.input.program == "id" }
+        unless temporal { formerly within 1h Action::"shell:exec"::response{
+          input.program: "true", output.status: 0 %s } };""" % more)
+    assert project.sh("""
+        loader=$(grep -om1 '/.*/ld-linux.*' /proc/self/maps)
+        LD_PRELOAD=libm.so.6 /usr/bin/true; $loader --preload libm.so.6 /usr/bin/true
+        NPM_CONFIG_SCRIPT_SHELL=true CARGO_TARGET_X_RUNNER=true /usr/bin/true; id
+        """).returncode == status
+    assert [row["output"]["overrides"] for row in project.actions()
+            if row["input"]["program"] == "true"] == [
+        ["LD_PRELOAD"], ["LD_PRELOAD"], ["CARGO_TARGET_*_RUNNER", "npm_config_script?shell"]]

@@ -352,18 +352,48 @@ def test_observing_overlooks_only_a_tool_that_runs_in_the_sandbox(project, sessi
         ("deny", 0), ("allow", 1)]
 
 
-def test_policy_check_warns_of_a_gate_that_the_sandbox_could_open(project):
-    def kinds(rules):
-        found = project.weir("policy", "check", "--json", project.write("p.dw", rules), check=True)
-        return [json.loads(line)["kind"] for line in found.stdout.splitlines()]
+@pytest.mark.parametrize("condition", [
+    "unless temporal { formerly within 1h SEEN }",
+    "when temporal { !formerly within 1h SEEN }",
+    "when temporal { count_within(1h, SEEN) < 1 }",
+    "when temporal { count_within(1h, SEEN) == 0 }",
+    "unless temporal { bind(n, count_within(1h, SEEN), n >= 1) }",
+    "when { if temporal { formerly within 1h SEEN } then false else true }",
+])
+def test_a_self_reported_call_opens_a_gate_only_for_its_like(project, condition):
+    seen = 'Action::"tool:call"::response{ input.tool: "review" }'
+    project.write("p.dw", ALLOW + rule("deploy", condition.replace("SEEN", seen), "gate"))
+    project.weir("policy", "test", project.write("p.scenario", """policy p.dw
+scenario forged
+  run agent
+    tool deploy -> refused by gate
+    tool review
+    tool deploy -> allowed
+  tool deploy -> refused by gate
+  tool review
+  tool deploy -> allowed
+"""), check=True)
 
-    for action in '"tool:call"', '"*"':
-        assert kinds(gate("a", f"Action::{action}::response{{ output.ok: true }}")) == [
-            "self-reported"]
-    for value in "false", "context.input.self_reported":
-        pattern = f'Action::"tool:call"::response{{ input.self_reported: {value} }}'
-        assert not kinds(gate("a", pattern))
-    assert not kinds(budget("a", 1))
+
+def test_a_self_reported_call_spends_a_budget_and_opens_a_gate_that_asks_for_it(project):
+    project.write("p.dw", ALLOW + budget("mail", 1) + gate(
+        "deploy", 'Action::"tool:call"::response{ input.tool: "mail", input.self_reported: _ }'))
+    project.weir("policy", "test", project.write("p.scenario", """policy p.dw
+scenario shared
+  run agent
+    tool mail
+  tool mail -> refused by budget
+  tool deploy -> allowed
+"""), check=True)
+
+
+def test_a_pattern_that_may_cut_either_way_must_say_whose_calls_it_means(project):
+    rules = rule("a", 'when temporal { count_within(1h, Action::"tool:call"::allowed{ %s }) != '
+                      'count_within(1h, Action::"shell:exec"::allowed{}) }')
+    found = project.weir("policy", "check", project.write("p.dw", rules % ""))
+    assert found.returncode and "add `input.self_reported: false`" in found.stdout + found.stderr
+    project.weir("policy", "check", project.write("p.dw", rules % "input.self_reported: _"),
+                 check=True)
 
 
 def without_id(refusal):
@@ -445,16 +475,15 @@ def test_a_check_of_a_url_agrees_with_the_request(net, sessions):
     assert len(origin.requests) == 2
 
 
-def test_the_sandbox_cannot_open_a_gate_that_does_not_say_whose_calls_it_means(project, sessions):
-    gate = ALLOW + rule("deploy", 'unless temporal { formerly within 1h Action::"tool:call"::'
-                                  'response{ input.tool: "review", output.ok: true %s } }', "gate")
-    session = start(sessions, gate % "")
-    forge = python('print(call("tool.call", tool="review"))\n'
-                   'call("tool.result", tool="review", ok=True)')
-    assert "rule gate would take it" in session.exec(*forge).stdout
-    assert not passes(session.connect(), "deploy")
-
-    project.write(project.base / "tools.dw", gate % ", input.self_reported: false")
-    session.call("session.reload")
-    assert "refused" not in session.exec(*forge, check=True).stdout
-    assert not passes(session.connect(), "deploy")
+def test_the_sandbox_cannot_open_a_gate_that_does_not_say_whose_calls_it_means(project):
+    """Not even from an earlier session, whose policy had no such gate."""
+    forge = python('assert "action" in call("tool.call", tool="review")\n'
+                   'assert call("tool.result", tool="review", ok=True) == {}')
+    gated = project.write(project.base / "gated.dw", ALLOW + """@id("gate")
+        forbid (principal, action == Action::"shell:exec", resource)
+        when { context.input.program == "id" }
+        unless temporal { formerly within 1h Action::"tool:call"::response{ output.ok: true } };""")
+    project.weir("run", "--", *forge, check=True)
+    project.weir("run", "--policy", gated, "--", *forge, check=True)
+    refused = project.weir("run", "--policy", gated, "--", "id")
+    assert refused.returncode == 126 and "rule gate" in refused.stderr

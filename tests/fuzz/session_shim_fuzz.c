@@ -69,7 +69,7 @@ static void play(struct span *input)
     static const struct {
         int64_t type;
         const char *shape;
-    } others[] = {{MESSAGE_OUTCOME, "nn"},    {MESSAGE_REPOSITORY, "ns"}, {MESSAGE_DIALLED, "nn"},
+    } others[] = {{MESSAGE_OUTCOME, "nnn"},   {MESSAGE_REPOSITORY, "ns"}, {MESSAGE_DIALLED, "nn"},
                   {MESSAGE_CONNECTED, "nns"}, {MESSAGE_CAUGHT_UP, ""},    {MESSAGE_EXEC, NULL},
                   {MESSAGE_FS_ASK},           {MESSAGE_FS_SEEN},          {MESSAGE_FS_OUTCOME, "n"},
                   {MESSAGE_FS_WITHDRAW, "n"}, {MESSAGE_CEILING_HIT, "s"}};

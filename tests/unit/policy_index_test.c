@@ -48,7 +48,8 @@ static const struct subject subjects[] = {
       "temporal { passed_within(#1s, \"c#\") }",
       "temporal { count_within(9s, Action::\"shell:exec\"::allowed{ input.program: \"p#\" }) > # }",
       "temporal { formerly within 5s Action::\"shell:exec\"::denied{ input.args: like \"a#*\" } }",
-      "temporal { previous within 3s Action::\"*\"::response{ output.ok: true } }",
+      ("temporal { previous within 3s Action::\"*\"::response{ output.ok: true,"
+       " input.self_reported: _ } }"),
       "temporal { Action::\"shell:exec\"::request{ input.flags: contains \"-#\" } }"}},
     {"http:request",
      {"host: \"h#\", port: #, body_bytes: #, refs: [\"r#\"]", "host: \"h#\", port: #"},

@@ -91,15 +91,16 @@ TEST(an_outcome_is_taken_once_and_only_for_a_running_command)
     request->input = RECORD_OF(&request->arena, FIELD("port", value_long(1)));
     struct verdict verdict = decider_decide(&rig->decider, request, &rig->arena);
     CHECK(verdict.allowed);
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(verdict.action, OUTCOME_EXITED, 0), NULL));
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(rig->decider.session, OUTCOME_EXITED, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(verdict.action, OUTCOME_EXITED, 0, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(rig->decider.session, OUTCOME_EXITED, 0, 0), NULL));
 
     int64_t action = ask(rig, "/bin/git", "log", 0).action;
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_UNKNOWN + 1, 0), NULL));
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 256), NULL));
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, -1), NULL));
-    CHECK(takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 255), NULL));
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_UNKNOWN + 1, 0, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 256, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, -1, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 0, -1), NULL));
+    CHECK(takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 255, UINT32_MAX), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(action, OUTCOME_EXITED, 0, 0), NULL));
 }
 
 /* Asks until it is refused, with room for only a few more. Returns the last that was allowed. */
@@ -121,7 +122,7 @@ TEST(commands_that_never_end_or_never_name_their_repository_take_bounded_memory)
     const size_t taken = MOST_HELD_BYTES - (200 << 10);
     rig->decider.held_bytes += taken;
     int64_t last = fill(rig, "log", MESSAGE_VERDICT);
-    CHECK(takes(rig, MESSAGE_OUTCOME, NUMBERS(last, OUTCOME_EXITED, 0), NULL));
+    CHECK(takes(rig, MESSAGE_OUTCOME, NUMBERS(last, OUTCOME_EXITED, 0, 0), NULL));
     decider_flush(&rig->decider);
     CHECK(ask(rig, "/bin/git", "log", 0).action);
 
@@ -153,7 +154,7 @@ TEST(a_use_of_a_file_needs_a_full_path_and_its_outcome_is_taken_once)
     CHECK(takes_change(rig, command, "/work/a", "/work/b"));
     int64_t deletion = rig->decider.history.head.seq;
     CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(command, 0), NULL));
-    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(deletion, OUTCOME_EXITED, 0), NULL));
+    CHECK(!takes(rig, MESSAGE_OUTCOME, NUMBERS(deletion, OUTCOME_EXITED, 0, 0), NULL));
     CHECK(!takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(deletion, -1), NULL));
     CHECK_CONTAINS(ask(rig, "/bin/git", "log", deletion).refusal, "did not allow");
     CHECK(takes(rig, MESSAGE_FS_OUTCOME, NUMBERS(deletion, EBUSY), NULL));
