@@ -107,7 +107,8 @@ static bool load_word(struct image *image, size_t index, uint64_t *word)
 static bool load_stack(struct image *image, size_t *env_count, size_t *path_offset)
 {
     uint64_t word, value;
-    if (!load_word(image, 0, &word))
+    errno = E2BIG;
+    if (!load_word(image, 0, &word) || word > MAX_STACK_BYTES / WORD)
         return false;
     image->argc = word;
     size_t index = image->argc + 2;

@@ -12,6 +12,7 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/attempt.h"
+#include "shell-shim/procfs.h"
 
 struct connection {
     struct call call;
@@ -75,19 +76,11 @@ static dev_t device_of_mount(int fd)
 {
     struct statx status;
     cleanup_buffer struct buffer mounts = {0};
-    cleanup_arena struct arena arena = {0};
     struct error ignored;
-    buffer_add_char(&mounts, '\n');
     if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) < 0 ||
         !file_read(AT_FDCWD, "/proc/self/mountinfo", 1 << 28, &mounts, &ignored))
         return 0;
-    /* A line starts "ID PARENT MAJOR:MINOR". */
-    const char *start = arena_printf(&arena, "\n%llu ", (unsigned long long)status.stx_mnt_id);
-    char *field = strstr(mounts.data, start);
-    if (!field)
-        return 0;
-    unsigned major_number = strtoul(strchrnul(field + strlen(start), ' '), &field, 10);
-    return makedev(major_number, strtoul(field + 1, NULL, 10));
+    return mountinfo_device(buffer_string(&mounts), status.stx_mnt_id);
 }
 
 static bool may_connect(const struct plan *plan, int fd, const struct stat *file)

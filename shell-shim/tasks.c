@@ -1,4 +1,5 @@
 #include "shell-shim/tasks.h"
+#include "shell-shim/procfs.h"
 
 #include <linux/bpf.h>
 #include <sys/epoll.h>
@@ -215,9 +216,7 @@ static int zombie_status(const struct task *task)
     struct error ignored;
     if (!file_read(AT_FDCWD, proc_path(task->pid, "stat").text, 4096, &line, &ignored))
         return STATUS_UNKNOWN;
-    const char *field = strrchr(buffer_string(&line), ')'); /* ends the second field */
-    for (int number = 2; field && number < EXIT_CODE_FIELD; number++)
-        field = strchr(field + 1, ' ');
+    const char *field = proc_stat_field(buffer_string(&line), EXIT_CODE_FIELD);
 
     /* The field reads 0 for a process that the shim may not inspect, whose links give EACCES.
      * And if the process has been reaped by now, the line may be another's. */

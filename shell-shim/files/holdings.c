@@ -4,6 +4,7 @@
 #include "shell-shim/files/tree.h"
 #include "shell-shim/limits/census.h"
 #include "shell-shim/notify.h"
+#include "shell-shim/procfs.h"
 
 static void note(struct holdings *holdings, int folder, const char *path)
 {
@@ -27,8 +28,7 @@ static void note_descriptors(struct holdings *holdings, pid_t pid)
 static void note_mappings(struct holdings *holdings, pid_t pid)
 {
     enum {
-        MOST_BYTES = 1 << 26,
-        SHARING_LETTER = 4 /* counted from the space in "START-END rw-s" */
+        MOST_BYTES = 1 << 26
     };
     cleanup_buffer struct buffer maps = {0};
     struct error ignored;
@@ -37,7 +37,7 @@ static void note_mappings(struct holdings *holdings, pid_t pid)
     for (char *rest = (char *)buffer_string(&maps), *line;
          maps.size && (line = strsep(&rest, "\n"));) {
         const char *path = strchr(line, '/');
-        if (path && line[strcspn(line, " ") + SHARING_LETTER] == 's')
+        if (path && mapping_is_shared(line))
             note(holdings, AT_FDCWD, path);
     }
 }

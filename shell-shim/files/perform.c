@@ -7,6 +7,7 @@
 #include "common/file.h"
 #include "shell-shim/files/lift.h"
 #include "shell-shim/files/pass.h"
+#include "shell-shim/procfs.h"
 
 enum {
     /* open ignores any other, where openat2 would fail. */
@@ -43,9 +44,7 @@ static int open_own_terminal(struct pass *pass, int flags)
     };
     char line[256];
     read_start(pass->change->call.thread, "stat", line, sizeof line);
-    const char *field = strrchr(line, ')'); /* ends the second field */
-    for (int number = 2; field && number < TERMINAL_FIELD; number++)
-        field = strchr(field + 1, ' ');
+    const char *field = proc_stat_field(line, TERMINAL_FIELD);
     dev_t terminal = field ? (unsigned)strtol(field, NULL, 10) : 0;
     errno = ENXIO;
     return terminal

@@ -9,6 +9,7 @@
 
 #include "common/file.h"
 #include "shell-shim/notify.h"
+#include "shell-shim/procfs.h"
 
 typedef VEC(ino_t) inode_vec;
 
@@ -21,7 +22,7 @@ static bool read_entry(pid_t pid, const char *entry, struct buffer *text)
 
 static int64_t bytes_at(struct buffer *text, const char *key)
 {
-    return 1024 * strtoll(proc_value(text, key) ?: "0", NULL, 10);
+    return proc_bytes(proc_value(text, key) ?: "0");
 }
 
 /* Leaves that thread's status. Returns 0 if there is none, as for a zombie. */
@@ -115,7 +116,7 @@ static bool begins_nameless_mapping(const char *line, const inode_vec *memfds)
     const char *field = line;
     for (int skipped = 0; field && skipped < 4; skipped++)
         field = strchr(field + 1, ' ');
-    if (!field || strchr(line, ' ')[sizeof "rwxs" - 1] != 's')
+    if (!field || !mapping_is_shared(line))
         return false;
     char *name;
     ino_t inode = strtoull(field, &name, 10);
@@ -136,7 +137,7 @@ static int64_t count_nameless_mappings(pid_t thread, const inode_vec *memfds)
         if (line[strcspn(line, ":-")] == '-')
             counts = begins_nameless_mapping(line, memfds);
         else if (counts && starts_with(line, "Pss:"))
-            bytes += 1024 * strtoll(line + strlen("Pss:"), NULL, 10);
+            bytes += proc_bytes(line + strlen("Pss:"));
     }
     fclose(mappings);
     return bytes;

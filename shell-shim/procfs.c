@@ -1,0 +1,40 @@
+#include "shell-shim/procfs.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sysmacros.h>
+
+const char *proc_stat_field(const char *line, int number)
+{
+    const char *field = strrchr(line, ')'); /* ends the second, which the process chooses */
+    for (int passed = 2; field && passed < number; passed++)
+        field = strchr(field + 1, ' ');
+    return field;
+}
+
+int64_t proc_bytes(const char *value)
+{
+    uint64_t kilobytes = strtoull(value, NULL, 10);
+    return 1024 * MIN(kilobytes, UINT64_C(1) << 36);
+}
+
+/* It starts "START-END rw-s". */
+bool mapping_is_shared(const char *line)
+{
+    const char *modes = strchrnul(line, ' ');
+    return strnlen(modes, 5) == 5 && modes[4] == 's';
+}
+
+/* A line starts "ID PARENT MAJOR:MINOR". */
+dev_t mountinfo_device(const char *text, uint64_t mount)
+{
+    for (const char *line = text; line && *line; line = strchr(line + 1, '\n')) {
+        char *field;
+        if (strtoull(line, &field, 10) != mount || *field != ' ')
+            continue;
+        unsigned major_number = strtoul(strchrnul(field + 1, ' '), &field, 10);
+        return *field == ':' ? makedev(major_number, strtoul(field + 1, NULL, 10)) : 0;
+    }
+    return 0;
+}
