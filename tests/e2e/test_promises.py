@@ -200,8 +200,10 @@ HASTY = """if True:
     print("patient", flush=True)
     print(peer.recv(999).split()[1].decode(), flush=True)
     after_head("/dev/null")
-    print("asking", flush=True)
-    os.execv("/bin/echo", ["echo", "gated"])"""
+    if not (child := os.fork()):
+        print("asking", flush=True)
+        os.execv("/bin/echo", ["echo", "gated"])
+    os.waitpid(child, 0)"""
 
 
 @holds_the_shim
@@ -234,7 +236,7 @@ def test_outcome_before_the_next_decision(net, missing):
         with stopped(shim):
             os.write(session.stdin.fileno(), b".")
             assert session.stdout.readline() == "asking\n"
-            eventually(lambda: state_of(client) == "S")
+            eventually(lambda: state_of(children_of(client)[-1]) == "S")
         assert session.stdout.read() == "gated\n"
 
 
@@ -247,7 +249,7 @@ def test_budgets_are_exact(project):
 
     with project.start("sh", "-c", script) as one, project.start("sh", "-c", script) as other:
         assert (one.stdout.readline(), other.stdout.readline()) == ("up\n", "up\n")
-        assert answer(one, "/bin/echo free; /bin/echo free") == "end"
+        assert answer(one, "/bin/echo free; " * 5) == "end"
         for session in one, other:
             assert (answer(session, "/bin/echo x"), printed(session)) == ("x", [])
         for session in one, other:

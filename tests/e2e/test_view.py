@@ -405,5 +405,6 @@ def test_a_guarded_folder_that_cannot_be_watched_stops_the_start(project):
     os.chown(secret.parent, 12345, 12345)
     secret.parent.chmod(0o711)
     project.configure(files={"read": ["~/data"], "hide": ["~/data/theirs/secret"]})
-    result = project.run("true")
+    result = project.run("touch", "made")
     assert result.returncode == WEIR_FAILED and str(secret.parent) in result.stderr
+    assert not (project.root / "made").exists()
