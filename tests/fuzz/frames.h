@@ -33,3 +33,35 @@ static inline void next_payload(struct span *input, const char *shape, struct bu
             buffer_printf(out, "%*s", small * small * 8, "");
     }
 }
+
+/* As fields for a `struct reader`. Each is one of `words`, a small number, any string or a byte. */
+static inline void next_fields(struct span *input, const char *const *words, size_t count,
+                               struct buffer *out)
+{
+    while (input->size) {
+        uint8_t choice = next_byte(input);
+        if (choice < 112)
+            buffer_put_int(out, choice % 7 - 1);
+        else if (choice < 208)
+            buffer_put_string(out, words[choice % count]);
+        else if (choice < 248)
+            buffer_put_bytes(out, next_bytes(input, choice - 208));
+        else
+            buffer_add_char(out, (char)next_byte(input));
+    }
+}
+
+/* As text in which high bytes stand for whole phrases, so that a run gets far with no corpus. */
+static inline void add_phrases(struct buffer *out, struct span input, const char *const *phrases,
+                               size_t count)
+{
+    while (input.size) {
+        uint8_t byte = next_byte(&input);
+        if (byte < 0x80)
+            buffer_add_char(out, (char)byte);
+        else if (byte == 0xFF)
+            buffer_add_char(out, (char)next_byte(&input));
+        else
+            buffer_add_string(out, phrases[byte % count]);
+    }
+}

@@ -1,0 +1,42 @@
+/* For a fuzzer that is linked with --wrap=file_read: every file holds `served`. */
+#pragma once
+
+#include "common/file.h"
+#include "tests/fuzz/require.h"
+
+static struct span served;
+
+/* With no room to spare, so that a read past its end is noticed. */
+static inline bool serve(struct buffer *out)
+{
+    buffer_add(out, served.data, served.size);
+    out->data = realloc(out->data, out->capacity = out->size + 1);
+    out->data[out->size] = '\0';
+    return true;
+}
+
+__typeof__(file_read) __wrap_file_read;
+
+bool __wrap_file_read(int dir, const char *path, size_t limit, struct buffer *out,
+                      struct error *err)
+{
+    (void)dir, (void)path;
+    return served.size <= limit ? serve(out) : fail(err, "it is too large");
+}
+
+static inline const char *scratch_folder(void);
+
+static inline void remove_scratch_folder(void)
+{
+    remove_tree(scratch_folder());
+}
+
+/* For what a parser opens by itself. It lasts until the exit. */
+static inline const char *scratch_folder(void)
+{
+    static char path[] = "/tmp/weir-fuzz-XXXXXX";
+    static bool exists;
+    require(exists || (mkdtemp(path) && atexit(remove_scratch_folder) == 0));
+    exists = true;
+    return path;
+}
