@@ -209,7 +209,7 @@ BUILD_VM_IMAGE = $(BUILD)/weir vm setup --output $(BUILD)/vm-image
 packages: ## Install what building needs
 	@scripts/install-packages build
 
-.PHONY: install uninstall deb portability
+.PHONY: install uninstall deb deb-test portability
 install: all ## Install Weir, its manual and completions under PREFIX (/usr/local), within DESTDIR
 	@PYTHON=$(PYTHON) packaging/install $(BUILD) "$(PREFIX)" "$(DESTDIR)"
 
@@ -221,6 +221,11 @@ deb: ## Build a package for this release of Debian or Ubuntu, in build/
 	@scripts/install-packages build deb
 	@$(BUILD_NOW) all BUILD=$(BUILD)/deb SHARED=1 CFLAGS=-O2 LDFLAGS=-s
 	@PYTHON=$(PYTHON) packaging/build-deb $(BUILD)/deb $(BUILD)
+
+deb-test: deb ## Check that package with lintian, and run the demos from it without installing it
+	@scripts/install-packages demo deb-test
+	@WEIR_BUILD=$(BUILD)/deb WEIR_DEB=$$(ls -t $(BUILD)/weir_*.deb | head -1) \
+		$(PYTHON) -m pytest tests/e2e/test_install.py::test_the_package
 
 portability: ## Build with gcc and clang against mbedTLS 3 and run the demos; QUICK=1 compiles a part
 	@scripts/install-packages build demo

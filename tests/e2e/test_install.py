@@ -35,14 +35,20 @@ def installed():
         yield Path(root + PREFIX)
 
 
-def test_the_installed_demo_runs_for_another_user(installed, base):
+def demo_output(prefix, name, base):
+    """Runs an installed demo, as an unprivileged user."""
     base.chmod(0o777)
     as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-    demo = installed / "share/doc/weir/examples/push-gate.sh"
-    command = [*(as_nobody if os.getuid() == 0 else []), demo, installed / "bin/weir"]
+    demo = prefix / "share/doc/weir/examples" / name
+    command = [*(as_nobody if os.getuid() == 0 else []), demo, prefix / "bin/weir"]
     result = subprocess.run(command, cwd=base, env={"PATH": "/usr/bin:/bin", "HOME": str(base)},
                             capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0 and "push-needs-tests" in result.stdout, result.stdout
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def test_the_installed_demo_runs_for_another_user(installed, base):
+    assert "push-needs-tests" in demo_output(installed, "push-gate.sh", base)
 
 
 def test_uninstall_removes_its_own_files_alone(installed, base):
@@ -78,16 +84,20 @@ def test_apparmor_accepts_the_profile(installed):
     subprocess.run([parser, "-QTK", installed / "share/weir/apparmor-profile"], check=True)
 
 
-def test_the_package_depends_on_what_the_embedded_programs_load(project):
-    project.use("dpkg-shlibdeps")
-    project.env.update(DPKG_DEB_COMPRESSOR_TYPE="none", PYTHON="/usr/bin/python3")
-    package = project.host(SOURCE / "packaging/build-deb", BUILD, ".").stdout.strip()
+@pytest.mark.skipif("WEIR_DEB" not in os.environ, reason="`make deb-test` builds it and runs this")
+def test_the_package(project):
+    package = Path(os.environ["WEIR_DEB"]).resolve()
     depends = project.host("dpkg-deb", "--field", package, "Depends").stdout
-    assert all(name in depends for name in ["libcurl", "libseccomp", "libarchive", "libnghttp2"])
+    of_the_embedded_programs = ["libcurl", "libseccomp", "libarchive", "libnghttp2"]
+    assert all(name in depends for name in ["libsqlite3", *of_the_embedded_programs])
+    project.host("lintian", "--fail-on", "error,warning", package, timeout=600)
+
     project.host("dpkg", "-x", package, "root")
     version = project.host("dpkg-deb", "--field", package, "Version").stdout
     assert project.host("root/usr/bin/weir", "--version").stdout == f"weir {version}"
-    assert project.host("root/usr/bin/weir", "run", "--", "echo", "ran").stdout == "ran\n"
+    prefix = project.root / "root/usr"
+    assert "push-needs-tests" in demo_output(prefix, "push-gate.sh", project.base)
+    assert "cloud-quota" in demo_output(prefix, "mcp-budget.sh", project.base)
 
 
 def test_each_command_has_a_clean_man_page_with_its_help(installed, project):
