@@ -83,7 +83,13 @@ static void *forget_in_time(void *argument)
 
 bool files_keep_within(rlim_t limit, struct error *err)
 {
-    errno = start_detached_thread(forget_in_time, (void *)(long)limit);
+    /* Newer versions keep 609 for themselves, and one for each thread. */
+    enum {
+        RESERVED = 640,
+        LEAST = 128,
+    };
+    long usable = MAX((long)limit - RESERVED, LEAST);
+    errno = start_detached_thread(forget_in_time, (void *)usable);
     return !errno || fail_errno(err, "cannot watch the number of open files");
 }
 
