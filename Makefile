@@ -6,14 +6,18 @@ PYTHON ?= /usr/bin/python3
 JOBS := $(shell nproc)
 PREFIX ?= /usr/local
 MBEDTLS3 ?= $(BUILD)/portability/mbedtls
+# For a cross build: what runs the tools that it compiles, such as qemu-aarch64.
+EMULATOR ?=
 FUZZ_SECONDS ?= 10
 FUZZ_BUILD ?= $(BUILD)/fuzz
 
 WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers
+# A plain char is unsigned there unless told otherwise.
+FOR_AARCH64 := -mbranch-protection=standard -fsigned-char
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
 	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3) \
-	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection,-mbranch-protection=standard)
+	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-fcf-protection,$(FOR_AARCH64))
 # gcc defines that macro itself.
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all) \
 	$(if $(findstring address,$(SANITIZE)),-D__SANITIZE_ADDRESS__=1)
@@ -92,7 +96,7 @@ $(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
 $(BUILD)/shell-shim/filter.o: $(BUILD)/shell-shim/filter_programs.h
 
 $(BUILD)/shell-shim/filter_programs.h: $(BUILD)/shell-shim/filter_rules
-	$< > $@
+	$(EMULATOR) $< > $@
 
 $(BUILD)/shell-shim/filter_rules: shell-shim/filter_rules.c shell-shim/lineage.h
 	@mkdir -p $(@D)
@@ -124,7 +128,7 @@ BPF_LANGUAGE := -target bpf -std=gnu11 -ffreestanding -I. \
 $(BUILD)/vm/guest/lock.o $(BUILD)/guest/vm/guest/lock.o: $(BUILD)/vm/guest/bpf/loader.h
 
 $(BUILD)/vm/guest/bpf/loader.h: $(BUILD)/vm/guest/bpf/make_loader $(BUILD)/vm/guest/bpf/lock.bpf
-	$^ > $@
+	$(EMULATOR) $^ > $@
 
 $(BUILD)/vm/guest/bpf/make_loader: vm/guest/bpf/make_loader.c
 	@mkdir -p $(@D)
@@ -256,6 +260,12 @@ test: ## Run the tests; TESTS= takes pytest's arguments, SANITIZE= the compiler'
 	@$(BUILD_VM_IMAGE) || echo "Without a guest image, the tests in a microVM will be skipped."
 	@WEIR_BUILD=$(BUILD) $(PYTHON) -m pytest -n $$(($(JOBS) * 2)) $(ISOLATION:%=--isolation=%) $(TESTS)
 
+.PHONY: test-aarch64
+test-aarch64: TESTS ?= $(addprefix tests/e2e/test_,exec.py file_changes.py kernel.py)
+test-aarch64: ## Cross-compile on Debian, and run TESTS in an emulated aarch64 machine
+	@scripts/install-packages build aarch64
+	@scripts/test-aarch64 $(BUILD)/aarch64 $(TESTS)
+
 bench: vm-image sdk ## Measure Weir beside its peers and no sandbox; BENCH= names some, such as peers
 	@scripts/install-packages build bench
 	@scripts/install-npm-packages tests/mcp tests/bench
@@ -283,6 +293,7 @@ lint: ## Run clang-format, clang-tidy, flake8, mypy, tsc, ESLint and shellcheck
 	@$(BUILD_NOW) lint-c lint-scripts
 
 lint-c: $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
+	@scripts/check-includes
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P$(JOBS) -n8 sh -c 'clang-tidy --quiet "$$@" -- $(LANGUAGE) -fno-caret-diagnostics \

@@ -363,8 +363,9 @@ void execs_on_stop(struct execs *execs, pid_t pid, int status)
     struct task *task = tasks_find(&execs->tasks, pid);
     if (execs->traces_all && event == PTRACE_EVENT_STOP && !(task && task->traced))
         task = note_traced(execs, pid); /* the first stop of a new thread or process */
-    if (!event && signal != SYSTEM_CALL_STOP)
-        restart_unreceived_call(execs->identifier.plan, pid);
+    if (task)
+        restart_on_stop(execs->identifier.plan, pid, !event && signal != SYSTEM_CALL_STOP,
+                        &task->restart);
     if (event == PTRACE_EVENT_EXEC)
         on_exec_stop(execs, pid);
     else if (!task || (signal == SYSTEM_CALL_STOP && !image_is_refusing(pid)))

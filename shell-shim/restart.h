@@ -10,7 +10,14 @@ enum {
     RESTART_CALL = 513
 };
 
+/* What aarch64 must remember from one stop of a thread to its next. All zero for nothing. */
+struct restart {
+    uint64_t instruction;
+    uint64_t first_argument;
+};
+
 /* Whether so many calls go to the shim that it should trace every thread for this. */
 bool restart_wants_all_traced(const struct plan *plan);
-/* While `thread` is stopped for a signal. */
-void restart_unreceived_call(const struct plan *plan, pid_t thread);
+/* At each stop of a traced thread. */
+void restart_on_stop(const struct plan *plan, pid_t thread, bool is_for_signal,
+                     struct restart *pending);

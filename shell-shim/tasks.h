@@ -5,6 +5,7 @@
 #include "common/protocol.h"
 #include "shell-shim/notify.h"
 #include "shell-shim/reads/reads.h"
+#include "shell-shim/restart.h"
 #include "shell-shim/token.h"
 
 enum task_state {
@@ -36,6 +37,7 @@ struct task {
     char *script;                     /* the path of the script that its latest exec ran, or NULL */
     size_t script_exec;               /* which of its actions that was */
     VEC(struct call) tracers;         /* calls that wait for the shim to let go of it */
+    struct restart restart;
 };
 
 struct tasks {

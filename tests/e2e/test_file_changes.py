@@ -397,7 +397,6 @@ def test_a_parallel_build_runs_what_it_has_just_written(project):
     assert {state for *_, state in actions} == {"done"}
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="a tracer cannot restart a call there")
 def test_no_signal_interrupts_a_change_in_any_thread_or_child(project):
     project.policy(NO_DEPLOY)
     shutil.copy(PROGRAMS / "interrupted", project.root)

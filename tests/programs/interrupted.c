@@ -15,12 +15,22 @@ enum {
     SIGNALS_AT_LEAST = 50,
 };
 
-static _Thread_local volatile sig_atomic_t signals;
+static _Thread_local volatile sig_atomic_t signals, signals_in_round;
+
+/* They come ever more slowly within a round, or a slow machine would do nothing else. */
+static void await_next(void)
+{
+    long delay = 1000L << (signals_in_round < 10 ? signals_in_round : 10);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {delay / 1000000, delay % 1000000}},
+              NULL);
+}
 
 static void count(int number)
 {
     (void)number;
     signals++;
+    await_next();
+    signals_in_round++;
 }
 
 static void check(int result, const char *call)
@@ -35,8 +45,9 @@ static void *change_files(void *folder)
     sigemptyset(&alarm);
     sigaddset(&alarm, SIGALRM);
     pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    await_next();
     for (int round = 0; round < ROUNDS || signals < SIGNALS_AT_LEAST; round++) {
+        signals_in_round = 0;
         check(mkdir(folder, 0700), "mkdir");
         int dir = open(folder, O_RDONLY);
         check(close(openat(dir, "a", O_WRONLY | O_CREAT | O_EXCL, 0600)), "open");
