@@ -1,6 +1,7 @@
 #include "broker/git/edit.h"
 #include "broker/git/files.h"
 #include "broker/git/finish.h"
+#include "broker/git/logins.h"
 #include "broker/git/private.h"
 #include "broker/git/settings.h"
 
@@ -146,7 +147,7 @@ static bool carry_back_file(const struct git_record *record, const struct git_kn
         return fail_within(err, "the sandbox's copy");
     struct git_change change = {path_parent(record->arena, known->entry), &before, &after,
                                 &record->reach};
-    return git_config_parse(&before, known->text, err) &&
+    return git_config_parse(&before, git_without_logins(record->arena, known->text, NULL), err) &&
            git_config_parse(&started_as, known->copy_text, err) &&
            merge_into_host((struct merge){change, &started_as, &private_settings}, known->file,
                            err) &&

@@ -1,5 +1,6 @@
 #include "broker/git/private.h"
 
+#include "broker/git/logins.h"
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -17,12 +18,19 @@ struct span git_private_copy_text(const struct git_record *record, const char *s
     struct arena *arena = record->arena;
     cleanup_buffer struct buffer text = {0};
     struct git_config settings = {arena}, host = {arena}, copy = {arena};
+    cleanup_buffer struct buffer logins = {0};
+    struct span shown = git_without_logins(arena, known->text, &logins);
+    if (logins.size)
+        report(
+            "%s: the sandbox does not get the credentials in %s. Give it one with \"secrets\" in "
+            "weir.json",
+            known->file, logins.data);
     struct error ignored;
     if (!file_read(AT_FDCWD, path_of(arena, state, known), GIT_CONFIG_LIMIT, &text, &ignored) ||
         !git_config_parse(&settings, buffer_span(&text), &ignored) ||
         !git_config_parse(&host, known->text, &ignored) ||
-        !git_config_parse(&copy, known->text, &ignored))
-        return known->text;
+        !git_config_parse(&copy, shown, &ignored))
+        return shown;
     for (const struct git_setting *each = NULL; (each = git_config_next(&settings, each));) {
         if (!git_config_get(&host, each->key))
             git_config_add(&copy, each->key, each->value);

@@ -240,6 +240,29 @@ def test_ignored_and_hidden_files_stay_out_of_git_add(repository):
     assert repository.out("git add . && git status --porcelain") == "A  kept"
 
 
+@pytest.mark.any_user
+def test_credentials_in_the_config_stay_outside_and_are_not_lost(repository):
+    token = "ghp_" + "a1B2" * 9
+    with open(repository.root / ".git/config", "a") as config:
+        config.write(f"""[remote "a"]\n url = https://me:hunter2pass@git.test/a.git # ours
+            [remote "b"]\n url = "https://{token}@git.test/b.git"
+            [remote "c"]\n url = ssh://git@git.test/c.git\n pushurl = https://me@git.test/c.git
+            [http "https://git.test/"]\n extraheader = AUTHORIZATION: basic eDpodW50ZXIy
+            [url "https://x:{token}@git.test/"]\n insteadOf = test:
+            [branch "fix-token"]\n remote = a\n merge = refs/heads/fix-token
+            [github]\n token = hunter2token\n""")
+    before = repository.git("config", "--local", "--list")
+    seen = repository.sh("git config user.name Agent; cat .git/config; git remote -v", check=True)
+    assert not any(secret in seen.stdout + seen.stderr for secret in (token, "hunter2", "eDpodW"))
+    for kept in ("a\thttps://git.test/a.git", "b\thttps://git.test/b.git", "ssh://git@git.test/c",
+                 "https://me@git.test/c.git", "refs/heads/fix-token"):
+        assert kept in seen.stdout
+    assert "does not get the credentials in remote.a.url, remote.b.url" in seen.stderr
+    after = repository.git("config", "--local", "--list").splitlines()
+    assert set(after) - set(before.splitlines()) == {"user.name=Agent"}
+    assert all(line in after or line.startswith("user.name") for line in before.splitlines())
+
+
 def test_a_hidden_config_is_not_revealed_by_its_copy(repository):
     repository.git("config", "http.extraHeader", "SECRET")
     repository.configure(files={"hide": [f"{repository.root}/.git/config"]})

@@ -1,0 +1,84 @@
+#include "broker/git/logins.h"
+
+#include "broker/command/redact.h"
+#include "broker/git/edit.h"
+#include "broker/git/settings.h"
+#include "common/text.h"
+
+static const char *redacted(struct arena *arena, const char *text)
+{
+    static const struct token_key no_key;
+    return redact_text(arena, &no_key, text);
+}
+
+static bool has_credential(struct arena *arena, const char *text)
+{
+    return !string_equal(redacted(arena, text), text);
+}
+
+/* The `user:password@` of a URL, or nothing. */
+static struct span login_of(const char *value)
+{
+    const char *scheme_end = strstr(value, "://");
+    const char *start = scheme_end ? scheme_end + strlen("://") : "";
+    const char *at = memrchr(start, '@', strcspn(start, "/ "));
+    return at ? (struct span){start, at + 1 - start} : SPAN("");
+}
+
+static const char *without(struct arena *arena, struct span text, struct span part)
+{
+    const char *found = part.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
+    if (!found)
+        return NULL;
+    const char *rest = found + part.size;
+    return arena_printf(arena, "%.*s%.*s", (int)(found - text.data), text.data,
+                        (int)(text.data + text.size - rest), rest);
+}
+
+static bool holds_login(struct arena *arena, const struct git_setting *setting)
+{
+    static const char *const by_name[] = {"http.extraheader", "http.*.extraheader",
+                                          "sendemail.smtppass", "sendemail.*.smtppass"};
+    for (size_t i = 0; i < COUNT_OF(by_name); i++) {
+        if (git_key_matches(setting->key, by_name[i]))
+            return true;
+    }
+    /* Names of branches and the like are the user's own words. */
+    if (starts_with(setting->key, "branch.") || starts_with(setting->key, "core.") ||
+        starts_with(setting->key, "user."))
+        return false;
+    return has_credential(arena, arena_printf(arena, "%s=%s", setting->key, setting->value));
+}
+
+static void clean(struct arena *arena, struct git_setting *setting)
+{
+    struct span login = login_of(setting->value);
+    const char *value = without(arena, span_of(setting->value), login);
+    const char *text = without(arena, setting->text, login);
+    setting->value = value ?: setting->value;
+    setting->removed = !value || !text || holds_login(arena, setting);
+    if (!setting->removed)
+        setting->text = span_of(text);
+}
+
+struct span git_without_logins(struct arena *arena, struct span text, struct buffer *names)
+{
+    struct git_config config = {arena};
+    struct error ignored;
+    if (!git_config_parse(&config, text, &ignored))
+        return text;
+    bool found = false;
+    for (struct git_setting *each = NULL; (each = git_config_next(&config, each));) {
+        if (!holds_login(arena, each))
+            continue;
+        found = true;
+        if (names)
+            git_name_key(names, redacted(arena, each->key));
+        clean(arena, each);
+    }
+    if (!found)
+        return text;
+    cleanup_buffer struct buffer cleaned = {0};
+    git_config_render(&config, &cleaned);
+    return (struct span){arena_span(arena, buffer_span(&cleaned)), cleaned.size};
+}

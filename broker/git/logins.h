@@ -1,0 +1,9 @@
+/* Keeps the credentials in a repository's configuration out of the sandbox's copy. A clone from a
+ * URL with a token leaves one there, and so does a CI system's checkout. */
+#pragma once
+
+#include "broker/git/config.h"
+
+/* `text` without them: a URL loses its login, and any other such setting is left out. Returns
+ * `text` itself if it has none. Adds the settings' keys to `names`, which may be NULL. */
+struct span git_without_logins(struct arena *arena, struct span text, struct buffer *names);
