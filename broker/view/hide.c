@@ -14,6 +14,7 @@ enum {
 struct entry {
     const char *path;
     bool is_folder; /* and not a link to one */
+    bool is_link;   /* false if the file system does not say */
 };
 
 struct listing {
@@ -42,7 +43,7 @@ static bool list(struct listing *listing, const char *folder, struct error *err)
         bool is_folder =
             item->d_type == DT_DIR ||
             (item->d_type == DT_UNKNOWN && lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
-        vec_push(&listing->entries, (struct entry){path, is_folder});
+        vec_push(&listing->entries, (struct entry){path, is_folder, item->d_type == DT_LNK});
     }
     return true;
 }
@@ -117,21 +118,50 @@ bool hide_matches(struct view *view, const char *pattern, struct error *err)
     return match(view, "", pattern, false, err);
 }
 
-bool hide_private_files(struct view *view, const char *folder, int depth, struct error *err)
+/* A grant of its own is not the system's. */
+static bool is_searched(const struct view *view, const char *path)
 {
+    const struct plan_mount *mount = view ? plan_mount_of(&view->plan, path) : NULL;
+    return !view || (mount && !string_equal(mount->path, path)) || view_image_path(view, path);
+}
+
+bool private_search_add(struct private_search *search, const char *folder, int depth,
+                        struct error *err)
+{
+    vec_push(&search->folders, arena_string(search->arena, folder));
+    file_add_version(AT_FDCWD, folder, &search->versions);
     CLEANUP(listing_free) struct listing listing = {0};
     if (!list(&listing, folder, err))
-        return false;
+        return err->code == EACCES && geteuid() != 0;
     VEC_EACH (entry, &listing.entries) {
         struct stat status;
-        const struct plan_mount *mount = plan_mount_of(&view->plan, entry->path);
-        bool is_seen = mount && !string_equal(mount->path, entry->path);
-        if (lstat(entry->path, &status) < 0 || !(is_seen || view_image_path(view, entry->path)))
+        if (entry->is_link || lstat(entry->path, &status) < 0 ||
+            !is_searched(search->view, entry->path))
             continue;
-        bool is_private = !(status.st_mode & (entry->is_folder ? S_IXOTH : S_IROTH));
-        if (is_private ? !hide(view, entry->path, err)
-                       : entry->is_folder && depth > 1 &&
-                             !hide_private_files(view, entry->path, depth - 1, err))
+        if (!(status.st_mode & (entry->is_folder ? S_IXOTH : S_IROTH)))
+            vec_push(&search->found, arena_string(search->arena, entry->path));
+        else if (entry->is_folder && depth > 1 &&
+                 !private_search_add(search, entry->path, depth - 1, err))
+            return false;
+    }
+    return true;
+}
+
+void private_search_free(struct private_search *search)
+{
+    free(search->found.items);
+    free(search->folders.items);
+    buffer_free(&search->versions);
+}
+
+bool hide_private_files(struct view *view, const char *folder, int depth, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    CLEANUP(private_search_free) struct private_search search = {&arena, view};
+    if (!private_search_add(&search, folder, depth, err))
+        return false;
+    VEC_EACH (path, &search.found) {
+        if (!hide(view, *path, err))
             return false;
     }
     return true;

@@ -6,6 +6,7 @@
 #include "broker/view/hide.h"
 #include "broker/view/image.h"
 #include "broker/view/network.h"
+#include "broker/view/private_files.h"
 #include "broker/view/servers.h"
 #include "broker/view/toolchains.h"
 #include "common/file.h"
@@ -222,7 +223,8 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
         if (!hide_matches(view, config->files_hide.items[i], err))
             return fail_within(err, "files.hide");
     }
-    return servers_wrap_client_files(view, config, err) && agents_guard(view, config, err) &&
+    return private_files_hide(view, err) && servers_wrap_client_files(view, config, err) &&
+           agents_guard(view, config, err) &&
            view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
            image_guard_cache(view, err) && guard_history(view, config->history, err) &&
            servers_guard(view, config, err) && view_add_network(view, config, err);

@@ -356,6 +356,25 @@ def test_a_file_given_as_input_cannot_be_reopened_for_writing(project):
     assert path.read_text() == "kept"
 
 
+def test_settings_that_not_every_user_may_read_are_hidden_unless_granted(project):
+    settings = project.base / "etc"
+    for name, mode in [("open", 0o644), ("app/key", 0o640), ("vault/a", 0o644), ("vault/b", 0o644)]:
+        project.write(settings / name, name + "\n", mode)
+    (settings / "vault").chmod(0o710)
+
+    def readable():
+        return project.host(
+            "unshare", "-rm", "sh", "-c", 'mount --bind "$0" /usr/local/etc && exec "$@"', settings,
+            "unshare", "--map-user=1000", "--map-group=1000", *project.run_line(
+                "sh", "-c", "cd /usr/local/etc; cat open app/* vault/a vault/b; true")).stdout.split()
+
+    assert readable() == ["open"]
+    project.write(settings / "app/new", "new\n", 0o600)
+    assert readable() == ["open"]
+    project.configure(files={"read": ["/usr/local/etc/vault/a", "/usr/local/etc/app/key"]})
+    assert readable() == ["open", "app/key", "vault/a"]
+
+
 @needs_root
 @pytest.mark.parametrize("missing", [[], ["mapped-mounts"]], ids=["mapped mounts", "searching"])
 def test_root_reads_no_more_than_any_user(project, missing):

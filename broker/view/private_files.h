@@ -1,0 +1,8 @@
+/* Hides the system's settings that not every user may read, such as keys that a group shares. Root
+ * has other means: see as_root.h. */
+#pragma once
+
+#include "broker/view/view.h"
+
+/* What `files.read` or another grant names stays. */
+bool private_files_hide(struct view *view, struct error *err) MUST_CHECK;
