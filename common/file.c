@@ -48,6 +48,11 @@ bool file_read_opened(int fd, const char *path, size_t limit, struct buffer *out
     return fd_read_all(fd, limit, out, err) || fail_within(err, "cannot read %s", path);
 }
 
+bool file_read_boot_id(struct buffer *out, struct error *err)
+{
+    return file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, out, err);
+}
+
 bool file_write(int dir, const char *path, int flags, mode_t mode, struct span bytes,
                 struct error *err)
 {

@@ -17,6 +17,8 @@ bool file_read(int dir, const char *path, size_t limit, struct buffer *out,
 /* The same, for the result of opening `path` with O_NONBLOCK, which may be -1. */
 bool file_read_opened(int fd, const char *path, size_t limit, struct buffer *out,
                       struct error *err) MUST_CHECK;
+/* Appends text that differs from one boot to the next. */
+bool file_read_boot_id(struct buffer *out, struct error *err) MUST_CHECK;
 /* Opens with O_WRONLY and `flags`, and writes. */
 bool file_write(int dir, const char *path, int flags, mode_t mode, struct span bytes,
                 struct error *err) MUST_CHECK;

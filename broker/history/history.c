@@ -267,7 +267,7 @@ static const char *boot_name(struct arena *arena, struct error *err)
 {
     cleanup_buffer struct buffer identity = {0};
     struct error ignored;
-    if (!file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &identity, err))
+    if (!file_read_boot_id(&identity, err))
         return NULL;
     if (!file_read(AT_FDCWD, "/proc/self/timens_offsets", 256, &identity, &ignored))
         buffer_add_string(&identity, "no time namespaces");

@@ -20,7 +20,7 @@ struct trial trial_of(const char *file, const char *image, struct arena *arena)
 {
     cleanup_buffer struct buffer subject = {0};
     struct error ignored;
-    if (!file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", MAX_FILE_BYTES, &subject, &ignored))
+    if (!file_read_boot_id(&subject, &ignored))
         buffer_put_int(&subject, clock_microseconds(CLOCK_REALTIME)); /* which never matches */
     bool is_qemus_own;
     const char *files[] = {"/proc/self/exe", find_qemu(), find_virtiofsd(&is_qemus_own),

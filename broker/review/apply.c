@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/durability.h"
 #include "broker/review/hazards.h"
 #include "broker/review/patch.h"
 #include "broker/review/store.h"
@@ -133,8 +134,17 @@ static bool obtain_consents(struct application *application, struct error *err)
     return true;
 }
 
+static void check_durability(struct application *application)
+{
+    if (durability_is_in_doubt(application->selection->review) &&
+        !consent_is_flagged(&application->consent, CRASH_CONSENT))
+        application->refusal =
+            CRASH_WARNING ". Read `weir session diff`, and then add --allow " CRASH_CONSENT;
+}
+
 static bool plan(struct application *application, struct error *err)
 {
+    check_durability(application);
     if (!check_digest(application, err))
         return false;
     if (application->refusal)

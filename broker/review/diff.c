@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/durability.h"
 #include "broker/review/hazards.h"
 #include "broker/review/patch.h"
 
@@ -136,6 +137,8 @@ static void print_remarks(const struct printer *printer, const char *digest)
                                      "undoes that too, so `apply` refuses them:");
     notes_report(printer->hazards,
                  "these would run later on the host, so `apply` needs a yes for each:");
+    if (durability_is_in_doubt(selection->review))
+        report(CRASH_WARNING);
     if (printer->format.style == PATCH_EXACT)
         warn_of_subfolder(printer);
     if (!printer->count && !selection->git.text.size)

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/durability.h"
 #include "broker/review/git/base.h"
 #include "broker/review/snapshots.h"
 #include "broker/review/store.h"
@@ -146,7 +147,8 @@ static bool copy_review(struct review *copy, const struct review *origin, const 
     /* It is only ever replaced, and need not be there. */
     (void)!linkat(origin->lock, REVIEW_BASELINE, copy->lock, REVIEW_BASELINE, 0);
     bool is_settled;
-    return snapshot_copy_layers(origin, &(struct layer_copy){0}, from,
+    return durability_inherit(copy, origin, err) &&
+           snapshot_copy_layers(origin, &(struct layer_copy){0}, from,
                                 review_path(copy, REVIEW_LAYERS, arena), &is_settled, err) &&
            file_write(copy->lock, FORK_MARK, O_CREAT, 0600, SPAN(""), err) &&
            git_base_copy(origin->folder, copy->folder, err) && review_renew_tree(copy, NULL, err) &&

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/durability.h"
 #include "broker/review/store.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
@@ -181,6 +182,7 @@ json_t *snapshot_take(const struct review *review, const char *label, struct err
     const char *folder = review_path(review, REVIEW_SNAPSHOTS, &arena);
     unlinkat(review->lock, REVIEW_BLANK, 0);
     if (file_write(review->lock, UNFINISHED "/" FACTS, O_CREAT, 0600, span_of(text), err) &&
+        (review->is_running || durability_sync(unfinished, err)) &&
         make_directories(folder, 0700, err) &&
         (rename(unfinished, arena_printf(&arena, "%s/%ld-%s", folder, number, label)) == 0 ||
          fail_errno(err, "cannot keep the snapshot")))
@@ -212,7 +214,7 @@ bool snapshot_restore(const struct review *review, const struct snapshot *snapsh
     const char *unfinished = review_path(review, UNFINISHED, &arena);
     bool restored =
         copy_once(review, &(struct layer_copy){0}, snapshot->folder, unfinished, err) &&
-        review_renew_tree(review, NULL, err) &&
+        durability_sync(unfinished, err) && review_renew_tree(review, NULL, err) &&
         (renameat2(review->lock, UNFINISHED, review->lock, REVIEW_LAYERS, RENAME_EXCHANGE) == 0 ||
          fail_errno(err, "cannot put the snapshot in place"));
     if (restored)

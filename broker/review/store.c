@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/durability.h"
 #include "broker/review/snapshots.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
@@ -188,6 +189,8 @@ bool review_open(struct review *review, const struct workspace *surroundings, co
 {
     if (!review_lock(review, surroundings->state_root, name, WAIT_FOR_LOCK, arena, err))
         return false;
+    if (!review->is_running)
+        durability_settle(review); /* its session may have been killed */
     if (review->is_running || snapshot_finish_restoring(review, err))
         return true;
     review_close(review);

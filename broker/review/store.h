@@ -13,6 +13,7 @@
 #define REVIEW_WORK "work"         /* overlayfs's own, named alike */
 #define REVIEW_RUNNING "running"   /* locked by its session */
 #define REVIEW_BLANK "blank"       /* exists if its last session left nothing to review */
+#define REVIEW_UNSYNCED "unsynced" /* see durability.h */
 #define REVIEW_BASELINE "baseline" /* see baseline.h */
 #define REVIEW_SNAPSHOTS "snapshots" /* see snapshots.h */
 #define REVIEW_RESTORING "restoring" /* the label of a restore that has begun and not ended */

@@ -6,6 +6,7 @@
 #include "broker/git/layout.h"
 #include "broker/review/commits.h"
 #include "broker/review/conflicts.h"
+#include "broker/review/durability.h"
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
 #include "broker/review/rewind.h"
@@ -127,7 +128,7 @@ struct tenancy *tenancy_begin(const struct session_options *options, struct erro
     tenancy->workspace = *options->workspace;
     tenancy->workspace.reviewed_git = find_outside_git(options->workspace, &tenancy->arena);
     bool begun = make_or_resume(tenancy, options->registration->name, err) &&
-                 occupy(tenancy, err) && share_tree(tenancy, err) &&
+                 durability_mark(review, err) && occupy(tenancy, err) && share_tree(tenancy, err) &&
                  fork_save_settings(review, options, err) &&
                  overlay_enter(&tenancy->overlay, review, options->config->history, err);
     if (review->folder)
@@ -218,6 +219,8 @@ static void leave(struct tenancy *tenancy, const struct session_options *options
     if (is_locked && tenancy->was_rewound)
         rewind_drop_copies(&review);
     bool is_put_away = is_locked && put_away_if_blank(&review, !options->is_nameless, &err);
+    if (is_locked && !is_put_away)
+        durability_settle(&review);
     close_fd(&tenancy->running);
     if (!is_put_away && options->argv && tenancy->workspace.review)
         report(REVIEW_IS_KEPT, name, name);

@@ -489,3 +489,29 @@ def test_a_session_without_review_has_no_snapshots(session):
     assert session.info["review"] is False
     assert "start one with --review" in session.connect().error("files.snapshot").message
     assert "started without --review" in refusal(session.project, "snapshot", session.name)
+
+
+@pytest.mark.any_user
+def test_files_that_a_crash_may_have_emptied_are_not_applied_unasked(project):
+    project.write("notes", "real")
+    mark = kept(project, "try") / "unsynced"
+    session = project.spawn(*project.run_line("x")[:2], *project.options, "--review", "--name", "try",
+                            "--", "sh", "-c", "echo new > notes; echo ready; read line")
+    assert session.stdout.readline() == "ready\n" and mark.is_symlink()
+    session.communicate("\n")
+    assert not mark.is_symlink()
+
+    # As a power cut leaves it. A further session does not make it whole.
+    mark.symlink_to("another boot")
+    (kept(project, "try") / "layers/0/notes").write_text("")
+    reviewed(project, "try", "true", check=True)
+    assert "the machine went down" in verb(project, "diff", "try").stderr
+    refused = verb(project, "apply", "try", check=False)
+    assert refused.returncode == 1 and "--allow after-crash" in refused.stderr
+    assert (project.root / "notes").read_text() == "real"
+    verb(project, "apply", "try", "--allow", "after-crash")
+    assert (project.root / "notes").read_text() == ""
+
+    reviewed(project, "try", "echo again > notes", check=True)
+    verb(project, "apply", "try")
+    assert (project.root / "notes").read_text() == "again\n"

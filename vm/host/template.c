@@ -24,7 +24,7 @@ void template_open(struct template *template, const struct machine *machine)
              machine->accel == ACCEL_KVM ? "kvm" : "tcg", (long long)machine->memory_bytes >> 20,
              machine->cpus, digest_hex(&arena, span_of(machine->image), 8));
     struct error ignored;
-    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &template->key, &ignored) &&
+    if (file_read_boot_id(&template->key, &ignored) &&
         make_directories(machine->templates, 0700, &ignored))
         template->folder = open(machine->templates, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
