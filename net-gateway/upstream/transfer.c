@@ -244,6 +244,18 @@ static void resume(struct transfer *transfer)
         dial->finished = true;
 }
 
+/* libcurl holds a line of the head whole. Before 8.6 it takes one past its limit for a want of
+ * memory, and since then it has a code that older headers lack. */
+static bool has_long_header(const struct transfer *transfer)
+{
+    enum {
+        TOO_LARGE = 100
+    };
+    int result = transfer->dial.result;
+    return transfer->phrase && !transfer->exchange->reply.status &&
+           (result == CURLE_OUT_OF_MEMORY || result == TOO_LARGE);
+}
+
 static void advance(struct carrier *carrier)
 {
     struct transfer *transfer = CONTAINER_OF(carrier, struct transfer, carrier);
@@ -261,6 +273,8 @@ static void advance(struct carrier *carrier)
         return;
     if (transfer->fault)
         exchange_fail(exchange, 502, transfer->fault);
+    else if (has_long_header(transfer))
+        exchange_fail(exchange, 502, "one of its headers exceeds 100 KiB");
     else if (dial->result != CURLE_OK)
         dial_explain(dial, exchange);
     else if (!reply->status ||

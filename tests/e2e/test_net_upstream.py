@@ -112,3 +112,8 @@ def test_a_client_that_rejects_the_certificate_is_logged_with_a_hint(net):
     (row,) = net.connects()
     assert row["verdict"] == "deny" and "tunnels" in row["reason"]
     assert origin.connections == 1
+
+
+def test_a_header_past_libcurls_limit_is_named_as_the_cause(net):
+    net.origin().on("/", lambda request: request.reply(headers={"X-Long": "x" * 110_000}))
+    assert "one of its headers exceeds 100 KiB" in net.curl("https://api.test/")
