@@ -43,7 +43,8 @@ struct conversation_settings {
     bool has_pins; /* so the tools are listed before one is called */
     /* Weir cannot send the server a message of its own, since the client has the connection. */
     bool only_listens;
-    bool ids_by_way; /* there is no session, so different ways may use one id */
+    bool sends_headers; /* Weir is the client of Streamable HTTP */
+    bool ids_by_way;    /* there is no session, so different ways may use one id */
 };
 
 struct conversation *conversation_new(struct conversation_host host,

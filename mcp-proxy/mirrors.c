@@ -1,6 +1,7 @@
 #include "mcp-proxy/mirrors.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "common/text.h"
 
@@ -41,6 +42,66 @@ static void search_schema(struct search *search, struct json schema, size_t dept
         search->path[depth] = property.key;
         search_schema(search, property.value, depth + 1);
     }
+}
+
+struct check {
+    struct arena arena;
+    const char *headers[MAX_MIRRORS];
+    size_t count;
+};
+
+static const char *check_annotation(struct check *check, struct json schema, struct json annotation)
+{
+    const char *header = json_text(annotation, &check->arena);
+    struct json type = json_member(schema, "type");
+    if (!header || !is_http_token(span_of(header)))
+        return "is not a header's name";
+    if (json_is(type, "number") || json_is(type, "object") || json_is(type, "array"))
+        return "is on a parameter that is no string, integer or boolean";
+    for (size_t i = 0; i < check->count; i++) {
+        if (strcasecmp(check->headers[i], header) == 0)
+            return "is used twice";
+    }
+    if (check->count == MAX_MIRRORS)
+        return "is one of more than 64";
+    check->headers[check->count++] = header;
+    return NULL;
+}
+
+/* `depth` counts the `properties` that alone lead here from the root, or is -1. */
+static const char *check_schema(struct check *check, struct json schema, int depth)
+{
+    static const char *const with_schemas[] = {
+        "items", "prefixItems", "contains", "additionalProperties",
+        "oneOf", "anyOf",       "allOf",    "not",
+        "if",    "then",        "else",     NULL};
+    static const char *const with_named[] = {"properties",  "patternProperties", "$defs",
+                                             "definitions", "dependentSchemas",  NULL};
+    const char *fault = NULL;
+    EACH_ELEMENT (each, schema)
+        fault = fault ?: check_schema(check, each.value, -1);
+    EACH_MEMBER (member, schema) {
+        const char *key = json_text(member.key, &check->arena) ?: "";
+        if (string_equal(key, "x-mcp-header"))
+            fault = fault        ? fault
+                    : depth <= 0 ? "is not on a plain property"
+                                 : check_annotation(check, schema, member.value);
+        else if (string_is_among(key, with_schemas))
+            fault = fault ?: check_schema(check, member.value, -1);
+        struct json named = string_is_among(key, with_named) ? member.value : NO_JSON;
+        int below = depth >= 0 && string_equal(key, "properties") ? depth + 1 : -1;
+        EACH_MEMBER (inner, named)
+            fault = fault ?: check_schema(check, inner.value, below);
+    }
+    return fault;
+}
+
+const char *mirrors_check(struct json definition)
+{
+    struct check check = {0};
+    const char *fault = check_schema(&check, json_member(definition, "inputSchema"), 0);
+    arena_free(&check.arena);
+    return fault;
 }
 
 void mirrors_learn(struct tool_list *tools, const char *name, struct json definition)

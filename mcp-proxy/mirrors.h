@@ -7,6 +7,8 @@ enum {
     MAX_MIRRORS = 64 /* for one tool */
 };
 
+/* How the definition breaks the rules for `x-mcp-header`, or NULL. */
+const char *mirrors_check(struct json definition);
 void mirrors_learn(struct tool_list *tools, const char *name, struct json definition);
 void mirrors_free(struct tool_list *tools);
 

@@ -201,6 +201,21 @@ const char *tools_take_page(struct conversation *conversation, struct request *r
     return NULL;
 }
 
+/* A client on stdio may ignore `x-mcp-header`, so it falls to Weir to reject a bad one. Only the
+ * stateless era, whose clients cannot be told of changes, has those headers. */
+static bool can_mirror(struct conversation *conversation, const struct listed *tool)
+{
+    const char *fault =
+        conversation->settings.sends_headers && !conversation->tools.client_may_be_told
+            ? mirrors_check(tool->definition)
+            : NULL;
+    if (fault)
+        send_remarkf(conversation,
+                     "weir: the tool %.200s is hidden, since an x-mcp-header of its %s", tool->name,
+                     fault);
+    return !fault;
+}
+
 static void send_page(struct conversation *conversation, struct request *request,
                       struct json answer, struct page page, struct span shown)
 {
@@ -210,7 +225,8 @@ static void send_page(struct conversation *conversation, struct request *request
     buffer_add_string(&filtered, "{\"tools\":[");
     size_t index = 0;
     for (const struct listed *tool = page.tools; tool < page.tools + page.count; tool++) {
-        if (tool->name && index < shown.size && shown.data[index] == 1)
+        if (tool->name && index < shown.size && shown.data[index] == 1 &&
+            can_mirror(conversation, tool))
             buffer_printf(&filtered, "%.*s,", SPAN_ARG(tool->definition.text));
         index += tool->name != NULL;
     }

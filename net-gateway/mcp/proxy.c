@@ -95,6 +95,7 @@ static void on_opened(struct ticket *ticket, const struct net_verdict *verdict)
     mediator_open(&proxy->mediator, (struct conversation_settings){
                                         .server = proxy->server->name,
                                         .timeout = proxy->server->timeout,
+                                        .sends_headers = *proxy->server->scheme,
                                         .has_pins = verdict->shown.size && verdict->shown.data[0],
                                     });
     connection_wake(proxy->connection);

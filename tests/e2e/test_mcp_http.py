@@ -46,6 +46,24 @@ def test_a_handshake_session_is_kept_and_ended(mcp):
 
 
 @remote
+def test_a_tool_whose_header_breaks_the_rules_is_not_listed(mcp):
+    def mirrored(header, type="string"):
+        return {"type": type, "x-mcp-header": header}
+
+    bad = {"spaced": {"a": mirrored("a b")}, "empty": {"a": mirrored("")},
+           "twice": {"a": mirrored("A"), "b": {"properties": {"c": mirrored("a")}}},
+           "real": {"a": mirrored("A", "number")}, "listed": {"a": {"items": mirrored("A")}},
+           "either": {"a": {"anyOf": [{"properties": {"b": mirrored("B")}}]}}}
+    good = {"x-mcp-header": {"default": {"x-mcp-header": ""}}, "b": mirrored("B", "integer")}
+    for name, properties in {**bad, "good": good}.items():
+        mcp.server.tool(name, inputSchema={"type": "object", "properties": properties})
+    client = mcp.connect(STATELESS)
+    names = {tool["name"] for tool in client.result("tools/list")["tools"]}
+    client.close()
+    assert "good" in names and not names & set(bad)
+
+
+@remote
 def test_a_stateless_request_has_its_body_mirrored_in_headers(mcp):
     mcp.server.tool("quéry", inputSchema=REGIONAL)
     client = mcp.connect(STATELESS)
