@@ -48,7 +48,7 @@ static void count_change(struct checkpoint_writer *writer)
     if (++writer->changes % CHANGES_PER_TURN || !writer->yields || writer->failed)
         return;
     struct database *database = &writer->history->database;
-    writer->failed = !database_run(database, "COMMIT", NULL, writer->err);
+    writer->failed = !database_commit(database, writer->err);
     usleep(YIELD_MICROSECONDS);
     writer->failed =
         writer->failed || !database_run(database, "BEGIN IMMEDIATE", NULL, writer->err);

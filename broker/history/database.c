@@ -1,6 +1,9 @@
 #include "broker/history/database.h"
 
+#include <linux/magic.h>
+#include <sys/file.h>
 #include <sys/random.h>
+#include <sys/vfs.h>
 
 #include "broker/history/views.h"
 #include "common/embed.h"
@@ -15,6 +18,8 @@ enum {
     LOCK_RETRY_MICROSECONDS = 100,
     LOCK_RETRIES = 60000, /* about ten seconds, with the kernel's timer slack */
     PAGES_CHECKED_AT_EVERY_START = 64,
+    USUAL_LOG_PAGES = 1000,
+    SHORT_LOG_PAGES = 64,
 };
 
 struct prepared {
@@ -161,6 +166,7 @@ static bool connect_to(struct database *database, const char *path, const char *
     if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
         return database_fail(database, NULL, err);
     sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
+    sqlite3_wal_autocheckpoint(database->handle, 0); /* see lock_checkpoints */
     return true;
 }
 
@@ -241,13 +247,32 @@ static bool prepare_file(struct database *database, const char *path, struct err
            fail_within(err, "cannot create the history");
 }
 
+/* The processes that use SQLite's log must share memory, which those on two machines cannot. */
+static bool check_local(const char *path, struct error *err)
+{
+    static const uint32_t remote[] = {NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  CIFS_SUPER_MAGIC,
+                                      SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
+                                      AFS_FS_MAGIC};
+    struct statfs system = {0};
+    statfs(path, &system);
+    for (size_t i = 0; i < COUNT_OF(remote); i++) {
+        if ((uint32_t)system.f_type == remote[i])
+            return fail(err,
+                        "the history %s is on a network file system, where a second machine would "
+                        "damage it. Put it on a local disk, with --history or XDG_STATE_HOME",
+                        path);
+    }
+    return true;
+}
+
 bool database_open(struct database *database, const char *path, struct error *err)
 {
     database->path = copy_string(path);
     bool is_empty;
     int64_t pages;
+    database->most_log_pages = USUAL_LOG_PAGES;
     /* NORMAL survives a kill; syncer.c covers a power cut. */
-    return prepare_file(database, path, err) &&
+    return prepare_file(database, path, err) && check_local(path, err) &&
            connect_to(database, path, "", SQLITE_OPEN_READWRITE, err) &&
            check_format(database, &is_empty, err) &&
            run_script(database,
@@ -261,22 +286,74 @@ bool database_open(struct database *database, const char *path, struct error *er
 
 void database_keep_log_short(struct database *database)
 {
-    enum {
-        PAGES = 64
-    };
-    sqlite3_wal_autocheckpoint(database->handle, PAGES);
+    database->most_log_pages = SHORT_LOG_PAGES;
+}
+
+/* Before SQLite 3.51.3, a checkpoint that begins on a log that is wholly copied already can race
+ * with a writer that starts the log anew, and corrupt the file. So each checkpoint follows a commit
+ * of its own, and this lock keeps other checkpoints from coming between the two. Returns -1 if
+ * another process has it. SQLite itself locks nothing in this file. */
+static int lock_checkpoints(const struct database *database)
+{
+    const char *log = sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main"));
+    cleanup_fd int fd = open(log, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? take_fd(&fd) : -1;
+}
+
+static int note_log_pages(void *context, sqlite3 *handle, const char *name, int pages)
+{
+    (void)handle, (void)name;
+    *(int *)context = pages;
+    return SQLITE_OK;
+}
+
+bool database_commit(struct database *database, struct error *err)
+{
+    bool is_due = database->most_log_pages && database->log_pages >= database->most_log_pages;
+    cleanup_fd int lock = is_due ? lock_checkpoints(database) : -1;
+    int pages = 0; /* and so it stays if nothing is written */
+    sqlite3_wal_hook(database->handle, note_log_pages, &pages);
+    bool committed = database_run(database, "COMMIT", NULL, err);
+    sqlite3_wal_hook(database->handle, NULL, NULL);
+    database->log_pages = pages ?: database->log_pages;
+    if (committed && lock >= 0 && pages >= database->most_log_pages) {
+        sqlite3_wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+        database->log_pages = 0;
+    }
+    return committed;
+}
+
+static bool write_and_checkpoint(struct database *database, int mode)
+{
+    cleanup_arena struct arena arena = {0};
+    struct error ignored;
+    return run_script(database, arena_printf(&arena, "PRAGMA user_version = %d", HISTORY_FORMAT),
+                      &ignored) &&
+           sqlite3_wal_checkpoint_v2(database->handle, NULL, mode, NULL, NULL) == SQLITE_OK;
+}
+
+/* Truncating holds the write lock, so the bulk is copied first, and nothing is waited for. */
+bool database_empty_log(struct database *database)
+{
+    cleanup_fd int lock = lock_checkpoints(database);
+    sqlite3_busy_handler(database->handle, NULL, NULL);
+    bool emptied = lock >= 0 && write_and_checkpoint(database, SQLITE_CHECKPOINT_PASSIVE) &&
+                   write_and_checkpoint(database, SQLITE_CHECKPOINT_TRUNCATE);
+    sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
+    return emptied;
 }
 
 bool database_open_read_only(struct database *database, const char *path, struct error *err)
 {
     database->path = copy_string(path);
-    if (access(path, R_OK) < 0)
+    cleanup_free char *real = realpath(path, NULL); /* SQLite follows links to find its log */
+    if (!real || access(real, R_OK) < 0)
         return fail_errno(err, "cannot read the history %s", path);
     /* Reading a WAL database creates files beside it. Where that is impossible and it has none,
      * as in an archive, nothing can be writing it. */
     cleanup_arena struct arena arena = {0};
-    bool archived = access(path_parent(&arena, path), W_OK) < 0 &&
-                    access(arena_printf(&arena, "%s-wal", path), F_OK) < 0;
+    bool archived = access(path_parent(&arena, real), W_OK) < 0 &&
+                    access(arena_printf(&arena, "%s-wal", real), F_OK) < 0;
     bool is_empty;
     if (!connect_to(database, path, archived ? "?immutable=1" : "", SQLITE_OPEN_READONLY, err) ||
         !check_format(database, &is_empty, err))

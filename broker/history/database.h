@@ -14,7 +14,8 @@ struct database {
     sqlite3 *handle;
     char *path;
     VEC(struct prepared) prepared;
-    bool damaged; /* so closing it must not write to it */
+    int log_pages, most_log_pages; /* in SQLite's log at the last commit; before it is copied */
+    bool damaged;                  /* so closing it must not write to it */
 };
 
 /* Creates the history if the file is missing or empty. A file that is not a whole history of a
@@ -29,6 +30,11 @@ bool database_open_in_memory(struct database *database, struct error *err) MUST_
 /* For a process that waits for the disk after most commits. SQLite's log is then soon overwritten
  * in place, which syncs in half the time that a growing file takes. */
 void database_keep_log_short(struct database *database);
+/* Ends a write transaction, and copies SQLite's log into the file once that is long. */
+bool database_commit(struct database *database, struct error *err) MUST_CHECK;
+/* Copies all of the log and empties it. Returns false at once if a reader or writer is in the way.
+ */
+bool database_empty_log(struct database *database);
 void database_close(struct database *database);
 #define cleanup_database CLEANUP(database_close)
 

@@ -371,7 +371,7 @@ bool history_append_value(struct history *history, struct record *record, struct
 
 bool history_commit(struct history *history, struct error *err)
 {
-    if (!database_run(&history->database, "COMMIT", NULL, err))
+    if (!database_commit(&history->database, err))
         return false;
     history->head_is_own = true;
     history->own_version = data_version(history);

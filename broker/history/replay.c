@@ -50,7 +50,7 @@ static size_t save_bulk(struct replay *replay)
     struct database *database = &replay->history->database;
     struct checkpoint_writer writer = {replay->history, true, &ignored};
     replay->unsavable = !database_run(database, "BEGIN IMMEDIATE", NULL, &ignored) ||
-                        !save(replay, &writer) || !database_run(database, "COMMIT", NULL, &ignored);
+                        !save(replay, &writer) || !database_commit(database, &ignored);
     if (replay->unsavable)
         sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
     return writer.changes;

@@ -30,7 +30,7 @@ static bool take_turns(struct history *history, turn *take, void *context, struc
     for (bool is_done = false; !is_done; usleep(YIELD_MICROSECONDS)) {
         if (!database_run(database, "BEGIN IMMEDIATE", NULL, err) ||
             !take(history, context, &is_done, err) || !give_back_pages(database, err) ||
-            !database_run(database, "COMMIT", NULL, err)) {
+            !database_commit(database, err)) {
             sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
             return false;
         }
@@ -149,13 +149,8 @@ bool sweep_checkpoints(struct history *history, struct error *err)
 
 bool sweep_settle(struct history *history)
 {
-    sqlite3 *handle = history->database.handle;
-    /* Truncating holds the write lock while it waits for readers, so it must not wait. */
-    sqlite3_busy_handler(handle, NULL, NULL);
     for (int attempts = 0; attempts < SETTLE_ATTEMPTS; attempts++) {
-        sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
-        if (sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
-            SQLITE_OK)
+        if (database_empty_log(&history->database))
             return true;
         usleep(SETTLE_MICROSECONDS);
     }

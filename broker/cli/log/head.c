@@ -24,8 +24,7 @@ static bool print_head(const char *path, bool json, struct error *err)
     cleanup_snapshot struct snapshot snapshot = {0};
     struct history *history = &snapshot.history;
     if (!snapshot_open(&snapshot, path, err) || !history_load_identity(history, err) ||
-        !history_seek(history, snapshot.last, err) ||
-        !database_run(&history->database, "COMMIT", NULL, err))
+        !history_seek(history, snapshot.last, err) || !database_commit(&history->database, err))
         return false;
     if (!snapshot.last)
         return fail(err, "the history %s has no records", path);
