@@ -168,6 +168,15 @@ bool channel_next(struct channel *channel, struct message *message)
     return true;
 }
 
+bool channel_await(struct channel *channel, struct message *message, struct error *err)
+{
+    while (!channel_next(channel, message)) {
+        if (!channel_fill(channel, CHANNEL_WAIT, err))
+            return false;
+    }
+    return true;
+}
+
 int channel_take_fd(struct channel *channel)
 {
     if (channel->received.count == 0)

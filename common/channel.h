@@ -45,7 +45,8 @@ void channel_queue(struct channel *channel, int64_t type, const struct buffer *p
 void channel_pass(struct channel *channel, struct message message);
 /* Queues only a header. The caller adds the payload to `outgoing`. */
 void channel_begin(struct channel *channel, int64_t type, size_t payload_size);
-/* Takes `fd`, to send with the next message that is queued. A message can have up to 8. */
+/* Takes `fd`, to send with the next message that is queued. A message can have one for each of its
+ * bytes, and has at least 16. */
 void channel_attach(struct channel *channel, int fd);
 /* Sends what is queued. With CHANNEL_NO_WAIT, some may remain in `outgoing`. */
 bool channel_flush(struct channel *channel, enum channel_wait wait, struct error *err) MUST_CHECK;
@@ -54,6 +55,8 @@ bool channel_flush(struct channel *channel, enum channel_wait wait, struct error
 bool channel_fill(struct channel *channel, enum channel_wait wait, struct error *err) MUST_CHECK;
 /* Takes the next message, if all of it has been read. */
 bool channel_next(struct channel *channel, struct message *message);
+/* Waits for it. */
+bool channel_await(struct channel *channel, struct message *message, struct error *err) MUST_CHECK;
 /* The next descriptor that came with the messages so far. Each must be taken, in order, when its
  * message is. Returns -1 for one that this process had no room for, and if there is none. */
 int channel_take_fd(struct channel *channel);

@@ -1,5 +1,15 @@
 #include "common/protocol.h"
 
+bool read_plain(struct reader *payload, void *field, size_t size)
+{
+    struct span bytes = reader_bytes(payload);
+    if (bytes.size == size)
+        memcpy(field, bytes.data, size);
+    else
+        payload->failed = true;
+    return !payload->failed;
+}
+
 void put_strings(struct buffer *out, const char *const *strings, size_t count)
 {
     buffer_put_int(out, count);

@@ -58,6 +58,7 @@ enum message_type {
     MESSAGE_FORESEE,         /* see shell-shim/foresight.h */
     MESSAGE_FS_VERDICT,      /* ticket; action id, or 0 to refuse; string: the refusal */
     MESSAGE_FS_HELD,         /* ticket; string: to print while it waits for approval */
+    MESSAGE_PLAN, /* see shell-shim/plan_wire.h; the first message, and never a relay's */
 
     /* From the gateway, which may also send MESSAGE_FAILED. */
     MESSAGE_NET_REQUEST = 201, /* struct net_request */
@@ -143,6 +144,11 @@ static inline struct reader reader_copy(const struct reader *payload, struct are
 #define reader_list(payload, list, arena)   \
     ((list)->count = reader_count(payload), \
      (list)->items = arena_allocate(arena, (list)->count, sizeof *(list)->items))
+
+/* Both ends are one build, so plain structures cross as they are. */
+#define PUT_PLAIN(out, field) buffer_put_bytes(out, (struct span){(void *)&(field), sizeof(field)})
+#define READ_PLAIN(payload, field) read_plain(payload, &(field), sizeof(field))
+bool read_plain(struct reader *payload, void *field, size_t size);
 
 void put_strings(struct buffer *out, const char *const *strings, size_t count);
 const char **read_strings(struct reader *payload, size_t *count, struct arena *arena);

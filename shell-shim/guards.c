@@ -40,6 +40,13 @@ static bool is_cover(const struct plan_guard *guard)
     return guard->kind <= GUARD_COVER_LINK;
 }
 
+bool guards_make_masks(int backstage, struct error *err)
+{
+    return (mknodat(backstage, FILE_MASK, S_IFREG, 0) == 0 &&
+            mkdirat(backstage, FOLDER_MASK, 0) == 0 && mkdirat(backstage, MIRROR, 0700) == 0) ||
+           fail_errno(err, "cannot create the masks");
+}
+
 bool guards_prepare(struct guards *guards, const struct plan *plan, int root, int backstage,
                     struct error *err)
 {
@@ -47,9 +54,6 @@ bool guards_prepare(struct guards *guards, const struct plan *plan, int root, in
     guards->watches = reallocate(NULL, plan->guards.count, sizeof(int));
     memset(guards->watches, -1, plan->guards.count * sizeof(int));
 
-    if (mknodat(backstage, FILE_MASK, S_IFREG, 0) < 0 || mkdirat(backstage, FOLDER_MASK, 0) < 0 ||
-        mkdirat(backstage, MIRROR, 0700) < 0)
-        return fail_errno(err, "cannot create the masks");
     VEC_EACH (guard, &plan->guards) {
         if (!create_stand_in(guards, guard, err))
             return false;
@@ -59,9 +63,9 @@ bool guards_prepare(struct guards *guards, const struct plan *plan, int root, in
            fail_errno(err, "cannot mirror the sandbox's files");
 }
 
-bool guards_mask(const struct guards *guards, int dir, const char *name, bool is_folder)
+bool guards_mask(int backstage, int dir, const char *name, bool is_folder)
 {
-    return mount_bind(guards->backstage, is_folder ? FOLDER_MASK : FILE_MASK, dir, name, 0);
+    return mount_bind(backstage, is_folder ? FOLDER_MASK : FILE_MASK, dir, name, MOUNT_ATTR_RDONLY);
 }
 
 static bool is_gone(int code)
@@ -117,7 +121,7 @@ static bool apply_guard(const struct guards *guards, const struct plan_guard *gu
         done = mount_bind(dir, name, dir, name, MOUNT_ATTR_RDONLY);
         break;
     case GUARD_HIDE:
-        done = guards_mask(guards, dir, name, S_ISDIR(status.stx_mode));
+        done = guards_mask(guards->backstage, dir, name, S_ISDIR(status.stx_mode));
         break;
     case GUARD_COVER_TEXT:
     case GUARD_COVER_LINK:

@@ -13,6 +13,7 @@ struct guards {
     bool applied;
 };
 
+bool guards_make_masks(int backstage, struct error *err) MUST_CHECK;
 /* While `root` is still writable, and once the plan's mounts are in it. Takes `backstage`. */
 bool guards_prepare(struct guards *guards, const struct plan *plan, int root, int backstage,
                     struct error *err) MUST_CHECK;
@@ -24,4 +25,4 @@ bool guards_apply(struct guards *guards, struct error *err) MUST_CHECK;
 void guards_sweep(const struct plan *plan, const struct error *failure);
 
 /* Covers an entry with an empty one that nobody can open. Sets errno. */
-bool guards_mask(const struct guards *guards, int dir, const char *name, bool is_folder);
+bool guards_mask(int backstage, int dir, const char *name, bool is_folder);

@@ -190,11 +190,9 @@ int job_await_listener(struct job *job, struct error *err)
 {
     cleanup_channel struct channel command = channel_over(take_fd(&job->set_up));
     struct message message;
-    while (!channel_next(&command, &message)) {
-        if (!channel_fill(&command, CHANNEL_WAIT, err)) {
-            error_prepend(err, "the command's process ended during its set-up");
-            return -1;
-        }
+    if (!channel_await(&command, &message, err)) {
+        error_prepend(err, "the command's process ended during its set-up");
+        return -1;
     }
     int listener = channel_take_fd(&command);
     if (listener < 0)

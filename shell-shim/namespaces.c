@@ -12,16 +12,17 @@
 #include "common/file.h"
 #include "shell-shim/obstacles.h"
 
+static bool fail_to_create(struct error *err)
+{
+    error_set_errno(err, "cannot create the sandbox's namespaces");
+    return err->code != EAGAIN && err->code != ENOMEM && obstacle_explain(STEP_CREATE, err);
+}
+
 pid_t namespaces_fork(struct error *err)
 {
-    unsigned long flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
-                          CLONE_NEWUTS | CLONE_NEWCGROUP;
-    pid_t pid = syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
-    if (pid < 0) {
-        error_set_errno(err, "cannot create the sandbox's namespaces");
-        if (err->code != EAGAIN && err->code != ENOMEM)
-            obstacle_explain(STEP_CREATE, err);
-    }
+    pid_t pid = syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid < 0)
+        fail_to_create(err);
     return pid;
 }
 
@@ -53,6 +54,20 @@ bool namespaces_set_up(struct identity parent, struct identity inner, struct err
     return map_identity(parent, inner, err) && detach_from_host_mounts(err);
 }
 
+bool namespaces_enter(struct identity parent, struct identity inner, struct error *err)
+{
+    if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+        return fail_to_create(err);
+    return map_identity(parent, inner, err);
+}
+
+bool namespaces_seal(struct error *err)
+{
+    if (unshare(CLONE_NEWCGROUP) < 0)
+        return fail_to_create(err);
+    return detach_from_host_mounts(err);
+}
+
 bool namespaces_become_owner(int flags, struct error *err)
 {
     struct identity self = own_identity();
@@ -64,16 +79,11 @@ bool namespaces_become_owner(int flags, struct error *err)
 
 static bool close_inherited(const struct plan *plan, int kept, struct error *err)
 {
-    const struct cgroup_files *cgroup = &plan->cgroup;
-    const int named[] = {kept,
-                         plan->exec_lock,
-                         plan->real_workspace,
-                         cgroup->members,
-                         cgroup->memory_events,
-                         cgroup->process_events};
     cleanup_vec VEC(int) needed = {0};
+    vec_push(&needed, kept);
+    const int *const named[] = {PLAN_DESCRIPTORS(plan)};
     for (size_t i = 0; i < COUNT_OF(named); i++)
-        vec_push(&needed, named[i]);
+        vec_push(&needed, *named[i]);
     VEC_EACH (mount, &plan->mounts)
         vec_push(&needed, mount->tree);
     for (unsigned first = STDERR_FILENO + 1, next;; first = next + 1) {
@@ -102,7 +112,9 @@ bool namespaces_disown(const struct plan *plan, int kept, struct error *err)
     signal(SIGCHLD, SIG_DFL);
     wipe_environment();
     /* The shim holds a descriptor for each running command. */
-    struct rlimit most = {plan->open_files.rlim_max, plan->open_files.rlim_max};
+    struct rlimit most = {0};
+    getrlimit(RLIMIT_NOFILE, &most);
+    most.rlim_cur = most.rlim_max;
     /* If the broker has died already, the first message to it fails. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setrlimit(RLIMIT_NOFILE, &most) < 0)
         return fail_errno(err, "cannot prepare the sandbox's first process");

@@ -5,11 +5,19 @@
 #include "common/error.h"
 #include "shell-shim/plan.h"
 
-/* As fork, but the child is pid 1 of new user, mount, pid, network, IPC, UTS and cgroup namespaces.
- * The caller must have no other threads. */
+/* As fork, but the child is pid 1 of new user and pid namespaces. The caller must have no other
+ * threads. */
 pid_t namespaces_fork(struct error *err);
 
-/* In that child: shows its parent's identity as `inner`, and makes its mounts its own. */
+/* In that child, since they take long to make: enters new mount, network, IPC and UTS namespaces,
+ * and shows its parent's identity as `inner`. What the host mounts still appears there. */
+bool namespaces_enter(struct identity parent, struct identity inner, struct error *err) MUST_CHECK;
+/* Stops that, and enters a cgroup namespace. It comes after the plan, whose making can set off
+ * automounts and move Weir's processes to another cgroup. */
+bool namespaces_seal(struct error *err) MUST_CHECK;
+
+/* In new user and mount namespaces: shows the identity `parent` as `inner`, and makes the mounts
+ * its own. */
 bool namespaces_set_up(struct identity parent, struct identity inner, struct error *err) MUST_CHECK;
 
 /* Moves the caller, as the same user, into a new user namespace and those that `flags` name. It

@@ -74,6 +74,7 @@ struct cgroup_files {
     int64_t memory; /* its limit, or 0 */
 };
 
+/* A new member must be added to plan_wire.c, or the shim will not have it. */
 struct plan {
     VEC(struct plan_mount) mounts; /* parents first */
     VEC(struct plan_guard) guards; /* by folder, parents first */
@@ -102,6 +103,11 @@ struct plan {
     bool is_emulated;         /* and so many times slower */
     int exec_lock;            /* the microVM's map of tokens (token.h), or 0 */
 };
+
+/* The addresses of its descriptors, but for the mounts' trees. */
+#define PLAN_DESCRIPTORS(plan)                                            \
+    &(plan)->exec_lock, &(plan)->real_workspace, &(plan)->cgroup.members, \
+        &(plan)->cgroup.memory_events, &(plan)->cgroup.process_events
 
 /* The mount that `path` lies in, or NULL. Of two at one place, the later counts. */
 const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path);

@@ -106,7 +106,7 @@ static bool add_devices(int root, struct error *err)
 }
 
 /* Root owns these, and so could read them without any capability. */
-static bool mask_private_proc_files(const struct guards *guards, int proc, struct error *err)
+static bool mask_private_proc_files(int backstage, int proc, struct error *err)
 {
     cleanup_dir DIR *listing = fdopendir(openat(proc, ".", O_RDONLY | O_CLOEXEC));
     if (!listing)
@@ -115,18 +115,19 @@ static bool mask_private_proc_files(const struct guards *guards, int proc, struc
         struct stat status;
         if (entry->d_type == DT_REG && fstatat(proc, entry->d_name, &status, 0) == 0 &&
             (status.st_mode & (S_IRUSR | S_IROTH)) == S_IRUSR &&
-            !guards_mask(guards, proc, entry->d_name, false))
+            !guards_mask(backstage, proc, entry->d_name, false))
             return fail_errno(err, "cannot hide /proc/%s", entry->d_name);
     }
     return true;
 }
 
-/* Read-only, so that no process can write another's memory, nor root the kernel's settings. */
-static bool add_proc(int root, bool as_root, const struct guards *guards, struct error *err)
+/* Read-only, so that no process can write another's memory, nor root the kernel's settings. It
+ * waits in the old root, since the guards' mirror is to have none. */
+static bool make_proc(struct rootfs *rootfs, bool as_root, struct error *err)
 {
-    cleanup_fd int proc = mount_new_proc(MOUNT_ATTR_RDONLY);
-    if (proc >= 0 && mount_attach(proc, root, "proc"))
-        return !as_root || mask_private_proc_files(guards, proc, err);
+    int proc = rootfs->proc = mount_new_proc(MOUNT_ATTR_RDONLY);
+    if (proc >= 0 && mount_attach(proc, AT_FDCWD, "/proc"))
+        return !as_root || mask_private_proc_files(rootfs->backstage, proc, err);
 
     error_set_errno(err, "cannot mount a fresh /proc");
     if (err->code == EPERM)
@@ -185,25 +186,30 @@ static int add_view(int root, const struct plan *plan, struct error *err)
     return take_fd(&view);
 }
 
-bool rootfs_enter(const struct plan *plan, const struct plan *around, bool as_root,
-                  struct guards *guards, struct error *err)
+bool rootfs_begin(struct rootfs *rootfs, bool as_root, struct error *err)
 {
     /* Mounted over the old root, which absolute paths go on seeing until the switch. */
-    int root = new_tmpfs("0755");
+    int root = rootfs->root = new_tmpfs("0755");
     if (root < 0 || !mount_attach(root, AT_FDCWD, "/"))
         return fail_errno(err, "cannot create the sandbox's root");
-    if (!add_devices(root, err) || !add_mounts(root, around ?: plan, err))
+    /* The folder that /proc will cover makes a place that only this descriptor reaches. */
+    cleanup_arena struct arena arena = {0};
+    if ((rootfs->backstage = open_folder(root, "/proc", &arena)) < 0)
+        return fail_errno(err, "cannot give the sandbox /proc");
+    return guards_make_masks(rootfs->backstage, err) && add_devices(root, err) &&
+           make_proc(rootfs, as_root, err);
+}
+
+bool rootfs_enter(struct rootfs *rootfs, const struct plan *plan, const struct plan *around,
+                  struct guards *guards, struct error *err)
+{
+    int root = rootfs->root;
+    cleanup_fd int proc = take_fd(&rootfs->proc);
+    if (!add_mounts(root, around ?: plan, err))
         return false;
     int guarded = around ? add_view(root, plan, err) : root;
-    if (guarded < 0)
-        return false;
-
-    /* The folder that /proc is about to cover makes a place that only this descriptor reaches. */
-    cleanup_arena struct arena arena = {0};
-    int backstage = open_folder(root, "/proc", &arena);
-    if (backstage < 0)
-        return fail_errno(err, "cannot give the sandbox /proc");
-    return guards_prepare(guards, plan, guarded, backstage, err) && make_read_only(root, err) &&
-           add_proc(root, as_root, guards, err) && guards_apply(guards, err) &&
-           switch_root(root, err);
+    return guarded >= 0 && guards_prepare(guards, plan, guarded, rootfs->backstage, err) &&
+           make_read_only(root, err) &&
+           (mount_attach(proc, root, "proc") || fail_errno(err, "cannot give the sandbox /proc")) &&
+           guards_apply(guards, err) && switch_root(root, err);
 }

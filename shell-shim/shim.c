@@ -4,12 +4,14 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/allocations.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/obstacles.h"
+#include "shell-shim/plan_wire.h"
 #include "shell-shim/rootfs.h"
 #include "shell-shim/spawner.h"
 #include "shell-shim/supervisor.h"
@@ -44,15 +46,16 @@ static bool start_commands(struct supervisor *supervisor, struct error *err)
     return runs->spawner >= 0 && runs_init(runs, err) && open_network(supervisor, err);
 }
 
-static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
-                          struct identity user, struct error *err)
+static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, struct arena *arena,
+                          struct identity parent, struct identity user, struct error *err)
 {
-    const struct plan *plan = supervisor->plan;
+    struct rootfs rootfs;
     cleanup_fd int master = -1;
     mode_t mask = umask(022);
     if (!namespaces_disown(plan, supervisor->broker.fd, err) ||
-        !namespaces_set_up(parent, user, err) ||
-        !rootfs_enter(plan, NULL, parent.uid == 0, &supervisor->guards, err) ||
+        !namespaces_enter(parent, user, err) || !rootfs_begin(&rootfs, parent.uid == 0, err) ||
+        !plan_receive(&supervisor->broker, plan, arena, err) || !namespaces_seal(err) ||
+        !rootfs_enter(&rootfs, plan, NULL, &supervisor->guards, err) ||
         !job_open_terminal(&supervisor->job, plan, &master, err))
         return false;
     umask(mask);
@@ -75,31 +78,61 @@ static bool build_sandbox(struct supervisor *supervisor, struct identity parent,
            release_standard_streams(0, err);
 }
 
-static _Noreturn void shim_main(const struct plan *plan, int broker, struct identity parent,
-                                struct identity user)
+static _Noreturn void shim_main(int broker, struct identity parent, struct identity user)
 {
-    struct supervisor supervisor = {.plan = plan, .broker = channel_over(broker)};
+    struct arena arena = {0};
+    struct plan plan = {0};
+    struct supervisor supervisor = {.plan = &plan, .broker = channel_over(broker)};
     struct error err;
-    if (!build_sandbox(&supervisor, parent, user, &err) || !supervise(&supervisor, &err))
+    if (!build_sandbox(&supervisor, &plan, &arena, parent, user, &err) ||
+        !supervise(&supervisor, &err))
         queue_message(&supervisor.broker, MESSAGE_FAILED, NO_NUMBERS, err.message);
     _exit(channel_flush(&supervisor.broker, CHANNEL_WAIT, &err) ? 0 : EXIT_WEIR_FAILED);
 }
 
-int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
+bool shim_fork(struct shim *shim, const struct identity *user, struct error *err)
 {
-    if (!tracing_check_allowed(err))
-        return -1;
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_set_errno(err, "cannot create the channel to the sandbox");
-        return -1;
-    }
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(err, "cannot create the channel to the sandbox");
     cleanup_fd int ours = ends[0];
     cleanup_fd int theirs = ends[1];
     struct identity parent = own_identity();
-    *pid = namespaces_fork(err);
-    if (*pid == 0)
-        shim_main(plan, theirs, parent, plan->user ? *plan->user : parent);
+    pid_t pid = namespaces_fork(err);
+    if (pid < 0)
+        return false;
+    if (pid == 0)
+        shim_main(theirs, parent, user ? *user : parent);
     leave_processor();
-    return *pid < 0 ? -1 : take_fd(&ours);
+    *shim = (struct shim){pid, take_fd(&ours)};
+    return true;
+}
+
+int shim_give_plan(struct shim *shim, const struct plan *plan, pid_t *pid, struct error *err)
+{
+    if (!tracing_check_allowed(err))
+        return -1;
+    cleanup_channel struct channel channel = channel_over(take_fd(&shim->socket));
+    /* One that has failed already has left its reason on the socket. */
+    if (!plan_send(&channel, plan, err) && err->code != EPIPE && err->code != ECONNRESET)
+        return -1;
+    *pid = shim->pid;
+    shim->pid = 0;
+    return take_fd(&channel.fd);
+}
+
+void shim_dismiss(struct shim *shim)
+{
+    if (!shim->pid)
+        return;
+    kill(shim->pid, SIGKILL);
+    waitpid(shim->pid, NULL, 0);
+    close_fd(&shim->socket);
+    shim->pid = 0;
+}
+
+int shim_start(const struct plan *plan, pid_t *pid, struct error *err)
+{
+    CLEANUP(shim_dismiss) struct shim shim = {0};
+    return shim_fork(&shim, plan->user, err) ? shim_give_plan(&shim, plan, pid, err) : -1;
 }

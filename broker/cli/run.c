@@ -24,8 +24,13 @@ static bool run(char **argv, int *exit_status, struct error *err)
     CLEANUP(config_free) struct config config = {0};
     struct string_list command;
     struct workspace workspace;
-    if (!cli_parse(&syntax, argv, &command, &arena, err) ||
-        !workspace_find(&workspace, start.folder, &arena, err) ||
+    CLEANUP(shim_dismiss) struct shim shim = {0};
+    if (!cli_parse(&syntax, argv, &command, &arena, err))
+        return false;
+    /* If this fails, the session tries again, and says why. */
+    if (!start.review)
+        session_fork_shim(&shim, err);
+    if (!workspace_find(&workspace, start.folder, &arena, err) ||
         !start_load(&start, &workspace, &config, &arena, err))
         return false;
     const struct session_options session = {&workspace,
@@ -33,7 +38,8 @@ static bool run(char **argv, int *exit_status, struct error *err)
                                             start.agent,
                                             (char *const *)command.items,
                                             .review = start.review,
-                                            .is_nameless = !name};
+                                            .is_nameless = !name,
+                                            .shim = &shim};
     return name || start.review ? session_run_named(&session, name, exit_status, err)
                                 : session_run(&session, exit_status, err);
 }

@@ -17,6 +17,7 @@
 #include "broker/session/loop.h"
 #include "broker/session/registry.h"
 #include "broker/session/reload.h"
+#include "broker/view/as_root.h"
 #include "broker/view/layout.h"
 #include "broker/view/servers.h"
 #include "common/digest.h"
@@ -25,7 +26,6 @@
 #include "common/text.h"
 #include "shell-shim/guards.h"
 #include "shell-shim/limits/processors.h"
-#include "shell-shim/shim.h"
 
 struct session {
     const struct session_options *options;
@@ -40,7 +40,8 @@ struct session {
     struct decider decider;
     bool history_opened;
     struct peer shim;
-    pid_t shim_pid;
+    struct shim waiting; /* until it has its plan */
+    pid_t shim_pid;      /* from then on */
     struct lineages lineages;
     struct commands commands;
     struct network *network;
@@ -88,6 +89,21 @@ static bool isolate(struct session *session, struct error *err)
         *isolation = (struct isolation){.reason = "only Weir's own code runs in this session"};
     else
         announce(isolation, &session->arena);
+    return true;
+}
+
+bool session_fork_shim(struct shim *shim, struct error *err)
+{
+    as_root_leave_groups();
+    return shim_fork(shim, NULL, err);
+}
+
+/* It builds what it can while the plan is made. */
+static bool ready_shim(struct session *session, struct error *err)
+{
+    if (!session->isolation.is_vm)
+        return session->waiting.pid || session_fork_shim(&session->waiting, err);
+    shim_dismiss(&session->waiting);
     return true;
 }
 
@@ -184,9 +200,9 @@ static bool start_sandbox(struct session *session, struct error *err)
         !(processors_choose(plan, err) &&
           delegation_begin(&session->delegation, plan, &session->arena, err)))
         return false;
-    session->shim.channel =
-        channel_over(isolation->is_vm ? vm_start(plan, &isolation->machine, &session->shim_pid, err)
-                                      : shim_start(plan, &session->shim_pid, err));
+    session->shim.channel = channel_over(
+        isolation->is_vm ? vm_start(plan, &isolation->machine, &session->shim_pid, err)
+                         : shim_give_plan(&session->waiting, plan, &session->shim_pid, err));
     return session->shim.channel.fd >= 0;
 }
 
@@ -207,8 +223,8 @@ static bool prepare(struct session *session, struct error *err)
         session->view.plan.file_rules =
             file_policy_rules(options->config->policy, options->workspace);
     return check_standard_streams(err) && check_observable(options->config, err) &&
-           isolate(session, err) && choose_id(session, err) && plan_files(session, err) &&
-           plan_network(session, err) && start_sandbox(session, err);
+           isolate(session, err) && ready_shim(session, err) && choose_id(session, err) &&
+           plan_files(session, err) && plan_network(session, err) && start_sandbox(session, err);
 }
 
 static bool serve(struct session *session, struct error *err)
@@ -274,6 +290,7 @@ static bool serve(struct session *session, struct error *err)
 static bool close_session(struct session *session, int status, const struct error *failure,
                           struct error *err)
 {
+    shim_dismiss(&session->waiting);
     if (session->shim_pid > 0)
         kill(session->shim_pid, SIGKILL);
     if (session->network)
@@ -331,6 +348,11 @@ bool session_run(const struct session_options *given, int *exit_status, struct e
     session.reloader = (struct reloader){given->config,     &config,          &session.view,
                                          &session.commands, &session.nursery, given->revisions};
     session.view = (struct view){.workspace = options->workspace, .arena = &session.arena};
+    if (given->shim) {
+        session.waiting = *given->shim;
+        given->shim->pid = 0;
+        own.shim = NULL;
+    }
     terminal_find(&session.terminal);
     if (!options->argv)
         session.terminal.fds = session.terminal.wanted = 0;

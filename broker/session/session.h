@@ -3,6 +3,7 @@
 #include "broker/config/config.h"
 #include "broker/config/json.h"
 #include "broker/isolation/decide.h"
+#include "shell-shim/shim.h"
 
 /* Whoever has started a resident session. */
 struct starter {
@@ -30,7 +31,12 @@ struct session_options {
     bool review;             /* it works in the review of its name, so it needs a registration */
     bool is_nameless;        /* nobody has been told that name */
     struct tenancy *tenancy; /* of that review; the session sets it */
+    struct shim *shim;       /* from session_fork_shim, or NULL. The session takes it */
 };
+
+/* Lets the kernel make a sandbox's namespaces while the caller reads its settings. Only for a
+ * session that the same process will run, and not in a review. */
+bool session_fork_shim(struct shim *shim, struct error *err);
 
 /* Runs one command in a new sandbox, and sets the status that it ended with. */
 bool session_run(const struct session_options *given, int *exit_status,

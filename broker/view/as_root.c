@@ -120,10 +120,16 @@ int as_root_copy_as_owner(const char *folder)
     return mount.tree;
 }
 
-bool as_root_limit(struct view *view, const char *const *system_folders, struct error *err)
+void as_root_leave_groups(void)
 {
     /* This fails in a user namespace that forbids it, whose groups are not root's. */
-    setgroups(0, NULL);
+    if (geteuid() == 0)
+        setgroups(0, NULL);
+}
+
+bool as_root_limit(struct view *view, const char *const *system_folders, struct error *err)
+{
+    as_root_leave_groups();
     cleanup_fd int ownerless = open_mapping(OWNERLESS, OWNERLESS);
     bool parts_mapped = true; /* see graft_settings */
     VEC_EACH (mount, &view->plan.mounts) {
@@ -133,6 +139,7 @@ bool as_root_limit(struct view *view, const char *const *system_folders, struct 
                  path_below(mount->source, SYSTEM_SETTINGS))
             parts_mapped = map_owners(mount, ownerless) && parts_mapped;
         else if (mount->kind == MOUNT_READ && string_is_among(mount->source, system_folders) &&
+                 !path_below(mount->source, "/sys") /* which cannot be mapped */ &&
                  !map_owners(mount, ownerless) && !hide_by_search(view, mount->path, err))
             return false;
     }

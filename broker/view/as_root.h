@@ -3,6 +3,9 @@
 
 #include "broker/view/view.h"
 
+/* Before the fork of a sandbox, which would inherit them. It does nothing for other users. */
+void as_root_leave_groups(void);
+
 /* After view_finish_mounts. Leaves the sandbox only what any user may read of the system folders,
  * and lets it write granted folders that belong to another user, as that user. The list ends with
  * NULL. */

@@ -90,10 +90,8 @@ static bool await_launch(struct channel *link, struct launch *launch, struct are
                          struct error *err)
 {
     struct message frame;
-    while (!channel_next(link, &frame)) {
-        if (!channel_fill(link, CHANNEL_WAIT, err))
-            return false;
-    }
+    if (!channel_await(link, &frame, err))
+        return false;
     return (frame.type == FRAME_LAUNCH && launch_read(&frame.payload, launch, arena)) ||
            fail(err, "the host sent a malformed plan");
 }

@@ -51,11 +51,13 @@ bool jail_enter(struct jail *jail, const struct plan *plan, enum accel accel, in
 {
     cleanup_arena struct arena arena = {0};
     cleanup_vec struct plan own = {0};
+    struct rootfs rootfs;
     add_programs(&own, &arena);
     add_sockets(&own, plan, &arena);
     return add_file(&own, JAIL_KERNEL, kernel, "", err) &&
            (accel != ACCEL_KVM || add_file(&own, "/dev/kvm", AT_FDCWD, "/dev/kvm", err)) &&
-           rootfs_enter(plan, &own, jail->as_root, &jail->guards, err);
+           rootfs_begin(&rootfs, jail->as_root, err) &&
+           rootfs_enter(&rootfs, plan, &own, &jail->guards, err);
 }
 
 static bool keep_only(struct given_fds fds, struct error *err)

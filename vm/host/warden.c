@@ -35,7 +35,8 @@ static bool build_jail(struct warden *warden, struct error *err)
     umask(022);
     warden->jail.as_root = warden->launch.host.user.uid == 0;
     if (!namespaces_disown(warden->plan, warden->broker.fd, err) ||
-        !namespaces_set_up(warden->launch.host.user, (struct identity){0, 0}, err))
+        !namespaces_enter(warden->launch.host.user, (struct identity){0, 0}, err) ||
+        !namespaces_seal(err))
         return false;
     if (setsid() < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, log) < 0)

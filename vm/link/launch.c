@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "shell-shim/plan_wire.h"
 
 enum {
     NULL_MINOR = 3
@@ -80,92 +81,32 @@ void launch_describe_caller(struct launch *launch, const struct plan *plan)
     launch->host.input_offset = input_offset();
 }
 
-#define PUT_PLAIN(out, field) buffer_put_bytes(out, (struct span){(void *)&(field), sizeof(field)})
-
-bool read_plain(struct reader *payload, void *field, size_t size)
-{
-    struct span bytes = reader_bytes(payload);
-    if (bytes.size == size)
-        memcpy(field, bytes.data, size);
-    else
-        payload->failed = true;
-    return !payload->failed;
-}
-
-static void put_list(struct buffer *out, char *const *list)
-{
-    size_t count = 0;
-    while (list && list[count])
-        count++;
-    put_strings(out, (const char *const *)list, count);
-}
-
 void launch_put(struct buffer *out, const struct launch *launch)
 {
     const struct plan *plan = &launch->plan;
-    buffer_put_int(out, plan->mounts.count);
-    VEC_EACH (mount, &plan->mounts) {
-        buffer_put_int(out, mount->kind);
-        buffer_put_string(out, mount->path);
-        buffer_put_string(out, mount_is_host(mount) ? "" : mount->source);
-    }
-    cleanup_vec VEC(const char *) pins = {0};
+    struct plan told = *plan;
+    told.mounts = (__typeof__(told.mounts)){0};
+    told.guards = (__typeof__(told.guards)){0};
+    told.granted_to_read = (string_vec){0};
+    CPU_ZERO(&told.processors);
+    VEC_EACH (mount, &plan->mounts)
+        vec_push(&told.mounts, (struct plan_mount){mount->kind, mount->path,
+                                                   mount_is_host(mount) ? "" : mount->source});
     VEC_EACH (guard, &plan->guards) {
         if (guard->kind == GUARD_PIN && !mount_is_host(plan_mount_of(plan, guard->path)))
-            vec_push(&pins, guard->path);
+            vec_push(&told.guards, *guard);
     }
-    put_strings(out, pins.items, pins.count);
-    put_strings(out, plan->written_elsewhere.items, plan->written_elsewhere.count);
-    buffer_put_int(out, plan->routed_ports.count);
-    VEC_EACH (port, &plan->routed_ports)
-        buffer_put_int(out, *port);
-    file_rules_put(out, &plan->file_rules);
-    PUT_PLAIN(out, plan->ceilings);
-    buffer_put_int(out, plan->has_trust_files);
-    buffer_put_string(out, plan->cwd);
-    put_list(out, plan->argv);
-    put_list(out, plan->env);
-    PUT_PLAIN(out, plan->blocked_signals);
-    PUT_PLAIN(out, plan->open_files);
-    buffer_put_int(out, plan->terminal_fds);
-    buffer_put_int(out, plan->start_in_background);
-    buffer_put_int(out, plan->is_emulated);
-    buffer_put_int(out, plan->takes_runs);
+    plan_put(out, &told);
     PUT_PLAIN(out, launch->host);
+    free(told.mounts.items);
+    free(told.guards.items);
 }
 
 bool launch_read(struct reader *payload, struct launch *launch, struct arena *arena)
 {
     struct reader copy = reader_copy(payload, arena);
-    struct plan *plan = &launch->plan;
     *launch = (struct launch){0};
-    for (size_t left = reader_count(&copy); left > 0; left--) {
-        struct plan_mount mount = {reader_below(&copy, MOUNT_FOLDER + 1), .tree = -1};
-        mount.path = reader_string(&copy);
-        mount.source = reader_string(&copy);
-        vec_push(&plan->mounts, mount);
-    }
-    for (size_t left = reader_count(&copy); left > 0; left--)
-        vec_push(&plan->guards, (struct plan_guard){GUARD_PIN, reader_string(&copy)});
-    for (size_t left = reader_count(&copy); left > 0; left--)
-        vec_push(&plan->written_elsewhere, reader_string(&copy));
-    for (size_t left = reader_count(&copy); left > 0; left--)
-        vec_push(&plan->routed_ports, reader_below(&copy, UINT16_MAX + 1));
-    file_rules_read(&copy, &plan->file_rules);
-    READ_PLAIN(&copy, plan->ceilings);
-    plan->has_trust_files = reader_int(&copy);
-    plan->cwd = reader_string(&copy);
-    size_t count;
-    plan->argv = (char *const *)read_strings(&copy, &count, arena);
-    if (count == 0)
-        plan->argv = NULL;
-    plan->env = (char *const *)read_strings(&copy, &count, arena);
-    READ_PLAIN(&copy, plan->blocked_signals);
-    READ_PLAIN(&copy, plan->open_files);
-    plan->terminal_fds = reader_int(&copy);
-    plan->start_in_background = reader_int(&copy);
-    plan->is_emulated = reader_int(&copy);
-    plan->takes_runs = reader_int(&copy);
+    plan_read(&copy, &launch->plan, arena);
     READ_PLAIN(&copy, launch->host);
     return reader_finished(&copy);
 }

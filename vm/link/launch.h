@@ -39,7 +39,3 @@ static inline bool launch_has_stream(const struct launch *launch, int fd)
     return !((launch->plan.terminal_fds | launch->host.null_fds) & 1U << fd) &&
            !(fd == STDERR_FILENO && launch->host.errors_join_output);
 }
-
-/* Both ends are one build, so plain structures cross as they are. */
-#define READ_PLAIN(payload, field) read_plain(payload, &(field), sizeof(field))
-bool read_plain(struct reader *payload, void *field, size_t size);
