@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/buffer.h"
+#include "common/path_memo.h"
 
 enum {
     MAX_LINKS = 40
@@ -73,6 +74,36 @@ char *path_absolute(struct arena *arena, const char *base, const char *path)
     return arena_string(arena, built.size ? built.data : "/");
 }
 
+/* The first that were met are those that most paths lead through. */
+static _Thread_local struct {
+    bool is_on;
+    size_t count;
+    struct span plain[64];
+    struct arena arena;
+} memo;
+
+void path_remember(bool is_on)
+{
+    arena_free(&memo.arena);
+    memo.count = 0;
+    memo.is_on = is_on;
+}
+
+static bool is_known_plain(struct span entry)
+{
+    for (size_t i = 0; i < memo.count; i++) {
+        if (span_equal(memo.plain[i], entry))
+            return true;
+    }
+    return false;
+}
+
+static void note_plain(struct span entry)
+{
+    if (memo.is_on && memo.count < COUNT_OF(memo.plain))
+        memo.plain[memo.count++] = (struct span){arena_span(&memo.arena, entry), entry.size};
+}
+
 /* Returns the link's length, 0 for an entry that is not a link, or -1. */
 static ssize_t read_link(struct path_walk *walk, const char *entry, char link[PATH_MAX])
 {
@@ -83,14 +114,19 @@ static ssize_t read_link(struct path_walk *walk, const char *entry, char link[PA
     cleanup_buffer struct buffer rooted = {0};
     if (walk->root)
         buffer_printf(&rooted, "%s%s", walk->root, entry);
-    ssize_t length = readlink(rooted.data ?: entry, link, PATH_MAX - 1);
+    struct span whole = span_of(rooted.data ?: entry);
+    if (is_known_plain(whole))
+        return 0;
+    ssize_t length = readlink(whole.data, link, PATH_MAX - 1);
     if (length >= 0) {
         link[length] = '\0';
         return length;
     }
     if (errno == ENOENT || errno == ENOTDIR)
         walk->missing = true;
-    else if (errno != EINVAL)
+    else if (errno == EINVAL)
+        note_plain(whole);
+    else
         return -1;
     return 0;
 }

@@ -1,5 +1,6 @@
 #include "shell-shim/job.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -110,6 +111,48 @@ static _Noreturn void run_built_in(const struct plan *plan, int shim_fd)
     _exit(plan->built_in(plan->argv));
 }
 
+IN_CHILD static int try_exec(const char *path, char *const *argv, char *const *env)
+{
+    /* Each exec is a round trip to the shim, and most places on PATH lack the program. */
+    if (access(path, F_OK) == 0)
+        execvpe(path, argv, env);
+    return errno;
+}
+
+IN_CHILD static const char *search_path_in(char *const *env)
+{
+    for (; *env; env++) {
+        if (starts_with(*env, "PATH="))
+            return *env + strlen("PATH=");
+    }
+    return "/bin:/usr/bin";
+}
+
+IN_CHILD int job_exec(char *const *argv, char *const *env)
+{
+    const char *name = argv[0];
+    if (strchr(name, '/'))
+        return try_exec(name, argv, env);
+    size_t name_size = strlen(name) + 1;
+    int failure = ENOENT;
+    for (const char *folder = search_path_in(env), *end; *name; folder = end + 1) {
+        char path[PATH_MAX] = ".";
+        end = strchrnul(folder, ':');
+        size_t size = end - folder;
+        if (size + sizeof "./" + name_size <= sizeof path) {
+            char *slash = size ? mempcpy(path, folder, size) : path + 1;
+            *slash = '/';
+            memcpy(slash + 1, name, name_size);
+            int code = try_exec(path, argv, env);
+            if (code != ENOENT && code != ENOTDIR && (failure = code) != EACCES)
+                break;
+        }
+        if (!*end)
+            break;
+    }
+    return failure;
+}
+
 bool job_names_entry(const char *program)
 {
     return strchr(program, '/') && faccessat(AT_FDCWD, program, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
@@ -144,8 +187,7 @@ static _Noreturn void execute(const struct plan *plan, int shim_fd)
     environ = (char **)plan->env;
     if (plan->built_in)
         run_built_in(plan, shim_fd);
-    execvp(plan->argv[0], plan->argv);
-    int code = errno;
+    int code = job_exec(plan->argv, plan->env);
     struct error err;
     int status = job_explain_exec(plan->argv[0], code, job_names_entry(plan->argv[0]), &err);
     if (err.message[0])

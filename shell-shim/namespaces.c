@@ -144,15 +144,24 @@ unsigned capabilities_use(unsigned effective)
     return sets[0].effective;
 }
 
+bool capabilities_bound(unsigned keep, struct error *err)
+{
+    /* Looking is much quicker than dropping. It fails past the last that this kernel has. */
+    for (int capability = 0, held; (held = prctl(PR_CAPBSET_READ, capability, 0, 0, 0)) >= 0;
+         capability++) {
+        if (held && !(capability < 32 && keep >> capability & 1) &&
+            prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) < 0)
+            return fail_errno(err, "cannot give up privileges");
+    }
+    return errno == EINVAL || fail_errno(err, "cannot give up privileges");
+}
+
 static bool forbid_regaining(unsigned keep, struct error *err)
 {
-    /* EINVAL marks the end of the capabilities that this kernel has. */
-    for (unsigned capability = 0; (capability < 32 && keep >> capability & 1) ||
-                                  prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
-        capability++;
+    if (!capabilities_bound(keep, err))
+        return false;
     /* Those that are kept survive an exec only because root's are renewed by it. */
-    if (errno != EINVAL ||
-        (!keep && prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0) ||
+    if ((!keep && prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED, 0, 0, 0) < 0) ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return fail_errno(err, "cannot give up privileges");
     return true;

@@ -32,6 +32,8 @@ bool namespaces_disown(const struct plan *plan, int kept, struct error *err) MUS
 bool capabilities_limit(unsigned keep, struct error *err) MUST_CHECK;
 /* Puts those of the calling thread's capabilities in effect, and returns the ones that were. */
 unsigned capabilities_use(unsigned effective);
+/* Lets no exec by the calling thread, or what it starts, give any but those. It keeps its own. */
+bool capabilities_bound(unsigned keep, struct error *err) MUST_CHECK;
 /* As capabilities_limit, for good: no exec gives it others, even as root. */
 bool capabilities_give_up(unsigned keep, struct error *err) MUST_CHECK;
 /* Gives up all, but that `dormant` ones stay permitted, and not in effect, until the next exec. */

@@ -48,11 +48,10 @@ static int new_tmpfs(const char *mode)
     return mount_new("tmpfs", (const char *[]){"mode", mode, NULL}, INERT);
 }
 
-static bool add_mount(int root, const struct plan_mount *mount, struct error *err)
+/* `dir` is the folder that it goes in, or the -1 of a failure. */
+static bool add_mount(int dir, const struct plan_mount *mount, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     const char *name = path_name(mount->path);
-    cleanup_fd int dir = open_folder(root, path_parent(&arena, mount->path), &arena);
     bool done = dir >= 0;
     switch (mount->kind) {
     case MOUNT_READ:
@@ -152,8 +151,14 @@ static bool switch_root(int root, struct error *err)
 
 static bool add_mounts(int root, const struct plan *plan, struct error *err)
 {
+    cleanup_arena struct arena arena = {0};
+    cleanup_fd int dir = -1;
     VEC_EACH (mount, &plan->mounts) {
-        if (!add_mount(root, mount, err))
+        if (dir < 0 || !span_equal(path_folder(mount[-1].path), path_folder(mount->path))) {
+            close_fd(&dir);
+            dir = open_folder(root, path_parent(&arena, mount->path), &arena);
+        }
+        if (!add_mount(dir, mount, err))
             return false;
     }
     return true;

@@ -87,11 +87,7 @@ static void prepare_spawn(const struct plan *plan, struct run *run)
     }
     memcpy(env + kept, request->env, request->env_count * sizeof *env);
     run->spawn = (struct spawn){request->cwd, (char *const *)request->argv, (char *const *)env,
-                                "/bin:/usr/bin", request->rows > 0};
-    for (; *env; env++) {
-        if (starts_with(*env, "PATH="))
-            run->spawn.search_path = *env + strlen("PATH=");
-    }
+                                request->rows > 0};
 }
 
 static void begin(struct runs *runs, struct run *run)

@@ -23,15 +23,20 @@ enum {
     SHIM_CAPABILITIES = 1 << CAP_SYS_ADMIN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE
 };
 
-/* After the command's fork, so that it inherits none of this and confines itself meanwhile. */
-static bool open_network(struct supervisor *supervisor, struct error *err)
+/* All that needs no plan. */
+static bool build_ahead(struct supervisor *supervisor, struct rootfs *rootfs,
+                        struct identity parent, struct identity user, struct error *err)
 {
+    if (!namespaces_disown(supervisor->plan, supervisor->broker.fd, err) ||
+        !namespaces_enter(parent, user, err) || !rootfs_begin(rootfs, parent.uid == 0, err))
+        return false;
     supervisor->inbound = (struct inbound){&supervisor->broker, .settled = -1};
     return resolver_open(&supervisor->resolver, err) &&
            capture_open(&supervisor->capture, &supervisor->resolver.book, err) &&
-           trust_create(&supervisor->trust, supervisor->plan, err);
+           capabilities_bound(0, err);
 }
 
+/* The trust files come after the command's fork, which must not hold their leases. */
 static bool start_commands(struct supervisor *supervisor, struct error *err)
 {
     const struct plan *plan = supervisor->plan;
@@ -39,11 +44,13 @@ static bool start_commands(struct supervisor *supervisor, struct error *err)
     *runs = (struct runs){plan, &supervisor->broker, &supervisor->execs, &supervisor->limiter,
                           .events = -1};
     if (!plan->takes_runs)
-        return job_start(&supervisor->job, plan, err) && open_network(supervisor, err) &&
+        return job_start(&supervisor->job, plan, err) &&
+               trust_create(&supervisor->trust, plan, err) &&
                (supervisor->listener = job_await_listener(&supervisor->job, err)) >= 0;
     runs->spawner = spawner_start(&supervisor->job, plan, &supervisor->listener, err);
     runs->forked = supervisor->job.pid;
-    return runs->spawner >= 0 && runs_init(runs, err) && open_network(supervisor, err);
+    return runs->spawner >= 0 && runs_init(runs, err) &&
+           trust_create(&supervisor->trust, plan, err);
 }
 
 static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, struct arena *arena,
@@ -52,8 +59,7 @@ static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, stru
     struct rootfs rootfs;
     cleanup_fd int master = -1;
     mode_t mask = umask(022);
-    if (!namespaces_disown(plan, supervisor->broker.fd, err) ||
-        !namespaces_enter(parent, user, err) || !rootfs_begin(&rootfs, parent.uid == 0, err) ||
+    if (!build_ahead(supervisor, &rootfs, parent, user, err) ||
         !plan_receive(&supervisor->broker, plan, arena, err) || !namespaces_seal(err) ||
         !rootfs_enter(&rootfs, plan, NULL, &supervisor->guards, err) ||
         !job_open_terminal(&supervisor->job, plan, &master, err))

@@ -29,41 +29,6 @@ static struct {
     int streams[STREAM_COUNT]; /* for the next child */
 } spawner;
 
-/* The child may be killed at any moment, so it must take no lock, and allocate nothing. Nor may it
- * leave the marks of a sanitizer on a stack that the next one uses. */
-#define IN_CHILD __attribute__((no_sanitize_address))
-
-IN_CHILD static void try_exec(struct spawn *spawn, const char *path)
-{
-    /* Each exec is a round trip to the shim, and most places on PATH lack the program. */
-    if (access(path, F_OK) == 0)
-        execvpe(path, spawn->argv, spawn->env);
-}
-
-/* As execvp, which would take PATH from the shim's environment. Returns an errno. */
-IN_CHILD static int search_and_exec(struct spawn *spawn)
-{
-    const char *name = spawn->argv[0];
-    size_t name_size = strlen(name) + 1;
-    int failure = ENOENT;
-    for (const char *folder = spawn->search_path, *end; *name; folder = end + 1) {
-        char path[PATH_MAX] = ".";
-        end = strchrnul(folder, ':');
-        size_t size = end - folder;
-        if (size + sizeof "./" + name_size <= sizeof path) {
-            char *slash = size ? mempcpy(path, folder, size) : path + 1;
-            *slash = '/';
-            memcpy(slash + 1, name, name_size);
-            try_exec(spawn, path);
-            if (errno != ENOENT && errno != ENOTDIR && (failure = errno) != EACCES)
-                break;
-        }
-        if (!*end)
-            break;
-    }
-    return failure;
-}
-
 IN_CHILD static bool take_streams(const struct spawn *spawn)
 {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
@@ -83,11 +48,7 @@ IN_CHILD static int become_command(void *argument)
         if (chdir(spawn->cwd) == 0)
             spawn->step = SPAWN_EXEC;
     }
-    if (spawn->step == SPAWN_EXEC && strchr(name, '/'))
-        try_exec(spawn, name);
-    else if (spawn->step == SPAWN_EXEC)
-        errno = search_and_exec(spawn);
-    spawn->failure = errno;
+    spawn->failure = spawn->step == SPAWN_EXEC ? job_exec(spawn->argv, spawn->env) : errno;
     spawn->program_exists = job_names_entry(name);
     return EXIT_WEIR_FAILED;
 }

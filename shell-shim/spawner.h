@@ -19,7 +19,6 @@ struct spawn {
     const char *cwd;
     char *const *argv;
     char *const *env;
-    const char *search_path;
     bool has_terminal;
 
     _Atomic pid_t pid; /* is set before the process runs */

@@ -33,6 +33,7 @@ enum {
 struct seal_key {
     unsigned char secret[SCALAR_BYTES];
     struct public_key public;
+    bool is_warm;
     mbedtls_ecp_group curve; /* in which mbedTLS 2 keeps a table that halves a signature's time */
 };
 
@@ -258,6 +259,9 @@ bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out
 
 void seal_key_warm(struct seal_key *key)
 {
+    if (key->is_warm)
+        return;
+    key->is_warm = true;
     CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point unused;
     mbedtls_ecp_point_init(&unused);
     NUMBER(one);

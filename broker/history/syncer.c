@@ -54,6 +54,8 @@ static void *keep_synced(void *argument)
         if (is_dirty(syncer))
             sync_now(syncer);
     }
+    if (is_dirty(syncer))
+        sync_now(syncer);
     pthread_mutex_unlock(&syncer->lock);
     return NULL;
 }
@@ -109,14 +111,17 @@ bool syncer_check(struct syncer *syncer, struct error *err)
     return !failure || fail_errno(err, "cannot sync the history to the disk");
 }
 
-bool syncer_stop(struct syncer *syncer, struct error *err)
+void syncer_begin_to_stop(struct syncer *syncer)
 {
     pthread_mutex_lock(&syncer->lock);
     syncer->stopping = true;
-    pthread_cond_signal(&syncer->changed);
-    if (is_dirty(syncer))
-        sync_now(syncer);
     pthread_mutex_unlock(&syncer->lock);
+    pthread_cond_signal(&syncer->changed);
+}
+
+bool syncer_stop(struct syncer *syncer, struct error *err)
+{
+    syncer_begin_to_stop(syncer);
     if (syncer->started)
         pthread_join(syncer->thread, NULL);
     syncer->started = false;

@@ -34,5 +34,7 @@ int64_t syncer_progress(struct syncer *syncer);
  * of the two would be told of a failure. */
 bool syncer_sync_here(struct syncer *syncer) MUST_CHECK;
 bool syncer_check(struct syncer *syncer, struct error *err) MUST_CHECK;
+/* After the last commit: has the thread sync what is left, without waiting for it. */
+void syncer_begin_to_stop(struct syncer *syncer);
 /* Syncs what is left. */
 bool syncer_stop(struct syncer *syncer, struct error *err) MUST_CHECK;

@@ -216,11 +216,17 @@ static bool end_session(struct decider *decider, int status, struct error *err)
            fail_within(err, "the end of the session is not recorded");
 }
 
-bool decider_close(struct decider *decider, int status, struct error *err)
+bool decider_end(struct decider *decider, int status, struct error *err)
 {
     bool ended = !decider->session || end_session(decider, status, err);
     if (ended && decider->session)
         index_extend(&decider->history);
+    syncer_begin_to_stop(&decider->history.syncer);
+    return ended;
+}
+
+bool decider_free(struct decider *decider, struct error *err)
+{
     forget_endings(decider);
     holds_free(&decider->holds);
     free(decider->endings.items);
@@ -228,8 +234,14 @@ bool decider_close(struct decider *decider, int status, struct error *err)
     replay_discard(&decider->replay);
     replay_discard(&decider->counterfactual.replay);
     observer_free(&decider->observer);
+    return history_close(&decider->history, err);
+}
+
+bool decider_close(struct decider *decider, int status, struct error *err)
+{
     struct error late;
-    return history_close(&decider->history, ended ? err : &late) && ended;
+    bool ended = decider_end(decider, status, err);
+    return decider_free(decider, ended ? err : &late) && ended;
 }
 
 static struct pasts pasts_of(struct decider *decider)

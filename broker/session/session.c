@@ -22,6 +22,7 @@
 #include "broker/view/servers.h"
 #include "common/digest.h"
 #include "common/path.h"
+#include "common/path_memo.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "shell-shim/guards.h"
@@ -115,12 +116,11 @@ static bool open_history(struct session *session, struct error *err)
     return decider_open(&session->decider, session->options->config->history, err);
 }
 
-static bool plan_files(struct session *session, struct error *err)
+static bool finish_files(struct session *session, struct error *err)
 {
     const struct config *config = session->options->config;
     struct view *view = &session->view;
-    if (!layout_writable(view, config, err) || !(session->git = git_session_begin(view, err)) ||
-        !layout_readable(view, config, err))
+    if (!layout_readable(view, config, err))
         return false;
     /* SQLite's side files can be hidden only once they exist, and it keeps them only while open.
      * Any other history is opened later, while the shim builds the sandbox. */
@@ -128,6 +128,19 @@ static bool plan_files(struct session *session, struct error *err)
         return false;
     return layout_guard(view, config, err) && isolation_guard(view, err) &&
            git_session_guard(session->git, view, &config->network, err) && layout_finish(view, err);
+}
+
+static bool plan_files(struct session *session, struct error *err)
+{
+    const struct config *config = session->options->config;
+    struct view *view = &session->view;
+    if (!layout_writable(view, config, err) || !(session->git = git_session_begin(view, err)))
+        return false;
+    /* Only now, since that may have disarmed what a killed session left. An image may take long. */
+    path_remember(!config->image);
+    bool planned = finish_files(session, err);
+    path_remember(false);
+    return planned;
 }
 
 /* A folder would be a way to the host's files, by way of /proc/self/fd. */
@@ -282,11 +295,12 @@ static bool serve(struct session *session, struct error *err)
     session->loop.hits.ceilings = session->view.plan.ceilings;
     session->loop.disk =
         (struct disk_watch){{&session->view.plan, session->shim_pid, options->workspace}};
-    seal_key_warm(session->decider.history.seal_key); /* while the sandbox is still being built */
+    if (!options->argv) /* or else the loop does, once the command is on its way */
+        seal_key_warm(session->decider.history.seal_key);
     return loop_run(&session->loop, err);
 }
 
-/* The history closes while the kernel takes the sandbox down. `failure` may be NULL. */
+/* The history is synced while the sandbox is taken down. `failure` may be NULL. */
 static bool close_session(struct session *session, int status, const struct error *failure,
                           struct error *err)
 {
@@ -297,7 +311,7 @@ static bool close_session(struct session *session, int status, const struct erro
         network_stop(session->network);
     if (session->loop.api)
         api_stop(&session->api);
-    bool closed = !session->history_opened || decider_close(&session->decider, status, err);
+    bool closed = !session->history_opened || decider_end(&session->decider, status, err);
     if (session->shim_pid > 0)
         waitpid(session->shim_pid, NULL, 0);
     delegation_end(&session->delegation, &session->view.plan);
@@ -307,6 +321,9 @@ static bool close_session(struct session *session, int status, const struct erro
     nursery_close(&session->nursery);
     if (session->git)
         git_session_end(session->git);
+    struct error late;
+    closed = (!session->history_opened || decider_free(&session->decider, closed ? err : &late)) &&
+             closed;
     if (session->network)
         network_close(session->network);
     const struct config *config = session->options->config;
