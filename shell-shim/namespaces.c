@@ -12,17 +12,17 @@
 #include "common/file.h"
 #include "shell-shim/obstacles.h"
 
-static bool fail_to_create(struct error *err)
+static bool fail_to_create(enum namespace_step step, struct error *err)
 {
     error_set_errno(err, "cannot create the sandbox's namespaces");
-    return err->code != EAGAIN && err->code != ENOMEM && obstacle_explain(STEP_CREATE, err);
+    return err->code != EAGAIN && err->code != ENOMEM && obstacle_explain(step, err);
 }
 
 pid_t namespaces_fork(struct error *err)
 {
     pid_t pid = syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid < 0)
-        fail_to_create(err);
+        fail_to_create(STEP_CREATE, err);
     return pid;
 }
 
@@ -42,30 +42,30 @@ static bool map_identity(struct identity parent, struct identity inner, struct e
            obstacle_explain(parent.uid ? STEP_MAP_USER : STEP_MAP_ROOT, err);
 }
 
-static bool detach_from_host_mounts(struct error *err)
+static bool set_propagation(unsigned long kind, struct error *err)
 {
-    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 ||
+    return mount(NULL, "/", NULL, MS_REC | kind, NULL) == 0 ||
            fail_errno(err, "cannot mount in the sandbox's namespace") ||
            obstacle_explain(STEP_MOUNT, err);
 }
 
 bool namespaces_set_up(struct identity parent, struct identity inner, struct error *err)
 {
-    return map_identity(parent, inner, err) && detach_from_host_mounts(err);
+    return map_identity(parent, inner, err) && set_propagation(MS_PRIVATE, err);
 }
 
 bool namespaces_enter(struct identity parent, struct identity inner, struct error *err)
 {
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
-        return fail_to_create(err);
-    return map_identity(parent, inner, err);
+        return fail_to_create(STEP_MOUNT, err);
+    return map_identity(parent, inner, err) && set_propagation(MS_SLAVE, err);
 }
 
 bool namespaces_seal(struct error *err)
 {
     if (unshare(CLONE_NEWCGROUP) < 0)
-        return fail_to_create(err);
-    return detach_from_host_mounts(err);
+        return fail_to_create(STEP_MOUNT, err);
+    return set_propagation(MS_PRIVATE, err);
 }
 
 bool namespaces_become_owner(int flags, struct error *err)

@@ -45,8 +45,7 @@ static bool start_commands(struct supervisor *supervisor, struct error *err)
                           .events = -1};
     if (!plan->takes_runs)
         return job_start(&supervisor->job, plan, err) &&
-               trust_create(&supervisor->trust, plan, err) &&
-               (supervisor->listener = job_await_listener(&supervisor->job, err)) >= 0;
+               trust_create(&supervisor->trust, plan, err);
     runs->spawner = spawner_start(&supervisor->job, plan, &supervisor->listener, err);
     runs->forked = supervisor->job.pid;
     return runs->spawner >= 0 && runs_init(runs, err) &&
@@ -77,6 +76,11 @@ static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, stru
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot protect the sandbox's first process");
+    /* The command confines itself meanwhile. */
+    if (!supervisor_prepare(supervisor, err) ||
+        (!plan->takes_runs &&
+         (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0))
+        return false;
     if (master >= 0)
         channel_attach(&supervisor->broker, take_fd(&master));
     queue_message(&supervisor->broker, MESSAGE_READY, NO_NUMBERS, NULL);

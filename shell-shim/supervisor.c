@@ -354,7 +354,7 @@ static void end_everything(struct supervisor *supervisor)
     changes_finish(&supervisor->changes);
 }
 
-bool supervise(struct supervisor *supervisor, struct error *err)
+bool supervisor_prepare(struct supervisor *supervisor, struct error *err)
 {
     sigset_t wanted;
     sigemptyset(&wanted);
@@ -367,10 +367,14 @@ bool supervise(struct supervisor *supervisor, struct error *err)
         return false;
 
     supervisor->execs.tasks.reads = supervisor->reads;
-    notice_idleness(supervisor);
     prefer_prompt_wakeups();
-    if (!keeper_start(&supervisor->keeper, &supervisor->guards, err) ||
-        !limiter_start(&supervisor->limiter, supervisor->plan, &supervisor->broker,
+    return keeper_start(&supervisor->keeper, &supervisor->guards, err);
+}
+
+bool supervise(struct supervisor *supervisor, struct error *err)
+{
+    notice_idleness(supervisor);
+    if (!limiter_start(&supervisor->limiter, supervisor->plan, &supervisor->broker,
                        supervisor->job.pid, err))
         return false;
     trust_ask_if_wanted(&supervisor->trust, &supervisor->broker); /* ahead of the first exec */

@@ -36,6 +36,8 @@ struct supervisor {
     int exit_status;    /* the command's, or -1 while it runs */
 };
 
+/* Once the shim has given up what it will not need, since this starts a thread. */
+bool supervisor_prepare(struct supervisor *supervisor, struct error *err) MUST_CHECK;
 /* Serves the sandbox until its command ends, then ends all else in it and queues MESSAGE_FINISHED.
  * Every signal must be blocked. */
 bool supervise(struct supervisor *supervisor, struct error *err) MUST_CHECK;
