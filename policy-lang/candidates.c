@@ -25,16 +25,14 @@ static void note_listener(struct policy *policy, const struct table_plan *table)
             policy->actions[action].heard[kind] |= table_plan_listens(table, action, kind);
 }
 
-static void note_footprints(struct policy *policy)
+static struct footprints *new_footprints(struct policy *policy)
 {
     struct arena *arena = &policy->arena;
-    policy->rule_footprints = arena_new(arena, struct footprint, policy->program.rules.count);
-    for (size_t i = 0; i < policy->program.rules.count; i++)
-        policy->rule_footprints[i] =
-            footprint_of_condition(arena, policy->program.rules.items[i].condition);
-    policy->table_footprints = arena_new(arena, struct footprint, policy->tables.count);
-    VEC_EACH (table, &policy->tables)
-        policy->table_footprints[(*table)->index] = footprint_of_table(arena, *table);
+    struct footprints *footprints = arena_new(arena, struct footprints, 1);
+    *footprints =
+        (struct footprints){arena, arena_new(arena, struct footprint, policy->program.rules.count),
+                            arena_new(arena, struct footprint, policy->tables.count)};
+    return footprints;
 }
 
 void policy_build_indexes(struct policy *policy)
@@ -58,7 +56,7 @@ void policy_build_indexes(struct policy *policy)
     policy->table_index = index_new(&maker, triggers.items, triggers.count);
     probe_set_free(&maker.probes);
     if (policy->arena.size > CACHED_POLICY_BYTES)
-        note_footprints(policy);
+        policy->footprints = new_footprints(policy);
 }
 
 struct lookup lookup_start(const struct monitor *monitor, struct evaluation *evaluation)
@@ -68,17 +66,34 @@ struct lookup lookup_start(const struct monitor *monitor, struct evaluation *eva
         .all_troubled = evaluation->event->position <= monitor->last_restored.position};
 }
 
-void fetch_found(const struct footprint *footprints, const struct lookup *lookup)
+static void fetch_rules(const struct policy *policy, const struct lookup *lookup)
 {
-    for (size_t i = 0; footprints && i < lookup->found.count && i < MOST_FETCHED; i++)
-        footprint_fetch(&footprints[lookup->found.items[i]]);
+    struct footprints *all = policy->footprints;
+    for (size_t i = 0; all && i < lookup->found.count && i < MOST_FETCHED; i++) {
+        size_t number = lookup->found.items[i];
+        if (!all->of_rules[number].lines)
+            all->of_rules[number] =
+                footprint_of_condition(all->arena, policy->program.rules.items[number].condition);
+        footprint_fetch(&all->of_rules[number]);
+    }
+}
+
+void fetch_tables(const struct policy *policy, const struct lookup *lookup)
+{
+    struct footprints *all = policy->footprints;
+    for (size_t i = 0; all && i < lookup->found.count && i < MOST_FETCHED; i++) {
+        size_t number = lookup->found.items[i];
+        if (!all->of_tables[number].lines)
+            all->of_tables[number] = footprint_of_table(all->arena, policy->tables.items[number]);
+        footprint_fetch(&all->of_tables[number]);
+    }
 }
 
 struct rule_list find_rules(const struct policy *policy, struct lookup *lookup)
 {
     struct evaluation *evaluation = lookup->evaluation;
     index_find(policy->rule_index, lookup);
-    fetch_found(policy->rule_footprints, lookup);
+    fetch_rules(policy, lookup);
     const uint8_t *bits = policy->actions[evaluation->event->action].rule_bits;
     struct rule_list rules = {
         arena_new(evaluation->arena, const struct rule *, lookup->found.count)};

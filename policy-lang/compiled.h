@@ -21,6 +21,13 @@ struct action_index {
     struct file_patterns paths; /* of an action on files: those that the rules mention */
 };
 
+/* Each is made when it is first wanted, since most sessions come to few. */
+struct footprints {
+    struct arena *arena;
+    struct footprint *of_rules;
+    struct footprint *of_tables;
+};
+
 struct policy {
     struct arena arena;
     const struct schema *schema;
@@ -32,9 +39,7 @@ struct policy {
     struct action_index *actions;
     const struct index *rule_index;
     const struct index *table_index;
-    /* For each rule and each table, unless the policy is small. */
-    struct footprint *rule_footprints;
-    struct footprint *table_footprints;
+    struct footprints *footprints; /* or NULL if the policy is small */
 };
 
 struct trouble {
@@ -89,8 +94,8 @@ struct lookup lookup_start(const struct monitor *monitor, struct evaluation *eva
 /* The rules that need evaluating, in order. Any other is false for the request, and can't fail. */
 struct rule_list find_rules(const struct policy *policy, struct lookup *lookup);
 
-/* Starts to bring what a lookup has found into the cache. `footprints` may be NULL. */
-void fetch_found(const struct footprint *footprints, const struct lookup *lookup);
+/* Starts to bring the tables that a lookup has found into the cache. */
+void fetch_tables(const struct policy *policy, const struct lookup *lookup);
 
 /* Sets the decision's reason and cause, to say why the rule's condition has the value that refuses.
  * Only temporal blocks have anything to say. */

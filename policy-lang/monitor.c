@@ -102,7 +102,7 @@ int64_t monitor_observe_event(struct monitor *monitor, const struct event *event
     struct evaluation evaluation = {policy->schema, event, &arena};
     struct lookup lookup = {&evaluation};
     index_find(policy->table_index, &lookup);
-    fetch_found(policy->table_footprints, &lookup);
+    fetch_tables(policy, &lookup);
     size_t count = lookup.found.count;
     int64_t steps = lookup.steps, shared = WORK_LIMIT;
     int64_t own = RESERVED_WORK / (int64_t)MAX(count, 1);
