@@ -49,6 +49,16 @@ bool history_open_simulated(struct history *history, const int64_t *time, struct
     return database_open_in_memory(&history->database, err);
 }
 
+static void close_database(void *database)
+{
+    database_close(database);
+}
+
+void history_begin_to_close(struct history *history)
+{
+    syncer_begin_to_stop(&history->syncer, close_database, &history->database);
+}
+
 bool history_close(struct history *history, struct error *err)
 {
     bool synced = syncer_stop(&history->syncer, err);

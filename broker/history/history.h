@@ -87,6 +87,9 @@ bool history_open(struct history *history, const char *path, struct error *err) 
 /* One that is only in memory. Both its clocks read `*time`, but each record takes a microsecond. */
 bool history_open_simulated(struct history *history, const int64_t *time,
                             struct error *err) MUST_CHECK;
+/* Lets another thread get on with closing it. Only history_close may follow, and until that the
+ * process must not use SQLite. */
+void history_begin_to_close(struct history *history);
 /* Also after a failed open. Fails if something may not have reached the disk. */
 bool history_close(struct history *history, struct error *err) MUST_CHECK;
 

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/memory.h"
@@ -37,6 +38,19 @@ static void sync_now(struct syncer *syncer)
     syncer->synced = MAX(syncer->synced, covered);
 }
 
+/* Called and returns with the lock held. */
+static void finish(struct syncer *syncer)
+{
+    struct stat status;
+    if (syncer->last_act) {
+        syncer->last_act(syncer->context);
+        if (fstat(syncer->fd, &status) == 0 && status.st_size == 0)
+            return;
+    }
+    if (is_dirty(syncer))
+        sync_now(syncer);
+}
+
 static void *keep_synced(void *argument)
 {
     struct syncer *syncer = argument;
@@ -51,11 +65,10 @@ static void *keep_synced(void *argument)
                                  due % MICROSECONDS_PER_SECOND * 1000};
         if (syncer->awaited <= syncer->taken)
             pthread_cond_clockwait(&syncer->changed, &syncer->lock, CLOCK_MONOTONIC, &until);
-        if (is_dirty(syncer))
+        if (is_dirty(syncer) && !syncer->stopping)
             sync_now(syncer);
     }
-    if (is_dirty(syncer))
-        sync_now(syncer);
+    finish(syncer);
     pthread_mutex_unlock(&syncer->lock);
     return NULL;
 }
@@ -111,17 +124,20 @@ bool syncer_check(struct syncer *syncer, struct error *err)
     return !failure || fail_errno(err, "cannot sync the history to the disk");
 }
 
-void syncer_begin_to_stop(struct syncer *syncer)
+void syncer_begin_to_stop(struct syncer *syncer, void (*last_act)(void *context), void *context)
 {
     pthread_mutex_lock(&syncer->lock);
     syncer->stopping = true;
+    syncer->last_act = last_act;
+    syncer->context = context;
     pthread_mutex_unlock(&syncer->lock);
     pthread_cond_signal(&syncer->changed);
 }
 
 bool syncer_stop(struct syncer *syncer, struct error *err)
 {
-    syncer_begin_to_stop(syncer);
+    if (!syncer->stopping)
+        syncer_begin_to_stop(syncer, NULL, NULL);
     if (syncer->started)
         pthread_join(syncer->thread, NULL);
     syncer->started = false;

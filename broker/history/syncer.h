@@ -19,6 +19,8 @@ struct syncer {
     int64_t awaited;
     int bell; /* an eventfd, or -1 */
     bool stopping;
+    void (*last_act)(void *context); /* or NULL */
+    void *context;
     int failure; /* the errno of a failed sync. The kernel reports it once, so it is kept. */
 };
 
@@ -34,7 +36,9 @@ int64_t syncer_progress(struct syncer *syncer);
  * of the two would be told of a failure. */
 bool syncer_sync_here(struct syncer *syncer) MUST_CHECK;
 bool syncer_check(struct syncer *syncer, struct error *err) MUST_CHECK;
-/* After the last commit: has the thread sync what is left, without waiting for it. */
-void syncer_begin_to_stop(struct syncer *syncer);
+/* After the last commit. The thread, if there is one, calls `last_act` and syncs what is left,
+ * while the caller goes on. If that empties the file, it must have put the contents safely
+ * elsewhere. */
+void syncer_begin_to_stop(struct syncer *syncer, void (*last_act)(void *context), void *context);
 /* Syncs what is left. */
 bool syncer_stop(struct syncer *syncer, struct error *err) MUST_CHECK;

@@ -221,12 +221,6 @@ bool decider_end(struct decider *decider, int status, struct error *err)
     bool ended = !decider->session || end_session(decider, status, err);
     if (ended && decider->session)
         index_extend(&decider->history);
-    syncer_begin_to_stop(&decider->history.syncer);
-    return ended;
-}
-
-bool decider_free(struct decider *decider, struct error *err)
-{
     forget_endings(decider);
     holds_free(&decider->holds);
     free(decider->endings.items);
@@ -234,14 +228,15 @@ bool decider_free(struct decider *decider, struct error *err)
     replay_discard(&decider->replay);
     replay_discard(&decider->counterfactual.replay);
     observer_free(&decider->observer);
-    return history_close(&decider->history, err);
+    history_begin_to_close(&decider->history);
+    return ended;
 }
 
 bool decider_close(struct decider *decider, int status, struct error *err)
 {
     struct error late;
     bool ended = decider_end(decider, status, err);
-    return decider_free(decider, ended ? err : &late) && ended;
+    return history_close(&decider->history, ended ? err : &late) && ended;
 }
 
 static struct pasts pasts_of(struct decider *decider)

@@ -114,9 +114,8 @@ bool decider_change_policy(struct decider *decider, const struct session_facts *
                            const struct policy *policy, struct error *err) MUST_CHECK;
 /* Records the end of the session, with the outcome of what still runs as unknown. */
 bool decider_close(struct decider *decider, int status, struct error *err) MUST_CHECK;
-/* The two halves of that, for a caller with other work to do while the disk takes the records. */
+/* All of that but history_close, for a caller with other work to do while the disk is busy. */
 bool decider_end(struct decider *decider, int status, struct error *err) MUST_CHECK;
-bool decider_free(struct decider *decider, struct error *err) MUST_CHECK;
 
 /* Before an action waits for the sandbox, which may never answer. If there is no room to keep it,
  * this gives it a fault and returns false, and it must be decided at once. */

@@ -300,7 +300,7 @@ static bool serve(struct session *session, struct error *err)
     return loop_run(&session->loop, err);
 }
 
-/* The history is synced while the sandbox is taken down. `failure` may be NULL. */
+/* The history closes while the sandbox is taken down. `failure` may be NULL. */
 static bool close_session(struct session *session, int status, const struct error *failure,
                           struct error *err)
 {
@@ -322,7 +322,8 @@ static bool close_session(struct session *session, int status, const struct erro
     if (session->git)
         git_session_end(session->git);
     struct error late;
-    closed = (!session->history_opened || decider_free(&session->decider, closed ? err : &late)) &&
+    closed = (!session->history_opened ||
+              history_close(&session->decider.history, closed ? err : &late)) &&
              closed;
     if (session->network)
         network_close(session->network);
