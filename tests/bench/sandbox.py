@@ -65,7 +65,7 @@ class SandboxBench:
         peer = [*BUBBLEWRAP, "--bind", str(self.root), str(self.root), "true"]
         ours, theirs = self.compare([*self.weir, "true"], peer, 300)
         detail = f"weir run -- true {ours * 1e3:.2f} ms, bubblewrap {theirs * 1e3:.2f} ms"
-        self.report.line("start", detail, ours / theirs, at_most=2)
+        self.report.line("start", detail, ours / theirs, at_most=1.25)
 
     def execs(self):
         count = 2000

@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "common/path.h"
+#include "common/path_memo.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "tests/unit/check.h"
@@ -94,6 +95,8 @@ TEST(resolving_a_path_agrees_with_the_kernel)
     uint64_t seed = 2;
     int compared = 0;
     for (int round = 0; round < 3000; round++) {
+        if (round % 1000 == 0)
+            path_remember(round == 1000);
         const char *path = ".";
         for (int length = check_random(&seed, 7); length > 0; length--)
             path = arena_printf(&arena, "%s/%s", path, names[check_random(&seed, COUNT_OF(names))]);
