@@ -153,7 +153,7 @@ $(BUILD)/tests/unit/%_test: $$@.o $(BUILD)/tests/unit/unit_main.o $$(call under_
 # These stand in for the functions through which their parsers get input.
 $(BUILD)/tests/fuzz/process_fuzz: WRAPPED := file_read fopen opendir memory_read ptrace
 $(BUILD)/tests/fuzz/state_files_fuzz: WRAPPED := file_read file_read_opened file_replace vm_try
-$(BUILD)/tests/fuzz/host_text_fuzz: WRAPPED := file_read tool_run run_git_with
+$(BUILD)/tests/fuzz/host_text_fuzz: WRAPPED := file_read tool_run run_git_with waitpid
 
 $(BUILD)/tests/fuzz/%_fuzz: $$@.o $$(call under_test,$$*)
 	$(LINK) -fsanitize=fuzzer $(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBRARIES) $(GATEWAY_LIBRARIES) $(UNPACK_LIBRARIES)

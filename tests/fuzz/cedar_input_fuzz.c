@@ -4,6 +4,7 @@
 #include "broker/authoring/cedar_input.h"
 #include "policy-lang/engine.h"
 #include "policy-lang/schemas/schemas.h"
+#include "tests/fuzz/frames.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -72,12 +73,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t frame = data[0] % COUNT_OF(frames);
     cleanup_buffer struct buffer text = {0};
     buffer_add_string(&text, frames[frame].before);
-    for (size_t i = 1; i < size; i++) {
-        if (data[0] >= 0xF0 || data[i] < 0x80)
-            buffer_add_char(&text, (char)data[i]);
-        else
-            buffer_add_string(&text, phrases[data[i] % COUNT_OF(phrases)]);
-    }
+    add_phrases(&text, (struct span){(const char *)data + 1, size - 1}, phrases,
+                data[0] >= 0xF0 ? 0 : COUNT_OF(phrases));
     buffer_add_string(&text, frames[frame].after);
 
     struct policy_source question = {"input", SPAN(REQUEST "}")}, entities = {"input", SPAN("[]")};

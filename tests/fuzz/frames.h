@@ -1,4 +1,4 @@
-/* Turns a fuzzer's bytes into messages, most of which are nearly right. */
+/* Turns a fuzzer's bytes into messages and texts, most of which are nearly right. */
 #pragma once
 
 #include "common/protocol.h"
@@ -51,13 +51,14 @@ static inline void next_fields(struct span *input, const char *const *words, siz
     }
 }
 
-/* As text in which high bytes stand for whole phrases, so that a run gets far with no corpus. */
+/* As text in which high bytes stand for whole phrases, if there are any, so that a run gets far
+ * with no corpus. */
 static inline void add_phrases(struct buffer *out, struct span input, const char *const *phrases,
                                size_t count)
 {
     while (input.size) {
         uint8_t byte = next_byte(&input);
-        if (byte < 0x80)
+        if (byte < 0x80 || !count)
             buffer_add_char(out, (char)byte);
         else if (byte == 0xFF)
             buffer_add_char(out, (char)next_byte(&input));

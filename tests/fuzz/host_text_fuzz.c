@@ -1,6 +1,7 @@
 /* Any text as /etc/hosts, a project's build files, git's pointer files, an address or an export's
  * settings, and as the output of git, apt or QEMU. The first byte picks the reader. */
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "broker/audit/export/destination.h"
 #include "broker/cli/approve.h"
@@ -10,16 +11,19 @@
 #include "broker/review/git/run.h"
 #include "broker/view/hosts.h"
 #include "common/clock.h"
+#include "shell-shim/repository.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/served.h"
 #include "vm/host/console.h"
 #include "vm/host/qmp.h"
 #include "vm/setup/apt.h"
+#include "vm/setup/modules.h"
 #include "vm/setup/tool.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 __typeof__(tool_run) __wrap_tool_run;
 __typeof__(run_git_with) __wrap_run_git_with;
+__typeof__(waitpid) __wrap_waitpid;
 
 #define ID "1111111111111111111111111111111111111111"
 
@@ -37,6 +41,23 @@ bool __wrap_run_git_with(const struct repository *repository, struct git_run run
 {
     (void)repository, (void)words, (void)err;
     return !run.output || serve(run.output);
+}
+
+pid_t __wrap_waitpid(pid_t pid, int *status, int flags)
+{
+    (void)flags;
+    *status = 0;
+    return pid;
+}
+
+/* A socket from which it can be read. `*theirs` takes what is written to that. */
+static int open_served(int *theirs)
+{
+    int ends[2];
+    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    send(ends[1], served.data, served.size, MSG_DONTWAIT);
+    shutdown(*theirs = ends[1], SHUT_WR);
+    return ends[0];
 }
 
 static void read_hosts(struct arena *arena)
@@ -70,6 +91,8 @@ static void read_project(struct arena *arena)
                             git_tree_of(arena, root)};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         require(!places[i] || (places[i][0] == '/' && !strstr(places[i], "/../")));
+    const struct image git = {getpid(), .env = (const char *[]){NULL}};
+    require(strchr("/", *repository_find(&git, root, NULL, 0, arena)));
 }
 
 /* Nothing is sent. */
@@ -124,10 +147,22 @@ static void read_git_changes(struct arena *arena)
     free(repository.hazards.items);
 }
 
+static void read_git_settings(struct arena *arena)
+{
+    cleanup_fd int theirs = -1;
+    struct git_sources global = {arena};
+    git_query_collect(&(struct git_query){INT_MAX, open_served(&theirs)}, &global);
+    VEC_EACH (setting, &global.values)
+        require(!strchr(setting->key, '\n') && strlen(setting->key) < served.size);
+    git_sources_free(&global);
+}
+
 static void read_apt(struct arena *arena)
 {
     struct apt_kernel kernel;
     struct error err;
+    cleanup_buffer struct buffer archive = {0};
+    require(modules_pack(scratch_folder(), &archive, &err) || *err.message);
     if (apt_find_kernel(&kernel, arena, &err))
         require(apt_download(&kernel, scratch_folder(), &err) || *err.message);
 }
@@ -135,12 +170,8 @@ static void read_apt(struct arena *arena)
 static void read_qemu(struct arena *arena)
 {
     (void)arena;
-    int ends[2];
-    require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-    cleanup_fd int ours = ends[0];
-    cleanup_fd int theirs = ends[1];
-    send(theirs, served.data, served.size, MSG_DONTWAIT);
-    shutdown(theirs, SHUT_WR);
+    cleanup_fd int theirs = -1;
+    cleanup_fd int ours = open_served(&theirs);
     struct vmm vmm = {
         .control = ours, &(struct console){-1}, .deadline = steady_milliseconds() + 9999};
     struct error err;
@@ -159,7 +190,9 @@ static const struct {
     {read_destination, "https://|a.test|u:p@|?k=v|/v1/logs|Name: |name=|,|%0D|%0A|%00|\r\n"},
     {read_git_changes, ":100644 100755 " ID " " ID " M|/" ID "| " ID "|\n|a|.envrc|.git/|HEAD|"
                        "/config"},
-    {read_apt, "Package: a\n|Filename: a\n|Depends: |linux-image-6|linux-modules-|, | (= 1)|\n"},
+    {read_git_settings, "global|system|local|user.name|\n"},
+    {read_apt, "kernel/virtio_mmio.ko\n|Package: a\n|Filename: a\n|Depends: "
+               "|linux-image-6|linux-modules-|, | (= 1)|\n"},
     {read_qemu, "{\"return\":{}}\n|{\"error\":{\"desc\":|\"a\"|}}|{\"event\":1}\r\n|\n"},
 };
 

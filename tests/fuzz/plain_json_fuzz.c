@@ -1,5 +1,7 @@
-/* Whatever the quick reader of records takes, it must read as the full one does. */
+/* Whatever the quick reader of records takes, it must read as the full one does. So it is with a
+ * command's input, which has its usual fields put back. */
 #include "broker/history/encoding.h"
+#include "broker/history/inputs.h"
 #include "broker/history/plain_json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -15,6 +17,18 @@ static void compare(struct span text, struct arena *arena)
         abort();
 }
 
+static void check_input(const char *fields, struct arena *arena)
+{
+    const char *body = arena_printf(arena, "{\"program\":\"a\"%s}", fields);
+    const struct record request = {.name = SPAN("shell:exec"), .body = span_of(body)};
+    struct value input = input_decode(&request, arena);
+    if (input.type == VALUE_ABSENT)
+        return;
+    struct value again = decode_value(input_as_json(&request, arena), arena);
+    if (value_compare(&input, &again))
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     cleanup_arena struct arena arena = {0};
@@ -22,5 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     compare(text, &arena);
     compare(span_of(arena_printf(&arena, "{\"a\":[%s],\"b\":true}", arena_span(&arena, text))),
             &arena);
+    check_input(arena_span(&arena, text), &arena);
+    check_input(arena_printf(&arena, ",\"args\":%s", arena_span(&arena, text)), &arena);
     return 0;
 }

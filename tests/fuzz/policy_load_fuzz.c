@@ -1,6 +1,7 @@
 /* Loads a policy, and if it is valid decides some requests with it. So that it gets far with no
  * corpus, the first byte picks a frame for the rest, in which high bytes stand for whole phrases.
  */
+#include "tests/fuzz/frames.h"
 #include "tests/policy/scenario.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -64,12 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *const *frame = frames[data[0] % COUNT_OF(frames)];
     cleanup_buffer struct buffer text = {0};
     buffer_add_string(&text, frame[0]);
-    for (size_t i = 1; i < size; i++) {
-        if (raw || data[i] < 0x80)
-            buffer_add_char(&text, (char)data[i]);
-        else
-            buffer_add_string(&text, phrases[data[i] % COUNT_OF(phrases)]);
-    }
+    add_phrases(&text, (struct span){(const char *)data + 1, size - 1}, phrases,
+                raw ? 0 : COUNT_OF(phrases));
     buffer_add_string(&text, frame[1]);
 
     struct error err;

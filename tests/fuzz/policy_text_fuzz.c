@@ -2,6 +2,7 @@
  * first byte picks a frame for the rest, in which high bytes stand for whole phrases. */
 #include "policy-lang/format/format.h"
 #include "policy-lang/schemas/schemas.h"
+#include "tests/fuzz/frames.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -92,12 +93,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         word_count++;
     cleanup_buffer struct buffer text = {0};
     buffer_add_string(&text, frame->before);
-    for (size_t i = 1; i < size; i++) {
-        if (data[0] >= 0xF0 || data[i] < 0x80)
-            buffer_add_char(&text, (char)data[i]);
-        else
-            buffer_add_string(&text, frame->words[data[i] % word_count]);
-    }
+    add_phrases(&text, (struct span){(const char *)data + 1, size - 1}, frame->words,
+                data[0] >= 0xF0 ? 0 : word_count);
     buffer_add_string(&text, frame->after);
     frame->run(&(struct policy_source){"input", buffer_span(&text)});
     return 0;

@@ -1,4 +1,5 @@
 /* Replays a trace, on a Cedar schema or on Weir's own. High bytes stand for whole phrases. */
+#include "tests/fuzz/frames.h"
 #include "tests/fuzz/require.h"
 #include "tests/policy/playback.h"
 
@@ -44,12 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     cleanup_buffer struct buffer text = {0};
-    for (size_t i = 1; i < size; i++) {
-        if (data[0] >= 0xF0 || data[i] < 0x80)
-            buffer_add_char(&text, (char)data[i]);
-        else
-            buffer_add_string(&text, phrases[data[i] % COUNT_OF(phrases)]);
-    }
+    add_phrases(&text, (struct span){(const char *)data + 1, size - 1}, phrases,
+                data[0] >= 0xF0 ? 0 : COUNT_OF(phrases));
     cleanup_playback struct playback playback = {
         .player = trace_player_new(data[0] % 2 ? own : standard.policy, "trace")};
     const char *printed = playback_take(&playback, buffer_span(&text));
