@@ -98,7 +98,8 @@ def test_no_spelling_or_link_gets_round_a_rule(project):
         "os.rename('other/new.yaml', 'deploy/app.yaml')", "os.rename('deploy/app.yaml', 'out')",
         "os.rename('deploy', 'aside')",
     ]
-    # A microVM cannot look into a closed folder, and refuses these without asking.
+    # A microVM cannot look into a closed folder, and refuses these without asking. With Debian 13's
+    # kernel and virtiofsd, it can ask about one.
     blind = ["os.chmod('deploy', 0o300); os.rename('deploy', 'aside')",
              "os.chmod('deploy', 0o400); os.rename('other', 'o'); open('spare', 'w')"]
     expect(project, dict.fromkeys(refused + blind, "EACCES"),
@@ -106,8 +107,9 @@ def test_no_spelling_or_link_gets_round_a_rule(project):
     (project.root / "deploy").chmod(0o755)
     assert {path.name: path.read_text() for path in (project.root / "deploy").iterdir()} == {
         "app.yaml": "kept", "second": "kept"}
-    count = len(refused) + (0 if project.in_vm else len(blind))
-    assert [state for *_, state in file_actions(project)] == ["refused"] * count
+    states = [state for *_, state in file_actions(project)]
+    assert set(states) == {"refused"}
+    assert len(refused + blind) - len(states) in ((1, 2) if project.in_vm else (0,))
 
 
 def test_a_folder_or_link_cannot_take_the_place_of_a_guarded_folder(project):
