@@ -28,9 +28,10 @@ static uint64_t checksum(struct span bytes)
 
 static bool read_piece(struct piece_store *store, struct piece_name name, struct buffer *out)
 {
-    struct history *history = ((struct checkpoint *)store)->set->history;
+    struct checkpoint_set *set = ((struct checkpoint *)store)->set;
+    set->resident++;
     cleanup_query struct query query =
-        query_start(&history->database, "SELECT bytes FROM piece WHERE id = ?");
+        query_start(&set->history->database, "SELECT bytes FROM piece WHERE id = ?");
     query_bind_int(&query, name.id);
     struct span bytes = query_row(&query) ? query_bytes(&query, 0) : SPAN("");
     buffer_add(out, bytes.data, bytes.size);
@@ -78,6 +79,7 @@ static struct piece_name write_piece(struct piece_store *store, struct span byte
     run(writer, &query);
     int64_t id = writer->failed ? 0 : sqlite3_last_insert_rowid(database->handle);
     vec_push(&writer->written, id);
+    checkpoint->set->resident++;
     return (struct piece_name){id, checksum(bytes)};
 }
 
@@ -86,6 +88,7 @@ static void retire_piece(struct piece_store *store, int64_t id)
     struct checkpoint *checkpoint = (struct checkpoint *)store;
     vec_push(&checkpoint->retired, id);
     checkpoint->set->retired++;
+    checkpoint->set->resident--;
 }
 
 static void note_miss(struct piece_store *store)

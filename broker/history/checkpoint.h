@@ -16,9 +16,10 @@ struct checkpoint_set {
     struct history *history;
     struct monitor *monitor;
     bool counterfactual;
-    bool missed;    /* a piece could not be read, so the monitor is wrong */
-    bool outdated;  /* another process has saved one, so the monitor can no longer save it */
-    size_t retired; /* pieces that have changed since they were saved */
+    bool missed;      /* a piece could not be read, so the monitor is wrong */
+    bool outdated;    /* another process has saved one, or the monitor holds too much */
+    size_t retired;   /* pieces that have changed since they were saved */
+    int64_t resident; /* at most so many stored pieces are in memory too */
 };
 
 struct checkpoint {

@@ -19,6 +19,9 @@ enum {
     RECORDS_PER_STAGE = 50000,
     RECORDS_PER_CHANGE = 4,
     MOST_REBUILDS = 100,
+    /* Of up to 4 KB each. Past this, a new monitor reads again only those that it needs. */
+    MOST_RESIDENT_PIECES = 400,
+    RESIDENT_PIECES_PER_FORMULA = 8,
 };
 
 static size_t formula_count(const struct replay *replay)
@@ -223,8 +226,13 @@ bool replay_record(const struct record *record, void *context, struct error *err
 
 bool replay_checkpoint(struct replay *replay, struct error *err)
 {
-    return unsaved(replay) < RECORDS_BETWEEN_CHECKPOINTS || unsaved(replay) > RECORDS_IN_BULK ||
-           save(replay, &(struct checkpoint_writer){replay->history, false, err});
+    if (unsaved(replay) < RECORDS_BETWEEN_CHECKPOINTS || unsaved(replay) > RECORDS_IN_BULK)
+        return true;
+    bool saved = save(replay, &(struct checkpoint_writer){replay->history, false, err});
+    replay->set.outdated |=
+        replay->set.resident >
+        MOST_RESIDENT_PIECES + RESIDENT_PIECES_PER_FORMULA * (int64_t)formula_count(replay);
+    return saved;
 }
 
 bool replay_checkpoint_overdue(const struct replay *replay)
