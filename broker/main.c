@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "broker/cli/cli.h"
+#include "common/libraries.h"
 #include "common/version.h"
 
 static const struct cli_command subcommands[] = {
@@ -37,6 +38,7 @@ int main(int argc, char **argv)
 {
     if (!fill_standard_streams())
         return EXIT_WEIR_FAILED;
+    libraries_end_on_faults();
     signal(SIGCHLD, SIG_DFL); /* if the parent ignored it, no child could be waited for */
     if (argc > 1 && string_equal(argv[1], "--version")) {
         puts("weir " WEIR_VERSION);

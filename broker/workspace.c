@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include "broker/config/settings.h"
+#include "broker/probe.h"
 #include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -38,7 +39,7 @@ static const char *find_root(const struct workspace *workspace, struct arena *ar
 {
     for (const char *folder = workspace->cwd; !path_below(workspace->home, folder);
          folder = path_parent(arena, folder)) {
-        if (access(arena_printf(arena, "%s/.git", folder), F_OK) == 0)
+        if (probe_access(arena_printf(arena, "%s/.git", folder), F_OK) == 0)
             return folder;
     }
     return workspace->cwd;

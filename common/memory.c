@@ -4,15 +4,20 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/fault.h"
 
 int status_when_out_of_memory = EXIT_WEIR_FAILED;
 
+void exit_out_of_memory(void)
+{
+    fputs("weir: out of memory\n", stderr);
+    _exit(status_when_out_of_memory);
+}
+
 static void *or_exit(void *memory)
 {
-    if (!memory) {
-        fputs("weir: out of memory\n", stderr);
-        _exit(status_when_out_of_memory);
-    }
+    if (!memory)
+        exit_out_of_memory();
     return memory;
 }
 

@@ -11,6 +11,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "common/fault.h"
 #include "common/path.h"
 
 /* The sanitizers read /proc, and stop the threads with ptrace to look for leaks. */
@@ -108,8 +109,8 @@ static bool allow_reading(int ruleset, const char *path)
 /* As for the sandbox, Landlock is a second wall where the kernel has it. */
 static bool limit_reading(struct error *err)
 {
-    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1)
-        return true;
+    if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0)
+        return !is_fault(errno) || fail_errno(err, "cannot ask the kernel about Landlock");
     struct landlock_ruleset_attr handled = {2 * LANDLOCK_ACCESS_FS_MAKE_SYM - 1};
     cleanup_fd int ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     bool limited = ruleset >= 0;

@@ -8,6 +8,7 @@
 #endif
 
 #include "common/clock.h"
+#include "common/libraries.h"
 #include "common/process.h"
 #include "net-gateway/confine.h"
 #include "net-gateway/greeting.h"
@@ -148,6 +149,7 @@ int main(void)
 {
     static struct process process;
     struct gateway *gateway = &process.gateway;
+    libraries_end_on_faults();
     gateway->broker = channel_over(GATEWAY_CHANNEL_FD);
     gateway->outcomes = channel_over(GATEWAY_OUTCOMES_FD);
     bool served = prepare(&process, &process.err) && serve(&process, &process.err);

@@ -172,12 +172,14 @@ static void send_queue(struct stream *stream, struct queue *queue)
 {
     while (queue_size(queue) && stream->writable && !stream->failed) {
         ssize_t sent = send_some(stream, queue_span(queue));
-        if (sent >= 0)
+        if (sent >= 0) {
             queue_drop(queue, sent);
-        else if (errno == EAGAIN)
+        } else if (errno == EAGAIN) {
             stream->writable = false;
-        else
+        } else {
             stream->failed = stream->readable = true;
+            shutdown(stream->fd, SHUT_RD); /* so that it ends even if the peer has seen nothing */
+        }
     }
 }
 

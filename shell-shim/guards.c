@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/mount.h"
@@ -180,7 +181,7 @@ static bool apply_in_folder(struct guards *guards, const char *folder, size_t fi
 {
     cleanup_fd int dir = open_and_watch(guards, folder, &guards->watches[first]);
     if (dir < 0 && are_all_covers(guards, first, end) &&
-        (dir = open_without_links(guards->root, folder)) < 0)
+        (dir = open_without_links(guards->root, folder)) < 0 && !is_fault(errno))
         return true;
     if (dir < 0 && errno == ELOOP)
         return fail_on_link(guards->plan->guards.items[first].path, err);

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/notify.h"
@@ -16,7 +17,15 @@ struct lookup {
     struct arena *arena;
     pid_t pid;
     const char *cwd;
+    int *fault; /* if not NULL, gets the errno of one, which could make a program seem another */
 };
+
+static bool not_found(const struct lookup *lookup, int code)
+{
+    if (lookup->fault && is_fault(code))
+        *lookup->fault = code;
+    return false;
+}
 
 /* Where a path leads. */
 struct program {
@@ -49,10 +58,11 @@ static bool find_program(const struct lookup *lookup, const char *path, struct p
     *program = (struct program){.lookup = lookup};
     program->movable = path[0] != '/' && !plan_is_installed(lookup->plan, lookup->cwd);
     struct path_walk walk = {.visit = note_step, .context = program, .proc_self = lookup->pid};
-    struct error ignored;
-    if (!path_resolve(&walk, lookup->cwd, path, &ignored) ||
-        lstat(walk.resolved, &program->status) < 0)
-        return false;
+    struct error err;
+    if (!path_resolve(&walk, lookup->cwd, path, &err))
+        return not_found(lookup, err.code);
+    if (lstat(walk.resolved, &program->status) < 0)
+        return not_found(lookup, errno);
     program->path = arena_string(lookup->arena, walk.resolved);
     if (!plan_is_installed(lookup->plan, program->path))
         program->entry = NULL;
@@ -65,7 +75,9 @@ static bool read_script_line(const struct lookup *lookup, const char *path,
 {
     char *head = arena_new(lookup->arena, char, SCRIPT_HEAD_BYTES);
     cleanup_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || read(fd, head, SCRIPT_HEAD_BYTES - 1) < 2 || !starts_with(head, "#!"))
+    if (fd < 0 || read(fd, head, SCRIPT_HEAD_BYTES - 1) < 0)
+        return not_found(lookup, errno);
+    if (!starts_with(head, "#!"))
         return false;
     char *end = strchrnul(head, '\n');
     while (end[-1] == ' ' || end[-1] == '\t')
@@ -238,8 +250,9 @@ static const char *installed_name(const struct program *program)
 bool identify_image(struct identifier *identifier, struct image *image,
                     struct exec_request *request, struct arena *arena, struct error *err)
 {
+    int fault = 0;
     struct lookup lookup = {identifier->plan, arena, image->pid,
-                            proc_link(image->pid, "cwd", arena)};
+                            proc_link(image->pid, "cwd", arena), &fault};
     struct stat running;
     if (!lookup.cwd || stat(proc_path(image->pid, "exe").text, &running) < 0)
         return fail_errno(err, "cannot find its file and working directory");
@@ -264,6 +277,8 @@ bool identify_image(struct identifier *identifier, struct image *image,
               : program.entry && is_dynamic_loader(program.path) &&
                     !see_through_loader(&lookup, image, &program, &first, err))
         return false;
+    if ((errno = fault))
+        return fail_errno(err, "cannot examine its file");
 
     request->path = program.path;
     request->installed_as = installed_name(&program);

@@ -3,6 +3,7 @@
 #include <linux/landlock.h>
 #include <sys/syscall.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 
 /* Newer than the oldest supported headers. */
@@ -44,6 +45,8 @@ int landlock_version(void)
 {
     /* Before VERSION_REFER, any ruleset forbids moving files between folders. */
     int version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    if (version < 0 && is_fault(errno))
+        return -1;
     return version >= VERSION_REFER ? version : 0;
 }
 
@@ -105,8 +108,8 @@ static bool add_rules(const struct ruleset *ruleset, const struct plan *plan, st
 
 bool landlock_confine(const struct plan *plan, int version, struct error *err)
 {
-    if (version == 0)
-        return true;
+    if (version <= 0)
+        return version == 0 || fail(err, "cannot ask the kernel about Landlock");
     struct ruleset_attributes attributes = {
         .handled_access_fs = ALL_OF_VERSION_REFER |
                              (version >= VERSION_TRUNCATE ? ACCESS_TRUNCATE : 0) |

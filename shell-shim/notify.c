@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 
 #include "common/clock.h"
+#include "common/fault.h"
 #include "common/file.h"
 
 /* Linux 6.6 can hand the caller's processor straight to the shim and back. That is best while long
@@ -41,16 +42,26 @@ bool notify_receive(int listener, struct call *call)
     return true;
 }
 
-bool call_is_waiting(const struct call *call)
+/* Returns false if the caller has gone. After a fault it would wait for ever, so the session ends.
+ */
+static bool control_call(const struct call *call, unsigned long request, const void *argument)
 {
-    return ioctl(call->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+    if (TEMP_FAILURE_RETRY(ioctl(call->listener, request, argument)) == 0)
+        return true;
+    if (is_fault(errno))
+        _exit(EXIT_WEIR_FAILED);
+    return false;
 }
 
-/* This fails only if the caller was killed, which leaves nobody to tell. */
+bool call_is_waiting(const struct call *call)
+{
+    return control_call(call, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id);
+}
+
 static void respond(const struct call *call, struct seccomp_notif_resp response)
 {
     response.id = call->id;
-    ioctl(call->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+    control_call(call, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
 void call_continue(const struct call *call)

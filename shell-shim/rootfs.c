@@ -110,14 +110,15 @@ static bool mask_private_proc_files(int backstage, int proc, struct error *err)
     cleanup_dir DIR *listing = fdopendir(openat(proc, ".", O_RDONLY | O_CLOEXEC));
     if (!listing)
         return fail_errno(err, "cannot list /proc");
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    for (const struct dirent *entry; (entry = next_entry(listing));) {
         struct stat status;
-        if (entry->d_type == DT_REG && fstatat(proc, entry->d_name, &status, 0) == 0 &&
-            (status.st_mode & (S_IRUSR | S_IROTH)) == S_IRUSR &&
+        if (entry->d_type == DT_REG &&
+            (fstatat(proc, entry->d_name, &status, 0) < 0 ||
+             (status.st_mode & (S_IRUSR | S_IROTH)) == S_IRUSR) &&
             !guards_mask(backstage, proc, entry->d_name, false))
             return fail_errno(err, "cannot hide /proc/%s", entry->d_name);
     }
-    return true;
+    return !errno || fail_errno(err, "cannot list /proc");
 }
 
 /* Read-only, so that no process can write another's memory, nor root the kernel's settings. It

@@ -129,8 +129,10 @@ static int confine(struct error *err)
 static void *serve_orders(void *unused)
 {
     struct error err;
-    if (!job_report_listener(spawner.socket, confine(&err), &err))
+    if (!job_report_listener(spawner.socket, confine(&err), &err)) {
+        shutdown(spawner.socket, SHUT_WR); /* the report itself may be what failed */
         return unused;
+    }
     if (!keep_only_socket())
         _exit(EXIT_WEIR_FAILED);
     _Alignas(16) char stack[CHILD_STACK_BYTES];

@@ -8,6 +8,7 @@
 
 #include "broker/command/credentials.h"
 #include "common/digest.h"
+#include "common/fault.h"
 #include "common/path.h"
 #include "common/text.h"
 #include "common/tokens.h"
@@ -36,7 +37,7 @@ void redact_add_token(struct buffer *out, const struct token_key *key, struct sp
     unsigned char hash[DIGEST_BYTES];
     if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->bytes, sizeof key->bytes,
                         (const unsigned char *)secret.data, secret.size, hash) != 0)
-        abort();
+        exit_out_of_memory();
     buffer_add_string(out, "<secret:");
     text_add_hex(out, hash, TOKEN_BYTES);
     buffer_add_char(out, '>');

@@ -3,6 +3,7 @@
 #include "broker/git/finish.h"
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
+#include "broker/probe.h"
 #include "common/file.h"
 
 static void warn(const char *path, const struct error *err)
@@ -84,7 +85,7 @@ static bool is_unchanged(const struct git_known_config *known)
     cleanup_buffer struct buffer text = {0};
     struct stat status;
     struct error ignored;
-    if (lstat(known->file, &status) < 0)
+    if (probe_lstat(known->file, &status) < 0)
         return true;
     return S_ISREG(status.st_mode) && (status.st_nlink == 1 || known->text.size) &&
            file_read(AT_FDCWD, known->file, known->text.size, &text, &ignored) &&
@@ -122,7 +123,7 @@ static bool may_hold_hooks(const char *path)
     cleanup_dir DIR *hooks = git_list_folder(path, &err);
     if (!hooks)
         return err.code != ENOENT;
-    for (const struct dirent *entry; (entry = next_entry(hooks));) {
+    for (const struct dirent *entry; (entry = probe_next_entry(hooks));) {
         if (!git_key_matches(entry->d_name, "*.sample"))
             return true;
     }
@@ -204,4 +205,7 @@ void git_disarm(const struct git_record *record)
         disarm_config(record, known);
     if (disarm_once(record))
         disarm_once(record);
+    struct error err;
+    if (!probes_were_sound(&err))
+        warn(record->root, &err);
 }

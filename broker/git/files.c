@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <sys/syscall.h>
 
+#include "broker/probe.h"
 #include "common/file.h"
 
 enum {
@@ -48,8 +49,10 @@ int git_open_folder(const char *path, struct error *err)
 DIR *git_list_folder(const char *path, struct error *err)
 {
     DIR *listing = list_folder_at(AT_FDCWD, path, S_IXUSR);
-    if (!listing)
+    if (!listing) {
         error_set_errno(err, "cannot list %s", path);
+        probe_failed(err->code, path);
+    }
     return listing;
 }
 

@@ -3,6 +3,7 @@
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
 #include "broker/git/private.h"
+#include "broker/probe.h"
 #include "common/file.h"
 
 #define COPIES_IN_SANDBOX "/run/weir/git"
@@ -22,7 +23,7 @@ static bool within_reach(const struct guarding *guarding, const char *path)
 /* Keeps what `path` leads to as it is, or absent. */
 static bool freeze(struct guarding *guarding, const char *path, struct error *err)
 {
-    if (access(path, F_OK) == 0)
+    if (probe_access(path, F_OK) == 0)
         return view_guard(guarding->view, GUARD_READ_ONLY, path, NULL, err);
     if (errno == EACCES && !within_reach(guarding, path)) /* another user's */
         return true;
@@ -41,8 +42,8 @@ static bool guard_hooks(struct guarding *guarding, const char *path, struct erro
                                                     make_directories(folder, 0777, &ignored)));
     if (!freeze(guarding, path, err))
         return false;
-    cleanup_dir DIR *hooks = exists ? opendir(folder) : NULL;
-    for (const struct dirent *entry; hooks && (entry = next_entry(hooks));) {
+    cleanup_dir DIR *hooks = exists ? probe_opendir(folder) : NULL;
+    for (const struct dirent *entry; hooks && (entry = probe_next_entry(hooks));) {
         if ((entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) &&
             !freeze(guarding, git_join(guarding->arena, folder, entry->d_name), err))
             return false;
@@ -222,7 +223,7 @@ static bool guard_pointer(struct guarding *guarding, const struct git_pointer *p
             return true;
     }
     struct stat status;
-    if (stat(pointer->entry, &status) == 0 && S_ISDIR(status.st_mode))
+    if (probe_stat(pointer->entry, &status) == 0 && S_ISDIR(status.st_mode))
         return view_guard(guarding->view, GUARD_PIN, pointer->entry, NULL, err);
     return freeze(guarding, pointer->entry, err);
 }

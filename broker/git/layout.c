@@ -1,6 +1,7 @@
 #include "broker/git/layout.h"
 
 #include "broker/git/config.h"
+#include "broker/probe.h"
 #include "common/file.h"
 
 enum {
@@ -17,7 +18,7 @@ const char *git_join(struct arena *arena, const char *folder, const char *name)
 bool git_exists(const char *path)
 {
     struct stat status;
-    return lstat(path, &status) == 0;
+    return probe_lstat(path, &status) == 0;
 }
 
 static void notice_proc(const struct path_step *step, void *seen)
@@ -29,8 +30,7 @@ const char *git_resolve(struct arena *arena, const char *base, const char *path)
 {
     bool through_proc = false;
     struct path_walk walk = {.visit = notice_proc, .context = &through_proc};
-    struct error ignored;
-    if (!path_resolve(&walk, base, path, &ignored) || through_proc)
+    if (!probe_path_resolve(&walk, base, path) || through_proc)
         return NULL;
     return arena_string(arena, walk.resolved);
 }
@@ -40,8 +40,7 @@ static const char *read_pointer(struct arena *arena, const char *folder, const c
                                 const char *prefix)
 {
     cleanup_buffer struct buffer text = {0};
-    struct error ignored;
-    if (!file_read(AT_FDCWD, git_join(arena, folder, name), POINTER_LIMIT, &text, &ignored))
+    if (!probe_file_read(git_join(arena, folder, name), POINTER_LIMIT, &text))
         return NULL;
     while (text.size && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
         buffer_resize(&text, text.size - 1);
@@ -53,7 +52,7 @@ static const char *read_pointer(struct arena *arena, const char *folder, const c
 const char *git_folder_of(struct arena *arena, const char *tree)
 {
     struct stat status;
-    if (stat(git_join(arena, tree, ".git"), &status) < 0)
+    if (probe_stat(git_join(arena, tree, ".git"), &status) < 0)
         return NULL;
     const char *path =
         S_ISDIR(status.st_mode) ? ".git" : read_pointer(arena, tree, ".git", "gitdir: ");
@@ -73,7 +72,7 @@ static const char *configured_tree(struct arena *arena, const char *folder, cons
     cleanup_buffer struct buffer text = {0};
     struct git_config config = {arena};
     struct error ignored;
-    if (!file_read(AT_FDCWD, git_join(arena, folder, name), GIT_CONFIG_LIMIT, &text, &ignored) ||
+    if (!probe_file_read(git_join(arena, folder, name), GIT_CONFIG_LIMIT, &text) ||
         !git_config_parse(&config, buffer_span(&text), &ignored))
         return NULL;
     return git_config_get(&config, "core.worktree");
@@ -106,8 +105,10 @@ static bool is_head(const char *path)
     if (readlink(path, text, HEAD_PREFIX) >= 0)
         return starts_with(text, "refs/");
     cleanup_fd int fd = errno == EINVAL ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    if (fd < 0 || read(fd, text, HEAD_PREFIX) < 0)
+    if (fd < 0 || read(fd, text, HEAD_PREFIX) < 0) {
+        probe_failed(errno, path);
         return false;
+    }
     if (starts_with(text, "ref:"))
         return starts_with(text + 4 + strspn(text + 4, " \t\r\n"), "refs/");
     return strspn(text, "0123456789abcdefABCDEF") >= SHORTEST_HASH_DIGITS;
@@ -120,6 +121,6 @@ bool git_is_folder(struct arena *arena, const char *folder)
     const char *common = git_common_of(arena, folder);
     if (!common) /* git may be able to follow it all the same */
         return true;
-    return access(git_join(arena, common, "objects"), X_OK) == 0 &&
-           access(git_join(arena, common, "refs"), X_OK) == 0;
+    return probe_access(git_join(arena, common, "objects"), X_OK) == 0 &&
+           probe_access(git_join(arena, common, "refs"), X_OK) == 0;
 }

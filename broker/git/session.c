@@ -4,6 +4,7 @@
 #include "broker/git/home.h"
 #include "broker/git/layout.h"
 #include "broker/git/query.h"
+#include "broker/probe.h"
 
 struct git_session {
     struct arena arena;
@@ -62,6 +63,8 @@ static bool find_repository(struct git_session *git, struct view *view, struct e
 struct git_session *git_session_begin(struct view *view, struct error *err)
 {
     const struct workspace *workspace = view->workspace;
+    if (!probes_were_sound(err)) /* or finishing would take the fault for its own */
+        return NULL;
     git_record_each_abandoned(workspace, finish);
 
     struct git_session *git = allocate(sizeof *git);

@@ -4,6 +4,7 @@
 
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
+#include "broker/probe.h"
 #include "common/file.h"
 
 enum {
@@ -37,6 +38,8 @@ static bool read_source(struct git_sources *sources, const char *path, struct gi
     struct git_source source = {path};
     bool read = file_read(AT_FDCWD, path, GIT_CONFIG_LIMIT, &text, err);
     bool missing = !read && (err->code == ENOENT || err->code == ENOTDIR);
+    if (!read)
+        probe_failed(err->code, path);
     if (!missing)
         source.text = (struct span){arena_span(sources->arena, buffer_span(&text)), text.size};
     vec_push(&sources->files, source);

@@ -3,6 +3,7 @@
 #include "broker/git/files.h"
 #include "broker/git/index.h"
 #include "broker/git/layout.h"
+#include "broker/probe.h"
 #include "common/file.h"
 
 static void survey_folder(struct git_survey *survey, const char *path);
@@ -39,6 +40,8 @@ static void scan_index(struct git_survey *survey, struct git_index_scan *scan, c
     cleanup_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct error err;
     bool scanned = fd >= 0 ? git_index_scan(scan, fd, &err) : fail_errno(&err, "open");
+    if (!scanned)
+        probe_failed(err.code, path);
     if (!scanned && git_reach_covers(survey->reach, path)) {
         error_prepend(&err, "cannot read %s", path);
         note_failure(survey, &err);
@@ -53,8 +56,8 @@ static void survey_gitlinks(struct git_survey *survey, const char *tree, const c
     struct error ignored;
     cleanup_dir DIR *listing = git_reach_covers(survey->reach, folder)
                                    ? git_list_folder(folder, &ignored)
-                                   : opendir(folder);
-    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
+                                   : probe_opendir(folder);
+    for (const struct dirent *entry; listing && (entry = probe_next_entry(listing));) {
         if (starts_with(entry->d_name, "sharedindex."))
             scan_index(survey, &scan, git_join(survey->arena, folder, entry->d_name));
     }
@@ -88,7 +91,7 @@ void git_survey_tree(struct git_survey *survey, const char *tree)
 static void search_for_folders(struct git_survey *survey, const char *path)
 {
     struct stat status;
-    if (!git_reach_covers(survey->reach, path) || lstat(path, &status) < 0)
+    if (!git_reach_covers(survey->reach, path) || probe_lstat(path, &status) < 0)
         return;
     if (S_ISLNK(status.st_mode)) {
         const char *target = git_resolve(survey->arena, "/", path);
@@ -111,7 +114,7 @@ static void search_for_folders(struct git_survey *survey, const char *path)
     cleanup_dir DIR *listing = git_list_folder(path, &err);
     if (!listing)
         note_failure(survey, &err);
-    for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
+    for (const struct dirent *entry; listing && (entry = probe_next_entry(listing));) {
         if (entry->d_type != DT_REG)
             search_for_folders(survey, git_join(survey->arena, path, entry->d_name));
     }

@@ -10,6 +10,7 @@
 #include "broker/network/p256.h"
 #include "broker/workspace.h"
 #include "common/base64.h"
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -275,5 +276,5 @@ void seal_key_code(const struct seal_key *key, struct span message,
     if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->secret,
                         sizeof key->secret, (const unsigned char *)message.data, message.size,
                         code) != 0)
-        abort();
+        exit_out_of_memory();
 }

@@ -7,6 +7,7 @@
 #endif
 
 #include "broker/isolation/trial.h"
+#include "broker/probe.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -170,7 +171,7 @@ bool isolation_choose(struct isolation *isolation, const struct isolation_settin
 static bool guard_if_present(struct view *view, enum guard_kind kind, const char *path,
                              struct error *err)
 {
-    return !path || access(path, F_OK) < 0 || view_guard(view, kind, path, NULL, err);
+    return !path || probe_access(path, F_OK) < 0 || view_guard(view, kind, path, NULL, err);
 }
 
 /* The state is hidden already, but these may be links out of it. */

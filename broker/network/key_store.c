@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "broker/network/der.h"
+#include "common/fault.h"
 
 #define MAGIC 0xFEEDFEED
 /* What the checksum covers before the file: the password in UTF-16, and a fixed phrase. */
@@ -129,7 +130,7 @@ void key_store_finish(struct key_store *store, struct buffer *out)
     unsigned char checksum[SHA1_BYTES];
     if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA1), (const unsigned char *)summed.data,
                    summed.size, checksum) != 0)
-        abort();
+        exit_out_of_memory();
     buffer_add(out, summed.data + CHECKSUM_PREFIX.size, summed.size - CHECKSUM_PREFIX.size);
     buffer_add(out, checksum, sizeof checksum);
 }

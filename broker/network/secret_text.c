@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "common/base64.h"
+#include "common/libraries.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define DIGITS "0123456789"
@@ -163,9 +164,9 @@ bool credential_parse(struct credential *credential, struct span text,
                       const struct aws_defaults *aws, int64_t now, struct error *err)
 {
     *credential = (struct credential){0};
-    json_set_alloc_funcs(malloc, wipe_and_free);
+    json_set_alloc_funcs(allocate_for_library, wipe_and_free);
     bool parsed = parse(credential, trim(text), aws, now, err);
-    json_set_alloc_funcs(malloc, free);
+    json_set_alloc_funcs(allocate_for_library, free);
     if (!parsed)
         credential_free(credential);
     return parsed;

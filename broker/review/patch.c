@@ -7,6 +7,7 @@
 
 #include "broker/git/config.h"
 #include "broker/git/layout.h"
+#include "common/fault.h"
 #include "common/text.h"
 
 enum {
@@ -82,7 +83,7 @@ static void add_object_id(const struct writer *writer, struct side side)
          mbedtls_md_update(&hash, (const unsigned char *)header, size) ||
          mbedtls_md_update(&hash, (const unsigned char *)side.bytes.data, side.bytes.size) ||
          mbedtls_md_finish(&hash, id)))
-        abort();
+        exit_out_of_memory();
     text_add_hex(writer->out, id, mbedtls_md_get_size(kind));
 }
 
@@ -108,7 +109,7 @@ static void add_literal(struct buffer *out, struct span bytes)
     uLongf size = compressBound(bytes.size);
     cleanup_free unsigned char *packed = reallocate(NULL, size, 1);
     if (compress2(packed, &size, (const Bytef *)bytes.data, bytes.size, Z_BEST_SPEED) != Z_OK)
-        abort();
+        exit_out_of_memory();
     buffer_printf(out, "literal %zu\n", bytes.size);
     for (size_t at = 0; at < size; at += BYTES_IN_BINARY_LINE)
         add_binary_line(out, packed + at, MIN(size - at, BYTES_IN_BINARY_LINE));

@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "broker/api/wire.h"
+#include "broker/probe.h"
 #include "broker/review/durability.h"
 #include "broker/review/snapshots.h"
 #include "broker/session/registry.h"
@@ -32,7 +33,7 @@ const char *review_path(const struct review *review, const char *file, struct ar
 bool review_has(const struct review *review, const char *file)
 {
     cleanup_arena struct arena arena = {0};
-    return access(review_path(review, file, &arena), F_OK) == 0;
+    return probe_access(review_path(review, file, &arena), F_OK) == 0;
 }
 
 void review_add_layer(struct review *review, const char *real, struct arena *arena)

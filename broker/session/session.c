@@ -13,6 +13,7 @@
 #include "broker/isolation/isolation.h"
 #include "broker/limits/delegation.h"
 #include "broker/mcp/nursery.h"
+#include "broker/probe.h"
 #include "broker/review/tenancy.h"
 #include "broker/session/loop.h"
 #include "broker/session/registry.h"
@@ -229,7 +230,7 @@ static bool prepare(struct session *session, struct error *err)
         session->view.plan.ceilings.most[CEILING_LOG] =
             isolation_log_limit(&options->config->isolation.limits);
         loop_block_signals(NULL);
-        return choose_id(session, err);
+        return probes_were_sound(err) && choose_id(session, err);
     }
     session->view.plan.takes_runs = !options->built_in && (options->registration || !options->argv);
     if (!options->built_in)
@@ -237,7 +238,8 @@ static bool prepare(struct session *session, struct error *err)
             file_policy_rules(options->config->policy, options->workspace);
     return check_standard_streams(err) && check_observable(options->config, err) &&
            isolate(session, err) && ready_shim(session, err) && choose_id(session, err) &&
-           plan_files(session, err) && plan_network(session, err) && start_sandbox(session, err);
+           plan_files(session, err) && plan_network(session, err) && probes_were_sound(err) &&
+           start_sandbox(session, err);
 }
 
 static bool serve(struct session *session, struct error *err)

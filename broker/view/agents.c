@@ -6,6 +6,7 @@
 #include "broker/config/derived.h"
 #include "broker/config/toml.h"
 #include "broker/hook/guard.h"
+#include "broker/probe.h"
 #include "broker/session/holds.h"
 #include "broker/view/servers.h"
 #include "broker/view/toolchains.h"
@@ -168,11 +169,11 @@ static bool holds_workspace(const struct view *view, const char *link)
  * lie whole worktrees. */
 static bool guard_links(struct view *view, const char *folder, int levels, struct error *err)
 {
-    cleanup_dir DIR *dir = opendir(folder);
-    for (const struct dirent *entry; dir && (entry = next_entry(dir));) {
+    cleanup_dir DIR *dir = probe_opendir(folder);
+    for (const struct dirent *entry; dir && (entry = probe_next_entry(dir));) {
         const char *path = arena_printf(view->arena, "%s/%s", folder, entry->d_name);
         struct stat status;
-        if (lstat(path, &status) < 0)
+        if (probe_lstat(path, &status) < 0)
             continue;
         if (S_ISLNK(status.st_mode) && !holds_workspace(view, path) && !guard_path(view, path, err))
             return false;

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "broker/probe.h"
 #include "broker/view/hide.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -37,6 +38,8 @@ static int open_mapping(const char *users, const char *groups)
     int mapping = -1;
     if (write_map(pid, "uid_map", users) && write_map(pid, "gid_map", groups))
         mapping = open(proc_path(pid, "ns/user").text, O_RDONLY | O_CLOEXEC);
+    if (mapping < 0)
+        probe_failed(errno, "a user namespace");
     waitpid(pid, NULL, __WALL);
     return mapping;
 }
@@ -63,9 +66,13 @@ static bool map_owners(struct plan_mount *mount, int mapping)
         .propagation = MS_PRIVATE,
         .userns_fd = mapping,
     };
-    if (tree < 0 || mapping < 0 ||
-        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0)
+    if (mapping < 0)
         return false;
+    if (tree < 0 ||
+        mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change) < 0) {
+        probe_failed(errno, mount->source);
+        return false;
+    }
     mount->tree = take_fd(&tree);
     return true;
 }

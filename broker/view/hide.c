@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "broker/probe.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -38,11 +39,11 @@ static bool list(struct listing *listing, const char *folder, struct error *err)
                (errno == EACCES && access(folder, X_OK) < 0 && stat(folder, &status) == 0 &&
                 status.st_uid != geteuid()) ||
                fail_errno(err, "cannot look for files to hide in %s", folder);
-    for (const struct dirent *item; (item = next_entry(dir));) {
+    for (const struct dirent *item; (item = probe_next_entry(dir));) {
         const char *path = arena_printf(&listing->arena, "%s/%s", folder, item->d_name);
         bool is_folder =
-            item->d_type == DT_DIR ||
-            (item->d_type == DT_UNKNOWN && lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
+            item->d_type == DT_DIR || (item->d_type == DT_UNKNOWN &&
+                                       probe_lstat(path, &status) == 0 && S_ISDIR(status.st_mode));
         vec_push(&listing->entries, (struct entry){path, is_folder, item->d_type == DT_LNK});
     }
     return true;
@@ -135,7 +136,7 @@ bool private_search_add(struct private_search *search, const char *folder, int d
         return err->code == EACCES && geteuid() != 0;
     VEC_EACH (entry, &listing.entries) {
         struct stat status;
-        if (entry->is_link || lstat(entry->path, &status) < 0 ||
+        if (entry->is_link || probe_lstat(entry->path, &status) < 0 ||
             !is_searched(search->view, entry->path))
             continue;
         if (!(status.st_mode & (entry->is_folder ? S_IXOTH : S_IROTH)))
@@ -144,7 +145,7 @@ bool private_search_add(struct private_search *search, const char *folder, int d
                  !private_search_add(search, entry->path, depth - 1, err))
             return false;
     }
-    return true;
+    return probes_were_sound(err); /* now, since the result may be kept */
 }
 
 void private_search_free(struct private_search *search)

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include "broker/probe.h"
 #include "broker/view/graft.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -84,7 +85,7 @@ bool image_guard_cache(struct view *view, struct error *err)
 {
     const char *cache = root_image_cache(view->workspace, view->arena);
     struct stat status;
-    return lstat(cache, &status) < 0 || !S_ISLNK(status.st_mode) ||
+    return probe_lstat(cache, &status) < 0 || !S_ISLNK(status.st_mode) ||
            view_guard(view, GUARD_HIDE, cache, NULL, err);
 }
 

@@ -1,6 +1,7 @@
 #include "broker/view/named_files.h"
 
 #include "broker/config/derived.h"
+#include "broker/probe.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -9,8 +10,7 @@
 static const char *resolved(const char *path, struct arena *arena)
 {
     struct path_walk walk = {0};
-    struct error ignored;
-    return path_resolve(&walk, "/", path, &ignored) ? arena_string(arena, walk.resolved) : path;
+    return probe_path_resolve(&walk, "/", path) ? arena_string(arena, walk.resolved) : path;
 }
 
 static void add_written(struct view *view, struct string_list paths)

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "broker/history/seal_key.h"
+#include "broker/probe.h"
 #include "broker/session/registry.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -234,7 +235,7 @@ static void drop_creations_on_host(struct view *view)
             continue;
         cleanup_arena struct arena scratch = {0};
         if (!showing(view, path_parent(&scratch, mount->path)) ||
-            (mount->kind <= MOUNT_PRIVATE && access(mount->path, F_OK) == 0))
+            (mount->kind <= MOUNT_PRIVATE && probe_access(mount->path, F_OK) == 0))
             continue;
         memmove(mount, mount + 1, (--view->plan.mounts.count - i) * sizeof *mount);
     }

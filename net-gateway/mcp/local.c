@@ -117,6 +117,10 @@ static void advance(struct backend *backend)
     stream_flush(&local->messages);
     if (local->messages.failed)
         queue_clear(&local->messages.out);
+    if (local->messages.failed && !local->messages.finished) { /* or it might wait for more */
+        shutdown(local->messages.fd, SHUT_WR);
+        local->messages.finished = true;
+    }
 
     if (local->messages.ended && local->errors.ended && !conversation_is_holding(conversation, 0)) {
         report_end(local);

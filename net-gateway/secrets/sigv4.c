@@ -5,6 +5,7 @@
 #include <openssl/sha.h>
 #include <strings.h>
 
+#include "common/fault.h"
 #include "common/order.h"
 #include "common/text.h"
 #include "net-gateway/http/target.h"
@@ -232,7 +233,7 @@ static void add_hash(struct buffer *out, struct span bytes)
 {
     unsigned char hash[SHA256_DIGEST_LENGTH];
     if (!SHA256((const unsigned char *)bytes.data, bytes.size, hash))
-        abort();
+        exit_out_of_memory();
     text_add_hex(out, hash, sizeof hash);
 }
 
@@ -260,7 +261,7 @@ static void chain(struct buffer *key, const char *text)
     unsigned char mac[SHA256_DIGEST_LENGTH];
     if (!HMAC(EVP_sha256(), key->data, key->size, (const unsigned char *)text, strlen(text), mac,
               NULL))
-        abort();
+        exit_out_of_memory();
     explicit_bzero(key->data, key->size);
     buffer_resize(key, 0);
     buffer_add(key, mac, sizeof mac);

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "common/clock.h"
+#include "common/fault.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
 
@@ -109,7 +110,12 @@ static int search_mounts(struct aliases *aliases, const struct statx *wanted)
     clock_gettime(CLOCK_REALTIME_COARSE, &aliases->searched); /* the clock of files' times */
     VEC_EACH (mount, &aliases->plan->mounts) {
         struct statx top;
-        if (!mount_is_writable(mount) || entry_status(AT_FDCWD, mount->path, &top))
+        int failure = mount_is_writable(mount) ? entry_status(AT_FDCWD, mount->path, &top) : ENOENT;
+        if (is_fault(failure)) {
+            aliases_forget(aliases);
+            return failure;
+        }
+        if (failure)
             continue;
         struct search search = {aliases, wanted, mount->path};
         struct tree_walk walk = {note_entry, &search};

@@ -43,7 +43,9 @@ static int find_to_open(struct pass *pass)
     /* The clerk could read the shim's own memory there, in a call that only looks like a write. */
     bool may_be_proc = place_is(target, S_IFREG) && !target->status.stx_dev_major &&
                        (flags & O_ACCMODE) != O_WRONLY;
-    return may_be_proc && is_in_proc(target->file >= 0 ? target->file : target->folder) ? EROFS : 0;
+    errno = 0;
+    return may_be_proc && is_in_proc(target->file >= 0 ? target->file : target->folder) ? EROFS
+                                                                                        : errno;
 }
 
 static int find_file(struct pass *pass, struct operand operand, enum last_link last,

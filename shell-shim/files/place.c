@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -135,7 +136,10 @@ static int find(struct walker *walker, int base, const char *path, enum last_lin
     /* The descriptors of a process that is not dumpable are listed only to itself. */
     bool is_link = place_is(place, S_IFLNK), is_closed = place->missing == EACCES;
     bool follows = last == LINK_FOLLOWED || (last == LINK_FOLLOWED_BY_SLASH && place->has_slash);
+    errno = 0;
     bool in_proc = follows && (is_link || is_closed) && is_in_proc(place->folder);
+    if (is_fault(errno))
+        return errno;
     if (in_proc || (follows && is_link))
         return follow(walker, place, in_proc);
     return is_closed ? EACCES : 0;

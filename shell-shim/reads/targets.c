@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "common/clock.h"
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -76,9 +77,8 @@ static bool add_link(struct targets *targets, const char *path, enum finding fin
                      struct error *err)
 {
     struct path_walk walk = {.root = *targets->view.prefix ? targets->view.prefix : NULL};
-    struct error ignored;
-    if (!path_resolve(&walk, "/", path, &ignored))
-        return true;
+    if (!path_resolve(&walk, "/", path, err))
+        return !is_fault(err->code);
     const struct region *region = region_of(targets->view.regions, walk.resolved);
     if (!region || !region->is_watched || region->is_software ||
         file_rules_alike(&targets->view.regions->plan->file_rules, FILE_READ, path, walk.resolved))

@@ -2,6 +2,7 @@
 
 #include "broker/review/git/run.h"
 #include "broker/review/hazards.h"
+#include "common/fault.h"
 #include "common/order.h"
 
 static int compare_commits(const void *a, const void *b)
@@ -61,7 +62,7 @@ static void judge_paths(const struct repository *repository, const struct worksp
         if (reader.is_header || tfind(reader.item.data, &seen, order_strings))
             continue;
         if (!tsearch(reader.item.data, &seen, order_strings))
-            abort();
+            exit_out_of_memory();
         const char *path =
             arena_printf(changes->arena, "%s%s", repository->prefix, reader.item.data);
         vec_push(&changes->list, (struct change){path, .after = {ENTRY_FILE}, .parent = -1});
@@ -86,7 +87,7 @@ static struct commit *add_commit(struct repository *repository, void **index, st
         commit->hazards |= hazards_of(index, arena_span(arena, id));
     }
     if (!tsearch(commit, index, compare_commits))
-        abort();
+        exit_out_of_memory();
     vec_push(&repository->commits, commit);
     return commit;
 }
