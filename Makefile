@@ -52,7 +52,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/fuzz,*_fuzz.c))
 BENCH_DRIVERS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/bench,*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(call files,tests/programs,*.c))
 
-.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers mutants clean
+.PHONY: all help packages vm-image sdk demo test test-programs bench lint lint-c lint-scripts fuzz fuzzers mutants sweep soak clean
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -175,6 +175,7 @@ timed_client_FLAGS := -lcurl
 shift_date_FLAGS := -shared -fPIC
 slow_disk_FLAGS := -shared -fPIC
 bad_luck_FLAGS := -shared -fPIC
+saboteur_FLAGS := -shared -fPIC -static-libgcc
 
 # Inits whose shim is faulty, with the exec lock and without it.
 TEST_GUESTS := $(BUILD)/tests/guest/locked $(BUILD)/tests/guest/unlocked
@@ -276,6 +277,16 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 	@scripts/install-packages build fuzz
 	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined,fuzzer-no-link
 	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(FUZZ_BUILD)/%)
+
+sweep: ## Fail each system call and allocation of a session in turn; SWEEP=--help shows how to do fewer
+	@scripts/install-packages build test
+	@$(BUILD_NOW) all $(addprefix $(BUILD)/tests/programs/,saboteur without)
+	@WEIR_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/endurance/sweep.py $(SWEEP)
+
+soak: ## Put a million mixed actions, or ACTIONS=, through one session, and see that nothing grows
+	@scripts/install-packages build test
+	@$(BUILD_NOW) all
+	@WEIR_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/endurance/soak.py $(ACTIONS)
 
 mutants: ## Take out each mechanism behind a promise, and see its test fail; MUTANTS= picks by name
 	@scripts/install-packages build test
