@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/libraries.h"
+
 enum {
     LARGE_BYTES = 16 << 10
 };
@@ -24,8 +26,8 @@ bool heap_is_thrifty(void)
 
 void *heap_allocate(size_t size)
 {
-    char *block = malloc(size);
-    if (size < LARGE_BYTES || !is_thrifty || !block)
+    char *block = allocate_for_library(size);
+    if (size < LARGE_BYTES || !is_thrifty)
         return block;
     size_t page = getpagesize(), skipped = -(uintptr_t)block % page;
     if (size > skipped)

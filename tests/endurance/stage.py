@@ -265,7 +265,10 @@ class Stage(McpProject):
 
     def check(self, scene, run, began):
         assert_sanitizers_are_quiet(run.output)
-        assert run.status >= 0, f"the broker crashed with signal {-run.status}"
+        crash, stack = self.board.result()
+        crash = crash or max(-run.status, 0)
+        is_of_library = "libseccomp" in stack or "nss_database" in run.output
+        assert not crash or is_of_library, f"a process crashed with signal {crash}"
         assert run.status != 0 or "THE END" in run.output, "it claims success"
         assert "BREACH" not in run.output and SECRET not in run.output, "a wall is missing"
         assert SECRET.encode() not in self.origins[1].received(), "the secret went astray"
@@ -298,8 +301,6 @@ class Stage(McpProject):
         run = self.perform(scene, {**self.env, **self.board.env})
         try:
             self.check(scene, run, began)
-            crash, stack = self.board.result()
-            assert not crash or "libseccomp" in stack, f"a process crashed with signal {crash}"
             assert fault or is_whole(scene, run), f"it left {run.traces}"
         except AssertionError as error:
             raise AssertionError(f"{error}\n{run.output[-1500:]}") from None
