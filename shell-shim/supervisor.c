@@ -127,15 +127,16 @@ static void reap_children(struct supervisor *supervisor)
     }
 }
 
-static void on_signals(struct supervisor *supervisor)
+static bool on_signals(struct supervisor *supervisor, struct error *err)
 {
     struct signalfd_siginfo taken;
     if (read(supervisor->signals, &taken, sizeof taken) < 0)
-        return;
+        return errno == EAGAIN || fail_errno(err, "cannot receive signals");
     if (taken.ssi_signo == TRUST_SIGNAL)
         supervisor->trust.wanted = true;
     else
         reap_children(supervisor);
+    return true;
 }
 
 /* Of what stays traced, only waiting tells that it has ended. Its pidfd tells the sandbox sooner.
@@ -319,8 +320,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         inbound_collect(&supervisor->inbound);
     if (ready[RUNS].revents)
         runs_collect(&supervisor->runs);
-    if (ready[SIGNALS].revents)
-        on_signals(supervisor);
+    if (ready[SIGNALS].revents && !on_signals(supervisor, err))
+        return false;
     if (ready[ENDED].revents)
         tasks_collect_ended(&supervisor->execs.tasks);
     execs_check_waits(&supervisor->execs);

@@ -20,11 +20,9 @@ static void on_tick(int fd, short what, void *argument)
 {
     (void)fd, (void)what;
     struct vigil *vigil = argument;
-    struct error ignored;
     if (vigil->decider->holds.waiting.count == 0)
         event_del(vigil->timer);
-    else if (!vigil->waiter.queue && waits_prepare(vigil->waits, &ignored) &&
-             holds_have_news(vigil->decider))
+    else if (!vigil->waiter.queue && holds_have_news(vigil->decider))
         wait_for_shim(vigil->waits, &vigil->waiter, on_caught_up);
 }
 

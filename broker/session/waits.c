@@ -39,10 +39,15 @@ static void on_send(int fd, short what, void *waits)
     waits_send(waits);
 }
 
+static void prepare_to_send(struct waits *waits)
+{
+    if (!waits->send)
+        waits->send = event_new(waits->base, -1, 0, on_send, waits);
+}
+
 bool waits_prepare(struct waits *waits, struct error *err)
 {
-    if (!waits->send && !(waits->send = event_new(waits->base, -1, 0, on_send, waits)))
-        return fail_errno(err, "cannot add to the event loop");
+    prepare_to_send(waits);
     if (!waits->synced)
         waits->synced =
             watch_fd(waits->base, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_synced, waits, err);
@@ -54,6 +59,7 @@ void wait_for_shim(struct waits *waits, struct waiter *waiter, void (*resume)(st
     *waiter = (struct waiter){resume, waits->catch_ups_sent + 1, &waits->for_shim};
     TAILQ_INSERT_TAIL(waiter->queue, waiter, place);
     waits->catch_up_wanted = true;
+    prepare_to_send(waits);
     event_active(waits->send, 0, 0);
 }
 

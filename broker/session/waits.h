@@ -35,7 +35,7 @@ struct waits {
 
 /* Once the first three members are set. */
 void waits_init(struct waits *waits);
-/* Before the first wait. A session that never waits then pays for nothing. */
+/* Before the first wait for the disk. A session that never waits then pays for nothing. */
 bool waits_prepare(struct waits *waits, struct error *err) MUST_CHECK;
 
 /* Each calls `resume` from the loop, in the order of asking. This one does so once the shim has

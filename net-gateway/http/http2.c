@@ -299,7 +299,7 @@ static bool open_session(struct http2 *http)
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     nghttp2_settings_entry streams = {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_STREAMS};
-    return session_open(&http->session, nghttp2_session_server_new2, callbacks, http, streams);
+    return session_open(&http->session, nghttp2_session_server_new3, callbacks, http, streams);
 }
 
 void http2_start(struct connection *connection)

@@ -2,12 +2,41 @@
 
 #include <ctype.h>
 
+#include "common/libraries.h"
+
 enum {
     STREAM_WINDOW = 4 * QUEUE_FULL,
     CONNECTION_WINDOW = 16 << 20,
     /* nghttp2 sets no limit on the resets that it owes a peer which does not read. */
     MOST_FRAMES_OWED = 4096,
 };
+
+static void *on_malloc(size_t size, void *unused)
+{
+    (void)unused;
+    return allocate_for_library(size);
+}
+
+static void on_free(void *memory, void *unused)
+{
+    (void)unused;
+    free(memory);
+}
+
+static void *on_calloc(size_t count, size_t size, void *unused)
+{
+    (void)unused;
+    return memset(reallocate(NULL, count, size), 0, count * size);
+}
+
+static void *on_realloc(void *memory, size_t size, void *unused)
+{
+    (void)unused;
+    return reallocate(memory, 1, size);
+}
+
+/* Running out ends the gateway, since a frame that was not queued would be awaited for ever. */
+static nghttp2_mem allocator = {NULL, on_malloc, on_free, on_calloc, on_realloc};
 
 bool session_open(nghttp2_session **session, session_maker *make,
                   const nghttp2_session_callbacks *callbacks, void *context,
@@ -22,7 +51,7 @@ bool session_open(nghttp2_session **session, session_maker *make,
     nghttp2_option_set_max_send_header_block_length(options, 2 * MAX_HEAD_BYTES);
     nghttp2_settings_entry settings[] = {setting,
                                          {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW}};
-    return make(session, callbacks, context, options) == 0 &&
+    return make(session, callbacks, context, options, &allocator) == 0 &&
            nghttp2_submit_settings(*session, 0, settings, COUNT_OF(settings)) == 0 &&
            nghttp2_session_set_local_window_size(*session, 0, 0, CONNECTION_WINDOW) == 0;
 }

@@ -8,7 +8,7 @@
 #include "net-gateway/stream.h"
 
 typedef int session_maker(nghttp2_session **session, const nghttp2_session_callbacks *callbacks,
-                          void *context, const nghttp2_option *options);
+                          void *context, const nghttp2_option *options, nghttp2_mem *allocator);
 bool session_open(nghttp2_session **session, session_maker *make,
                   const nghttp2_session_callbacks *callbacks, void *context,
                   nghttp2_settings_entry setting);

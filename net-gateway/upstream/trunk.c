@@ -209,7 +209,7 @@ static bool open_session(struct trunk *trunk)
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    return session_open(&trunk->session, nghttp2_session_client_new2, callbacks, trunk,
+    return session_open(&trunk->session, nghttp2_session_client_new3, callbacks, trunk,
                         (nghttp2_settings_entry){NGHTTP2_SETTINGS_ENABLE_PUSH, 0});
 }
 
