@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from statistics import median_low
 
 from conftest import WEIR, eventually
 from mcp_project import McpProject
@@ -147,15 +148,17 @@ def soak(project, rounds, on_round=lambda done, sample: None, divisor=1):
 
 def levels(samples):
     """For each process that lasted, and for their number, each measure halfway and at the end.
-    Each is the least over some rounds, since what a round leaves takes a moment to go."""
+    Connections and servers come and go, so a count has grown only if its least at the end is
+    above its most halfway."""
     span = max(len(samples) // 10, 3)
-    parts = samples[:len(samples) // 2][-span:], samples[-span:]
-    found = {("all", "processes"): [min(map(len, part)) for part in parts]}
+    early, late = samples[:len(samples) // 2][-span:], samples[-span:]
+    found = {("all", "processes"): (max(map(len, early)), min(map(len, late)))}
     for process in samples[-1]:
-        if all(process in sample for part in parts for sample in part):
+        if all(process in sample for sample in early + late):
             for name in ALLOWED_GROWTH:
-                found[process, name] = [min(sample[process][name] for sample in part)
-                                        for part in parts]
+                before, after = ([each[process][name] for each in part] for part in (early, late))
+                found[process, name] = ((median_low(before), median_low(after)) if name == "KB"
+                                        else (max(before), min(after)))
     return found
 
 
