@@ -49,6 +49,7 @@ class Board:
 
     def __init__(self, path, fault=None):
         self.path = path
+        self.is_lasting = fault and fault.way == "lasting"
         order = (WAYS.index(fault.way) + 1, fault.site.id, fault.nth) if fault else (0, 0, 0)
         path.unlink(missing_ok=True)
         path.write_bytes(HEAD.pack(*order, 0, 0, b""))

@@ -197,6 +197,8 @@ class Stage(McpProject):
                     except ApiError:
                         continue
                     except TimeoutError:
+                        if client.last_id == 1 and self.board.is_lasting:
+                            break  # a new client waits for as long as the broker has no descriptor
                         raise AssertionError(f"{method} hangs") from None
                     assert method != "file.read" and "BREACH" not in str(result), result
                     used |= {params["tool"]} if method == "tool.call" else set()
