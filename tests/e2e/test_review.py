@@ -495,8 +495,9 @@ def test_a_session_without_review_has_no_snapshots(session):
 def test_files_that_a_crash_may_have_emptied_are_not_applied_unasked(project):
     project.write("notes", "real")
     mark = kept(project, "try") / "unsynced"
-    session = project.spawn(*project.run_line("x")[:2], *project.options, "--review", "--name", "try",
-                            "--", "sh", "-c", "echo new > notes; echo ready; read line")
+    project.options += ["--review", "--name", "try"]
+    session = project.start("sh", "-c", "echo new > notes; echo ready; read line")
+    del project.options[-3:]
     assert session.stdout.readline() == "ready\n" and mark.is_symlink()
     session.communicate("\n")
     assert not mark.is_symlink()

@@ -363,10 +363,11 @@ def test_settings_that_not_every_user_may_read_are_hidden_unless_granted(project
     (settings / "vault").chmod(0o710)
 
     def readable():
+        script = "cd /usr/local/etc; cat open app/* vault/a vault/b; true"
         return project.host(
             "unshare", "-rm", "sh", "-c", 'mount --bind "$0" /usr/local/etc && exec "$@"', settings,
-            "unshare", "--map-user=1000", "--map-group=1000", *project.run_line(
-                "sh", "-c", "cd /usr/local/etc; cat open app/* vault/a vault/b; true")).stdout.split()
+            "unshare", "--map-user=1000", "--map-group=1000",
+            *project.run_line("sh", "-c", script)).stdout.split()
 
     assert readable() == ["open"]
     project.write(settings / "app/new", "new\n", 0o600)
