@@ -57,7 +57,7 @@ def test_log_why_explains_a_command_that_failed_for_want_of_a_file_or_a_port(pro
     def lacks(*arguments):
         return json.loads(project.weir("log", "why", "--json", *arguments).stdout)["lacks"]
 
-    project.sh(f"cat nowhere weir.json; echo {data}; /bin/echo {data}")
+    project.sh(f"cat nowhere weir.json /tmp ~; echo {data}; /bin/echo {data}")
     assert "weir doctor PATH" in project.weir("log", "why").stderr
     project.sh(f"mkdir sub; cd sub; grep --file={data} ../.env; false")
     hidden, absent = sorted(lacks(), key=lambda text: "hidden" not in text)

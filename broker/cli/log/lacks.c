@@ -54,6 +54,10 @@ static const char *lack_of_file(const struct survey *survey, const char *cwd, co
     const char *path = path_absolute(survey->view.arena, cwd, word);
     if (!*word || access(path, F_OK) < 0)
         return NULL;
+    VEC_EACH (mount, &survey->view.plan.mounts) {
+        if (path_below(mount->path, path)) /* it has a folder there, such as its own /tmp */
+            return NULL;
+    }
     struct explanation found = view_explain(&survey->view, &survey->config, path);
     return found.is_lacking ? found.text : NULL;
 }
