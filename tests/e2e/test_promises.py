@@ -3,6 +3,7 @@
 None of them depends on winning a race: each holds the broker, the shim or the disk still."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -245,13 +246,14 @@ def test_budgets_are_exact(project):
     script = "echo up; while read line; do eval $line; wait; echo end; done 2>/dev/null"
 
     def printed(session):
-        return list(iter(session.stdout.readline, "end\n"))
+        return list(itertools.takewhile(lambda line: line != "end\n", session.stdout))
 
     with project.start("sh", "-c", script) as one, project.start("sh", "-c", script) as other:
         assert (one.stdout.readline(), other.stdout.readline()) == ("up\n", "up\n")
         assert answer(one, "/bin/echo free; " * 5) == "end"
         for session in one, other:
-            assert (answer(session, "/bin/echo x"), printed(session)) == ("x", [])
+            print("/bin/echo x", file=session.stdin, flush=True)
+            assert printed(session) == ["x\n"]
         for session in one, other:
             print("/bin/echo x & " * 8, file=session.stdin, flush=True)
         assert printed(one) + printed(other) == ["x\n"] * 3

@@ -1,6 +1,8 @@
 /* For a fuzzer that is linked with --wrap=file_read: every file holds `served`. */
 #pragma once
 
+#include <stdio.h>
+
 #include "common/file.h"
 #include "tests/fuzz/require.h"
 
@@ -34,9 +36,8 @@ static inline void remove_scratch_folder(void)
 /* For what a parser opens by itself. It lasts until the exit. */
 static inline const char *scratch_folder(void)
 {
-    static char path[] = "/tmp/weir-fuzz-XXXXXX";
-    static bool exists;
-    require(exists || (mkdtemp(path) && atexit(remove_scratch_folder) == 0));
-    exists = true;
+    static char *path;
+    require(path || (asprintf(&path, "%s/weir-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp") > 0 &&
+                     mkdtemp(path) && atexit(remove_scratch_folder) == 0));
     return path;
 }
