@@ -199,7 +199,7 @@ sdk/typescript/dist/index.js: $(wildcard sdk/typescript/src/* sdk/typescript/*.j
 	rm -rf $(@D)
 	$(SDK_TOOLS)/tsc --project sdk/typescript
 
-$(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/python/weir/*.py) docs/sdks.md
+$(SDK_PACKAGES): sdk/typescript/dist/index.js $(wildcard sdk/python/*.toml sdk/python/weir/*.py) docs/reference/sdks.md
 	PYTHON=$(PYTHON) scripts/build-sdks $(@D)
 	@touch $@
 

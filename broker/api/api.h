@@ -38,5 +38,5 @@ void api_stop(struct api *api);
 bool api_check_agent(const char *agent, struct error *err) MUST_CHECK;
 const char *api_copy_agent(const char *agent, struct arena *arena);
 
-/* What docs/api.md calls a refusal. */
+/* What docs/reference/api.md calls a refusal. */
 json_t *api_describe_refusal(const struct verdict *verdict);

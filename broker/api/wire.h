@@ -1,5 +1,5 @@
 /* What both ends of the API share: its version, limits and errors, and how values are written.
- * docs/api.md describes them. */
+ * docs/reference/api.md describes them. */
 #pragma once
 
 #include "broker/config/json.h"

@@ -19,7 +19,8 @@ bool desk_open(struct desk *desk, const char *history, struct error *err) MUST_C
 void desk_close(struct desk *desk);
 #define cleanup_desk CLEANUP(desk_close)
 
-/* Arrays, as docs/api.md has them: the prompts for which a request waits, and the grants in force.
+/* Arrays, as docs/reference/api.md has them: the prompts for which a request waits, and the grants
+ * in force.
  */
 json_t *desk_prompts(struct desk *desk, struct error *err);
 json_t *desk_grants(struct desk *desk, struct error *err);

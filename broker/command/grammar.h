@@ -1,4 +1,5 @@
-/* A tool's grammar in memory. docs/commands.md describes the file that it is read from. */
+/* A tool's grammar in memory. docs/reference/commands.md describes the file that it is read from.
+ */
 #pragma once
 
 #include "broker/command/command.h"

@@ -1,5 +1,5 @@
 /* The history: an append-only, hash-chained list of records that any number of sessions share.
- * docs/history.md describes the format. */
+ * docs/reference/history.md describes the format. */
 #pragma once
 
 #include "broker/command/command.h"

@@ -1,4 +1,5 @@
-/* Seals: records in which a user's key signs the chain so far. docs/integrity.md has the format.
+/* Seals: records in which a user's key signs the chain so far. docs/reference/integrity.md has the
+ * format.
  *
  * A seal names the same key's previous one only if that still fits the chain, which the signer can
  * tell quickly from its tag. So a valid signature vouches for all the seals that it leads back to,

@@ -52,11 +52,10 @@ static void add_key(const struct agent_profile *profile, struct import *import, 
             chosen = name;
     }
     json_object_set(import->secrets, chosen, json_object_get(keys, chosen));
-    needs_note(
-        needs, "%s gets a placeholder for your $%s%s.", profile->title, chosen,
-        is_set(chosen)
-            ? ""
-            : ", which you must set.\n  For a subscription instead of a key, see docs/agents.md");
+    needs_note(needs, "%s gets a placeholder for your $%s%s.", profile->title, chosen,
+               is_set(chosen) ? ""
+                              : ", which you must set.\n  For a subscription instead of a key, see "
+                                "docs/reference/agents.md");
 }
 
 /* Claude Code also keeps servers there that the user has for one project. */
@@ -141,8 +140,9 @@ void agents_note_tools(const struct policy *present, struct needs *needs)
 {
     if (chooses_tools(present) && !has_rule(present, SPAN("allow-tools")) &&
         !has_rule(present, SPAN("default-allow-tools")))
-        needs_note(needs, "Your policy has its own permits for tool:call, so none was added. The "
-                          "agent can use\n  only the tools that they cover; see docs/hooks.md.");
+        needs_note(needs,
+                   "Your policy has its own permits for tool:call, so none was added. The "
+                   "agent can use\n  only the tools that they cover; see docs/reference/hooks.md.");
 }
 
 void agents_add_rules(unsigned agents, const struct policy *present, struct buffer *policy)

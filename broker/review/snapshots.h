@@ -13,7 +13,8 @@ struct snapshot {
     long number;
 };
 
-/* Returns it as docs/api.md describes. If `label` is NULL, it is labelled with a number. */
+/* Returns it as docs/reference/api.md describes. If `label` is NULL, it is labelled with a number.
+ */
 json_t *snapshot_take(const struct review *review, const char *label, struct error *err);
 /* Oldest first. */
 json_t *snapshot_list(const struct review *review);

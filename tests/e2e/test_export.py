@@ -16,7 +16,7 @@ from conftest import PROGRAMS, SOURCE, WEIR
 from mocks.collector import decode, events_in
 
 pytestmark = pytest.mark.any_user
-MANUAL = (SOURCE / "docs/export.md").read_text()
+MANUAL = (SOURCE / "docs/reference/export.md").read_text()
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e]")
 
 

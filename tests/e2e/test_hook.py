@@ -15,7 +15,7 @@ from sessions import Client
 
 pytestmark = pytest.mark.any_user
 
-MANUAL = (SOURCE / "docs/hooks.md").read_text()
+MANUAL = (SOURCE / "docs/reference/hooks.md").read_text()
 (EXAMPLE,) = re.findall(r"```cedar\n(.*?)```", MANUAL, re.S)
 ALLOW_TOOLS = 'permit (principal, action == Action::"tool:call", resource);\n'
 BLOCKED = 2

@@ -8,7 +8,7 @@ from conftest import PUSH_GATE, SOURCE
 
 pytestmark = pytest.mark.any_user
 
-MANUAL = (SOURCE / "docs" / "cedar.md").read_text()
+MANUAL = (SOURCE / "docs/reference/cedar.md").read_text()
 FILES = dict(re.findall(r"^`([\w.]+)`[^\n]*:\n\n```\w+\n(.*?)```", MANUAL, re.M | re.S))
 COMMAND, MESSAGE, ANSWER = re.search(r"```console\n\$ weir (.*)\n(.*)\n(.*)\n", MANUAL).groups()
 

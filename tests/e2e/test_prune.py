@@ -87,7 +87,7 @@ def test_it_drops_what_is_old_and_says_so(project):
 def test_the_manuals_example_runs(project):
     project.run("true")
     reboot(project, 91 * DAY)
-    manual = (SOURCE / "docs/integrity.md").read_text().split("\n## Pruning")[1]
+    manual = (SOURCE / "docs/reference/integrity.md").read_text().split("\n## Pruning")[1]
     for line in re.search(r"```sh\n(.*?)```", manual, re.S)[1].splitlines():
         assert "1 action and 1 session" in project.weir(*line.split()[1:], check=True).stdout
     assert project.actions() == []

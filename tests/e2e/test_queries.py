@@ -13,9 +13,9 @@ from conftest import SOURCE
 
 pytestmark = pytest.mark.any_user
 
-REFERENCE = (SOURCE / "docs/history.md").read_text()
+REFERENCE = (SOURCE / "docs/reference/history.md").read_text()
 WORKED = re.findall(r"^## (\d+)\..*?```sql\n(.*?)```\n\n((?:\|[^\n]*\n)+)",
-                    (SOURCE / "docs/queries.md").read_text(), re.S | re.M)
+                    (SOURCE / "docs/reference/queries.md").read_text(), re.S | re.M)
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
 

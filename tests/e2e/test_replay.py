@@ -86,7 +86,7 @@ def test_it_prints_dogwoods_format(project, replay, text):
 
 
 def test_the_manuals_examples_print_what_it_shows(project):
-    page = (SOURCE / "docs/dogwood.md").read_text()
+    page = (SOURCE / "docs/reference/dogwood.md").read_text()
     for name, text in re.findall(r"`([\w.]+)`:\n\n```\w*\n(.*?)```", page, re.S):
         project.write(name, text)
     examples = re.findall(r"^\$ weir (.*)\n([^$`]*)", page, re.M)

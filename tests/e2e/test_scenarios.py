@@ -52,7 +52,8 @@ def test_the_manual_has_each_recipe_as_it_is_in_its_file():
 
 
 def test_the_manuals_scenarios_pass(project):
-    shown = re.findall(r"```scenario\n(.*?)```", (SOURCE / "docs/scenarios.md").read_text(), re.S)
+    shown = re.findall(r"```scenario\n(.*?)```",
+                       (SOURCE / "docs/reference/scenarios.md").read_text(), re.S)
     assert play(project, PUSH_GATE, "".join(shown)).stdout.endswith(
         "3 passed, 0 failed; 2 of 2 rules reached\n")
 

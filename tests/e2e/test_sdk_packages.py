@@ -27,8 +27,8 @@ def user(project):
 
 
 def blocks(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (SOURCE / "docs" / "sdks.md").read_text(),
-                       re.MULTILINE | re.DOTALL)
+    found = re.findall(rf"^```{language}\n(.*?)^```",
+                       (SOURCE / "docs/reference/sdks.md").read_text(), re.MULTILINE | re.DOTALL)
     assert found
     return found
 

@@ -496,7 +496,7 @@ def test_tokens_need_the_users_key_as_well_as_the_history(project):
 
 @any_user
 def test_the_manuals_examples_run_and_a_changed_key_keeps_the_old_seals_good(project):
-    manual = (SOURCE / "docs/integrity.md").read_text().split("\n## Pruning")[0]
+    manual = (SOURCE / "docs/reference/integrity.md").read_text().split("\n## Pruning")[0]
     project.env["PATH"] += f":{WEIR.parent}"
     project.run("true", check=True)
     for example in re.findall(r"```sh\n(.*?)```", manual, re.S):

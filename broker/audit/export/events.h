@@ -1,5 +1,5 @@
 /* A history's records as OTLP events. An event is the same whenever it is read, so that a store can
- * drop one that comes twice. docs/export.md lists them. */
+ * drop one that comes twice. docs/reference/export.md lists them. */
 #pragma once
 
 #include "broker/audit/export/cursor.h"

@@ -1,4 +1,4 @@
-/* Drops a history's oldest records. docs/integrity.md says which, and what is kept. */
+/* Drops a history's oldest records. docs/reference/integrity.md says which, and what is kept. */
 #pragma once
 
 #include "broker/audit/prune/plan.h"

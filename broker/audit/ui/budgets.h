@@ -6,7 +6,7 @@
 #include "broker/audit/finder.h"
 #include "broker/audit/ui/extract.h"
 
-/* The answer to /api/budgets in docs/ui.md, or NULL. With an `extract`, only its sessions give
- * policies, and only its requests give keys. */
+/* The answer to /api/budgets in docs/reference/ui.md, or NULL. With an `extract`, only its sessions
+ * give policies, and only its requests give keys. */
 json_t *budgets_chart(struct finder *finder, const struct selection *selection,
                       const struct extract *extract, struct error *err);

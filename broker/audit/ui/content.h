@@ -1,5 +1,5 @@
-/* What the page shows of a history, as the JSON in docs/ui.md. The server and an exported file
- * share it. Each function returns a new reference, or NULL after a failure. */
+/* What the page shows of a history, as the JSON in docs/reference/ui.md. The server and an exported
+ * file share it. Each function returns a new reference, or NULL after a failure. */
 #pragma once
 
 #include <jansson.h>

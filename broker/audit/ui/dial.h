@@ -41,7 +41,7 @@ void dial_on_request(struct dial *dial, const struct policy_event *request, bool
                      struct arena *arena);
 /* After the monitor has observed an event that may count. */
 void dial_on_event(struct dial *dial, const struct policy_event *event);
-/* Adds a budget, as docs/ui.md has it, for each line. */
+/* Adds a budget, as docs/reference/ui.md has it, for each line. */
 void dial_finish(struct dial *dial, int64_t clock, json_t *budgets);
 /* When an event next leaves the window, or INT64_MAX. */
 int64_t dial_next_lapse(const struct dial *dial);

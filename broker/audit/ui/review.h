@@ -4,7 +4,7 @@
 
 #include "broker/approval/desk.h"
 
-/* desk_glance, with `rows` and `shown` in each prompt, as docs/ui.md has them. */
+/* desk_glance, with `rows` and `shown` in each prompt, as docs/reference/ui.md has them. */
 json_t *review_prompts(const char *history, struct error *err);
 
 /* desk_answer, if the prompt still has that `shown`. Else it fails with DESK_NOT_FOUND. */

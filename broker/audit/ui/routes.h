@@ -1,4 +1,4 @@
-/* The requests under /api/ that docs/ui.md lists. Each opens the history afresh. */
+/* The requests under /api/ that docs/reference/ui.md lists. Each opens the history afresh. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,5 @@
-/* Checks that a history is as its sessions wrote it. docs/integrity.md says what that proves. */
+/* Checks that a history is as its sessions wrote it. docs/reference/integrity.md says what that
+ * proves. */
 #pragma once
 
 #include "broker/audit/verify/heads.h"

@@ -5,7 +5,7 @@
 
 #include "broker/history/snapshot.h"
 
-/* Borrows one of the objects that docs/why.md describes. */
+/* Borrows one of the objects that docs/reference/why.md describes. */
 typedef void row_printer(json_t *row);
 
 /* How many verdicts would change. */

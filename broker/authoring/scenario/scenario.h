@@ -1,4 +1,4 @@
-/* A file of scenarios, as docs/scenarios.md describes it. Parsing is pure. */
+/* A file of scenarios, as docs/reference/scenarios.md describes it. Parsing is pure. */
 #pragma once
 
 #include "broker/network/sketch.h"

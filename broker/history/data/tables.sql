@@ -1,4 +1,4 @@
--- Private to Weir. docs/history.md gives the meaning of each column for each kind of record.
+-- Private to Weir. docs/reference/history.md gives the meaning of each column for each kind of record.
 CREATE TABLE record (
   seq INTEGER PRIMARY KEY,
   kind INTEGER NOT NULL,

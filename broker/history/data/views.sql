@@ -1,4 +1,4 @@
--- What auditors query; docs/history.md documents each view whose name has no leading underscore.
+-- What auditors query; docs/reference/history.md documents each view whose name has no leading underscore.
 -- An auditor's SQLite may be older than Weir's, so they use no recent syntax, such as `->>`.
 
 -- The sessions that were killed and not yet closed. Only a process can tell, so views.c fills it.

@@ -1,4 +1,4 @@
-"""Runs an agent's commands and tools through Weir. docs/sdks.md is the manual."""
+"""Runs an agent's commands and tools through Weir. docs/reference/sdks.md is the manual."""
 
 from ._errors import Code, NotApplied, Refused, Rule, SessionEnded, WeirError
 from ._operations import AsyncEvents

@@ -1,4 +1,4 @@
-"""What calls return. docs/api.md describes the members."""
+"""What calls return. docs/reference/api.md describes the members."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ class Change(TypedDict):
 
 
 class Diff(TypedDict):
-    """docs/review.md describes the members, and those of Applied."""
+    """docs/reference/review.md describes the members, and those of Applied."""
 
     name: str
     workspace: str

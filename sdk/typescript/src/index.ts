@@ -1,4 +1,4 @@
-/** Runs an agent's commands and tools through Weir. docs/sdks.md is the manual. */
+/** Runs an agent's commands and tools through Weir. docs/reference/sdks.md is the manual. */
 
 export { Code, NotApplied, Refused, SessionEnded, WeirError, type Rule } from "./errors.js";
 export type { Guarded, ToolOptions } from "./guard.js";

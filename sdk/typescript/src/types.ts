@@ -1,4 +1,4 @@
-/** What calls take and return. docs/api.md describes the members. */
+/** What calls take and return. docs/reference/api.md describes the members. */
 
 /// <reference lib="esnext.disposable" preserve="true" />
 
@@ -166,7 +166,7 @@ export interface Change {
   hazard: string | null;
 }
 
-/** docs/review.md describes the members, and those of Applied. */
+/** docs/reference/review.md describes the members, and those of Applied. */
 export interface Diff {
   name: string;
   workspace: string;

@@ -1,4 +1,4 @@
-// The history as `weir log ui` serves it. docs/ui.md describes the answers.
+// The history as `weir log ui` serves it. docs/reference/ui.md describes the answers.
 import { parseJson } from "./text.js";
 
 const PATIENCE = 60000;
