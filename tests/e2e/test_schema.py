@@ -74,7 +74,7 @@ def test_it_and_the_parser_agree_on_each_keys_values(project):
 
 
 def manuals_examples():
-    for page in [SOURCE / "README.md", *(SOURCE / "docs").glob("*.md")]:
+    for page in [SOURCE / "README.md", *(SOURCE / "docs").rglob("*.md")]:
         for block in re.findall(r"^```json\n(.*?)^```", page.read_text(), re.M | re.S):
             try:
                 example = json.loads("{" + block + "}" if block.startswith('"') else block)
@@ -96,7 +96,8 @@ def test_the_manuals_examples_and_a_starter_are_valid(repository):
 
 
 def test_the_manual_names_every_key():
-    manual = (SOURCE / "docs/configuration.md").read_text()
+    manual = "".join((SOURCE / "docs" / page).read_text()
+                     for page in ["configuration.md", "reference/mcp-servers.md"])
     for path, schema in places():
         if path and "properties" not in schema:
             assert re.search(rf"[`.]{re.escape(path[-1])}[`.]", manual), path
