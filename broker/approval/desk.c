@@ -4,7 +4,7 @@
 
 #include "broker/approval/standing.h"
 #include "broker/authoring/hindsight/hindsight.h"
-#include "broker/config/keys.h"
+#include "broker/config/keys/keys.h"
 #include "broker/history/encoding.h"
 #include "broker/history/inputs.h"
 #include "broker/history/seals.h"

@@ -6,7 +6,7 @@
 #include "broker/approval/show.h"
 #include "broker/cli/reports.h"
 #include "broker/cli/start.h"
-#include "broker/config/keys.h"
+#include "broker/config/keys/keys.h"
 #include "common/text.h"
 
 struct approve_options {

@@ -4,7 +4,7 @@
 
 #include "broker/cli/cli.h"
 #include "broker/cli/survey.h"
-#include "broker/config/isolation_keys.h"
+#include "broker/config/keys/isolation.h"
 #include "broker/history/encoding.h"
 #include "broker/history/pruned.h"
 #include "broker/isolation/isolation.h"

@@ -1,6 +1,6 @@
 #include "broker/cli/start.h"
 #include "broker/config/derived.h"
-#include "broker/config/server_keys.h"
+#include "broker/config/keys/servers.h"
 #include "broker/mcp/relay.h"
 #include "broker/session/session.h"
 #include "broker/view/named_files.h"

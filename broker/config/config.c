@@ -4,10 +4,10 @@
 
 #include "broker/config/certificates.h"
 #include "broker/config/file_policy.h"
-#include "broker/config/isolation_keys.h"
+#include "broker/config/keys/isolation.h"
 #include "broker/config/proxy.h"
 #include "broker/config/settings.h"
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "broker/config/trust.h"
 #include "broker/question.h"
 #include "common/embed.h"

@@ -1,7 +1,7 @@
 #include "broker/config/file_policy.h"
 
 #include "broker/config/settings.h"
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 
 const char *const file_actions[FILE_ACCESS_COUNT] = {
     [FILE_READ] = FS_READ, [FILE_WRITE] = FS_WRITE, [FILE_DELETE] = FS_DELETE};

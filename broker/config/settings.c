@@ -1,11 +1,11 @@
 #include "broker/config/settings.h"
 
 #include "broker/agents/profile.h"
-#include "broker/config/isolation_keys.h"
-#include "broker/config/limit_keys.h"
-#include "broker/config/network_keys.h"
-#include "broker/config/secret_keys.h"
-#include "broker/config/server_keys.h"
+#include "broker/config/keys/isolation.h"
+#include "broker/config/keys/limits.h"
+#include "broker/config/keys/network.h"
+#include "broker/config/keys/secrets.h"
+#include "broker/config/keys/servers.h"
 
 static const char *escape_wildcards(const char *path, struct arena *arena)
 {

@@ -1,9 +1,9 @@
-#include "broker/git/finish.h"
+#include "broker/git/finish/finish.h"
 #include "broker/git/git.h"
 #include "broker/git/guard.h"
-#include "broker/git/home.h"
+#include "broker/git/home/home.h"
+#include "broker/git/home/query.h"
 #include "broker/git/layout.h"
-#include "broker/git/query.h"
 #include "broker/probe.h"
 
 struct git_session {

@@ -4,8 +4,8 @@
 
 #include "broker/agents/profile.h"
 #include "broker/command/credentials.h"
-#include "broker/config/remote_keys.h"
-#include "broker/config/secret_keys.h"
+#include "broker/config/keys/remote.h"
+#include "broker/config/keys/secrets.h"
 #include "common/text.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "broker/init/import.h"
 
-#include "broker/config/server_keys.h"
+#include "broker/config/keys/servers.h"
 #include "broker/init/dialects.h"
 #include "broker/init/entries.h"
 #include "broker/init/existing.h"

@@ -1,7 +1,7 @@
 /* `weir session apply`. */
 #pragma once
 
-#include "broker/review/selection.h"
+#include "broker/review/changes/selection.h"
 
 struct apply_options {
     struct string_list allowed;     /* as typed, as is the next */

@@ -1,7 +1,7 @@
 #include "broker/review/consent.h"
 
 #include "broker/question.h"
-#include "broker/review/entry.h"
+#include "broker/review/changes/entry.h"
 #include "common/text.h"
 
 bool consent_is_flagged(const struct consent *consent, const char *name)

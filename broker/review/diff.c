@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "broker/api/wire.h"
+#include "broker/review/changes/hazards.h"
 #include "broker/review/durability.h"
-#include "broker/review/hazards.h"
 #include "broker/review/patch.h"
 
 enum {

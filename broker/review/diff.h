@@ -1,7 +1,7 @@
 /* `weir session diff`. */
 #pragma once
 
-#include "broker/review/selection.h"
+#include "broker/review/changes/selection.h"
 
 struct diff_options {
     bool is_stat; /* a list of files, without the patch */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/config/diff.h"
-#include "broker/review/changes.h"
+#include "broker/review/changes/changes.h"
 
 enum patch_style {
     PATCH_EXACT,

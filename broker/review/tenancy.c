@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 
 #include "broker/git/layout.h"
-#include "broker/review/commits.h"
-#include "broker/review/conflicts.h"
+#include "broker/review/changes/conflicts.h"
 #include "broker/review/durability.h"
 #include "broker/review/fork.h"
 #include "broker/review/git/base.h"
+#include "broker/review/git/commits.h"
 #include "broker/review/rewind.h"
 #include "broker/review/snapshots.h"
 #include "broker/review/store.h"

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "broker/review/changes.h"
+#include "broker/review/changes/changes.h"
 
 /* Does all that is not left, and sets `is_applied`. What either side changes under its hands gets a
  * `conflict` instead. A failure stops it. */

@@ -1,7 +1,7 @@
 /* Whatever URLs a project's file holds, `weir init` makes a policy and settings that load, and a
  * printable report. */
 #include "broker/config/settings.h"
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "broker/init/needs.h"
 #include "common/text.h"
 

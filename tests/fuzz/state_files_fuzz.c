@@ -6,7 +6,7 @@
 #include "broker/hook/stamp.h"
 #include "broker/isolation/trial.h"
 #include "broker/mcp/pins.h"
-#include "broker/review/baseline.h"
+#include "broker/review/changes/baseline.h"
 #include "broker/review/git/repository.h"
 #include "broker/review/store.h"
 #include "tests/fuzz/frames.h"

@@ -1,5 +1,5 @@
 /* Rules about the network either match what is recorded or fail to load. */
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "tests/unit/check.h"
 
 static struct arena arena;

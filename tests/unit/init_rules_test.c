@@ -1,5 +1,5 @@
 /* The verdicts of the rules that `weir init` writes. */
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "broker/history/encoding.h"
 #include "broker/init/needs.h"
 #include "tests/unit/check.h"

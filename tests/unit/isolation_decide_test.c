@@ -1,4 +1,4 @@
-#include "broker/config/isolation_keys.h"
+#include "broker/config/keys/isolation.h"
 #include "broker/isolation/decide.h"
 #include "tests/unit/check.h"
 

@@ -1,7 +1,7 @@
 #include "broker/authoring/learn/draft.h"
 #include "broker/authoring/learn/widen.h"
 #include "broker/authoring/rule_text.h"
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "broker/history/encoding.h"
 #include "broker/session/decider.h"
 #include "common/text.h"

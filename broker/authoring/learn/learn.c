@@ -3,7 +3,7 @@
 #include "broker/authoring/learn/draft.h"
 #include "broker/command/grammar.h"
 #include "broker/config/file_policy.h"
-#include "broker/config/spelling.h"
+#include "broker/config/spelling/spelling.h"
 #include "broker/session/ruling.h"
 #include "policy-lang/format/format.h"
 

@@ -1,7 +1,7 @@
-/* The settings that a session carries back (broker/git/carry_back.c) went to the review's copy of
- * the file. They are judged again on their way to the real one. */
+/* The settings that a session carries back (broker/git/finish/carry_back.c) went to the review's
+ * copy of the file. They are judged again on their way to the real one. */
 #include "broker/git/edit.h"
-#include "broker/git/finish.h"
+#include "broker/git/finish/finish.h"
 #include "broker/git/layout.h"
 #include "broker/review/git/repository.h"
 

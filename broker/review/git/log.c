@@ -1,7 +1,7 @@
 #include <search.h>
 
+#include "broker/review/changes/hazards.h"
 #include "broker/review/git/run.h"
-#include "broker/review/hazards.h"
 #include "common/fault.h"
 #include "common/order.h"
 

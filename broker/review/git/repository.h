@@ -2,7 +2,7 @@
  * below fill it in their order. */
 #pragma once
 
-#include "broker/review/commits.h"
+#include "broker/review/git/commits.h"
 #include "broker/review/git/refs.h"
 
 /* Where what `apply` overwrites stays, in the reflog. */
