@@ -269,7 +269,9 @@ test-aarch64: ## Cross-compile on Debian, and run TESTS in an emulated aarch64 m
 
 bench: vm-image sdk ## Measure Weir beside its peers and no sandbox; BENCH= names some, such as peers
 	@scripts/install-packages build bench
-	@scripts/install-npm-packages tests/mcp tests/bench
+	@scripts/install-npm-packages tests/mcp
+	@scripts/install-packages peers || echo "The peers that need those packages will be left out."
+	@scripts/install-npm-packages tests/bench || echo "sandbox-runtime will be left out."
 	@$(BUILD_NOW) all $(BENCH_DRIVERS) $(addprefix $(BUILD)/tests/programs/,timed_client bare_init)
 	@PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench.py $(BUILD)/weir $(BENCH)
 

@@ -107,7 +107,7 @@ class PeersBench(GatewayBench):
                     library = stack.enter_context(Shell(place, place.library()))
                     sides["as a library"] = lambda: library.seconds("true")
             times = medians(lambda side: side(), list(sides.values()), 31)
-        print_table(list(sides), {"A start, for `true`": times})
+        print_table(list(sides), {"A start": times})
 
     def peers_work(self) -> None:
         with contextlib.ExitStack() as stack:
