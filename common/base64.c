@@ -32,6 +32,25 @@ enum {
     PADDING = -3,
 };
 
+/* Decodes the groups of four digits that `text` starts with, and returns the end of the output. */
+static char *add_plain_groups(char *next, struct span *text, const int8_t values[256])
+{
+    const unsigned char *at = (const unsigned char *)text->data;
+    size_t done = 0;
+    for (; text->size - done >= 4; done += 4) {
+        int32_t group = values[at[done]] * (1 << 18) | values[at[done + 1]] * (1 << 12) |
+                        values[at[done + 2]] * (1 << 6) | values[at[done + 3]];
+        if (group < 0)
+            break;
+        *next++ = (char)(group >> 16);
+        *next++ = (char)(group >> 8);
+        *next++ = (char)group;
+    }
+    if (done)
+        *text = span_after(*text, done);
+    return next;
+}
+
 bool base64_decode(struct buffer *out, struct span text)
 {
     int8_t values[256];
@@ -44,6 +63,7 @@ bool base64_decode(struct buffer *out, struct span text)
     values['='] = PADDING;
 
     char *next = buffer_reserve(out, text.size / 4 * 3 + 2);
+    next = add_plain_groups(next, &text, values);
     uint32_t group = 0;
     int bits = 0;
     bool padded = false, valid = true;

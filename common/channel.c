@@ -43,6 +43,12 @@ static void drop_front(struct buffer *buffer, size_t size)
     }
 }
 
+void channel_discard(struct channel *channel)
+{
+    buffer_resize(&channel->outgoing, 0);
+    channel->sent = 0;
+}
+
 void channel_begin(struct channel *channel, int64_t type, size_t payload_size)
 {
     buffer_put_int(&channel->outgoing, payload_size);
@@ -91,7 +97,7 @@ static ssize_t send_piece(const struct channel *channel, struct iovec piece, int
 bool channel_flush(struct channel *channel, enum channel_wait wait, struct error *err)
 {
     struct attached_fd *attached = channel->attached.items;
-    size_t count = channel->attached.count, next = 0, done = 0;
+    size_t count = channel->attached.count, next = 0, done = channel->sent;
     ssize_t sent = 0;
     while (done < channel->outgoing.size) {
         bool carries = next < count && attached[next].offset == done;
@@ -105,9 +111,12 @@ bool channel_flush(struct channel *channel, enum channel_wait wait, struct error
         done += sent;
     }
     bool healthy = sent >= 0 || errno == EAGAIN || fail_errno(err, "cannot send a message");
-    drop_front(&channel->outgoing, done);
+    /* Moving a large rest up after each socketful would take quadratic time. */
+    size_t dropped = channel->outgoing.size - done > MAX(done, 4 * READ_BYTES) ? 0 : done;
+    drop_front(&channel->outgoing, dropped);
+    channel->sent = done - dropped;
     for (size_t i = next; i < count; i++)
-        attached[i - next] = (struct attached_fd){attached[i].offset - done, attached[i].fd};
+        attached[i - next] = (struct attached_fd){attached[i].offset - dropped, attached[i].fd};
     channel->attached.count -= next;
     return healthy;
 }

@@ -21,8 +21,9 @@ struct channel {
     bool is_device; /* not a socket: it carries no descriptors, and O_NONBLOCK says if it waits */
     struct buffer incoming;
     size_t consumed;
-    VEC(int) received; /* oldest first */
-    struct buffer outgoing;
+    VEC(int) received;      /* oldest first */
+    struct buffer outgoing; /* empty unless something is still to be sent */
+    size_t sent;            /* of that. It is 0 unless the rest is large */
     VEC(struct attached_fd) attached;
 };
 
@@ -43,6 +44,8 @@ void channel_close(struct channel *channel);
 void channel_queue(struct channel *channel, int64_t type, const struct buffer *payload);
 /* Queues what is left of a message from elsewhere. */
 void channel_pass(struct channel *channel, struct message message);
+/* Forgets what is queued, for a peer that has gone. */
+void channel_discard(struct channel *channel);
 /* Queues only a header. The caller adds the payload to `outgoing`. */
 void channel_begin(struct channel *channel, int64_t type, size_t payload_size);
 /* Takes `fd`, to send with the next message that is queued. A message can have one for each of its

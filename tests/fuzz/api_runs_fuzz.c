@@ -87,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     file_calls_stop(&api);
     rpc_server_close(&api.owner);
     event_base_free(loop.base);
-    buffer_resize(&rig->shim.channel.outgoing, 0);
+    channel_discard(&rig->shim.channel);
     check_replies(ends[0]);
     close(ends[0]);
     return 0;

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "common/base64.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/path_memo.h"
@@ -227,4 +228,44 @@ TEST(a_bounded_log_keeps_its_latest_reports_whole)
     CHECK_OK(fd_read_all(log, 1000, &text, &err), err);
     CHECK(starts_with(text.data, "weir: earlier reports were dropped\nweir: number 4"));
     CHECK(strstr(text.data, "weir: number 498\nweir: number 499\n"));
+}
+
+TEST(a_large_backlog_is_not_moved_for_each_socketful)
+{
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    cleanup_channel struct channel sender = channel_over(ends[0]);
+    cleanup_channel struct channel receiver = channel_over(ends[1]);
+    cleanup_buffer struct buffer payload = {0};
+    for (int64_t number = 0; number < 1 << 20; number++)
+        buffer_put_int(&payload, number);
+    channel_queue(&sender, MESSAGE_FILE, &payload);
+    struct message message;
+    struct error err;
+    size_t moved = 0;
+    while (!channel_next(&receiver, &message)) {
+        size_t before = sender.outgoing.size;
+        CHECK_OK(channel_flush(&sender, CHANNEL_NO_WAIT, &err), err);
+        moved += sender.outgoing.size < before ? sender.outgoing.size : 0;
+        CHECK_OK(channel_fill(&receiver, CHANNEL_WAIT, &err), err);
+    }
+    CHECK(span_equal(message.payload.rest, buffer_span(&payload)));
+    CHECK(sender.outgoing.size == 0 && moved < 2 * payload.size);
+}
+
+TEST(base64_decodes_alike_wherever_a_line_breaks)
+{
+    uint64_t seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        cleanup_buffer struct buffer bytes = {0}, text = {0}, broken = {0}, decoded = {0};
+        for (size_t left = 1 + check_random(&seed, 40); left; left--)
+            buffer_add_char(&bytes, (char)check_random(&seed, 256));
+        base64_add(&text, buffer_span(&bytes));
+        int at = (int)check_random(&seed, text.size + 1);
+        buffer_printf(&broken, "%.*s\n%s", at, text.data, text.data + at);
+        CHECK(base64_decode(&decoded, buffer_span(&broken)));
+        CHECK(span_equal(buffer_span(&decoded), buffer_span(&bytes)));
+        broken.data[at] = '*';
+        CHECK(!base64_decode(&decoded, buffer_span(&broken)));
+    }
 }

@@ -25,7 +25,7 @@ static struct answer ask(struct rig *rig, const char *path, const char *argument
     exec_request_put(&payload,
                      &(struct exec_request){1, parent, "", path, "git", "git", "/work",
                                             .argv = (const char *[]){"git", argument}, 2});
-    buffer_resize(&rig->shim.channel.outgoing, 0);
+    channel_discard(&rig->shim.channel);
     CHECK(rig_take(rig, MESSAGE_EXEC, &payload));
     struct message message;
     CHECK(channel_next(&(struct channel){.incoming = rig->shim.channel.outgoing}, &message));

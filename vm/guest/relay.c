@@ -157,7 +157,7 @@ static bool serve_once(struct guest_relay *relay, struct pollfd *ready, struct e
     /* A shim that cannot be written to has ended, which reading will show. */
     struct error ignored;
     if (!channel_flush(&relay->shim, CHANNEL_NO_WAIT, &ignored))
-        buffer_resize(&relay->shim.outgoing, 0);
+        channel_discard(&relay->shim);
     mux_send(&relay->mux);
     if (!channel_flush(&relay->link, CHANNEL_NO_WAIT, err))
         return false;

@@ -30,7 +30,7 @@ void read_reporter_serve(struct read_reporter *reporter, bool is_asked, bool has
     }
     reads_serve(reporter->reads, has_events);
     if (!channel_flush(relay, CHANNEL_WAIT, &ignored))
-        buffer_resize(&relay->outgoing, 0);
+        channel_discard(relay);
 }
 
 static bool take_reports(struct read_link *link, enum channel_wait wait, bool *is_answered,

@@ -132,7 +132,7 @@ static bool serve_once(struct relay *relay, struct error *err)
     /* A link that cannot be written to has ended, which reading will show. */
     struct error ignored;
     if (!channel_flush(&relay->link, CHANNEL_NO_WAIT, &ignored))
-        buffer_resize(&relay->link.outgoing, 0);
+        channel_discard(&relay->link);
     return channel_flush(&relay->broker, CHANNEL_NO_WAIT, err);
 }
 
@@ -199,7 +199,7 @@ static _Noreturn void relay_main(const struct jail *jail, struct launch *launch,
     if (!serve(&relay, launch, &err)) {
         read_link_salvage(&relay.reads);
         finish_output(&relay);
-        buffer_resize(&relay.warden.outgoing, 0);
+        channel_discard(&relay.warden);
         queue_message(&relay.warden, MESSAGE_FAILED, NO_NUMBERS, err.message);
     }
     _exit(channel_flush(&relay.broker, CHANNEL_WAIT, &err) &&

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Literal
 
-from ._connection import Connection, Message, from_wire, result_of, to_wire
+from ._connection import Connection, Message, from_wire, result_of
 from ._errors import Code, Refused, WeirError
 from ._types import Output, Result
 from ._waiting import Waiter
@@ -42,12 +42,12 @@ async def run(connection: Connection, waiter: Waiter, params: Message, stdin: by
               on_output: OnOutput | None, max_output: int) -> Result:
     streams = {"stdout": Stream("stdout", max_output, on_output),
                "stderr": Stream("stderr", max_output, on_output)}
-    piece, rest = stdin[:PIECE_BYTES], memoryview(stdin)[PIECE_BYTES:]
-    request = connection.send("command.run", **params, stdin=to_wire(piece) if piece else None,
+    piece, rest = memoryview(stdin)[:PIECE_BYTES], memoryview(stdin)[PIECE_BYTES:]
+    request = connection.send("command.run", **params, stdin=piece or None,
                               keep_stdin=bool(rest) or None)
     while request in connection.unanswered:
         if rest and len(connection.unanswered) == 1:
-            data, rest = to_wire(rest[:PIECE_BYTES]), rest[PIECE_BYTES:]
+            data, rest = rest[:PIECE_BYTES], rest[PIECE_BYTES:]
             connection.send("command.input", request=request, data=data, close=not rest)
         message = await connection.receive(waiter)
         if message.get("method") == "command.output":

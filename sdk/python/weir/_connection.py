@@ -14,15 +14,11 @@ from ._waiting import Waiter
 
 Message = dict[str, Any]
 
-READ_BYTES = 64 << 10
+READ_BYTES = 120 << 10  # less than malloc would map afresh
 CANCEL_SECONDS = 5
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 _decode = json.JSONDecoder().decode
-
-
-def to_wire(data: bytes | memoryview) -> Message:
-    return {"base64": binascii.b2a_base64(data, newline=False).decode()}
 
 
 def from_wire(data: str | Message) -> bytes:
@@ -50,14 +46,20 @@ class Connection:
         self.unanswered: set[int] = set()
 
     def send(self, method: str, /, **params: object) -> int:
-        """Returns the call's id. It goes out during `receive`."""
+        """Returns the call's id. It goes out during `receive`. A memoryview is sent as bytes."""
         self._last_id += 1
         given = {name: value for name, value in params.items() if value is not None}
+        data = {name: value for name, value in given.items() if isinstance(value, memoryview)}
+        for name in data:
+            del given[name]
         call = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": given}
-        line = _encode(call).encode()
+        # Searching base64 for what to escape would take longer than all the rest.
+        pieces = [_encode(call).encode().removesuffix(b"}}")]
+        for name, view in data.items():
+            pieces += [b"," if given or len(pieces) > 1 else b"", f'"{name}":{{"base64":"'.encode(),
+                       binascii.b2a_base64(view, newline=False), b'"}']
         self.unanswered.add(self._last_id)
-        self._outgoing += line
-        self._outgoing += b"\n"
+        self._outgoing += b"".join([*pieces, b"}}\n"])
         return self._last_id
 
     async def receive(self, waiter: Waiter) -> Message:

@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, cast
 
 from . import _command
 from ._command import PIECE_BYTES, OnOutput
-from ._connection import Connection, from_wire, result_of, to_wire
+from ._connection import Connection, from_wire, result_of
 from ._errors import Code, NotApplied, Refused, SessionEnded, WeirError
 from ._link import Link
 from ._types import (Applied, Diff, Event, Grant, Prompt, Reloaded, Restored, Result, Snapshot,
@@ -192,7 +192,7 @@ class Operations:
                              "owner write. Run chmod afterwards")
         for at in range(0, len(view) or 1, WRITE_BYTES):
             await self._call("file.write", path=os.fspath(path), append=append or at > 0,
-                             data=to_wire(view[at:at + WRITE_BYTES]), mode=mode, parents=parents)
+                             data=view[at:at + WRITE_BYTES], mode=mode, parents=parents)
 
     async def begin_tool(self, tool: str, args: Mapping[str, object], *, shell: str | None = None,
                          file: Path | None = None, agent: str | None = None,
