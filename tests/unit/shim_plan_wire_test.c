@@ -27,10 +27,12 @@ TEST(a_plan_reaches_the_shim_with_each_descriptor_in_its_place)
 {
     cleanup_fd int null = open("/dev/null", O_RDONLY);
     cleanup_fd int zero = open("/dev/zero", O_RDONLY);
-    struct plan_mount mounts[60]; /* more trees than a message's header has bytes */
-    for (size_t i = 0; i < COUNT_OF(mounts); i++)
+    cleanup_arena struct arena arena = {0};
+    const size_t count = 60; /* more trees than a message's header has bytes */
+    struct plan_mount *mounts = arena_new(&arena, struct plan_mount, count);
+    for (size_t i = 0; i < count; i++)
         mounts[i] = (struct plan_mount){MOUNT_READ, "/a", "/b", (int[]){-1, null, zero}[i % 3]};
-    struct plan sent = {{mounts, COUNT_OF(mounts)},
+    struct plan sent = {{mounts, count},
                         {&(struct plan_guard){GUARD_REDIRECT, "/a/config", "/copy"}, 1},
                         .granted_to_read = {(const char *[]){"/data"}, 1},
                         .cgroup = {.memory_events = zero, .memory = 1 << 30},
@@ -44,14 +46,13 @@ TEST(a_plan_reaches_the_shim_with_each_descriptor_in_its_place)
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     cleanup_channel struct channel broker = channel_over(ends[0]);
     cleanup_channel struct channel shim = channel_over(ends[1]);
-    cleanup_arena struct arena arena = {0};
     CLEANUP(free_vectors) struct plan got = {0};
     struct error err;
     CHECK_OK(plan_send(&broker, &sent, &err), err);
     CHECK_OK(plan_receive(&shim, &got, &arena, &err), err);
 
-    CHECK_INT(got.mounts.count, COUNT_OF(mounts));
-    for (size_t i = 0; i < COUNT_OF(mounts); i++) {
+    CHECK_INT(got.mounts.count, count);
+    for (size_t i = 0; i < count; i++) {
         int tree = got.mounts.items[i].tree;
         CHECK(i % 3 ? is_device(tree, i % 3 == 1 ? "/dev/null" : "/dev/zero") : tree == -1);
     }
