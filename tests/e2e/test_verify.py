@@ -332,19 +332,22 @@ def test_a_row_that_only_a_scan_comes_to_is_caught(rich, row_bytes):
     page = (root - 1) * int.from_bytes(whole[16:18], "big")
     assert whole[page] == 5 and whole[page + 4] >= 3  # an interior page, and its number of keys
     caught = []
-    for cell in range(3):
-        at = page + int.from_bytes(whole[page + 12 + 2 * cell:][:2], "big") + 4
+    cells = [page + int.from_bytes(whole[page + 12 + 2 * cell:][:2], "big") + 4
+             for cell in range(whole[page + 4])]
+    keys = [0, *(whole[at] for at in cells)]
+    for at in cells[:3]:
         for step in [-1, 1]:
             rich.path.write_bytes(whole[:at] + bytes([whole[at] + step]) + whole[at + 1:])
             with rich.connect() as database:
                 assert chain.read(database) == rich.records
                 hidden = [r.seq for r in rich.records if not database.execute(
                     "SELECT 1 FROM record WHERE seq = ?", [r.seq]).fetchall()]
+            # With one row to a leaf, the key equals its neighbour, and a search may go by either.
+            assert hidden or whole[at] + step in keys
             if hidden:
                 assert rich.flaw()[1] == hidden[0]
                 caught.append(step)
-    # With one row to a leaf, the key equals its neighbour, and a search may go by either.
-    assert set(caught) == {-1, 1} and (row_bytes or len(caught) == 6)
+    assert set(caught) == {-1, 1}
 
 
 @any_user
