@@ -15,6 +15,7 @@ static const struct override {
     const char *name;
     const char *const *harmless_words;
     const char *loader_option;
+    bool acts_when_empty;
 } overrides[] = {
     {"BASH_ENV"},
     {"BASH_FUNC_*"},
@@ -29,7 +30,7 @@ static const struct override {
     {"LD_AUDIT", .loader_option = "--audit"},
     {"LD_LIBRARY_PATH", .loader_option = "--library-path"},
     {"LD_PRELOAD", .loader_option = "--preload"},
-    {"LD_TRACE_LOADED_OBJECTS"},
+    {"LD_TRACE_LOADED_OBJECTS", .acts_when_empty = true},
     {"MAKEFILES"},
     {"MAKEFLAGS", of_make},
     {"MAVEN_ARGS"},
@@ -53,7 +54,7 @@ _Static_assert(COUNT_OF(overrides) == OVERRIDE_COUNT, "each has a bit");
 
 static bool is_harmless_word(const struct override *override, const char *word)
 {
-    for (const char *const *each = override->harmless_words; each && *each; each++) {
+    for (const char *const *each = override->harmless_words; *each; each++) {
         if (fnmatch(*each, word, 0) == 0)
             return true;
     }
@@ -62,6 +63,8 @@ static bool is_harmless_word(const struct override *override, const char *word)
 
 static bool is_harmless(const struct override *override, const char *value, struct arena *arena)
 {
+    if (!override->harmless_words)
+        return !*value && !override->acts_when_empty;
     for (char *rest = arena_string(arena, value); rest;) {
         if (!is_harmless_word(override, strsep(&rest, " \t\n")))
             return false;

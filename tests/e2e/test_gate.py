@@ -206,8 +206,10 @@ def test_so_it_is_with_a_gate_of_your_own_unless_it_says_otherwise(project, more
     assert project.sh("""
         loader=$(grep -om1 '/.*/ld-linux.*' /proc/self/maps)
         LD_PRELOAD=libm.so.6 /usr/bin/true; $loader --preload libm.so.6 /usr/bin/true
-        NPM_CONFIG_SCRIPT_SHELL=true CARGO_TARGET_X_RUNNER=true /usr/bin/true; id
+        NPM_CONFIG_SCRIPT_SHELL=true CARGO_TARGET_X_RUNNER=true /usr/bin/true
+        LD_TRACE_LOADED_OBJECTS= PYTHONOPTIMIZE=" " /usr/bin/true; id
         """).returncode == status
     assert [row["output"]["overrides"] for row in project.actions()
             if row["input"]["program"] == "true"] == [
-        ["LD_PRELOAD"], ["LD_PRELOAD"], ["CARGO_TARGET_*_RUNNER", "npm_config_script?shell"]]
+        ["LD_PRELOAD"], ["LD_PRELOAD"], ["CARGO_TARGET_*_RUNNER", "npm_config_script?shell"],
+        ["LD_TRACE_LOADED_OBJECTS", "PYTHONOPTIMIZE"]]
