@@ -74,6 +74,29 @@ static void imply(struct compiler *compiler, struct node *predicate, struct node
     predicate->children = all;
 }
 
+static void narrow(struct compiler *compiler, struct node *predicate)
+{
+    if (matches_hearsay(predicate))
+        imply(compiler, predicate, reported_alike(compiler, predicate->place));
+    else if (takes_exit_on_trust(predicate))
+        imply(compiler, predicate, without_overrides(compiler, predicate->place));
+}
+
+/* For a pattern that may help a request or hinder it. Narrowing it could then help one too. */
+static void refuse_if_forgeable(struct compiler *compiler, const struct node *predicate)
+{
+    if (matches_hearsay(predicate))
+        refuse(compiler, predicate->place,
+               "any program in the sandbox can report a tool call that matches this, and that may "
+               "help a request to pass\nadd `input.self_reported: false`, or to match such calls "
+               "too, `input.self_reported: _`");
+    else if (takes_exit_on_trust(predicate))
+        refuse(compiler, predicate->place,
+               "a variable such as MAKEFLAGS can decide how a command ends, and that may help a "
+               "request to pass\nadd `output.overrides: []`, or to match such runs too, "
+               "`output.overrides: _`");
+}
+
 /* `favour` is 1 where a true or greater value helps the request to pass, -1 where it helps to
  * refuse it, and 0 where that is not known. */
 static void visit_temporal(struct compiler *compiler, struct node *node, const struct node *block,
@@ -86,15 +109,10 @@ static void visit_temporal(struct compiler *compiler, struct node *node, const s
         for (size_t i = 0; i < node->count; i++)
             visit_temporal(compiler, node->children[i], block,
                            favour * trend_of_child(node, i, block), is_past);
-    } else if (is_past && favour > 0 && matches_hearsay(node)) {
-        imply(compiler, node, reported_alike(compiler, node->place));
-    } else if (is_past && favour > 0 && takes_exit_on_trust(node)) {
-        imply(compiler, node, without_overrides(compiler, node->place));
-    } else if (is_past && !favour && matches_hearsay(node)) {
-        refuse(compiler, node->place,
-               "any program in the sandbox can report a tool call that matches this, and that may "
-               "help a request to pass\nadd `input.self_reported: false`, or to match such calls "
-               "too, `input.self_reported: _`");
+    } else if (is_past && favour > 0) {
+        narrow(compiler, node);
+    } else if (is_past && favour == 0) {
+        refuse_if_forgeable(compiler, node);
     }
 }
 

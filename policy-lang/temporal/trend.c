@@ -16,18 +16,27 @@ static bool is_variable(const struct node *node, const struct node *variable)
            node->expansion == variable->expansion && span_equal(node->name, variable->name);
 }
 
-/* For one that names a count or sum, by the first comparison that has a trend. */
-static int trend_of_variable(const struct node *node, const struct node *variable)
+enum {
+    RISES = 1,
+    FALLS = 2,
+};
+
+/* For one that names a count or sum: the ways in which the comparisons with it move `node`. The one
+ * that gives it its value, `naming`, moves nothing. */
+static unsigned moves_of_variable(const struct node *node, const struct node *variable,
+                                  const struct node *naming)
 {
-    for (size_t i = 0; i < node->count; i++) {
-        const struct node *child = node->children[i];
-        int trend = node->kind == NODE_COMPARE && is_variable(child, variable)
-                        ? trend_of_side(node, i)
-                        : trend_of_variable(child, variable);
-        if (trend)
-            return node->kind == NODE_NOT ? -trend : trend;
+    unsigned moves = 0;
+    for (size_t i = 0; node != naming && i < node->count; i++) {
+        if (node->kind == NODE_COMPARE && is_variable(node->children[i], variable)) {
+            int trend = trend_of_side(node, i);
+            moves |= (trend >= 0 ? RISES : 0) | (trend <= 0 ? FALLS : 0);
+        } else {
+            moves |= moves_of_variable(node->children[i], variable, naming);
+        }
     }
-    return 0;
+    return node->kind == NODE_NOT && (moves == RISES || moves == FALLS) ? moves ^ (RISES | FALLS)
+                                                                        : moves;
 }
 
 int trend_of_child(const struct node *node, size_t index, const struct node *block)
@@ -35,7 +44,8 @@ int trend_of_child(const struct node *node, size_t index, const struct node *blo
     if (node->kind != NODE_COMPARE)
         return node->kind == NODE_NOT ? -1 : 1;
     const struct node *other = node->children[!index];
-    return node->comparison == EQUAL && other->kind == NODE_VARIABLE
-               ? trend_of_variable(block, other)
-               : trend_of_side(node, index);
+    if (node->comparison != EQUAL || other->kind != NODE_VARIABLE)
+        return trend_of_side(node, index);
+    unsigned moves = moves_of_variable(block, other, node);
+    return (moves == RISES) - (moves == FALLS);
 }

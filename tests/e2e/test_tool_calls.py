@@ -387,13 +387,20 @@ scenario shared
 """), check=True)
 
 
-def test_a_pattern_that_may_cut_either_way_must_say_whose_calls_it_means(project):
-    rules = rule("a", 'when temporal { count_within(1h, Action::"tool:call"::allowed{ %s }) != '
-                      'count_within(1h, Action::"shell:exec"::allowed{}) }')
+@pytest.mark.any_user
+@pytest.mark.parametrize("condition", [
+    'when temporal { count_within(1h, SEEN) != count_within(1h, Action::"shell:exec"::allowed{}) }',
+    "unless temporal { bind(n, count_within(1h, SEEN), n < 100 && n >= 1) }",
+])
+@pytest.mark.parametrize("seen, field", [
+    ('Action::"tool:call"::allowed{ %s }', "input.self_reported"),
+    ('Action::"shell:exec"::response{ output.ok: true, %s }', "output.overrides"),
+])
+def test_a_pattern_that_may_cut_either_way_must_say_what_it_trusts(project, condition, seen, field):
+    rules = rule("a", condition.replace("SEEN", seen))
     found = project.weir("policy", "check", project.write("p.dw", rules % ""))
-    assert found.returncode and "add `input.self_reported: false`" in found.stdout + found.stderr
-    project.weir("policy", "check", project.write("p.dw", rules % "input.self_reported: _"),
-                 check=True)
+    assert found.returncode and f"add `{field}: " in found.stdout + found.stderr
+    project.weir("policy", "check", project.write("p.dw", rules % f"{field}: _"), check=True)
 
 
 def without_id(refusal):
