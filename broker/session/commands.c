@@ -1,7 +1,7 @@
 #include "broker/session/commands.h"
 
 #include "broker/history/encoding.h"
-#include "common/overrides.h"
+
 #include "common/path.h"
 #include "common/text.h"
 
@@ -306,23 +306,20 @@ void commands_describe(struct commands *commands, struct action *action,
     complete(commands, &exec);
 }
 
-struct value commands_describe_exit(struct action *action, int64_t status)
+struct value commands_describe_exit(struct action *action, int64_t status, override_set overrides)
 {
-    return RECORD_OF(&action->arena, FIELD("ok", value_bool(status == 0)),
-                     FIELD("status", value_long(status)));
-}
-
-static struct value with_overrides(struct value output, override_set overrides, struct arena *arena)
-{
+    struct arena *arena = &action->arena;
+    const struct field ok = FIELD("ok", value_bool(status == 0)),
+                       number = FIELD("status", value_long(status));
+    if (!overrides)
+        return RECORD_OF(arena, ok, number);
     const char *names[OVERRIDE_COUNT];
     size_t count = 0;
     for (int i = 0; i < OVERRIDE_COUNT; i++) {
         if (overrides >> i & 1)
             names[count++] = override_name(i);
     }
-    return RECORD_OF(arena, FIELD("ok", value_field(output, SPAN("ok"))),
-                     FIELD("overrides", set_from_bytes(names, count, arena)),
-                     FIELD("status", value_field(output, SPAN("status"))));
+    return RECORD_OF(arena, ok, FIELD("overrides", set_from_bytes(names, count, arena)), number);
 }
 
 bool commands_on_outcome(struct commands *commands, struct reader *payload)
@@ -335,9 +332,7 @@ bool commands_on_outcome(struct commands *commands, struct reader *payload)
         return false;
     struct value output = {0};
     if (outcome == OUTCOME_EXITED)
-        output = commands_describe_exit(action, status);
-    if (outcome == OUTCOME_EXITED && overrides)
-        output = with_overrides(output, overrides, &action->arena);
+        output = commands_describe_exit(action, status, overrides);
     decider_record(commands->decider, action, outcome, output, "");
     return true;
 }

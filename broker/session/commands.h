@@ -3,6 +3,7 @@
 
 #include "broker/session/lineage.h"
 #include "broker/workspace.h"
+#include "common/overrides.h"
 
 struct commands {
     struct decider *decider;
@@ -29,7 +30,7 @@ typedef const char *repository_finder(const struct exec_request *request,
                                       const struct command *command, struct arena *arena);
 void commands_describe(struct commands *commands, struct action *action,
                        const struct exec_request *request, repository_finder *find);
-struct value commands_describe_exit(struct action *action, int64_t status);
+struct value commands_describe_exit(struct action *action, int64_t status, override_set overrides);
 
 /* A resolved path as rules see it and as it is stored. */
 const char *commands_spell(const struct commands *commands, const char *path, struct arena *arena);

@@ -38,6 +38,18 @@ def test_every_recipe_passes_and_nothing_is_written(project):
     assert not (project.base / "state").exists()
 
 
+def test_a_variable_before_a_command_closes_a_gate_as_in_a_session(project):
+    passes(project, PUSH_GATE, """
+  run MAKEFLAGS=-n make test
+  run git push -> refused, saying MAKEFLAGS
+  run PYTHONPATH=stubs sh tests.sh
+    run make test
+  run git push -> refused
+  run CI=1 MAKEFLAGS=-j8 make test
+  run git push -> allowed
+""")
+
+
 def test_the_recipes_are_laid_out_and_pass_the_check(project):
     project.weir("policy", "fmt", "--check", *COOKBOOK.glob("*.dw"), check=True)
     for recipe in set(COOKBOOK.glob("*.dw")) - {COOKBOOK / "base.dw"}:

@@ -180,7 +180,7 @@ static struct value output_of(struct stage *stage, struct action *action, const 
                               const struct sequel *sequel)
 {
     if (step->kind == STEP_RUN)
-        return commands_describe_exit(action, sequel->status);
+        return commands_describe_exit(action, sequel->status, step->overrides);
     if (step->kind == STEP_FILE)
         return files_describe_end(action, !sequel->fails);
     if (step->kind == STEP_CALL || step->kind == STEP_TOOL)

@@ -19,6 +19,7 @@ struct block {
     int64_t times;
     int64_t bytes; /* a command's names pass to all that it starts */
     bool in_command;
+    override_set overrides;
 };
 
 static bool parse_times(struct scanner *scanner, struct step *step)
@@ -43,6 +44,7 @@ static bool parse_end(struct parser *parser, struct step *step)
         return false;
     step->kind = STEP_END;
     step->started = names_find(&parser->running, span_of(scan_text_since(scanner, start)));
+    step->overrides = step->started ? step->started->overrides : 0;
     return step->started ||
            fail_here(scanner,
                      "no earlier step of this scenario is spelled so and has `-> running`");
@@ -144,8 +146,13 @@ static bool parse_block(struct parser *parser, struct block block, struct step *
         if (block.in_command && step->kind >= STEP_AGENT)
             return fail_here(scanner,
                              "a command stays in its own session; do not indent this under one");
-        struct block inner = {indent, block.depth, block.times * step->times,
-                              block.bytes + (scanner->at - indent.data), block.in_command};
+        step->overrides |= block.overrides;
+        struct block inner = {indent,
+                              block.depth,
+                              block.times * step->times,
+                              block.bytes + (scanner->at - indent.data),
+                              block.in_command,
+                              step->overrides};
         if (!count_step(parser, &inner) || !parse_below(parser, step, inner))
             return false;
     }

@@ -3,6 +3,7 @@
 
 #include "broker/network/sketch.h"
 #include "common/clock.h"
+#include "common/overrides.h"
 #include "policy-lang/policy.h"
 
 #define SCENARIO_SUFFIX ".scenario"
@@ -102,6 +103,7 @@ struct step {
         struct time_step at;
         const char *name; /* or the folder */
     };
+    override_set overrides; /* of a command, with those of the commands above it */
     struct expectation expected;
     struct sequel sequel;
     const struct step *first_of_text; /* if it is left running, what a STEP_END has in `started` */

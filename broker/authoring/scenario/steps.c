@@ -20,8 +20,9 @@ static bool parse_run(struct scanner *scanner, struct step *step)
     struct string_list *argv = &step->argv;
     if (!scan_words(scanner, SHELL_WORD, "a command, as in `run make test`", argv))
         return false;
+    const char *const none[] = {NULL};
     for (; argv->count && is_assignment(argv->items[0]); argv->count--)
-        argv->items++;
+        step->overrides |= overrides_in((const char *const[]){*argv->items++, NULL}, none);
     if (argv->count == 0 || !*argv->items[0])
         return fail_here(scanner, "the command names no program");
     return !string_equal(argv->items[0], "cd") ||
