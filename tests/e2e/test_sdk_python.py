@@ -531,6 +531,8 @@ def test_a_review_is_tried_rolled_back_forked_and_applied(project, isolation, ki
 
     diff = session.diff(Path("-kept"))
     assert b"+\xff\n" in diff["patch"] and not any(project.root.iterdir())
+    with pytest.raises(ValueError, match="names no file"):
+        session.apply([])
     with pytest.raises(weir.NotApplied, match="nothing was applied"):
         session.apply(expect=diff["digest"])
     with pytest.raises(weir.NotApplied, match=r"not all was applied: \.envrc") as caught:

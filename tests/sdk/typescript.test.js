@@ -349,8 +349,9 @@ test("a review is tried, rolled back, forked and applied", async () => {
     await reviewed.close();
   }
   assert.match(Buffer.from((await reviewed.diff("kept")).patch).toString(), /^\+text$/m);
-  await assert.rejects(reviewed.apply([], { alow: ".envrc" }), TypeError);
-  await assert.rejects(reviewed.apply([], { skipConflicts: true }), NotApplied);
+  await assert.rejects(reviewed.apply([]), /names no file/);
+  await assert.rejects(reviewed.apply(undefined, { alow: ".envrc" }), TypeError);
+  await assert.rejects(reviewed.apply(undefined, { skipConflicts: true }), NotApplied);
   assert.deepEqual(readdirSync(workspace), ["kept"]);
-  assert.deepEqual((await reviewed.apply([], { allow: [".envrc"] })).applied, [".envrc"]);
+  assert.deepEqual((await reviewed.apply(undefined, { allow: [".envrc"] })).applied, [".envrc"]);
 });

@@ -54,6 +54,15 @@ def _paths(paths: Paths) -> list[str]:
     return _argv([paths] if isinstance(paths, (str, os.PathLike)) else paths)
 
 
+def _chosen(paths: Paths | None) -> list[str]:
+    """To Weir no path means all, which a filter that kept nothing must not come to."""
+    if paths is None:
+        return []
+    if chosen := _paths(paths):
+        return chosen
+    raise ValueError("paths names no file; leave it out to take them all")
+
+
 def optional_path(path: Path | None) -> str | None:
     return None if path is None else os.fspath(path)
 
@@ -294,12 +303,12 @@ class Operations:
             flags += [flag] if value is True else [f"{flag}={each}" for each in value or ()]
         return await self._link.program.on_review(self._waiter, self._link.info, verb, flags, words)
 
-    async def diff(self, paths: Paths = (), *, skip_ignored: bool = False) -> Diff:
+    async def diff(self, paths: Paths | None = None, *, skip_ignored: bool = False) -> Diff:
         """How the review differs from the real workspace. It works after closing too."""
-        diff = await self._on_review("diff", _paths(paths), skip_ignored=skip_ignored)
+        diff = await self._on_review("diff", _chosen(paths), skip_ignored=skip_ignored)
         return cast(Diff, {**diff, "patch": from_wire(diff["patch"])})
 
-    async def apply(self, paths: Paths = (), *, allow: Paths = (), overwrite: Paths = (),
+    async def apply(self, paths: Paths | None = None, *, allow: Paths = (), overwrite: Paths = (),
                     skip_conflicts: bool = False, skip_ignored: bool = False,
                     expect: str | None = None) -> Applied:
         """Writes the review to the real workspace. It works after closing too.
@@ -307,7 +316,7 @@ class Operations:
         Raises NotApplied if anything conflicts or lacks its yes, which `allow` gives. `expect` is
         the digest of a diff."""
         outcome: Applied = await self._on_review(
-            "apply", _paths(paths), allow=_paths(allow), overwrite=_paths(overwrite),
+            "apply", _chosen(paths), allow=_paths(allow), overwrite=_paths(overwrite),
             skip_conflicts=skip_conflicts, skip_ignored=skip_ignored,
             expect=[] if expect is None else [expect])
         if not outcome["complete"]:

@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import { Code, WeirError } from "./errors.js";
 import { programOf, type Program } from "./process.js";
-import type { Info } from "./types.js";
+import type { Info, Paths } from "./types.js";
 
 type Option = boolean | string | readonly string[] | undefined;
 
@@ -13,6 +13,13 @@ function flagsOf(options: Record<string, Option>): string[] {
     if (typeof value === "boolean") return value ? [flag] : [];
     return [value ?? []].flat().map((each) => `${flag}=${each}`);
   });
+}
+
+/** To Weir no path means all, which a filter that kept nothing must not come to. */
+export function chosen(paths?: Paths): Paths | undefined {
+  if (paths?.length === 0)
+    throw new RangeError("paths names no file; leave it out to take them all");
+  return paths;
 }
 
 /** Runs `weir session VERB` on that session's review, and returns its JSON. */

@@ -13,7 +13,7 @@ import { follow } from "./events.js";
 import { guard, type Guarded, type ToolOptions } from "./guard.js";
 import { Link, socketOf } from "./link.js";
 import { Process, type Program, type StartOptions } from "./process.js";
-import { onReview } from "./review.js";
+import { chosen, onReview } from "./review.js";
 import type * as api from "./types.js";
 import { argsToJson, toJson, unreadable } from "./values.js";
 
@@ -331,7 +331,8 @@ export class Session implements AsyncDisposable {
   async diff(paths?: api.Paths, options: api.DiffOptions = {}): Promise<api.Diff> {
     checkOptionNames(options, ["skipIgnored"]);
     type Wire = Omit<api.Diff, "patch"> & { patch: WireBytes };
-    const diff = await onReview<Wire>(this.#program, this.info, "diff", paths, { ...options });
+    const words = chosen(paths);
+    const diff = await onReview<Wire>(this.#program, this.info, "diff", words, { ...options });
     return { ...diff, patch: fromWire(diff.patch) };
   }
 
@@ -339,8 +340,8 @@ export class Session implements AsyncDisposable {
    * anything conflicts or lacks its yes. */
   async apply(paths?: api.Paths, options: api.ApplyOptions = {}): Promise<api.Applied> {
     checkOptionNames(options, ["allow", "overwrite", "skipConflicts", "skipIgnored", "expect"]);
-    const flags = { ...options };
-    const outcome = await onReview<api.Applied>(this.#program, this.info, "apply", paths, flags);
+    const [words, flags] = [chosen(paths), { ...options }];
+    const outcome = await onReview<api.Applied>(this.#program, this.info, "apply", words, flags);
     if (!outcome.complete) throw new NotApplied(outcome);
     return outcome;
   }
