@@ -323,7 +323,7 @@ lint-scripts: sdk/typescript/dist/index.js
 	@shellcheck .ci/run scripts/* examples/*.sh packaging/*install packaging/build-deb packaging/debian/p*
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 16
+	@sed -n 's/^\([a-z0-9-]*\):.*## /make \1\t/p' Makefile | expand -t 16
 
 clean: ## Remove what was built
 	rm -rf $(BUILD) sdk/typescript/dist
