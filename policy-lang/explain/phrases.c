@@ -36,10 +36,16 @@ static struct span last_name(const struct node *pattern)
     return pattern->path.items[pattern->path.count - 1];
 }
 
+static bool asks_for_no_overrides(const struct node *pattern)
+{
+    return is_field(pattern, "output", "overrides") && pattern->match == MATCH_EQUAL &&
+           !pattern->free && !pattern->children[0]->value.set.count;
+}
+
 /* Variables, and values that would mean nothing to the reader, are left out. */
 static bool is_shown(const struct phraser *phraser, const struct node *pattern)
 {
-    if (pattern->is_implied)
+    if (pattern->is_implied || asks_for_no_overrides(pattern))
         return false;
     if (pattern->free)
         return !(pattern->free & ~phraser->search->formula->request_slots) &&

@@ -38,8 +38,11 @@ def test_every_recipe_passes_and_nothing_is_written(project):
     assert not (project.base / "state").exists()
 
 
-def test_a_variable_before_a_command_closes_a_gate_as_in_a_session(project):
-    passes(project, PUSH_GATE, """
+@pytest.mark.parametrize("policy", [PUSH_GATE, ALLOW_ALL + no(
+    'if temporal { passed_within(1h, "make test") } then principal == Agent::"intern" '
+    'else context.input.effect == "git:push"')])
+def test_a_variable_before_a_command_closes_a_gate_as_in_a_session(project, policy):
+    passes(project, policy, """
   run MAKEFLAGS=-n make test
   run git push -> refused, saying MAKEFLAGS
   run PYTHONPATH=stubs sh tests.sh
