@@ -1,4 +1,4 @@
-/* Times as people type them. docs/auditing.md lists the forms. */
+/* Times as people type them. docs/reference/log.md lists the forms. */
 #pragma once
 
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* What `--observe` changes. An action that the rules refuse is overlooked: it goes ahead, and its
  * record says that it would not have. All that follows from it is kept off the network, as
- * docs/security.md describes. */
+ * docs/reference/learning.md describes. */
 #pragma once
 
 #include "broker/history/history.h"

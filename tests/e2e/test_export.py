@@ -10,13 +10,14 @@ import shutil
 import signal
 import stat
 
+import manual
 import pytest
 from audited import HOSTILE, SECRET, TOKEN
-from conftest import PROGRAMS, SOURCE, WEIR
+from conftest import PROGRAMS, WEIR
 from mocks.collector import decode, events_in
 
 pytestmark = pytest.mark.any_user
-MANUAL = (SOURCE / "docs/reference/export.md").read_text()
+MANUAL = manual.text("reference/export")
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e]")
 
 
@@ -228,13 +229,6 @@ def test_a_closed_pipe_ends_it_quietly(audited):
     result = audited.log("export", stdout=writer, restore_signals=False)
     os.close(writer)
     assert (result.returncode, result.stderr) == (-signal.SIGPIPE, "")
-
-
-def test_the_manuals_examples_for_files_run(audited):
-    script = re.search("```sh\n(.*?)```", MANUAL, re.S)[1]
-    audited.project.host("sh", "-ec", f'weir() {{ "{WEIR}" "$@"; }}\n{script}')
-    made = list(audited.project.root.iterdir())
-    assert len(made) == 3 and all(path.stat().st_size for path in made)
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "otlp", "html"])

@@ -8,15 +8,15 @@ import shutil
 import signal
 from pathlib import Path
 
+import manual
 import pytest
-from conftest import ALLOW_COMMANDS, SOURCE, WEIR, also_in_vm, eventually
+from conftest import ALLOW_COMMANDS, WEIR, also_in_vm, eventually
 from images import busybox, root_directory
 from sessions import Client
 
 pytestmark = pytest.mark.any_user
 
-MANUAL = (SOURCE / "docs/reference/hooks.md").read_text()
-(EXAMPLE,) = re.findall(r"```cedar\n(.*?)```", MANUAL, re.S)
+(EXAMPLE,) = manual.examples("cedar", "reference/hooks")
 ALLOW_TOOLS = 'permit (principal, action == Action::"tool:call", resource);\n'
 BLOCKED = 2
 AGENTS = ["claude", "codex", "gemini"]
@@ -161,7 +161,7 @@ def test_the_starter_permits_and_logs_tools_and_they_open_no_gate(hooks):
 
 def test_the_manuals_settings_work_and_block_without_weir(each):
     each.trust(EXAMPLE)
-    (settings,) = re.findall(rf"```json {each.agent}\n(.*?)```", MANUAL, re.S)
+    (settings,) = [b.text for b in manual.blocks("reference/hooks") if b.label == each.agent]
     event = each.command("git push")
     line = json.loads(settings)["hooks"][json.loads(event)["hook_event_name"]][0]["hooks"][0]
 

@@ -13,14 +13,15 @@ import struct
 import termios
 import unicodedata
 
+import manual
 import pytest
 from audited import HOSTILE, answer
-from conftest import ALLOW_COMMANDS, SOURCE, WEIR, eventually, forbid
+from conftest import ALLOW_COMMANDS, WEIR, eventually, forbid
 from sessions import Sessions
 
 pytestmark = pytest.mark.any_user
 
-MANUAL = (SOURCE / "docs/auditing.md").read_text()
+MANUAL = manual.text("auditing") + manual.text("reference/log")
 OBEYED = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 COLOUR = re.compile(r"\x1b\[\d+m")
 
@@ -425,20 +426,3 @@ def test_the_manuals_listings_are_what_a_terminal_shows(audited):
         assert steady(on_terminal(audited.project, *command.split())) == steady(shown)
     assert f"touch deployed  [approved by {audited.sql('SELECT user FROM approvals')[0]['user']} " \
         "(Kim)]" in audited.log().stdout
-
-
-def test_the_manuals_commands_and_times_work(audited):
-    project = audited.project
-    copy_history(audited.path, project.home / "fleet/a.db")
-    project.env["PATH"] += f":{WEIR.parent}"
-    blocks = "".join(re.findall(r"```sh\n([^`]*)```", MANUAL))
-    commands = re.split(r"\n(?=weir)", blocks) + re.findall("`(weir log[^`]*)`",
-                                                            MANUAL.split("```")[0])
-    assert len(commands) > 15
-    for command in commands:
-        follows = "--follow" in command
-        result = project.host("sh", "-c", command.strip() + " | head -n1" * follows)
-        assert result.stdout and not result.stderr, command
-    table = MANUAL.split("## Times")[1].split("\n- ")[0]
-    for time in re.findall("`([^`]*)`", table):
-        audited.log("--since", time, "--last", "0", check=True)

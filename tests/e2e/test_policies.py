@@ -4,22 +4,17 @@ import json
 import re
 from pathlib import Path
 
+import manual
 import pytest
-from conftest import ALLOW_COMMANDS, REFUSED, SOURCE, WEIR_FAILED, eventually, forbid
+from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, eventually, forbid
 
 pytestmark = pytest.mark.any_user
 PUSH = "git push -q origin main"
 PYENV = Path.home() / ".pyenv"
 
 
-def from_manual(rule):
-    examples = re.findall(r"```cedar\n(.*?)```", (SOURCE / "docs/policies.md").read_text(), re.S)
-    (example,) = [text for text in examples if f'@id("{rule}")' in text]
-    return example
-
-
 def push_budget(limit):
-    return ALLOW_COMMANDS + from_manual("push-budget").replace(">= 5", f">= {limit}")
+    return ALLOW_COMMANDS + manual.rule("push-budget").replace(">= 5", f">= {limit}")
 
 
 def test_a_budget_counts_each_push_once(repository):
@@ -53,7 +48,7 @@ def test_an_operation_that_outlasts_the_window_still_finishes(project):
 
 
 def test_the_allow_list_runs_scripts_and_nothing_else(project):
-    project.policy(from_manual("listed-programs"))
+    project.policy(manual.rule("listed-programs"))
     project.install("npm", "#!/usr/bin/env node\nconsole.log('from node')\n")
     project.write("tool", "#!/usr/bin/env python3\nimport os\nos.system('id')\n", 0o755)
     assert project.out("npm test") == "from node"
@@ -65,7 +60,7 @@ def test_the_allow_list_runs_scripts_and_nothing_else(project):
 @pytest.mark.skipif(not (PYENV / "shims/pip").exists(), reason="pyenv is not installed")
 def test_the_allow_list_runs_pyenv_shims(project):
     project.env["PATH"] = f"{PYENV}/shims:{PYENV}/bin:{project.env['PATH']}"
-    project.policy(from_manual("listed-programs"))
+    project.policy(manual.rule("listed-programs"))
     project.write("tool", "#!/usr/bin/env python3\nprint('ran')\n", 0o755)
     assert project.out("./tool && pip --version").startswith("ran\npip ")
     assert project.action(program="pyenv-exec", args=["./tool", "python3"])

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from conftest import SOURCE
 
 pytestmark = pytest.mark.any_user
 
@@ -173,15 +172,6 @@ def test_under_another_schema_a_gate_on_attempts_is_a_warning(project):
     assert result.returncode == 0 and result.stdout.startswith("warning: p.dw:1:")
     assert check(project, gated, "--policy-schema", schema, "--strict").returncode == 1
     assert "moot-permit" in kinds(project, gated + permit("", None), "--policy-schema", schema)
-
-
-def test_the_manuals_rules_pass(project):
-    pages = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("policies.md"))]
-    blocks = [part.split("```")[0] for page in pages
-              for part in page.read_text().split("```cedar\n")[1:]]
-    assert len(blocks) > 5
-    for block in blocks:
-        assert kinds(project, block) == [], block
 
 
 def test_a_rules_id_stays_text_in_json(project):

@@ -1,16 +1,16 @@
 """`weir policy eval`: the manual's example, Weir's own vocabulary, and bad input."""
 
 import json
-import re
 
+import manual
 import pytest
-from conftest import PUSH_GATE, SOURCE
+from conftest import PUSH_GATE
 
 pytestmark = pytest.mark.any_user
 
-MANUAL = (SOURCE / "docs/reference/cedar.md").read_text()
-FILES = dict(re.findall(r"^`([\w.]+)`[^\n]*:\n\n```\w+\n(.*?)```", MANUAL, re.M | re.S))
-COMMAND, MESSAGE, ANSWER = re.search(r"```console\n\$ weir (.*)\n(.*)\n(.*)\n", MANUAL).groups()
+FILES = {block.file: block.text for block in manual.blocks("reference/cedar") if block.file}
+(TRANSCRIPT,) = manual.examples("console", "reference/cedar")
+COMMAND, MESSAGE, ANSWER = TRANSCRIPT.removeprefix("$ weir ").splitlines()
 
 
 def run_example(project, name=None, change=None, *options):

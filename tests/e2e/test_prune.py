@@ -2,14 +2,14 @@
 
 import json
 import random
-import re
 import sqlite3
 import time
 from contextlib import closing
 from datetime import datetime, timezone
 
+import manual
 import pytest
-from conftest import REFUSED, SOURCE, WEIR
+from conftest import REFUSED, WEIR
 from mocks.collector import Collector
 from test_approval import ASK_TOUCH, answer, prompts, running
 from test_history import budget, query, shift_date
@@ -87,8 +87,7 @@ def test_it_drops_what_is_old_and_says_so(project):
 def test_the_manuals_example_runs(project):
     project.run("true")
     reboot(project, 91 * DAY)
-    manual = (SOURCE / "docs/reference/integrity.md").read_text().split("\n## Pruning")[1]
-    for line in re.search(r"```sh\n(.*?)```", manual, re.S)[1].splitlines():
+    for line in manual.examples("sh", "reference/integrity")[-1].splitlines():
         assert "1 action and 1 session" in project.weir(*line.split()[1:], check=True).stdout
     assert project.actions() == []
 

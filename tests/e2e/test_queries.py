@@ -7,23 +7,16 @@ import json
 import re
 from datetime import datetime
 
+import manual
 import pytest
 from audited import HOSTILE, LATER, POLICY
-from conftest import SOURCE
 
 pytestmark = pytest.mark.any_user
 
-REFERENCE = (SOURCE / "docs/reference/history.md").read_text()
+REFERENCE = manual.text("reference/history")
 WORKED = re.findall(r"^## (\d+)\..*?```sql\n(.*?)```\n\n((?:\|[^\n]*\n)+)",
-                    (SOURCE / "docs/reference/queries.md").read_text(), re.S | re.M)
+                    manual.text("reference/queries"), re.S | re.M)
 TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
-
-
-def cells(table):
-    """A Markdown table's heading and rows."""
-    heading, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]]
-                         for line in table.splitlines() if line.startswith("|")]
-    return heading, rows
 
 
 def quoted(text):
@@ -32,10 +25,10 @@ def quoted(text):
 
 def documented_columns():
     sections = dict(re.findall(r"^### ([^\n]*)\n(.*?)(?=^##)", REFERENCE, re.S | re.M))
-    views = {title.strip("`"): [name for row in cells(text)[1] for name in quoted(row[0])]
+    views = {title.strip("`"): [name for row in manual.cells(text)[1] for name in quoted(row[0])]
              for title, text in sections.items() if title.startswith("`")}
     views["refusals"] += views["actions"]
-    for view, _, own in cells(sections["Views of one kind"])[1]:
+    for view, _, own in manual.cells(sections["Views of one kind"])[1]:
         views[view.strip("`")] = views["actions"] + ["seconds", "caller", "ok"] + quoted(own)
     return views
 
@@ -71,7 +64,7 @@ def test_the_manual_lists_each_view_and_column(audited):
     documented = documented_columns()
     assert {view: sorted(names) for view, names in stored.items()} == \
         {view: sorted(names) for view, names in documented.items()}
-    overview = cells(re.search(r"^## Views\n(.*?)^###", REFERENCE, re.S | re.M)[1])[1]
+    overview = manual.cells(re.search(r"^## Views\n(.*?)^###", REFERENCE, re.S | re.M)[1])[1]
     assert sorted(name for row in overview for name in quoted(row[0])) == sorted(stored)
 
 
@@ -101,7 +94,7 @@ def as_pattern(column, shown):
 def test_the_ten_worked_queries_give_what_the_manual_shows(audited):
     assert [int(number) for number, _, _ in WORKED] == list(range(1, 11))
     for _, query, table in WORKED:
-        heading, shown = cells(table)
+        heading, shown = manual.cells(table)
         rows = as_texts(audited.sql(query))
         assert as_texts(stock(audited, query)) == rows
         assert list(rows[0]) == heading and len(rows) == len(shown), query

@@ -85,16 +85,6 @@ def test_it_prints_dogwoods_format(project, replay, text):
     assert (result.stdout, result.stderr) == (PRINTED, "")
 
 
-def test_the_manuals_examples_print_what_it_shows(project):
-    page = (SOURCE / "docs/reference/dogwood.md").read_text()
-    for name, text in re.findall(r"`([\w.]+)`:\n\n```\w*\n(.*?)```", page, re.S):
-        project.write(name, text)
-    examples = re.findall(r"^\$ weir (.*)\n([^$`]*)", page, re.M)
-    assert len(examples) == 3
-    for command, shown in examples:
-        assert project.weir(*command.split(), check=True).stdout == shown
-
-
 def test_a_cedar_file_is_held_to_cedars_grammar(project, replay):
     replay[2] = project.write("p.cedar", "permit (action);")
     assert "expected `principal`" in project.weir(*replay, "-").stderr

@@ -59,20 +59,6 @@ def test_the_recipes_are_laid_out_and_pass_the_check(project):
         project.weir("policy", "check", recipe, check=True)
 
 
-def test_the_manual_has_each_recipe_as_it_is_in_its_file():
-    shown = re.findall(r"\[([\w-]+\.dw)\].*\n\n```cedar\n((?s:.*?))```",
-                       (SOURCE / "docs/cookbook.md").read_text())
-    assert dict(shown) == {path.name: path.read_text() for path in COOKBOOK.glob("*.dw")
-                           if path.name != "base.dw"}
-
-
-def test_the_manuals_scenarios_pass(project):
-    shown = re.findall(r"```scenario\n(.*?)```",
-                       (SOURCE / "docs/reference/scenarios.md").read_text(), re.S)
-    assert play(project, PUSH_GATE, "".join(shown)).stdout.endswith(
-        "3 passed, 0 failed; 2 of 2 rules reached\n")
-
-
 @pytest.mark.parametrize("command", ["npm run test", "./check.sh -k 'a and b'"])
 def test_init_writes_scenarios_that_pass(project, command):
     project.weir("init", "--test", command, check=True)

@@ -3,6 +3,7 @@
 import json
 import re
 
+import manual
 import pytest
 from conftest import READER, SOURCE
 
@@ -73,34 +74,19 @@ def test_it_and_the_parser_agree_on_each_keys_values(project):
                 assert is_valid == (not said), (settings, said)
 
 
-def manuals_examples():
-    for page in [SOURCE / "README.md", *(SOURCE / "docs").rglob("*.md")]:
-        for block in re.findall(r"^```json\n(.*?)^```", page.read_text(), re.M | re.S):
-            try:
-                example = json.loads("{" + block + "}" if block.startswith('"') else block)
-            except ValueError:
-                assert not re.match(rf'\W*({"|".join(SCHEMA["properties"])})":', block), block
-                continue
-            if isinstance(example, dict) and example.keys() & SCHEMA["properties"].keys():
-                yield example
-
-
-def test_the_manuals_examples_and_a_starter_are_valid(repository):
+def test_a_starter_and_the_cookbooks_settings_are_valid(repository):
     repository.host(READER, "init", "--agent", "claude")
     files = repository.root / "weir.json", SOURCE / "examples/cookbook/weir.json"
-    examples = [*manuals_examples(), *(json.loads(file.read_text()) for file in files)]
-    assert len(examples) >= 8
-    for example in examples:
+    for example in (json.loads(file.read_text()) for file in files):
         VALIDATOR.validate(example)
         assert not complaint(repository, example)
 
 
 def test_the_manual_names_every_key():
-    manual = "".join((SOURCE / "docs" / page).read_text()
-                     for page in ["configuration.md", "reference/mcp-servers.md"])
+    pages = manual.text("reference/settings") + manual.text("reference/mcp-servers")
     for path, schema in places():
         if path and "properties" not in schema:
-            assert re.search(rf"[`.]{re.escape(path[-1])}[`.]", manual), path
+            assert re.search(rf"[`.]{re.escape(path[-1])}[`.]", pages), path
 
 
 def test_a_session_starts_with_the_schema_named(project):

@@ -6,11 +6,13 @@ import sys
 import tarfile
 
 import isolations
+import manual
 import pytest
 from conftest import SOURCE, WEIR
 
 PACKAGES = SOURCE / "build" / "sdk"
 TOOLS = SOURCE / "sdk" / "typescript" / "node_modules"
+PAGE = "reference/sdks"
 STRANDS = SOURCE / "examples" / "strands"
 
 pytestmark = [
@@ -24,18 +26,6 @@ def user(project):
     project.use("node")
     project.env["WEIR"] = str(WEIR)
     return project
-
-
-def blocks(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```",
-                       (SOURCE / "docs/reference/sdks.md").read_text(), re.MULTILINE | re.DOTALL)
-    assert found
-    return found
-
-
-def promised(example):
-    """An example's comments are what it prints."""
-    return re.findall(r"(?:  #|; //) (.*)", example)
 
 
 def test_the_typescript_sdk(user, isolation):
@@ -55,25 +45,27 @@ def test_the_manuals_python_runs_on_the_installed_wheel(user):
         packed = {name.partition("/")[2] for name in archive.getnames()}
     assert packed > installed > {"weir/py.typed"}
 
-    user.write("policy.dw", *blocks("cedar"))
+    user.write("policy.dw", *manual.examples("cedar", PAGE))
     user.env["PYTHONPATH"] = str(site)
-    for example in blocks("python"):
+    for example in manual.examples("python", PAGE):
         result = user.host(sys.executable, "-S", "-W", "error", "-c", example)
-        assert (result.stdout.splitlines(), result.stderr) == (promised(example), "")
+        assert (result.stdout.splitlines(), result.stderr) == (manual.promised(example), "")
 
 
 def test_the_manuals_typescript_compiles_and_runs_on_the_installed_package(user):
     user.write("package.json", '{"type": "module"}')
     user.host(user.use("npm"), "install", "--offline", "--no-audit", *PACKAGES.glob("*.tgz"))
-    user.write("policy.dw", *blocks("cedar"))
-    examples = {user.write(f"{at}.ts", text): text for at, text in enumerate(blocks("typescript"))}
+    user.write("policy.dw", *manual.examples("cedar", PAGE))
+    examples = {user.write(f"{at}.ts", text): text
+                for at, text in enumerate(manual.examples("typescript", PAGE))}
     # The package needs no more of Node's types than this, which is quick too.
     ambient = user.write("ambient.d.ts", "interface AbortSignal {}\n"
                          "declare const console: { log(value: unknown): void };")
     user.host("node", TOOLS / "typescript/bin/tsc", "--strict", "--target", "es2022", "--module",
               "nodenext", "--lib", "es2022", "--skipDefaultLibCheck", ambient, *examples)
     for path, example in examples.items():
-        assert user.host("node", path.with_suffix(".js")).stdout.splitlines() == promised(example)
+        printed = user.host("node", path.with_suffix(".js")).stdout
+        assert printed.splitlines() == manual.promised(example)
 
 
 @pytest.mark.skipif(not (STRANDS / "node_modules" / ".installed").exists(),

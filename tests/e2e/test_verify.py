@@ -12,9 +12,10 @@ import shutil
 import sqlite3
 
 import chain
+import manual
 import pytest
 from chain import FAILED, SEAL, SESSION_END, SESSION_START, Record, Signer, rechained
-from conftest import SOURCE, WEIR, WEIR_FAILED, also_in_vm, eventually
+from conftest import WEIR, WEIR_FAILED, also_in_vm, eventually
 
 any_user = pytest.mark.any_user
 
@@ -499,10 +500,9 @@ def test_tokens_need_the_users_key_as_well_as_the_history(project):
 
 @any_user
 def test_the_manuals_examples_run_and_a_changed_key_keeps_the_old_seals_good(project):
-    manual = (SOURCE / "docs/reference/integrity.md").read_text().split("\n## Pruning")[0]
     project.env["PATH"] += f":{WEIR.parent}"
     project.run("true", check=True)
-    for example in re.findall(r"```sh\n(.*?)```", manual, re.S):
+    for example in manual.examples("sh", "reference/integrity")[:-1]:  # the last one prunes
         project.host("sh", "-ec", example)
     project.run("true", check=True)
     keys = Evidence(project, project.history()).verify("--head", "heads.txt")["keys"]

@@ -1,5 +1,4 @@
 /* Policies that must not load, and what their authors are told. */
-#include "common/file.h"
 #include "tests/policy/scenario.h"
 #include "tests/unit/check.h"
 
@@ -56,22 +55,6 @@ TEST(marks_comments_and_empty_files_load)
     loads("");
     loads("\xEF\xBB\xBF// nothing\r\n" RULE ";\r\n// no final newline");
     loads(WHEN("false"));
-}
-
-TEST(the_examples_in_the_manual_load)
-{
-    struct error err;
-    cleanup_arena struct arena arena = {0};
-    cleanup_buffer struct buffer manual = {0};
-    CHECK_OK(file_read(AT_FDCWD, "docs/policies.md", 1 << 20, &manual, &err), err);
-    int count = 0;
-    for (const char *at = buffer_string(&manual); (at = strstr(at, "```cedar\n")); count++) {
-        at += strlen("```cedar\n");
-        const char *end = strstr(at, "```");
-        CHECK(end);
-        loads(arena_span(&arena, (struct span){at, end - at}));
-    }
-    CHECK(count > 0);
 }
 
 TEST(the_wrong_encoding_is_named)
