@@ -30,8 +30,8 @@ static void on_commit(void *argument)
 {
     struct api *api = argument;
     struct follower *follower;
-    LIST_FOREACH(follower, &api->followers, link)
-    event_active(follower->due, EV_TIMEOUT, 0);
+    LIST_FOREACH (follower, &api->followers, link)
+        event_active(follower->due, EV_TIMEOUT, 0);
 }
 
 static void end(struct follower *follower, enum rpc_code code, const char *message)
@@ -143,10 +143,7 @@ static bool start_follow(struct rpc *rpc, struct error *err)
     if (after > last)
         return fail(err, "\"after\" is past the end of this history, which is at %lld",
                     (long long)last);
-    if (!(follower->due = evtimer_new(api->loop->base, on_due, follower))) {
-        rpc_fail(rpc, RPC_FAILED, "cannot add to the event loop", NULL);
-        return true;
-    }
+    follower->due = evtimer_new(api->loop->base, on_due, follower);
     after = after < 0 ? last : after;
     follower->rpc = rpc;
     follower->after = follower->all ? after : MAX(after, api->decider->session);
@@ -172,7 +169,9 @@ void followers_stop(struct api *api)
          follower = next) {
         next = LIST_NEXT(follower, link);
         struct error err;
-        if (take_turn(follower, &err))
+        int64_t last;
+        if (history_last_seq(&api->decider->history, &last, &err) &&
+            send_through(follower, last, &err))
             end(follower, RPC_CANCELLED, "the session has ended");
         else
             end(follower, RPC_FAILED, err.message);

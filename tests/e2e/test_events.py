@@ -1,8 +1,10 @@
 """`events.follow`."""
 
+import signal
+
 import pytest
 from conftest import forbid
-from sessions import ApiError
+from sessions import ApiError, Client
 
 pytestmark = pytest.mark.any_user
 
@@ -54,6 +56,24 @@ def test_all_has_other_processes_and_the_end_is_told(project, session):
     assert brief(take(client, 1)) == [("sleep 999", "done")]
     with pytest.raises(ApiError, match="has ended"):
         client.result(1)
+
+
+def test_the_last_events_come_however_much_other_sessions_have_recorded(project):
+    project.options += ["--name", "quiet"]
+    with project.start("sh", "-c", "echo up; read line") as run:
+        run.stdout.readline()
+        with Client(project.base / "state/weir/sessions/quiet/api.sock") as client:
+            client.send("events.follow")
+            client.notification("events.following")
+            project.options[-1] = "busy"
+            project.out("for i in $(seq 150); do /bin/true; done")
+            run.send_signal(signal.SIGSTOP)  # so that it learns of the outcome with the end
+            try:
+                run.stdin.close()
+                project.out("true")
+            finally:
+                run.send_signal(signal.SIGCONT)
+            assert brief(take(client, 1)) == [("sh -c 'echo up; read line'", "done")]
 
 
 def test_a_slow_follower_misses_nothing_and_holds_nobody_up(project, sessions):
