@@ -447,6 +447,7 @@ static void settle_or_refuse(struct decider *decider, struct action *action,
                              struct settlement *settled, struct arena *arena)
 {
     struct error err;
+    action->fault = action->fault ?: decider->fault;
     if (settle(decider, action, settled, arena, &err))
         return;
     action->id = 0;
@@ -472,7 +473,6 @@ static struct verdict judge(struct decider *decider, struct action *action, bool
                             struct arena *arena)
 {
     struct settlement settled = {0};
-    action->fault = action->fault ?: decider->fault;
     settle_or_refuse(decider, action, &settled, arena);
     const struct policy_decision *decision = &settled.ruling.decision;
     *kept = !settled.continued && (settled.hearing.waits || decision->allow || action->would_deny);

@@ -178,3 +178,15 @@ TEST(a_read_is_recorded_before_the_next_decision_or_nothing_more_is_allowed)
     rig->decider.held_bytes -= MOST_HELD_BYTES;
     CHECK_CONTAINS(ask(rig, "/bin/git", "log", 0).refusal, "could not be recorded");
 }
+
+TEST(a_session_that_refuses_everything_foresees_no_less)
+{
+    RIG;
+    rig->decider.fault = "it is broken";
+    struct action *action = allocate(sizeof *action);
+    files_describe(&rig->commands, action, &(struct file_use){.access = FILE_WRITE, "/work/a"});
+    struct verdict verdict = decider_foresee(&rig->decider, action, &rig->arena);
+    action_free(action);
+    CHECK(!verdict.allowed);
+    CHECK_CONTAINS(verdict.refusal, "it is broken");
+}
