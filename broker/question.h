@@ -1,3 +1,4 @@
+/* Questions that take a yes or a no. */
 #pragma once
 
 #include <stdbool.h>

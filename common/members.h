@@ -3,9 +3,17 @@
 
 #include <jansson.h>
 
+#include "common/span.h"
+
 static inline const char *text_in(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+/* With any NULs that it has. Empty unless it is a string. */
+static inline struct span span_of_json(const json_t *string)
+{
+    return (struct span){json_string_value(string) ?: "", json_string_length(string)};
 }
 
 static inline long long number_in(const json_t *object, const char *key)

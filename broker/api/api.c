@@ -24,11 +24,6 @@ bool api_start(struct api *api, struct error *err)
     return lifetime_start(api, err);
 }
 
-void api_serve_owner(struct api *api, int socket)
-{
-    rpc_serve(&api->owner, socket);
-}
-
 void api_stop(struct api *api)
 {
     run_calls_stop(api);

@@ -29,8 +29,7 @@ extern const struct rpc_method approval_methods[];
 
 /* Once the loop has its base. */
 bool api_start(struct api *api, struct error *err) MUST_CHECK;
-/* Takes a connection from the session's owner. */
-void api_serve_owner(struct api *api, int socket);
+
 /* Once nothing runs in the sandbox, and before the history is closed: ends every call. */
 void api_stop(struct api *api);
 

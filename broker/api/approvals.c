@@ -22,7 +22,7 @@ static bool reply(struct rpc *rpc, json_t *result, const struct error *err)
 static bool list(struct rpc *rpc, const char *name, json_t *(*find)(struct desk *, struct error *),
                  struct error *err)
 {
-    if (!params_read(rpc, (const struct param[]){{0}}, err))
+    if (!params_read(rpc, NO_PARAMS, err))
         return false;
     cleanup_desk struct desk desk = {0};
     json_t *items = open_desk(&desk, rpc, err) ? find(&desk, err) : NULL;

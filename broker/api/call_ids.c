@@ -4,6 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/digest.h"
+#include "common/fault.h"
 #include "common/members.h"
 
 enum {
@@ -103,7 +104,7 @@ static void on_first_reply(struct rpc *rpc, const char *member, json_t *value)
         LIST_REMOVE(retry, link);
         repeat(retry->rpc, json_deep_copy(reply));
     }
-    json_int_t code = json_integer_value(json_object_get(json_object_get(reply, "error"), "code"));
+    json_int_t code = number_in(json_object_get(reply, "error"), "code");
     if (code == RPC_INVALID_PARAMS || code == RPC_OVER_LIMIT) {
         tdelete(id, &id->ids->tree, compare_keys);
         id->ids->count--;
@@ -144,8 +145,7 @@ static void take_retry(struct call_id *id, struct rpc *rpc)
         rpc_fail(rpc, RPC_OVER_LIMIT,
                  "the call with that \"call_id\" was made, but its reply is no longer kept; "
                  "`weir log` shows how it went",
-                 json_pack("{s:b,s:o}", "repeated", true, "action",
-                           id->action ? json_integer(id->action) : json_null()));
+                 json_pack("{s:b,s:o}", "repeated", true, "action", number_or_null(id->action)));
 }
 
 static void add(struct call_ids *ids, struct rpc *rpc, const struct call_id *keys)
@@ -155,7 +155,7 @@ static void add(struct call_ids *ids, struct rpc *rpc, const struct call_id *key
     id->ids = ids;
     id->first = rpc;
     if (!tsearch(id, &ids->tree, compare_keys))
-        _exit(EXIT_WEIR_FAILED);
+        exit_out_of_memory();
     ids->count++;
     rpc->on_reply = on_first_reply;
     rpc->listener = id;

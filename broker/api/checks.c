@@ -133,8 +133,7 @@ bool checks_on_foreseen(struct api *api, struct reader *payload)
 {
     int64_t ticket = reader_int(payload), code = reader_int(payload);
     struct check *check;
-    LIST_FOREACH(check, &api->checks.waiting, link)
-    {
+    LIST_FOREACH (check, &api->checks.waiting, link) {
         if (check->ticket && check->ticket == ticket)
             break;
     }

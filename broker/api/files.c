@@ -1,3 +1,4 @@
+/* `file.read` and `file.write`. */
 #include <sys/param.h>
 
 #include "broker/api/api.h"

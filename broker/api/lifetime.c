@@ -32,7 +32,7 @@ static json_t *describe_session(struct api *api)
 
 static bool start_info(struct rpc *rpc, struct error *err)
 {
-    if (!params_read(rpc, (const struct param[]){{0}}, err))
+    if (!params_read(rpc, NO_PARAMS, err))
         return false;
     rpc_reply(rpc, describe_session(rpc->context));
     return true;
@@ -43,7 +43,7 @@ static bool start_info(struct rpc *rpc, struct error *err)
 static bool start_stop(struct rpc *rpc, struct error *err)
 {
     struct api *api = rpc->context;
-    if (!params_read(rpc, (const struct param[]){{0}}, err))
+    if (!params_read(rpc, NO_PARAMS, err))
         return false;
     fcntl(rpc_socket(rpc), F_DUPFD_CLOEXEC, 0);
     rpc_reply(rpc, json_object());
@@ -114,7 +114,7 @@ static void on_knock(int listener, short what, void *argument)
         turn_away(socket, objection);
     } else if (socket >= 0) {
         api->lifetime.idle_seconds = 0;
-        api_serve_owner(api, socket);
+        rpc_serve(&api->owner, socket);
     } else if (errno != EAGAIN) {
         event_del(api->lifetime.knocked);
         event_add(api->lifetime.rested, &MILLISECONDS(REST_MILLISECONDS));
@@ -160,14 +160,6 @@ static void on_tick(int fd, short what, void *argument)
         lifetime->idle_seconds += tick_seconds(api);
 }
 
-static bool watch_for_idleness(struct api *api, struct error *err)
-{
-    struct event *ticked = api->lifetime.ticked =
-        event_new(api->loop->base, -1, EV_PERSIST, on_tick, api);
-    return (ticked && event_add(ticked, &(struct timeval){tick_seconds(api)}) == 0) ||
-           fail_errno(err, "cannot add to the event loop");
-}
-
 bool lifetime_start(struct api *api, struct error *err)
 {
     struct lifetime *lifetime = &api->lifetime;
@@ -181,13 +173,14 @@ bool lifetime_start(struct api *api, struct error *err)
         return fail(err, "cannot tell who connects, since /proc does not show this process");
     lifetime->knocked = event_new(base, claim->listener, EV_READ | EV_PERSIST, on_knock, api);
     lifetime->rested = evtimer_new(base, on_rested, api);
-    if (starter)
-        lifetime->lifeline =
-            event_new(base, starter->lifeline, EV_READ | EV_PERSIST, on_lifeline, api);
-    if (!lifetime->knocked || !lifetime->rested ||
-        (starter && (!lifetime->lifeline || event_add(lifetime->lifeline, NULL) < 0)))
-        return fail_errno(err, "cannot add to the event loop");
-    return !api->options->idle_seconds || watch_for_idleness(api, err);
+    if (api->options->idle_seconds) {
+        lifetime->ticked = event_new(base, -1, EV_PERSIST, on_tick, api);
+        evtimer_add(lifetime->ticked, &(struct timeval){tick_seconds(api)});
+    }
+    if (!starter)
+        return true;
+    lifetime->lifeline = event_new(base, starter->lifeline, EV_READ | EV_PERSIST, on_lifeline, api);
+    return watch_event(lifetime->lifeline, err);
 }
 
 bool lifetime_on_ready(struct api *api, struct error *err)
@@ -201,9 +194,8 @@ bool lifetime_on_ready(struct api *api, struct error *err)
     if (starter && starter->leaves)
         drop_event(&lifetime->lifeline);
     cleanup_json json_t *info = describe_session(api);
-    return (event_add(lifetime->knocked, NULL) == 0 ||
-            fail_errno(err, "cannot add to the event loop")) &&
-           registry_publish(claim, info, err) && (!starter || starter->tell(starter, info, err));
+    return watch_event(lifetime->knocked, err) && registry_publish(claim, info, err) &&
+           (!starter || starter->tell(starter, info, err));
 }
 
 void lifetime_republish(struct api *api)

@@ -25,6 +25,7 @@ struct param {
 };
 
 #define PARAMS(...) ((const struct param[]){__VA_ARGS__, {0}})
+#define NO_PARAMS ((const struct param[]){{0}})
 
 /* NULL unless `json` is a word. */
 const char *params_word(json_t *json, struct arena *arena);

@@ -4,7 +4,9 @@
 #include <sys/socket.h>
 
 #include "broker/api/params.h"
+#include "broker/session/watch.h"
 #include "common/clock.h"
+#include "common/members.h"
 #include "common/text.h"
 #include "mcp-proxy/salvage.h"
 
@@ -213,8 +215,7 @@ static void start(struct rpc_client *client, json_t *message)
     client->call_count++;
     json_t *name = json_object_get(message, "method");
     struct error err;
-    rpc->method = method_named(
-        client->server, (struct span){json_string_value(name), json_string_length(name)}, &err);
+    rpc->method = method_named(client->server, span_of_json(name), &err);
     if (!rpc->method)
         rpc_fail(rpc, RPC_NO_SUCH_METHOD, err.message, NULL);
     else if (client->call_count > MOST_OPEN_CALLS && rpc->method->start != start_cancel)
@@ -273,8 +274,7 @@ static void on_next_turn(int fd, short what, void *argument)
     struct rpc_server *server = argument;
     server->spent = 0;
     struct rpc_client *client;
-    LIST_FOREACH(client, &server->clients, link)
-    {
+    LIST_FOREACH (client, &server->clients, link) {
         client->had_turn = false;
         if (client->paused)
             event_active(client->writable, EV_WRITE, 0);
@@ -334,10 +334,8 @@ static void drop(struct rpc_client *client)
     }
     LIST_REMOVE(client, link);
     client->server->client_count--;
-    if (client->readable)
-        event_free(client->readable);
-    if (client->writable)
-        event_free(client->writable);
+    drop_event(&client->readable);
+    drop_event(&client->writable);
     if (client->output != client->socket)
         close(client->output);
     close(client->socket);
@@ -437,9 +435,7 @@ static void serve(struct rpc_server *server, int socket, int output, int64_t ori
     bool fits = ++server->client_count <= server->most_clients;
     if (server->rationed && !server->next_turn)
         server->next_turn = evtimer_new(server->base, on_next_turn, server);
-    bool usable = client->readable && client->writable &&
-                  (server->next_turn || !server->rationed) &&
-                  !evutil_make_socket_nonblocking(socket) &&
+    bool usable = !evutil_make_socket_nonblocking(socket) &&
                   (output == socket || !evutil_make_socket_nonblocking(output));
     if (usable && !fits) {
         reject(client, NULL, RPC_OVER_LIMIT, "the session has too many connections; close some");
@@ -472,6 +468,5 @@ void rpc_server_close(struct rpc_server *server)
             send_outgoing(client);
         drop(client);
     }
-    if (server->next_turn)
-        event_free(take_pointer(&server->next_turn));
+    drop_event(&server->next_turn);
 }

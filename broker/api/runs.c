@@ -1,3 +1,4 @@
+/* `command.run`, and the methods that act on a running command. */
 #include <signal.h>
 #include <sys/param.h>
 
@@ -62,8 +63,7 @@ static struct api *api_of(const struct run_call *run)
 static struct run_call *find(const struct api *api, int64_t id)
 {
     struct run_call *run;
-    LIST_FOREACH(run, &api->runs.commands, link)
-    {
+    LIST_FOREACH (run, &api->runs.commands, link) {
         if (run->request.id == id)
             break;
     }
@@ -95,8 +95,10 @@ static void on_deadline(int fd, short what, void *argument)
     (void)fd, (void)what;
     struct run_call *run = argument;
     int64_t left = run->due - steady_milliseconds();
-    if (left > 0 && evtimer_add(run->deadline, &MILLISECONDS(left)) == 0)
+    if (left > 0) {
+        evtimer_add(run->deadline, &MILLISECONDS(left));
         return;
+    }
     run->timed_out = !run->cancelled;
     tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
 }
@@ -196,13 +198,11 @@ static const char *limit_passed(const struct run_call *run, const struct buffer 
     return NULL;
 }
 
-static bool set_deadline(struct run_call *run, int64_t milliseconds)
+static void set_deadline(struct run_call *run, int64_t milliseconds)
 {
     run->due = steady_milliseconds() + 1 + milliseconds; /* part of this one has passed */
     run->deadline = evtimer_new(api_of(run)->loop->base, on_deadline, run);
-    if (run->deadline && evtimer_add(run->deadline, &MILLISECONDS(milliseconds)) < 0)
-        drop_event(&run->deadline);
-    return run->deadline;
+    evtimer_add(run->deadline, &MILLISECONDS(milliseconds));
 }
 
 static bool start_run(struct rpc *rpc, struct error *err)
@@ -218,10 +218,12 @@ static bool start_run(struct rpc *rpc, struct error *err)
     cleanup_buffer struct buffer payload = {0};
     run_request_put(&payload, &run->request);
     const char *limit = limit_passed(run, &payload);
-    if (limit || (options.timeout && !set_deadline(run, options.timeout))) {
-        rpc_fail(rpc, RPC_OVER_LIMIT, limit ?: "cannot set a timer", NULL);
+    if (limit) {
+        rpc_fail(rpc, RPC_OVER_LIMIT, limit, NULL);
         return true;
     }
+    if (options.timeout)
+        set_deadline(run, options.timeout);
     TAILQ_INIT(&run->inputs);
     run->refusals = json_array();
     LIST_INSERT_HEAD(&api->runs.commands, run, link);
@@ -424,8 +426,7 @@ static json_t *describe_end(const struct run_call *run, int status, bool was_kil
     return json_pack("{s:i,s:o,s:o,s:b,s:o,s:O,s:b,s:b,s:b}", "status", status, "stdout",
                      describe_kept(&run->kept[RUN_STDOUT]), "stderr",
                      describe_kept(&run->kept[RUN_STDERR]), "truncated", run->truncated, "action",
-                     run->action ? json_integer(run->action) : json_null(), "refusals",
-                     run->refusals, "refused",
+                     number_or_null(run->action), "refusals", run->refusals, "refused",
                      status == EXIT_REFUSED && json_array_size(run->refusals), "timed_out",
                      was_killed && run->timed_out, "cancelled", was_killed && run->cancelled);
 }
@@ -515,8 +516,7 @@ static void on_verdict(void *api, const struct action *action, const struct verd
 void run_calls_tell_hit(struct api *api, int64_t id, enum ceiling ceiling, const char *message)
 {
     struct run_call *run;
-    LIST_FOREACH(run, &api->runs.commands, link)
-    {
+    LIST_FOREACH (run, &api->runs.commands, link) {
         if ((id && run->request.id != id) || run->limits_hit & 1U << ceiling)
             continue;
         run->limits_hit |= 1U << ceiling;

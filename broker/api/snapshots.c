@@ -1,7 +1,5 @@
 #include "broker/api/snapshots.h"
 
-#include <sys/syscall.h>
-
 #include "broker/api/api.h"
 #include "broker/api/params.h"
 #include "broker/review/fork.h"
@@ -38,7 +36,7 @@ static bool start_snapshot(struct rpc *rpc, struct error *err)
 
 static bool start_snapshots(struct rpc *rpc, struct error *err)
 {
-    if (!params_read(rpc, (const struct param[]){{0}}, err))
+    if (!params_read(rpc, NO_PARAMS, err))
         return false;
     CLEANUP(review_close) struct review review = {0};
     bool opened = open_own(&review, rpc, err);
@@ -132,8 +130,7 @@ static bool start_fork(struct rpc *rpc, struct error *err)
         conclude(rpc, NULL, err);
         return true;
     }
-    int ended = (int)syscall(SYS_pidfd_open, fork->starter, 0);
-    if ((forking->started = watch_fd(api->loop->base, ended, on_started, rpc, err)))
+    if ((forking->started = watch_process(api->loop->base, fork->starter, on_started, rpc, err)))
         rpc->on_cancel = finish_fork;
     else
         finish_fork(rpc);

@@ -221,11 +221,9 @@ static bool admit(struct tool_space *space, struct rpc *rpc)
 {
     struct api *api = space->api;
     struct error err;
+    api->tools.turn = api->tools.turn ?: event_new(api->loop->base, -1, 0, on_turn, api);
     if (space->asking_count == space->limits->asking || space->bytes > space->limits->bytes)
         error_set(&err, "too many tool calls wait for an answer; try again once some have one");
-    else if (!api->tools.turn &&
-             !(api->tools.turn = event_new(api->loop->base, -1, 0, on_turn, api)))
-        error_set_errno(&err, "cannot add to the event loop");
     else if (waits_prepare(&api->loop->waits, &err))
         return true;
     rpc_fail(rpc, RPC_OVER_LIMIT, err.message, NULL);
@@ -296,8 +294,7 @@ static struct open_tool *find_alike(struct tool_space *space, const struct tool_
     cleanup_arena struct arena arena = {0};
     const char *own = space->api->decider->facts.agent, *wanted = api_copy_agent(agent, &arena);
     struct open_tool *open;
-    TAILQ_FOREACH_REVERSE(open, &space->open, tool_queue, place)
-    {
+    TAILQ_FOREACH_REVERSE (open, &space->open, tool_queue, place) {
         if (memcmp(open->likeness, likeness, sizeof likeness) == 0 &&
             (!wanted || string_equal(wanted, open->action->agent ?: own)))
             break;
@@ -456,6 +453,6 @@ void tools_stop(struct api *api)
         answer_results(api);
     rpc_server_close(&tools->inside_server);
     call_ids_free(&tools->inside_ids);
-    unwatch(&tools->turn);
+    drop_event(&tools->turn);
     free(tools->results.items);
 }

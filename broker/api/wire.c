@@ -2,6 +2,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/base64.h"
+#include "common/members.h"
 #include "common/text.h"
 #include "mcp-proxy/json/value.h"
 
@@ -12,11 +13,6 @@ json_t *wire_from_bytes(struct span bytes)
     cleanup_buffer struct buffer encoded = {0};
     base64_add(&encoded, bytes);
     return json_pack("{s:o}", "base64", json_stringn_nocheck(encoded.data, encoded.size));
-}
-
-static struct span span_of_json(json_t *string)
-{
-    return (struct span){json_string_value(string), json_string_length(string)};
 }
 
 bool wire_to_bytes(json_t *json, struct buffer *out)

@@ -51,9 +51,9 @@ bool desk_open(struct desk *desk, const char *path, struct error *err)
 
 void desk_close(struct desk *desk)
 {
-    struct error ignored;
-    if (desk->opened && !history_close(&desk->history, &ignored))
-        report("%s", ignored.message);
+    struct error err;
+    if (desk->opened && !history_close(&desk->history, &err))
+        report("%s", err.message);
     desk->opened = false;
 }
 
@@ -87,7 +87,7 @@ static bool find_askers(struct history *history, askers *all, struct error *err)
             return false;
         if (!sessions_is_running(history, record.session))
             continue;
-        int64_t prompt = value_field(decode_value(record.note, &arena), SPAN("prompt")).number;
+        int64_t prompt = value_number_in(decode_value(record.note, &arena), "prompt");
         struct queue_of_askers *queue = askers_for(all, prompt);
         if (queue)
             queue->count++;

@@ -20,8 +20,7 @@ void desk_close(struct desk *desk);
 #define cleanup_desk CLEANUP(desk_close)
 
 /* Arrays, as docs/reference/api.md has them: the prompts for which a request waits, and the grants
- * in force.
- */
+ * in force. */
 json_t *desk_prompts(struct desk *desk, struct error *err);
 json_t *desk_grants(struct desk *desk, struct error *err);
 /* desk_prompts, for one who only looks: it takes no lock, and the history may be read-only. */

@@ -48,7 +48,7 @@ static enum stand for_newcomer(const struct prompt *prompt, const struct plea *p
     return holds ? stand : STAND_UNASKED;
 }
 
-/* Takes `ids`, and sets the first that showed the plea's rules. Its id stays 0 if none did. */
+/* Sets the first of them that showed the plea's rules. Its id stays 0 if none did. */
 static bool first_showing(struct history *history, record_ids *ids, const struct plea *plea,
                           struct prompt *prompt, struct arena *arena, struct error *err)
 {

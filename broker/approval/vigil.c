@@ -33,7 +33,7 @@ static void on_hold(void *context)
         signpost_put_up(vigil->state_root, vigil->decider->history.database.path);
         vigil->timer = event_new(vigil->waits->base, -1, EV_PERSIST, on_tick, vigil);
     }
-    if (vigil->timer && !evtimer_pending(vigil->timer, NULL))
+    if (!evtimer_pending(vigil->timer, NULL))
         evtimer_add(vigil->timer, &(struct timeval){.tv_usec = LOOK_EVERY_MICROSECONDS});
 }
 

@@ -5,6 +5,7 @@
 
 #include "broker/history/plain_json.h"
 #include "common/mcp.h"
+#include "common/members.h"
 #include "common/order.h"
 #include "common/text.h"
 
@@ -124,11 +125,10 @@ static void encode_real(struct buffer *out, double real)
 
 static void encode_object(struct buffer *out, json_t *object)
 {
-    cleanup_vec VEC(const char *) keys = {0};
+    cleanup_vec string_vec keys = {0};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
         vec_push(&keys, json_object_iter_key(at));
-    if (keys.count > 1)
-        qsort(keys.items, keys.count, sizeof *keys.items, order_strings_at);
+    sort_strings(&keys);
     buffer_add_char(out, '{');
     VEC_EACH (key, &keys) {
         if (key > keys.items)
@@ -158,7 +158,7 @@ void encode_json(struct buffer *out, json_t *json)
     else if (json_is_array(json))
         encode_array(out, json);
     else if (json_is_string(json))
-        encode_string(out, (struct span){json_string_value(json), json_string_length(json)});
+        encode_string(out, span_of_json(json));
     else if (json_is_integer(json))
         encode_value(out, value_long(json_integer_value(json)));
     else if (json_is_real(json))

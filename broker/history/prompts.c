@@ -25,7 +25,7 @@ static bool read_answer(struct history *history, int64_t seq, struct prompt *pro
     prompt->answer = decode_value(record.body, arena);
     prompt->allows = string_equal(string_field(prompt->answer, "answer", arena), "allow");
     prompt->is_grant = *string_field(prompt->answer, "scope", arena);
-    prompt->until = value_field(prompt->answer, SPAN("until")).number;
+    prompt->until = value_number_in(prompt->answer, "until");
     return true;
 }
 

@@ -171,7 +171,7 @@ static bool add_request(struct hook_event *event, struct json root, const struct
 static bool add_patch(struct hook_event *event, struct json root, struct request whole,
                       const char *patch, struct arena *arena, struct error *err)
 {
-    cleanup_vec struct patch_parts parts = patch_split(span_of(patch), arena);
+    cleanup_vec patch_parts parts = patch_split(span_of(patch), arena);
     if (parts.count > MOST_PATCH_PARTS)
         return fail(err, "the patch has more than the limit of %d files; split it",
                     MOST_PATCH_PARTS);

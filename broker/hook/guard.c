@@ -73,8 +73,7 @@ static void expect_within(int64_t milliseconds, const char *reason)
     guard.lateness = reason;
     if (left <= 0)
         end_with(reason);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {left / 1000, left % 1000 * 1000}},
-              NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = MILLISECONDS(left)}, NULL);
 }
 
 void guard_expect_soon(const char *reason)

@@ -30,9 +30,9 @@ static const char *file_named_by(struct span line, struct arena *arena)
     return NULL;
 }
 
-struct patch_parts patch_split(struct span patch, struct arena *arena)
+patch_parts patch_split(struct span patch, struct arena *arena)
 {
-    struct patch_parts parts = {0};
+    patch_parts parts = {0};
     vec_push(&parts, (struct patch_part){patch});
     for (struct span rest = patch, line; rest.size && parts.count <= MOST_PATCH_PARTS;) {
         span_cut(&rest, '\n', &line);

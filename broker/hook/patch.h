@@ -12,12 +12,8 @@ struct patch_part {
     const char *file; /* NULL only if the patch names none */
 };
 
-struct patch_parts {
-    struct patch_part *items;
-    size_t count;
-    size_t capacity;
-};
+typedef VEC(struct patch_part) patch_parts;
 
 /* At least one, and together they are the whole patch. A file that is moved has a part for each of
  * its names. It stops once it has more than the limit. */
-struct patch_parts patch_split(struct span patch, struct arena *arena);
+patch_parts patch_split(struct span patch, struct arena *arena);

@@ -1,3 +1,4 @@
+/* Checks that the chosen isolation can give what the settings grant. */
 #pragma once
 
 #include "common/error.h"

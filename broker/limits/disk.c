@@ -202,13 +202,13 @@ static void on_counted(int fd, short what, void *loop)
 static void count_in_background(struct loop *loop)
 {
     struct disk_watch *watch = &loop->disk;
-    if (!begin_count(loop) ||
-        !(watch->counted = event_new(loop->base, watch->count.result, EV_READ, on_counted, loop)) ||
-        event_add(watch->counted, NULL) < 0)
+    if (begin_count(loop))
+        watch->counted = event_new(loop->base, watch->count.result, EV_READ, on_counted, loop);
+    if (!watch->counted || event_add(watch->counted, NULL) < 0)
         end_count(loop);
 }
 
-static bool schedule(struct loop *loop, bool is_quiet)
+static void schedule(struct loop *loop, bool is_quiet)
 {
     struct disk_watch *watch = &loop->disk;
     int64_t wait = room_until_count(loop) / FASTEST_BYTES_PER_MILLISECOND;
@@ -217,7 +217,7 @@ static bool schedule(struct loop *loop, bool is_quiet)
     int64_t slower = MIN(MAX(watch->slowed_to, wait) * 5 / 4, longest);
     watch->slowed_to = is_quiet && slower > wait ? slower : 0;
     wait = MAX(wait, watch->slowed_to);
-    return evtimer_add(watch->tick, &MILLISECONDS(wait)) == 0;
+    evtimer_add(watch->tick, &MILLISECONDS(wait));
 }
 
 static void on_tick(int fd, short what, void *argument)
@@ -257,7 +257,8 @@ bool disk_start(struct loop *loop, struct error *err)
         }
     }
     watch->tick = evtimer_new(loop->base, on_tick, loop);
-    return (watch->tick && schedule(loop, false)) || fail_errno(err, "cannot enforce limits.disk");
+    schedule(loop, false);
+    return true;
 }
 
 void disk_on_exec(struct loop *loop)

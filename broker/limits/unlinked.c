@@ -5,23 +5,22 @@
 #include <sys/sysmacros.h>
 
 #include "common/file.h"
+#include "common/order.h"
 #include "shell-shim/notify.h"
 
 struct kin {
     pid_t pid, parent;
 };
 
-struct kindred {
-    VEC(struct kin) all; /* by pid, as /proc lists them */
-};
+typedef VEC(struct kin) kin_list; /* by pid, as /proc lists them */
 
-static void list_processes(struct kindred *kindred)
+static void list_processes(kin_list *kindred)
 {
     cleanup_dir DIR *processes = opendir("/proc");
     for (struct dirent *entry; processes && (entry = readdir(processes));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         if (pid > 0)
-            vec_push(&kindred->all, (struct kin){pid, (pid_t)proc_status(pid, "PPid")});
+            vec_push(kindred, (struct kin){pid, (pid_t)proc_status(pid, "PPid")});
     }
 }
 
@@ -31,11 +30,10 @@ static int compare_pid(const void *pid, const void *kin)
 }
 
 /* Ids that were used again during the listing could make a circle. */
-static bool descends(const struct kindred *kindred, const struct kin *kin, pid_t root)
+static bool descends(const kin_list *kindred, const struct kin *kin, pid_t root)
 {
-    for (size_t steps = 0; kin && kin->pid != root && steps < kindred->all.count; steps++)
-        kin =
-            bsearch(&kin->parent, kindred->all.items, kindred->all.count, sizeof *kin, compare_pid);
+    for (size_t steps = 0; kin && kin->pid != root && steps < kindred->count; steps++)
+        kin = bsearch(&kin->parent, kindred->items, kindred->count, sizeof *kin, compare_pid);
     return kin && kin->pid == root;
 }
 
@@ -99,9 +97,8 @@ static int compare_identity(const struct statx *a, const struct statx *b)
 static int compare_files(const void *first, const void *second)
 {
     const struct statx *a = first, *b = second;
-    return compare_identity(a, b)                              ?
-               : S_ISREG(b->stx_mode) - S_ISREG(a->stx_mode)
-               ?: (a->stx_blocks < b->stx_blocks) - (a->stx_blocks > b->stx_blocks);
+    int order = compare_identity(a, b) ?: S_ISREG(b->stx_mode) - S_ISREG(a->stx_mode);
+    return order ?: ORDER(b->stx_blocks, a->stx_blocks);
 }
 
 static void drop_repeats(struct unlinked_files *found)
@@ -120,9 +117,9 @@ static void drop_repeats(struct unlinked_files *found)
 
 void unlinked_find(pid_t root, unsigned mask, struct unlinked_files *found)
 {
-    cleanup_vec struct kindred kindred = {0};
+    cleanup_vec kin_list kindred = {0};
     list_processes(&kindred);
-    VEC_EACH (kin, &kindred.all) {
+    VEC_EACH (kin, &kindred) {
         if (!descends(&kindred, kin, root))
             continue;
         add_open(kin->pid, mask | STATX_TYPE | STATX_NLINK | STATX_INO, found);

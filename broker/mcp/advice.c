@@ -19,31 +19,33 @@ static bool is_plain(const char *name)
     return !name[size] && size <= LONGEST_NAME;
 }
 
-const char *advice_permit(const char *server, const char *field, const char *value,
-                          struct arena *arena)
+/* `second_field` may be NULL. */
+static const char *permit_of(const char *action, const char *field, const char *value,
+                             const char *second_field, const char *second_value,
+                             struct arena *arena)
 {
-    if (!is_plain(server) || (field && !is_plain(value)))
+    if (!is_plain(value) || (second_field && !is_plain(second_value)))
         return NULL;
     cleanup_buffer struct buffer rule = {0};
-    rule_add_permit(&rule, MCP_CALL);
+    rule_add_permit(&rule, action);
     buffer_add_string(&rule, " when { ");
-    rule_add_test(&rule, "server", server);
-    if (field) {
+    rule_add_test(&rule, field, value);
+    if (second_field) {
         buffer_add_string(&rule, " && ");
-        rule_add_test(&rule, field, value);
+        rule_add_test(&rule, second_field, second_value);
     }
     return arena_printf(arena, "%s };", rule.data);
 }
 
+const char *advice_permit(const char *server, const char *field, const char *value,
+                          struct arena *arena)
+{
+    return permit_of(MCP_CALL, "server", server, field, value, arena);
+}
+
 const char *advice_tool_permit(const char *tool, struct arena *arena)
 {
-    if (!is_plain(tool))
-        return NULL;
-    cleanup_buffer struct buffer rule = {0};
-    rule_add_permit(&rule, TOOL_CALL);
-    buffer_add_string(&rule, " when { ");
-    rule_add_test(&rule, "tool", tool);
-    return arena_printf(arena, "%s };", rule.data);
+    return permit_of(TOOL_CALL, "tool", tool, NULL, NULL, arena);
 }
 
 static void note(struct remarks *remarks, const char *remark, struct arena *arena)

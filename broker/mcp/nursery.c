@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "broker/child.h"
 #include "broker/config/derived.h"
 #include "broker/config/revision.h"
 #include "common/clock.h"
@@ -73,15 +74,11 @@ static void report_status(const char *name, int status)
 
 static bool take_over(const struct child *child, int revisions, pid_t nursery)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    return sigprocmask(SIG_SETMASK, &none, NULL) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0 &&
-           prctl(PR_SET_PDEATHSIG, NURSERY_KILLING_SIGNAL) == 0 && getppid() == nursery &&
-           fcntl(child->messages, F_SETFL, 0) == 0 && fcntl(child->errors, F_SETFL, 0) == 0 &&
-           dup2(child->messages, STDIN_FILENO) >= 0 && dup2(child->messages, STDOUT_FILENO) >= 0 &&
-           dup2(child->errors, STDERR_FILENO) >= 0 &&
+    child_reset_signals(0);
+    return prctl(PR_SET_DUMPABLE, 1) == 0 && prctl(PR_SET_PDEATHSIG, NURSERY_KILLING_SIGNAL) == 0 &&
+           getppid() == nursery && fcntl(child->messages, F_SETFL, 0) == 0 &&
+           fcntl(child->errors, F_SETFL, 0) == 0 && dup2(child->messages, STDIN_FILENO) >= 0 &&
+           dup2(child->messages, STDOUT_FILENO) >= 0 && dup2(child->errors, STDERR_FILENO) >= 0 &&
            dup3(revisions, REVISIONS_FD, O_CLOEXEC) >= 0 &&
            close_range(REVISIONS_FD + 1, ~0U, 0) == 0;
 }
@@ -107,13 +104,12 @@ static _Noreturn void run_server(const struct session_options *parent, size_t se
 }
 
 static bool fork_child(struct child *child, const struct brood *brood, size_t server,
-                       struct server_client client)
+                       struct server_client client, struct error *err)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+    cleanup_fd int ours = -1;
+    cleanup_fd int theirs = -1;
+    if (!child_open_channel(&ours, &theirs, "its session", err))
         return false;
-    cleanup_fd int ours = ends[0];
-    cleanup_fd int theirs = ends[1];
     pid_t nursery = getpid();
     if ((child->pid = fork()) == 0) {
         if (take_over(child, theirs, nursery))
@@ -121,11 +117,12 @@ static bool fork_child(struct child *child, const struct brood *brood, size_t se
         _exit(EXIT_WEIR_FAILED);
     }
     if (child->pid < 0)
-        return false;
+        return fail_errno(err, "cannot start its process");
     if ((child->exited = (int)syscall(SYS_pidfd_open, child->pid, 0)) >= 0) {
         child->revisions = channel_over(take_fd(&ours));
         return true;
     }
+    error_set_errno(err, "cannot watch its process");
     kill(child->pid, SIGKILL);
     waitpid(child->pid, NULL, 0);
     return false;
@@ -143,6 +140,7 @@ static void start(struct brood *brood, struct reader *payload)
         return;
     struct child child = {config->network.servers.items[server].name, .messages = messages,
                           .errors = errors};
+    struct error err;
     if (brood->children.count == MAX_RUNNING) {
         tell(errors,
              "cannot start the server %s: the session has the limit of %d running; close one",
@@ -152,8 +150,8 @@ static void start(struct brood *brood, struct reader *payload)
              "cannot start the server %s: the reloaded policy did not reach it; start a new "
              "session",
              child.name);
-    } else if (!fork_child(&child, brood, server, client)) {
-        tell(errors, "cannot start the server %s: %s", child.name, strerror(errno));
+    } else if (!fork_child(&child, brood, server, client, &err)) {
+        tell(errors, "cannot start the server %s: %s", child.name, err.message);
     } else {
         vec_push(&brood->children, child);
         take_fd(&messages);
@@ -313,11 +311,10 @@ bool nursery_open(struct nursery *nursery, const struct session_options *options
     *nursery = (struct nursery){0};
     if (!has_local_server(options->config))
         return true;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(err, "cannot create the channel for MCP servers");
-    cleanup_fd int ours = ends[0];
-    cleanup_fd int theirs = ends[1];
+    cleanup_fd int ours = -1;
+    cleanup_fd int theirs = -1;
+    if (!child_open_channel(&ours, &theirs, "the process that runs MCP servers", err))
+        return false;
     pid_t pid = fork();
     if (pid < 0)
         return fail_errno(err, "cannot start the process that runs MCP servers");

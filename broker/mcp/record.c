@@ -7,6 +7,7 @@
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
 #include "common/mcp.h"
+#include "common/members.h"
 
 enum {
     LONGEST_SYMBOL = 6
@@ -104,27 +105,22 @@ static json_t *unreadable(const char *what)
 static json_t *censor_json(const struct censor *censor, enum naming naming, json_t *json,
                            int depth);
 
-static struct span text_of(json_t *string)
-{
-    return (struct span){json_string_value(string) ?: "", json_string_length(string)};
-}
-
 /* In {"name": "DB_PASSWORD", "value": X}, another member is the name. */
 static enum naming naming_of_member(json_t *object, const char *name)
 {
     static const char *const labels[] = {"name", "Name", "key", "Key"};
     enum naming naming = naming_of(span_of(name));
     for (size_t i = 0; i < COUNT_OF(labels) && !naming && strcasecmp(name, "value") == 0; i++)
-        naming = naming_of(text_of(json_object_get(object, labels[i])));
+        naming = naming_of(span_of_json(json_object_get(object, labels[i])));
     return naming;
 }
 
 /* An array may be a command's arguments, or a header's name and value. */
 static enum naming naming_of_item(json_t *array, size_t index)
 {
-    struct span before = text_of(index ? json_array_get(array, index - 1) : NULL);
+    struct span before = span_of_json(index ? json_array_get(array, index - 1) : NULL);
     bool follows_option = starts_with(before.data, "--") && !strpbrk(before.data, " =") &&
-                          *text_of(json_array_get(array, index)).data != '-';
+                          *span_of_json(json_array_get(array, index)).data != '-';
     bool follows_header = json_array_size(array) == 2 && names_credential_header(before);
     return follows_option || follows_header ? naming_of(before) : NAMES_NOTHING;
 }
@@ -151,7 +147,7 @@ static json_t *censor_array(const struct censor *censor, enum naming naming, jso
     size_t i;
     json_array_foreach (array, i, item) {
         enum naming own = naming ?: naming_of_item(array, i);
-        struct span text = text_of(item);
+        struct span text = span_of_json(item);
         const char *word =
             redact_argument(&words, without_known(censor, text.data), ARGUMENT_MAY_BE_VALUE);
         bool is_word = !own && json_is_string(item) && strlen(text.data) == text.size;
@@ -177,7 +173,7 @@ static json_t *censor_json(const struct censor *censor, enum naming naming, json
 {
     if (json_is_string(json)) {
         cleanup_buffer struct buffer text = {0};
-        add_string(&text, censor, naming, text_of(json));
+        add_string(&text, censor, naming, span_of_json(json));
         return json_stringn_nocheck(buffer_string(&text), text.size);
     }
     if (json_is_integer(json) && censor->known.count)

@@ -16,7 +16,7 @@ enum {
 };
 
 /* Where the gateway's stream stands, between one chunk and the next. */
-struct lines {
+struct stream {
     enum {
         AT_START,
         IN_MESSAGE,
@@ -108,26 +108,26 @@ static void add_digits(int *status, struct span digits)
 }
 
 /* Returns false if the client no longer reads. */
-static bool deliver(struct lines *lines, struct span bytes)
+static bool deliver(struct stream *stream, struct span bytes)
 {
-    while (bytes.size && lines->state != ENDED) {
-        if (lines->state == AT_START && is_mark(*bytes.data)) {
-            lines->state = *bytes.data == MCP_MARK_EXIT ? IN_STATUS : IN_STDERR;
+    while (bytes.size && stream->state != ENDED) {
+        if (stream->state == AT_START && is_mark(*bytes.data)) {
+            stream->state = *bytes.data == MCP_MARK_EXIT ? IN_STATUS : IN_STDERR;
             bytes = span_after(bytes, 1);
             continue;
         }
-        if (lines->state == AT_START)
-            lines->state = IN_MESSAGE;
+        if (stream->state == AT_START)
+            stream->state = IN_MESSAGE;
         struct span part = {bytes.data,
-                            lines->state == IN_MESSAGE ? messages_size(bytes) : line_size(bytes)};
-        if (lines->state == IN_MESSAGE && !write_all(STDOUT_FILENO, part))
+                            stream->state == IN_MESSAGE ? messages_size(bytes) : line_size(bytes)};
+        if (stream->state == IN_MESSAGE && !write_all(STDOUT_FILENO, part))
             return false;
-        if (lines->state == IN_STDERR && !write_stderr(part))
-            lines->state = IN_DROPPED;
-        if (lines->state == IN_STATUS)
-            add_digits(&lines->status, part);
+        if (stream->state == IN_STDERR && !write_stderr(part))
+            stream->state = IN_DROPPED;
+        if (stream->state == IN_STATUS)
+            add_digits(&stream->status, part);
         if (part.data[part.size - 1] == '\n')
-            lines->state = lines->state == IN_STATUS ? ENDED : AT_START;
+            stream->state = stream->state == IN_STATUS ? ENDED : AT_START;
         bytes = span_after(bytes, part.size);
     }
     return true;
@@ -136,13 +136,13 @@ static bool deliver(struct lines *lines, struct span bytes)
 static bool copy_output(int gateway, int *status, struct error *err)
 {
     cleanup_free char *chunk = reallocate(NULL, 1, CHUNK_BYTES);
-    struct lines lines = {AT_START};
-    for (size_t size; lines.state != ENDED && (size = read_some(gateway, chunk));) {
-        if (!deliver(&lines, (struct span){chunk, size}))
+    struct stream stream = {AT_START};
+    for (size_t size; stream.state != ENDED && (size = read_some(gateway, chunk));) {
+        if (!deliver(&stream, (struct span){chunk, size}))
             return fail_errno(err, "cannot write to the MCP client");
     }
-    *status = lines.status;
-    return lines.state == ENDED || fail(err, "the connection to the session's gateway has ended");
+    *status = stream.status;
+    return stream.state == ENDED || fail(err, "the connection to the session's gateway has ended");
 }
 
 /* getaddrinfo would load the modules that an image's nsswitch.conf names. The shim's answer ends

@@ -1,3 +1,4 @@
+/* The part of `weir trust` that is about MCP tools. */
 #pragma once
 
 #include <stdio.h>

@@ -4,16 +4,12 @@
 
 #include "broker/history/encoding.h"
 #include "broker/mcp/nursery.h"
-#include "common/text.h"
+#include "broker/session/refusal.h"
 
 static void refuse(struct net_verdict *verdict, const char *why, struct arena *arena)
 {
-    cleanup_buffer struct buffer message = {0};
-    buffer_add_string(&message, "weir: ");
-    text_add_printable(&message, span_of(why), ESCAPE_NEWLINES);
-    buffer_add_char(&message, '\n');
     verdict->answer = NET_REFUSED;
-    verdict->message = arena_string(arena, message.data);
+    verdict->message = notice_message(why, arena);
 }
 
 static bool fail_unknown(const struct network_settings *network, const char *name,

@@ -26,7 +26,7 @@ void der_add(struct buffer *out, int tag, struct span contents)
 void der_add_unsigned(struct buffer *out, struct span magnitude)
 {
     while (magnitude.size > 1 && magnitude.data[0] == 0)
-        magnitude = (struct span){magnitude.data + 1, magnitude.size - 1};
+        magnitude = span_after(magnitude, 1);
     size_t start = out->size;
     if (magnitude.data[0] & 0x80)
         buffer_add_char(out, 0);

@@ -4,6 +4,7 @@
 #include "broker/history/encoding.h"
 #include "common/text.h"
 #include "common/tokens.h"
+#include "mcp-proxy/json/strings.h"
 #include "net-gateway/http/target.h"
 
 struct gateway_setup describe_setup(const struct config *config)
@@ -178,20 +179,10 @@ void describe_request(struct action *action, const struct net_request *request,
         record_from_fields(fields, *request->scheme ? COUNT_OF(fields) : FIELDS_OF_A_TUNNEL, arena);
 }
 
-static bool is_text(struct span bytes)
-{
-    uint32_t c;
-    for (size_t length; bytes.size; bytes = span_after(bytes, length)) {
-        if (!(length = utf8_decode(bytes, &c)) || !c)
-            return false;
-    }
-    return true;
-}
-
 /* A credential could not be found in other bytes, so a token only tells those apart. */
 struct value describe_body(struct span body, const struct censor *censor)
 {
-    if (is_text(body))
+    if (span_is_utf8(body) && !memchr(body.data, 0, body.size))
         return censor_value(censor, arena_span(censor->arena, body));
     cleanup_buffer struct buffer token = {0};
     redact_add_token(&token, censor->key, body);

@@ -4,7 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "broker/network/describe.h"
-#include "common/text.h"
+#include "broker/session/refusal.h"
 
 enum {
     MOST_REPEATS = 3,
@@ -95,18 +95,23 @@ static bool is_worth_telling(struct requests *requests, int64_t command, const c
     return is_due;
 }
 
+/* On the stderr of `command`, unless that is 0. Returns whether it is told. */
+static bool tell(struct requests *requests, int64_t command, const char *message)
+{
+    if (!command || !is_worth_telling(requests, command, message))
+        return false;
+    queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(command), message);
+    return true;
+}
+
 /* A tunnel has no other way to say why it did not open. */
 static void tell_failure(struct requests *requests, const struct open_request *open,
                          const char *why)
 {
-    struct action *action = open->action;
-    cleanup_buffer struct buffer text = {0};
-    buffer_printf(
-        &text, "weir: cannot connect to %s: ", endpoint_text(open->request.to, 0, &action->arena));
-    text_add_printable(&text, span_of(why), ESCAPE_NEWLINES);
-    buffer_add_char(&text, '\n');
-    if (action->parent && is_worth_telling(requests, action->parent, text.data))
-        queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(action->parent), text.data);
+    struct arena *arena = &open->action->arena;
+    const char *text = arena_printf(arena, "cannot connect to %s: %s",
+                                    endpoint_text(open->request.to, 0, arena), why);
+    tell(requests, open->action->parent, notice_message(text, arena));
 }
 
 bool requests_on_outcome(struct requests *requests, struct reader *payload)
@@ -154,12 +159,8 @@ static void start(struct requests *requests, struct open_request *open)
         requests_answer(requests, &verdict);
         return;
     }
-    cleanup_buffer struct buffer message = {0};
-    buffer_add_string(&message, "weir: ");
-    text_add_printable(&message, span_of(err.message), ESCAPE_NEWLINES);
-    buffer_add_char(&message, '\n');
     requests_answer(requests, &(struct net_verdict){verdict.ticket, NET_FAILED, verdict.action,
-                                                    .message = message.data});
+                                                    .message = notice_message(err.message, arena)});
     record(requests, open->action, OUTCOME_NOT_STARTED, (struct value){0}, err.message);
     decider_flush(decider_of(requests));
 }
@@ -208,12 +209,10 @@ static void on_told(struct waiter *waiter)
 /* `command` is the one to tell directly, or 0. Its client may exit as soon as it is answered. */
 static void refuse(struct requests *requests, const struct net_verdict *verdict, int64_t command)
 {
-    if (!command || requests->late_count == MOST_LATE_VERDICTS ||
-        !is_worth_telling(requests, command, verdict->message)) {
+    if (requests->late_count == MOST_LATE_VERDICTS || !tell(requests, command, verdict->message)) {
         requests_answer(requests, verdict);
         return;
     }
-    queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(command), verdict->message);
     struct late_verdict *late = allocate(sizeof *late);
     late->owner = requests;
     wait_for_shim(requests->waits, &late->waiter, on_told);
@@ -331,9 +330,7 @@ static void decide(struct requests *requests, struct open_request *open)
     struct verdict verdict = decider_decide(decider_of(requests), action, &arena);
     if (verdict.held) {
         TAILQ_INSERT_TAIL(&requests->unapproved, open, place);
-        if (action->parent && is_worth_telling(requests, action->parent, verdict.refusal))
-            queue_message(&requests->shim->channel, MESSAGE_TELL, NUMBERS(action->parent),
-                          verdict.refusal);
+        tell(requests, action->parent, verdict.refusal);
     } else if (verdict.allowed) {
         admit(requests, open);
     } else {

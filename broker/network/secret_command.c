@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "broker/network/secret_text.h"
@@ -25,7 +24,7 @@ static int reap(struct secret_command *command, bool exited)
     TEMP_FAILURE_RETRY(waitpid(command->pid, &status, 0));
     command->pid = 0;
     unwatch(&command->exited);
-    unwatch(&command->timeout);
+    drop_event(&command->timeout);
     unwatch(&command->output_ready);
     unwatch(&command->errors_ready);
     return status;
@@ -142,11 +141,10 @@ static bool start(struct secret_command *command, const char *line, struct comma
     if ((errno = spawn(&pid, line, place, output, errors)))
         return fail_errno(err, "cannot run /bin/sh in %s", place.folder);
     command->pid = pid;
-    command->exited = watch_fd(base, (int)syscall(SYS_pidfd_open, pid, 0), on_exited, command, err);
+    command->exited = watch_process(base, pid, on_exited, command, err);
     command->timeout = evtimer_new(base, on_timeout, command);
-    const struct timeval patience = {PATIENCE_SECONDS};
-    return command->exited && ((command->timeout && event_add(command->timeout, &patience) == 0) ||
-                               fail(err, "cannot set a timer"));
+    evtimer_add(command->timeout, &(struct timeval){PATIENCE_SECONDS});
+    return command->exited;
 }
 
 bool secret_command_start(struct secret_command *command, const char *line,

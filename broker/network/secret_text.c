@@ -37,11 +37,9 @@ bool credential_equal(const struct credential *a, const struct credential *b)
 
 static struct span trim(struct span text)
 {
-    size_t mark = strlen(BYTE_ORDER_MARK);
-    if (text.size >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
-        text = (struct span){text.data + mark, text.size - mark};
+    span_skip(&text, BYTE_ORDER_MARK);
     while (text.size && isspace((unsigned char)text.data[0]))
-        text = (struct span){text.data + 1, text.size - 1};
+        text = span_after(text, 1);
     while (text.size && isspace((unsigned char)text.data[text.size - 1]))
         text.size--;
     return text;

@@ -14,16 +14,12 @@ enum {
  * shares the file stays on the host. */
 static bool next_certificate(struct span *pem, struct span *encoded)
 {
-    const char *end = pem->data + pem->size;
-    for (const char *at = pem->data; at < end;) {
-        const char *begin = memmem(at, end - at, CERTIFICATE_BEGIN, strlen(CERTIFICATE_BEGIN));
-        const char *body = begin ? begin + strlen(CERTIFICATE_BEGIN) : end;
-        if (!(at = memchr(body, '-', end - body)))
-            break;
-        *pem = (struct span){at, end - at};
-        *encoded = (struct span){body, at - body};
-        if (pem->size >= strlen(CERTIFICATE_END) &&
-            memcmp(at, CERTIFICATE_END, strlen(CERTIFICATE_END)) == 0)
+    for (const char *begin; (begin = span_find(*pem, SPAN(CERTIFICATE_BEGIN)));) {
+        const char *body = begin + strlen(CERTIFICATE_BEGIN);
+        const char *dash = memchr(body, '-', span_end(*pem) - body) ?: span_end(*pem);
+        *encoded = span_between(body, dash);
+        *pem = span_between(dash, span_end(*pem));
+        if (span_skip(pem, CERTIFICATE_END))
             return true;
     }
     return false;
@@ -31,7 +27,7 @@ static bool next_certificate(struct span *pem, struct span *encoded)
 
 static void add_certificates(struct buffer *out, struct span pem)
 {
-    for (struct span encoded; pem.size && next_certificate(&pem, &encoded);) {
+    for (struct span encoded; next_certificate(&pem, &encoded);) {
         buffer_add_string(out, CERTIFICATE_BEGIN);
         buffer_add(out, encoded.data, encoded.size);
         buffer_add_string(out, CERTIFICATE_END "\n");

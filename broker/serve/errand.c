@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "broker/session/watch.h"
 #include "common/clock.h"
 #include "common/members.h"
 
@@ -12,11 +13,9 @@ enum {
 
 static void errand_free(struct errand *errand, struct server *server)
 {
-    struct event *events[] = {errand->readable, errand->writable, errand->overdue};
-    for (size_t i = 0; i < COUNT_OF(events); i++) {
-        if (events[i])
-            event_free(events[i]);
-    }
+    event_free(errand->readable);
+    event_free(errand->writable);
+    event_free(errand->overdue);
     client_close(&errand->session);
     queue_clear(&errand->request);
     excerpt_free(&errand->stdout_part);
@@ -98,10 +97,8 @@ static bool watch(struct errand *errand, struct event_base *base, struct error *
     errand->writable = event_new(base, socket, EV_WRITE, on_writable, errand);
     errand->overdue = evtimer_new(base, on_overdue, errand);
     int64_t patience = errand->milliseconds + GRACE_MILLISECONDS;
-    return (errand->readable && errand->writable && errand->overdue &&
-            event_add(errand->readable, NULL) == 0 && event_add(errand->writable, NULL) == 0 &&
-            evtimer_add(errand->overdue, &MILLISECONDS(patience)) == 0) ||
-           fail_errno(err, "cannot add to the event loop");
+    evtimer_add(errand->overdue, &MILLISECONDS(patience));
+    return watch_event(errand->readable, err) && watch_event(errand->writable, err);
 }
 
 bool errand_start(struct errand plan, struct rpc *rpc, struct sandbox *sandbox, const char *method,

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "broker/child.h"
 #include "broker/serve/scratch.h"
 #include "broker/session/resident.h"
 #include "common/file.h"
@@ -23,12 +24,7 @@ static bool tell_ready(struct starter *starter, json_t *info, struct error *err)
 /* A client may kill the server's whole process group. */
 static bool leave_server(int channel, struct error *err)
 {
-    sigset_t broken_pipe;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    sigprocmask(SIG_SETMASK, &broken_pipe, NULL);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    child_reset_signals(SIGPIPE);
     if (setsid() < 0 || !give_descriptors(&channel, 1, 0) ||
         fcntl(FIRST_GIVEN_FD, F_SETFD, FD_CLOEXEC) < 0)
         return fail_errno(err, "cannot start the sandbox's process");

@@ -155,8 +155,7 @@ void result_of_read(struct errand *errand, json_t *result, const char *failure)
     if (errand->is_base64)
         base64_add(&encoded, part);
     json_t *text = errand->is_base64 ? json_string(buffer_string(&encoded)) : clean_text(rpc, part);
-    if (!errand->is_base64 &&
-        !span_equal(part, (struct span){json_string_value(text), json_string_length(text)}))
+    if (!errand->is_base64 && !span_equal(part, span_of_json(text)))
         buffer_add_string(&note, "[weir: this differs from the file, which is not all text or has "
                                  "images that were disarmed. Use \"encoding\": \"base64\" for its "
                                  "very bytes]");

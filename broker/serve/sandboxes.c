@@ -1,11 +1,11 @@
 #include "broker/serve/sandboxes.h"
 
 #include <signal.h>
-#include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "broker/child.h"
+#include "broker/random.h"
 #include "broker/serve/keeper.h"
 #include "broker/serve/scratch.h"
 #include "broker/session/registry.h"
@@ -167,10 +167,8 @@ static void on_news(int fd, short what, void *argument)
 static void sandbox_free(struct sandbox *sandbox)
 {
     unwatch(&sandbox->exited);
-    if (sandbox->news)
-        event_free(sandbox->news);
-    if (sandbox->timer)
-        event_free(sandbox->timer);
+    drop_event(&sandbox->news);
+    drop_event(&sandbox->timer);
     client_close(&sandbox->channel);
     arena_free(&sandbox->arena);
     free(sandbox);
@@ -206,32 +204,25 @@ static void on_exited(int fd, short what, void *argument)
 
 static bool choose_id(struct sandbox *sandbox, struct error *err)
 {
-    unsigned char random[5];
-    if (getrandom(random, sizeof random, 0) != sizeof random)
-        return fail_errno(err, "cannot name the sandbox");
-    cleanup_buffer struct buffer digits = {0};
-    text_add_hex(&digits, random, sizeof random);
-    sandbox->id = arena_printf(&sandbox->arena, "mcp-%s", digits.data);
-    return true;
+    const char *digits = random_hex(10, "a name for the sandbox", &sandbox->arena, err);
+    return digits && (sandbox->id = arena_printf(&sandbox->arena, "mcp-%s", digits));
 }
 
 static bool start_keeper(struct sandbox *sandbox, struct error *err)
 {
     struct event_base *base = sandbox->server->base;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(err, "cannot create the channel to the sandbox");
-    cleanup_fd int theirs = ends[1];
-    sandbox->channel.socket = ends[0];
-    sandbox->news = event_new(base, ends[0], EV_READ | EV_PERSIST, on_news, sandbox);
+    int *ours = &sandbox->channel.socket;
+    cleanup_fd int theirs = -1;
+    if (!child_open_channel(ours, &theirs, "the sandbox", err))
+        return false;
+    sandbox->news = event_new(base, *ours, EV_READ | EV_PERSIST, on_news, sandbox);
     sandbox->timer = evtimer_new(base, on_timer, sandbox);
-    if (!sandbox->news || !sandbox->timer || evutil_make_socket_nonblocking(ends[0]) < 0 ||
-        event_add(sandbox->news, NULL) < 0 || (sandbox->keeper = fork()) < 0)
+    if (evutil_make_socket_nonblocking(*ours) < 0 || event_add(sandbox->news, NULL) < 0 ||
+        (sandbox->keeper = fork()) < 0)
         return fail_errno(err, "cannot start the sandbox's process");
     if (sandbox->keeper == 0)
         keeper_run(sandbox->server, sandbox->id, theirs);
-    int pidfd = (int)syscall(SYS_pidfd_open, sandbox->keeper, 0);
-    if ((sandbox->exited = watch_fd(base, pidfd, on_exited, sandbox, err)))
+    if ((sandbox->exited = watch_process(base, sandbox->keeper, on_exited, sandbox, err)))
         return true;
     kill(sandbox->keeper, SIGKILL);
     waitpid(sandbox->keeper, NULL, 0);

@@ -153,8 +153,6 @@ static void on_client_end(void *context)
 static struct event_base *new_base(void)
 {
     struct event_config *config = event_config_new();
-    if (!config)
-        return NULL;
     event_config_require_features(config, EV_FEATURE_FDS);
     event_config_set_flag(config, EVENT_BASE_FLAG_IGNORE_ENV);
     struct event_base *base = event_base_new_with_config(config);

@@ -7,6 +7,7 @@
 #include "common/base64.h"
 #include "common/clock.h"
 #include "common/embed.h"
+#include "common/members.h"
 #include "common/text.h"
 
 EMBED_FILE(definitions, "broker/serve/data/tools.json")
@@ -107,8 +108,7 @@ static void wait_for(struct rpc *rpc, struct sandbox *sandbox, struct rpc **role
 static bool create_sandbox(struct rpc *rpc, struct error *err)
 {
     struct sandbox *sandbox;
-    if (!read_arguments(rpc, (const struct param[]){{0}}, err) ||
-        !(sandbox = sandbox_create(rpc->context, err)))
+    if (!read_arguments(rpc, NO_PARAMS, err) || !(sandbox = sandbox_create(rpc->context, err)))
         return false;
     wait_for(rpc, sandbox, &sandbox->creator);
     return true;
@@ -143,7 +143,7 @@ static void describe_sandbox(const struct sandbox *sandbox, struct buffer *text)
 static bool list_sandboxes(struct rpc *rpc, struct error *err)
 {
     const struct server *server = rpc->context;
-    if (!read_arguments(rpc, (const struct param[]){{0}}, err))
+    if (!read_arguments(rpc, NO_PARAMS, err))
         return false;
     cleanup_buffer struct buffer text = {0};
     const struct sandbox *sandbox;
@@ -220,10 +220,10 @@ static bool read_file(struct rpc *rpc, struct error *err)
 static bool check_content(json_t *content, bool is_base64, struct error *err)
 {
     cleanup_buffer struct buffer decoded = {0};
-    struct span text = {json_string_value(content), json_string_length(content)};
-    if (!text.data)
+    if (!json_is_string(content))
         return fail(err, "\"content\" must be a string");
-    return !is_base64 || base64_decode(&decoded, text) || fail(err, "\"content\" is not base64");
+    return !is_base64 || base64_decode(&decoded, span_of_json(content)) ||
+           fail(err, "\"content\" is not base64");
 }
 
 static bool write_file(struct rpc *rpc, struct error *err)
@@ -263,8 +263,7 @@ bool toolbox_call(struct rpc *rpc, struct error *err)
     if (!json_is_string(name))
         return fail(err, "tools/call needs a \"name\" that is a string");
     for (size_t i = 0; i < COUNT_OF(tools); i++) {
-        if (!span_is((struct span){json_string_value(name), json_string_length(name)},
-                     tools[i].name))
+        if (!span_is(span_of_json(name), tools[i].name))
             continue;
         rpc->method = &tools[i];
         if (!tools[i].start(rpc, err))

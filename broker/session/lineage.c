@@ -30,15 +30,6 @@ static struct value extend_set(const struct action *from, const char *name, stru
     return value_set(items, count);
 }
 
-static bool set_has(struct value set, const char *string)
-{
-    for (size_t i = 0; i < set.set.count; i++) {
-        if (span_is(set.set.items[i].string, string))
-            return true;
-    }
-    return false;
-}
-
 static struct lineage lineage_under(const struct action *parent, struct arena *arena)
 {
     struct value program = copy_field(parent, "program", arena);
@@ -81,7 +72,8 @@ static bool inherit(struct lineages *lineages, struct action *action, int64_t pa
         lineage->caller = value_from_bytes(lineages->root_caller, arena);
         lineage->ancestors = set_from_bytes(&lineages->root_caller, 1, arena);
     }
-    if (!ancestor || !set_has(lineage->ancestor_effects, effect))
+    const struct value own = value_string(span_of(effect));
+    if (!ancestor || !value_set_contains(&lineage->ancestor_effects, &own))
         return ancestor;
 
     while (!span_is(copy_field(ancestor, "effect", arena).string, effect)) {

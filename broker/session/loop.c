@@ -61,7 +61,7 @@ static void begin_to_end(struct loop *loop, int signal)
 {
     loop->overdue = loop->overdue ?: evtimer_new(loop->base, on_overdue, loop);
     loop->killed = signal == SIGKILL;
-    if (loop->overdue && loop->network && !loop->booting)
+    if (loop->network && !loop->booting)
         press(loop, signal, GRACE_SECONDS);
     else
         finish(loop, 128 + signal);
@@ -230,9 +230,8 @@ static void flush_soon(struct loop *loop)
     static const struct timeval delay = {.tv_usec = 20000};
     struct decider *decider = loop->commands->decider;
     loop->flush = loop->flush ?: evtimer_new(loop->base, on_flush_due, decider);
-    if (!loop->flush ||
-        (!evtimer_pending(loop->flush, NULL) && evtimer_add(loop->flush, &delay) < 0))
-        decider_flush(decider);
+    if (!evtimer_pending(loop->flush, NULL))
+        evtimer_add(loop->flush, &delay);
 }
 
 static void on_shim_readable(int fd, short what, void *argument)
@@ -351,9 +350,8 @@ bool loop_run(struct loop *loop, struct error *err)
     if (loop->lookout && !lookout_start(loop->lookout, loop->base, loop->keeper, err))
         return false;
     loop->sealing = event_new(loop->base, -1, EV_PERSIST, on_seal_due, loop->commands->decider);
-    if (!loop->signalled || event_add(loop->signalled, NULL) < 0 || !loop->sealing ||
-        event_add(loop->sealing, &(struct timeval){SECONDS_BETWEEN_SEALS}) < 0 ||
-        event_base_dispatch(loop->base) != 0)
+    evtimer_add(loop->sealing, &(struct timeval){SECONDS_BETWEEN_SEALS});
+    if (event_add(loop->signalled, NULL) < 0 || event_base_dispatch(loop->base) != 0)
         return fail_errno(err, "cannot run the event loop");
     disk_finish(loop);
     loop->exit_status = hits_finish(loop);
@@ -371,8 +369,7 @@ void loop_free(struct loop *loop)
     drop_event(&loop->sealing);
     unwatch(&loop->deadline);
     disk_free(&loop->disk);
-    if (loop->signalled)
-        event_free(loop->signalled);
+    drop_event(&loop->signalled);
     if (loop->base)
         event_base_free(loop->base);
     close_fd(&loop->signals);

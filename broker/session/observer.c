@@ -5,19 +5,12 @@
 #include "common/order.h"
 #include "common/text.h"
 
-static int compare_with_command(const void *id, const void *item)
-{
-    int64_t wanted = *(const int64_t *)id, found = ((const struct debtor *)item)->command;
-    return ORDER(wanted, found);
-}
-
 struct debt observer_debt_of(const struct observer *observer, int64_t command)
 {
     const struct debtor *debtor =
-        observer->debtors.count
-            ? bsearch(&command, observer->debtors.items, observer->debtors.count, sizeof *debtor,
-                      compare_with_command)
-            : NULL;
+        observer->debtors.count ? bsearch(&command, observer->debtors.items,
+                                          observer->debtors.count, sizeof *debtor, order_ids_at)
+                                : NULL;
     return debtor ? debtor->debt : observer->server_debt;
 }
 

@@ -151,3 +151,10 @@ const char *waiting_message(const struct action *action, int64_t microseconds, s
     buffer_add_string(&out, " for a person to answer, outside the sandbox, with `weir approve`\n");
     return arena_span(arena, buffer_span(&out));
 }
+
+const char *notice_message(const char *text, struct arena *arena)
+{
+    cleanup_buffer struct buffer printable = {0};
+    text_add_printable(&printable, span_of(text), ESCAPE_NEWLINES);
+    return arena_printf(arena, "weir: %s\n", buffer_string(&printable));
+}

@@ -1,3 +1,4 @@
+/* What the agent is told of an action that is refused or has to wait. */
 #pragma once
 
 #include "broker/session/ruling.h"
@@ -15,6 +16,9 @@ const char *refusal_message(const struct action *action, const struct ruling *ru
 
 /* The line that the agent gets while the action is held, for at most so long. */
 const char *waiting_message(const struct action *action, int64_t microseconds, struct arena *arena);
+
+/* Any other line of Weir's for the agent, safe for a terminal. */
+const char *notice_message(const char *text, struct arena *arena);
 
 /* As `summary` in the history's view, but whole. */
 const char *summary_of(const char *action, struct value input, struct arena *arena);

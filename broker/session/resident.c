@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "broker/api/client.h"
+#include "broker/child.h"
 #include "broker/cli/rows.h"
 #include "broker/history/encoding.h"
 #include "common/file.h"
@@ -101,11 +102,7 @@ static bool send_info(struct starter *starter, json_t *info, struct error *err)
 static bool leave_starter(struct registration *claim, int log, struct starter *starter,
                           struct error *err)
 {
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    child_reset_signals(0);
     const int kept[] = {claim->folder, claim->listener, starter->output};
     if (dup2(log, STDERR_FILENO) < 0 || !give_descriptors(kept, COUNT_OF(kept), 0))
         return fail_errno(err, "cannot detach the session");
@@ -155,13 +152,11 @@ static bool fork_resident(const struct session_options *options, struct registra
 static int start_resident(const struct session_options *options, struct registration *claim,
                           struct error *err)
 {
-    int ends[2] = {-1, -1};
     cleanup_fd int log = registry_open_log(claim, err);
-    bool ready = log >= 0 && (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ||
-                              fail_errno(err, "cannot create the channel to the session"));
-    cleanup_fd int ours = ends[0];
-    cleanup_fd int theirs = ends[1];
-    if (!ready || !fork_resident(options, claim, log, theirs, err)) {
+    cleanup_fd int ours = -1;
+    cleanup_fd int theirs = -1;
+    if (log < 0 || !child_open_channel(&ours, &theirs, "the session", err) ||
+        !fork_resident(options, claim, log, theirs, err)) {
         registry_release(claim, NULL);
         return -1;
     }

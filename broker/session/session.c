@@ -1,6 +1,5 @@
 #include "broker/session/session.h"
 
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -14,6 +13,7 @@
 #include "broker/limits/delegation.h"
 #include "broker/mcp/nursery.h"
 #include "broker/probe.h"
+#include "broker/random.h"
 #include "broker/review/tenancy.h"
 #include "broker/session/loop.h"
 #include "broker/session/registry.h"
@@ -54,13 +54,8 @@ struct session {
 
 static bool choose_id(struct session *session, struct error *err)
 {
-    unsigned char random[8];
-    if (getrandom(random, sizeof random, 0) != sizeof random)
-        return fail_errno(err, "cannot name the session");
-    cleanup_buffer struct buffer id = {0};
-    text_add_hex(&id, random, sizeof random);
-    session->id = arena_span(&session->arena, buffer_span(&id));
-    return true;
+    session->id = random_hex(16, "an id for the session", &session->arena, err);
+    return session->id;
 }
 
 static void announce(const struct isolation *isolation, struct arena *arena)

@@ -1,3 +1,4 @@
+/* One session from its start to its end: the plan, the sandbox, the loop and the history. */
 #pragma once
 
 #include "broker/config/config.h"

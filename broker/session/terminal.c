@@ -162,10 +162,7 @@ bool terminal_attach(struct terminal *terminal, int master, struct peer *shim,
     terminal_copy_size(terminal);
     terminal->key_typed = event_new(loop, terminal->input, EV_READ, read_keys, terminal);
     terminal->room_for_keys = event_new(loop, master, EV_WRITE, send_keys, terminal);
-    errno = terminal->key_typed && terminal->room_for_keys
-                ? pthread_create(&terminal->output_thread, NULL, relay_output, terminal)
-                : ENOMEM;
-    if (errno) {
+    if ((errno = pthread_create(&terminal->output_thread, NULL, relay_output, terminal))) {
         terminal->master = -1;
         return fail_errno(err, "cannot relay the sandbox's terminal");
     }
@@ -226,10 +223,8 @@ void terminal_close(struct terminal *terminal)
     if (terminal->master >= 0)
         pthread_join(terminal->output_thread, NULL);
     terminal_release(terminal);
-    if (terminal->key_typed)
-        event_free(terminal->key_typed);
-    if (terminal->room_for_keys)
-        event_free(terminal->room_for_keys);
+    drop_event(&terminal->key_typed);
+    drop_event(&terminal->room_for_keys);
     close_fd(&terminal->master);
     buffer_free(&terminal->keys);
 }

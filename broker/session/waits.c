@@ -103,5 +103,5 @@ bool waits_on_caught_up(struct waits *waits)
 void waits_free(struct waits *waits)
 {
     unwatch(&waits->synced);
-    unwatch(&waits->send);
+    drop_event(&waits->send);
 }

@@ -1,19 +1,28 @@
 #include "broker/session/watch.h"
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
+
+bool watch_event(struct event *event, struct error *err)
+{
+    return (event && event_add(event, NULL) == 0) ||
+           fail_errno(err, "cannot add to the event loop");
+}
 
 struct event *watch_fd(struct event_base *base, int fd, event_callback_fn on_readable,
                        void *argument, struct error *err)
 {
     struct event *event =
         fd < 0 ? NULL : event_new(base, fd, EV_READ | EV_PERSIST, on_readable, argument);
-    if (event && event_add(event, NULL) == 0)
-        return event;
-    error_set_errno(err, "cannot add to the event loop");
-    if (event)
-        event_free(event);
-    close_fd(&fd);
-    return NULL;
+    if (!watch_event(event, err))
+        unwatch(&event);
+    return event;
+}
+
+struct event *watch_process(struct event_base *base, pid_t pid, event_callback_fn on_exited,
+                            void *argument, struct error *err)
+{
+    return watch_fd(base, (int)syscall(SYS_pidfd_open, pid, 0), on_exited, argument, err);
 }
 
 void unwatch(struct event **event)
@@ -43,8 +52,7 @@ bool peer_watch(struct peer *peer, struct event_base *base, event_callback_fn on
     int fd = peer->channel.fd;
     peer->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, argument);
     peer->writable = event_new(base, fd, EV_WRITE, on_writable, peer);
-    return (peer->readable && peer->writable && event_add(peer->readable, NULL) == 0) ||
-           fail_errno(err, "cannot add to the event loop");
+    return watch_event(peer->readable, err);
 }
 
 void peer_send(struct peer *peer)
@@ -60,9 +68,7 @@ void peer_send(struct peer *peer)
 
 void peer_close(struct peer *peer)
 {
-    if (peer->readable)
-        event_free(take_pointer(&peer->readable));
-    if (peer->writable)
-        event_free(take_pointer(&peer->writable));
+    drop_event(&peer->readable);
+    drop_event(&peer->writable);
     channel_close(&peer->channel);
 }

@@ -150,8 +150,7 @@ void mediator_close(struct mediator *mediator)
 void mediators_follow_policy(struct gateway *gateway)
 {
     struct mediator *mediator;
-    LIST_FOREACH(mediator, &gateway->mediators, link)
-    {
+    LIST_FOREACH (mediator, &gateway->mediators, link) {
         conversation_follow_policy(mediator->conversation, gateway->setup.rules_read_results);
         mediator->wake(mediator);
     }

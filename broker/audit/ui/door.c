@@ -4,8 +4,8 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <strings.h>
-#include <sys/random.h>
 
+#include "broker/random.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -15,13 +15,11 @@ enum {
 
 static bool make_key(char key[DOOR_KEY_DIGITS + 1], struct error *err)
 {
-    unsigned char random[DOOR_KEY_DIGITS / 2];
-    if (getrandom(random, sizeof random, 0) != sizeof random)
-        return fail_errno(err, "cannot make a token");
-    cleanup_buffer struct buffer digits = {0};
-    text_add_hex(&digits, random, sizeof random);
-    memcpy(key, digits.data, DOOR_KEY_DIGITS + 1);
-    return true;
+    cleanup_arena struct arena arena = {0};
+    const char *digits = random_hex(DOOR_KEY_DIGITS, "a token", &arena, err);
+    if (digits)
+        memcpy(key, digits, DOOR_KEY_DIGITS + 1);
+    return digits;
 }
 
 bool door_make(struct door *door, int port, struct error *err)
