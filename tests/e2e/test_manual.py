@@ -55,14 +55,9 @@ def test_each_link_leads_somewhere():
             if not file.exists() or anchor and anchor not in anchors[file]] == []
 
 
-def test_each_page_is_within_two_links_of_a_chapter():
-    def linked_from(pages):
-        files = {file for page in pages for file, _ in links(page)}
-        return [page for page in manual.PAGES if manual.DOCS / f"{page}.md" in files]
-
-    chapters = [page for page in manual.PAGES if "/" not in page]
-    near = linked_from(chapters)
-    assert set(manual.PAGES[1:]) - {*chapters, *near, *linked_from(near)} == set()
+def test_each_page_is_in_a_table_of_contents():
+    listed = {file for page in ["../README", "reference/README"] for file, _ in links(page)}
+    assert set(manual.DOCS.rglob("*.md")) - listed == set()
 
 
 def test_each_source_file_that_is_named_exists():
@@ -70,6 +65,14 @@ def test_each_source_file_that_is_named_exists():
     assert [(page, path) for page in manual.PAGES
             for path in re.findall(rf"`((?:{folders})/[\w/.-]*)`", manual.prose(page))
             if not (SOURCE / path).exists() and path != "tests/conftest.py"] == []  # a user's
+
+
+def test_each_field_and_macro_is_described(project):
+    for page, options, name in [("vocabulary", [], r"(\w+)\??: .*, // "),
+                                ("reference/language", ["--bundled-macros"], r"def \w+ (\w+)")]:
+        names = set(re.findall(name, project.host(READER, "policy", "schema", *options).stdout))
+        assert len(names) > 10
+        assert names - set(re.findall(r"[`.](\w+)", manual.prose(page))) == set()
 
 
 def weir_lines():
