@@ -7,6 +7,7 @@
 #include "common/file.h"
 #include "common/protocol.h"
 #include "shell-shim/lineage.h"
+#include "shell-shim/process/inspect.h"
 
 bool allocations_limit_files(const struct plan *plan, struct error *err)
 {

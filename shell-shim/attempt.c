@@ -6,6 +6,7 @@
 
 #include "common/path.h"
 #include "shell-shim/mount.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     MAX_ARGUMENTS = 32,

@@ -11,10 +11,12 @@
 #include "shell-shim/attempt.h"
 #include "shell-shim/limits/limiter.h"
 #include "shell-shim/lineage.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/repository.h"
 #include "shell-shim/restart.h"
 #include "shell-shim/sharing.h"
 #include "shell-shim/tell.h"
+#include "shell-shim/timeout.h"
 
 enum {
     TRACE_OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD,
@@ -202,11 +204,7 @@ static void describe_unverified(pid_t pid, const struct image *image, struct exe
 {
     const char *cwd = proc_link(pid, "cwd", arena);
     const char *path = proc_link(pid, "exe", arena);
-    cleanup_buffer struct buffer name = {0};
-    struct error ignored;
-    if (file_read(AT_FDCWD, proc_path(pid, "comm").text, 64, &name, &ignored) && name.size)
-        buffer_resize(&name, name.size - 1);
-    request->called_as = arena_span(arena, buffer_span(&name));
+    request->called_as = proc_name(pid, arena);
     request->path = path ? path : arena_printf(arena, "(%s)", request->called_as);
     request->installed_as = "";
     request->interpreter.word_count = 0;
@@ -334,17 +332,15 @@ int execs_timeout(const struct execs *execs)
     enum {
         RECHECK_MILLISECONDS = 5
     };
-    int timeout = tasks_timeout(&execs->tasks);
-    if (timeout < 0 && flights_keep_calls(&execs->flights))
-        return RECHECK_MILLISECONDS;
-    return timeout < 0 && execs->held_due ? HELD_CHECK_MILLISECONDS : timeout;
+    int timeout = timeout_sooner(tasks_timeout(&execs->tasks), timeout_until(execs->held_due));
+    return timeout_sooner(timeout, flights_keep_calls(&execs->flights) ? RECHECK_MILLISECONDS : -1);
 }
 
 void execs_check_waits(struct execs *execs)
 {
     if (tasks_timeout(&execs->tasks) == 0)
         tasks_collect_ended(&execs->tasks);
-    if (execs->held_due && steady_milliseconds() >= execs->held_due)
+    if (timeout_until(execs->held_due) == 0)
         withdraw_unwanted(execs);
     pid_t thread = flights_find_over(&execs->flights);
     if (thread)

@@ -1,3 +1,4 @@
+/* Installs the seccomp filters that filter_rules.c compiles. */
 #pragma once
 
 #include "common/error.h"

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "common/file.h"
+#include "shell-shim/process/inspect.h"
 
 struct flight {
     pid_t thread;
@@ -60,11 +61,10 @@ bool flights_keep_calls(const struct flights *flights)
 static bool waits_outside_exec(pid_t thread)
 {
     cleanup_buffer struct buffer text = {0};
-    struct error ignored;
+    /* One that has no entry at all has taken its process's id. */
     if (!thread_has_memory(thread))
-        return access(proc_path(thread, "stat").text, F_OK) ==
-               0; /* else it took its process's id */
-    if (!file_read(AT_FDCWD, proc_path(thread, "syscall").text, 256, &text, &ignored))
+        return access(proc_path(thread, "stat").text, F_OK) == 0;
+    if (!proc_read(thread, "syscall", &text))
         return false;
     char *end;
     long call = strtol(buffer_string(&text), &end, 10);

@@ -5,7 +5,7 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     SCRIPT_HEAD_BYTES = 256, /* what the kernel reads of a script */
@@ -35,11 +35,6 @@ struct program {
     bool movable;      /* the sandbox could make the path lead elsewhere */
     struct stat status;
 };
-
-const char *proc_link(pid_t pid, const char *entry, struct arena *arena)
-{
-    return link_text(AT_FDCWD, proc_path(pid, entry).text, arena);
-}
 
 static void note_step(const struct path_step *step, void *context)
 {

@@ -33,6 +33,3 @@ bool identify_known(struct identifier *identifier, const char *exec_path,
  * `argc` are set already. False if `path` is no file. */
 bool identify_imagined(const struct plan *plan, const char *path, struct exec_request *request,
                        struct arena *arena);
-
-/* The text of a link in /proc/PID, or NULL with errno. */
-const char *proc_link(pid_t pid, const char *entry, struct arena *arena);

@@ -8,7 +8,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     WORD = sizeof(uint64_t),

@@ -4,7 +4,7 @@
 #include "common/error.h"
 #include "shell-shim/plan.h"
 
-/* The version of the kernel's Landlock, or 0 if it has none that Weir can use. */
+/* The version of the kernel's Landlock, 0 if it has none that Weir can use, or -1 after a fault. */
 int landlock_version(void);
 /* Whether that version decides which Unix sockets a process can send to. */
 bool landlock_covers_unix_sockets(int version);

@@ -4,6 +4,7 @@
 
 #include "common/file.h"
 #include "shell-shim/attempt.h"
+#include "shell-shim/process/inspect.h"
 
 static mode_t wanted_mode(const struct call *call)
 {

@@ -1,3 +1,4 @@
+/* The set-group-id bit, which root may give to folders alone. */
 #pragma once
 
 #include "shell-shim/notify.h"

@@ -2,17 +2,24 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "common/memory.h"
 
+int open_directly(int folder, const char *path, int flags, mode_t mode)
+{
+    struct open_how how = {flags | O_CLOEXEC, flags & O_CREAT ? mode & ALLPERMS : 0,
+                           RESOLVE_NO_SYMLINKS};
+    return syscall(SYS_openat2, folder, path, &how, sizeof how);
+}
+
 int open_without_links(int root, const char *path)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     if (root != AT_FDCWD && path[0] == '/')
         path = path[1] ? path + 1 : ".";
-    return syscall(SYS_openat2, root, path, &how, sizeof how);
+    return open_directly(root, path, O_PATH, 0);
 }
 
 int mount_copy(int dir, const char *name, uint64_t attributes)

@@ -1,10 +1,13 @@
-/* Mount operations that follow no symbolic link. They return -1 or false and set errno. */
+/* Opens and mounts that follow no symbolic link. They return -1 or false and set errno. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/mount.h>
+#include <sys/types.h>
 
+/* As openat. */
+int open_directly(int folder, const char *path, int flags, mode_t mode);
 /* Opens with O_PATH. An absolute `path` is taken from `root` as well. */
 int open_without_links(int root, const char *path);
 

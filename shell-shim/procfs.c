@@ -1,5 +1,6 @@
 #include "shell-shim/procfs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -37,4 +38,18 @@ dev_t mountinfo_device(const char *text, uint64_t mount)
         return *field == ':' ? makedev(major_number, strtoul(field + 1, NULL, 10)) : 0;
     }
     return 0;
+}
+
+/* The kernel escapes newlines in the process's name, so that cannot imitate a line. */
+const char *proc_value(const struct buffer *text, const char *key)
+{
+    char start[32];
+    snprintf(start, sizeof start, "\n%s:", key);
+    const char *line = strstr(buffer_string(text), start);
+    return line ? line + strlen(start) : NULL;
+}
+
+uint64_t proc_signals(const struct buffer *status, const char *key)
+{
+    return strtoull(proc_value(status, key) ?: "0", NULL, 16);
 }

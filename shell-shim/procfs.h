@@ -1,9 +1,15 @@
 /* Fields of the files in /proc. Pure. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
+
+#include "common/buffer.h"
+
+/* What follows "key:" on any line but the first of a file such as /proc/PID/status, or NULL. */
+const char *proc_value(const struct buffer *text, const char *key);
+
+/* A set there, such as "SigPnd". Bit N - 1 is for signal N. */
+uint64_t proc_signals(const struct buffer *status, const char *key);
 
 /* Where a field of /proc/PID/stat starts, or NULL. `number` is as in proc(5), and at least 3. */
 const char *proc_stat_field(const char *line, int number);

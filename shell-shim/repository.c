@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/identify.h"
+#include "shell-shim/process/inspect.h"
 
 struct search {
     struct arena *arena;

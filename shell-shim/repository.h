@@ -1,3 +1,4 @@
+/* Finds the repository of a git command, as git itself would. */
 #pragma once
 
 #include "shell-shim/image.h"

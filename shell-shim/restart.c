@@ -9,6 +9,7 @@
 #include <sys/user.h>
 
 #include "shell-shim/files/change.h"
+#include "shell-shim/process/inspect.h"
 
 bool restart_wants_all_traced(const struct plan *plan)
 {

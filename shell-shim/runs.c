@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
+#include "shell-shim/limits/census.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/spawner.h"
 #include "shell-shim/streams.h"
@@ -304,15 +305,13 @@ static void kill_if_doomed(struct runs *runs, pid_t pid)
  * sweep sees nothing of a run, there is nothing. */
 static void sweep(struct runs *runs)
 {
-    cleanup_dir DIR *processes = opendir("/proc");
-    for (struct dirent *entry; processes && (entry = readdir(processes));) {
-        pid_t pid = strtol(entry->d_name, NULL, 10);
-        if (pid > 1)
-            kill_if_doomed(runs, pid);
-    }
+    cleanup_vec pid_vec pids = {0};
+    bool has_all = census_list(&pids);
+    VEC_EACH (pid, &pids)
+        kill_if_doomed(runs, *pid);
     struct run *run;
     TAILQ_FOREACH (run, &runs->all, link) {
-        bool is_gone = processes && !run->is_seen;
+        bool is_gone = has_all && !run->is_seen;
         if (run->kill_until && run->state == RUN_ENDED &&
             (is_gone || steady_milliseconds() > run->kill_until)) {
             run->kill_until = 0;

@@ -1,3 +1,4 @@
+/* Whether a process's working directory is its own. */
 #pragma once
 
 #include <sys/types.h>

@@ -12,6 +12,8 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/attempt.h"
+#include "shell-shim/files/place.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/procfs.h"
 
 struct connection {
@@ -74,13 +76,12 @@ static bool is_bound_inside(const struct stat *file)
 /* The file system's own device number. On btrfs and overlayfs, stat gives another. */
 static dev_t device_of_mount(int fd)
 {
-    struct statx status;
+    uint64_t mount = mount_of(fd);
     cleanup_buffer struct buffer mounts = {0};
     struct error ignored;
-    if (statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status) < 0 ||
-        !file_read(AT_FDCWD, "/proc/self/mountinfo", 1 << 28, &mounts, &ignored))
+    if (!mount || !file_read(AT_FDCWD, "/proc/self/mountinfo", 1 << 28, &mounts, &ignored))
         return 0;
-    return mountinfo_device(buffer_string(&mounts), status.stx_mnt_id);
+    return mountinfo_device(buffer_string(&mounts), mount);
 }
 
 static bool may_connect(const struct plan *plan, int fd, const struct stat *file)
@@ -113,7 +114,8 @@ static int fix_target(const struct plan *plan, struct connection *connection)
     if (!S_ISSOCK(file.st_mode) || !may_connect(plan, connection->target, &file))
         return ECONNREFUSED;
 
-    snprintf(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d", connection->target);
+    snprintf(address->sun_path, sizeof address->sun_path, "%s",
+             own_fd_path(connection->target).text);
     connection->size = sizeof *address;
     return 0;
 }

@@ -13,8 +13,10 @@
 #include "shell-shim/limits/processors.h"
 #include "shell-shim/lineage.h"
 #include "shell-shim/modes.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/sockets.h"
 #include "shell-shim/tell.h"
+#include "shell-shim/timeout.h"
 
 /* The kernel lets any process of the same user set the shim's limits, by any of its threads' ids.
  */
@@ -261,11 +263,15 @@ static int timeout_of(const struct supervisor *supervisor)
     enum {
         RETRY_ACCEPT_MILLISECONDS = 20
     };
-    int timeout = execs_timeout(&supervisor->execs);
-    if (timeout < 0)
-        timeout = runs_timeout(&supervisor->runs);
-    timeout = changes_timeout(&supervisor->changes, timeout);
-    return timeout < 0 && supervisor->capture.starved ? RETRY_ACCEPT_MILLISECONDS : timeout;
+    const int timeouts[] = {
+        execs_timeout(&supervisor->execs),     runs_timeout(&supervisor->runs),
+        changes_timeout(&supervisor->changes), reads_timeout(supervisor->reads),
+        limiter_timeout(&supervisor->limiter),
+    };
+    int soonest = supervisor->capture.starved ? RETRY_ACCEPT_MILLISECONDS : -1;
+    for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+        soonest = timeout_sooner(soonest, timeouts[i]);
+    return soonest;
 }
 
 static bool serve_once(struct supervisor *supervisor, struct error *err)
@@ -298,9 +304,7 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
         [HITS] = limiter_poll(&supervisor->limiter, 0),
         [MORE_HITS] = limiter_poll(&supervisor->limiter, 1),
     };
-    int timeout = reads_limit_timeout(supervisor->reads, timeout_of(supervisor));
-    timeout = limiter_timeout(&supervisor->limiter, timeout);
-    if (poll(ready, COUNT_OF(ready), timeout) < 0 && errno != EINTR)
+    if (poll(ready, COUNT_OF(ready), timeout_of(supervisor)) < 0 && errno != EINTR)
         return fail_errno(err, "cannot wait for the sandbox");
     if (!limiter_advance(&supervisor->limiter, err))
         return false;

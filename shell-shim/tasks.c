@@ -10,6 +10,7 @@
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/process.h"
+#include "shell-shim/process/inspect.h"
 
 /* PIDFD_GET_INFO, which is newer than the oldest supported headers. */
 struct process_info {
@@ -213,8 +214,7 @@ static int zombie_status(const struct task *task)
         EXIT_CODE_FIELD = 52
     };
     cleanup_buffer struct buffer line = {0};
-    struct error ignored;
-    if (!file_read(AT_FDCWD, proc_path(task->pid, "stat").text, 4096, &line, &ignored))
+    if (!proc_read(task->pid, "stat", &line))
         return STATUS_UNKNOWN;
     const char *field = proc_stat_field(buffer_string(&line), EXIT_CODE_FIELD);
 

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "common/file.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 /* O_NONBLOCK would be shared with all that have `fd`, so a pipe or terminal is opened anew. */
 static int open_nonblocking(int fd, mode_t type)

@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "common/arena.h"
 #include "common/file.h"
 #include "shell-shim/mount.h"
 #include "shell-shim/namespaces.h"
+#include "shell-shim/process/inspect.h"
 
 /* Those without "at" exist only on x86-64. */
 static const char *const allowed_calls[] = {
@@ -46,11 +46,10 @@ static int detach(const char *path, uint64_t attributes, struct error *err)
 
 static int open_source(const char *path, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
     int tree = detach(path, MOUNT_ATTR_RDONLY, err);
     if (tree < 0)
         return -1;
-    int fd = open(arena_printf(&arena, "/proc/self/fd/%d", tree), O_RDONLY | O_CLOEXEC);
+    int fd = open(own_fd_path(tree).text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         error_set_errno(err, "cannot read it");
     return fd;

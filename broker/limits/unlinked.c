@@ -6,7 +6,7 @@
 
 #include "common/file.h"
 #include "common/order.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 struct kin {
     pid_t pid, parent;

@@ -5,7 +5,7 @@
 
 #include "common/order.h"
 #include "common/path.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 #define RACED_ON_HOST "was changed on the host during the apply"
 #define RACED_IN_SESSION "was changed in the session during the apply"

@@ -10,7 +10,7 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "shell-shim/mount.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 /* Every owner but nobody is left unmapped, so only the permissions for others apply. */
 #define OWNERLESS "65534 65534 1"

@@ -35,7 +35,7 @@ static struct inode *inode_of(struct aliases *aliases, const struct statx *file)
     *inode = (struct inode){makedev(file->stx_dev_major, file->stx_dev_minor), file->stx_ino};
     struct inode **known = tsearch(inode, &aliases->by_inode, compare_inodes);
     if (!known)
-        _exit(EXIT_WEIR_FAILED);
+        exit_out_of_memory();
     if (*known != inode)
         free(inode);
     return *known;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "common/order.h"
+#include "shell-shim/process/inspect.h"
 
 /* Which of a call's arguments holds each thing, counted from 1. */
 struct signature {

@@ -8,7 +8,9 @@
 
 #include "common/clock.h"
 #include "shell-shim/lineage.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/tell.h"
+#include "shell-shim/timeout.h"
 
 enum {
     HELD_CHECK_MILLISECONDS = 50,
@@ -205,13 +207,11 @@ int changes_fd(const struct changes *changes)
     return changes->plan ? changes->clerk.bell : -1;
 }
 
-int changes_timeout(const struct changes *changes, int timeout)
+int changes_timeout(const struct changes *changes)
 {
-    VEC_EACH (entry, &changes->waiting) {
-        int64_t left = (*entry)->due ? MAX((*entry)->due - steady_milliseconds(), 0) : -1;
-        if (left >= 0 && (timeout < 0 || left < timeout))
-            timeout = left;
-    }
+    int timeout = -1;
+    VEC_EACH (entry, &changes->waiting)
+        timeout = timeout_sooner(timeout, timeout_until((*entry)->due));
     return timeout;
 }
 
@@ -246,7 +246,7 @@ void changes_advance(struct changes *changes, bool is_ready)
     }
     for (size_t i = changes->waiting.count; i-- > 0;) {
         struct change *change = changes->waiting.items[i];
-        if (!change->due || change->due > steady_milliseconds())
+        if (timeout_until(change->due) != 0)
             continue;
         if (change->is_held) {
             check_held(changes, change);

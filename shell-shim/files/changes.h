@@ -31,9 +31,9 @@ void changes_catch_up(struct changes *changes);
 /* Before each waitpid, so that what a command wrote is reported before its end is. */
 void changes_before_reaping(struct changes *changes);
 
-/* What to poll, or -1, and for how many milliseconds at most, given the rest's `timeout`. */
+/* What to poll, or -1, and for how many milliseconds at most, or -1. */
 int changes_fd(const struct changes *changes);
-int changes_timeout(const struct changes *changes, int timeout);
+int changes_timeout(const struct changes *changes);
 /* At each turn. `is_ready` is for that descriptor. */
 void changes_advance(struct changes *changes, bool is_ready);
 /* Once nothing runs in the sandbox. */

@@ -9,6 +9,7 @@
 #include "shell-shim/files/pass.h"
 #include "shell-shim/landlock.h"
 #include "shell-shim/namespaces.h"
+#include "shell-shim/process/inspect.h"
 
 static void await_loop(struct clerk *clerk)
 {

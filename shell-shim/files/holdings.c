@@ -1,9 +1,10 @@
 #include "shell-shim/files/holdings.h"
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "shell-shim/files/tree.h"
 #include "shell-shim/limits/census.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/procfs.h"
 
 static void note(struct holdings *holdings, int folder, const char *path)
@@ -16,6 +17,7 @@ static void note(struct holdings *holdings, int folder, const char *path)
 static void note_descriptors(struct holdings *holdings, pid_t pid)
 {
     cleanup_dir DIR *listing = opendir(proc_path(pid, "fd").text);
+    holdings->are_partial |= !listing && is_fault(errno);
     for (const struct dirent *entry; listing && (entry = next_entry(listing));) {
         struct stat link; /* its mode is the descriptor's */
         if (fstatat(dirfd(listing), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -27,13 +29,11 @@ static void note_descriptors(struct holdings *holdings, pid_t pid)
 /* By path, since on overlayfs a line's device and inode may be those of a layer. */
 static void note_mappings(struct holdings *holdings, pid_t pid)
 {
-    enum {
-        MOST_BYTES = 1 << 26
-    };
     cleanup_buffer struct buffer maps = {0};
-    struct error ignored;
-    if (!file_read(AT_FDCWD, proc_path(pid, "maps").text, MOST_BYTES, &maps, &ignored))
+    if (!proc_read(pid, "maps", &maps)) {
+        holdings->are_partial |= is_fault(errno);
         return;
+    }
     for (char *rest = (char *)buffer_string(&maps), *line;
          maps.size && (line = strsep(&rest, "\n"));) {
         const char *path = strchr(line, '/');
@@ -46,7 +46,7 @@ bool holdings_include(struct holdings *holdings, const struct stat *file)
 {
     cleanup_vec pid_vec pids = {0};
     if (!holdings->are_listed)
-        census_list(&pids);
+        holdings->are_partial = !census_list(&pids);
     holdings->are_listed = true;
     VEC_EACH (pid, &pids) {
         note_descriptors(holdings, *pid);
@@ -56,7 +56,7 @@ bool holdings_include(struct holdings *holdings, const struct stat *file)
         if (held->device == file->st_dev && held->inode == file->st_ino)
             return true;
     }
-    return false;
+    return holdings->are_partial;
 }
 
 void holdings_free(struct holdings *holdings)

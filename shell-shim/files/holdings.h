@@ -13,6 +13,7 @@ struct holding {
 
 struct holdings {
     bool are_listed;
+    bool are_partial; /* after a fault, so any file may be held */
     VEC(struct holding) all;
 };
 

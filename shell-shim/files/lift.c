@@ -6,6 +6,7 @@
 #include "common/file.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
+#include "shell-shim/mount.h"
 #include "shell-shim/namespaces.h"
 
 enum {

@@ -7,6 +7,8 @@
 #include "common/file.h"
 #include "shell-shim/files/lift.h"
 #include "shell-shim/files/pass.h"
+#include "shell-shim/mount.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/procfs.h"
 
 enum {

@@ -1,13 +1,13 @@
 #include "shell-shim/files/place.h"
 
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "shell-shim/mount.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     MOST_LINKS = 40
@@ -36,13 +36,6 @@ bool same_inode(const struct statx *a, const struct statx *b)
 bool is_in_proc(int fd)
 {
     return is_on_file_system(fd, PROC_SUPER_MAGIC);
-}
-
-int open_directly(int folder, const char *path, int flags, mode_t mode)
-{
-    struct open_how how = {flags | O_CLOEXEC, flags & O_CREAT ? mode & ALLPERMS : 0,
-                           RESOLVE_NO_SYMLINKS};
-    return syscall(SYS_openat2, folder, path, &how, sizeof how);
 }
 
 const char *own_fd_name(int fd, struct arena *arena)

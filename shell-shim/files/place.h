@@ -60,7 +60,6 @@ int entry_status(int folder, const char *name, struct statx *status);
 uint64_t mount_of(int fd);
 bool same_inode(const struct statx *a, const struct statx *b);
 bool is_in_proc(int fd);
-/* openat, but through no link. */
-int open_directly(int folder, const char *path, int flags, mode_t mode);
+
 /* The path of the file of one of this process's descriptors, or NULL with errno. */
 const char *own_fd_name(int fd, struct arena *arena);

@@ -5,6 +5,7 @@
 
 #include "common/file.h"
 #include "shell-shim/files/place.h"
+#include "shell-shim/mount.h"
 #include "shell-shim/namespaces.h"
 
 DIR *tree_list(int folder, const char *name)

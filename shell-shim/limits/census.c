@@ -3,26 +3,16 @@
 #include <sys/param.h>
 
 #include "common/file.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
-/* Returns 0 after the last. */
-static pid_t next_pid(DIR *listing)
-{
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        int64_t pid;
-        if (span_to_number(span_of(entry->d_name), 10, &pid))
-            return (pid_t)pid;
-    }
-    return 0;
-}
-
-void census_list(pid_vec *pids)
+bool census_list(pid_vec *pids)
 {
     cleanup_dir DIR *listing = opendir("/proc");
-    for (pid_t pid; (pid = next_pid(listing));) {
+    for (pid_t pid; (pid = proc_next_id(listing));) {
         if (pid != 1)
             vec_push(pids, pid);
     }
+    return listing && !errno;
 }
 
 int64_t census_count_threads(int64_t enough)
@@ -33,7 +23,7 @@ int64_t census_count_threads(int64_t enough)
     cleanup_dir DIR *listing = opendir("/proc");
     int64_t count = 0;
     struct stat threads;
-    for (pid_t pid; count <= enough && (pid = next_pid(listing));) {
+    for (pid_t pid; count <= enough && (pid = proc_next_id(listing));) {
         if (stat(proc_path(pid, "task").text, &threads) == 0)
             count += MAX((int64_t)threads.st_nlink - LINKS_WITHOUT_THREADS, 0);
     }

@@ -1,15 +1,7 @@
 #include "shell-shim/limits/cgroup.h"
 
-#include <stdio.h>
-
 #include "common/file.h"
-
-static bool set_limit(int folder, const char *name, int64_t most, struct error *err)
-{
-    char text[24];
-    snprintf(text, sizeof text, "%lld", (long long)most);
-    return file_write(folder, name, 0, 0, span_of(text), err);
-}
+#include "shell-shim/limits/setting.h"
 
 static bool open_file(int folder, const char *name, int access, int *fd, struct error *err)
 {
@@ -25,9 +17,10 @@ bool cgroup_open(struct cgroup_files *files, int folder, int64_t memory, int64_t
 {
     files->memory = memory;
     /* A kernel without swap lacks its file. */
-    return (!memory || (set_limit(folder, "memory.max", memory, err) &&
-                        (set_limit(folder, "memory.swap.max", 0, err) || err->code == ENOENT))) &&
-           (!processes || set_limit(folder, "pids.max", processes, err)) &&
+    return (!memory ||
+            (setting_write(folder, "memory.max", memory, err) &&
+             (setting_write(folder, "memory.swap.max", 0, err) || err->code == ENOENT))) &&
+           (!processes || setting_write(folder, "pids.max", processes, err)) &&
            open_file(folder, "memory.events", O_RDONLY, &files->memory_events, err) &&
            open_file(folder, "pids.events", O_RDONLY, &files->process_events, err) &&
            open_file(folder, "cgroup.procs", O_WRONLY, &files->members, err);
@@ -46,9 +39,7 @@ void cgroup_close(struct cgroup_files *files)
 /* The kernel goes by the rights of whoever opened the file. */
 bool cgroup_admit(const struct cgroup_files *files, pid_t pid, struct error *err)
 {
-    char text[16];
-    snprintf(text, sizeof text, "%d", pid);
-    return fd_write_all(files->members, span_of(text), err) ||
+    return fd_write_all(files->members, span_of(decimal_of(pid).text), err) ||
            fail_within(err, "cannot put the command in its cgroup");
 }
 

@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/vfs.h>
+
+#include "shell-shim/limits/setting.h"
 
 enum {
     BYTES_PER_FILE = 1024, /* about what the kernel needs for an empty one */
@@ -30,9 +31,8 @@ void folders_find(struct folders *folders, const struct plan *plan, int64_t memo
 
 static bool set_option(int context, const char *name, int64_t number)
 {
-    char value[24];
-    snprintf(value, sizeof value, "%lld", (long long)number);
-    return fsconfig(context, FSCONFIG_SET_STRING, name, value, 0) == 0;
+
+    return fsconfig(context, FSCONFIG_SET_STRING, name, decimal_of(number).text, 0) == 0;
 }
 
 static bool resize(struct folder *folder, int64_t room, int64_t budget)

@@ -8,17 +8,10 @@
 #include <sys/sysinfo.h>
 
 #include "common/file.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/procfs.h"
 
 typedef VEC(ino_t) inode_vec;
-
-static bool read_entry(pid_t pid, const char *entry, struct buffer *text)
-{
-    struct error ignored;
-    buffer_resize(text, 0);
-    return file_read(AT_FDCWD, proc_path(pid, entry).text, 1 << 20, text, &ignored);
-}
 
 static int64_t bytes_at(struct buffer *text, const char *key)
 {
@@ -28,15 +21,13 @@ static int64_t bytes_at(struct buffer *text, const char *key)
 /* Leaves that thread's status. Returns 0 if there is none, as for a zombie. */
 static pid_t find_thread_with_memory(pid_t pid, struct buffer *status)
 {
-    if (!read_entry(pid, "status", status))
+    if (!proc_read(pid, "status", status))
         return 0;
     if (proc_value(status, "RssAnon"))
         return pid;
     cleanup_dir DIR *threads = opendir(proc_path(pid, "task").text);
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (thread && thread != pid && read_entry(thread, "status", status) &&
-            proc_value(status, "RssAnon"))
+    for (pid_t thread; (thread = proc_next_id(threads));) {
+        if (thread != pid && proc_read(thread, "status", status) && proc_value(status, "RssAnon"))
             return thread;
     }
     return 0;
@@ -44,7 +35,7 @@ static pid_t find_thread_with_memory(pid_t pid, struct buffer *status)
 
 static bool is_dying(struct buffer *status)
 {
-    return strtoull(proc_value(status, "ShdPnd") ?: "0", NULL, 16) & 1U << (SIGKILL - 1);
+    return proc_signals(status, "ShdPnd") & 1U << (SIGKILL - 1);
 }
 
 static bool has_inode(const inode_vec *inodes, ino_t wanted)
@@ -61,11 +52,11 @@ static int64_t count_memfds(pid_t thread, inode_vec *seen)
 {
     int64_t bytes = 0;
     cleanup_dir DIR *fds = opendir(proc_path(thread, "fd").text);
-    for (const struct dirent *entry; fds && (entry = readdir(fds));) {
+    for (const char *name; fds && (name = next_name(fds));) {
         char start[sizeof "/memfd:"] = "";
         struct stat file;
-        if (readlinkat(dirfd(fds), entry->d_name, start, sizeof start - 1) > 0 &&
-            string_equal(start, "/memfd:") && fstatat(dirfd(fds), entry->d_name, &file, 0) == 0 &&
+        if (readlinkat(dirfd(fds), name, start, sizeof start - 1) > 0 &&
+            string_equal(start, "/memfd:") && fstatat(dirfd(fds), name, &file, 0) == 0 &&
             file.st_blocks && !has_inode(seen, file.st_ino)) {
             vec_push(seen, file.st_ino);
             bytes += file.st_blocks * S_BLKSIZE;
@@ -158,10 +149,10 @@ static bool borrows_memory(const struct holder *holder)
 static int64_t measure(const struct holder *holder, const inode_vec *memfds)
 {
     cleanup_buffer struct buffer text = {0};
-    if (borrows_memory(holder) || !read_entry(holder->thread, "status", &text))
+    if (borrows_memory(holder) || !proc_read(holder->thread, "status", &text))
         return 0;
     int64_t tables = bytes_at(&text, "VmPTE"), unshared = bytes_at(&text, "RssAnon");
-    if (!read_entry(holder->thread, "smaps_rollup", &text))
+    if (!proc_read(holder->thread, "smaps_rollup", &text))
         return thread_has_memory(holder->thread) ? tables + unshared : 0;
     return tables + bytes_at(&text, "Pss_Anon") + bytes_at(&text, "SwapPss") +
            (bytes_at(&text, "Pss_Shmem") ? count_nameless_mappings(holder->thread, memfds) : 0);

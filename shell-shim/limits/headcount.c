@@ -1,12 +1,12 @@
 #include "shell-shim/limits/headcount.h"
 
-#include <stdio.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include "common/file.h"
 #include "shell-shim/limits/census.h"
+#include "shell-shim/limits/setting.h"
 #include "shell-shim/mount.h"
 
 enum {
@@ -40,14 +40,6 @@ bool headcount_set_rlimit(pid_t pid, int64_t most, struct error *err)
            fail_errno(err, "cannot enforce \"limits.processes\"");
 }
 
-static bool write_number(int proc, const char *path, int64_t number)
-{
-    char text[24];
-    struct error ignored;
-    snprintf(text, sizeof text, "%lld", (long long)number);
-    return file_write(proc, path, 0, 0, span_of(text), &ignored);
-}
-
 /* The sandbox's /proc is read-only, so this makes one that is mounted nowhere. */
 bool headcount_narrow_ids(int64_t count)
 {
@@ -59,6 +51,6 @@ bool headcount_narrow_ids(int64_t count)
            file_read(proc, pid_max, 64, &former, &ignored) &&
            span_is(buffer_span(&former), IDS_OF_A_NEW_NAMESPACE) &&
            (census_newest() >= RESERVED_IDS ||
-            write_number(proc, "sys/kernel/ns_last_pid", RESERVED_IDS - 1)) &&
-           write_number(proc, pid_max, RESERVED_IDS + count);
+            setting_write(proc, "sys/kernel/ns_last_pid", RESERVED_IDS - 1, &ignored)) &&
+           setting_write(proc, pid_max, RESERVED_IDS + count, &ignored);
 }

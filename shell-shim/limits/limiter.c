@@ -6,7 +6,8 @@
 #include "common/protocol.h"
 #include "shell-shim/limits/cgroup.h"
 #include "shell-shim/limits/headcount.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
+#include "shell-shim/timeout.h"
 
 enum {
     /* No default is within reach sooner, so a short session pays for no watchdog. */
@@ -107,17 +108,14 @@ struct pollfd limiter_poll(const struct limiter *limiter, int which)
     return (struct pollfd){limiter->is_watched && !which ? limiter->watchdog.hits[0] : -1, POLLIN};
 }
 
-int limiter_timeout(const struct limiter *limiter, int timeout)
+int limiter_timeout(const struct limiter *limiter)
 {
-    if (!limiter->watch_due)
-        return timeout;
-    int left = (int)MAX(limiter->watch_due - steady_milliseconds(), 0);
-    return timeout < 0 ? left : MIN(timeout, left);
+    return timeout_until(limiter->watch_due);
 }
 
 bool limiter_advance(struct limiter *limiter, struct error *err)
 {
-    return limiter_timeout(limiter, -1) != 0 || start_watching(limiter, err);
+    return limiter_timeout(limiter) != 0 || start_watching(limiter, err);
 }
 
 static void report_hit(const struct limiter *limiter, enum ceiling ceiling, int64_t action,

@@ -33,8 +33,8 @@ void limiter_on_fork(struct limiter *limiter);
 
 /* `which` is 0 or 1. limiter_collect is due when either is ready. */
 struct pollfd limiter_poll(const struct limiter *limiter, int which);
-/* The sooner of poll's `timeout` and the time until limiter_advance is due. */
-int limiter_timeout(const struct limiter *limiter, int timeout);
+/* Milliseconds until limiter_advance is due, or -1. */
+int limiter_timeout(const struct limiter *limiter);
 bool limiter_advance(struct limiter *limiter, struct error *err) MUST_CHECK;
 void limiter_collect(struct limiter *limiter);
 /* When a command that the shim started has ended: reports what may have ended it. Under the

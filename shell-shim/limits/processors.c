@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "shell-shim/process/inspect.h"
+
 bool processors_choose(struct plan *plan, struct error *err)
 {
     int64_t wanted = plan->ceilings.most[CEILING_CPUS];

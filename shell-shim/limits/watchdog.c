@@ -8,7 +8,7 @@
 #include "common/process.h"
 #include "shell-shim/limits/footprint.h"
 #include "shell-shim/lineage.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 #define ACTIVITY_SIGNAL SIGALRM
 
@@ -61,15 +61,16 @@ static void send_hit(const struct watchdog *watchdog, struct hit hit)
 static void kill_holder(const struct watchdog *watchdog, const struct holder *holder)
 {
     struct hit hit = {CEILING_MEMORY};
-    cleanup_buffer struct buffer name = {0}, size = {0};
+    cleanup_arena struct arena arena = {0};
+    cleanup_buffer struct buffer size = {0};
     struct error ignored;
-    if (!file_read(AT_FDCWD, proc_path(holder->pid, "comm").text, 64, &name, &ignored) ||
-        !name.size)
+    const char *name = proc_name(holder->pid, &arena);
+    if (!*name && !thread_has_memory(holder->thread))
         return;
     lineage_get(holder->pid, &hit.action, NULL, &ignored);
     ceiling_add_amount(&size, CEILING_MEMORY, holder->bytes);
-    snprintf(hit.what, sizeof hit.what, "%.*s was killed; it held the most, %s", (int)name.size - 1,
-             name.data, buffer_string(&size));
+    snprintf(hit.what, sizeof hit.what, "%s was killed; it held the most, %s", name,
+             buffer_string(&size));
     send_hit(watchdog, hit);
     kill(holder->pid, SIGKILL);
 }

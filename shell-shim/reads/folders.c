@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/mount.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/reads/crew.h"
 
 enum {

@@ -131,11 +131,9 @@ int reads_fd(const struct reads *reads)
     return is_on(reads) && !reads->rests_until ? reads->ready : -1;
 }
 
-int reads_limit_timeout(const struct reads *reads, int timeout)
+int reads_timeout(const struct reads *reads)
 {
-    if (!is_on(reads) || !reads->rests_until)
-        return timeout;
-    return timeout < 0 ? REST_MILLISECONDS : MIN(timeout, REST_MILLISECONDS);
+    return is_on(reads) && reads->rests_until ? REST_MILLISECONDS : -1;
 }
 
 void reads_collect(struct reads *reads)

@@ -20,8 +20,8 @@ void reads_set_reader(struct reads *reads, pid_t reader);
 
 /* What to poll, or -1. */
 int reads_fd(const struct reads *reads);
-/* Shortens a timeout in milliseconds, which may be -1, to when reads_serve is due in any case. */
-int reads_limit_timeout(const struct reads *reads, int timeout);
+/* Milliseconds until reads_serve is due even if nothing happens, or -1. */
+int reads_timeout(const struct reads *reads);
 /* After each poll, just before the channel is flushed. */
 void reads_serve(struct reads *reads, bool is_ready);
 

@@ -7,6 +7,7 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     FILE_EVENTS = IN_OPEN | IN_ACCESS | IN_CLOSE | IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF,

@@ -14,6 +14,7 @@
 #include "shell-shim/files/holdings.h"
 #include "shell-shim/identify.h"
 #include "shell-shim/limits/footprint.h"
+#include "shell-shim/process/inspect.h"
 #include "shell-shim/procfs.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/served.h"

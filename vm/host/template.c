@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/digest.h"
 #include "common/file.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -131,10 +132,10 @@ bool template_save(const struct template *template, int memory, struct span stat
         return false;
     if (futimens(saved, (struct timespec[]){seal, seal}) < 0)
         return fail_errno(err, "cannot date the file");
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", saved);
+
     unlinkat(template->folder, template->name, 0);
     /* Another session may have just saved one. */
-    return linkat(AT_FDCWD, path, template->folder, template->name, AT_SYMLINK_FOLLOW) == 0 ||
+    return linkat(AT_FDCWD, own_fd_path(saved).text, template->folder, template->name,
+                  AT_SYMLINK_FOLLOW) == 0 ||
            errno == EEXIST || fail_errno(err, "cannot name the file");
 }

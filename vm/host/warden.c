@@ -128,7 +128,7 @@ static bool await_last_message(struct warden *warden, struct error *err)
                                  {files->calls, POLLIN},
                                  {warden->reporter.relay.fd, POLLIN},
                                  {reads_fd(warden->reporter.reads), POLLIN}};
-        poll(ready, COUNT_OF(ready), reads_limit_timeout(warden->reporter.reads, -1));
+        poll(ready, COUNT_OF(ready), reads_timeout(warden->reporter.reads));
         read_reporter_serve(&warden->reporter, ready[4].revents, ready[5].revents);
         console_read(&warden->console);
         if (!channel_fill(&warden->relay, CHANNEL_NO_WAIT, err))

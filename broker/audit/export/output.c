@@ -2,7 +2,7 @@
 
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 #define SQLITE_MAGIC "SQLite format 3"
 
