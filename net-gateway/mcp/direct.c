@@ -1,6 +1,7 @@
 #include "net-gateway/mcp/direct.h"
 
 #include "common/clock.h"
+#include "mcp-proxy/json/scan.h"
 #include "mcp-proxy/sanitize.h"
 #include "net-gateway/http/coding.h"
 #include "net-gateway/mcp/events.h"
@@ -205,7 +206,8 @@ static void submit(struct direct *direct)
     if (!type || strchr(type, ';') || headers_count(headers, "Content-Type") > 1)
         headers_set(headers, "Content-Type", "application/json");
 
-    direct->is_batch = body.data[strspn(body.data, " \t\r\n")] == '[';
+    struct span trimmed = json_trim(body);
+    direct->is_batch = span_skip(&trimmed, "[");
     struct conversation *conversation = conversation_of(direct);
     const char *mismatch = conversation_mismatch(
         conversation, body, header_pairs(headers, &exchange->arena), &exchange->arena);

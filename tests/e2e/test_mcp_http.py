@@ -277,6 +277,14 @@ def test_other_json_rpc_is_left_alone(mcp):
 
 
 @direct
+def test_a_batch_with_a_byte_order_mark_is_sent_on_as_a_batch(mcp):
+    client = mcp.connect("2025-03-26")
+    calls = [client.message("tools/call", id, name="echo") for id in (11, 12)]
+    client.post(b"\xef\xbb\xbf[%s]" % b",".join(map(encode, calls)), {})
+    assert [call["id"] for call in json.loads(mcp.server.origin.requests[-1].body)] == [11, 12]
+
+
+@direct
 def test_headers_that_disagree_with_the_body_are_refused(mcp):
     mcp.server.tool("query", inputSchema=REGIONAL)
     client = mcp.connect(STATELESS)
