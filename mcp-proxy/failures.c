@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/order.h"
 #include "mcp-proxy/calls.h"
 #include "mcp-proxy/requests.h"
 #include "mcp-proxy/salvage.h"
@@ -10,8 +11,14 @@
 
 static const char *const over_limit = "it is longer than 64 MiB";
 
-void request_fail(struct conversation *conversation, struct request *request, enum outcome outcome,
-                  const char *why, enum late_answer late)
+enum late_answer {
+    NO_LATE_ANSWER,
+    LATE_ANSWER_POSSIBLE, /* so its id is reserved */
+};
+
+/* For one that is queued, judged, sent or cancelled. It is gone afterwards. */
+static void request_fail(struct conversation *conversation, struct request *request,
+                         enum outcome outcome, const char *why, enum late_answer late)
 {
     cleanup_arena struct arena arena = {0};
     bool own = request->sender == SENT_BY_WEIR;
@@ -220,11 +227,6 @@ static void tick_request(struct conversation *conversation, struct request *requ
     }
 }
 
-static int compare_ways(const void *a, const void *b)
-{
-    return (*(const way_id *)a > *(const way_id *)b) - (*(const way_id *)a < *(const way_id *)b);
-}
-
 /* A server that waits for the client is alive, and nothing says for which call it waits. */
 static void excuse_waiting_server(struct conversation *conversation)
 {
@@ -234,11 +236,11 @@ static void excuse_waiting_server(struct conversation *conversation)
             vec_push(&ways, request->way);
     if (!ways.count)
         return;
-    qsort(ways.items, ways.count, sizeof(way_id), compare_ways);
+    qsort(ways.items, ways.count, sizeof(way_id), order_ids_at);
     EACH_LINKED (request, &conversation->requests)
         if (request->sender != SENT_BY_SERVER && request->stage == STAGE_SENT &&
             (!conversation->settings.ids_by_way ||
-             bsearch(&request->way, ways.items, ways.count, sizeof(way_id), compare_ways)))
+             bsearch(&request->way, ways.items, ways.count, sizeof(way_id), order_ids_at)))
             request->silence = (struct wait){0};
 }
 

@@ -3,14 +3,6 @@
 
 #include "mcp-proxy/state.h"
 
-enum late_answer {
-    NO_LATE_ANSWER,
-    LATE_ANSWER_POSSIBLE, /* so its id is reserved */
-};
-
-/* For one that is queued, judged, sent or cancelled. It is gone afterwards. */
-void request_fail(struct conversation *conversation, struct request *request, enum outcome outcome,
-                  const char *why, enum late_answer late);
 /* For an answer that came and cannot be used, because of `fault`. Takes NULL too. */
 void request_fail_for_answer(struct conversation *conversation, struct request *request,
                              const char *fault);

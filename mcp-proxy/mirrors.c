@@ -48,6 +48,7 @@ struct check {
     struct arena arena;
     const char *headers[MAX_MIRRORS];
     size_t count;
+    const char *fault; /* the first, or NULL */
 };
 
 static const char *check_annotation(struct check *check, struct json schema, struct json annotation)
@@ -69,7 +70,7 @@ static const char *check_annotation(struct check *check, struct json schema, str
 }
 
 /* `depth` counts the `properties` that alone lead here from the root, or is -1. */
-static const char *check_schema(struct check *check, struct json schema, int depth)
+static void check_schema(struct check *check, struct json schema, int depth)
 {
     static const char *const with_schemas[] = {
         "items", "prefixItems", "contains", "additionalProperties",
@@ -77,31 +78,31 @@ static const char *check_schema(struct check *check, struct json schema, int dep
         "if",    "then",        "else",     NULL};
     static const char *const with_named[] = {"properties",  "patternProperties", "$defs",
                                              "definitions", "dependentSchemas",  NULL};
-    const char *fault = NULL;
     EACH_ELEMENT (each, schema)
-        fault = fault ?: check_schema(check, each.value, -1);
+        check_schema(check, each.value, -1);
     EACH_MEMBER (member, schema) {
+        if (check->fault)
+            return;
         const char *key = json_text(member.key, &check->arena) ?: "";
-        if (string_equal(key, "x-mcp-header"))
-            fault = fault        ? fault
-                    : depth <= 0 ? "is not on a plain property"
-                                 : check_annotation(check, schema, member.value);
-        else if (string_is_among(key, with_schemas))
-            fault = fault ?: check_schema(check, member.value, -1);
-        struct json named = string_is_among(key, with_named) ? member.value : NO_JSON;
-        int below = depth >= 0 && string_equal(key, "properties") ? depth + 1 : -1;
-        EACH_MEMBER (inner, named)
-            fault = fault ?: check_schema(check, inner.value, below);
+        if (string_equal(key, "x-mcp-header")) {
+            check->fault = depth > 0 ? check_annotation(check, schema, member.value)
+                                     : "is not on a plain property";
+        } else if (string_is_among(key, with_schemas)) {
+            check_schema(check, member.value, -1);
+        } else if (string_is_among(key, with_named)) {
+            int below = depth >= 0 && string_equal(key, "properties") ? depth + 1 : -1;
+            EACH_MEMBER (inner, member.value)
+                check_schema(check, inner.value, below);
+        }
     }
-    return fault;
 }
 
 const char *mirrors_check(struct json definition)
 {
     struct check check = {0};
-    const char *fault = check_schema(&check, json_member(definition, "inputSchema"), 0);
+    check_schema(&check, json_member(definition, "inputSchema"), 0);
     arena_free(&check.arena);
-    return fault;
+    return check.fault;
 }
 
 void mirrors_learn(struct tool_list *tools, const char *name, struct json definition)

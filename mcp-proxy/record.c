@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/digest.h"
+#include "common/order.h"
 #include "common/text.h"
 
 enum {
@@ -54,10 +55,7 @@ struct span mend_text(struct span bytes, struct buffer *out)
         size_t size = utf8_decode(bytes, &code);
         utf8_add(out, size ? code : 0xFFFD);
         if (!size)
-            size = bytes.size >= 3 && bytes.data[0] == '\xED' && (bytes.data[1] & 0xE0) == 0xA0 &&
-                           (bytes.data[2] & 0xC0) == 0x80
-                       ? 3
-                       : 1;
+            size = starts_with_surrogate(bytes) ? 3 : 1;
         bytes = span_after(bytes, size);
     }
     return buffer_span(out);
@@ -189,9 +187,7 @@ static void write_value(struct writer *writer, struct json value, int depth)
 
 static int longest_first(const void *a, const void *b)
 {
-    size_t first = ((const struct long_string *)a)->size;
-    size_t second = ((const struct long_string *)b)->size;
-    return (first < second) - (first > second);
+    return ORDER(((const struct long_string *)b)->size, ((const struct long_string *)a)->size);
 }
 
 /* The greatest size of string with which what was just written would be `excess` shorter. */
@@ -276,7 +272,8 @@ static void join_parts(struct joined_text *joined, struct json parts)
     }
 }
 
-void add_text_record(struct buffer *out, struct json result, size_t limit)
+/* The `text` of an outcome, from the text parts of a result. */
+static void add_text_record(struct buffer *out, struct json result, size_t limit)
 {
     struct joined_text joined = {.limit = limit};
     buffer_add_string(&joined.json, "{\"text\":\"");

@@ -27,8 +27,7 @@ void add_record(struct buffer *out, struct json object, struct record_form form)
 void add_params_record(struct buffer *out, struct json params);
 /* `what` needs no escapes. */
 void add_unreadable(struct buffer *out, const char *what);
-/* The `text` of an outcome, from the text parts of a result. */
-void add_text_record(struct buffer *out, struct json result, size_t limit);
+
 /* One of `result` and `error` is given. The outcome points into `record` and `text`. */
 struct net_outcome record_answer(struct json result, struct json error, bool rules_read_results,
                                  struct buffer *record, struct buffer *text);

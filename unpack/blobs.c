@@ -32,6 +32,11 @@ struct blob blob_at(const char *path, struct arena *arena)
                          is_digest ? arena_printf(arena, "sha256:%.64s", name.data) : NULL};
 }
 
+bool folder_has(int folder, const char *name)
+{
+    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
+}
+
 int blob_open(int folder, struct blob blob, struct error *err)
 {
     struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};

@@ -5,8 +5,6 @@
 
 #include "common/arena.h"
 
-#define cleanup_json CLEANUP(json_decrefp)
-
 struct blob {
     const char *path;   /* in the folder, which neither it nor a link can leave */
     const char *digest; /* NULL if none is known */
@@ -16,6 +14,7 @@ struct blob blob_with_digest(const char *digest, struct arena *arena);
 /* Takes the digest from the name, if that is one. */
 struct blob blob_at(const char *path, struct arena *arena);
 
+bool folder_has(int folder, const char *name);
 /* Opens a regular file. */
 int blob_open(int folder, struct blob blob, struct error *err);
 /* Checks all of the file against the digest, and leaves its position alone. */

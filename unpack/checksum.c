@@ -1,5 +1,6 @@
 #include "unpack/checksum.h"
 
+#include "common/fault.h"
 #include "common/text.h"
 
 void checksum_prepare(void)
@@ -32,7 +33,7 @@ bool checksum_start(struct checksum *sum, const char *expected, struct error *er
 void checksum_add(struct checksum *sum, struct span bytes)
 {
     if (!EVP_DigestUpdate(sum->context, bytes.data, bytes.size))
-        abort();
+        exit_out_of_memory();
 }
 
 bool checksum_finish(struct checksum *sum, struct error *err)
@@ -40,7 +41,7 @@ bool checksum_finish(struct checksum *sum, struct error *err)
     unsigned char hash[EVP_MAX_MD_SIZE];
     unsigned size;
     if (!EVP_DigestFinal_ex(sum->context, hash, &size))
-        abort();
+        exit_out_of_memory();
     cleanup_buffer struct buffer hex = {0};
     text_add_hex(&hex, hash, size);
     return string_equal(buffer_string(&hex), strchr(sum->expected, ':') + 1) ||

@@ -85,8 +85,10 @@ int confine_unpacker(const char *source, const char *destination, struct error *
         return -1;
     cleanup_fd int fd = open_source(source, err);
     /* If the broker has died already, the first report to it ends this process. */
-    bool confined =
-        fd >= 0 && enter(destination, err) && capabilities_limit(1 << CAP_DAC_OVERRIDE, err) &&
-        (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 || fail_errno(err, "prctl")) && limit_calls(err);
+    bool confined = fd >= 0 && enter(destination, err) &&
+                    capabilities_limit(1 << CAP_DAC_OVERRIDE, err) &&
+                    (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 ||
+                     fail_errno(err, "cannot arrange to end with Weir")) &&
+                    limit_calls(err);
     return confined ? take_fd(&fd) : -1;
 }

@@ -1,3 +1,4 @@
+/* The unpacker parses a stranger's archives, so it gives up all that it can. */
 #pragma once
 
 #include "common/error.h"

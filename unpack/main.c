@@ -1,3 +1,4 @@
+/* The unpacker's process: see unpack.h. */
 #include <stdio.h>
 
 #include "common/file.h"
@@ -69,7 +70,7 @@ static bool is_root(int folder)
 {
     static const char *const signs[] = {SIGNS_OF_A_ROOT};
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (faccessat(folder, signs[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        if (folder_has(folder, signs[i]))
             return true;
     }
     return false;
@@ -83,6 +84,8 @@ static bool unpack_archive(int archive, const char *tag, struct error *err)
         !stream_apply(archive, NULL, &(struct tree){MEMBERS, &quota}, &progress, err))
         return false;
     cleanup_fd int folder = open(MEMBERS, O_RDONLY | O_CLOEXEC);
+    if (folder < 0)
+        return fail_errno(err, "cannot read what it holds");
     if (!is_root(folder)) {
         bool unpacked = unpack_folder(folder, tag, progress.to, err);
         remove_tree(MEMBERS);
@@ -103,8 +106,10 @@ static bool unpack(const char *path, const char *tag, const char *destination, s
     checksum_prepare();
     cleanup_fd int source = confine_unpacker(path, destination, err);
     struct stat status;
-    if (source < 0 || (fstat(source, &status) < 0 && !fail_errno(err, "cannot read it")))
+    if (source < 0)
         return false;
+    if (fstat(source, &status) < 0)
+        return fail_errno(err, "cannot read it");
     show_progress(0);
     return S_ISDIR(status.st_mode) ? unpack_folder(source, tag, 0, err)
                                    : unpack_archive(source, tag, err);

@@ -157,7 +157,7 @@ static struct blob blob_of(const struct reading *reading, const json_t *descript
 
 static bool follow(struct reading *reading, const json_t *descriptor, struct error *err)
 {
-    cleanup_json json_t *json = blob_read_json(reading->folder, blob_of(reading, descriptor), err);
+    json_auto_t *json = blob_read_json(reading->folder, blob_of(reading, descriptor), err);
     if (!json)
         return false;
     if (string_is_among(text_in(descriptor, "mediaType"), index_types)) {
@@ -195,8 +195,7 @@ static bool read_docker(struct reading *reading, struct error *err)
 {
     struct arena *arena = &reading->manifest->arena;
     CLEANUP(choice_free) struct choice choice = {0};
-    cleanup_json json_t *images =
-        blob_read_json(reading->folder, (struct blob){DOCKER_MANIFEST}, err);
+    json_auto_t *images = blob_read_json(reading->folder, (struct blob){DOCKER_MANIFEST}, err);
     if (json_is_object(images))
         return fail(err, "its " DOCKER_MANIFEST " is not one of `docker save`. With skopeo, copy "
                          "the image to oci: and not to dir:");
@@ -232,7 +231,7 @@ static bool read_env(struct buffer *env, const json_t *entries, struct error *er
 static bool read_config(const struct reading *reading, struct error *err)
 {
     struct manifest *manifest = reading->manifest;
-    cleanup_json json_t *config = blob_read_json(reading->folder, reading->config, err);
+    json_auto_t *config = blob_read_json(reading->folder, reading->config, err);
     if (!config)
         return false;
     if (!runs_here(config))
@@ -248,21 +247,16 @@ static bool read_config(const struct reading *reading, struct error *err)
     return read_env(&manifest->env, json_object_get(json_object_get(config, "config"), "Env"), err);
 }
 
-static bool has_file(int folder, const char *name)
-{
-    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
-}
-
 /* Newer versions of Docker write both lists. Only the index can hold several platforms. */
 bool manifest_read(struct manifest *manifest, int folder, const char *tag, struct error *err)
 {
     struct reading reading = {manifest, folder, tag};
-    cleanup_json json_t *index = NULL;
-    if (has_file(folder, OCI_INDEX) &&
+    json_auto_t *index = NULL;
+    if (folder_has(folder, OCI_INDEX) &&
         !(index = blob_read_json(folder, (struct blob){OCI_INDEX}, err)))
         return false;
     const json_t *descriptors = json_object_get(index, "manifests");
-    bool is_docker = !json_array_size(descriptors) && has_file(folder, DOCKER_MANIFEST);
+    bool is_docker = !json_array_size(descriptors) && folder_has(folder, DOCKER_MANIFEST);
     if (!index && !is_docker)
         return fail(err, "it has neither " OCI_INDEX " nor " DOCKER_MANIFEST
                          "; make an archive with `docker save`");

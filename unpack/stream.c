@@ -1,5 +1,6 @@
 #include "unpack/stream.h"
 
+#include "common/fault.h"
 #include "unpack/checksum.h"
 
 enum {
@@ -61,7 +62,7 @@ static struct archive *new_reader(void)
 {
     struct archive *reader = archive_read_new();
     if (!reader)
-        abort();
+        exit_out_of_memory();
     archive_read_support_format_empty(reader);
     return reader;
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/digest.h"
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -56,7 +57,7 @@ static void add_mark(struct layer *layer, const char *path)
     struct mark *mark = allocate(sizeof *mark);
     digest(span_of(path), mark->path);
     if (!tsearch(mark, &layer->marks, compare_marks))
-        abort();
+        exit_out_of_memory();
 }
 
 bool fail_reading(struct archive *archive, struct error *err)

@@ -107,15 +107,16 @@ struct span unquote(struct span quoted, struct buffer *scratch)
     return buffer_span(scratch);
 }
 
-static bool is_surrogate(const char *at, const char *end)
+bool starts_with_surrogate(struct span bytes)
 {
-    return end - at >= 3 && (at[1] & 0xE0) == 0xA0 && (at[2] & 0xC0) == 0x80;
+    return span_skip(&bytes, "\xED") && bytes.size >= 2 && (bytes.data[0] & 0xE0) == 0xA0 &&
+           (bytes.data[1] & 0xC0) == 0x80;
 }
 
 static void add_with_surrogates(struct buffer *out, const char *at, const char *end)
 {
     for (const char *lead; (lead = memchr(at, 0xED, end - at));) {
-        bool lone = is_surrogate(lead, end);
+        bool lone = starts_with_surrogate(span_between(lead, end));
         buffer_add(out, at, lead - at + !lone);
         if (lone)
             buffer_printf(out, "\\ud%03x", (lead[1] & 0x3F) << 6 | (lead[2] & 0x3F));

@@ -14,6 +14,8 @@ struct span unquote(struct span quoted, struct buffer *scratch);
 /* The reverse, in the one shortest spelling. Other stray bytes pass as they are. */
 void add_quoted(struct buffer *out, struct span bytes);
 
+/* The three bytes that unquote gives for a lone one. */
+bool starts_with_surrogate(struct span bytes);
 bool span_is_utf8(struct span bytes);
 /* Whether it has only letters, digits and "+/=". */
 bool span_is_base64(struct span bytes);

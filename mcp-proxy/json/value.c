@@ -51,22 +51,17 @@ static const char *next_token(const char *at)
     return at;
 }
 
-static const char *end_of(struct json value)
-{
-    return value.text.data + value.text.size;
-}
-
 bool json_next(struct json container, struct json_entry *entry)
 {
     if (!is_object(container) && !is_array(container))
         return false;
-    const char *at =
-        next_token(is_present(entry->value) ? end_of(entry->value) : container.text.data + 1);
+    const char *at = next_token(is_present(entry->value) ? span_end(entry->value.text)
+                                                         : container.text.data + 1);
     if (*at == '}' || *at == ']')
         return false;
     if (is_object(container)) {
         entry->key = json_at(container.document, at);
-        at = next_token(end_of(entry->key));
+        at = next_token(span_end(entry->key.text));
     }
     entry->value = json_at(container.document, at);
     return true;
@@ -137,7 +132,7 @@ void json_add_members(struct buffer *out, struct json object, const char *const 
             name++;
         if (*name)
             continue;
-        buffer_add(out, member.key.text.data, end_of(member.value) - member.key.text.data);
+        buffer_add(out, member.key.text.data, span_end(member.value.text) - member.key.text.data);
         buffer_add_char(out, ',');
     }
 }
@@ -154,5 +149,5 @@ void json_add_replacing(struct buffer *out, struct json whole, struct json part,
 {
     buffer_add(out, whole.text.data, part.text.data - whole.text.data);
     buffer_add(out, replacement.data, replacement.size);
-    buffer_add(out, end_of(part), end_of(whole) - end_of(part));
+    buffer_add(out, span_end(part.text), span_end(whole.text) - span_end(part.text));
 }

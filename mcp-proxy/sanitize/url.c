@@ -34,9 +34,8 @@ static size_t padding_length(struct span text)
         return is_control(text.data[0]) || is_one_of(text.data[0], " <>\"'");
     uint32_t c = 0;
     size_t length = utf8_decode(text, &c);
-    bool blank = c == 0x85 || c == 0xA0 || c == 0x1680 || c == 0x180E ||
-                 (c >= 0x2000 && c <= 0x200F) || (c >= 0x2028 && c <= 0x202F) || c == 0x205F ||
-                 c == 0x3000 || c == 0xFEFF;
+    bool blank = is_white_space(c) || c == 0x180E || (c >= 0x200B && c <= 0x200F) ||
+                 (c >= 0x202A && c <= 0x202E) || c == 0xFEFF;
     return blank ? length : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/text.h"
 #include "net-gateway/exchange.h"
 #include "net-gateway/http/session.h"
 
@@ -72,14 +73,12 @@ static void take_authority(struct call *call, const char *value)
 }
 
 /* nghttp2 has checked the syntax, the pseudo-headers and Content-Length. */
-static void take_header(struct call *call, struct span name, char *value)
+static void take_header(struct call *call, struct span name, const char *value)
 {
     struct exchange *exchange = call->exchange;
     struct request *request = &exchange->request;
     if (span_is(name, ":method")) {
-        request->method = value;
-        for (; *value; value++)
-            *value = toupper((unsigned char)*value);
+        request->method = text_recased(&exchange->arena, value, toupper);
     } else if (span_is(name, ":path")) {
         request->target = value;
     } else if (span_is(name, ":authority") || span_is(name, "host")) {

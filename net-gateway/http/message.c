@@ -1,10 +1,20 @@
 #include "net-gateway/http/message.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 bool header_is(const struct header *header, const char *name)
 {
     return (header->name[0] | 0x20) == (name[0] | 0x20) && strcasecmp(header->name, name) == 0;
+}
+
+struct span header_value_trim(struct span text)
+{
+    while (text.size && isblank((unsigned char)text.data[0]))
+        text = span_after(text, 1);
+    while (text.size && isblank((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    return text;
 }
 
 bool headers_mention(const struct headers *headers, const char *name, const char *text)

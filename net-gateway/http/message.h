@@ -22,6 +22,9 @@ struct headers {
     size_t capacity;
 };
 
+/* Without the spaces and tabs at its ends. */
+struct span header_value_trim(struct span text);
+
 /* Names are matched without regard to case. */
 bool header_is(const struct header *header, const char *name);
 /* Looks at every such header, since servers differ on which of two counts. */

@@ -1,7 +1,5 @@
 #include "net-gateway/http/session.h"
 
-#include <ctype.h>
-
 #include "common/libraries.h"
 
 enum {
@@ -82,11 +80,7 @@ bool session_is_over(nghttp2_session *session)
 
 char *field_value(const uint8_t *value, size_t size, struct arena *arena)
 {
-    while (size && isblank(value[0]))
-        value++, size--;
-    while (size && isblank(value[size - 1]))
-        size--;
-    return arena_span(arena, (struct span){(const char *)value, size});
+    return arena_span(arena, header_value_trim((struct span){(const char *)value, size}));
 }
 
 void add_field(struct fields *fields, const char *name, const char *value)

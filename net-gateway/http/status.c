@@ -1,3 +1,4 @@
+/* The usual phrase for each status. */
 #include "net-gateway/http/syntax.h"
 
 static const char *const phrases[] = {

@@ -10,11 +10,6 @@ enum {
     RECOGNISE_WITHIN = 1024, /* bytes */
 };
 
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
 /* Apart from tabs. */
 static bool has_control(struct span text)
 {
@@ -23,15 +18,6 @@ static bool has_control(struct span text)
             return true;
     }
     return false;
-}
-
-static struct span trim(struct span text)
-{
-    while (text.size && is_blank(text.data[0]))
-        text = span_after(text, 1);
-    while (text.size && is_blank(text.data[text.size - 1]))
-        text.size--;
-    return text;
 }
 
 static bool ends_in_any_case(struct span text, const char *end)
@@ -128,7 +114,7 @@ static bool parse_field(struct span line, struct header *header, struct arena *a
                         struct error *err)
 {
     struct span name;
-    if (line.size && is_blank(line.data[0]))
+    if (line.size && isblank((unsigned char)line.data[0]))
         return fail_http(err, 400,
                          "a header line starts with a space; put each header on one line");
     if (!span_cut(&line, ':', &name))
@@ -141,7 +127,7 @@ static bool parse_field(struct span line, struct header *header, struct arena *a
     if (has_control(line))
         return fail_http(err, 400, "the header %.64s has a control character; remove or encode it",
                          header->name);
-    header->value = arena_span(arena, trim(line));
+    header->value = arena_span(arena, header_value_trim(line));
     return true;
 }
 
@@ -204,7 +190,7 @@ static bool check_transfer_coding(const struct headers *headers, int version, st
         return true;
     /* Unless the last is chunked, the body has no end, whatever the others mean. */
     const char *comma = strrchr(codings, ',');
-    bool framed = comma && strcasecmp(trim(span_of(comma + 1)).data, "chunked") == 0;
+    bool framed = comma && strcasecmp(header_value_trim(span_of(comma + 1)).data, "chunked") == 0;
     return fail_http(err, framed ? 501 : 400,
                      "Transfer-Encoding `%.64s` is not supported; use `chunked` alone, and "
                      "compress with Content-Encoding",
@@ -246,10 +232,7 @@ static bool parse_request_line(struct span line, struct request *request, struct
         return fail_http(err, 400, "the request line has a control character; percent-encode it");
     if (!span_cut(&line, ' ', &method) || !is_http_token(method))
         return fail_http(err, 400, "the request line has no method; write `GET /path HTTP/1.1`");
-    char *capitals = arena_span(arena, method);
-    for (char *c = capitals; *c; c++)
-        *c = toupper((unsigned char)*c);
-    request->method = capitals;
+    request->method = text_recased(arena, arena_span(arena, method), toupper);
 
     span_cut(&line, ' ', &target);
     request->target = arena_span(arena, target);
@@ -335,6 +318,6 @@ const char *http1_reason_phrase(struct span head, int status, struct arena *aren
     struct span line = first_line(&head), skipped;
     span_cut(&line, ' ', &skipped);
     span_cut(&line, ' ', &skipped);
-    line = trim(line);
+    line = header_value_trim(line);
     return line.size && !has_control(line) ? arena_span(arena, line) : http_status_phrase(status);
 }

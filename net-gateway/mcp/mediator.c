@@ -123,13 +123,13 @@ void mediator_open(struct mediator *mediator, struct conversation_settings setti
 
 void mediator_tick(struct mediator *mediator)
 {
-    mediator->last_tick = clock_microseconds(CLOCK_MONOTONIC) / MICROSECONDS_PER_SECOND;
+    mediator->last_tick = steady_milliseconds() / 1000;
     conversation_tick(mediator->conversation, mediator->last_tick - mediator->seconds_skipped);
 }
 
 void mediator_skip_tick(struct mediator *mediator)
 {
-    int64_t now = clock_microseconds(CLOCK_MONOTONIC) / MICROSECONDS_PER_SECOND;
+    int64_t now = steady_milliseconds() / 1000;
     mediator->seconds_skipped += now - mediator->last_tick;
     mediator->last_tick = now;
 }

@@ -25,13 +25,6 @@ static const char *const s3_services[] = {"s3", "s3express", "s3-object-lambda",
 /* These may yet be changed, joined or split on their way. */
 static const char *const never_signed[] = {"accept-encoding", "authorization", "cookie", NULL};
 
-static char *lower_case(char *text)
-{
-    for (char *at = text; *at; at++)
-        *at = tolower((unsigned char)*at);
-    return text;
-}
-
 static bool is_presigned(const char *target, const char *placeholder)
 {
     struct parameter parameter;
@@ -81,7 +74,7 @@ static bool read_authorization(const char *value, const char *placeholder,
                          "this kind of AWS signature is unsupported; have the client use Signature "
                          "Version 4");
     char *credential = field(value, "Credential=", arena);
-    const char *names = lower_case(field(value, "SignedHeaders=", arena));
+    const char *names = text_recased(arena, field(value, "SignedHeaders=", arena), tolower);
     size_t id_size = strlen(placeholder);
     if (strlen(value) > LONGEST_AUTHORIZATION || !*names || !starts_with(credential, placeholder) ||
         credential[id_size] != '/' || !read_scope(credential + id_size + 1, claim))
@@ -210,7 +203,7 @@ static void add_headers(struct buffer *out, struct buffer *names, const struct r
     size_t count = 0;
     entries[count++] = (struct named_value){"host", request->authority};
     VEC_EACH (header, &request->headers) {
-        const char *name = lower_case(arena_string(&arena, header->name));
+        const char *name = text_recased(&arena, header->name, tolower);
         if (is_signed(name, claim, &arena))
             entries[count++] =
                 (struct named_value){name, header->value, header - request->headers.items};
@@ -270,10 +263,8 @@ static void chain(struct buffer *key, const char *text)
 
 static const char *format_time(time_t now, struct arena *arena)
 {
-    struct tm parts;
-    char text[32];
-    if (!gmtime_r(&now, &parts) || !strftime(text, sizeof text, "%Y%m%dT%H%M%SZ", &parts))
-        abort();
+    char text[32] = "";
+    strftime(text, sizeof text, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0}));
     return arena_string(arena, text);
 }
 
@@ -307,7 +298,8 @@ void sigv4_sign(struct request *request, const struct sigv4_claim *claim,
     buffer_printf(&to_sign, ALGORITHM "\n%s\n%s\n", moment, scope);
     add_hash(&to_sign, buffer_span(&canonical));
 
-    cleanup_buffer struct buffer key = {0}, signature = {0};
+    cleanup_secret struct buffer key = {0};
+    cleanup_buffer struct buffer signature = {0};
     buffer_printf(&key, "AWS4%s", secret->value);
     const char *steps[] = {day, claim->region, claim->service, "aws4_request", to_sign.data};
     for (size_t i = 0; i < COUNT_OF(steps); i++)

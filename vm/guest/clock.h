@@ -1,3 +1,4 @@
+/* Keeps the guest's clock with the host's. */
 #pragma once
 
 #include "common/clock.h"

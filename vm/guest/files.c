@@ -8,6 +8,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
+#include "shell-shim/procfs.h"
 #include "shell-shim/rootfs.h"
 
 /* A guest cannot be saved with the device in it, so the host has only just plugged it in. */
@@ -83,7 +84,7 @@ static void *forget_in_time(void *argument)
 
 bool files_keep_within(rlim_t limit, struct error *err)
 {
-    /* Newer versions keep 609 for themselves, and one for each thread. */
+    /* Newer versions of virtiofsd keep 609 for themselves, and one for each thread. */
     enum {
         RESERVED = 640,
         LEAST = 128,
@@ -97,14 +98,13 @@ bool files_keep_within(rlim_t limit, struct error *err)
  * and has waited for the pages themselves. Each processor keeps a part of it until a refresh. */
 static bool is_writing(void)
 {
-    static const char label[] = "WritebackTmp:";
+
     cleanup_buffer struct buffer counts = {0};
     struct error ignored;
     if (!file_write(AT_FDCWD, "/proc/sys/vm/stat_refresh", 0, 0, SPAN("1"), &ignored) ||
         !file_read(AT_FDCWD, "/proc/meminfo", 1 << 16, &counts, &ignored))
         return false;
-    const char *line = strstr(buffer_string(&counts), label);
-    return line && strtol(line + strlen(label), NULL, 10) > 0;
+    return proc_bytes(proc_value(&counts, "WritebackTmp") ?: "0") > 0;
 }
 
 /* `sync` would wait too, but would have the host write out its whole file system. */

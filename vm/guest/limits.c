@@ -31,7 +31,7 @@ bool limits_apply(struct plan *plan, struct error *err)
     cleanup_buffer struct buffer counts = {0};
     if (!file_read(AT_FDCWD, "/proc/meminfo", 1 << 16, &counts, err))
         return false;
-    int64_t spare = 1024 * strtoll(proc_value(&counts, "MemAvailable") ?: "0", NULL, 10);
+    int64_t spare = proc_bytes(proc_value(&counts, "MemAvailable") ?: "0");
     cleanup_fd int folder = open(SANDBOX_CGROUP, O_PATH | O_CLOEXEC);
     return cgroup_open(&plan->cgroup, folder, spare - spare / RESERVED_SHARE - RESERVED_BYTES,
                        plan->ceilings.most[CEILING_PROCESSES], err) ||

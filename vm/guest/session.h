@@ -1,3 +1,4 @@
+/* Turns a guest that is ready into one session's. */
 #pragma once
 
 #include "vm/guest/relay.h"

@@ -1,3 +1,4 @@
+/* virtiofsd, which serves the plan's files to the guest. */
 #pragma once
 
 #include "vm/host/jail.h"

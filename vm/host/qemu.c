@@ -1,3 +1,4 @@
+/* vmm.h, with QEMU's microvm machine. */
 #include <poll.h>
 #include <sys/param.h>
 #include <sys/socket.h>

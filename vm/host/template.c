@@ -85,7 +85,7 @@ static bool write_used_pages(int saved, const char *memory, off_t at, off_t end,
             next += PAGE_BYTES;
         if (next > at && (lseek(saved, at, SEEK_SET) < 0 ||
                           !fd_write_all(saved, (struct span){memory + at, next - at}, err)))
-            return fail_errno(err, "write");
+            return fail_errno(err, "cannot write the guest's memory");
     }
     return true;
 }
@@ -94,7 +94,7 @@ static bool write_memory(const struct template *template, int saved, int memory,
 {
     char *bytes = mmap(NULL, template->memory_bytes, PROT_READ, MAP_SHARED, memory, 0);
     if (bytes == MAP_FAILED)
-        return fail_errno(err, "mmap");
+        return fail_errno(err, "cannot read the guest's memory");
     bool written = true;
     for (off_t at = 0, size; written && (size = next_extent(template, memory, &at)); at += size)
         written = write_used_pages(saved, bytes, at, at + size, err);

@@ -1,3 +1,4 @@
+/* Measures the host's time-stamp counter. */
 #pragma once
 
 #include <stdint.h>

@@ -116,29 +116,40 @@ static bool fail_as_told(const struct guest *guest, bool lost_files, const char 
 
 static bool await_last_message(struct warden *warden, struct error *err)
 {
+    enum {
+        RELAY,
+        CONSOLE,
+        SERVER_ENDED,
+        SERVER_CALLS,
+        ASKED_FOR_READS,
+        READS,
+    };
     struct file_server *files = &warden->guest.file_server;
     cleanup_fd int file_server = syscall(SYS_pidfd_open, files->pid, 0);
     file_server_await_listener(files);
     bool lost_files = false;
     struct message last;
     while (!channel_next(&warden->relay, &last)) {
-        struct pollfd ready[] = {{warden->relay.fd, POLLIN},
-                                 {warden->console.fd, POLLIN},
-                                 {file_server, POLLIN},
-                                 {files->calls, POLLIN},
-                                 {warden->reporter.relay.fd, POLLIN},
-                                 {reads_fd(warden->reporter.reads), POLLIN}};
+        struct pollfd ready[] = {
+            [RELAY] = {warden->relay.fd, POLLIN},
+            [CONSOLE] = {warden->console.fd, POLLIN},
+            [SERVER_ENDED] = {file_server, POLLIN},
+            [SERVER_CALLS] = {files->calls, POLLIN},
+            [ASKED_FOR_READS] = {warden->reporter.relay.fd, POLLIN},
+            [READS] = {reads_fd(warden->reporter.reads), POLLIN},
+        };
         poll(ready, COUNT_OF(ready), reads_timeout(warden->reporter.reads));
-        read_reporter_serve(&warden->reporter, ready[4].revents, ready[5].revents);
+        read_reporter_serve(&warden->reporter, ready[ASKED_FOR_READS].revents,
+                            ready[READS].revents);
         console_read(&warden->console);
         if (!channel_fill(&warden->relay, CHANNEL_NO_WAIT, err))
             return fail(err, "the relay to the microVM ended unexpectedly");
-        if (ready[3].revents & POLLIN)
+        if (ready[SERVER_CALLS].revents & POLLIN)
             file_server_answer(files);
-        else if (ready[3].revents)
+        else if (ready[SERVER_CALLS].revents)
             close_fd(&files->calls);
         /* The guest would wait for its files for ever. The relay then finds QEMU gone. */
-        if (ready[2].revents) {
+        if (ready[SERVER_ENDED].revents) {
             if ((lost_files = !ends_soon(warden->guest.vmm.pid)))
                 kill(warden->guest.vmm.pid, SIGKILL);
             close_fd(&file_server);
@@ -204,9 +215,7 @@ bool vm_try(const struct machine *machine, struct error *err)
     if (warden.fd < 0)
         return false;
     struct message last;
-    bool heard = true;
-    while (heard && !channel_next(&warden, &last))
-        heard = channel_fill(&warden, CHANNEL_WAIT, err);
+    bool heard = channel_await(&warden, &last, err);
     waitpid(pid, NULL, 0);
     if (!heard)
         return fail(err, "the trial of the microVM ended unexpectedly");

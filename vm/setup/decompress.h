@@ -1,3 +1,4 @@
+/* Decompresses a kernel or a module with the system's programs. */
 #pragma once
 
 #include "common/buffer.h"

@@ -1,6 +1,7 @@
 #include "vm/setup/formats.h"
 
 #include <elf.h>
+#include <sys/param.h>
 
 /* Offsets in the header of the x86 boot protocol. */
 enum {
@@ -63,16 +64,12 @@ static bool read_header(struct span file, int type, Elf64_Ehdr *header, struct e
            fail(err, "it is not a whole ELF file of the right kind for x86-64");
 }
 
-static uint64_t round_up(uint64_t size, uint64_t unit)
-{
-    return (size + unit - 1) / unit * unit;
-}
-
 static bool has_pvh_entry(struct span notes)
 {
     Elf64_Nhdr note;
     for (uint64_t at = 0; READ_AT(notes, at, &note);
-         at += sizeof note + round_up(note.n_namesz, 4) + round_up(note.n_descsz, 4)) {
+         at +=
+         sizeof note + roundup((uint64_t)note.n_namesz, 4) + roundup((uint64_t)note.n_descsz, 4)) {
         struct span name;
         if (note.n_type == NOTE_PVH_ENTRY && slice(notes, at + sizeof note, note.n_namesz, &name) &&
             span_equal(name, SPAN("Xen\0")))

@@ -1,3 +1,4 @@
+/* Picks the guest's modules, and packs them in the order that they load. */
 #pragma once
 
 #include "common/buffer.h"

@@ -1,6 +1,5 @@
 #include "vm/setup/setup.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -93,11 +92,8 @@ static bool check_replaceable(const char *folder, struct error *err)
     cleanup_dir DIR *dir = opendir(folder);
     if (!dir)
         return errno == ENOENT || fail_errno(err, "cannot put the image in %s", folder);
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        const char *name = entry->d_name;
+    for (const char *name; (name = next_name(dir));) {
         struct stat status;
-        if (string_equal(name, ".") || string_equal(name, ".."))
-            continue;
         if (!string_is_among(name, image_files) ||
             fstatat(dirfd(dir), name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(status.st_mode))
             return fail(err,
@@ -173,8 +169,8 @@ static bool download_and_unpack(struct setup *setup, const char *tree, struct er
     cleanup_dir DIR *dir = opendir(downloads);
     if (!dir)
         return fail_errno(err, "cannot list %s", downloads);
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        if (entry->d_name[0] != '.' && !unpack(join(setup, downloads, entry->d_name), tree, err))
+    for (const char *name; (name = next_name(dir));) {
+        if (name[0] != '.' && !unpack(join(setup, downloads, name), tree, err))
             return false;
     }
     return true;
@@ -219,25 +215,12 @@ static bool put_in_place(struct setup *setup, const char *fresh, struct error *e
     return fail_errno(err, "cannot put the image in %s", setup->folder);
 }
 
-static int open_up(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)place;
-    if (type == FTW_D || type == FTW_DNR)
-        chmod(path, 0700);
-    return 0;
-}
-
-/* A package may hold read-only folders. What another user has put at that name is left alone. */
+/* What another user has put at that name is left alone. */
 static void remove_scratch(const char *scratch)
 {
-    enum {
-        OPEN_FOLDERS = 16
-    };
     struct stat status;
-    if (lstat(scratch, &status) < 0 || status.st_uid != geteuid())
-        return;
-    nftw(scratch, open_up, OPEN_FOLDERS, FTW_PHYS | FTW_MOUNT);
-    remove_tree(scratch);
+    if (lstat(scratch, &status) == 0 && status.st_uid == geteuid())
+        remove_tree(scratch);
 }
 
 static bool build(struct setup *setup, struct error *err)
