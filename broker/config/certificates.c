@@ -1,12 +1,11 @@
 #include "broker/config/certificates.h"
 
 #include <mbedtls/x509_crt.h>
-#include <sys/param.h>
 
+#include "broker/network/der.h"
 #include "common/base64.h"
 
 enum {
-    BYTES_PER_LINE = 48,
     MODULE_ERROR_MASK = 0x7F80, /* mbedTLS adds a lower layer's code to a module's */
 };
 
@@ -38,12 +37,7 @@ static size_t certificate_size(struct span der)
 
 void certificate_add_pem(struct buffer *pem, struct span der)
 {
-    buffer_add_string(pem, CERTIFICATE_BEGIN "\n");
-    for (size_t done = 0; done < der.size; done += BYTES_PER_LINE) {
-        base64_add(pem, (struct span){der.data + done, MIN(BYTES_PER_LINE, der.size - done)});
-        buffer_add_char(pem, '\n');
-    }
-    buffer_add_string(pem, CERTIFICATE_END "\n");
+    der_add_pem(pem, "CERTIFICATE", der);
 }
 
 static bool add_der(struct buffer *pem, struct span der)

@@ -2,10 +2,10 @@
 
 #include <linux/magic.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/vfs.h>
 
 #include "broker/history/views.h"
+#include "broker/random.h"
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -122,6 +122,19 @@ bool query_done(struct query *query, struct error *err)
            database_fail(query->database, NULL, err);
 }
 
+bool query_number(struct query *query, int64_t *number, struct error *err)
+{
+    *number = query_row(query) ? query_int(query, 0) : 0;
+    return query_done(query, err);
+}
+
+bool query_ids(struct query *query, record_ids *ids, struct error *err)
+{
+    while (query_row(query))
+        vec_push(ids, query_int(query, 0));
+    return query_done(query, err);
+}
+
 void query_reset(struct query *query)
 {
     sqlite3_reset(query->statement);
@@ -130,13 +143,10 @@ void query_reset(struct query *query)
 bool database_run(struct database *database, const char *sql, int64_t *result, struct error *err)
 {
     cleanup_query struct query query = query_start(database, sql);
-    bool has_row = query_row(&query);
-    if (result)
-        *result = has_row ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
+    return query_number(&query, result ?: &(int64_t){0}, err);
 }
 
-static bool run_script(struct database *database, const char *sql, struct error *err)
+bool database_run_script(struct database *database, const char *sql, struct error *err)
 {
     return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) == SQLITE_OK ||
            database_fail(database, NULL, err);
@@ -194,16 +204,15 @@ static bool check_format(struct database *database, bool *is_empty, struct error
 
 static bool create_tables(struct database *database, struct error *err)
 {
-    unsigned char identity[IDENTITY_DIGITS / 2];
-    if (getrandom(identity, sizeof identity, 0) != sizeof identity)
-        return fail_errno(err, "cannot make an identity for the history");
+    cleanup_arena struct arena arena = {0};
+    const char *identity = random_hex(IDENTITY_DIGITS, "an identity for the history", &arena, err);
+    if (!identity)
+        return false;
     cleanup_buffer struct buffer sql = {0};
     buffer_printf(&sql, "%s %s PRAGMA application_id = %d; PRAGMA user_version = %d;",
                   tables_sql().data, views_definition(), APPLICATION_ID, HISTORY_FORMAT);
-    buffer_add_string(&sql, "INSERT INTO identity VALUES ('");
-    text_add_hex(&sql, identity, sizeof identity);
-    buffer_add_string(&sql, "')");
-    return run_script(database, sql.data, err);
+    buffer_printf(&sql, "INSERT INTO identity VALUES ('%s')", identity);
+    return database_run_script(database, sql.data, err);
 }
 
 /* Other sessions may be doing the same. */
@@ -212,13 +221,14 @@ static bool create(struct database *database, struct error *err)
     /* The first lets a prune shrink the file a little at a time, and cannot be chosen later. */
     const char *modes = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
     /* A change of journal mode does not call the busy handler if it would deadlock. */
-    for (int attempts = 0; !run_script(database, modes, err); attempts++) {
+    for (int attempts = 0; !database_run_script(database, modes, err); attempts++) {
         if (sqlite3_errcode(database->handle) != SQLITE_BUSY || !wait_for_lock(NULL, attempts))
             return false;
     }
     bool is_empty;
-    return run_script(database, "BEGIN IMMEDIATE", err) && check_format(database, &is_empty, err) &&
-           (!is_empty || create_tables(database, err)) && run_script(database, "COMMIT", err);
+    return database_run_script(database, "BEGIN IMMEDIATE", err) &&
+           check_format(database, &is_empty, err) && (!is_empty || create_tables(database, err)) &&
+           database_run_script(database, "COMMIT", err);
 }
 
 bool database_check(struct database *database, struct error *err)
@@ -275,13 +285,23 @@ bool database_open(struct database *database, const char *path, struct error *er
     return prepare_file(database, path, err) && check_local(path, err) &&
            connect_to(database, path, "", SQLITE_OPEN_READWRITE, err) &&
            check_format(database, &is_empty, err) &&
-           run_script(database,
-                      "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
-                      " PRAGMA journal_size_limit = 8388608",
-                      err) &&
+           database_run_script(database,
+                               "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
+                               " PRAGMA journal_size_limit = 8388608",
+                               err) &&
            (!is_empty || create(database, err)) &&
            database_run(database, "PRAGMA page_count", &pages, err) &&
            (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err));
+}
+
+void database_roll_back(struct database *database)
+{
+    sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+}
+
+const char *database_log_path(const struct database *database)
+{
+    return sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main"));
 }
 
 void database_keep_log_short(struct database *database)
@@ -295,8 +315,7 @@ void database_keep_log_short(struct database *database)
  * another process has it. SQLite itself locks nothing in this file. */
 static int lock_checkpoints(const struct database *database)
 {
-    const char *log = sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main"));
-    cleanup_fd int fd = open(log, O_RDONLY | O_CLOEXEC);
+    cleanup_fd int fd = open(database_log_path(database), O_RDONLY | O_CLOEXEC);
     return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 ? take_fd(&fd) : -1;
 }
 
@@ -327,8 +346,9 @@ static bool write_and_checkpoint(struct database *database, int mode)
 {
     cleanup_arena struct arena arena = {0};
     struct error ignored;
-    return run_script(database, arena_printf(&arena, "PRAGMA user_version = %d", HISTORY_FORMAT),
-                      &ignored) &&
+    return database_run_script(database,
+                               arena_printf(&arena, "PRAGMA user_version = %d", HISTORY_FORMAT),
+                               &ignored) &&
            sqlite3_wal_checkpoint_v2(database->handle, NULL, mode, NULL, NULL) == SQLITE_OK;
 }
 
@@ -369,10 +389,11 @@ bool database_open_in_memory(struct database *database, struct error *err)
 {
     database->path = copy_string("in memory");
     return connect_to(database, "history", "?mode=memory", SQLITE_OPEN_READWRITE, err) &&
-           run_script(database,
-                      "PRAGMA temp_store = MEMORY; PRAGMA page_size = 4096; PRAGMA max_page_count "
-                      "= 131072",
-                      err) &&
+           database_run_script(
+               database,
+               "PRAGMA temp_store = MEMORY; PRAGMA page_size = 4096; PRAGMA max_page_count "
+               "= 131072",
+               err) &&
            create_tables(database, err);
 }
 

@@ -32,6 +32,10 @@ bool database_open_in_memory(struct database *database, struct error *err) MUST_
 void database_keep_log_short(struct database *database);
 /* Ends a write transaction, and copies SQLite's log into the file once that is long. */
 bool database_commit(struct database *database, struct error *err) MUST_CHECK;
+/* Ends any transaction that SQLite has not ended itself. */
+void database_roll_back(struct database *database);
+/* Of SQLite's log. */
+const char *database_log_path(const struct database *database);
 /* Copies all of the log and empties it. Returns false at once if a reader or writer is in the way.
  */
 bool database_empty_log(struct database *database);
@@ -67,9 +71,16 @@ int64_t query_int(const struct query *query, int column);
 struct span query_bytes(const struct query *query, int column);
 /* Runs the statement if no row was asked for, and tells whether all went well. */
 bool query_done(struct query *query, struct error *err) MUST_CHECK;
+/* The same, and sets the first value of its first row, or 0. */
+bool query_number(struct query *query, int64_t *number, struct error *err) MUST_CHECK;
+/* The same, and adds that of every row. */
+typedef VEC(int64_t) record_ids;
+bool query_ids(struct query *query, record_ids *ids, struct error *err) MUST_CHECK;
 void query_reset(struct query *query);
 #define cleanup_query CLEANUP(query_reset)
 
 /* For a statement with no parameters. `result`, unless NULL, gets its first value, or 0. */
 bool database_run(struct database *database, const char *sql, int64_t *result,
                   struct error *err) MUST_CHECK;
+/* For any number of statements, which are not kept prepared. */
+bool database_run_script(struct database *database, const char *sql, struct error *err) MUST_CHECK;

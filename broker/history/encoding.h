@@ -28,6 +28,12 @@ struct value value_from_bytes(const char *bytes, struct arena *arena);
 struct value value_or_absent(const char *bytes, struct arena *arena);
 struct value set_from_bytes(const char *const *strings, size_t count, struct arena *arena);
 
+/* Stored as a set is, but in the order given. It is no value for a policy. */
+static inline struct value value_list(const struct value *items, size_t count)
+{
+    return (struct value){VALUE_SET, .set = {items, count}};
+}
+
 /* A record's string field with a NUL after it, or "". */
 const char *string_field(struct value record, const char *name, struct arena *arena);
 

@@ -25,12 +25,6 @@ static struct past_session *find_session(struct session_cache *cache, struct his
     return session;
 }
 
-const struct past_session *session_cache_get(struct session_cache *cache, struct history *history,
-                                             int64_t seq, struct error *err)
-{
-    return find_session(cache, history, seq, err);
-}
-
 static bool find_policy(struct past_session *session, struct history *history, int64_t at,
                         struct error *err)
 {
@@ -127,7 +121,7 @@ bool events_read(struct session_cache *sessions, struct history *history,
 {
     *event = event_of(record);
     struct record request = *record;
-    const struct past_session *session = session_cache_get(sessions, history, record->session, err);
+    const struct past_session *session = find_session(sessions, history, record->session, err);
     if (!session || !find_request(sessions, history, &request, arena, err))
         return false;
     event->action = arena_span(arena, request.name);

@@ -25,11 +25,8 @@ struct session_cache {
     struct buffer request;
 };
 
-/* The result lasts until the next call. */
-const struct past_session *session_cache_get(struct session_cache *cache, struct history *history,
-                                             int64_t seq, struct error *err);
-/* The same, with the policy that it had at the record `at`. Only for a history that stands still.
- */
+/* The session, with the policy that it had at the record `at`. It lasts until the next call. Only
+ * for a history that stands still. */
 const struct past_session *session_cache_get_at(struct session_cache *cache,
                                                 struct history *history, int64_t seq, int64_t at,
                                                 struct error *err);

@@ -36,7 +36,7 @@ bool history_open(struct history *history, const char *path, struct error *err)
         return false;
     /* Emptying the side files at the end is quicker than creating them at every start. */
     sqlite3_file_control(history->database.handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
-    const char *wal = sqlite3_filename_wal(sqlite3_db_filename(history->database.handle, "main"));
+    const char *wal = database_log_path(&history->database);
     history->syncer.fd = history->wal = open(wal, O_RDWR | O_CLOEXEC);
     return history->wal >= 0 ||
            fail_errno(err, "the history must be in SQLite's WAL mode, on a local disk: %s", wal);
@@ -198,8 +198,7 @@ bool history_find_marker(struct history *history, enum record_kind kind, const c
                     "SELECT max(seq) FROM record WHERE kind <= 4 AND kind = ? AND name = ?");
     query_bind_int(&query, kind);
     query_bind_text(&query, span_of(name));
-    *seq = query_row(&query) ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
+    return query_number(&query, seq, err);
 }
 
 bool history_last_seq(struct history *history, int64_t *seq, struct error *err)
@@ -317,12 +316,8 @@ bool history_set_clock(struct history *history, struct error *err)
         return true;
     cleanup_arena struct arena arena = {0};
     struct record record;
-    if (!find_clock(history, &record, &arena, err))
-        return false;
-    if (record.seq)
-        return true;
-    history_stamp(history, &record);
-    return history_append(history, &record, err);
+    return find_clock(history, &record, &arena, err) &&
+           (record.seq || history_append_value(history, &record, (struct value){0}, err));
 }
 
 int64_t history_now(const struct history *history)
@@ -394,8 +389,7 @@ bool history_commit(struct history *history, struct error *err)
 
 void history_abandon(struct history *history)
 {
-    /* This fails if SQLite has rolled back already. */
-    sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+    database_roll_back(&history->database);
     history->has_unsealed |= history->head.seq != history->head_before_writing.seq;
     history->own_seal = 0;
     history->head = history->head_before_writing;

@@ -10,12 +10,12 @@
 
 /* These numbers are stored, and the SQL in data/ spells them out. */
 enum record_kind {
-    RECORD_PRUNED = -9, /* history_append puts a seal straight after it */
-    RECORD_SEAL = -8,
     RECORD_CONFIGURATION = -12,
     RECORD_OUTLINE = -11,      /* of a policy: see outline.h */
     RECORD_SESSION_NAME = -10, /* so that the index of markers finds a session by its name */
-    RECORD_LIMIT = -7,         /* a session has hit one */
+    RECORD_PRUNED = -9,        /* history_append puts a seal straight after it */
+    RECORD_SEAL = -8,
+    RECORD_LIMIT = -7, /* a session has hit one */
     /* These are in prompts.h. */
     RECORD_CLOSED = -6,
     RECORD_GRANT = -5,

@@ -3,12 +3,6 @@
 #include "broker/history/encoding.h"
 #include "common/text.h"
 
-/* Not made with value_set, since their order matters. */
-static struct value list_of(const struct value *items, size_t count)
-{
-    return (struct value){.type = VALUE_SET, .set = {items, count}};
-}
-
 static struct value describe_files(const struct policy_source *sources, size_t count,
                                    struct arena *arena)
 {
@@ -22,19 +16,18 @@ static struct value describe_files(const struct policy_source *sources, size_t c
                       FIELD("start", value_long(start)), FIELD("length", value_long(length)));
         start += length;
     }
-    return list_of(files, count);
+    return value_list(files, count);
 }
 
 static struct value describe_rule(const struct policy_rule *rule, struct arena *arena)
 {
-    const struct value absent = {0};
-    return RECORD_OF(
-        arena, FIELD("id", value_from_bytes(rule->id, arena)),
-        FIELD("effect", value_from_bytes(rule->forbid ? "forbid" : "permit", arena)),
-        FIELD("ask", value_bool(rule->ask)), FIELD("file", value_from_bytes(rule->file, arena)),
-        FIELD("line", value_long(rule->line)),
-        FIELD("description",
-              *rule->description ? value_from_bytes(rule->description, arena) : absent));
+
+    return RECORD_OF(arena, FIELD("id", value_from_bytes(rule->id, arena)),
+                     FIELD("effect", value_from_bytes(rule->forbid ? "forbid" : "permit", arena)),
+                     FIELD("ask", value_bool(rule->ask)),
+                     FIELD("file", value_from_bytes(rule->file, arena)),
+                     FIELD("line", value_long(rule->line)),
+                     FIELD("description", value_or_absent(rule->description, arena)));
 }
 
 struct value outline_describe(const struct policy *policy, const struct policy_source *sources,
@@ -47,5 +40,5 @@ struct value outline_describe(const struct policy *policy, const struct policy_s
     for (size_t i = 0; i < rule_count; i++)
         rules[i] = describe_rule(policy_rule_at(policy, i), arena);
     return RECORD_OF(arena, FIELD("files", describe_files(sources, count, arena)),
-                     FIELD("rules", list_of(rules, rule_count)));
+                     FIELD("rules", value_list(rules, rule_count)));
 }

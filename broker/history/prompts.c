@@ -4,8 +4,14 @@
 
 /* `kind <= 4` lets SQLite use the index of markers. */
 #define IS(kind) "kind <= 4 AND kind = " #kind
+#define HELD IS(-1)
+#define RELEASED IS(-2)
+#define PROMPT IS(-3)
+#define ANSWER IS(-4)
+#define GRANT IS(-5)
+#define CLOSED IS(-6)
 #define NO_RECORD(kind, id) \
-    "NOT EXISTS (SELECT 1 FROM record WHERE " IS(kind) " AND name = CAST(" id " AS TEXT))"
+    "NOT EXISTS (SELECT 1 FROM record WHERE " kind " AND name = CAST(" id " AS TEXT))"
 
 static bool find_about(struct history *history, enum record_kind kind, int64_t id, int64_t *seq,
                        struct error *err)
@@ -68,26 +74,18 @@ bool prompts_append(struct history *history, enum record_kind kind, int64_t id, 
     return history_append_value(history, &record, body, err);
 }
 
-static bool collect(struct query *query, record_ids *ids, struct error *err)
-{
-    while (query_row(query))
-        vec_push(ids, query_int(query, 0));
-    return query_done(query, err);
-}
-
 bool prompts_find(struct history *history, const char *key, record_ids *ids, struct error *err)
 {
-    cleanup_query struct query query = query_start(
-        &history->database,
-        "SELECT seq FROM record WHERE " IS(-3) " AND name = ? ORDER BY seq DESC LIMIT 8");
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT seq FROM record WHERE " PROMPT
+                                        " AND name = ? ORDER BY seq DESC LIMIT 8");
     query_bind_text(&query, span_of(key));
-    return collect(&query, ids, err);
+    return query_ids(&query, ids, err);
 }
 
-#define GRANTS                                                      \
-    "SELECT link FROM record g INDEXED BY record_marker WHERE " IS( \
-        -5) " AND "                                                 \
-            "json_extract(body, '$.until') > ? AND " NO_RECORD(-6, "g.link")
+#define GRANTS                                                        \
+    "SELECT link FROM record g INDEXED BY record_marker WHERE " GRANT \
+    " AND json_extract(body, '$.until') > ? AND " NO_RECORD(CLOSED, "g.link")
 
 bool prompts_find_grants(struct history *history, const char *key, const char *wide_key,
                          int64_t now, record_ids *ids, struct error *err)
@@ -99,42 +97,35 @@ bool prompts_find_grants(struct history *history, const char *key, const char *w
         query_bind_text(&query, span_of(key));
         query_bind_text(&query, span_of(wide_key));
     }
-    return collect(&query, ids, err);
+    return query_ids(&query, ids, err);
 }
 
 bool prompts_find_held(struct history *history, int64_t session, record_ids *ids, struct error *err)
 {
-    cleanup_query struct query query = query_start(
-        &history->database,
-        "SELECT seq FROM record h INDEXED BY record_marker WHERE " IS(
-            -1) " AND seq > max(?1,"
-                " (SELECT min(seq) FROM open_session)) AND ?1 IN (0, session) AND " NO_RECORD(
-                    -2, "h.seq") " ORDER BY seq");
+    cleanup_query struct query query =
+        query_start(&history->database,
+                    "SELECT seq FROM record h INDEXED BY record_marker WHERE " HELD
+                    " AND seq > max(?1, (SELECT min(seq) FROM open_session))"
+                    " AND ?1 IN (0, session) AND " NO_RECORD(RELEASED, "h.seq") " ORDER BY seq");
     query_bind_int(&query, session);
-    return collect(&query, ids, err);
-}
-
-static bool read_number(struct query *query, int64_t *number, struct error *err)
-{
-    *number = query_row(query) ? query_int(query, 0) : 0;
-    return query_done(query, err);
+    return query_ids(&query, ids, err);
 }
 
 bool prompts_count_open(struct history *history, int64_t session, int64_t now, int64_t *count,
                         struct error *err)
 {
-    cleanup_query struct query query = query_start(
-        &history->database, "SELECT count(*) FROM record p INDEXED BY record_marker WHERE " IS(
-                                -3) " AND seq > ?1"
-                                    " AND session = ?1 AND link > ?2 AND " NO_RECORD(-4, "p.seq"));
+    cleanup_query struct query query =
+        query_start(&history->database,
+                    "SELECT count(*) FROM record p INDEXED BY record_marker WHERE " PROMPT
+                    " AND seq > ?1 AND session = ?1 AND link > ?2 AND " NO_RECORD(ANSWER, "p.seq"));
     query_bind_int(&query, session);
     query_bind_int(&query, now);
-    return read_number(&query, count, err);
+    return query_number(&query, count, err);
 }
 
 bool prompts_latest_answer(struct history *history, int64_t *seq, struct error *err)
 {
-    return database_run(&history->database, "SELECT max(seq) FROM record WHERE " IS(-4), seq, err);
+    return database_run(&history->database, "SELECT max(seq) FROM record WHERE " ANSWER, seq, err);
 }
 
 bool prompts_find_verdict(struct history *history, int64_t held, int64_t *decided,

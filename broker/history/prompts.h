@@ -23,8 +23,6 @@ struct prompt {
     bool closed;   /* a grant was revoked, a single yes was used, or nobody answered */
 };
 
-typedef VEC(int64_t) record_ids;
-
 /* What it sets lives in `arena`. */
 bool prompt_read(struct history *history, int64_t id, struct prompt *prompt, struct arena *arena,
                  struct error *err) MUST_CHECK;

@@ -55,7 +55,7 @@ static size_t save_bulk(struct replay *replay)
     replay->unsavable = !database_run(database, "BEGIN IMMEDIATE", NULL, &ignored) ||
                         !save(replay, &writer) || !database_commit(database, &ignored);
     if (replay->unsavable)
-        sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+        database_roll_back(database);
     return writer.changes;
 }
 
@@ -133,7 +133,7 @@ static bool build(struct replay *replay, struct error *err)
     for (size_t stage = RECORDS_PER_STAGE;;) {
         int64_t end = history->head.seq + (int64_t)stage;
         read = read && history_advance(history, end, replay_record, replay, err);
-        sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+        database_roll_back(&history->database);
         if (!read)
             return false;
         stage = RECORDS_PER_STAGE + RECORDS_PER_CHANGE * save_bulk(replay);

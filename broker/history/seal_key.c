@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "broker/network/der.h"
 #include "broker/network/p256.h"
 #include "broker/workspace.h"
 #include "common/base64.h"
@@ -37,17 +38,6 @@ struct seal_key {
     bool is_warm;
     mbedtls_ecp_group curve; /* in which mbedTLS 2 keeps a table that halves a signature's time */
 };
-
-static void add_pem(struct buffer *out, const char *label, struct span der)
-{
-    const size_t line = 48;
-    buffer_printf(out, "-----BEGIN %s-----\n", label);
-    for (size_t at = 0; at < der.size; at += line) {
-        base64_add(out, (struct span){der.data + at, MIN(line, der.size - at)});
-        buffer_add_char(out, '\n');
-    }
-    buffer_printf(out, "-----END %s-----\n", label);
-}
 
 static bool read_pem(struct buffer *der, const char *label, struct span *rest)
 {
@@ -97,7 +87,7 @@ int public_key_from_pem(struct public_key *key, struct span *rest)
 
 void public_key_add_pem(struct buffer *out, const struct public_key *key)
 {
-    add_pem(out, PUBLIC_LABEL, (struct span){key->der, sizeof key->der});
+    der_add_pem(out, PUBLIC_LABEL, (struct span){key->der, sizeof key->der});
 }
 
 bool public_key_signed(const struct public_key *key, struct span message, struct span signature)
@@ -142,7 +132,7 @@ static bool write_new_key(const char *path, struct error *err)
     buffer_resize(&der, der.size + SCALAR_BYTES);
     buffer_add(&der, BEFORE_POINT.data, BEFORE_POINT.size);
     buffer_add(&der, point, sizeof point);
-    add_pem(&pem, PRIVATE_LABEL, buffer_span(&der));
+    der_add_pem(&pem, PRIVATE_LABEL, buffer_span(&der));
     return file_replace(path, 0600, buffer_span(&pem), err);
 }
 

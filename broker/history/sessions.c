@@ -28,48 +28,37 @@ bool sessions_is_running(const struct history *history, int64_t session)
     return history->simulated_time || is_running(history->wal, session);
 }
 
-struct seqs {
-    VEC(int64_t) all;
-};
-
-static bool collect(struct query *query, struct seqs *seqs, struct error *err)
-{
-    while (query_row(query))
-        vec_push(&seqs->all, query_int(query, 0));
-    return query_done(query, err);
-}
-
-static bool find_killed(struct database *database, int wal, struct seqs *killed, struct error *err)
+static bool find_killed(struct database *database, int wal, record_ids *killed, struct error *err)
 {
     cleanup_query struct query query = query_start(database, "SELECT seq FROM open_session");
     while (query_row(&query)) {
         if (!is_running(wal, query_int(&query, 0)))
-            vec_push(&killed->all, query_int(&query, 0));
+            vec_push(killed, query_int(&query, 0));
     }
     return query_done(&query, err);
 }
 
-static bool find_unfinished(struct history *history, int64_t session, struct seqs *actions,
+static bool find_unfinished(struct history *history, int64_t session, record_ids *actions,
                             struct error *err)
 {
     cleanup_query struct query query = query_start(
         &history->database, "SELECT id FROM actions WHERE id > ?1 AND state = 'running' AND"
                             " session = (SELECT name FROM record WHERE seq = ?1) ORDER BY id DESC");
     query_bind_int(&query, session);
-    return collect(&query, actions, err);
+    return query_ids(&query, actions, err);
 }
 
 bool sessions_close_killed(struct history *history, record_visitor *visit, void *context,
                            struct error *err)
 {
-    cleanup_vec struct seqs killed = {0};
+    cleanup_vec record_ids killed = {0};
     if (!find_killed(&history->database, history->wal, &killed, err))
         return false;
-    VEC_EACH (session, &killed.all) {
-        cleanup_vec struct seqs actions = {0};
+    VEC_EACH (session, &killed) {
+        cleanup_vec record_ids actions = {0};
         if (!find_unfinished(history, *session, &actions, err))
             return false;
-        VEC_EACH (action, &actions.all) {
+        VEC_EACH (action, &actions) {
             struct record record = {.kind = RECORD_UNKNOWN, .session = *session, .link = *action};
             history_stamp(history, &record);
             if (!history_append(history, &record, err) || !visit(&record, context, err))
@@ -90,6 +79,14 @@ const char *sessions_policy_hash(const struct session_facts *facts, struct arena
     return digest_hex(arena, buffer_span(&texts), 2 * DIGEST_BYTES);
 }
 
+/* Unless there is one of that kind and name. */
+static bool append_once(struct history *history, struct record record, struct value body,
+                        struct error *err)
+{
+    return history_find_marker(history, record.kind, record.name.data, &record.seq, err) &&
+           (record.seq || history_append_value(history, &record, body, err));
+}
+
 /* Keeps the text of each policy once, and returns its hash. */
 static const char *record_policy(struct history *history, const struct session_facts *facts,
                                  struct arena *arena, struct error *err)
@@ -104,11 +101,7 @@ static const char *record_policy(struct history *history, const struct session_f
     }
     const char *hash = sessions_policy_hash(facts, arena);
     struct record record = {.kind = RECORD_POLICY, .name = span_of(hash)};
-    /* Not made with value_set, since their order is part of the hash. */
-    struct value list = {.type = VALUE_SET, .set = {files, count}};
-    bool kept = history_find_marker(history, RECORD_POLICY, hash, &record.seq, err) &&
-                (record.seq || history_append_value(history, &record, list, err));
-    return kept ? hash : NULL;
+    return append_once(history, record, value_list(files, count), err) ? hash : NULL;
 }
 
 /* Keeps each distinct body once, and returns its name. */
@@ -119,10 +112,7 @@ static const char *record_once(struct history *history, enum record_kind kind, s
     encode_value(&json, body);
     const char *name = digest_hex(arena, buffer_span(&json), 32);
     struct record record = {.kind = kind, .name = span_of(name)};
-    bool kept = history_find_marker(history, kind, name, &record.seq, err) &&
-                (record.seq ||
-                 history_append_value(history, &record, value_foreign(buffer_span(&json)), err));
-    return kept ? name : NULL;
+    return append_once(history, record, value_foreign(buffer_span(&json)), err) ? name : NULL;
 }
 
 /* Sets their name if they are among the terms of a few outlines, that policy's first, or else NULL.
@@ -170,11 +160,6 @@ const char *sessions_user(struct arena *arena)
     return user ? arena_string(arena, user->pw_name) : arena_printf(arena, "%u", getuid());
 }
 
-static struct value text_or_absent(const char *text, struct arena *arena)
-{
-    return text ? value_from_bytes(text, arena) : (struct value){0};
-}
-
 static struct value describe(const struct session_facts *facts, const char *policy,
                              const char *terms, const char *configuration, struct arena *arena)
 {
@@ -189,11 +174,11 @@ static struct value describe(const struct session_facts *facts, const char *poli
                      FIELD("accel", value_from_bytes(facts->accel, arena)),
                      FIELD("isolation_reason", value_from_bytes(facts->isolation_reason, arena)),
                      FIELD("observe", facts->observes ? value_bool(true) : (struct value){0}),
-                     FIELD("name", text_or_absent(facts->name, arena)),
-                     FIELD("server", text_or_absent(facts->server, arena)),
+                     FIELD("name", value_or_absent(facts->name, arena)),
+                     FIELD("server", value_or_absent(facts->server, arena)),
                      FIELD("runs", facts->runs_command ? value_bool(true) : (struct value){0}),
                      FIELD("version", value_string(SPAN(WEIR_VERSION))),
-                     FIELD("configuration", text_or_absent(configuration, arena)),
+                     FIELD("configuration", value_or_absent(configuration, arena)),
                      FIELD("policy", value_from_bytes(policy, arena)),
                      FIELD("terms", value_from_bytes(terms, arena)));
 }
@@ -249,8 +234,7 @@ bool sessions_mark_overlooking(struct history *history, int64_t session, const c
                                struct error *err)
 {
     struct record record = {.kind = RECORD_OVERLOOKING, .session = session, .name = span_of(id)};
-    return history_find_marker(history, record.kind, id, &record.seq, err) &&
-           (record.seq || history_append_value(history, &record, value_record(NULL, 0), err));
+    return append_once(history, record, value_record(NULL, 0), err);
 }
 
 static const char *ending_of(struct session_end end)
@@ -275,21 +259,20 @@ bool sessions_end(struct history *history, int64_t session, struct session_end e
     struct value known = end.status < 0 ? (struct value){0} : value_long(end.status);
     struct value body =
         RECORD_OF(&arena, FIELD("ending", value_from_bytes(ending_of(end), &arena)),
-                  FIELD("limit", text_or_absent(end.limit, &arena)), FIELD("status", known));
+                  FIELD("limit", value_or_absent(end.limit, &arena)), FIELD("status", known));
     return history_append_value(history, &record, body, err) &&
            run_with(history, "DELETE FROM open_session WHERE seq = ?", session, err);
 }
 
 int sessions_open_locks(struct database *database)
 {
-    return open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
-                O_RDONLY | O_CLOEXEC);
+    return open(database_log_path(database), O_RDONLY | O_CLOEXEC);
 }
 
 bool sessions_show_killed(struct database *database, struct error *err)
 {
     cleanup_fd int wal = sessions_open_locks(database);
-    cleanup_vec struct seqs killed = {0};
+    cleanup_vec record_ids killed = {0};
     return find_killed(database, wal, &killed, err) &&
-           views_shadow(database, killed.all.items, killed.all.count, err);
+           views_shadow(database, killed.items, killed.count, err);
 }

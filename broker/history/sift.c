@@ -96,10 +96,7 @@ static bool catches(struct sieve *sieve, const struct query *row)
 static bool find_start(struct snapshot *snapshot, const struct record *until, int64_t horizon,
                        int64_t *after, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
-    struct record last;
-    return history_get(&snapshot->history, snapshot->last, &last, &arena, err) &&
-           history_seq_before(&snapshot->history, last.clock - until->clock + horizon, after, err);
+    return history_seq_until(&snapshot->history, until->clock - horizon, after, err);
 }
 
 static bool is_followed(const struct sieve *sieve, const struct query *request)

@@ -8,8 +8,8 @@
 #include "common/memory.h"
 
 enum {
-    GATHER_MICROSECONDS = 50000
-}; /* leaves the disk the other half of the 100 ms */
+    GATHER_MICROSECONDS = 50000, /* leaves the disk the other half of the 100 ms */
+};
 
 void syncer_init(struct syncer *syncer, int fd)
 {

@@ -42,10 +42,9 @@ struct value terms_describe(const struct policy_source *sources, size_t count,
     for (size_t i = 0; i < count; i++)
         files[i] = RECORD_OF(arena, FIELD("bytes", value_long((int64_t)sources[i].text.size)),
                              FIELD("name", value_from_bytes(sources[i].name, arena)));
-    /* Not made with value_set, since their order matters. */
-    struct value list = {.type = VALUE_SET, .set = {files, count}};
     return RECORD_OF(
-        arena, FIELD("files", list), FIELD("macros", value_string(policy_bundled_macros().text)),
+        arena, FIELD("files", value_list(files, count)),
+        FIELD("macros", value_string(policy_bundled_macros().text)),
         FIELD("spellings", value_from_json(respellings ? respellings->made : NULL, arena)));
 }
 

@@ -42,6 +42,5 @@ bool views_shadow(struct database *database, const int64_t *killed, size_t count
             return false;
     }
     buffer_printf(&sql, "DROP VIEW temp._killed; CREATE TEMP VIEW %s", list.data);
-    return sqlite3_exec(database->handle, sql.data, NULL, NULL, NULL) == SQLITE_OK ||
-           database_fail(database, NULL, err);
+    return database_run_script(database, sql.data, err);
 }

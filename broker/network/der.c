@@ -1,6 +1,9 @@
 #include "broker/network/der.h"
 
 #include <mbedtls/asn1.h>
+#include <sys/param.h>
+
+#include "common/base64.h"
 
 void der_wrap(struct buffer *out, size_t start, int tag)
 {
@@ -32,6 +35,17 @@ void der_add_unsigned(struct buffer *out, struct span magnitude)
         buffer_add_char(out, 0);
     buffer_add(out, magnitude.data, magnitude.size);
     der_wrap(out, start, DER_INTEGER);
+}
+
+void der_add_pem(struct buffer *out, const char *label, struct span der)
+{
+    const size_t line = 48;
+    buffer_printf(out, "-----BEGIN %s-----\n", label);
+    for (size_t at = 0; at < der.size; at += line) {
+        base64_add(out, (struct span){der.data + at, MIN(line, der.size - at)});
+        buffer_add_char(out, '\n');
+    }
+    buffer_printf(out, "-----END %s-----\n", label);
 }
 
 struct reader der_enter(struct reader *reader, int tag)

@@ -25,6 +25,9 @@ void der_add(struct buffer *out, int tag, struct span contents);
 /* `magnitude` is big endian, and not empty. */
 void der_add_unsigned(struct buffer *out, struct span magnitude);
 
+/* As PEM, with a label such as "CERTIFICATE". */
+void der_add_pem(struct buffer *out, const char *label, struct span der);
+
 /* The contents of the next element, which must have that tag. Fails as the other readers do. */
 struct reader der_enter(struct reader *reader, int tag);
 /* The next element's tag, or -1. */

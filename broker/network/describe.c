@@ -52,7 +52,7 @@ static const char *redact_parts(struct arena *arena, const struct token_key *key
     return copied ? arena_printf(arena, "%s%s", out.data, text + copied) : text;
 }
 
-const char *redact_path(struct arena *arena, const struct token_key *key, const char *path)
+static const char *redact_path(struct arena *arena, const struct token_key *key, const char *path)
 {
     struct span secret = {0};
     for (const char *slash = path; !secret.size && (slash = strchr(slash, '/'));)
@@ -115,7 +115,7 @@ static const char *redact_parameter(struct arena *arena, const struct token_key 
     return arena_printf(arena, "%s%s", redact_text(arena, key, start), shown.data);
 }
 
-const char *redact_query(struct arena *arena, const struct token_key *key, const char *query)
+static const char *redact_query(struct arena *arena, const struct token_key *key, const char *query)
 {
     return *query ? redact_parts(arena, key, query, "&", redact_parameter) : query;
 }

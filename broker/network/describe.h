@@ -22,7 +22,3 @@ struct value describe_body(struct span body, const struct censor *censor);
 
 /* Absent unless it ended with a response. It lives in the action's arena. */
 struct value describe_outcome(struct action *action, const struct net_outcome *outcome);
-
-/* These return their input if it holds no credential. */
-const char *redact_path(struct arena *arena, const struct token_key *key, const char *path);
-const char *redact_query(struct arena *arena, const struct token_key *key, const char *query);

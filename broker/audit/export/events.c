@@ -69,8 +69,7 @@ static bool find_action(struct database *database, const struct event_type *type
         return true;
     cleanup_query struct query query = query_start(database, type->to_action);
     query_bind_int(&query, *action);
-    *action = query_row(&query) ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
+    return query_number(&query, action, err);
 }
 
 static void add_column(otlp_attributes *attributes, const struct query *row, int column,

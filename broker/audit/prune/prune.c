@@ -32,7 +32,7 @@ static bool make_plan(struct history *history, const struct prune_request *reque
     bool planned = database_run(&history->database, "BEGIN", NULL, err) &&
                    check_unchanged(history, verified, err) &&
                    prune_plan_make(plan, history, request, arena, err);
-    sqlite3_exec(history->database.handle, "ROLLBACK", NULL, NULL, NULL);
+    database_roll_back(&history->database);
     return planned;
 }
 

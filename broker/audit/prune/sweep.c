@@ -17,9 +17,7 @@ enum {
 /* Each turn does this, since SQLite searches the list of free pages for every one that it moves. */
 static bool give_back_pages(struct database *database, struct error *err)
 {
-    return sqlite3_exec(database->handle, "PRAGMA incremental_vacuum", NULL, NULL, NULL) ==
-               SQLITE_OK ||
-           database_fail(database, NULL, err);
+    return database_run_script(database, "PRAGMA incremental_vacuum", err);
 }
 
 typedef bool turn(struct history *history, void *context, bool *is_done, struct error *err);
@@ -31,7 +29,7 @@ static bool take_turns(struct history *history, turn *take, void *context, struc
         if (!database_run(database, "BEGIN IMMEDIATE", NULL, err) ||
             !take(history, context, &is_done, err) || !give_back_pages(database, err) ||
             !database_commit(database, err)) {
-            sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL);
+            database_roll_back(database);
             return false;
         }
     }

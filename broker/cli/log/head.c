@@ -12,8 +12,7 @@
 /* A head of what a power cut then lost would look like tampering. */
 static void sync_log(const struct database *database)
 {
-    cleanup_fd int wal = open(sqlite3_filename_wal(sqlite3_db_filename(database->handle, "main")),
-                              O_RDONLY | O_CLOEXEC);
+    cleanup_fd int wal = open(database_log_path(database), O_RDONLY | O_CLOEXEC);
     if (wal >= 0)
         fdatasync(wal);
 }

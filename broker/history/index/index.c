@@ -43,8 +43,7 @@ static bool first_record_from(struct database *database, int64_t from, int64_t *
     cleanup_query struct query query =
         query_start(database, "SELECT min(seq) FROM record WHERE seq >= ?");
     query_bind_int(&query, from);
-    *seq = query_row(&query) ? query_int(&query, 0) : 0;
-    return query_done(&query, err);
+    return query_number(&query, seq, err);
 }
 
 /* Writing */
