@@ -120,7 +120,7 @@ static const char *reader_take(struct reader *reader, size_t size)
         return NULL;
     }
     const char *taken = reader->rest.data;
-    reader->rest = (struct span){taken + size, reader->rest.size - size};
+    reader->rest = span_after(reader->rest, size);
     return taken;
 }
 

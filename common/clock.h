@@ -1,3 +1,4 @@
+/* Reading clocks, and converting between units of time. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+/* Files that are part of the program. */
 #pragma once
 
 #include "common/span.h"

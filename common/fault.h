@@ -1,3 +1,4 @@
+/* The machine running short, as opposed to a call being refused. */
 #pragma once
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Makes the libraries fail as Weir's own code does. */
 #pragma once
 
 #include <stddef.h>

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "common/buffer.h"
-#include "common/path_memo.h"
 
 enum {
     MAX_LINKS = 40

@@ -41,3 +41,8 @@ struct path_walk {
 /* As realpath, for any `path`, taken from the already resolved `base` if it is relative. */
 bool path_resolve(struct path_walk *walk, const char *base, const char *path,
                   struct error *err) MUST_CHECK;
+
+/* Spares path_resolve from asking about the same folders again and again. Until it is switched off,
+ * the calling thread takes an entry that it has found to be no link to stay so. Only for a step
+ * that is over in a moment, and removes or renames nothing. */
+void path_remember(bool is_on);

@@ -54,6 +54,15 @@ size_t utf8_count(struct span utf8)
     return count;
 }
 
+struct span utf8_prefix(struct span text, size_t most)
+{
+    for (size_t back = 0; back < 4 && back <= most && most < text.size; back++) {
+        if ((text.data[most - back] & 0xC0) != 0x80)
+            return (struct span){text.data, most - back};
+    }
+    return (struct span){text.data, MIN(text.size, most)};
+}
+
 bool is_white_space(uint32_t c)
 {
     return (c >= '\t' && c <= '\r') || c == ' ' || c == 0x85 || c == 0xA0 || c == 0x1680 ||
@@ -105,7 +114,7 @@ static struct span take_while(struct span *rest, bool (*accept)(uint32_t))
     struct span run = {rest->data, 0};
     uint32_t code_point;
     for (size_t length; (length = utf8_decode(*rest, &code_point)) && accept(code_point);) {
-        *rest = (struct span){rest->data + length, rest->size - length};
+        *rest = span_after(*rest, length);
         run.size += length;
     }
     return run;

@@ -8,6 +8,9 @@
 size_t utf8_decode(struct span bytes, uint32_t *code_point);
 void utf8_add(struct buffer *out, uint32_t code_point);
 size_t utf8_count(struct span utf8); /* of its characters */
+/* At most its first `most` bytes, and fewer if that would cut a character in two. */
+struct span utf8_prefix(struct span text, size_t most);
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 /* Unicode's White_Space. */
 bool is_white_space(uint32_t c);
 /* RFC 9110's token, as of a method or a header's name. */

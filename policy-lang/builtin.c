@@ -157,7 +157,7 @@ const struct schema builtin_schema = {
     .kinds = kinds,
     .kind_count = COUNT_OF(kinds),
     .refusal_kind = EVENT_DENIED,
-    .max_window = (int64_t)30 * 24 * 60 * 60 * MICROSECONDS,
+    .max_window = (int64_t)30 * 24 * 60 * 60 * MICROSECONDS_PER_SECOND,
 };
 
 struct policy *policy_load(const struct policy_source *sources, size_t count,

@@ -67,7 +67,7 @@ static void sweep(struct monitor *monitor, int64_t now)
     if (!monitor->unswept && now >= monitor->next_sweep) {
         monitor->unswept = monitor->policy->tables.count;
         monitor->next_sweep =
-            now + MAX(1, (int64_t)monitor->unswept / SWEPT_PER_SECOND) * MICROSECONDS;
+            now + MAX(1, (int64_t)monitor->unswept / SWEPT_PER_SECOND) * MICROSECONDS_PER_SECOND;
         forget_troubles(monitor, now);
     }
     for (int i = 0; i < SWEPT_PER_EVENT && monitor->unswept; i++)

@@ -102,7 +102,7 @@ static int64_t choose_rules(struct prober *prober)
  * passes, and only then bisects. It can miss a brief opening, but never names a time that fails. */
 static int64_t search_waits(struct prober *prober, int64_t longest)
 {
-    int64_t too_soon = 0, enough = MIN(MICROSECONDS, longest);
+    int64_t too_soon = 0, enough = MIN(MICROSECONDS_PER_SECOND, longest);
     while (!passes_after(prober, enough)) {
         if (enough == longest || prober->inquiry.evaluation.work < 0)
             return 0;

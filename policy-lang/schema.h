@@ -2,11 +2,8 @@
  * plain data, so that one can be written as C constants or built by a parser. */
 #pragma once
 
+#include "common/clock.h"
 #include "policy-lang/value.h"
-
-enum {
-    MICROSECONDS = 1000000 /* in a second */
-};
 
 struct spans {
     const struct span *items;

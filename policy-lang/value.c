@@ -127,8 +127,8 @@ struct value value_with_field(struct arena *arena, struct value record, struct s
     const struct field *field = find_field(&record, name);
     if (!field)
         return record;
-    struct field *fields = arena_new(arena, struct field, record.record.count);
-    memcpy(fields, record.record.fields, record.record.count * sizeof *fields);
+    struct field *fields =
+        arena_copy(arena, record.record.fields, record.record.count, sizeof *fields);
     fields[field - record.record.fields].value = value;
     record.record.fields = fields;
     return record;
@@ -162,12 +162,10 @@ const char *value_type_name(enum value_type type)
 
 static void describe_text(struct buffer *out, struct span text, const char *quote)
 {
-    size_t size = MIN(text.size, DESCRIBED_BYTES);
-    while (size && size < text.size && (text.data[size] & 0xC0) == 0x80)
-        size--;
+    struct span shown = utf8_prefix(text, DESCRIBED_BYTES);
     buffer_add_string(out, quote);
-    text_add_printable(out, (struct span){text.data, size}, ESCAPE_NEWLINES);
-    buffer_printf(out, "%s%s", size < text.size ? "..." : "", quote);
+    text_add_printable(out, shown, ESCAPE_NEWLINES);
+    buffer_printf(out, "%s%s", shown.size < text.size ? "..." : "", quote);
 }
 
 static void describe_set(struct buffer *out, const struct value *set)

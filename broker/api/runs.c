@@ -6,6 +6,7 @@
 #include "broker/api/params.h"
 #include "common/clock.h"
 #include "common/members.h"
+#include "common/text.h"
 
 enum {
     MOST_AT_ONCE = 256,
@@ -372,10 +373,7 @@ static void keep(struct run_call *run, struct buffer *kept, struct span bytes)
 
 static json_t *describe_kept(const struct buffer *kept)
 {
-    struct span bytes = {buffer_string(kept), MIN(kept->size, MOST_KEPT_BYTES)};
-    for (int i = 0; i < 3 && bytes.size && (bytes.data[bytes.size] & 0xC0) == 0x80; i++)
-        bytes.size--;
-    return wire_from_bytes(bytes);
+    return wire_from_bytes(utf8_prefix(buffer_span(kept), MOST_KEPT_BYTES));
 }
 
 static void pass_on(struct run_call *run, enum run_stream stream, struct span bytes)

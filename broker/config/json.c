@@ -16,7 +16,7 @@ static bool begins(struct span text, const char *prefix)
 
 static struct span without_byte_order_mark(struct span text)
 {
-    return begins(text, "\xEF\xBB\xBF") ? span_between(text.data + 3, span_end(text)) : text;
+    return begins(text, BYTE_ORDER_MARK) ? span_between(text.data + 3, span_end(text)) : text;
 }
 
 static bool continues_character(char byte)

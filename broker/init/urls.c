@@ -4,6 +4,7 @@
 #include <regex.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "common/tokens.h"
 #include "net-gateway/http/target.h"
 
@@ -177,7 +178,7 @@ void urls_find(const char *text, struct url_context context, string_vec *found, 
     expression_compile(&before, context.before);
     expression_compile(&opens, context.opens);
     expression_compile(&closes, context.closes);
-    cleanup_free char *copy = copy_string(text + (starts_with(text, "\xEF\xBB\xBF") ? 3 : 0));
+    cleanup_free char *copy = copy_string(text + (starts_with(text, BYTE_ORDER_MARK) ? 3 : 0));
     bool inside = !opens.given;
     for (char *rest = copy, *line; (line = strsep(&rest, "\r\n"));) {
         if (is_comment(line))

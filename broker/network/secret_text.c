@@ -8,8 +8,8 @@
 
 #include "common/base64.h"
 #include "common/libraries.h"
+#include "common/text.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define DIGITS "0123456789"
 /* In the year 5138. A larger time must be in milliseconds. */
 #define LATEST_SECONDS 1e11

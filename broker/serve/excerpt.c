@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/network/known_secrets.h"
+#include "common/text.h"
 
 void excerpt_add(struct excerpt *excerpt, struct span bytes)
 {
@@ -13,15 +14,6 @@ void excerpt_add(struct excerpt *excerpt, struct span bytes)
     if (queue_size(&excerpt->tail) > kept)
         queue_drop(&excerpt->tail, queue_size(&excerpt->tail) - kept);
     excerpt->size += bytes.size;
-}
-
-size_t character_start(struct span text, size_t at)
-{
-    for (size_t back = 0; back < 4 && back <= at && at < text.size; back++) {
-        if ((text.data[at - back] & 0xC0) != 0x80)
-            return at - back;
-    }
-    return at;
 }
 
 void excerpt_show(struct excerpt *excerpt, size_t room, const struct config *config,
@@ -36,8 +28,8 @@ void excerpt_show(struct excerpt *excerpt, size_t room, const struct config *con
         buffer_add(out, kept.data, kept.size);
         return;
     }
-    size_t head_end = character_start(kept, room / 2);
-    tail = span_after(kept, character_start(kept, kept.size - room / 2));
+    size_t head_end = utf8_prefix(kept, room / 2).size;
+    tail = span_after(kept, utf8_prefix(kept, kept.size - room / 2).size);
     buffer_add(out, kept.data, head_end);
     buffer_printf(out,
                   "\n[weir: %llu bytes are left out here. To see them, send the output to a file "

@@ -23,6 +23,3 @@ void excerpt_free(struct excerpt *excerpt);
 enum {
     EXCERPT_MARGIN = 64 << 10
 };
-
-/* The nearest place at or before `at` that is not within a character of UTF-8. */
-size_t character_start(struct span text, size_t at);

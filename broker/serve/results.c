@@ -92,7 +92,7 @@ static void add_refusals(struct buffer *text, json_t *refusals)
     json_t *refusal;
     json_array_foreach (refusals, index, refusal) {
         struct span message = span_of(text_in(refusal, "message"));
-        message.size = character_start(message, MIN(message.size, MOST_REFUSAL_BYTES));
+        message = utf8_prefix(message, MOST_REFUSAL_BYTES);
         if (memmem(buffer_string(text), text->size, message.data, message.size))
             continue;
         if (added++ == MOST_REFUSALS) {
@@ -150,8 +150,7 @@ void result_of_read(struct errand *errand, json_t *result, const char *failure)
     scrub_readable_secrets(config_of(rpc), &bytes);
     struct span part = buffer_span(&bytes);
     size_t room = errand->stdout_part.room;
-    part.size = errand->is_base64 ? MIN(part.size, room / 4 * 3)
-                                  : character_start(part, MIN(part.size, room));
+    part.size = errand->is_base64 ? MIN(part.size, room / 4 * 3) : utf8_prefix(part, room).size;
     if (errand->is_base64)
         base64_add(&encoded, part);
     json_t *text = errand->is_base64 ? json_string(buffer_string(&encoded)) : clean_text(rpc, part);

@@ -19,9 +19,7 @@ static void add_part(struct buffer *out, const char *text, size_t limit)
     text_add_printable(out, (struct span){text, strnlen(text, limit + 4)}, ESCAPE_NEWLINES);
     if (out->size <= end)
         return;
-    while ((out->data[end] & 0xC0) == 0x80)
-        end--;
-    buffer_resize(out, end);
+    buffer_resize(out, utf8_prefix(buffer_span(out), end).size);
     buffer_add_string(out, "...");
 }
 

@@ -23,7 +23,6 @@
 #include "broker/view/servers.h"
 #include "common/digest.h"
 #include "common/path.h"
-#include "common/path_memo.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "shell-shim/guards.h"

@@ -1,6 +1,7 @@
 #include "mcp-proxy/json/scan.h"
 
 #include "common/arena.h"
+#include "common/text.h"
 #include "mcp-proxy/json/strings.h"
 
 struct scanner {
@@ -187,7 +188,7 @@ bool spans_repeat(struct span *spans, size_t count)
 
 struct span json_trim(struct span text)
 {
-    span_skip(&text, "\xEF\xBB\xBF");
+    span_skip(&text, BYTE_ORDER_MARK);
     while (text.size && is_json_space(text.data[0]))
         text = span_after(text, 1);
     while (text.size && is_json_space(text.data[text.size - 1]))

@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "common/text.h"
+
 enum {
     MAX_ID_BYTES = 4096,
     MAX_RETRY_MILLISECONDS = 60000,
@@ -94,7 +96,7 @@ enum event_result events_next(struct events *events, size_t limit)
             break;
         struct span line = {queue_span(waiting).data, size};
         if (!events->begun)
-            span_skip(&line, "\xEF\xBB\xBF");
+            span_skip(&line, BYTE_ORDER_MARK);
         events->begun = true;
         if (line.size)
             take_field(events, line);

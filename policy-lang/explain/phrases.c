@@ -271,12 +271,10 @@ static void add_circumstances(struct phraser *phraser, const struct outline *out
 static void add_command(struct phraser *phraser, const struct outline *outline)
 {
     struct span text = wanted_by(phraser, outline->command).string;
-    size_t size = text.size > COMMAND_BYTES ? COMMAND_BYTES : text.size;
-    while (size && size < text.size && (text.data[size] & 0xC0) == 0x80)
-        size--;
+    struct span shown = utf8_prefix(text, COMMAND_BYTES);
     buffer_add_char(phraser->out, '`');
-    text_add_printable(phraser->out, (struct span){text.data, size}, ESCAPE_NEWLINES);
-    buffer_add_string(phraser->out, size < text.size ? "...`" : "`");
+    text_add_printable(phraser->out, shown, ESCAPE_NEWLINES);
+    buffer_add_string(phraser->out, shown.size < text.size ? "...`" : "`");
 }
 
 static void add_noun(struct phraser *phraser, const char *noun)
@@ -296,7 +294,7 @@ static void add_time(struct phraser *phraser, struct moment at)
     struct value now = value_field(value_field(request->context, SPAN("system")), SPAN("now"));
     int64_t age = request->time - at.time;
     if (now.type != VALUE_DATETIME || now.number < 0) {
-        buffer_printf(phraser->out, " %" PRId64 "s ago", age / MICROSECONDS);
+        buffer_printf(phraser->out, " %" PRId64 "s ago", age / MICROSECONDS_PER_SECOND);
         return;
     }
     int64_t then = (now.number - age / 1000) / 1000;

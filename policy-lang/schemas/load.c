@@ -1,3 +1,4 @@
+/* Loads a schema: parses either form, resolves it and derives its events. */
 #include "common/embed.h"
 #include "policy-lang/schemas/declarations.h"
 

@@ -49,7 +49,7 @@ const struct policy_source *source_keep(struct compiler *compiler,
         compiler->failed = true;
         text.size = 0;
     }
-    span_skip(&text, "\xEF\xBB\xBF");
+    span_skip(&text, BYTE_ORDER_MARK);
     struct policy_source *copy = arena_new(compiler->arena, struct policy_source, 1);
     *copy = (struct policy_source){arena_string(compiler->arena, source->name),
                                    {arena_span(compiler->arena, text), text.size}};

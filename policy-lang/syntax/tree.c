@@ -37,7 +37,7 @@ static const struct {
 
 const char *window_describe(struct arena *arena, int64_t microseconds)
 {
-    int64_t seconds = microseconds / MICROSECONDS;
+    int64_t seconds = microseconds / MICROSECONDS_PER_SECOND;
     size_t i = 0;
     while (units[i].seconds > 1 && (seconds < units[i].seconds || seconds % units[i].seconds))
         i++;
@@ -48,7 +48,7 @@ int64_t window_unit(struct span name)
 {
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (name.size == 1 && name.data[0] == units[i].name)
-            return units[i].seconds * MICROSECONDS;
+            return units[i].seconds * MICROSECONDS_PER_SECOND;
     return 0;
 }
 

@@ -11,7 +11,7 @@ enum {
 
 /* A thousand years. Whatever the schema allows, a longer window is cut to this, so that nested ones
  * add up within 63 bits. */
-#define LONGEST_WINDOW ((int64_t)365250 * 24 * 60 * 60 * MICROSECONDS)
+#define LONGEST_WINDOW ((int64_t)365250 * 24 * 60 * 60 * MICROSECONDS_PER_SECOND)
 
 /* A variable, or a value of the request such as `context.input.tree`. The condition refers to both
  * as variables, which is what lets a table be indexed by the value that a later request will have.

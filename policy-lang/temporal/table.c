@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "policy-lang/temporal/series.h"
 
 enum {
@@ -259,10 +260,8 @@ void table_set_gap(struct table *table, const struct row *row, const char *why)
     if (!table->gap)
         table->gap = allocate(sizeof *table->gap);
     table->gap->row = *row;
-    size_t size = strnlen(why, sizeof table->gap->why - 1);
-    while (size && (why[size] & 0xC0) == 0x80) /* cut between characters */
-        size--;
-    snprintf(table->gap->why, sizeof table->gap->why, "%.*s", (int)size, why);
+    struct span kept = utf8_prefix(span_of(why), sizeof table->gap->why - 1);
+    snprintf(table->gap->why, sizeof table->gap->why, "%.*s", SPAN_ARG(kept));
 }
 
 /* Adds the range's rows to `totals`. */

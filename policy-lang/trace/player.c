@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "common/text.h"
 #include "policy-lang/compiled.h"
 #include "policy-lang/trace/conform.h"
 #include "policy-lang/trace/defaults.h"
@@ -39,14 +40,14 @@ void trace_player_free(struct trace_player *player)
 static void advance_clock(struct trace_player *player, struct compiler *compiler,
                           const struct trace_event *read)
 {
-    const uint64_t longest = LONGEST_WINDOW / MICROSECONDS + 1;
+    const uint64_t longest = LONGEST_WINDOW / MICROSECONDS_PER_SECOND + 1;
     uint64_t gap = player->events ? (uint64_t)read->seconds - (uint64_t)player->seconds : 0;
     if (player->events && read->seconds < player->seconds)
         refuse(compiler, read->stamp,
                "time goes backwards here: the event before is at @%" PRId64
                "\nsort the trace by time",
                player->seconds);
-    player->time += (int64_t)MIN(gap, longest) * MICROSECONDS;
+    player->time += (int64_t)MIN(gap, longest) * MICROSECONDS_PER_SECOND;
     player->seconds = read->seconds;
     if (player->time > INT64_MAX / 4)
         refuse(compiler, read->stamp,
@@ -184,7 +185,7 @@ bool trace_player_take(struct trace_player *player, struct span line, struct tra
     if (line.size > TRACE_MAX_LINE_BYTES)
         return fail(err, "%s:%zu: a line of a trace is at most %d MB", player->name,
                     player->lines + 1, TRACE_MAX_LINE_BYTES >> 20);
-    span_skip(&line, "\xEF\xBB\xBF");
+    span_skip(&line, BYTE_ORDER_MARK);
     struct policy_source source = {
         player->name, {arena_span(arena, line), line.size}, player->lines++};
     struct compiler compiler = {arena, player->policy->schema, err,

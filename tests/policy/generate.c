@@ -136,7 +136,7 @@ static const struct condition *generate_past(struct generator *generator, struct
 {
     static const int kinds[] = {IS_FORMERLY, IS_FORMERLY, IS_SINCE, IS_SINCE, IS_PREVIOUS};
     struct condition past = {kinds[generator->draw(COUNT_OF(kinds))],
-                             .window = (int64_t)generator->draw(12) * MICROSECONDS};
+                             .window = (int64_t)generator->draw(12) * MICROSECONDS_PER_SECOND};
     past.right = generate(generator, goal);
     if (past.kind == IS_SINCE) {
         past.left = generate(generator, (struct goal){goal.known | goal.owed, 0, goal.depth});
@@ -267,7 +267,7 @@ void condition_print(struct buffer *out, const struct condition *condition)
             condition_print(out, condition->left);
         buffer_add_string(out, operators[condition->kind]);
         if (condition->kind != IS_AND)
-            buffer_printf(out, " within %ds ", (int)(condition->window / MICROSECONDS));
+            buffer_printf(out, " within %ds ", (int)(condition->window / MICROSECONDS_PER_SECOND));
         condition_print(out, condition->right);
     }
     buffer_add_char(out, ')');

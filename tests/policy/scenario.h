@@ -5,7 +5,7 @@
 #include "policy-lang/engine.h"
 #include "tests/policy/store.h"
 
-#define SECONDS(count) (MICROSECONDS * (int64_t)(count))
+#define SECONDS(count) (MICROSECONDS_PER_SECOND * (int64_t)(count))
 #define MINUTES(count) (60 * SECONDS(count))
 #define HOURS(count) (60 * MINUTES(count))
 

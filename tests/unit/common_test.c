@@ -6,7 +6,6 @@
 #include "common/base64.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/path_memo.h"
 #include "common/protocol.h"
 #include "common/text.h"
 #include "tests/unit/check.h"

@@ -214,7 +214,7 @@ static struct naive_event random_line(struct buffer *line, int64_t time)
     buffer_printf(line,
                   "@%d scope(principal: User::\"%u\", resource: Gate::\"g\") request_context(%s, "
                   "tenant: %u) Action::\"%s\"::%s(%s, who: User::\"%u\", at: {tenant: %u})",
-                  (int)(time / MICROSECONDS), user, input.data, tenant,
+                  (int)(time / MICROSECONDS_PER_SECOND), user, input.data, tenant,
                   event.http ? "http:request" : "net:connect", kind_names[event.kind], input.data,
                   user, tenant);
     return event;

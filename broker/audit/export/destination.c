@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/file.h"
+#include "common/text.h"
 #include "common/version.h"
 #include "mcp-proxy/json/scan.h"
 #include "net-gateway/http/target.h"
@@ -142,7 +143,7 @@ static void set_header(string_vec *headers, const char *name, const char *value,
 static bool add_header_lines(string_vec *headers, struct span lines, const char *source,
                              struct arena *arena, struct error *err)
 {
-    span_skip(&lines, "\xEF\xBB\xBF");
+    span_skip(&lines, BYTE_ORDER_MARK);
     for (struct span line; lines.size;) {
         span_cut(&lines, '\n', &line);
         char *name = arena_span(arena, json_trim(line)), *colon = strpbrk(name, ":=");

@@ -74,13 +74,11 @@ json_t *json_of_entry(const struct past_event *entry)
 {
     const struct policy_event *event = &entry->event;
     const char *summary = summary_of(event->action, event->input, entry->arena);
-    size_t size = strnlen(summary, SUMMARY_BYTES);
-    while (size && (summary[size] & 0xC0) == 0x80)
-        size--;
+    struct span shown = utf8_prefix(span_of(summary), SUMMARY_BYTES);
     return json_pack("{sI so so so so so}", "id", (json_int_t)event->request, "time",
                      json_of_time(event->now), "session", json_of_text(event->session), "agent",
                      json_of_text(event->agent), "action", json_of_text(event->action), "summary",
-                     json_of_text(arena_span(entry->arena, (struct span){summary, size})));
+                     json_of_text(arena_span(entry->arena, shown)));
 }
 
 json_t *json_of_rule_ids(const struct policy_decision *decision)

@@ -289,7 +289,8 @@ static bool examine(struct inquest *inquest, struct error *err)
     for (size_t i = 0; read && i < COUNT_OF(GATE_MEMORY_HOURS) && (!i || inquest->lacks_opener);
          i++) {
         read = hindsight_start(&inquest->pasts, snapshot, policy, err) &&
-               look_back(inquest, (int64_t)GATE_MEMORY_HOURS[i] * 3600 * MICROSECONDS, bare, err);
+               look_back(inquest, (int64_t)GATE_MEMORY_HOURS[i] * 3600 * MICROSECONDS_PER_SECOND,
+                         bare, err);
         hindsight_end(&inquest->pasts);
     }
     policy_free(policy);

@@ -54,7 +54,7 @@ bool scanner_start(struct scanner *scanner, struct policy_source source, struct 
     struct span text = source.text;
     if (text.size && memchr(text.data, '\0', text.size))
         return fail(err, "%s: it has NUL bytes, as UTF-16 does; save it as UTF-8", source.name);
-    span_skip(&text, "\xEF\xBB\xBF");
+    span_skip(&text, BYTE_ORDER_MARK);
     char *copy = arena_new(arena, char, text.size + 1), *end = copy;
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] != '\n' || i == 0 || text.data[i - 1] != '\r')

@@ -102,9 +102,7 @@ static void add_summary(struct buffer *out, sqlite3_stmt *row)
         LONGEST = 500 /* characters, where the view cuts it */
     };
     struct span summary = text_in(row, SUMMARY);
-    size_t characters = 0;
-    for (size_t i = 0; i < summary.size; i++)
-        characters += (summary.data[i] & 0xC0) != 0x80;
+    size_t characters = utf8_count(summary);
     /* That is how a remark starts, and the agent must not pass its own off as an approval. */
     for (const char *found; (found = memmem(summary.data, summary.size, "  [", 3));) {
         buffer_printf(out, "%.*s  \\x5b", (int)(found - summary.data), summary.data);
