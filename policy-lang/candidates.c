@@ -94,11 +94,10 @@ struct rule_list find_rules(const struct policy *policy, struct lookup *lookup)
     struct evaluation *evaluation = lookup->evaluation;
     index_find(policy->rule_index, lookup);
     fetch_rules(policy, lookup);
-    const uint8_t *bits = policy->actions[evaluation->event->action].rule_bits;
     struct rule_list rules = {
         arena_new(evaluation->arena, const struct rule *, lookup->found.count)};
     VEC_EACH (number, &lookup->found)
-        if (bits[*number / 8] >> *number % 8 & 1)
+        if (rule_applies(policy, *number, evaluation->event->action))
             rules.items[rules.count++] = &policy->program.rules.items[*number];
     return rules;
 }

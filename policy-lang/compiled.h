@@ -42,6 +42,11 @@ struct policy {
     struct footprints *footprints; /* or NULL if the policy is small */
 };
 
+static inline bool rule_applies(const struct policy *policy, size_t number, size_t action)
+{
+    return policy->actions[action].rule_bits[number / 8] >> number % 8 & 1;
+}
+
 struct trouble {
     bool listed;
     int64_t until;

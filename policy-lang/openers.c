@@ -7,10 +7,8 @@ static const struct node *pattern_on(const struct node *predicate, const char *r
                                      const char *field)
 {
     for (size_t i = 0; i < predicate->count; i++) {
-        const struct node *pattern = predicate->children[i];
-        if (pattern->path.count == 2 && span_is(pattern->path.items[0], record) &&
-            span_is(pattern->path.items[1], field))
-            return pattern;
+        if (pattern_is_on(predicate->children[i], record, field))
+            return predicate->children[i];
     }
     return NULL;
 }
@@ -103,8 +101,7 @@ static void visit_temporal(struct compiler *compiler, struct node *node, const s
                            int favour, bool is_past)
 {
     if (node->kind != NODE_PREDICATE) {
-        is_past |=
-            node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS || node->kind == NODE_SINCE;
+        is_past |= is_past_operator(node);
         block = node->kind == NODE_EXISTS ? node : block;
         for (size_t i = 0; i < node->count; i++)
             visit_temporal(compiler, node->children[i], block,

@@ -1,5 +1,7 @@
 #include "policy-lang/schema.h"
 
+#include "common/order.h"
+
 const struct type type_any = {VALUE_ABSENT};
 const struct type type_bool = {VALUE_BOOL};
 const struct type type_long = {VALUE_LONG};
@@ -13,18 +15,14 @@ const struct type type_ip = {VALUE_IP};
 /* The first action with the id whose type does not sort before `type`, or -1. */
 static int find_action_from(const struct schema *schema, struct span id, struct span type)
 {
-    size_t low = 0, high = schema->action_count;
-    while (schema->sorted && low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct schema_action *action = &schema->actions[middle];
-        if ((span_compare(action->name, id) ?: span_compare(action->type->name, type)) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    while (!schema->sorted && low < high && !span_equal(schema->actions[low].name, id))
-        low++;
-    return low < schema->action_count && span_equal(schema->actions[low].name, id) ? (int)low : -1;
+    const struct schema_action *all = schema->actions;
+    size_t count = schema->action_count, at = 0;
+    if (schema->sorted)
+        at = LOWER_BOUND(
+            i, count, (span_compare(all[i].name, id) ?: span_compare(all[i].type->name, type)) < 0);
+    while (!schema->sorted && at < count && !span_equal(all[at].name, id))
+        at++;
+    return at < count && span_equal(all[at].name, id) ? (int)at : -1;
 }
 
 int schema_find_action(const struct schema *schema, struct span name)
@@ -103,6 +101,20 @@ bool type_may_be_in(const struct type *entity, const struct type *group)
     return span_equal(entity->name, group->name) || find_type(entity->ancestors, group->name);
 }
 
+bool type_may_have_parent(const struct type *entity, struct span name)
+{
+    return find_type(entity->ancestors, name);
+}
+
+bool schema_declares(const struct schema *schema, const struct value *entity)
+{
+    const struct type *type = schema_find_entity_type(schema, entity->entity.type);
+    struct value id = value_string(entity->entity.id);
+    if (type && type->of_actions)
+        return schema_find_action_entity(schema, entity) >= 0;
+    return type && (type->ids.type != VALUE_SET || value_set_contains(&type->ids, &id));
+}
+
 bool type_admits(const struct type *entity, struct span name)
 {
     return entity->alternatives.count ? find_type(entity->alternatives, name) != NULL
@@ -171,13 +183,18 @@ bool types_agree(const struct type *a, const struct type *b)
     return a->kind != VALUE_RECORD || records_agree(a, b);
 }
 
+struct span type_name(const struct type *type)
+{
+    return type->name.size ? type->name : span_of(value_type_name(type->kind));
+}
+
 static void add_type_name(struct buffer *out, const struct type *type)
 {
     for (size_t i = 0; i < type->alternatives.count; i++)
         buffer_printf(out, "%s%.*s", i ? " or " : "", SPAN_ARG(type->alternatives.items[i]->name));
     if (type->alternatives.count)
         return;
-    struct span name = type->name.size ? type->name : span_of(value_type_name(type->kind));
+    struct span name = type_name(type);
     buffer_add(out, name.data, name.size);
     if (type->kind == VALUE_SET && type->element->kind != VALUE_ABSENT) {
         buffer_add_char(out, '<');

@@ -145,6 +145,10 @@ static inline struct value schema_action_entity(const struct schema_action *acti
 /* As Cedar's `in`, so each is true of a thing and itself. */
 bool schema_action_is_in(const struct schema_action *action, const struct value *group);
 bool type_may_be_in(const struct type *entity, const struct type *group);
+/* Unlike `in`, this is not true of a type and itself unless the schema says so. */
+bool type_may_have_parent(const struct type *entity, struct span name);
+/* Whether it has the entity's type and, if that is enumerated or of actions, its id. */
+bool schema_declares(const struct schema *schema, const struct value *entity);
 /* Whether an entity type is this one or has it among its alternatives. */
 bool type_admits(const struct type *entity, struct span name);
 
@@ -153,5 +157,7 @@ const struct type *type_set_of(struct arena *arena, const struct type *element);
 const struct type *type_of_value(const struct schema *schema, struct arena *arena,
                                  const struct value *value);
 bool types_agree(const struct type *a, const struct type *b);
+/* Without any element's type: "Set". */
+struct span type_name(const struct type *type);
 /* With its article: "a Set<String>". */
 const char *type_describe(struct arena *arena, const struct type *type);

@@ -88,8 +88,8 @@ bool policy_rule_reads_input(const struct policy *policy, const struct policy_ru
                              const char *action, const char *field)
 {
     int index = schema_find_action(policy->schema, span_of(action));
-    struct sought sought = {index, {SPAN("input"), span_of(field)}, .of_request = true};
-    return index >= 0 && reads(CONTAINER_OF(rule, const struct rule, about)->condition, &sought);
+    return index >= 0 && expression_reads_input(
+                             CONTAINER_OF(rule, const struct rule, about)->condition, index, field);
 }
 
 bool expression_reads_input(const struct node *node, size_t action, const char *field)
@@ -100,10 +100,8 @@ bool expression_reads_input(const struct node *node, size_t action, const char *
 bool decision_reads_input(const struct policy *policy, const struct policy_decision *decision,
                           const char *action, const char *field)
 {
-    int index = schema_find_action(policy->schema, span_of(action));
-    for (size_t i = 0; index >= 0 && i < decision->rule_count; i++)
-        if (expression_reads_input(CONTAINER_OF(decision->rules[i], struct rule, about)->condition,
-                                   index, field))
+    for (size_t i = 0; i < decision->rule_count; i++)
+        if (policy_rule_reads_input(policy, decision->rules[i], action, field))
             return true;
     return false;
 }

@@ -95,6 +95,12 @@ bool value_has_lookalike(struct value record, struct span name);
 struct value value_with_field(struct arena *arena, struct value record, struct span name,
                               struct value value);
 
+/* Whether Cedar's `<` takes it. */
+static inline bool value_type_is_ordered(enum value_type type)
+{
+    return type == VALUE_LONG || type == VALUE_DATETIME || type == VALUE_DURATION;
+}
+
 /* A total order over values of all types. */
 int value_compare(const struct value *a, const struct value *b);
 bool value_set_contains(const struct value *set, const struct value *item);

@@ -10,8 +10,7 @@ static bool may_have_parent(const struct cedar_reader *reader, const struct type
     if (type->of_actions)
         return schema_action_is_in(&schema->actions[schema_find_action_entity(schema, uid)],
                                    parent);
-    /* Unlike `in`, this is not true of a type and itself unless the schema says so. */
-    return type_admits(&(struct type){.alternatives = type->ancestors}, parent->entity.type);
+    return type_may_have_parent(type, parent->entity.type);
 }
 
 static bool read_parents(const struct cedar_reader *reader, json_t *json,

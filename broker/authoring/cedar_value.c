@@ -64,9 +64,7 @@ static bool check_uid(const struct cedar_reader *reader, const struct json_place
         return fail_at(&reader->file, place, err, "the schema has no entity type %s%s",
                        quoted(reader, uid->entity.type), hint(reader, &suggestion));
     }
-    struct value id = value_string(uid->entity.id);
-    if (type->of_actions ? schema_find_action_entity(schema, uid) >= 0
-                         : type->ids.type != VALUE_SET || value_set_contains(&type->ids, &id))
+    if (schema_declares(schema, uid))
         return true;
     for (size_t i = 0; i < (type->of_actions ? schema->action_count : type->ids.set.count); i++)
         suggestion_offer(&suggestion, type->of_actions ? schema->actions[i].name

@@ -55,18 +55,13 @@ static bool has_dot_step(const char *path, struct arena *arena)
     return strstr(steps, "/../") || strstr(steps, "/./") || strstr(steps, "//");
 }
 
-static bool is_among(struct span field, const char *const *names, struct arena *arena)
-{
-    return string_is_among(arena_span(arena, field), names);
-}
-
 static const char *advise_on_whole(struct grammars *grammars, struct span field, const char *text,
                                    struct arena *arena)
 {
     static const char *const programs[] = {"name", "caller", "ancestors", NULL};
     static const char *const words[] = {"server", "tool", "subcommand", "flags", NULL};
-    bool is_bare_program = is_among(field, programs, arena) && !strchr(text, '/');
-    if (strchr(text, '*') && (is_bare_program || is_among(field, words, arena)))
+    bool is_bare_program = span_is_among(field, programs) && !strchr(text, '/');
+    if (strchr(text, '*') && (is_bare_program || span_is_among(field, words)))
         return "only `like` takes * for any text";
     if (is_bare_program && strchr(text, ' '))
         return "it names a program, without its arguments";

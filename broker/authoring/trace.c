@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "policy-lang/trace/player.h"
@@ -52,7 +53,7 @@ static void add_json(struct buffer *out, const struct trace_verdict *verdict, st
         json_texts(verdict->errors, verdict->error_count, arena));
     cleanup_free char *text = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
     if (!text)
-        abort(); /* every string is UTF-8, so memory has run out */
+        exit_out_of_memory(); /* every string is UTF-8 */
     buffer_add_string(out, text);
     buffer_add_char(out, '\n');
 }

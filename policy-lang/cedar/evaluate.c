@@ -305,8 +305,7 @@ static struct value evaluate_comparison(struct evaluation *evaluation, const str
             return reject(evaluation, left_node, left, right.type);
         return reject(evaluation, right_node, right, left.type);
     }
-    if (orders && left.type != VALUE_LONG && left.type != VALUE_DATETIME &&
-        left.type != VALUE_DURATION)
+    if (orders && !value_type_is_ordered(left.type))
         return reject(evaluation, left_node, left, VALUE_LONG);
     if (left.type == VALUE_STRING && left.string.size != right.string.size)
         return value_bool(node->comparison == NOT_EQUAL);

@@ -10,12 +10,7 @@ struct scanner {
 
 static bool skip(struct scanner *scanner, const char *text)
 {
-    size_t size = strlen(text);
-    if (scanner->rest.size < size || memcmp(scanner->rest.data, text, size) != 0)
-        return false;
-    scanner->rest.data += size;
-    scanner->rest.size -= size;
-    return true;
+    return span_skip(&scanner->rest, text);
 }
 
 static size_t digits_ahead(const struct scanner *scanner)

@@ -70,13 +70,13 @@ static int resolve_action(struct compiler *compiler, const struct node *node)
 static void check_enumerated(struct compiler *compiler, const struct node *node,
                              const struct type *type)
 {
-    struct value id = value_string(node->value.entity.id);
-    if (type->ids.type != VALUE_SET || value_set_contains(&type->ids, &id))
+    if (schema_declares(compiler->schema, &node->value))
         return;
-    struct choices choices = {{id.string}};
+    struct span id = node->value.entity.id;
+    struct choices choices = {{id}};
     for (size_t i = 0; i < type->ids.set.count; i++)
         offer(&choices, type->ids.set.items[i].string);
-    refuse(compiler, place_within(node->place, id.string),
+    refuse(compiler, place_within(node->place, id),
            "the schema lists the entities of `%.*s`, and this is not one\n%s", SPAN_ARG(type->name),
            advise(compiler, &choices, "ids"));
 }

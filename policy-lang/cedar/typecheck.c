@@ -113,8 +113,8 @@ static const struct type *common_record(struct checker *checker, const struct no
         if (!type)
             return NULL;
         if (type != own->type && !widened)
-            widened = memcpy(arena_new(&checker->types, struct attribute, a->attribute_count),
-                             a->attributes, a->attribute_count * sizeof *widened);
+            widened =
+                arena_copy(&checker->types, a->attributes, a->attribute_count, sizeof *widened);
         if (widened)
             widened[i].type = type;
     }
@@ -423,8 +423,7 @@ static const struct type *type_of_comparison(struct checker *checker, struct nod
     require(checker, right_node, right, left);
     bool known = left->kind != VALUE_ABSENT;
     enum value_type kind = known ? left->kind : right->kind;
-    if (comparison_orders(node->comparison) && kind != VALUE_ABSENT && kind != VALUE_LONG &&
-        kind != VALUE_DATETIME && kind != VALUE_DURATION)
+    if (comparison_orders(node->comparison) && kind != VALUE_ABSENT && !value_type_is_ordered(kind))
         mismatch(checker, known ? left_node : right_node, known ? left : right,
                  "a Long, a datetime or a duration",
                  kind == VALUE_DECIMAL ? "\nwrite `a.lessThan(b)` or `a.greaterThan(b)`" : "");

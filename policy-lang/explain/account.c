@@ -107,12 +107,8 @@ static const char *describe(struct value value, struct arena *arena)
 /* As in `context.input.host`, even where a macro spells it otherwise. NULL if it is no path. */
 static const char *path_of(const struct node *node, struct arena *arena)
 {
-    static const char *const roots[] = {[NODE_PRINCIPAL] = "principal",
-                                        [NODE_ACTION] = "action",
-                                        [NODE_RESOURCE] = "resource",
-                                        [NODE_CONTEXT] = "context"};
-    if (node->kind < COUNT_OF(roots))
-        return roots[node->kind];
+    if (request_part_name(node->kind))
+        return request_part_name(node->kind);
     const char *record = node->kind == NODE_ATTRIBUTE ? path_of(node->children[0], arena) : NULL;
     if (!record)
         return NULL;
@@ -195,9 +191,9 @@ static void adopt(struct accountant *accountant, struct finding *finding,
     finding->cause_words = (struct span){finding->reason + explanation->cause_start,
                                          explanation->cause_end - explanation->cause_start};
     finding->more_evidence = explanation->more_evidence;
-    finding->evidence = arena_new(accountant->arena, struct evidence, explanation->evidence.count);
-    VEC_EACH (evidence, &explanation->evidence)
-        finding->evidence[finding->evidence_count++] = *evidence;
+    finding->evidence_count = explanation->evidence.count;
+    finding->evidence = arena_copy(accountant->arena, explanation->evidence.items,
+                                   finding->evidence_count, sizeof *finding->evidence);
     qsort(finding->evidence, finding->evidence_count, sizeof *finding->evidence, order_evidence);
 }
 

@@ -84,7 +84,7 @@ struct gauges policy_gauges(const struct policy *policy, struct arena *arena)
     }
     cleanup_free struct gauge *items = survey.found.items;
     size_t count = survey.found.count;
-    return (struct gauges){count ? arena_copy(arena, items, count, sizeof *items) : NULL, count};
+    return (struct gauges){arena_copy(arena, items, count, sizeof *items), count};
 }
 
 static slot_set key_slots(const struct gauge *gauge)

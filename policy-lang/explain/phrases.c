@@ -25,12 +25,6 @@ struct outline {
     const struct node *root;    /* cwd is "." */
 };
 
-static bool is_field(const struct node *pattern, const char *record, const char *name)
-{
-    return pattern->path.count == 2 && span_is(pattern->path.items[0], record) &&
-           span_is(pattern->path.items[1], name);
-}
-
 static struct span last_name(const struct node *pattern)
 {
     return pattern->path.items[pattern->path.count - 1];
@@ -38,7 +32,7 @@ static struct span last_name(const struct node *pattern)
 
 static bool asks_for_no_overrides(const struct node *pattern)
 {
-    return is_field(pattern, "output", "overrides") && pattern->match == MATCH_EQUAL &&
+    return pattern_is_on(pattern, "output", "overrides") && pattern->match == MATCH_EQUAL &&
            !pattern->free && !pattern->children[0]->value.set.count;
 }
 
@@ -146,13 +140,13 @@ static void note_result(struct outline *outline, const struct node *pattern, str
                              succeeded = {"succeeded", "succeeded", "has not succeeded"},
                              failed = {"failed", "failed", "has not failed"};
     bool command = is_command(outline->predicate);
-    bool tells_ok = is_field(pattern, "output", "ok") && wanted.type == VALUE_BOOL;
+    bool tells_ok = pattern_is_on(pattern, "output", "ok") && wanted.type == VALUE_BOOL;
     if (tells_ok && participle_for(outline->predicate))
         outline->verb =
             verb_for_file(outline->predicate, wanted.boolean ? "" : "unable to be ", arena);
     else if (tells_ok)
         outline->verb = !wanted.boolean ? failed : command ? passed : succeeded;
-    else if (command && is_field(pattern, "output", "status") && wanted.type == VALUE_LONG &&
+    else if (command && pattern_is_on(pattern, "output", "status") && wanted.type == VALUE_LONG &&
              wanted.number == 0)
         outline->verb = passed;
     else
@@ -173,9 +167,9 @@ static struct outline outline_of(const struct phraser *phraser, const struct nod
         note_result(&outline, pattern, wanted, arena);
         if (wanted.type != VALUE_STRING || !is_command(predicate))
             continue;
-        if (is_field(pattern, "input", "command"))
+        if (pattern_is_on(pattern, "input", "command"))
             outline.command = pattern;
-        if (is_field(pattern, "input", "cwd") && span_is(wanted.string, "."))
+        if (pattern_is_on(pattern, "input", "cwd") && span_is(wanted.string, "."))
             outline.root = pattern;
     }
     return outline;
@@ -203,7 +197,7 @@ static enum part part_of(const struct phraser *phraser, const struct outline *ou
         asks_for_own(pattern, "callerResource"))
         return UNSAID;
     for (size_t i = 0; i < COUNT_OF(identity) && !outline->command; i++)
-        if (is_field(pattern, "input", identity[i]))
+        if (pattern_is_on(pattern, "input", identity[i]))
             return IDENTITY;
     return DETAIL;
 }
@@ -221,7 +215,7 @@ static void add_pattern(struct phraser *phraser, const struct node *pattern)
 {
     static const char *const links[] = {
         [MATCH_EQUAL] = " ", [MATCH_CONTAINS] = " containing ", [MATCH_LIKE] = " like "};
-    if (is_field(pattern, "output", "overrides") && pattern->match == MATCH_LIKE &&
+    if (pattern_is_on(pattern, "output", "overrides") && pattern->match == MATCH_LIKE &&
         pattern->glob.count == 2 && !pattern->glob.items[0].size && !pattern->glob.items[1].size) {
         buffer_add_string(phraser->out, "a variable set that can change what it does, such as "
                                         "MAKEFLAGS or LD_PRELOAD");
@@ -408,7 +402,7 @@ bool phrase_total(struct phraser *phraser, const struct node *aggregate,
     bool sum = aggregate->kind == NODE_SUM;
     slot_set slots = sum ? aggregate->children[0]->free : aggregate_slots(aggregate);
     const struct node *field = pattern_binding(predicate, slots);
-    if (!sum && field && is_field(field, "input", "operation"))
+    if (!sum && field && pattern_is_on(field, "input", "operation"))
         outline.noun = "operation";
     else if (field && (sum || !span_is(last_name(field), "requestId"))) {
         add_path(phraser->out, field);

@@ -60,7 +60,7 @@ static slot_set ids_in(const struct node *node)
  * event of that same action ends at its request, however long it is. */
 static int64_t near_horizon_of(const struct node *node, slot_set own)
 {
-    bool looks_back = node->count && node->children[0]->kind == NODE_WINDOW;
+    bool looks_back = is_past_operator(node);
     slot_set inner = node->kind == NODE_AND ? own : 0;
     for (size_t i = 0; node->kind == NODE_AND && i < node->count; i++)
         inner |= ids_in(node->children[i]);

@@ -74,15 +74,9 @@ static bool is_requests_path(const struct node *node)
     return span_is(node_input_field(node), "path");
 }
 
-static bool is_path_pattern(const struct node *pattern)
-{
-    return pattern->path.count == 2 && span_is(pattern->path.items[0], "input") &&
-           span_is(pattern->path.items[1], "path");
-}
-
 static struct path_set where_pattern(struct survey *survey, const struct node *pattern, bool holds)
 {
-    if (!is_path_pattern(pattern))
+    if (!pattern_is_on(pattern, "input", "path"))
         return all_paths;
     if (pattern->match == MATCH_LIKE)
         return by_pattern(survey, pattern->glob, holds);
@@ -240,19 +234,12 @@ static void add_patterns(struct survey *survey, const struct node *node, bool in
         add_patterns(survey, node->formula->condition, false, false);
         return;
     }
-    in_past |=
-        node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS || node->kind == NODE_SINCE;
+    in_past |= is_past_operator(node);
     covered =
         stays_at_event(node) &&
         (covered || (in_past && tests_event(survey, node) && add_where_noticed(survey, node)));
     for (size_t i = 0; node->kind != NODE_PREDICATE && i < node->count; i++)
         add_patterns(survey, node->children[i], in_past, covered);
-}
-
-static bool applies_to(const struct policy *policy, const struct rule *rule, size_t action)
-{
-    size_t number = rule - policy->program.rules.items;
-    return policy->actions[action].rule_bits[number / 8] >> number % 8 & 1;
 }
 
 /* Of the requests for the action, those for which the rule may hold. */
@@ -274,7 +261,7 @@ static void add_rule(struct survey *survey, const struct policy *policy, const s
     size_t tested = survey->tested.count, found = survey->found.count;
     struct path_set *requested = arena_new(survey->arena, struct path_set, schema->action_count);
     for (size_t i = 0; i < schema->action_count; i++)
-        if (applies_to(policy, rule, i))
+        if (rule_applies(policy, rule - policy->program.rules.items, i))
             requested[i] =
                 schema->actions[i].on_file ? where_rule_holds(survey, rule, i) : all_paths;
     add_found(survey, requested[survey->action]);

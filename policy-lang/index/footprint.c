@@ -99,8 +99,7 @@ static void add_formula(struct lines *lines, const struct formula *formula)
 
 static struct footprint keep(struct arena *arena, const struct lines *lines)
 {
-    const char **items = arena_new(arena, const char *, lines->count);
-    return (struct footprint){memcpy(items, lines->items, lines->count * sizeof *items),
+    return (struct footprint){arena_copy(arena, lines->items, lines->count, sizeof *lines->items),
                               lines->count};
 }
 

@@ -138,8 +138,7 @@ static const struct index *add_node(struct builder *builder, const struct arriva
         settle_items(builder, &unbuilt);
         return unbuilt.node;
     }
-    unbuilt.entries = memcpy(arena_new(builder->scratch, struct arrival, count), entries,
-                             count * sizeof *entries);
+    unbuilt.entries = arena_copy(builder->scratch, entries, count, sizeof *entries);
     vec_push(&builder->queue, unbuilt);
     if (count >= shared->count)
         *shared = unbuilt;

@@ -183,8 +183,7 @@ static struct test test_of_comparison(const struct node *node, const struct node
                                       const struct value *constant)
 {
     bool orders = comparison_orders(node->comparison);
-    if (orders && constant->type != VALUE_LONG && constant->type != VALUE_DATETIME &&
-        constant->type != VALUE_DURATION)
+    if (orders && !value_type_is_ordered(constant->type))
         return (struct test){0};
     return (struct test){subject, READ_WHOLE, constant, 1, !orders};
 }

@@ -106,8 +106,7 @@ static void check_part(struct linter *linter, const struct node *node, struct st
         struct standing inner = standing;
         if (node->kind == NODE_NOT || node->kind == NODE_COMPARE) {
             inner = with_trend(standing, trend_of_child(node, i, standing.block));
-        } else if (node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS ||
-                   node->kind == NODE_SINCE) {
+        } else if (is_past_operator(node)) {
             inner.must_now = node->kind == NODE_SINCE && i == 2 && !standing.is_past;
             inner.is_past = true;
         }

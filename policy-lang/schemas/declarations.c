@@ -35,15 +35,6 @@ void declare(struct parser *parser, declaration_vec *all, const struct declarati
                MAX_DECLARATIONS);
 }
 
-bool parser_has_room(struct parser *parser)
-{
-    if (parser->depth < MAX_NESTING)
-        return true;
-    refuse(parser->compiler, parser->token.place, "this is nested more than %d deep", MAX_NESTING);
-    parser_advance(parser);
-    return false;
-}
-
 bool more_in_braces(struct parser *parser)
 {
     if (parser_accept(parser, ","))

@@ -86,10 +86,7 @@ typedef VEC(struct declaration) declaration_vec;
 typedef VEC(struct reference) reference_vec;
 typedef VEC(struct attribute_syntax) attribute_syntax_vec;
 
-#define keep_items(arena, vec)                                                                   \
-    ((__typeof__((vec)->items))memcpy(arena_allocate(arena, (vec)->count, sizeof *(vec)->items), \
-                                      (vec)->items ? (const void *)(vec)->items : "",            \
-                                      (vec)->count * sizeof *(vec)->items))
+#define keep_items(arena, vec) arena_copy(arena, (vec)->items, (vec)->count, sizeof *(vec)->items)
 
 /* What both forms share. */
 struct references *references_new(struct arena *arena, const reference_vec *items);
@@ -97,8 +94,6 @@ struct value enumeration_of(struct parser *parser, struct place place,
                             const struct references *ids);
 void check_identifier(struct parser *parser, struct place place, struct span name);
 void declare(struct parser *parser, declaration_vec *all, const struct declaration *declaration);
-/* False, having refused, if the parser is already MAX_NESTING deep. */
-bool parser_has_room(struct parser *parser);
 /* After an item of a list in braces, which may end with a comma. */
 bool more_in_braces(struct parser *parser);
 

@@ -85,8 +85,8 @@ static void parse_pin(struct event_parser *events, const struct template *field)
         pin.reference = parse_path(parser);
 
     size_t count = parser->depth;
-    struct span *path = arena_new(parser->compiler->arena, struct span, count);
-    pin.field = (struct spans){memcpy(path, events->path, count * sizeof *path), count};
+    pin.field = (struct spans){
+        arena_copy(parser->compiler->arena, events->path, count, sizeof *events->path), count};
     if (field->form == FIELD_GROUP)
         refuse(parser->compiler, field->place, "a group cannot be pinned\npin a field inside it");
     if (events->pin_count == MAX_PINS)
@@ -194,8 +194,7 @@ static struct schema_kind parse_event(struct parser *parser, const struct schema
         refuse(compiler, fields->place,
                "this kind is declared twice\nmerge the two, or rename one");
     parse_group(&events, fields);
-    struct schema_pin *pins = arena_new(compiler->arena, struct schema_pin, events.pin_count);
-    kind.pins = memcpy(pins, events.pins, events.pin_count * sizeof *pins);
+    kind.pins = arena_copy(compiler->arena, events.pins, events.pin_count, sizeof *events.pins);
     kind.pin_count = events.pin_count;
     return kind;
 }

@@ -1,10 +1,6 @@
 /* Cedar's schema syntax. */
 #include "policy-lang/schemas/declarations.h"
 
-enum {
-    MAX_ANNOTATIONS = 64
-};
-
 /* Returns whether OPEN_ANNOTATION is among them. No other has a meaning. */
 static bool parse_annotations(struct parser *parser)
 {

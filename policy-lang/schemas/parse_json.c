@@ -4,10 +4,6 @@
 
 #include "policy-lang/schemas/declarations.h"
 
-enum {
-    MAX_NAME_BYTES = 256
-};
-
 static struct reference parse_string(struct parser *parser)
 {
     struct token token = parser_take(parser, TOKEN_STRING, "a string");

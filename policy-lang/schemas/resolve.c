@@ -64,13 +64,11 @@ static void check_namespace(struct compiler *compiler, const struct declaration 
 
 static void check_type_name(struct compiler *compiler, const struct declaration *type)
 {
-    static const char *const reserved[] = {"Bool", "Boolean", "Entity", "Extension",
-                                           "Long", "Record",  "Set",    "String"};
-    bool taken = span_is(type->name, "__cedar") ||
-                 (type->what == DECLARED_ENTITY && span_is(type->name, "Action"));
-    for (size_t i = 0; type->what == DECLARED_COMMON && i < COUNT_OF(reserved); i++)
-        taken |= span_is(type->name, reserved[i]);
-    if (taken)
+    static const char *const reserved[] = {"Bool",   "Boolean", "Entity", "Extension", "Long",
+                                           "Record", "Set",     "String", NULL};
+    if (span_is(type->name, "__cedar") ||
+        (type->what == DECLARED_ENTITY && span_is(type->name, "Action")) ||
+        (type->what == DECLARED_COMMON && span_is_among(type->name, reserved)))
         refuse_reserved(compiler, type->place, type->name);
 }
 

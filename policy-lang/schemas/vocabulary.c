@@ -5,11 +5,6 @@
 #include "policy-lang/schemas/schemas.h"
 #include "policy-lang/syntax/tree.h"
 
-static struct span name_of(const struct type *type)
-{
-    return type->name.size ? type->name : span_of(value_type_name(type->kind));
-}
-
 /* Cedar's context has no `output`, but an event schema takes that of a response from there. */
 static struct attribute output_of(const struct schema_action *action)
 {
@@ -36,9 +31,9 @@ static void add_attribute(struct buffer *out, const struct attribute *attribute,
     if (type->kind == VALUE_RECORD)
         buffer_add_string(out, "{}");
     else if (type->kind == VALUE_SET)
-        buffer_printf(out, "Set<%.*s>", SPAN_ARG(name_of(type->element)));
+        buffer_printf(out, "Set<%.*s>", SPAN_ARG(type_name(type->element)));
     else
-        buffer_printf(out, "%.*s", SPAN_ARG(name_of(type)));
+        buffer_printf(out, "%.*s", SPAN_ARG(type_name(type)));
     buffer_printf(out, ", // %s%s\n", attribute->about,
                   attribute->may_be_unknown ? ". May be unknown" : "");
 }
@@ -92,11 +87,11 @@ static json_t *type_json(const struct type *type)
     if (type->kind == VALUE_BOOL)
         return json_pack("{s:s}", "type", "Boolean");
     if (type->kind == VALUE_LONG || type->kind == VALUE_STRING)
-        return json_pack("{s:s}", "type", name_of(type).data);
+        return json_pack("{s:s}", "type", type_name(type).data);
     if (type->kind == VALUE_SET)
         return json_pack("{s:s, s:o}", "type", "Set", "element", type_json(type->element));
     if (type->kind != VALUE_RECORD)
-        return json_pack("{s:s, s:s}", "type", "Extension", "name", name_of(type).data);
+        return json_pack("{s:s, s:s}", "type", "Extension", "name", type_name(type).data);
     json_t *record = json_pack("{s:s, s:{}}", "type", "Record", "attributes");
     for (size_t i = 0; i < type->attribute_count; i++)
         add_attribute_json(record, &type->attributes[i]);
@@ -141,7 +136,7 @@ static void add_event_field(struct buffer *out, const struct schema_action *acti
     }
     struct span type = field->type == action->principals.items[0]  ? SPAN("principalType(A)")
                        : field->type == action->resources.items[0] ? SPAN("resourceType(A)")
-                                                                   : name_of(field->type);
+                                                                   : type_name(field->type);
     buffer_printf(out, "  %.*s: %.*s, // %s\n", SPAN_ARG(field->name), SPAN_ARG(type),
                   field->about);
 }

@@ -3,10 +3,6 @@
 #include "common/text.h"
 #include "policy-lang/syntax/syntax.h"
 
-enum {
-    MAX_NAME_BYTES = 256
-};
-
 static const char *source_end(const struct lexer *lexer)
 {
     return lexer->source->text.data + lexer->source->text.size;

@@ -18,12 +18,11 @@ static bool is_standard_macro(struct span name)
 static void check_name(struct compiler *compiler, struct place name)
 {
     static const char *const reserved[] = {
-        "decimal", "datetime", "duration", "ip",       "let",      "in",    "where", "for",
-        "sum",     "count",    "tp",       "formerly", "previous", "since", "true",  "false"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (span_is(name.text, reserved[i]))
-            refuse(compiler, name, "`%s` is a reserved word\ngive the macro another name",
-                   reserved[i]);
+        "decimal", "datetime", "duration", "ip",       "let",   "in",   "where", "for", "sum",
+        "count",   "tp",       "formerly", "previous", "since", "true", "false", NULL};
+    if (span_is_among(name.text, reserved))
+        refuse(compiler, name, "`%.*s` is a reserved word\ngive the macro another name",
+               SPAN_ARG(name.text));
 }
 
 static void check_cedar_body(struct compiler *compiler, const struct node *node)
@@ -49,7 +48,7 @@ static void check_temporal_body(struct compiler *compiler, const struct node *no
         refuse(compiler, node->place,
                "expected a condition\na temporal macro's body is a condition, a count or a sum");
     bool all = node->kind == NODE_AND || node->kind == NODE_NOT;
-    bool past = node->kind >= NODE_FORMERLY && node->kind <= NODE_SINCE;
+    bool past = is_past_operator(node);
     bool scope = node->kind == NODE_EXISTS || node->kind == NODE_COUNT || node->kind == NODE_SUM;
     for (size_t i = 0; i < node->count; i++)
         check_temporal_body(compiler, node->children[i],

@@ -40,10 +40,9 @@ static const char *advice_for_name(struct parser *parser)
 {
     static const char *const known[] = {"principal", "action", "resource", "context",
                                         "true",      "false",  "temporal"};
-    static const char *const temporal[] = {"formerly", "previous", "exists", "count", "sum"};
-    for (size_t i = 0; i < COUNT_OF(temporal); i++)
-        if (parser_at(parser, temporal[i]))
-            return "this belongs in a temporal block: `when temporal { ... }`";
+    static const char *const temporal[] = {"formerly", "previous", "exists", "count", "sum", NULL};
+    if (span_is_among(parser->token.place.text, temporal))
+        return "this belongs in a temporal block: `when temporal { ... }`";
     if (parser_at(parser, "not"))
         return "did you mean `!`?";
     if (parser_at(parser, "if"))

@@ -2,7 +2,6 @@
 #include "policy-lang/syntax/parser.h"
 
 enum {
-    MAX_ANNOTATIONS = 64,
     MAX_PARAMETERS = 32,
     MAX_MACROS = 1000,
 };
@@ -284,8 +283,7 @@ static struct spans parse_parameters(struct parser *parser)
         refuse(parser->compiler, parser->token.place, "a macro has at most %d parameters",
                MAX_PARAMETERS);
     parser_expect(parser, ")");
-    struct span *kept = arena_new(parser->compiler->arena, struct span, count);
-    return (struct spans){memcpy(kept, names, count * sizeof *names), count};
+    return (struct spans){arena_copy(parser->compiler->arena, names, count, sizeof *names), count};
 }
 
 static void parse_macro(struct parser *parser, struct program *program)

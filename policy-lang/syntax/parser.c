@@ -118,13 +118,19 @@ struct node *parser_node(struct parser *parser, enum node_kind kind, struct plac
                     children->count);
 }
 
+bool parser_has_room(struct parser *parser)
+{
+    if (parser->depth < MAX_NESTING)
+        return true;
+    refuse(parser->compiler, parser->token.place, "this is nested more than %d deep", MAX_NESTING);
+    parser_advance(parser);
+    return false;
+}
+
 struct node *parse_nested(struct parser *parser, parse_function *parse)
 {
-    if (parser->depth == MAX_NESTING) {
-        refuse(parser->compiler, parser->token.place, "this is nested more than %d deep",
-               MAX_NESTING);
+    if (!parser_has_room(parser))
         return parser_expected(parser, "less");
-    }
     parser->depth++;
     struct node *node = parse(parser);
     parser->depth--;
@@ -214,12 +220,9 @@ static struct span keep_text(struct parser *parser, const struct buffer *text)
 
 bool is_reserved_word(struct span name)
 {
-    static const char *const reserved[] = {"true", "false", "if",  "then", "else",
-                                           "in",   "like",  "has", "is",   "__cedar"};
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if (span_is(name, reserved[i]))
-            return true;
-    return false;
+    static const char *const reserved[] = {"true", "false", "if", "then",    "else", "in",
+                                           "like", "has",   "is", "__cedar", NULL};
+    return span_is_among(name, reserved);
 }
 
 bool parser_is_lenient(const struct parser *parser)
@@ -272,8 +275,7 @@ struct spans parse_path(struct parser *parser)
                                 : parse_unreserved(parser, what);
         names[count++] = name.place.text;
     } while (count < COUNT_OF(names) && parser_accept(parser, "."));
-    struct span *kept = arena_new(parser->compiler->arena, struct span, count);
-    return (struct spans){memcpy(kept, names, count * sizeof *names), count};
+    return (struct spans){arena_copy(parser->compiler->arena, names, count, sizeof *names), count};
 }
 
 struct spans parse_glob(struct parser *parser)
@@ -365,16 +367,12 @@ static struct node *parse_entity_or_call(struct parser *parser, parse_function *
 
 static struct node *parse_named_term(struct parser *parser, parse_function *argument)
 {
-    static const char *const request_parts[] = {[NODE_PRINCIPAL] = "principal",
-                                                [NODE_ACTION] = "action",
-                                                [NODE_RESOURCE] = "resource",
-                                                [NODE_CONTEXT] = "context"};
     struct place start = parser->token.place;
     struct span next = parser_peek(parser).place.text;
     if (span_is(next, "::"))
         return parse_entity_or_call(parser, argument);
     for (enum node_kind kind = NODE_PRINCIPAL; kind <= NODE_CONTEXT; kind++)
-        if (parser_accept(parser, request_parts[kind]))
+        if (parser_accept(parser, request_part_name(kind)))
             return node_new(parser->compiler, kind, start, NULL, 0);
     if (parser_accept(parser, "true") || parser_accept(parser, "false"))
         return new_literal(parser, start, value_bool(span_is(start.text, "true")));

@@ -49,6 +49,8 @@ static inline bool parser_accept(struct parser *parser, const char *text)
 
 typedef struct node *parse_function(struct parser *parser);
 
+/* False, having refused, if the parser is already MAX_NESTING deep. */
+bool parser_has_room(struct parser *parser);
 /* Runs `parse` one level deeper, within MAX_NESTING. */
 struct node *parse_nested(struct parser *parser, parse_function *parse);
 /* Items separated by commas, up to and including `close`. */

@@ -52,6 +52,15 @@ int64_t window_unit(struct span name)
     return 0;
 }
 
+const char *request_part_name(enum node_kind kind)
+{
+    static const char *const names[] = {[NODE_PRINCIPAL] = "principal",
+                                        [NODE_ACTION] = "action",
+                                        [NODE_RESOURCE] = "resource",
+                                        [NODE_CONTEXT] = "context"};
+    return kind < COUNT_OF(names) ? names[kind] : NULL;
+}
+
 struct span node_input_field(const struct node *node)
 {
     const struct node *input = node->kind == NODE_ATTRIBUTE ? node->children[0] : NULL;

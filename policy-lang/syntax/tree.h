@@ -9,6 +9,8 @@
 enum {
     MAX_NESTING = 100,  /* bounds the stack of every recursive pass */
     MAX_NODES = 500000, /* in a policy, macro expansions included */
+    MAX_NAME_BYTES = 256,
+    MAX_ANNOTATIONS = 64, /* of one rule or declaration */
 };
 
 struct place {
@@ -186,10 +188,30 @@ static inline struct node *node_last(const struct node *node)
     return node->children[node->count - 1];
 }
 
+/* Whether the pattern is on `record.field`. */
+static inline bool pattern_is_on(const struct node *pattern, const char *record, const char *field)
+{
+    return pattern->path.count == 2 && span_is(pattern->path.items[0], record) &&
+           span_is(pattern->path.items[1], field);
+}
+
+static inline bool same_variable(const struct node *a, const struct node *b)
+{
+    return span_equal(a->name, b->name) && a->expansion == b->expansion;
+}
+
+/* As it is written, for a kind from NODE_PRINCIPAL to NODE_CONTEXT. NULL for any other. */
+const char *request_part_name(enum node_kind kind);
+
 /* The X of `context.input.X`, else nothing. */
 struct span node_input_field(const struct node *node);
 
-/* Of `formerly`, `previous` or `since`. */
+static inline bool is_past_operator(const struct node *node)
+{
+    return node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS || node->kind == NODE_SINCE;
+}
+
+/* Of such an operator. */
 static inline int64_t node_window(const struct node *node)
 {
     return node->children[0]->value.number;

@@ -191,8 +191,7 @@ int64_t formula_horizon_of(const struct node *node)
         int64_t part = formula_horizon_of(node->children[i]);
         longest = MAX(longest, part);
     }
-    bool looks_back = node->count && node->children[0]->kind == NODE_WINDOW;
-    return longest + (looks_back ? node_window(node) : 0);
+    return longest + (is_past_operator(node) ? node_window(node) : 0);
 }
 
 static void check_horizon(struct compiler *compiler, const struct formula *formula)

@@ -146,10 +146,8 @@ static void reject(struct search *search, const struct node *pattern, const stru
         evaluation_lack(search->evaluation, pattern->attribute->name);
         return;
     }
-    cleanup_buffer struct buffer path = {0};
-    for (size_t i = 0; i < pattern->path.count; i++)
-        buffer_printf(&path, "%s%.*s", i ? "." : "", SPAN_ARG(pattern->path.items[i]));
-    evaluation_reject(search->evaluation, buffer_string(&path), value, wanted_by(search, pattern));
+    evaluation_reject(search->evaluation, path_describe(search->evaluation->arena, pattern->path),
+                      value, wanted_by(search, pattern));
 }
 
 /* A pattern whose value is unknown or unusable is passed over, so that the others can still rule

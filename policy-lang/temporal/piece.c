@@ -165,7 +165,7 @@ static void take(struct reader *reader, void *out, size_t size)
     if (reader->failed)
         return;
     memcpy(out, reader->rest.data, size);
-    reader->rest = (struct span){reader->rest.data + size, reader->rest.size - size};
+    reader->rest = span_after(reader->rest, size);
 }
 
 static void include(struct link *link, struct moment at, struct totals totals, int64_t serial)

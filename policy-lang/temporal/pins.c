@@ -102,6 +102,6 @@ void confine_to_partition(struct compiler *compiler, struct node *condition, str
         condition->children[1] = guard(compiler, condition->children[1], partition);
     if (condition->kind == NODE_SINCE)
         condition->children[2] = excuse_others(compiler, condition->children[2], partition);
-    if (condition->count && condition->children[0]->kind == NODE_WINDOW)
+    if (is_past_operator(condition))
         condition->free |= partition->free;
 }

@@ -34,7 +34,6 @@ static inline bool is_declared(const struct resolver *resolver, const struct nod
 
 void resolver_count(struct resolver *resolver, const struct node *node);
 void resolver_add_slot(struct resolver *resolver, struct node *node, struct slot slot);
-bool same_variable(const struct node *a, const struct node *b);
 slot_set resolver_declare(struct resolver *resolver, const struct node *binder);
 /* Turns the term into a variable. The type checker later holds it to its slot's type. */
 const struct type *resolve_request_term(struct resolver *resolver, struct node *node);

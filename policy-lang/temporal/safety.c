@@ -88,8 +88,7 @@ static void require_varying(struct compiler *compiler, const struct formula *for
 static void check_parts(struct compiler *compiler, const struct formula *formula,
                         const struct node *node)
 {
-    bool has_body = node->kind == NODE_FORMERLY || node->kind == NODE_PREVIOUS ||
-                    node->kind == NODE_SINCE || node->kind == NODE_EXISTS || is_aggregate(node);
+    bool has_body = is_past_operator(node) || node->kind == NODE_EXISTS || is_aggregate(node);
     if (has_body)
         require_varying(compiler, formula, node_last(node));
     if (node->kind == NODE_SINCE)

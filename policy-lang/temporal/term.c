@@ -29,19 +29,12 @@ void resolver_add_slot(struct resolver *resolver, struct node *node, struct slot
     use_slot(node, (int)formula->slot_count++);
 }
 
-bool same_variable(const struct node *a, const struct node *b)
-{
-    return span_equal(a->name, b->name) && a->expansion == b->expansion;
-}
-
 static const struct type *binder_type(struct compiler *compiler, const struct node *binder)
 {
     static const struct type *const plain[] = {&type_long, &type_string, &type_bool, &type_decimal,
                                                &type_timepoint};
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
-        struct span name =
-            plain[i]->name.size ? plain[i]->name : span_of(value_type_name(plain[i]->kind));
-        if (span_equal(name, binder->name))
+        if (span_equal(type_name(plain[i]), binder->name))
             return plain[i];
     }
     const struct type *entity = schema_find_entity_type(compiler->schema, binder->name);

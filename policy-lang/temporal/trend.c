@@ -13,7 +13,7 @@ static int trend_of_side(const struct node *compare, size_t side)
 static bool is_variable(const struct node *node, const struct node *variable)
 {
     return node->kind == NODE_VARIABLE && node->slot == variable->slot &&
-           node->expansion == variable->expansion && span_equal(node->name, variable->name);
+           same_variable(node, variable);
 }
 
 enum {

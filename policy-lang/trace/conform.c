@@ -29,15 +29,6 @@ static const char *describe(struct arena *arena, const struct value *value)
     return value_text(arena, value);
 }
 
-static bool is_declared_entity(const struct schema *schema, const struct value *entity,
-                               const struct type *type)
-{
-    struct value id = value_string(entity->entity.id);
-    if (type && type->of_actions)
-        return schema_find_action_entity(schema, entity) >= 0;
-    return type && (type->ids.type != VALUE_SET || value_set_contains(&type->ids, &id));
-}
-
 /* The first field that must be there if the attribute is absent, or NULL. An event's groups need be
  * there only for the sake of their fields. */
 static const char *lack(struct inspection *inspection, const struct trail *trail,
@@ -102,11 +93,7 @@ static const char *value_misfit(struct inspection *inspection, const struct trai
                             type_describe(arena, type), describe(arena, value));
     if (type->kind == VALUE_SET)
         return set_misfit(*inspection, trail, value, type->element);
-    if (type->kind != VALUE_ENTITY)
-        return NULL;
-    if (type->alternatives.count)
-        type = schema_find_entity_type(inspection->schema, value->entity.type);
-    if (is_declared_entity(inspection->schema, value, type))
+    if (type->kind != VALUE_ENTITY || schema_declares(inspection->schema, value))
         return NULL;
     return arena_printf(arena, "`%s` is %s, which the schema does not list",
                         trail_text(arena, trail), describe(arena, value));
@@ -139,11 +126,7 @@ static const char *parents_misfit(struct inspection *inspection, const struct en
     const struct schema *schema = inspection->schema;
     for (size_t i = 0; entity->parents.type == VALUE_SET && i < entity->parents.set.count; i++) {
         const struct value *parent = &entity->parents.set.items[i];
-        const struct type *group = schema_find_entity_type(schema, parent->entity.type);
-        bool fits = false;
-        for (size_t j = 0; j < type->ancestors.count; j++)
-            fits |= type->ancestors.items[j] == group;
-        if (!fits || !is_declared_entity(schema, parent, group))
+        if (!type_may_have_parent(type, parent->entity.type) || !schema_declares(schema, parent))
             return arena_printf(inspection->arena, "it cannot be in %s",
                                 describe(inspection->arena, parent));
     }
@@ -155,7 +138,7 @@ const char *entity_misfit(const struct schema *schema, const struct entity *enti
 {
     struct inspection inspection = {schema, arena};
     const struct type *type = schema_find_entity_type(schema, entity->uid.entity.type);
-    const char *misfit = !is_declared_entity(schema, &entity->uid, type)
+    const char *misfit = !schema_declares(schema, &entity->uid)
                              ? "the schema has no such entity"
                              : record_misfit(&inspection, NULL, &entity->attributes, type)
                                    ?: parents_misfit(&inspection, entity, type);

@@ -155,7 +155,7 @@ static struct value finish_record(struct line_reader *reader, size_t first, stru
     return record;
 }
 
-/* After its opening bracket. A `close` of "" is the end of the text. */
+/* After its opening bracket. */
 static struct value read_record(struct line_reader *reader, const char *close)
 {
     struct parser *parser = &reader->parser;
@@ -207,9 +207,8 @@ static struct value read_value(struct line_reader *reader)
         return read_named(parser);
     if (parser->token.kind == TOKEN_INTEGER || parser_at(parser, "-"))
         return read_number(parser);
-    if (parser->depth == MAX_NESTING)
-        refuse(parser->compiler, parser->token.place, "this is nested more than %d deep",
-               MAX_NESTING);
+    if (!parser_has_room(parser))
+        return (struct value){0};
     bool set = parser_accept(parser, "[");
     if (parser->compiler->failed || (!set && !parser_accept(parser, "{"))) {
         expected(parser, "a value");
@@ -323,12 +322,4 @@ struct trace_event trace_read_event(struct compiler *compiler, const struct poli
         read_event(&reader, &event);
     free(reader.members.items);
     return event;
-}
-
-struct value trace_read_fields(struct compiler *compiler, const struct policy_source *pairs)
-{
-    struct line_reader reader = {parser_start(compiler, pairs)};
-    struct value record = read_record(&reader, "");
-    free(reader.members.items);
-    return record;
 }

@@ -22,5 +22,3 @@ struct trace_event {
 /* A NUL must follow the text, into which the results point. Unless the compiler is `standard`, a
  * number with a fraction is foreign, as it is in a tool's arguments. */
 struct trace_event trace_read_event(struct compiler *compiler, const struct policy_source *line);
-/* The record of `name: value` pairs. */
-struct value trace_read_fields(struct compiler *compiler, const struct policy_source *pairs);

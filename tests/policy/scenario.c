@@ -19,8 +19,9 @@ struct value record_from_text(struct arena *arena, const char *pairs)
 {
     struct error err;
     struct compiler compiler = {arena, .err = &err};
-    struct policy_source source = {"fields", span_of(arena_string(arena, pairs))};
-    struct value record = trace_read_fields(&compiler, &source);
+    struct policy_source source = {"fields",
+                                   span_of(arena_printf(arena, "@0 Action::\"\"::any(%s)", pairs))};
+    struct value record = trace_read_event(&compiler, &source).fields;
     if (compiler.failed)
         give_up(err.message);
     return record;

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "broker/mcp/calls.h"
+#include "common/text.h"
 #include "net-gateway/http/syntax.h"
 #include "policy-lang/cedar/extension.h"
 
@@ -88,11 +89,9 @@ static bool parse_request_details(struct scanner *scanner, struct request_sketch
 
 static bool parse_request(struct scanner *scanner, struct step *step)
 {
-    char *method = arena_span(scanner->arena, scan_peek_letters(scanner));
+    const char *method = arena_span(scanner->arena, scan_peek_letters(scanner));
     scan_mark(scanner, method);
-    for (char *c = method; *c; c++)
-        *c = (char)toupper(*c);
-    step->request.method = method;
+    step->request.method = text_recased(scanner->arena, method, toupper);
     return parse_url(scanner, &step->request) && parse_request_details(scanner, &step->request);
 }
 
