@@ -6,8 +6,9 @@
 #include "common/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
-    command_methods, file_methods,     tool_methods,   check_methods,    lifetime_methods,
-    follow_methods,  approval_methods, reload_methods, snapshot_methods, NULL,
+    command_methods, command_control_methods, file_methods,   tool_methods,
+    check_methods,   lifetime_methods,        follow_methods, approval_methods,
+    reload_methods,  snapshot_methods,        NULL,
 };
 
 bool api_start(struct api *api, struct error *err)

@@ -164,16 +164,16 @@ static const struct rpc_method *method_named(const struct rpc_server *server, st
     static const struct rpc_method own = {"cancel", start_cancel};
     if (span_is(name, own.name))
         return &own;
-    struct suggestion nearest = {.word = name};
-    for (int suggesting = 0; suggesting <= 1; suggesting++) {
-        for (const struct rpc_method *const *table = server->tables; *table; table++) {
-            for (const struct rpc_method *method = *table; method->name; method++) {
-                if (span_is(name, method->name))
-                    return method;
-                if (suggesting)
-                    suggestion_offer(&nearest, span_of(method->name));
-            }
+    for (const struct rpc_method *const *table = server->tables; *table; table++) {
+        for (const struct rpc_method *method = *table; method->name; method++) {
+            if (span_is(name, method->name))
+                return method;
         }
+    }
+    struct suggestion nearest = {.word = name};
+    for (const struct rpc_method *const *table = server->tables; *table; table++) {
+        for (const struct rpc_method *method = *table; method->name; method++)
+            suggestion_offer(&nearest, span_of(method->name));
     }
     error_set(err, "there is no method \"%.100s\" here", name.data);
     if (nearest.best.size)

@@ -1,9 +1,9 @@
-/* `command.run`, and the methods that act on a running command. */
+/* `command.run`, from its request to its reply. */
 #include <signal.h>
 #include <sys/param.h>
 
-#include "broker/api/api.h"
 #include "broker/api/params.h"
+#include "broker/api/run_call.h"
 #include "common/clock.h"
 #include "common/members.h"
 #include "common/text.h"
@@ -13,53 +13,10 @@ enum {
     MOST_WORDS = 65536, /* in `argv` */
     MOST_VARIABLES = 4096,
     MOST_REQUEST_BYTES = 4 << 20,
-    MOST_KEPT_BYTES = 8 << 20,     /* of each output */
-    MOST_WAITING_INPUT = 32 << 20, /* which the shim has been sent, and has not written */
-    INPUT_PIECE_BYTES = 1 << 20,
+    MOST_KEPT_BYTES = 8 << 20, /* of each output */
     GATHERED_BYTES = 32 << 10, /* of a buffered stream, before they are sent */
     MOST_REFUSALS = 100,
-    MOST_TERMINAL_SIDE = UINT16_MAX,
 };
-
-/* A `command.input` that is answered once the shim has written the input up to its end. */
-struct input_wait {
-    struct rpc *rpc;
-    int64_t end;
-    TAILQ_ENTRY(input_wait) link;
-    struct run_call *run;
-};
-
-/* It is in its call's arena. */
-struct run_call {
-    struct rpc *rpc;
-    struct run_request request;
-    const char *agent;
-    struct event *deadline; /* or NULL */
-    int64_t due;            /* steady milliseconds */
-    bool timed_out;
-    bool cancelled;
-
-    bool is_streamed;
-    bool is_buffered;
-    struct buffer kept[RUN_STREAM_COUNT]; /* for the reply */
-    bool truncated;
-    int64_t uncredited; /* bytes of output */
-
-    bool takes_input;
-    int64_t input_sent;
-    int64_t input_written;
-    TAILQ_HEAD(, input_wait) inputs;
-
-    int64_t action;
-    json_t *refusals;
-    unsigned limits_hit; /* a bit for each enum ceiling */
-    LIST_ENTRY(run_call) link;
-};
-
-static struct api *api_of(const struct run_call *run)
-{
-    return run->rpc->context;
-}
 
 static struct run_call *find(const struct api *api, int64_t id)
 {
@@ -69,25 +26,6 @@ static struct run_call *find(const struct api *api, int64_t id)
             break;
     }
     return run;
-}
-
-static void tell_shim(const struct run_call *run, int64_t type, int64_t first, int64_t second)
-{
-    struct peer *shim = api_of(run)->loop->shim;
-    queue_message(&shim->channel, type, NUMBERS(run->request.id, first, second), NULL);
-    peer_send(shim);
-}
-
-static void queue_input(struct run_call *run, struct span bytes, bool is_last)
-{
-    run->input_sent += bytes.size;
-    run->takes_input = !is_last;
-    do {
-        struct span piece = {bytes.data, MIN(bytes.size, INPUT_PIECE_BYTES)};
-        bytes = span_after(bytes, piece.size);
-        queue_bytes(&api_of(run)->loop->shim->channel, MESSAGE_RUN_INPUT, run->request.id,
-                    is_last && !bytes.size, piece);
-    } while (bytes.size);
 }
 
 /* The loop's clock is coarse, so its timers can be early. */
@@ -101,14 +39,14 @@ static void on_deadline(int fd, short what, void *argument)
         return;
     }
     run->timed_out = !run->cancelled;
-    tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
+    run_tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
 }
 
 static void on_cancel(struct rpc *rpc)
 {
     struct run_call *run = rpc->detail;
     run->cancelled = !run->timed_out;
-    tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
+    run_tell_shim(run, MESSAGE_RUN_KILL, 0, 0);
 }
 
 static void credit_if_due(struct rpc *rpc)
@@ -116,7 +54,7 @@ static void credit_if_due(struct rpc *rpc)
     struct run_call *run = rpc->detail;
     if (run->uncredited < RUN_WINDOW_BYTES / 2 || (run->is_streamed && rpc_is_backed_up(rpc)))
         return;
-    tell_shim(run, MESSAGE_RUN_CREDIT, run->uncredited, 0);
+    run_tell_shim(run, MESSAGE_RUN_CREDIT, run->uncredited, 0);
     run->uncredited = 0;
 }
 
@@ -137,20 +75,6 @@ static bool read_environment(json_t *given, struct run_request *request, struct 
         request->env[request->env_count++] = arena_printf(arena, "%s=%s", name, text);
     }
     return true;
-}
-
-static bool read_side(json_t *size, const char *name, int *side, struct error *err)
-{
-    json_int_t given = number_in(size, name);
-    *side = (int)given;
-    return (given > 0 && given <= MOST_TERMINAL_SIDE) ||
-           fail(err, "a terminal needs \"%s\", from 1 to %d", name, MOST_TERMINAL_SIDE);
-}
-
-static bool read_size(json_t *size, struct run_request *request, struct error *err)
-{
-    return read_side(size, "rows", &request->rows, err) &&
-           read_side(size, "columns", &request->columns, err);
 }
 
 /* What `command.run` takes that is not in its run_call. */
@@ -185,7 +109,7 @@ static bool read_run(struct run_call *run, struct run_options *options, struct e
     return (argv.count || fail(err, "\"argv\" must at least name a program")) &&
            (request->cwd = run_calls_place(rpc, request->cwd, err)) &&
            read_environment(env, request, &rpc->arena, err) &&
-           (!terminal || read_size(terminal, request, err)) && api_check_agent(run->agent, err);
+           (!terminal || run_read_size(terminal, request, err)) && api_check_agent(run->agent, err);
 }
 
 static const char *limit_passed(const struct run_call *run, const struct buffer *payload)
@@ -234,133 +158,17 @@ static bool start_run(struct rpc *rpc, struct error *err)
     rpc->on_drained = credit_if_due;
     channel_queue(&api->loop->shim->channel, MESSAGE_RUN, &payload);
     if (options.input.data || (run->request.rows && !run->takes_input))
-        queue_input(run, options.input.data ? options.input : SPAN(""), !run->takes_input);
+        run_queue_input(run, options.input.data ? options.input : SPAN(""), !run->takes_input);
     peer_send(api->loop->shim);
     return true;
 }
 
-/* Fails the call, and returns NULL, unless `id` is of a command that its connection started. */
-static struct run_call *target_of(struct rpc *rpc, json_t *id)
-{
-    struct rpc *target = rpc_find(rpc, id);
-    if (target && target->on_drained == credit_if_due)
-        return target->detail;
-    rpc_fail(rpc, RPC_NOT_FOUND, "this connection has no running command with that \"request\"",
-             NULL);
-    return NULL;
-}
+const struct rpc_method command_methods[] = {{"command.run", start_run}, {0}};
 
-static void answer_inputs(struct run_call *run)
+struct run_call *run_call_of(const struct rpc *rpc)
 {
-    for (struct input_wait *wait;
-         (wait = TAILQ_FIRST(&run->inputs)) && wait->end <= run->input_written;) {
-        TAILQ_REMOVE(&run->inputs, wait, link);
-        rpc_reply(wait->rpc, json_object());
-    }
+    return rpc && rpc->on_drained == credit_if_due ? rpc->detail : NULL;
 }
-
-static void on_input_cancelled(struct rpc *rpc)
-{
-    struct input_wait *wait = rpc->detail;
-    TAILQ_REMOVE(&wait->run->inputs, wait, link);
-    rpc_fail(rpc, RPC_CANCELLED, "the wait was cancelled, but the input is on its way", NULL);
-}
-
-static bool start_input(struct rpc *rpc, struct error *err)
-{
-    json_t *id;
-    struct span data = SPAN("");
-    bool is_last = false;
-    if (!params_read(rpc,
-                     PARAMS({"request", REQUIRED, .json = &id}, {"data", .bytes = &data},
-                            {"close", .flag = &is_last}),
-                     err))
-        return false;
-    struct run_call *run = target_of(rpc, id);
-    if (!run)
-        return true;
-    if (!run->takes_input)
-        return fail(err, "that command's input has ended; \"keep_stdin\" keeps it open");
-    if (run->input_sent - run->input_written + data.size > MOST_WAITING_INPUT) {
-        rpc_fail(rpc, RPC_OVER_LIMIT,
-                 "32 MiB may wait for a command to read it; await the replies to earlier input",
-                 NULL);
-        return true;
-    }
-    queue_input(run, data, is_last);
-    peer_send(api_of(run)->loop->shim);
-    struct input_wait *wait = rpc->detail = arena_new(&rpc->arena, struct input_wait, 1);
-    *wait = (struct input_wait){rpc, run->input_sent, .run = run};
-    rpc->on_cancel = on_input_cancelled;
-    TAILQ_INSERT_TAIL(&run->inputs, wait, link);
-    answer_inputs(run);
-    return true;
-}
-
-static bool start_signal(struct rpc *rpc, struct error *err)
-{
-    json_t *id;
-    int64_t number;
-    if (!params_read(
-            rpc,
-            PARAMS({"request", REQUIRED, .json = &id}, {"signal", REQUIRED, .number = &number}),
-            err))
-        return false;
-    if (number < 1 || number >= NSIG)
-        return fail(err, "\"signal\" must be from 1 to %d", NSIG - 1);
-    struct run_call *run = target_of(rpc, id);
-    if (run) {
-        tell_shim(run, MESSAGE_RUN_SIGNAL, number, 0);
-        rpc_reply(rpc, json_object());
-    }
-    return true;
-}
-
-static bool start_resize(struct rpc *rpc, struct error *err)
-{
-    json_t *id, *side;
-    struct run_request size;
-    if (!params_read(rpc,
-                     PARAMS({"request", REQUIRED, .json = &id}, {"rows", .json = &side},
-                            {"columns", .json = &side}),
-                     err) ||
-        !read_size(rpc->params, &size, err))
-        return false;
-    struct run_call *run = target_of(rpc, id);
-    if (!run)
-        return true;
-    if (!run->request.rows)
-        return fail(err, "that command has no terminal; start it with \"terminal\"");
-    tell_shim(run, MESSAGE_RUN_RESIZE, size.rows, size.columns);
-    rpc_reply(rpc, json_object());
-    return true;
-}
-
-static bool start_close(struct rpc *rpc, struct error *err)
-{
-    json_t *id;
-    const char *stream;
-    if (!params_read(
-            rpc,
-            PARAMS({"request", REQUIRED, .json = &id}, {"stream", REQUIRED, .string = &stream}),
-            err))
-        return false;
-    if (!string_is_among(stream, (const char *[]){"stdout", "stderr", NULL}))
-        return fail(err, "\"stream\" must be \"stdout\" or \"stderr\"");
-    struct run_call *run = target_of(rpc, id);
-    if (run) {
-        tell_shim(run, MESSAGE_RUN_CLOSE, string_equal(stream, "stdout") ? RUN_STDOUT : RUN_STDERR,
-                  0);
-        rpc_reply(rpc, json_object());
-    }
-    return true;
-}
-
-const struct rpc_method command_methods[] = {
-    {"command.run", start_run},       {"command.input", start_input},
-    {"command.signal", start_signal}, {"command.resize", start_resize},
-    {"command.close", start_close},   {0},
-};
 
 /* One byte past the limit is kept, to show whether the cut would split a character. */
 static void keep(struct run_call *run, struct buffer *kept, struct span bytes)
@@ -415,7 +223,7 @@ static bool on_output(struct run_call *run, struct reader *payload)
 static bool on_fed(struct run_call *run, struct reader *payload)
 {
     run->input_written = reader_below(payload, run->input_sent + 1);
-    answer_inputs(run);
+    run_answer_inputs(run);
     return reader_finished(payload);
 }
 
@@ -443,7 +251,7 @@ static json_t *describe_limits(const struct run_call *run)
 static void release(struct run_call *run)
 {
     run->input_written = run->input_sent;
-    answer_inputs(run);
+    run_answer_inputs(run);
     drop_event(&run->deadline);
     for (size_t i = 0; i < RUN_STREAM_COUNT; i++)
         buffer_free(&run->kept[i]);

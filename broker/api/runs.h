@@ -14,7 +14,7 @@ struct run_calls {
     int64_t last_id;
 };
 
-extern const struct rpc_method command_methods[], file_methods[];
+extern const struct rpc_method command_methods[], command_control_methods[], file_methods[];
 
 void run_calls_start(struct api *api);
 /* Each answers the calls that the sandbox no longer will. */

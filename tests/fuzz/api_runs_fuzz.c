@@ -63,7 +63,8 @@ static void check_replies(int socket)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct rpc_method *const tables[] = {command_methods, file_methods, NULL};
+    static const struct rpc_method *const tables[] = {command_methods, command_control_methods,
+                                                      file_methods, NULL};
     if (!rig) {
         rig = rig_new();
         atexit(end_session);
