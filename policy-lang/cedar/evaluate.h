@@ -55,6 +55,3 @@ bool evaluate_condition(struct evaluation *evaluation, const struct node *node);
 /* value_has_lookalike, with the work charged. */
 bool evaluation_finds_lookalike(struct evaluation *evaluation, struct value record,
                                 struct span name);
-
-/* Whether `value` is a string that matches, or a set with one. */
-bool value_like(struct evaluation *evaluation, const struct value *value, struct spans glob);

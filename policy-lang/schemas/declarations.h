@@ -110,9 +110,5 @@ struct resolver {
 
 /* Sorts the declarations, and fills in all of the schema but its events. */
 void resolve_schema(struct resolver *resolver);
-/* After that, a type as the action's namespace sees it. */
-const struct type *resolve_type_for(struct resolver *resolver, const struct schema_action *action,
-                                    const struct reference *name);
-
 /* Parses an event schema, and gives each action its events. */
 void derive_events(struct resolver *resolver, struct parser *parser);

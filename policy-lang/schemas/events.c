@@ -1,6 +1,7 @@
 /* Dogwood's event schemas: templates from which each action's events are derived. */
 #include "common/order.h"
 #include "policy-lang/schemas/declarations.h"
+#include "policy-lang/schemas/types.h"
 
 enum {
     MAX_KINDS = 64,

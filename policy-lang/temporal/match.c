@@ -1,4 +1,5 @@
 /* Matches a predicate's patterns against the current event. */
+#include "policy-lang/cedar/like.h"
 #include "policy-lang/temporal/search.h"
 
 enum {
