@@ -58,6 +58,12 @@ static bool mentions_pytest(const struct buffer *text)
     return strstr(buffer_string(text), "pytest") != NULL;
 }
 
+static bool enables_ctest(const struct buffer *text)
+{
+    return strcasestr(buffer_string(text), "enable_testing") ||
+           strstr(buffer_string(text), "CTest");
+}
+
 static const struct clue node_runners[] = {
     {"pnpm-lock.yaml", "pnpm test"}, {"yarn.lock", "yarn test"}, {"bun.lock", "bun run test"},
     {"bun.lockb", "bun run test"},   {NULL, "npm test"},
@@ -69,6 +75,23 @@ static const struct clue pytest_runners[] = {
     {".venv/bin/pytest", ".venv/bin/pytest"},
     {"venv/bin/pytest", "venv/bin/pytest"},
     {NULL, "pytest"},
+};
+
+/* Where nothing has been built, ctest would pass for want of tests. */
+#define CTEST(folder) "ctest --test-dir " folder " --no-tests=error"
+
+static const struct clue cmake_folders[] = {
+    {"build/CMakeCache.txt", CTEST("build")},
+    {"_build/CMakeCache.txt", CTEST("_build")},
+    {"cmake-build-debug/CMakeCache.txt", CTEST("cmake-build-debug")},
+    {NULL, CTEST("build")},
+};
+
+static const struct clue meson_folders[] = {
+    {"build/meson-info", "meson test -C build"},
+    {"builddir/meson-info", "meson test -C builddir"},
+    {"_build/meson-info", "meson test -C _build"},
+    {NULL, "meson test -C build"},
 };
 
 /* A Makefile comes first because, where there is one, it usually wraps the rest. */
@@ -96,6 +119,8 @@ static const struct clue projects[] = {
     {"build.gradle", "gradle test"},
     {"build.gradle.kts", "gradle test"},
     {"pom.xml", "mvn test"},
+    {"meson.build", NULL, NULL, meson_folders},
+    {"CMakeLists.txt", NULL, enables_ctest, cmake_folders},
     {"Makefile.am", "make check"},
     {"mix.exs", "mix test"},
     {"Package.swift", "swift test"},
@@ -149,7 +174,7 @@ static const char *find_on_path(const char *word, struct arena *arena)
     char *folders = arena_string(arena, getenv("PATH") ?: "");
     for (const char *folder; (folder = strsep(&folders, ":"));) {
         const char *path = arena_printf(arena, "%s/%s", *folder ? folder : ".", word);
-        if (access(path, X_OK) == 0)
+        if (is_regular_file(path) && access(path, X_OK) == 0)
             return path;
     }
     return NULL;
