@@ -404,6 +404,12 @@ static const char *scan_finish(struct scan *scan, struct arena *arena)
     return redacted;
 }
 
+bool holds_credential(const char *text)
+{
+    cleanup_arena struct arena arena = {0};
+    return !string_equal(redact_text(&arena, &(struct token_key){{0}}, text), text);
+}
+
 const char *redact_name(struct arena *arena, const struct token_key *key, const char *name)
 {
     if (strlen(name) < SHORTEST_KNOWN_TOKEN)

@@ -19,6 +19,8 @@ const char *redact_value(struct arena *arena, const struct token_key *key, const
 
 /* For any text: a URL, a header line, a shell command, JSON. */
 const char *redact_text(struct arena *arena, const struct token_key *key, const char *text);
+/* Whether that would replace anything. */
+bool holds_credential(const char *text);
 /* For a path, a program's name or a ref, in which words such as `token=` or a weak password may
  * well be innocent. It takes only known formats, and known values that are as long. */
 const char *redact_name(struct arena *arena, const struct token_key *key, const char *name);

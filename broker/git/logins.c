@@ -5,17 +5,6 @@
 #include "broker/git/settings.h"
 #include "common/text.h"
 
-static const char *redacted(struct arena *arena, const char *text)
-{
-    static const struct token_key no_key;
-    return redact_text(arena, &no_key, text);
-}
-
-static bool has_credential(struct arena *arena, const char *text)
-{
-    return !string_equal(redacted(arena, text), text);
-}
-
 /* The `user:password@` of a URL, or nothing. */
 static struct span login_of(const char *value)
 {
@@ -27,7 +16,7 @@ static struct span login_of(const char *value)
 
 static const char *without(struct arena *arena, struct span text, struct span part)
 {
-    const char *found = part.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
+    const char *found = span_find(text, part);
     if (!found)
         return NULL;
     const char *rest = found + part.size;
@@ -43,11 +32,12 @@ static bool holds_login(struct arena *arena, const struct git_setting *setting)
         if (git_key_matches(setting->key, by_name[i]))
             return true;
     }
-    /* Names of branches and the like are the user's own words. */
+    /* Names of branches and the like are the user's own words, but `git push -u URL` leaves that
+     * URL as a branch's remote. */
     if (starts_with(setting->key, "branch.") || starts_with(setting->key, "core.") ||
         starts_with(setting->key, "user."))
-        return false;
-    return has_credential(arena, arena_printf(arena, "%s=%s", setting->key, setting->value));
+        return login_of(setting->value).size && holds_credential(setting->value);
+    return holds_credential(arena_printf(arena, "%s=%s", setting->key, setting->value));
 }
 
 static void clean(struct arena *arena, struct git_setting *setting)
@@ -73,7 +63,7 @@ struct span git_without_logins(struct arena *arena, struct span text, struct buf
             continue;
         found = true;
         if (names)
-            git_name_key(names, redacted(arena, each->key));
+            git_name_key(names, redact_text(arena, &(struct token_key){{0}}, each->key));
         clean(arena, each);
     }
     if (!found)

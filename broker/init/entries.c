@@ -307,7 +307,7 @@ static const char *replace_literal(struct conversion *conversion, const char *he
 static bool add_header(struct conversion *conversion, const char *name, const json_t *value,
                        const char *host, json_t *headers, struct error *err)
 {
-    if (!is_header_name(name) || strlen(name) > MAX_NAME)
+    if (!is_http_token(span_of(name)) || strlen(name) > MAX_NAME)
         return fail(err, "its \"headers\" has a key that is not a header's name");
     const char *text = text_of(conversion, value, "headers", err);
     if (!text)

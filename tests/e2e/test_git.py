@@ -250,6 +250,7 @@ def test_credentials_in_the_config_stay_outside_and_are_not_lost(repository):
             [http "https://git.test/"]\n extraheader = AUTHORIZATION: basic eDpodW50ZXIy
             [url "https://x:{token}@git.test/"]\n insteadOf = test:
             [branch "fix-token"]\n remote = a\n merge = refs/heads/fix-token
+            [branch "pushed"]\n remote = https://x:{token}@git.test/d.git
             [github]\n token = hunter2token\n""")
     before = repository.git("config", "--local", "--list")
     seen = repository.sh("git config user.name Agent; cat .git/config; git remote -v", check=True)

@@ -36,13 +36,7 @@ bool reject_unquoted(const struct parser *parser, const struct json_place *place
     return fail_at(&file, place, parser->err, "%s", message.data);
 }
 
-bool holds_credential(const char *text)
-{
-    cleanup_arena struct arena arena = {0};
-    return !string_equal(redact_text(&arena, &(struct token_key){{0}}, text), text);
-}
-
-bool is_credential(const char *name, const char *value)
+static bool is_credential(const char *name, const char *value)
 {
     return holds_credential(value) ||
            (names_credential(span_of(name)) && may_be_credential(span_of(value)));
@@ -204,7 +198,7 @@ static bool check_header_name(const struct parser *parser, const struct node *no
     static const char *const own[] = {"content-type",    "content-encoding", "accept",
                                       "accept-encoding", "last-event-id",    NULL};
     const struct string_list *headers = &((struct remote *)parser->record)->server->headers;
-    if (!is_header_name(name))
+    if (!is_http_token(span_of(name)))
         return reject_unquoted(parser, node->place,
                                "each key in \"%s\" must be only a header's name, with no colon",
                                node->name);

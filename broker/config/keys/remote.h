@@ -11,10 +11,6 @@ bool read_remote(const struct parser *parser, const struct node *node, struct mc
 struct secret_rule *find_secret(const struct parser *parser, const struct json_place *place,
                                 struct span name);
 
-/* Whether there seems to be one in any text, or in a header or variable of that name. */
-bool holds_credential(const char *text);
-bool is_credential(const char *name, const char *value);
-
 /* As `reject`, where the file may hold a credential: nothing of it is shown. */
 bool reject_unquoted(const struct parser *parser, const struct json_place *place,
                      const char *format, ...) PRINTF_LIKE(3);

@@ -1,5 +1,6 @@
 #include "broker/config/keys/servers.h"
 
+#include "broker/command/redact.h"
 #include "broker/config/keys/remote.h"
 #include "broker/config/keys/secrets.h"
 
