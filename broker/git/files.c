@@ -7,6 +7,7 @@
 
 #include "broker/probe.h"
 #include "common/file.h"
+#include "shell-shim/notify.h"
 
 enum {
     MAX_REMOVAL_DEPTH = 100
@@ -20,11 +21,8 @@ static int open_folder_at(int parent, const char *path, mode_t needed)
     int folder = (int)syscall(SYS_openat2, parent, path, &how, sizeof how);
     struct stat status;
     if (folder >= 0 && fstat(folder, &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU &&
-        (status.st_mode & needed) == needed) {
-        char name[32];
-        snprintf(name, sizeof name, "/proc/self/fd/%d", folder);
-        chmod(name, status.st_mode | S_IRWXU); /* if this matters, the next operation fails */
-    }
+        (status.st_mode & needed) == needed) /* if a failure matters, the next operation fails */
+        chmod(own_fd_path(folder).text, status.st_mode | S_IRWXU);
     return folder;
 }
 

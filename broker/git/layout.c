@@ -67,15 +67,18 @@ const char *git_common_of(struct arena *arena, const char *folder)
     return path ? git_resolve(arena, folder, path) : NULL;
 }
 
-static const char *configured_tree(struct arena *arena, const char *folder, const char *name)
+bool git_read_config(struct git_config *config, const char *folder, const char *name)
 {
     cleanup_buffer struct buffer text = {0};
-    struct git_config config = {arena};
     struct error ignored;
-    if (!probe_file_read(git_join(arena, folder, name), GIT_CONFIG_LIMIT, &text) ||
-        !git_config_parse(&config, buffer_span(&text), &ignored))
-        return NULL;
-    return git_config_get(&config, "core.worktree");
+    return probe_file_read(git_join(config->arena, folder, name), GIT_CONFIG_LIMIT, &text) &&
+           git_config_parse(config, buffer_span(&text), &ignored);
+}
+
+static const char *configured_tree(struct arena *arena, const char *folder, const char *name)
+{
+    struct git_config config = {arena};
+    return git_read_config(&config, folder, name) ? git_config_get(&config, "core.worktree") : NULL;
 }
 
 const char *git_tree_of(struct arena *arena, const char *folder)

@@ -2,6 +2,7 @@
  * returned are resolved, and NULL stands for "nowhere". */
 #pragma once
 
+#include "broker/git/config.h"
 #include "common/path.h"
 
 const char *git_join(struct arena *arena, const char *folder, const char *name);
@@ -19,6 +20,9 @@ const char *git_common_of(struct arena *arena, const char *folder);
 const char *git_tree_of(struct arena *arena, const char *folder);
 /* COMMON, if `folder` is COMMON/worktrees/NAME. */
 const char *git_worktree_owner(struct arena *arena, const char *folder);
+
+/* Parses the file `name` in a git folder, without what it includes. False if it cannot. */
+bool git_read_config(struct git_config *config, const char *folder, const char *name);
 
 /* Whether git would take `folder` for a git folder. */
 bool git_is_folder(struct arena *arena, const char *folder);

@@ -1,16 +1,13 @@
 #include "broker/review/consent.h"
 
+#include "broker/command/grammar.h"
 #include "broker/question.h"
 #include "broker/review/changes/entry.h"
 #include "common/text.h"
 
 bool consent_is_flagged(const struct consent *consent, const char *name)
 {
-    VEC_EACH (allowed, &consent->allowed) {
-        if (string_equal(*allowed, name))
-            return true;
-    }
-    return false;
+    return list_contains(&consent->allowed, name);
 }
 
 bool consent_covers(const struct consent *consent, const char *path, size_t shortest)

@@ -70,7 +70,7 @@ static bool sync_singly(int folder, int *room)
         if (entry < 0 || !(is_folder ? sync_singly(entry, room) : fsync(entry) == 0))
             return false;
     }
-    return listing && fsync(folder) == 0;
+    return listing && errno == 0 && fsync(folder) == 0;
 }
 
 bool durability_sync(const char *folder, struct error *err)

@@ -26,6 +26,32 @@ DIR *layer_list(int folder)
     return own < 0 ? NULL : fdopendir(own);
 }
 
+bool layer_add_names(int folder, string_vec *names, struct arena *arena)
+{
+    if (folder < 0)
+        return true;
+    cleanup_dir DIR *listing = layer_list(folder);
+    for (const char *name; listing && (name = next_name(listing));)
+        vec_push(names, arena_string(arena, name));
+    return listing && errno == 0;
+}
+
+void layer_sort_names(string_vec *names)
+{
+    sort_strings(names);
+    size_t kept = 0;
+    VEC_EACH (name, names) {
+        if (!kept || !string_equal(*name, names->items[kept - 1]))
+            names->items[kept++] = *name;
+    }
+    names->count = kept;
+}
+
+bool layer_has_vanished(int code)
+{
+    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == ENXIO || code == EINVAL;
+}
+
 int layer_open_file(int folder, const char *name, struct stat *status)
 {
     cleanup_fd int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -58,22 +84,25 @@ static bool is_copy_of(int copy, const struct stat *source)
            memcmp(&noted, &present, sizeof noted) == 0;
 }
 
+bool layer_read_alike(int one, int other)
+{
+    for (char own[1 << 15], theirs[sizeof own];;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(one, own, sizeof own));
+        if (got < 0 || TEMP_FAILURE_RETRY(read(other, theirs, sizeof theirs)) != got ||
+            memcmp(own, theirs, got) != 0)
+            return false;
+        if (got == 0)
+            return true;
+    }
+}
+
 bool layer_has_same_bytes(int folder, int other, const char *name)
 {
     struct stat own, theirs;
     cleanup_fd int first = layer_open_file(folder, name, &own);
     cleanup_fd int second = layer_open_file(other, name, &theirs);
-    if (first < 0 || second < 0 || own.st_size != theirs.st_size)
-        return false;
-    if (is_copy_of(second, &own))
-        return true;
-    for (char one[1 << 15], two[sizeof one];;) {
-        ssize_t got = read(first, one, sizeof one);
-        if (got < 0 || read(second, two, sizeof two) != got || memcmp(one, two, got) != 0)
-            return false;
-        if (got == 0)
-            return true;
-    }
+    return first >= 0 && second >= 0 && own.st_size == theirs.st_size &&
+           (is_copy_of(second, &own) || layer_read_alike(first, second));
 }
 
 static bool copy_range(int from, int to, off_t start, off_t end)
@@ -87,8 +116,7 @@ static bool copy_range(int from, int to, off_t start, off_t end)
     return true;
 }
 
-/* Holes stay holes, so a copy takes no more room than the agent was allowed. */
-static bool copy_bytes(int from, int to, off_t size)
+bool layer_copy_bytes(int from, int to, off_t size)
 {
     if (size == 0 || ioctl(to, FICLONE, from) == 0)
         return true;
@@ -125,7 +153,7 @@ static bool copy_file(int from, const char *name, int to, const char *new_name, 
     cleanup_fd int source = layer_open_file(from, name, &status);
     cleanup_fd int copy =
         source < 0 ? -1 : openat(to, new_name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (copy < 0 || !copy_bytes(source, copy, status.st_size))
+    if (copy < 0 || !layer_copy_bytes(source, copy, status.st_size))
         return false;
     if (notes_source)
         note_source(copy, &status, before);
@@ -211,12 +239,6 @@ static void level_close(struct level *level)
     close_fd(&level->earlier);
 }
 
-/* The agent has removed or replaced it since it was listed. layer_version will tell. */
-static bool is_gone(int code)
-{
-    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == EINVAL || code == ENXIO;
-}
-
 static bool fail_here(struct copier *copier)
 {
     return fail_errno(copier->err, "cannot copy %s", buffer_string(&copier->path));
@@ -232,7 +254,7 @@ static bool copy_member(struct copier *copier, const struct level *level, const 
     if (S_ISDIR(status.st_mode)) {
         CLEANUP(level_close) struct level inner = {-1, -1, -1, level->depth + 1};
         if ((inner.from = layer_open_folder(level->from, name)) < 0)
-            return is_gone(errno) || fail_here(copier);
+            return layer_has_vanished(errno) || fail_here(copier);
         if (mkdirat(level->to, name, 0700) < 0 ||
             (inner.to = layer_open_folder(level->to, name)) < 0)
             return errno == EEXIST || fail_here(copier);
@@ -242,7 +264,7 @@ static bool copy_member(struct copier *copier, const struct level *level, const 
     copier->copy->files++;
     if (!S_ISREG(status.st_mode))
         return copy_special(level->from, name, &status, level->to, name) ||
-               (is_gone(errno) || errno == EEXIST) || fail_here(copier);
+               (layer_has_vanished(errno) || errno == EEXIST) || fail_here(copier);
     copier->copy->bytes += status.st_size;
     if (link_to_first_name(copier, &status, level->to, name) ||
         share(level->earlier, name, &status, level->to) ||
@@ -251,7 +273,7 @@ static bool copy_member(struct copier *copier, const struct level *level, const 
     int code = errno;
     bool was_begun = faccessat(level->to, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     errno = code;
-    return code == EEXIST || (is_gone(code) && !was_begun) || fail_here(copier);
+    return code == EEXIST || (layer_has_vanished(code) && !was_begun) || fail_here(copier);
 }
 
 static bool copy_folder(struct copier *copier, const struct level *level)
@@ -270,6 +292,8 @@ static bool copy_folder(struct copier *copier, const struct level *level)
             return false;
         buffer_resize(&copier->path, length);
     }
+    if (errno)
+        return fail_here(copier);
     struct stat status;
     return ((!layer_is_opaque(level->from) || fsetxattr(level->to, OPAQUE, "y", 1, 0) == 0) &&
             fstat(level->from, &status) == 0 && copy_attributes(level->to, &status)) ||

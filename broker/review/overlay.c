@@ -34,8 +34,8 @@ static bool enter_namespaces(struct overlay *overlay, struct error *err)
 void overlay_override_modes(void)
 {
     struct error ignored;
-    if (geteuid() != 0 && !namespaces_become_owner(0, &ignored))
-        return;
+    if (geteuid() != 0)
+        (void)!namespaces_become_owner(0, &ignored);
 }
 
 void overlay_hand_down_powers(void)

@@ -7,6 +7,7 @@
 
 #include "broker/git/config.h"
 #include "broker/git/layout.h"
+#include "broker/review/layer.h"
 #include "common/fault.h"
 #include "common/text.h"
 
@@ -36,14 +37,9 @@ struct patch_format patch_format_for(const struct changes *changes, enum patch_s
     while (!(folder = git_folder_of(arena, top)) && top[1])
         top = path_parent(arena, top);
     const char *common = folder ? git_common_of(arena, folder) : NULL;
-    cleanup_buffer struct buffer text = {0};
     struct git_config config = {arena};
-    struct error ignored;
-    bool is_sha256 =
-        common &&
-        file_read(AT_FDCWD, git_join(arena, common, "config"), GIT_CONFIG_LIMIT, &text, &ignored) &&
-        git_config_parse(&config, buffer_span(&text), &ignored) &&
-        git_config_has(&config, "extensions.objectformat", "sha256");
+    bool is_sha256 = common && git_read_config(&config, common, "config") &&
+                     git_config_has(&config, "extensions.objectformat", "sha256");
     /* Git takes paths from the top of the repository, and silently skips those that it then finds
      * outside its working directory. */
     bool is_part = common && top != root && style == PATCH_EXACT && git_is_folder(arena, folder);
@@ -225,7 +221,7 @@ bool patch_add(struct buffer *out, const struct changes *changes, struct change 
     if (!entry_read(changes->real, change->path, change->before.kind, &before, err) ||
         !entry_read(changes->upper, change->path, change->after.kind, &after, err)) {
         change->is_left = true;
-        return entry_has_vanished(err->code);
+        return layer_has_vanished(err->code);
     }
     old.bytes = buffer_span(&before);
     new.bytes = buffer_span(&after);

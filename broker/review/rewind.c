@@ -134,14 +134,6 @@ static bool rewind_entry(struct rewind *rewind, const struct place *place, const
     return !wants_folder || descend(rewind, place, source, name);
 }
 
-static bool add_names(string_vec *names, int folder, struct arena *arena)
-{
-    cleanup_dir DIR *listing = folder < 0 ? NULL : layer_list(folder);
-    for (const char *name; listing && (name = next_name(listing));)
-        vec_push(names, arena_string(arena, name));
-    return listing || folder < 0;
-}
-
 /* Its times are left: by those, a microVM's guest tells that it must list the folder again. */
 static bool rewind_mode(const struct place *place)
 {
@@ -157,14 +149,13 @@ static bool rewind_folder(struct rewind *rewind, const struct place *place)
 {
     cleanup_arena struct arena arena = {0};
     cleanup_vec string_vec names = {0};
-    if (!add_names(&names, place->upper, &arena) || !add_names(&names, place->wanted, &arena) ||
-        (place->shows_real != place->should_show && !add_names(&names, place->real, &arena)))
+    if (!layer_add_names(place->upper, &names, &arena) ||
+        !layer_add_names(place->wanted, &names, &arena) ||
+        (place->shows_real != place->should_show && !layer_add_names(place->real, &names, &arena)))
         return fail_here(rewind);
-    sort_strings(&names);
+    layer_sort_names(&names);
     size_t length = rewind->path.size;
     VEC_EACH (name, &names) {
-        if (name > names.items && string_equal(*name, name[-1]))
-            continue;
         buffer_printf(&rewind->path, "/%s", *name);
         if (!is_among(&rewind->sealed, rewind->path.data) && !rewind_entry(rewind, place, *name))
             return false;

@@ -294,8 +294,8 @@ static void sweep(struct review *review)
                         : !review_has(review, REVIEW_ABOUT);
     if (starts_with(review->name, DISCARDED))
         remove_tree(review->folder);
-    else if (is_stale && !review_remove(review, &ignored))
-        return;
+    else if (is_stale)
+        (void)!review_remove(review, &ignored);
 }
 
 /* The entry of that name, which is made in its place if there is none. */

@@ -179,7 +179,7 @@ static bool holds_nothing(int upper, int real, int depth)
         if (!is_no_change(upper, real, name, depth))
             return false;
     }
-    return listing;
+    return listing && errno == 0;
 }
 
 static bool is_blank(const struct review *review)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "broker/review/layer.h"
 #include "common/order.h"
 #include "common/path.h"
 #include "shell-shim/process/inspect.h"
@@ -13,7 +14,6 @@
 enum {
     /* With more changes than this, one sync of the file system is quicker than one for each. */
     MOST_SYNCED_SINGLY = 100,
-    CHUNK_BYTES = 1 << 20,
 };
 
 struct writing {
@@ -47,7 +47,7 @@ static bool give_up(struct change *change, const char *conflict)
 
 static bool fail_to_write(struct change *change, struct error *err)
 {
-    if (entry_has_vanished(errno) || errno == EEXIST || errno == ENOTEMPTY)
+    if (layer_has_vanished(errno) || errno == EEXIST || errno == ENOTEMPTY)
         return give_up(change, RACED_ON_HOST);
     return fail_errno(err, "cannot write %s", change->path);
 }
@@ -137,24 +137,6 @@ static mode_t choose_mode(const struct writing *writing, const struct change *ch
     return mode & S_IXUSR ? mode : mode | S_IXUSR | (mode & 0444) >> 2;
 }
 
-/* Holes stay holes, so that a sparse file cannot fill the disk. */
-static bool copy_data(int from, int to, int64_t size)
-{
-    cleanup_free char *chunk = reallocate(NULL, MIN(size + 1, CHUNK_BYTES), 1);
-    for (off_t at = 0; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        for (off_t end = MIN(lseek(from, at, SEEK_HOLE), size); at < end;) {
-            ssize_t got = pread(from, chunk, MIN(end - at, CHUNK_BYTES), at);
-            ssize_t put = got > 0 ? pwrite(to, chunk, got, at) : got;
-            if (put <= 0)
-                return put == 0;
-            at += put;
-        }
-        if (lseek(from, at, SEEK_DATA) == at)
-            break; /* it is being written, which the caller will see */
-    }
-    return ftruncate(to, size) == 0;
-}
-
 /* The copy is what gets hashed, since the session cannot change that. */
 static bool check_copy(const struct staged *staged, const struct tree_entry *source,
                        struct fingerprint *print, struct error *err)
@@ -185,8 +167,9 @@ static bool stage_file(struct writing *writing, struct change *change, struct st
     struct tree_entry first, last;
     cleanup_fd int source = entry_open_file(writing->changes->upper, change->path, &first);
     if (source < 0)
-        return entry_has_vanished(errno) || fail_errno(err, "cannot read %s", change->path);
-    if (!open_staged(staged) || !copy_data(source, staged->file, first.size))
+        return layer_has_vanished(errno) || fail_errno(err, "cannot read %s", change->path);
+    if (!open_staged(staged) || !layer_copy_bytes(source, staged->file, first.size) ||
+        lseek(staged->file, 0, SEEK_SET) < 0)
         return fail_errno(err, "cannot write %s", change->path);
     if (!entry_look(source, "", &last) || !entry_same_version(&first, &last))
         return true;
@@ -205,7 +188,7 @@ static bool stage_link(struct writing *writing, struct change *change, struct st
 {
     cleanup_buffer struct buffer target = {0};
     if (!entry_read(writing->changes->upper, change->path, ENTRY_LINK, &target, err))
-        return entry_has_vanished(err->code);
+        return layer_has_vanished(err->code);
     if (symlinkat(target.data, staged->folder, STAGED_NAME) < 0)
         return fail_errno(err, "cannot write %s", change->path);
     staged->is_named = true;

@@ -355,6 +355,17 @@ def test_the_agents_text_stays_text_on_a_terminal(project):
         assert b"[2J" in shown and b"\x1b" not in shown and b"\x07" not in shown
 
 
+def test_a_review_that_cannot_be_listed_is_not_taken_for_blank(project):
+    if not shutil.which("strace"):
+        pytest.skip("strace is not installed")
+    work(project, "echo kept > new")
+    upper, = project.home.parent.rglob("reviews/r/layers/0")
+    project.host("strace", "-o", "/dev/null", "-P", upper, "-e", "inject=getdents64:error=EIO",
+                 WEIR, "run", "--isolation=namespaces", "--review", "--name", "r", "--", "true",
+                 check=False)
+    assert "+kept" in project.weir("session", "diff", "r", check=True).stdout
+
+
 def test_an_interrupted_apply_is_finished_by_the_next(project):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
@@ -378,7 +389,7 @@ def test_an_interrupted_apply_is_finished_by_the_next(project):
         return result.returncode == -signal.SIGKILL
 
     assert killed_at("unlinkat", 2) and killed_at("mkdirat", 1) and killed_at("renameat", 1)
-    assert killed_at("linkat", 2) and killed_at("pwrite64", 2)
+    assert killed_at("linkat", 2) and killed_at("sendfile", 2)
     full = apply(project, preexec_fn=small_disk)
     assert full.returncode == 2 and "large" in full.stderr and "apply it again" in full.stderr
     assert killed_at("renameat2", 1)

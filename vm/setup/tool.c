@@ -169,7 +169,7 @@ bool tool_run(const struct tool_run *run, struct error *err)
         stop(&child);
     int status = -1;
     TEMP_FAILURE_RETRY(waitpid(child.pid, &status, 0));
-    if (!collected || status == 0)
+    if (!collected || status == 0 || (run->may_find_nothing && status == W_EXITCODE(1, 0)))
         return collected;
     struct span said = buffer_span(&child.complaint);
     while (said.size && strchr(" \n", said.data[said.size - 1]))

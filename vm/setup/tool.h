@@ -15,6 +15,7 @@ struct tool_run {
     struct buffer *output;          /* or NULL to show it on stdout */
     const char *input_file;         /* in place of `input` */
     const char *const *environment; /* or NULL for this process's */
+    bool may_find_nothing;          /* so a status of 1 is no failure, as with grep */
 };
 
 /* The program's path, or NULL. */

@@ -39,30 +39,6 @@ static void listing_free(struct listing *listing)
     arena_free(&listing->arena);
 }
 
-static bool add_names(struct listing *listing, int folder)
-{
-    cleanup_dir DIR *stream = layer_list(folder);
-    if (!stream)
-        return false;
-    for (const char *name; errno = 0, (name = next_name(stream));)
-        vec_push(&listing->items, (struct item){arena_string(&listing->arena, name)});
-    return errno == 0;
-}
-
-static void sort_without_repeats(struct listing *listing)
-{
-    struct item *items = listing->items.items;
-    if (!items)
-        return;
-    qsort(items, listing->items.count, sizeof *items, order_strings_at);
-    size_t kept = 1;
-    for (size_t i = 1; i < listing->items.count; i++) {
-        if (order_strings_at(&items[i], &items[kept - 1]) != 0)
-            items[kept++] = items[i];
-    }
-    listing->items.count = kept;
-}
-
 static bool look_in_upper(struct changes *changes, int folder, struct item *item)
 {
     struct stat status;
@@ -109,17 +85,20 @@ static bool list_place(struct changes *changes, struct place *place, struct list
 {
     cleanup_fd int upper = -1, real = -1;
     if (place->in_upper && (upper = entry_open_folder(changes->upper, span_of(place->path))) < 0)
-        return entry_has_vanished(errno) || fail_errno(err, "cannot read ./%s", place->path);
+        return layer_has_vanished(errno) || fail_errno(err, "cannot read ./%s", place->path);
     if (place->in_real && (real = entry_open_folder(changes->real, span_of(place->path))) < 0)
         return fail_errno(err, "cannot read the real ./%s", place->path);
 
     place->heritage.is_under_cover |= upper < 0 || (*place->path && layer_is_opaque(upper));
     bool needs_real_names =
         place->heritage.is_under_cover || baseline_is_live(&changes->baseline, place->path);
-    if ((upper >= 0 && !add_names(listing, upper)) ||
-        (real >= 0 && needs_real_names && !add_names(listing, real)))
+    cleanup_vec string_vec names = {0};
+    if (!layer_add_names(upper, &names, &listing->arena) ||
+        (needs_real_names && !layer_add_names(real, &names, &listing->arena)))
         return fail_errno(err, "cannot list ./%s", place->path);
-    sort_without_repeats(listing);
+    layer_sort_names(&names);
+    VEC_EACH (name, &names)
+        vec_push(&listing->items, (struct item){*name});
     VEC_EACH (item, &listing->items) {
         if ((upper >= 0 && !look_in_upper(changes, upper, item)) ||
             (real >= 0 && !look_in_real(real, item)))
@@ -325,7 +304,7 @@ const char *changes_digest(struct changes *changes, struct span git, struct erro
     buffer_put_bytes(&facts, git);
     CHANGES_EACH (change, changes) {
         if (!change_pin(changes, change, err)) {
-            if (!entry_has_vanished(err->code))
+            if (!layer_has_vanished(err->code))
                 return NULL;
             change->is_left = true;
             continue;

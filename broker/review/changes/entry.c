@@ -3,12 +3,9 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+#include "broker/review/layer.h"
 #include "broker/review/overlay.h"
 #include "common/path.h"
-
-enum {
-    CHUNK_BYTES = 64 << 10
-};
 
 struct tree_entry entry_from(const struct stat *status)
 {
@@ -88,11 +85,6 @@ int entry_open_file(int root, const char *path, struct tree_entry *now)
     return now->kind == ENTRY_FILE ? take_fd(&fd) : -1;
 }
 
-bool entry_has_vanished(int code)
-{
-    return code == ENOENT || code == ENOTDIR || code == ELOOP || code == ENXIO || code == EINVAL;
-}
-
 static bool read_link(int root, const char *path, struct buffer *out, struct error *err)
 {
     cleanup_fd int folder = entry_open_folder(root, path_folder(path));
@@ -146,19 +138,6 @@ bool entry_fingerprint(int root, const char *path, const struct tree_entry *entr
     return true;
 }
 
-static bool same_bytes(int one, int other)
-{
-    cleanup_free char *chunks = reallocate(NULL, 2, CHUNK_BYTES);
-    for (;;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(one, chunks, CHUNK_BYTES));
-        if (got < 0 || TEMP_FAILURE_RETRY(read(other, chunks + CHUNK_BYTES, CHUNK_BYTES)) != got ||
-            memcmp(chunks, chunks + CHUNK_BYTES, got) != 0)
-            return false;
-        if (got == 0)
-            return true;
-    }
-}
-
 bool entry_same_contents(int one_root, int other_root, const char *path, enum entry_kind kind)
 {
     if (kind == ENTRY_LINK) {
@@ -171,5 +150,5 @@ bool entry_same_contents(int one_root, int other_root, const char *path, enum en
     struct tree_entry now;
     cleanup_fd int one = entry_open_file(one_root, path, &now);
     cleanup_fd int other = entry_open_file(other_root, path, &now);
-    return one >= 0 && other >= 0 && same_bytes(one, other);
+    return one >= 0 && other >= 0 && layer_read_alike(one, other);
 }

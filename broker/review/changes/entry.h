@@ -74,8 +74,6 @@ int entry_open_folder(int root, struct span path);
 int entry_open_folder_to_change(int root, struct span path);
 /* Only a regular file. `now` is what it found. */
 int entry_open_file(int root, const char *path, struct tree_entry *now);
-/* Whether such a call failed because the entry is gone, or is no longer of its kind. */
-bool entry_has_vanished(int code);
 
 /* A file's bytes or a link's text. More than MOST_READ_BYTES fails with EFBIG. */
 bool entry_read(int root, const char *path, enum entry_kind kind, struct buffer *out,

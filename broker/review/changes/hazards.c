@@ -175,9 +175,7 @@ static bool either_has(const struct changes *changes, struct span folder, const 
 
 static int compare_spans(const void *a, const void *b)
 {
-    const struct span *one = a, *other = b;
-    return one->size == other->size ? memcmp(one->data, other->data, one->size)
-                                    : ORDER(one->size, other->size);
+    return span_compare(*(const struct span *)a, *(const struct span *)b);
 }
 
 /* A commit's files need not be in either tree, so the changes themselves count too. */

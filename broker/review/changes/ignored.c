@@ -1,37 +1,15 @@
 #include "broker/review/changes/ignored.h"
 
-#include <sys/mman.h>
-#include <sys/wait.h>
-
 #include "broker/review/changes/tracked.h"
-#include "common/process.h"
 #include "vm/setup/tool.h"
 
 static bool ask_git(const struct changes *changes, struct span paths, struct buffer *answer,
                     struct error *err)
 {
-    cleanup_fd int input = memfd_create("paths", MFD_CLOEXEC);
-    cleanup_fd int output = memfd_create("ignored", MFD_CLOEXEC);
-    if (!fd_write_all(input, paths, err) || lseek(input, 0, SEEK_SET) < 0)
-        return fail_errno(err, "cannot ask git what is ignored");
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-    const char *root = changes->review->layers.items[0].real;
-    const char *program = tool_find("git", changes->arena);
-    const char *argv[] = {"git", "-C", root, "check-ignore", "--no-index", "--stdin", "-z", NULL};
-    pid_t git;
-    int status = -1;
-    if (program &&
-        spawn_with_default_signals(&git, program, &files, 0, (char **)argv, environ) == 0)
-        TEMP_FAILURE_RETRY(waitpid(git, &status, 0));
-    posix_spawn_file_actions_destroy(&files);
-    if (!WIFEXITED(status) || WEXITSTATUS(status) > 1)
-        return fail(err,
-                    "git cannot say what is ignored; --skip-ignored needs git and a repository");
-    lseek(output, 0, SEEK_SET);
-    return fd_read_all(output, paths.size, answer, err);
+    const char *argv[] = {"git", "check-ignore", "--no-index", "--stdin", "-z", NULL};
+    const struct tool_run git = {argv,  "git",  changes->review->layers.items[0].real,
+                                 paths, answer, .may_find_nothing = true};
+    return tool_run(&git, err) || fail_within(err, "--skip-ignored needs git and a repository");
 }
 
 static void take_back(struct change *tracked)

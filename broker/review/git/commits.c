@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "broker/command/grammar.h"
 #include "broker/git/settings.h"
 #include "broker/review/git/run.h"
 #include "broker/review/store.h"
@@ -79,12 +80,8 @@ static bool examine(struct repository *repository, const struct workspace *surro
 
 static bool is_skipped(const struct repository *repository, struct string_list skipped)
 {
-    const char *tree = path_below(repository->tree, repository->review->layers.items[0].real);
-    VEC_EACH (each, &skipped) {
-        if (string_equal(*each, tree))
-            return true;
-    }
-    return false;
+    return list_contains(&skipped,
+                         path_below(repository->tree, repository->review->layers.items[0].real));
 }
 
 /* A fault in one repository leaves the others, and the files, to be seen and applied. */

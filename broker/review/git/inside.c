@@ -1,7 +1,5 @@
 #include "broker/review/git/inside.h"
 
-#include <sys/sendfile.h>
-
 #include "broker/review/layer.h"
 #include "common/file.h"
 #include "common/order.h"
@@ -72,25 +70,14 @@ mode_t inside_type(const struct inside *folder, const char *name)
     return status.st_mode & S_IFMT;
 }
 
-static void add_names(int side, struct arena *arena, string_vec *names)
-{
-    cleanup_dir DIR *listing = layer_list(side);
-    for (const char *name; listing && (name = next_name(listing));)
-        vec_push(names, arena_string(arena, name));
-}
-
 struct string_list inside_list(const struct inside *folder, struct arena *arena)
 {
     cleanup_vec string_vec names = {0};
-    add_names(folder->upper, arena, &names);
-    add_names(folder->lower, arena, &names);
-    sort_strings(&names);
-    struct string_list unique = {arena_new(arena, const char *, names.count + 1)};
-    VEC_EACH (name, &names) {
-        if (name == names.items || !string_equal(name[-1], *name))
-            unique.items[unique.count++] = *name;
-    }
-    return unique;
+    layer_add_names(folder->upper, &names, arena);
+    layer_add_names(folder->lower, &names, arena);
+    layer_sort_names(&names);
+    return (struct string_list){arena_copy(arena, names.items, names.count, sizeof *names.items),
+                                names.count};
 }
 
 static int open_file(const struct inside *folder, const char *name, struct error *err)
@@ -121,15 +108,8 @@ bool inside_copy(const struct inside *folder, const char *name, const char *to, 
         return false;
     cleanup_fd int copy = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     off_t size = lseek(from, 0, SEEK_END);
-    if (copy < 0 || size < 0 || ftruncate(copy, size) < 0)
-        return fail_errno(err, "cannot copy %s", name);
-    /* Holes stay holes, or a file that cost the agent nothing could fill the disk. */
-    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0 && at < size;) {
-        off_t end = lseek(from, at, SEEK_HOLE);
-        if (end < 0 || lseek(copy, at, SEEK_SET) < 0 || sendfile(copy, from, &at, end - at) <= 0)
-            return fail_errno(err, "cannot copy %s", name);
-    }
-    return true;
+    return (copy >= 0 && size >= 0 && layer_copy_bytes(from, copy, size)) ||
+           fail_errno(err, "cannot copy %s", name);
 }
 
 bool real_has_changed(const struct review *review, const char *path)
