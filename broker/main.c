@@ -12,14 +12,14 @@ static const struct cli_command subcommands[] = {
     {"mcp", "Guard an MCP server (weir mcp proxy NAME), or offer sandboxes (weir mcp serve)",
      cli_mcp},
     {"hook", "Decide a coding agent's own tools: weir hook claude|codex|gemini", cli_hook},
-    {"init", "Write a starter configuration and policy", cli_init},
-    {"trust", "Accept the workspace's own weir.json and policies", cli_trust},
+    {"init", "Write a starter configuration and policy", .attempt = cli_init},
+    {"trust", "Accept the workspace's own weir.json and policies", .attempt = cli_trust},
     {"policy", "Check, test, replay, draft or format policies", cli_policy},
     {"approve", "Answer the requests that wait for a person", cli_approve},
     {"log", "Show or query the history", cli_log},
-    {"sanitize", "Disarm the self-loading images and HTML in a text", cli_sanitize},
+    {"sanitize", "Disarm the self-loading images and HTML in a text", .attempt = cli_sanitize},
     {"vm", "Build the microVM's guest image: weir vm setup", cli_vm},
-    {"doctor", "Check that this machine can run Weir", cli_doctor},
+    {"doctor", "Check that this machine can run Weir", .attempt = cli_doctor},
     {0},
 };
 

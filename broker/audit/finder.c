@@ -4,6 +4,7 @@
 
 #include "broker/audit/pursuit.h"
 #include "broker/history/sessions.h"
+#include "common/fault.h"
 
 enum {
     ROWS_AT_ONCE = 256,
@@ -104,7 +105,7 @@ static bool copy_rows(struct reading *reading, struct seq_range *range, struct e
         for (int i = 0; i < sqlite3_column_count(query.statement); i++) {
             sqlite3_value *copy = sqlite3_value_dup(sqlite3_column_value(query.statement, i));
             if (!copy)
-                return fail(err, "out of memory");
+                exit_out_of_memory();
             vec_push(&reading->values, copy);
             bytes += sqlite3_value_type(copy) == SQLITE_TEXT ? sqlite3_value_bytes(copy) : 0;
         }

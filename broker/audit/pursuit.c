@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
+#include "common/fault.h"
 #include "common/order.h"
 
 static void add_list(sqlite3_str *sql, const char *before, struct string_list list,
@@ -54,7 +55,9 @@ const char *pursuit_sql(const struct selection *selection, struct page page, str
                             (long long)(selection->until ? selection->until - 1 : INT64_MAX));
     sqlite3_str_appendf(sql, " ORDER BY id %s", page.newest_first ? "DESC" : "");
     char *text = sqlite3_str_finish(sql);
-    const char *copy = arena_string(arena, text ?: "out of memory");
+    if (!text)
+        exit_out_of_memory();
+    const char *copy = arena_string(arena, text);
     sqlite3_free(text);
     return copy;
 }

@@ -1,9 +1,9 @@
 #include "broker/cli/approve.h"
 
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 #include "broker/approval/show.h"
+#include "broker/cli/log/screen.h"
 #include "broker/cli/reports.h"
 #include "broker/cli/start.h"
 #include "broker/config/keys/keys.h"
@@ -26,12 +26,6 @@ struct approve_options {
 static struct cli_option by_option(const char **by)
 {
     return (struct cli_option){"by", "NAME", "Who answers, to be recorded beside the user", by};
-}
-
-size_t approve_columns(void)
-{
-    struct winsize size;
-    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
 int64_t approve_parse_time(const char *text)
@@ -102,7 +96,7 @@ static int print_listing(const struct listing *listing, char **argv, struct aren
             report_as_json(json_array_get(items, i));
             continue;
         }
-        listing->show(&text, json_array_get(items, i), approve_columns());
+        listing->show(&text, json_array_get(items, i), screen_columns());
         printf("%s%s", i ? "\n" : "", text.data);
     }
     if (items && !json && json_array_size(items) == 0)
@@ -215,7 +209,7 @@ static int revoke_grant(char **argv, struct arena *arena, struct error *err)
     return status_of(revoked, err);
 }
 
-static bool converse(char **argv, struct arena *arena, struct error *err)
+static int converse(char **argv, struct arena *arena, struct error *err)
 {
     struct approve_options options = {0};
     bool wait = false;
@@ -232,8 +226,10 @@ static bool converse(char **argv, struct arena *arena, struct error *err)
     struct string_list none;
     cleanup_desks struct desks desks = {0};
     return cli_parse(&syntax, argv, &none, arena, err) &&
-           open_desks(&desks, &options, arena, err) &&
-           approve_converse(&desks, wait, options.by, err);
+                   open_desks(&desks, &options, arena, err) &&
+                   approve_converse(&desks, wait, options.by, err)
+               ? 0
+               : -1;
 }
 
 int cli_approve(char **argv)
@@ -250,10 +246,5 @@ int cli_approve(char **argv)
         putchar('\n'); /* the dialogue's options follow */
     if (argv[1] && argv[1][0] != '-')
         return cli_dispatch("weir approve", verbs, argv);
-    cleanup_arena struct arena arena = {0};
-    struct error err;
-    if (converse(argv, &arena, &err))
-        return 0;
-    report("%s", err.message);
-    return EXIT_BAD_INPUT;
+    return cli_run_attempt(converse, argv);
 }

@@ -3,8 +3,6 @@
 
 #include "broker/approval/desks.h"
 
-/* Of the terminal on stdout, or a usual width. */
-size_t approve_columns(void);
 /* As "90s", "10m" or "2h". Returns milliseconds, or 0. */
 int64_t approve_parse_time(const char *text);
 /* Gives the answer, and says on stdout what comes of it. */

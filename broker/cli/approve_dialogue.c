@@ -7,6 +7,7 @@
 
 #include "broker/approval/show.h"
 #include "broker/cli/approve.h"
+#include "broker/cli/log/screen.h"
 #include "common/file.h"
 #include "common/members.h"
 #include "common/path.h"
@@ -79,7 +80,7 @@ static enum choice understand(char *line, struct answer *answer)
 static bool ask(struct desk *desk, json_t *prompt, const char *by)
 {
     cleanup_buffer struct buffer text = {0};
-    show_prompt(&text, prompt, approve_columns());
+    show_prompt(&text, prompt, screen_columns());
     printf("\n%s", text.data);
     int64_t id = number_in(prompt, "id");
     for (char line[LINE_BYTES + 1]; read_line(line);) {

@@ -37,14 +37,17 @@ const struct cli_option *cli_join_options(const struct cli_option *first,
 bool cli_parse(const struct cli_syntax *syntax, char **argv, struct string_list *operands,
                struct arena *arena, struct error *err) MUST_CHECK;
 
-/* Exactly one of `run` and `attempt` is set. Each takes the words from its own name on. A table
- * ends with an entry without a name. */
+/* A command takes the words from its own name on, and returns the exit status. An attempt may
+ * instead return -1, to have `err` reported as bad input. So is output that cannot be written. */
+typedef int cli_attempt(char **argv, struct arena *arena, struct error *err);
+int cli_run_attempt(cli_attempt *attempt, char **argv);
+
+/* Exactly one of `run` and `attempt` is set. A table ends with an entry without a name. */
 struct cli_command {
     const char *name;
     const char *summary;
-    int (*run)(char **argv); /* returns the exit status */
-    /* The same, or -1 to have `err` reported as bad input. */
-    int (*attempt)(char **argv, struct arena *arena, struct error *err);
+    int (*run)(char **argv);
+    cli_attempt *attempt;
 };
 
 /* Runs the one that argv[1] names. `parent` is what the user typed before it: "weir policy". */
@@ -53,40 +56,27 @@ int cli_dispatch(const char *parent, const struct cli_command *commands, char **
  * made from these lists and from cli_parse's: see packaging/reference. */
 bool cli_list_for_help(const char *parent, const struct cli_command *commands, char **argv);
 
-/* Each takes the words from its own name on, and returns the exit status. */
+/* The subcommands. */
 int cli_run(char **argv);
 int cli_session(char **argv);
 int cli_session_exec(char **argv);
 int cli_mcp(char **argv);
 int cli_hook(char **argv);
-int cli_init(char **argv);
-int cli_trust(char **argv);
-int cli_doctor(char **argv);
 int cli_policy(char **argv);
 int cli_approve(char **argv);
 int cli_log(char **argv);
-int cli_sanitize(char **argv);
 int cli_vm(char **argv);
+cli_attempt cli_init, cli_trust, cli_doctor, cli_sanitize;
 
-/* Verbs of `weir session`, each an `attempt`. */
-int cli_session_diff(char **argv, struct arena *arena, struct error *err);
-int cli_session_apply(char **argv, struct arena *arena, struct error *err);
-int cli_session_discard(char **argv, struct arena *arena, struct error *err);
-int cli_session_snapshot(char **argv, struct arena *arena, struct error *err);
-int cli_session_snapshots(char **argv, struct arena *arena, struct error *err);
-int cli_session_restore(char **argv, struct arena *arena, struct error *err);
-int cli_session_fork(char **argv, struct arena *arena, struct error *err);
+/* Verbs of `weir session`. */
+cli_attempt cli_session_diff, cli_session_apply, cli_session_discard, cli_session_snapshot,
+    cli_session_snapshots, cli_session_restore, cli_session_fork;
 /* What `weir session stop` does. It returns as they do. */
 int cli_session_stop(const char *state_root, const char *name, struct error *err);
 
-/* The verbs of `weir policy`, each an `attempt`. */
-int cli_policy_check(char **argv, struct arena *arena, struct error *err);
-int cli_policy_learn(char **argv, struct arena *arena, struct error *err);
-int cli_policy_test(char **argv, struct arena *arena, struct error *err);
-int cli_policy_replay(char **argv, struct arena *arena, struct error *err);
-int cli_policy_eval(char **argv, struct arena *arena, struct error *err);
-int cli_policy_fmt(char **argv, struct arena *arena, struct error *err);
-int cli_policy_schema(char **argv, struct arena *arena, struct error *err);
+/* The verbs of `weir policy`. */
+cli_attempt cli_policy_check, cli_policy_learn, cli_policy_test, cli_policy_replay, cli_policy_eval,
+    cli_policy_fmt, cli_policy_schema;
 
 bool cli_mcp_serve(char **argv, struct error *err) MUST_CHECK;
 

@@ -11,21 +11,23 @@ static void print_usage(FILE *out, const char *parent, const struct cli_command 
     fprintf(out, "\n`%s COMMAND --help` lists a command's options.\n", parent);
 }
 
-bool cli_list_for_help(const char *parent, const struct cli_command *commands, char **argv)
+static bool asks_for_help(const char *word)
 {
-    bool is_asked = argv[1] && string_is_among(argv[1], (const char *[]){"--help", "-h", NULL});
-    if (is_asked)
-        print_usage(stdout, parent, commands);
-    return is_asked;
+    return word && (string_equal(word, "--help") || string_equal(word, "-h"));
 }
 
-static int run_command(const struct cli_command *command, char **argv)
+bool cli_list_for_help(const char *parent, const struct cli_command *commands, char **argv)
 {
-    if (command->run)
-        return command->run(argv);
+    if (asks_for_help(argv[1]))
+        print_usage(stdout, parent, commands);
+    return asks_for_help(argv[1]);
+}
+
+int cli_run_attempt(cli_attempt *attempt, char **argv)
+{
     cleanup_arena struct arena arena = {0};
     struct error err;
-    int status = command->attempt(argv, &arena, &err);
+    int status = attempt(argv, &arena, &err);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout))) {
         error_set_errno(&err, "cannot write the output");
         status = -1;
@@ -45,14 +47,15 @@ int cli_dispatch(const char *parent, const struct cli_command *commands, char **
     }
     if (string_equal(name, "help") && argv[2] && !string_equal(argv[2], "help"))
         return cli_dispatch(parent, commands, (char *[]){argv[0], argv[2], "--help", NULL});
-    if (string_equal(name, "--help") || string_equal(name, "-h") || string_equal(name, "help")) {
+    if (asks_for_help(name) || string_equal(name, "help")) {
         print_usage(stdout, parent, commands);
         return 0;
     }
     struct suggestion nearest = {.word = span_of(name)};
     for (const struct cli_command *command = commands; command->name; command++) {
         if (string_equal(name, command->name))
-            return run_command(command, argv + 1);
+            return command->run ? command->run(argv + 1)
+                                : cli_run_attempt(command->attempt, argv + 1);
         suggestion_offer(&nearest, span_of(command->name));
     }
     if (nearest.best.size)

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "broker/cli/cli.h"
+#include "broker/cli/reports.h"
 #include "broker/cli/survey.h"
 #include "broker/config/keys/isolation.h"
 #include "broker/history/encoding.h"
@@ -26,7 +27,7 @@ enum finding {
 };
 
 struct doctor {
-    struct arena arena;
+    struct arena *arena;
     bool json;
     bool found_problem;
     struct isolation_settings isolation; /* the workspace's, once those have loaded */
@@ -35,23 +36,22 @@ struct doctor {
 static void tell(struct doctor *doctor, const char *check, enum finding finding, const char *detail)
 {
     static const char *const words[] = {[FINE] = "ok", [NOTE] = "note", [PROBLEM] = "problem"};
-    cleanup_buffer struct buffer line = {0};
-    if (doctor->json) {
-        struct arena *arena = &doctor->arena;
-        encode_value(&line, RECORD_OF(arena, FIELD("check", value_from_bytes(check, arena)),
-                                      FIELD("status", value_from_bytes(words[finding], arena)),
-                                      FIELD("detail", value_from_bytes(detail, arena))));
-    } else {
-        buffer_printf(&line, "%-8s%-13s", words[finding], check);
-        text_add_printable(&line, span_of(detail), KEEP_NEWLINES);
-    }
-    puts(buffer_string(&line));
+    struct arena *arena = doctor->arena;
     doctor->found_problem |= finding == PROBLEM;
+    if (doctor->json) {
+        report_value(RECORD_OF(arena, FIELD("check", value_from_bytes(check, arena)),
+                               FIELD("status", value_from_bytes(words[finding], arena)),
+                               FIELD("detail", value_from_bytes(detail, arena))));
+        return;
+    }
+    cleanup_buffer struct buffer line = {0};
+    text_add_printable(&line, span_of(detail), KEEP_NEWLINES);
+    printf("%-8s%-13s%s\n", words[finding], check, buffer_string(&line));
 }
 
 static void check_kernel(struct doctor *doctor)
 {
-    struct arena *arena = &doctor->arena;
+    struct arena *arena = doctor->arena;
     struct utsname system;
     uname(&system);
     tell(doctor, "kernel", FINE,
@@ -100,7 +100,7 @@ static void check_sandbox(struct doctor *doctor)
 {
     const char *temporary = getenv("TMPDIR");
     char *scratch =
-        arena_printf(&doctor->arena, "%s/weir-doctor-XXXXXX", temporary ? temporary : "/tmp");
+        arena_printf(doctor->arena, "%s/weir-doctor-XXXXXX", temporary ? temporary : "/tmp");
     cleanup_buffer struct buffer said = {0};
     struct error err;
     bool made = mkdtemp(scratch) || fail_errno(&err, "cannot create %s", scratch);
@@ -113,7 +113,7 @@ static void check_sandbox(struct doctor *doctor)
 
 static void describe_machine(struct doctor *doctor, const struct machine *machine)
 {
-    struct arena *arena = &doctor->arena;
+    struct arena *arena = doctor->arena;
     tell(doctor, "microvm", FINE,
          arena_printf(arena, "a trial boot worked: Linux %s from %s",
                       setup_release(machine->image, arena), machine->image));
@@ -124,7 +124,7 @@ static void describe_machine(struct doctor *doctor, const struct machine *machin
 
 static void check_isolation(struct doctor *doctor)
 {
-    struct arena *arena = &doctor->arena;
+    struct arena *arena = doctor->arena;
     struct workspace place;
     struct isolation chosen;
     struct error err;
@@ -149,7 +149,7 @@ static void check_isolation(struct doctor *doctor)
 static void check_history(struct doctor *doctor, const char *path)
 {
     if (access(path, F_OK) < 0 && errno == ENOENT) {
-        tell(doctor, "history", FINE, arena_printf(&doctor->arena, "%s (not created yet)", path));
+        tell(doctor, "history", FINE, arena_printf(doctor->arena, "%s (not created yet)", path));
         return;
     }
     struct history history = {0};
@@ -161,7 +161,7 @@ static void check_history(struct doctor *doctor, const char *path)
                  history_catch_up(&history, NULL, NULL, &err);
     database_close(&history.database);
     tell(doctor, "history", whole ? FINE : PROBLEM,
-         whole ? arena_printf(&doctor->arena, "%s (%lld records, whole)", path,
+         whole ? arena_printf(doctor->arena, "%s (%lld records, whole)", path,
                               (long long)(history.head.seq - pruned.through.seq))
                : err.message);
 }
@@ -185,7 +185,7 @@ static void check_network(struct doctor *doctor, const struct config *config)
     const char *roots = getenv("SSL_CERT_FILE");
     roots = roots && *roots ? roots : host_root_bundle();
     if (roots && access(roots, R_OK) == 0)
-        tell(doctor, "network", FINE, arena_printf(&doctor->arena, "roots from %s", roots));
+        tell(doctor, "network", FINE, arena_printf(doctor->arena, "roots from %s", roots));
     else
         tell(doctor, "network", config->extra_roots.size ? NOTE : PROBLEM,
              roots ? "cannot read the file that SSL_CERT_FILE names; correct or unset it"
@@ -206,15 +206,15 @@ static void check_secret(struct doctor *doctor, const char *name,
     bool found = true;
     if (source->origin == SECRET_FROM_ENV) {
         found = *(getenv(source->where) ?: "");
-        state = arena_printf(&doctor->arena, "comes from $%s%s", source->where,
+        state = arena_printf(doctor->arena, "comes from $%s%s", source->where,
                              found ? "" : ", which is not set");
     } else if (source->origin == SECRET_FROM_FILE) {
         found = access(source->where, R_OK) == 0;
-        state = arena_printf(&doctor->arena, "comes from %s%s", source->where,
+        state = arena_printf(doctor->arena, "comes from %s%s", source->where,
                              found ? "" : ", which cannot be read");
     }
     tell(doctor, "secret", found ? FINE : PROBLEM,
-         arena_printf(&doctor->arena, "%s %s", name, state));
+         arena_printf(doctor->arena, "%s %s", name, state));
 }
 
 static bool check_command(const struct view *writers, const char *name,
@@ -235,7 +235,7 @@ static bool check_command(const struct view *writers, const char *name,
 static void check_server(struct doctor *doctor, const struct workspace *workspace,
                          const struct config *config, size_t index)
 {
-    struct arena *arena = &doctor->arena;
+    struct arena *arena = doctor->arena;
     const struct mcp_server *server = &config->network.servers.items[index];
     const struct server_launch *launch = &config->launches[index];
     CLEANUP(view_free) struct view writers = view_of_writers(workspace, config, launch, arena);
@@ -256,13 +256,13 @@ static void check_workspace(struct doctor *doctor, const char *folder,
 {
     struct workspace workspace;
     struct error err;
-    if (!workspace_find(&workspace, folder, &doctor->arena, &err)) {
+    if (!workspace_find(&workspace, folder, doctor->arena, &err)) {
         tell(doctor, "workspace", folder ? PROBLEM : NOTE, err.message);
         return;
     }
     tell(doctor, "workspace", FINE, workspace.root);
     CLEANUP(config_free) struct config config = {0};
-    if (!config_load(&config, &workspace, flags, &doctor->arena, &err)) {
+    if (!config_load(&config, &workspace, flags, doctor->arena, &err)) {
         tell(doctor, "settings", PROBLEM, err.message);
         return;
     }
@@ -282,7 +282,7 @@ static void check_workspace(struct doctor *doctor, const char *folder,
 static bool check_paths(struct doctor *doctor, const char *folder, const struct config_flags *flags,
                         struct string_list paths, struct error *err)
 {
-    struct arena *arena = &doctor->arena;
+    struct arena *arena = doctor->arena;
     cleanup_survey struct survey survey = {0};
     if (!survey_open(&survey, folder, flags, arena, err))
         return false;
@@ -294,9 +294,9 @@ static bool check_paths(struct doctor *doctor, const char *folder, const struct 
     return true;
 }
 
-int cli_doctor(char **argv)
+int cli_doctor(char **argv, struct arena *arena, struct error *err)
 {
-    struct doctor doctor = {0};
+    struct doctor doctor = {arena};
     struct config_flags flags = {0};
     const char *folder = NULL;
     const struct cli_option options[] = {
@@ -312,27 +312,20 @@ int cli_doctor(char **argv)
     const struct cli_syntax syntax = {
         "weir doctor [options] [PATH...]",
         "Checks this machine with a trial session, then the workspace's settings and history, and\n"
-        "says which isolation sessions get. With paths, it says only what a sandbox has at each, "
-        "and\n"
-        "which setting grants it. Exits 1 if it finds a problem.",
+        "says which isolation sessions get. With paths, it says only what a sandbox has at each,\n"
+        "and which setting grants it. Exits 1 if it finds a problem.",
         options, .max_operands = SIZE_MAX};
     struct string_list paths;
-    struct error err;
-    int status = EXIT_BAD_INPUT;
-    if (!cli_parse(&syntax, argv, &paths, &doctor.arena, &err) ||
-        !isolation_apply_flags(&doctor.isolation, &flags, &err) ||
-        !release_standard_streams(1U << STDOUT_FILENO, &err) || /* so that nothing asks for trust */
-        (paths.count && !check_paths(&doctor, folder, &flags, paths, &err))) {
-        report("%s", err.message);
-    } else if (paths.count) {
-        status = doctor.found_problem ? EXIT_NEGATIVE : 0;
-    } else {
+    if (!cli_parse(&syntax, argv, &paths, arena, err) ||
+        !isolation_apply_flags(&doctor.isolation, &flags, err) ||
+        !release_standard_streams(1U << STDOUT_FILENO, err) || /* so that nothing asks for trust */
+        (paths.count && !check_paths(&doctor, folder, &flags, paths, err)))
+        return -1;
+    if (!paths.count) {
         check_kernel(&doctor);
         check_sandbox(&doctor);
         check_workspace(&doctor, folder, &flags);
         check_isolation(&doctor);
-        status = doctor.found_problem ? EXIT_NEGATIVE : 0;
     }
-    arena_free(&doctor.arena);
-    return status;
+    return doctor.found_problem ? EXIT_NEGATIVE : 0;
 }

@@ -2,6 +2,7 @@
 #include "broker/config/settings.h"
 #include "broker/config/test_command.h"
 #include "broker/config/trust.h"
+#include "broker/git/layout.h"
 #include "broker/init/agents.h"
 #include "broker/init/existing.h"
 #include "broker/isolation/isolation.h"
@@ -207,6 +208,13 @@ static void print_written(const struct findings *found, const char *typed)
     if (typed && string_equal(typed, "pytest"))
         printf("That is the installed pytest. To use one in a virtual environment that you make "
                "later,\nname it in " POLICY_FILE ", as \"./.venv/bin/pytest\".\n\n");
+    if (typed && starts_with(typed, "ctest "))
+        printf(
+            "ctest builds nothing, so it tests what was last built. For a gate that builds first,\n"
+            "name a script that does both in " POLICY_FILE ".\n\n");
+    if (git_folder_of(found->needs.arena, found->needs.workspace->root))
+        printf("To share the two files, commit them from outside: `git add` in the sandbox passes\n"
+               "over them, since they are read-only there.\n\n");
     print_next_steps(found, typed);
 }
 
@@ -329,7 +337,7 @@ static bool initialise(const struct workspace *workspace, const struct request *
                         : start_afresh(workspace, request, arena, err);
 }
 
-int cli_init(char **argv)
+int cli_init(char **argv, struct arena *arena, struct error *err)
 {
     const char *chosen = NULL;
     struct request request = {0};
@@ -355,15 +363,12 @@ int cli_init(char **argv)
         .options = options,
     };
 
-    cleanup_arena struct arena arena = {0};
-    struct error err;
     struct string_list operands;
     struct workspace workspace;
-    if (cli_parse(&syntax, argv, &operands, &arena, &err) &&
-        agents_parse(agents, &request.agents, &err) &&
-        workspace_find(&workspace, chosen, &arena, &err) &&
-        initialise(&workspace, &request, &arena, &err))
+    if (cli_parse(&syntax, argv, &operands, arena, err) &&
+        agents_parse(agents, &request.agents, err) &&
+        workspace_find(&workspace, chosen, arena, err) &&
+        initialise(&workspace, &request, arena, err))
         return 0;
-    report("%s", err.message);
-    return EXIT_BAD_INPUT;
+    return -1;
 }

@@ -13,12 +13,25 @@ enum {
     VALUE_COLUMNS = 7,
 };
 
+static void print_json_line(const struct buffer *json)
+{
+    cleanup_buffer struct buffer line = {0};
+    json_add_for_terminal(&line, buffer_span(json));
+    puts(buffer_string(&line));
+}
+
 void report_as_json(json_t *object)
 {
-    cleanup_buffer struct buffer json = {0}, line = {0};
+    cleanup_buffer struct buffer json = {0};
     encode_json(&json, object);
-    json_add_for_terminal(&line, buffer_span(&json));
-    puts(buffer_string(&line));
+    print_json_line(&json);
+}
+
+void report_value(struct value record)
+{
+    cleanup_buffer struct buffer json = {0};
+    encode_value(&json, record);
+    print_json_line(&json);
 }
 
 void say(int indent, const char *format, ...)

@@ -82,12 +82,7 @@ static bool filter(char **argv, struct arena *arena, struct error *err)
     return fd_write_all(STDOUT_FILENO, buffer_span(changed ? &disarmed : &text), err);
 }
 
-int cli_sanitize(char **argv)
+int cli_sanitize(char **argv, struct arena *arena, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
-    struct error err;
-    if (filter(argv, &arena, &err))
-        return 0;
-    report("%s", err.message);
-    return EXIT_BAD_INPUT;
+    return filter(argv, arena, err) ? 0 : -1;
 }

@@ -1,5 +1,6 @@
 #include "broker/cli/start.h"
 
+#include "broker/config/settings.h"
 #include "broker/probe.h"
 #include "common/path.h"
 #include "shell-shim/plan.h"
@@ -80,7 +81,7 @@ bool start_is_inside_session(void)
 
 bool start_has_settings(const char *folder, struct arena *arena)
 {
-    return probe_access(arena_printf(arena, "%s/weir.json", folder), F_OK) == 0;
+    return probe_access(arena_printf(arena, "%s/" SETTINGS_FILE, folder), F_OK) == 0;
 }
 
 const char *start_find_outer_settings(const struct workspace *workspace, struct arena *arena)

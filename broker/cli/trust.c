@@ -1,9 +1,10 @@
 #include <stdio.h>
 
+#include "broker/cli/reports.h"
 #include "broker/cli/start.h"
 #include "broker/mcp/review.h"
 
-int cli_trust(char **argv)
+int cli_trust(char **argv, struct arena *arena, struct error *err)
 {
     static const char *const messages[] = {
         [TRUST_NO_FILES] = "Nothing to trust: this workspace has no weir.json. `weir init` writes "
@@ -26,21 +27,17 @@ int cli_trust(char **argv)
         .options = options,
     };
 
-    cleanup_arena struct arena arena = {0};
-    struct error err;
     struct string_list operands;
     struct workspace workspace;
     enum trust_outcome outcome = TRUST_NO_FILES;
     size_t tools = 0;
-    if (!cli_parse(&syntax, argv, &operands, &arena, &err) ||
-        !start_find_workspace(&workspace, chosen, config, &arena, &err) ||
-        (!config && !config_trust(&workspace, &outcome, &err)) ||
-        !review_tools(&workspace, stdout, &tools, &err)) {
-        report("%s", err.message);
-        return EXIT_BAD_INPUT;
-    }
+    if (!cli_parse(&syntax, argv, &operands, arena, err) ||
+        !start_find_workspace(&workspace, chosen, config, arena, err) ||
+        (!config && !config_trust(&workspace, &outcome, err)) ||
+        !review_tools(&workspace, stdout, &tools, err))
+        return -1;
     if (config && !tools)
-        printf("Nothing to trust: no MCP tool has changed in the workspace %s.\n", workspace.root);
+        say(0, "Nothing to trust: no MCP tool has changed in the workspace %s.", workspace.root);
     else
         puts(messages[tools ? TRUST_RECORDED : outcome]);
     return 0;

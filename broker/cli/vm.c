@@ -1,9 +1,9 @@
 #include <stdio.h>
 
 #include "broker/cli/cli.h"
+#include "broker/cli/reports.h"
 #include "broker/isolation/isolation.h"
 #include "common/path.h"
-#include "common/text.h"
 #include "vm/setup/setup.h"
 
 static void print_outlook(const char *state_root, struct arena *arena)
@@ -11,11 +11,8 @@ static void print_outlook(const char *state_root, struct arena *arena)
     static const struct isolation_settings automatic;
     struct isolation isolation;
     struct error err;
-    cleanup_buffer struct buffer line = {0};
-    if (!isolation_choose(&isolation, &automatic, state_root, TRY_AFRESH, arena, &err))
-        return;
-    text_add_printable(&line, span_of(isolation_describe(&isolation, arena)), ESCAPE_NEWLINES);
-    printf("By default, sessions use %s.\n", buffer_string(&line));
+    if (isolation_choose(&isolation, &automatic, state_root, TRY_AFRESH, arena, &err))
+        say(0, "By default, sessions use %s.", isolation_describe(&isolation, arena));
 }
 
 bool cli_vm_setup(const struct workspace *place, const char *output, struct string_list packages,
@@ -32,7 +29,7 @@ bool cli_vm_setup(const struct workspace *place, const char *output, struct stri
     return true;
 }
 
-static int set_up(char **argv)
+static int set_up(char **argv, struct arena *arena, struct error *err)
 {
     struct string_list packages = {0};
     const char *output = NULL;
@@ -48,29 +45,25 @@ static int set_up(char **argv)
         "downloads and does not install. It needs no root. Exits 1 if it fails.",
         options};
 
-    cleanup_arena struct arena arena = {0};
-    struct error err;
     struct string_list operands;
     struct workspace place;
-    if (!cli_parse(&syntax, argv, &operands, &arena, &err) ||
-        !workspace_find_surroundings(&place, &arena, &err)) {
-        report("%s", err.message);
-        return EXIT_BAD_INPUT;
-    }
+    if (!cli_parse(&syntax, argv, &operands, arena, err) ||
+        !workspace_find_surroundings(&place, arena, err))
+        return -1;
     VEC_EACH (package, &packages) {
         if (**package != '/')
-            *package = arena_printf(&arena, "%s/%s", place.cwd, *package);
+            *package = arena_printf(arena, "%s/%s", place.cwd, *package);
     }
-    if (cli_vm_setup(&place, output, packages, &err))
+    if (cli_vm_setup(&place, output, packages, err))
         return 0;
-    report("%s", err.message);
+    report("%s", err->message);
     return EXIT_NEGATIVE;
 }
 
 int cli_vm(char **argv)
 {
     static const struct cli_command verbs[] = {
-        {"setup", "Build the microVM's guest image", set_up},
+        {"setup", "Build the microVM's guest image", .attempt = set_up},
         {0},
     };
     return cli_dispatch("weir vm", verbs, argv);

@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "common/fault.h"
 #include "common/order.h"
 
 struct flag {
@@ -26,10 +27,8 @@ void flags_add(struct flags *flags, struct span name)
     if (!flag) {
         flag = arena_new(flags->arena, struct flag, 1);
         flag->name = (struct span){arena_span(flags->arena, name), name.size};
-        if (!tsearch(flag, &flags->tree, compare)) {
-            report("out of memory");
-            _exit(EXIT_WEIR_FAILED);
-        }
+        if (!tsearch(flag, &flags->tree, compare))
+            exit_out_of_memory();
         vec_push(&flags->names, flag->name.data);
     }
     flag->cancelled = false;

@@ -9,11 +9,6 @@ enum {
     MODULE_ERROR_MASK = 0x7F80, /* mbedTLS adds a lower layer's code to a module's */
 };
 
-static const char *find(struct span text, const char *part)
-{
-    return text.size ? memmem(text.data, text.size, part, strlen(part)) : NULL;
-}
-
 /* Returns the length of the certificate that starts `der`, or 0. OpenSSL is what will use it, so
  * algorithms and extensions that mbedTLS lacks are no fault. */
 static size_t certificate_size(struct span der)
@@ -59,25 +54,25 @@ static const char *advice_for(struct span file)
 {
     if (file.size > 1 && (!memcmp(file.data, "\xFF\xFE", 2) || !memcmp(file.data, "\xFE\xFF", 2)))
         return "it is UTF-16 text; save it as UTF-8";
-    if (find(file, "-----BEGIN PKCS7"))
+    if (span_has(file, "-----BEGIN PKCS7"))
         return "convert it with `openssl pkcs7 -print_certs`";
-    if (find(file, "-----BEGIN TRUSTED"))
+    if (span_has(file, "-----BEGIN TRUSTED"))
         return "convert it with `openssl x509`";
     return "it must be in DER, or in PEM with a line " CERTIFICATE_BEGIN;
 }
 
 bool certificates_add(struct buffer *pem, struct span file, struct error *err)
 {
-    if (find(file, "PRIVATE KEY-----"))
+    if (span_has(file, "PRIVATE KEY-----"))
         return fail(err, "it holds a private key, which Weir does not need and the sandbox must "
                          "not see; keep only the certificates");
     if (add_der(pem, file))
         return true;
     size_t count = 0;
-    for (const char *start; (start = find(file, CERTIFICATE_BEGIN));) {
+    for (const char *start; (start = span_find(file, SPAN(CERTIFICATE_BEGIN)));) {
         const char *stop = file.data + file.size;
         start += strlen(CERTIFICATE_BEGIN);
-        const char *end = find((struct span){start, stop - start}, CERTIFICATE_END);
+        const char *end = span_find(span_between(start, stop), SPAN(CERTIFICATE_END));
         count++;
         if (!end || !add_base64(pem, start, end))
             return fail(err, "its certificate number %zu is cut short or damaged; copy it again",

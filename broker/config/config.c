@@ -428,6 +428,15 @@ bool config_compile(struct config *config, struct inputs inputs, const struct co
     return compile(&loader, config, err);
 }
 
+const struct source *config_settings_file(const struct config *config)
+{
+    VEC_EACH (input, &config->inputs) {
+        if (input->role == ROLE_SETTINGS)
+            return &input->source;
+    }
+    return NULL;
+}
+
 void config_free(struct config *config)
 {
     if (config->policy)

@@ -22,10 +22,9 @@ struct config_flags {
     struct string_list policies;
     const struct policy_source *macros; /* in place of the bundled ones; never for a session */
     bool exact_spelling;                /* see spelling_check_exactly */
-    bool hypothetical; /* so a rule that can't be enforced is no error; never for a session */
-    bool
-        hides_difference; /* of files that are not trusted, for a caller that can do without them */
-    bool never_ask;       /* for trust, since stdin is not the user's */
+    bool hypothetical;     /* so a rule that can't be enforced is no error; never for a session */
+    bool hides_difference; /* of files that are not trusted */
+    bool never_ask;        /* for trust, since stdin is not the user's */
 };
 
 enum isolation_kind {
@@ -145,6 +144,9 @@ bool config_load_again(struct config *config, const struct config *former,
 bool config_compile(struct config *config, struct inputs inputs, const struct config_flags *flags,
                     struct arena *arena, struct error *err) MUST_CHECK;
 void config_free(struct config *config);
+
+/* Its weir.json, or NULL. */
+const struct source *config_settings_file(const struct config *config);
 
 /* Only the history's path, for commands that read it. Asks nothing and compiles nothing. Of a
  * weir.json that differs from the trusted one, it says so on stderr and follows the trusted one. */

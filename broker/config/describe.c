@@ -85,15 +85,13 @@ static void set_unless_empty(json_t *object, const char *key, const char *bytes)
 
 static json_t *settings_of(const struct config *config)
 {
-    VEC_EACH (input, &config->inputs) {
-        if (input->role != ROLE_SETTINGS)
-            continue;
-        struct error unused; /* it has been parsed before */
-        json_t *settings = json_parse_file(input->source.name, input->source.text, &unused);
-        set_unless_empty(settings, "file", input->source.path);
-        return settings;
-    }
-    return json_object();
+    const struct source *file = config_settings_file(config);
+    if (!file)
+        return json_object();
+    struct error unused; /* it has been parsed before */
+    json_t *settings = json_parse_file(file->name, file->text, &unused);
+    set_unless_empty(settings, "file", file->path);
+    return settings;
 }
 
 struct value config_describe(const struct config *config, const struct ceilings *limits,

@@ -10,8 +10,7 @@ enum {
 
 static bool begins(struct span text, const char *prefix)
 {
-    size_t size = strlen(prefix);
-    return text.size >= size && memcmp(text.data, prefix, size) == 0;
+    return span_skip(&text, prefix);
 }
 
 static struct span without_byte_order_mark(struct span text)

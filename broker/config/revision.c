@@ -38,18 +38,14 @@ bool revision_differs(const struct revision *revision, const struct config *conf
 /* Those that a running sandbox is built on. Sets `name` if there is a file. */
 static json_t *fixed_settings(const struct config *config, const char **name)
 {
-    json_t *settings = NULL;
+    const struct source *file = config_settings_file(config);
+    if (!file)
+        return json_object();
     struct error ignored; /* it has been parsed before */
-    VEC_EACH (input, &config->inputs) {
-        if (input->role == ROLE_SETTINGS) {
-            *name = input->source.name;
-            settings = json_parse_file(*name, input->source.text, &ignored);
-            break;
-        }
-    }
+    json_t *settings = json_parse_file(*name = file->name, file->text, &ignored);
     json_object_del(settings, "policy");
     json_object_del(settings, "grammars");
-    return settings ?: json_object();
+    return settings;
 }
 
 static void add_key(struct buffer *keys, const char *key)

@@ -1,5 +1,6 @@
 #include "broker/config/trust.h"
 
+#include "broker/command/grammar.h"
 #include "broker/config/diff.h"
 #include "common/digest.h"
 #include "common/file.h"
@@ -106,10 +107,7 @@ void trust_add_missing(struct trust *trust, const char *path)
 void trust_keep(struct trust *trust, struct string_list paths)
 {
     VEC_EACH (entry, &trust->recorded) {
-        size_t i = 0;
-        while (i < paths.count && !string_equal(paths.items[i], entry->source.path))
-            i++;
-        if (i < paths.count)
+        if (list_contains(&paths, entry->source.path))
             vec_push(&trust->present, *entry);
     }
 }

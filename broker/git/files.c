@@ -7,7 +7,7 @@
 
 #include "broker/probe.h"
 #include "common/file.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/inspect.h"
 
 enum {
     MAX_REMOVAL_DEPTH = 100

@@ -3,7 +3,6 @@
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
 #include "broker/init/needs.h"
-#include "common/file.h"
 #include "common/text.h"
 
 enum {
@@ -47,13 +46,8 @@ void needs_find_remotes(struct needs *needs)
     struct arena *arena = needs->arena;
     const char *folder = git_folder_of(arena, needs->workspace->root);
     const char *common = folder ? git_common_of(arena, folder) : NULL;
-    cleanup_buffer struct buffer text = {0};
     struct git_config config = {arena};
-    struct error ignored;
-    if (!common ||
-        !file_read(AT_FDCWD, git_join(arena, common, "config"), GIT_CONFIG_LIMIT, &text,
-                   &ignored) ||
-        !git_config_parse(&config, buffer_span(&text), &ignored))
+    if (!common || !git_read_config(&config, common, "config"))
         return;
     size_t count = 0;
     for (const struct git_setting *each = NULL; (each = git_config_next(&config, each));) {

@@ -86,8 +86,7 @@ static bool match(struct view *view, const char *folder, const char *rest, bool 
 {
     rest += strspn(rest, "/");
     if (!*rest)
-        return (searching && faccessat(AT_FDCWD, folder, F_OK, AT_SYMLINK_NOFOLLOW) < 0) ||
-               hide(view, folder, err);
+        return (searching && probe_lstat(folder, &(struct stat){0}) < 0) || hide(view, folder, err);
 
     CLEANUP(listing_free) struct listing listing = {0};
     const char *pattern = arena_span(&listing.arena, (struct span){rest, strcspn(rest, "/")});

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "broker/probe.h"
 #include "broker/view/hide.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -104,15 +105,15 @@ static bool hide_ungranted(struct view *view, const char *path, struct arena *ar
                            struct error *err)
 {
     struct stat status;
-    if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode) ||
-        access(path, S_ISDIR(status.st_mode) ? X_OK : R_OK) < 0)
+    if (probe_lstat(path, &status) < 0 || S_ISLNK(status.st_mode) ||
+        probe_access(path, S_ISDIR(status.st_mode) ? X_OK : R_OK) < 0)
         return true;
     enum granted granted = granted_of(view, path);
     if (granted != GRANTED_PART)
         return granted == GRANTED_ALL || view_guard(view, GUARD_HIDE, path, NULL, err);
-    cleanup_dir DIR *listing = opendir(path);
-    for (const char *name; listing && (name = next_name(listing));) {
-        if (!hide_ungranted(view, arena_printf(arena, "%s/%s", path, name), arena, err))
+    cleanup_dir DIR *listing = probe_opendir(path);
+    for (const struct dirent *entry; listing && (entry = probe_next_entry(listing));) {
+        if (!hide_ungranted(view, arena_printf(arena, "%s/%s", path, entry->d_name), arena, err))
             return false;
     }
     return true;

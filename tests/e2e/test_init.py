@@ -36,6 +36,9 @@ def gated_command(project):
     ({"gradlew": "", "build.gradle": ""}, "./gradlew test"),
     ({"mvnw": "", "pom.xml": ""}, "./mvnw test"),
     ({"pom.xml": ""}, "mvn test"),
+    ({"meson.build": "", "builddir/meson-info": ""}, "meson test -C builddir"),
+    ({"CMakeLists.txt": "ENABLE_TESTING()"}, "ctest --test-dir build --no-tests=error"),
+    ({"CMakeLists.txt": "project(untested)"}, None),
 ])
 def test_the_test_command_is_found(project, files, command):
     for name, text in files.items():
@@ -44,8 +47,16 @@ def test_the_test_command_is_found(project, files, command):
     assert gated_command(project) == command
 
 
+@pytest.mark.any_user
+def test_a_starter_that_cannot_be_printed_is_an_error(project):
+    with open("/dev/full", "w") as full:
+        result = project.weir("init", "--print", stdout=full)
+    assert result.returncode == 2 and "cannot write the output" in result.stderr
+
+
 def test_the_starter_is_trusted_and_gates_pushes(repository):
-    assert "weir run -- make test" in repository.weir("init", check=True).stdout
+    said = repository.weir("init", check=True).stdout
+    assert "weir run -- make test" in said and "commit them from outside" in said
     refused = repository.run(*PUSH)
     assert refused.returncode == 126
     assert "push-needs-tests" in refused.stderr and "`make test`" in refused.stderr

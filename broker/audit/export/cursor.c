@@ -97,12 +97,11 @@ static bool list_cursors(const char *state_root, const char *history, const char
     cleanup_dir DIR *listing = opendir(folder);
     if (!listing)
         return errno == ENOENT || fail_errno(err, "cannot list the cursors in %s", folder);
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        if (starts_with(entry->d_name, prefix) &&
-            string_equal(strrchr(entry->d_name, '.') ?: "", ENDING))
-            vec_push(paths, arena_printf(arena, "%s/%s", folder, entry->d_name));
+    for (const char *name; (name = next_name(listing));) {
+        if (starts_with(name, prefix) && string_equal(strrchr(name, '.') ?: "", ENDING))
+            vec_push(paths, arena_printf(arena, "%s/%s", folder, name));
     }
-    return true;
+    return errno == 0 || fail_errno(err, "cannot list the cursors in %s", folder);
 }
 
 bool cursors_remove(const char *state_root, const char *history, const char *destination,

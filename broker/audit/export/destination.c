@@ -120,9 +120,7 @@ static bool take_pair(struct span *list, const char **name, const char **value, 
 
 static bool is_header(const char *name, const char *value)
 {
-    static const char in_names[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~";
-    return *name && !name[strspn(name, in_names)] && !strpbrk(value, "\r\n");
+    return is_http_token(span_of(name)) && !strpbrk(value, "\r\n");
 }
 
 /* It takes the place of one with that name. */

@@ -4,6 +4,7 @@
 
 #include "broker/audit/ui/dial.h"
 #include "broker/authoring/hindsight/hindsight.h"
+#include "broker/command/grammar.h"
 #include "broker/history/pruned.h"
 #include "broker/history/sift.h"
 #include "broker/history/terms.h"
@@ -139,11 +140,7 @@ static void add_regime(struct chart *chart, struct policy *policy)
 
 static bool is_wanted(const struct selection *selection, const char *session)
 {
-    VEC_EACH (id, &selection->sessions) {
-        if (string_equal(*id, session))
-            return true;
-    }
-    return !selection->sessions.count;
+    return !selection->sessions.count || list_contains(&selection->sessions, session);
 }
 
 /* Those that sessions had in the stretch, latest first. */

@@ -125,7 +125,7 @@ bool signatures_check(struct history *history, const struct keyring *ring, int64
             break;
         }
         const struct trusted_key *trusted = keyring_find(ring, query_bytes(&ids, 0));
-        struct signer signer = {arena_span(arena, query_bytes(&ids, 0)), trusted,
+        struct signer signer = {arena_span(arena, query_bytes(&ids, 0)),
                                 trusted ? trusted->file : NULL};
         const struct series series = {history, &result->origin, query_bytes(&ids, 0),
                                       trusted ? &trusted->key : NULL, result->origin.seq};

@@ -13,7 +13,6 @@ struct verify_request {
 /* The seals that one key made. */
 struct signer {
     const char *id;
-    bool is_trusted;
     const char *file; /* that has the key, or NULL for the user's own */
     int64_t seals;
     int64_t first; /* of them */

@@ -14,7 +14,7 @@ const struct cli_option *log_source_options(struct log_source *source, struct ar
         {"config", "FILE", "The settings that name the history", &source->config},
         {0},
     };
-    return memcpy(arena_new(arena, struct cli_option, COUNT_OF(table)), table, sizeof table);
+    return arena_copy(arena, table, 1, sizeof table);
 }
 
 const char *log_source_path(const struct log_source *source, struct arena *arena, struct error *err)
@@ -82,6 +82,5 @@ int cli_log(char **argv)
         putchar('\n'); /* the default verb's options follow */
     if (argv[1] && argv[1][0] != '-')
         return cli_dispatch("weir log", verbs, argv);
-    argv[0] = "show";
-    return cli_dispatch("weir log", verbs, argv - 1);
+    return cli_run_attempt(cli_log_show, argv);
 }

@@ -53,14 +53,5 @@ struct log_length {
 bool log_length_count(const struct log_length *length, int64_t *count,
                       struct error *err) MUST_CHECK;
 
-/* Each is an `attempt`. */
-int cli_log_prune(char **argv, struct arena *arena, struct error *err);
-int cli_log_show(char **argv, struct arena *arena, struct error *err);
-int cli_log_sessions(char **argv, struct arena *arena, struct error *err);
-int cli_log_sql(char **argv, struct arena *arena, struct error *err);
-int cli_log_verify(char **argv, struct arena *arena, struct error *err);
-int cli_log_head(char **argv, struct arena *arena, struct error *err);
-int cli_log_key(char **argv, struct arena *arena, struct error *err);
-int cli_log_ui(char **argv, struct arena *arena, struct error *err);
-int cli_log_export(char **argv, struct arena *arena, struct error *err);
-int cli_log_why(char **argv, struct arena *arena, struct error *err);
+cli_attempt cli_log_prune, cli_log_show, cli_log_sessions, cli_log_sql, cli_log_verify,
+    cli_log_head, cli_log_key, cli_log_ui, cli_log_export, cli_log_why;

@@ -1,17 +1,23 @@
 #include "broker/cli/log/screen.h"
 
 #include <locale.h>
+#include <sys/ioctl.h>
 #include <wchar.h>
 
-#include "broker/cli/approve.h"
 #include "common/text.h"
+
+size_t screen_columns(void)
+{
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
 
 struct screen screen_of_stdout(void)
 {
     if (!isatty(STDOUT_FILENO))
         return (struct screen){0};
     const char *kind = getenv("TERM") ?: "dumb", *refusal = getenv("NO_COLOR") ?: "";
-    return (struct screen){approve_columns(), !*refusal && !string_equal(kind, "dumb")};
+    return (struct screen){screen_columns(), !*refusal && !string_equal(kind, "dumb")};
 }
 
 /* An unknown character counts as wide, so that no line runs over. */

@@ -9,6 +9,8 @@ struct screen {
 };
 
 struct screen screen_of_stdout(void);
+/* Those of the terminal on stdout, or a usual number. */
+size_t screen_columns(void);
 
 /* Each is a parameter of SGR. */
 enum ink {

@@ -2,7 +2,7 @@
 
 #include "broker/authoring/slips.h"
 #include "broker/authoring/subject.h"
-#include "broker/cli/rows.h"
+#include "broker/cli/reports.h"
 #include "broker/command/grammar.h"
 #include "broker/config/spelling/exec.h"
 #include "broker/history/encoding.h"
@@ -44,24 +44,19 @@ static void print_finding(const struct finding *finding, bool json, struct arena
 {
     const struct policy_rule *rule = finding->rule;
     const struct value none = {0};
-    cleanup_buffer struct buffer out = {0};
     if (json) {
-        cleanup_buffer struct buffer object = {0};
-        encode_value(&object,
-                     RECORD_OF(arena,
+        report_value(RECORD_OF(arena,
                                FIELD("rule", rule ? value_from_bytes(rule->id, arena) : none),
                                FIELD("file", rule ? value_from_bytes(rule->file, arena) : none),
                                FIELD("line", rule ? value_long(rule->line) : none),
                                FIELD("kind", value_from_bytes(finding->kind, arena)),
                                FIELD("warning", value_bool(finding->is_warning)),
                                FIELD("message", value_from_bytes(finding->message, arena))));
-        json_add_for_terminal(&out, buffer_span(&object));
-    } else {
-        buffer_add_string(&out, finding->is_warning ? "warning: " : "");
-        text_add_printable(&out, span_of(finding->message), KEEP_NEWLINES);
-        buffer_add_char(&out, '\n');
+        return;
     }
-    puts(buffer_string(&out));
+    cleanup_buffer struct buffer out = {0};
+    text_add_printable(&out, span_of(finding->message), KEEP_NEWLINES);
+    printf("%s%s\n\n", finding->is_warning ? "warning: " : "", buffer_string(&out));
 }
 
 int cli_policy_check(char **argv, struct arena *arena, struct error *err)

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "broker/authoring/scenario/suite.h"
+#include "broker/cli/reports.h"
 #include "broker/history/encoding.h"
 #include "common/text.h"
 
@@ -24,13 +25,6 @@ static const char *printable(const char *text, enum newlines newlines, struct ar
 static struct value text_value(const char *text, struct arena *arena)
 {
     return value_string(span_of(printable(text, KEEP_NEWLINES, arena)));
-}
-
-static void print_json(struct value record)
-{
-    cleanup_buffer struct buffer line = {0};
-    encode_value(&line, record);
-    puts(line.data);
 }
 
 static struct value failure_value(const struct failure *failure, struct arena *arena)
@@ -64,12 +58,12 @@ static void print_result(const struct tester *tester, const char *file,
                          struct arena *arena)
 {
     if (tester->json)
-        print_json(RECORD_OF(arena, FIELD("type", text_value("scenario", arena)),
-                             FIELD("file", text_value(file, arena)),
-                             FIELD("line", value_long(scenario->line)),
-                             FIELD("name", text_value(scenario->name, arena)),
-                             FIELD("passed", value_bool(!failure->step)),
-                             FIELD("failure", failure_value(failure, arena))));
+        report_value(RECORD_OF(arena, FIELD("type", text_value("scenario", arena)),
+                               FIELD("file", text_value(file, arena)),
+                               FIELD("line", value_long(scenario->line)),
+                               FIELD("name", text_value(scenario->name, arena)),
+                               FIELD("passed", value_bool(!failure->step)),
+                               FIELD("failure", failure_value(failure, arena))));
     else if (failure->step)
         print_failure(file, scenario, failure, arena);
 }
@@ -112,10 +106,10 @@ static void print_unreached(struct tester *tester, struct arena *arena)
             continue;
         tester->unreached++;
         if (tester->json)
-            print_json(RECORD_OF(arena, FIELD("type", text_value("unreached", arena)),
-                                 FIELD("file", text_value(rule->file, arena)),
-                                 FIELD("line", value_long(rule->line)),
-                                 FIELD("rule", text_value(rule->id, arena))));
+            report_value(RECORD_OF(arena, FIELD("type", text_value("unreached", arena)),
+                                   FIELD("file", text_value(rule->file, arena)),
+                                   FIELD("line", value_long(rule->line)),
+                                   FIELD("rule", text_value(rule->id, arena))));
         else
             printf("%s:%d: not reached: no step is %s by rule %s\n", rule->file, rule->line,
                    rule->forbid ? "refused" : "allowed",

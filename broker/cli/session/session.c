@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/api/client.h"
+#include "broker/cli/reports.h"
 #include "broker/cli/start.h"
 #include "broker/review/store.h"
 #include "broker/session/resident.h"
@@ -59,7 +60,7 @@ static const char *state_of(json_t *entry)
     return waits ? "review" : member(entry, "state");
 }
 
-static void print_table(json_t *entries, struct arena *arena)
+static void print_table(json_t *entries)
 {
 #define COLUMNS "%-*s  %-8s  %-10s  %-20s  %s"
     int width = sizeof "NAME" - 1;
@@ -68,14 +69,9 @@ static void print_table(json_t *entries, struct arena *arena)
     json_array_foreach (entries, i, entry)
         width = MAX(width, (int)strlen(member(entry, "name")));
     printf(COLUMNS "\n", width, "NAME", "STATE", "ISOLATION", "STARTED", "WORKSPACE");
-    json_array_foreach (entries, i, entry) {
-        const char *row = arena_printf(arena, COLUMNS, width, member(entry, "name"),
-                                       state_of(entry), member(entry, "isolation"),
-                                       member(entry, "started"), member(entry, "workspace"));
-        cleanup_buffer struct buffer line = {0};
-        text_add_printable(&line, span_of(row), ESCAPE_NEWLINES);
-        puts(line.data);
-    }
+    json_array_foreach (entries, i, entry)
+        say(0, COLUMNS, width, member(entry, "name"), state_of(entry), member(entry, "isolation"),
+            member(entry, "started"), member(entry, "workspace"));
 }
 
 /* A session's own answer could hold the list up, so this reads only the registry. */
@@ -105,7 +101,7 @@ static int list(char **argv, struct arena *arena, struct error *err)
             json_array_remove(entries, i);
     }
     if (!json)
-        print_table(entries, arena);
+        print_table(entries);
     for (size_t i = 0; json && i < json_array_size(entries); i++) {
         if (!session_print(STDOUT_FILENO, json_array_get(entries, i), true, err))
             return -1;

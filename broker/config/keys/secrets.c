@@ -81,11 +81,6 @@ static bool read_type(const struct parser *parser, const struct node *node)
            reject(parser, node, "\"%s\" must be \"token\" or \"aws\"", node->name);
 }
 
-bool is_header_name(const char *name)
-{
-    return *name && has_only(name, "!#$%&'*+-.^_`|~");
-}
-
 bool is_transport_header(const char *name)
 {
     static const char *const unfit[] = {"host",
@@ -107,7 +102,7 @@ bool is_transport_header(const char *name)
 static const char *as_header(const struct parser *parser, const struct node *node)
 {
     const char *name = text_recased(parser->arena, json_string_value(node->value), tolower);
-    if (!is_header_name(name))
+    if (!is_http_token(span_of(name)))
         (void)reject(parser, node, "\"%s\" must be only a header's name, such as \"x-api-key\"",
                      node->name);
     else if (is_transport_header(name))

@@ -13,6 +13,5 @@ node_reader read_secrets;
  * one. */
 bool check_secrets_stay_outside(const struct parser *parser, const struct json_place *owner,
                                 struct string_list set, struct string_list pass);
-bool is_header_name(const char *name);
 /* Whether it steers or frames a request, or is meant for the next hop only. It is in lower case. */
 bool is_transport_header(const char *name);

@@ -13,15 +13,15 @@ static const char *quoted(const char *text, struct arena *arena)
 static const char *advise_on_installed(const char *text, struct arena *arena)
 {
     static const char *const read_only[] = {"/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"};
-    for (size_t i = 0; i < COUNT_OF(read_only); i++)
+    for (size_t i = 0; i < COUNT_OF(read_only); i++) {
         if (string_equal(text, read_only[i]))
             return "an installed program goes by its name; test `program_path` for its folder";
-    for (size_t i = 0; i < COUNT_OF(read_only); i++)
         if (starts_with(text, read_only[i]))
             return arena_printf(arena,
                                 "an installed program goes by its name: write %s, or test "
                                 "`program_path`",
                                 quoted(text + strlen(read_only[i]), arena));
+    }
     return NULL;
 }
 

@@ -104,7 +104,7 @@ static void add_summary(struct buffer *out, sqlite3_stmt *row)
     struct span summary = text_in(row, SUMMARY);
     size_t characters = utf8_count(summary);
     /* That is how a remark starts, and the agent must not pass its own off as an approval. */
-    for (const char *found; (found = memmem(summary.data, summary.size, "  [", 3));) {
+    for (const char *found; (found = span_find(summary, SPAN("  [")));) {
         buffer_printf(out, "%.*s  \\x5b", (int)(found - summary.data), summary.data);
         summary = span_after(summary, found + 3 - summary.data);
     }

@@ -62,9 +62,7 @@ static bool find_ends(struct follower *follower, size_t history, struct database
 static bool look_at(struct follower *follower, size_t history, struct error *err)
 {
     struct merge *merge = follower->merge;
-    if (history == merge->strands.count)
-        vec_push(&merge->strands, (struct strand){0});
-    struct strand *strand = &merge->strands.items[history];
+    struct strand *strand = merge_strand(merge, history);
     struct shelved *file = merge->shelf->histories.items[history];
     if (access(file->path, F_OK) < 0) { /* let go of its log, which the next one would inherit */
         shelf_put_away(merge->shelf, history);

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "broker/command/grammar.h"
 #include "common/order.h"
 
 enum {
@@ -10,11 +11,16 @@ enum {
     FEWEST_ROWS = 64,
 };
 
+struct strand *merge_strand(struct merge *merge, size_t history)
+{
+    while (merge->strands.count <= history)
+        vec_push(&merge->strands, (struct strand){0});
+    return &merge->strands.items[history];
+}
+
 bool merge_extend(struct merge *merge, size_t history, struct error *err)
 {
-    if (history == merge->strands.count)
-        vec_push(&merge->strands, (struct strand){0});
-    struct strand *strand = &merge->strands.items[history];
+    struct strand *strand = merge_strand(merge, history);
     cleanup_loan struct shelved *loan = NULL;
     int64_t known = strand->last;
     if (!shelf_borrow(merge->shelf, history, &loan, err) ||
@@ -47,11 +53,7 @@ static bool add_action(sqlite3_stmt *row, void *context, struct error *err)
 
 static bool is_listed(const char *name, struct string_list names)
 {
-    for (size_t i = 0; i < names.count; i++) {
-        if (string_equal(names.items[i], name))
-            return true;
-    }
-    return !names.count;
+    return !names.count || list_contains(&names, name);
 }
 
 /* A hit has a time, a session and an agent, so any other filter leaves it out. */

@@ -21,7 +21,9 @@ struct merge {
     VEC(struct strand) strands; /* in the shelf's order */
 };
 
-/* Takes in what a history has gained since it was last extended. The first time, go in order. */
+/* It starts empty, and lasts until another is added. */
+struct strand *merge_strand(struct merge *merge, size_t history);
+/* Takes in what a history has gained since it was last extended. */
 bool merge_extend(struct merge *merge, size_t history, struct error *err) MUST_CHECK;
 /* Leaves only the latest `count` actions to be read, and tells whether there were more. */
 bool merge_keep_latest(struct merge *merge, int64_t count, bool *were_more,
