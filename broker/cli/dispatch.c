@@ -1,3 +1,4 @@
+/* Finds the subcommand that a word names, and runs it. */
 #include <stdio.h>
 
 #include "broker/cli/cli.h"

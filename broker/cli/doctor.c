@@ -1,3 +1,4 @@
+/* `weir doctor`: checks the machine and the workspace, or what a sandbox has at some paths. */
 #include <stdio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>

@@ -1,3 +1,4 @@
+/* `weir hook` outside a sandbox: finds the session that decides. */
 #include "broker/hook/hook.h"
 
 #include "broker/api/wire.h"

@@ -1,3 +1,4 @@
+/* `weir init`: writes a starter from what broker/init finds in the project. */
 #include "broker/cli/cli.h"
 #include "broker/config/settings.h"
 #include "broker/config/test_command.h"

@@ -1,3 +1,4 @@
+/* `weir mcp proxy`, inside a session or on its own. */
 #include "broker/cli/start.h"
 #include "broker/config/derived.h"
 #include "broker/config/keys/servers.h"

@@ -1,3 +1,4 @@
+/* `weir mcp serve`: its options. */
 #include "broker/cli/start.h"
 #include "broker/serve/server.h"
 

@@ -1,3 +1,4 @@
+/* Parses a subcommand's options from its table, and prints that as help. */
 #include <stdio.h>
 
 #include "broker/cli/cli.h"

@@ -1,3 +1,4 @@
+/* `weir run`: one session for one command. */
 #include "broker/cli/start.h"
 #include "broker/session/resident.h"
 

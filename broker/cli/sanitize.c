@@ -1,3 +1,4 @@
+/* `weir sanitize`: the filter for results, on any text. */
 #include "mcp-proxy/sanitize.h"
 
 #include "broker/cli/start.h"

@@ -1,3 +1,4 @@
+/* `weir trust`: accepts the workspace's own files, and changed MCP tools. */
 #include <stdio.h>
 
 #include "broker/cli/reports.h"

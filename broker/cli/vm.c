@@ -1,3 +1,4 @@
+/* `weir vm setup`: builds the guest image. */
 #include <stdio.h>
 
 #include "broker/cli/cli.h"

@@ -1,3 +1,4 @@
+/* Compares two texts line by line. */
 #pragma once
 
 #include "common/buffer.h"

@@ -1,3 +1,4 @@
+/* The steps of git.h, from a session's start to its end. */
 #include "broker/git/finish/finish.h"
 #include "broker/git/git.h"
 #include "broker/git/guard.h"

@@ -1,3 +1,4 @@
+/* The variables that a sandbox starts with. */
 #include "broker/view/layout.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+/* Hides files by a pattern, or because not every user may read them. */
 #pragma once
 
 #include "broker/view/view.h"

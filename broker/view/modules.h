@@ -1,3 +1,4 @@
+/* Shows a local MCP server's own code. */
 #pragma once
 
 #include "broker/view/view.h"

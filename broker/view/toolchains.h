@@ -1,3 +1,4 @@
+/* Shows the programs on the user's PATH. */
 #pragma once
 
 #include "broker/view/view.h"

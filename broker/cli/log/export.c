@@ -1,3 +1,4 @@
+/* `weir log export`: to a file, or to a collector. */
 #include <inttypes.h>
 #include <signal.h>
 

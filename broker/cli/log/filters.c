@@ -1,3 +1,4 @@
+/* The options that choose a listing's actions, and how many. */
 #include "broker/cli/log/log.h"
 
 const struct cli_option *log_filter_options(struct log_filters *filters, struct arena *arena)

@@ -1,3 +1,4 @@
+/* `weir log prune`: its options and its report. */
 #include "broker/audit/prune/prune.h"
 
 #include <inttypes.h>

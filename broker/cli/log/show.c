@@ -1,3 +1,4 @@
+/* `weir log show`: lists actions. */
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/cli/log/listing/listing.h"
 #include "broker/cli/log/log.h"

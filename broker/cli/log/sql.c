@@ -1,3 +1,4 @@
+/* `weir log sql`: one read-only query. */
 #include "broker/audit/shelf/union.h"
 #include "broker/cli/log/log.h"
 #include "broker/cli/log/table.h"

@@ -1,3 +1,4 @@
+/* `weir log ui`: starts the page's server. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>

@@ -1,3 +1,4 @@
+/* `weir log verify`: says what a history proves, and what it does not. */
 #include "broker/audit/verify/verify.h"
 
 #include <inttypes.h>

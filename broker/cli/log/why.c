@@ -1,3 +1,4 @@
+/* `weir log why`: explains one verdict. */
 #include "broker/authoring/hindsight/why.h"
 
 #include "broker/cli/log/lacks.h"

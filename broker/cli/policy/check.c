@@ -1,3 +1,4 @@
+/* `weir policy check`: prints what the linter finds. */
 #include <stdio.h>
 
 #include "broker/authoring/slips.h"

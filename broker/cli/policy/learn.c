@@ -1,3 +1,4 @@
+/* `weir policy learn`: prints a draft made from a history. */
 #include <stdio.h>
 
 #include "broker/authoring/learn/draft.h"

@@ -1,3 +1,4 @@
+/* The verbs of `weir policy`. */
 #include "broker/cli/cli.h"
 
 int cli_policy(char **argv)

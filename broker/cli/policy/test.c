@@ -1,3 +1,4 @@
+/* `weir policy test`: plays scenarios, and reports on each. */
 #include <stdio.h>
 
 #include "broker/authoring/scenario/suite.h"

@@ -1,3 +1,4 @@
+/* `weir session exec`: runs a command in a session, and relays its output. */
 #include <poll.h>
 #include <sys/sysmacros.h>
 

@@ -1,3 +1,4 @@
+/* The verbs of `weir session`, and those that start, list, stop and reload. */
 #include <poll.h>
 #include <stdio.h>
 #include <sys/param.h>

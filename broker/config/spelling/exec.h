@@ -1,3 +1,4 @@
+/* How the fields of `shell:exec` are spelt. */
 #pragma once
 
 #include "broker/command/command.h"

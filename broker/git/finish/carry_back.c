@@ -1,3 +1,4 @@
+/* Merges what the sandbox changed in its copy of a configuration into the host's. */
 #include "broker/git/edit.h"
 #include "broker/git/files.h"
 #include "broker/git/finish/finish.h"

@@ -1,3 +1,4 @@
+/* Takes out the hooks, settings and pointers by which the host's git would run the agent's code. */
 #include "broker/git/edit.h"
 #include "broker/git/files.h"
 #include "broker/git/finish/finish.h"

@@ -1,3 +1,4 @@
+/* `--skip-ignored`. */
 #pragma once
 
 #include "broker/review/changes/changes.h"

@@ -1,3 +1,4 @@
+/* What the real repository's index lists. */
 #pragma once
 
 #include "broker/review/changes/changes.h"

@@ -1,3 +1,4 @@
+/* Finds the repositories that a review has touched. */
 #include "broker/git/config.h"
 #include "broker/git/layout.h"
 #include "broker/review/git/repository.h"

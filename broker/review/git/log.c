@@ -1,3 +1,4 @@
+/* Lists the new commits, and which of them carry files that would run on the host. */
 #include <search.h>
 
 #include "broker/review/changes/hazards.h"

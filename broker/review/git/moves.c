@@ -1,3 +1,4 @@
+/* Works out which refs the agent has moved, and which of those need a yes. */
 #include "broker/git/layout.h"
 #include "broker/review/git/run.h"
 

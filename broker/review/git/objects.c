@@ -1,3 +1,4 @@
+/* Verifies the agent's objects in a scratch repository, and imports them. */
 #include <sys/mman.h>
 
 #include "broker/git/layout.h"

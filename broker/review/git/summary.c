@@ -1,3 +1,4 @@
+/* Tells what a repository's review would bring back, as text and as JSON. */
 #include "broker/git/config.h"
 #include "broker/git/edit.h"
 #include "broker/review/git/repository.h"

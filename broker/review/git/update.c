@@ -1,3 +1,4 @@
+/* Writes the accepted refs to the real repository, which it makes if it is new. */
 #include <stdio.h>
 
 #include "broker/git/files.h"

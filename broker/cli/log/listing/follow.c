@@ -1,3 +1,4 @@
+/* `weir log --follow`: new actions as they come, and the ends of running ones. */
 #include "broker/audit/shelf/watch.h"
 #include "broker/cli/log/listing/listing.h"
 #include "broker/cli/log/spool.h"

@@ -1,3 +1,4 @@
+/* `weir log --tree`: each action under the command that made it. */
 #include <sys/param.h>
 
 #include "broker/cli/log/listing/listing.h"
