@@ -213,6 +213,9 @@ def test_a_shim_with_no_descriptor_left_waits_for_one(net):
             client.setsockopt(IPPROTO_TCP, fast_open_option, 1)
         client.connect(to)
         open("/run/weir/ca.pem").close()
+        from subprocess import DEVNULL, Popen
+        for trust_file in range(3):  # the shim's pidfds take the numbers that those had
+            Popen(["sleep", "30"], stdout=DEVNULL, stderr=DEVNULL)
         input("dialled\\n")
         print(get(client))
     """)
