@@ -2,6 +2,7 @@
 
 #include <search.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/mount.h"
@@ -84,6 +85,8 @@ static bool watch_folder(struct scan *scan, int dir, struct error *err)
     const char *rest =
         plan->real_workspace ? path_below(scan->path, plan->file_rules.workspace) : NULL;
     cleanup_fd int real = rest ? open_without_links(plan->real_workspace, *rest ? rest : ".") : -1;
+    if (rest && real < 0 && is_fault(errno))
+        return fail_errno(err, "cannot watch %s for reads", scan->path);
     return add_watch(scan, dir, events_in(scan), err) &&
            (real < 0 || add_watch(scan, real, IN_CREATE | IN_MOVED_TO, err) || err->code == EACCES);
 }
