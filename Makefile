@@ -10,6 +10,10 @@ MBEDTLS3 ?= $(BUILD)/portability/mbedtls
 EMULATOR ?=
 FUZZ_SECONDS ?= 10
 FUZZ_BUILD ?= $(BUILD)/fuzz
+# Folders that get -O1 whatever CFLAGS says, for a build that is otherwise not optimised.
+HOT :=
+# The objects of the static programs, which cannot be sanitized. A finished plain build will do.
+UNSANITIZED ?= $(BUILD)$(if $(SANITIZE),/guest)
 
 WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers
@@ -77,7 +81,7 @@ $(BUILD)/broker/image/unpacker.o: $(BUILD)/unpack/program
 RELAY_SOURCES := $(addprefix broker/,mcp/static_relay.c mcp/relay.c api/inside.c cli/options.c) \
 	$(addprefix broker/hook/,dialect.c event.c guard.c hook.c patch.c) \
 	$(addprefix mcp-proxy/,record.c json/scan.c json/strings.c json/value.c)
-$(BUILD)/broker/mcp/static_relay: $(RELAY_SOURCES:%.c=$(BUILD)/$(if $(SANITIZE),guest/)%.o) \
+$(BUILD)/broker/mcp/static_relay: $(RELAY_SOURCES:%.c=$(UNSANITIZED)/%.o) \
 		$(BUILD)/guest/shared.a
 	@mkdir -p $(@D)
 	$(LINK_GUEST) -o $@ $^ -lmbedcrypto
@@ -92,6 +96,8 @@ $(BUILD)/%.a: $$(call objects,$$*)
 $(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
 	@mkdir -p $(@D)
 	$(COMPILE) -Wa,-I$(BUILD) -MMD -MP -c -o $@ $<
+
+$(foreach folder,$(HOT),$(BUILD)/$(folder)/%.o): override CFLAGS += -O1
 
 $(BUILD)/shell-shim/filter.o: $(BUILD)/shell-shim/filter_programs.h
 
@@ -112,7 +118,7 @@ $(BUILD)/vm/host/guest.o: $(BUILD)/guest/init
 $(BUILD)/guest/init: $(GUEST_OBJECTS)
 	$(LINK_GUEST) -o $@ $^ -lmbedcrypto
 
-$(BUILD)/guest/shared.a: $(GUEST_SHARED:%.c=$(BUILD)/$(if $(SANITIZE),guest/)%.o)
+$(BUILD)/guest/shared.a: $(GUEST_SHARED:%.c=$(UNSANITIZED)/%.o)
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) qcs $@ $^
 
