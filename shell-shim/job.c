@@ -1,17 +1,17 @@
 #include "shell-shim/job.h"
 
-#include <limits.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "common/file.h"
 #include "common/protocol.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/filter.h"
 #include "shell-shim/landlock.h"
 #include "shell-shim/limits/processors.h"
 #include "shell-shim/lineage.h"
-#include "shell-shim/namespaces.h"
+#include "shell-shim/program.h"
 
 bool terminal_create(int *master, int *terminal)
 {
@@ -111,85 +111,16 @@ static _Noreturn void run_built_in(const struct plan *plan, int shim_fd)
     _exit(plan->built_in(plan->argv));
 }
 
-IN_CHILD static int try_exec(const char *path, char *const *argv, char *const *env)
-{
-    /* Each exec is a round trip to the shim, and most places on PATH lack the program. */
-    if (access(path, F_OK) == 0)
-        execvpe(path, argv, env);
-    return errno;
-}
-
-IN_CHILD static const char *search_path_in(char *const *env)
-{
-    for (; *env; env++) {
-        if (starts_with(*env, "PATH="))
-            return *env + strlen("PATH=");
-    }
-    return "/bin:/usr/bin";
-}
-
-IN_CHILD int job_exec(char *const *argv, char *const *env)
-{
-    const char *name = argv[0];
-    if (strchr(name, '/'))
-        return try_exec(name, argv, env);
-    size_t name_size = strlen(name) + 1;
-    int failure = ENOENT;
-    for (const char *folder = search_path_in(env), *end; *name; folder = end + 1) {
-        char path[PATH_MAX] = ".";
-        end = strchrnul(folder, ':');
-        size_t size = end - folder;
-        if (size + sizeof "./" + name_size <= sizeof path) {
-            char *slash = size ? mempcpy(path, folder, size) : path + 1;
-            *slash = '/';
-            memcpy(slash + 1, name, name_size);
-            int code = try_exec(path, argv, env);
-            if (code != ENOENT && code != ENOTDIR && (failure = code) != EACCES)
-                break;
-        }
-        if (!*end)
-            break;
-    }
-    return failure;
-}
-
-bool job_names_entry(const char *program)
-{
-    return strchr(program, '/') && faccessat(AT_FDCWD, program, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-int job_explain_exec(const char *program, int code, bool names_entry, struct error *err)
-{
-    err->message[0] = '\0';
-    if (code == ENOENT && names_entry)
-        error_set(err,
-                  "%s: the file that it links to, or its interpreter, is not in the sandbox; grant "
-                  "that with files.read",
-                  program);
-    else if (code == ENOENT && strchr(program, ' '))
-        error_set(err,
-                  "%s: command not found. No shell reads it, so give each word on its own, or run "
-                  "it with sh -c",
-                  program);
-    else if (code == ENOENT)
-        error_set(err,
-                  "%s: command not found. Outside the workspace, the sandbox has the system's "
-                  "programs and those on PATH, or else its image's, and what files.read grants",
-                  program);
-    else if (code != EPERM) /* which is a refusal that has been explained already */
-        error_set(err, "cannot run %s: %s", program, strerror(code));
-    return code == ENOENT ? EXIT_NOT_FOUND : EXIT_REFUSED;
-}
-
 static _Noreturn void execute(const struct plan *plan, int shim_fd)
 {
     sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
     environ = (char **)plan->env;
     if (plan->built_in)
         run_built_in(plan, shim_fd);
-    int code = job_exec(plan->argv, plan->env);
+    int code = program_exec(plan->argv, plan->env);
     struct error err;
-    int status = job_explain_exec(plan->argv[0], code, job_names_entry(plan->argv[0]), &err);
+    int status =
+        program_explain_failure(plan->argv[0], code, program_names_entry(plan->argv[0]), &err);
     if (err.message[0])
         report("%s", err.message);
     _exit(status);

@@ -33,16 +33,5 @@ bool job_report_listener(int socket, int listener, const struct error *err) MUST
 /* Forks the command from a thread that is confined already. */
 bool job_fork(struct job *job, const struct plan *plan, struct error *err) MUST_CHECK;
 
-/* A spawner's child may be killed at any moment, so it must take no lock, and allocate nothing. Nor
- * may it leave the marks of a sanitizer on a stack that the next one uses. */
-#define IN_CHILD __attribute__((no_sanitize_address))
-
-/* As execvpe, which would take PATH from the shim's environment. Returns an errno. */
-int job_exec(char *const *argv, char *const *env);
-/* Whether `program` is a path, and something is there. */
-bool job_names_entry(const char *program);
-/* For an exec that failed with `code`. Returns the exit status. The message may be empty. */
-int job_explain_exec(const char *program, int code, bool names_entry, struct error *err);
-
 void job_signal(const struct job *job, int signal, bool whole_group);
 void job_continue(struct job *job, bool in_foreground);

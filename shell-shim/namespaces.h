@@ -1,3 +1,4 @@
+/* Makes the namespaces of a sandbox, and readies its first process. */
 #pragma once
 
 #include <sys/types.h>
@@ -24,17 +25,6 @@ bool namespaces_set_up(struct identity parent, struct identity inner, struct err
  * must have no other threads. */
 bool namespaces_become_owner(int flags, struct error *err) MUST_CHECK;
 
-/* In that child too: blocks all signals, wipes the environment, arranges to die with the parent,
- * and closes each descriptor but the standard streams, the plan's and `kept`. */
+/* In the child of namespaces_fork: blocks all signals, wipes the environment, arranges to die with
+ * the parent, and closes each descriptor but the standard streams, the plan's and `kept`. */
 bool namespaces_disown(const struct plan *plan, int kept, struct error *err) MUST_CHECK;
-
-/* Leaves the calling thread only the capabilities in `keep`, a mask of bits. */
-bool capabilities_limit(unsigned keep, struct error *err) MUST_CHECK;
-/* Puts those of the calling thread's capabilities in effect, and returns the ones that were. */
-unsigned capabilities_use(unsigned effective);
-/* Lets no exec by the calling thread, or what it starts, give any but those. It keeps its own. */
-bool capabilities_bound(unsigned keep, struct error *err) MUST_CHECK;
-/* As capabilities_limit, for good: no exec gives it others, even as root. */
-bool capabilities_give_up(unsigned keep, struct error *err) MUST_CHECK;
-/* Gives up all, but that `dormant` ones stay permitted, and not in effect, until the next exec. */
-bool capabilities_give_up_at_exec(unsigned dormant, struct error *err) MUST_CHECK;

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "common/embed.h"
+#include "common/fault.h"
 #include "common/file.h"
 
 EMBED_FILE(apparmor_profile, "shell-shim/data/apparmor-profile")
@@ -61,6 +62,8 @@ static void blame_restriction(enum namespace_step step, struct error *err)
 
 bool obstacle_explain(enum namespace_step step, struct error *err)
 {
+    if (err->code == EAGAIN || is_fault(err->code))
+        return false;
     if (err->code == ENOSPC)
         error_append(err,
                      "\nThis machine allows no more namespaces. Raise user.max_user_namespaces "

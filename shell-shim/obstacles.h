@@ -13,4 +13,5 @@ enum namespace_step {
 /* Adds the likely cause and its remedy to the kernel's refusal of that step. Returns false. */
 bool obstacle_explain(enum namespace_step step, struct error *err);
 
+/* Fails where Yama lets nothing be traced. */
 bool tracing_check_allowed(struct error *err) MUST_CHECK;

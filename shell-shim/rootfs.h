@@ -1,3 +1,4 @@
+/* Builds the sandbox's tree of files, and makes it the root. */
 #pragma once
 
 #include "shell-shim/guards.h"

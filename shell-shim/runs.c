@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "shell-shim/limits/census.h"
 #include "shell-shim/lineage.h"
+#include "shell-shim/program.h"
 #include "shell-shim/spawner.h"
 #include "shell-shim/streams.h"
 
@@ -330,7 +331,7 @@ static void finish(struct runs *runs, struct run *run)
     struct error err;
     if (spawn->failure && has_tried) {
         run->exit_status =
-            job_explain_exec(spawn->argv[0], spawn->failure, spawn->program_exists, &err);
+            program_explain_failure(spawn->argv[0], spawn->failure, spawn->program_exists, &err);
         if (err.message[0])
             streams_complain(&run->streams, err.message);
     }

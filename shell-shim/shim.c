@@ -1,6 +1,5 @@
 #include "shell-shim/shim.h"
 
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -9,6 +8,7 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/allocations.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/obstacles.h"
 #include "shell-shim/plan_wire.h"

@@ -1,5 +1,4 @@
-/* Keeps the host's Unix sockets out of reach: one in a folder that the sandbox sees accepts
- * connections even if that folder is read-only. */
+/* Answers the sandbox's calls of connect and socketpair. */
 #pragma once
 
 #include "shell-shim/capture.h"

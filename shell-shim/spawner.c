@@ -9,6 +9,7 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/namespaces.h"
+#include "shell-shim/program.h"
 
 enum {
     STREAM_COUNT = 3,
@@ -48,8 +49,8 @@ IN_CHILD static int become_command(void *argument)
         if (chdir(spawn->cwd) == 0)
             spawn->step = SPAWN_EXEC;
     }
-    spawn->failure = spawn->step == SPAWN_EXEC ? job_exec(spawn->argv, spawn->env) : errno;
-    spawn->program_exists = job_names_entry(name);
+    spawn->failure = spawn->step == SPAWN_EXEC ? program_exec(spawn->argv, spawn->env) : errno;
+    spawn->program_exists = program_names_entry(name);
     return EXIT_WEIR_FAILED;
 }
 

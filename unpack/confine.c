@@ -1,12 +1,12 @@
 #include "unpack/confine.h"
 
-#include <linux/capability.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
 #include "common/file.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/mount.h"
 #include "shell-shim/namespaces.h"
 #include "shell-shim/process/inspect.h"

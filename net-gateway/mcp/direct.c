@@ -5,6 +5,7 @@
 #include "mcp-proxy/sanitize.h"
 #include "net-gateway/http/coding.h"
 #include "net-gateway/mcp/events.h"
+#include "net-gateway/mcp/known_secrets.h"
 #include "net-gateway/mcp/mediator.h"
 #include "net-gateway/mcp/streamable.h"
 #include "net-gateway/reply.h"

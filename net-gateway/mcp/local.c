@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "net-gateway/mcp/known_secrets.h"
 
 enum {
     MAX_COMPLAINT_BYTES = 64 << 10,

@@ -33,8 +33,3 @@ void mediator_close(struct mediator *mediator);
 
 /* After the gateway's setup has changed with the policy. */
 void mediators_follow_policy(struct gateway *gateway);
-
-/* Every conversation is scrubbed of the secrets that the latest verdict on any has named. */
-void known_secrets_note(struct gateway *gateway, const struct net_verdict *verdict);
-/* Appends `text` with those overwritten. */
-void known_secrets_scrub(const struct gateway *gateway, struct span text, struct buffer *out);

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "net-gateway/exchange.h"
 #include "net-gateway/mcp/events.h"
+#include "net-gateway/mcp/known_secrets.h"
 #include "net-gateway/mcp/streamable.h"
 
 #define INITIALIZED "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"

@@ -1,14 +1,13 @@
 #include "shell-shim/files/clerk.h"
 
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 
 #include "common/path.h"
 #include "common/process.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/files/pass.h"
 #include "shell-shim/landlock.h"
-#include "shell-shim/namespaces.h"
 #include "shell-shim/process/inspect.h"
 
 static void await_loop(struct clerk *clerk)

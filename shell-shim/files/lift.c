@@ -1,13 +1,12 @@
 #include "shell-shim/files/lift.h"
 
-#include <linux/capability.h>
 #include <stdio.h>
 
 #include "common/file.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
 #include "shell-shim/mount.h"
-#include "shell-shim/namespaces.h"
 
 enum {
     MOST_DEPTH = 100

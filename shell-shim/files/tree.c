@@ -1,12 +1,11 @@
 #include "shell-shim/files/tree.h"
 
 #include <limits.h>
-#include <linux/capability.h>
 
 #include "common/file.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/mount.h"
-#include "shell-shim/namespaces.h"
 
 DIR *tree_list(int folder, const char *name)
 {

@@ -1,14 +1,13 @@
 #include "vm/host/jail.h"
 
-#include <linux/capability.h>
 #include <sched.h>
 
 #include "common/file.h"
 #include "common/protocol.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/filter.h"
 #include "shell-shim/landlock.h"
 #include "shell-shim/mount.h"
-#include "shell-shim/namespaces.h"
 #include "shell-shim/rootfs.h"
 
 #define SOCKETS_FOLDER "/sockets"

@@ -1,12 +1,12 @@
 /* The first process of a microVM's jail. It keeps the guards on the files, and starts the rest,
  * none of which outlives it. It reads nothing of the guest's but its console. */
-#include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "common/file.h"
+#include "shell-shim/capabilities.h"
 #include "shell-shim/keeper.h"
 #include "shell-shim/namespaces.h"
 #include "vm/host/console.h"
