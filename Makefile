@@ -46,7 +46,7 @@ UNPACK_LIBRARIES := -larchive -lcrypto -lseccomp
 files = $(sort $(shell find $(1) -name node_modules -prune -o -type f -name '$(2)' -print))
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(NOT_IN_LIBRARIES),$(call files,$(1),*.c)))
 NOT_IN_LIBRARIES := broker/mcp/static_relay.c unpack/main.c
-NOT_IN_LIBRARIES += broker/main.c net-gateway/main.c shell-shim/filter_rules.c vm/guest/%
+NOT_IN_LIBRARIES += broker/main.c net-gateway/main.c shell-shim/sandbox/filter_rules.c vm/guest/%
 
 # In the order that the linker needs: each part uses only those after it.
 PARTS := broker unpack vm shell-shim net-gateway mcp-proxy policy-lang common
@@ -99,12 +99,12 @@ $(BUILD)/%.o: %.c $$(wildcard $$(dir $$*)data/*)
 
 $(foreach folder,$(HOT),$(BUILD)/$(folder)/%.o): override CFLAGS += -O1
 
-$(BUILD)/shell-shim/filter.o: $(BUILD)/shell-shim/filter_programs.h
+$(BUILD)/shell-shim/sandbox/filter.o: $(BUILD)/shell-shim/sandbox/filter_programs.h
 
-$(BUILD)/shell-shim/filter_programs.h: $(BUILD)/shell-shim/filter_rules
+$(BUILD)/shell-shim/sandbox/filter_programs.h: $(BUILD)/shell-shim/sandbox/filter_rules
 	$(EMULATOR) $< > $@
 
-$(BUILD)/shell-shim/filter_rules: shell-shim/filter_rules.c shell-shim/lineage.h
+$(BUILD)/shell-shim/sandbox/filter_rules: shell-shim/sandbox/filter_rules.c shell-shim/process/lineage.h
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -o $@ $< -lseccomp
 
@@ -123,7 +123,7 @@ $(BUILD)/guest/shared.a: $(GUEST_SHARED:%.c=$(UNSANITIZED)/%.o)
 	$(AR) qcs $@ $^
 
 $(BUILD)/guest/%.o: SANITIZERS :=
-$(BUILD)/guest/%.o: %.c | $(BUILD)/shell-shim/filter_programs.h
+$(BUILD)/guest/%.o: %.c | $(BUILD)/shell-shim/sandbox/filter_programs.h
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
@@ -140,7 +140,7 @@ $(BUILD)/vm/guest/bpf/make_loader: vm/guest/bpf/make_loader.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) -o $@ $< -lbpf -lseccomp
 
-$(BUILD)/vm/guest/bpf/lock.bpf: vm/guest/bpf/lock.c shell-shim/token.h
+$(BUILD)/vm/guest/bpf/lock.bpf: vm/guest/bpf/lock.c shell-shim/exec/token.h
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_LANGUAGE) $(WARNINGS) -Wno-missing-prototypes -O2 -g -c -o $@ $<
 
@@ -311,7 +311,7 @@ lint: ## Run clang-format, clang-tidy, flake8, mypy, tsc, ESLint and shellcheck
 	@scripts/install-npm-packages tests/mcp sdk/typescript
 	@$(BUILD_NOW) lint-c lint-scripts
 
-lint-c: $(BUILD)/shell-shim/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
+lint-c: $(BUILD)/shell-shim/sandbox/filter_programs.h $(BUILD)/vm/guest/bpf/loader.h
 	@scripts/check-includes
 	@clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter-out vm/guest/bpf/lock.c,$(filter %.c,$(C_FILES))) | \

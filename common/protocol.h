@@ -24,7 +24,7 @@ enum message_type {
                          */
     MESSAGE_FILE_DONE,  /* id; errno or 0; bytes: those asked for and one more, or a refusal */
     MESSAGE_WITHDRAW, /* ticket: its held exec is not wanted any more. The verdict still follows */
-    MESSAGE_FORESEEN, /* see shell-shim/foresight.h */
+    MESSAGE_FORESEEN, /* see shell-shim/exec/foresight.h */
     MESSAGE_FS_ASK,   /* ticket; the caller's action, or 0; its run, or 0; the first ticket of its
                          system call; enum file_access; path; the old and new paths of a rename or
                          link, or "" for each */
@@ -55,7 +55,7 @@ enum message_type {
     MESSAGE_RUN_CLOSE,       /* run id; the enum run_stream that nobody reads any more */
     MESSAGE_RUN_KILL,        /* run id. It ends once all that it started has */
     MESSAGE_FILE,            /* struct file_request */
-    MESSAGE_FORESEE,         /* see shell-shim/foresight.h */
+    MESSAGE_FORESEE,         /* see shell-shim/exec/foresight.h */
     MESSAGE_FS_VERDICT,      /* ticket; action id, or 0 to refuse; string: the refusal */
     MESSAGE_FS_HELD,         /* ticket; string: to print while it waits for approval */
     MESSAGE_PLAN, /* see shell-shim/plan_wire.h; the first message, and never a relay's */

@@ -1,6 +1,6 @@
 #include "mcp-proxy/clean.h"
 
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 
 enum place {
     IN_PROTOCOL, /* the envelope, and the objects in it that hold handles */

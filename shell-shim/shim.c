@@ -7,13 +7,13 @@
 
 #include "common/file.h"
 #include "common/process.h"
-#include "shell-shim/allocations.h"
-#include "shell-shim/capabilities.h"
-#include "shell-shim/namespaces.h"
-#include "shell-shim/obstacles.h"
+#include "shell-shim/commands/spawner.h"
+#include "shell-shim/limits/allocations.h"
 #include "shell-shim/plan_wire.h"
-#include "shell-shim/rootfs.h"
-#include "shell-shim/spawner.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/namespaces.h"
+#include "shell-shim/sandbox/obstacles.h"
+#include "shell-shim/sandbox/rootfs.h"
 #include "shell-shim/supervisor.h"
 
 /* Within the sandbox's user namespace: to put guards back, to reach their folders whatever modes

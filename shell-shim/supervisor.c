@@ -8,14 +8,14 @@
 #include <sys/wait.h>
 
 #include "common/process.h"
-#include "shell-shim/allocations.h"
-#include "shell-shim/foresight.h"
+#include "shell-shim/exec/foresight.h"
+#include "shell-shim/limits/allocations.h"
 #include "shell-shim/limits/processors.h"
-#include "shell-shim/lineage.h"
-#include "shell-shim/modes.h"
+#include "shell-shim/network/sockets.h"
 #include "shell-shim/process/inspect.h"
-#include "shell-shim/sockets.h"
-#include "shell-shim/tell.h"
+#include "shell-shim/process/lineage.h"
+#include "shell-shim/process/tell.h"
+#include "shell-shim/sandbox/modes.h"
 #include "shell-shim/timeout.h"
 
 /* The kernel lets any process of the same user set the shim's limits, by any of its threads' ids.

@@ -1,15 +1,15 @@
 /* The shim's event loop. */
 #pragma once
 
-#include "shell-shim/capture.h"
-#include "shell-shim/execs.h"
+#include "shell-shim/commands/job.h"
+#include "shell-shim/commands/runs.h"
+#include "shell-shim/exec/execs.h"
 #include "shell-shim/files/changes.h"
-#include "shell-shim/inbound.h"
-#include "shell-shim/job.h"
-#include "shell-shim/keeper.h"
-#include "shell-shim/resolver.h"
-#include "shell-shim/runs.h"
-#include "shell-shim/trust.h"
+#include "shell-shim/network/capture.h"
+#include "shell-shim/network/inbound.h"
+#include "shell-shim/network/resolver.h"
+#include "shell-shim/network/trust.h"
+#include "shell-shim/sandbox/keeper.h"
 
 struct supervisor {
     const struct plan *plan;

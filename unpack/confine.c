@@ -6,10 +6,10 @@
 #include <sys/prctl.h>
 
 #include "common/file.h"
-#include "shell-shim/capabilities.h"
-#include "shell-shim/mount.h"
-#include "shell-shim/namespaces.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/mount.h"
+#include "shell-shim/sandbox/namespaces.h"
 
 /* Those without "at" exist only on x86-64. */
 static const char *const allowed_calls[] = {

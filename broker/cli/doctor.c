@@ -17,8 +17,8 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "shell-shim/landlock.h"
-#include "shell-shim/tasks.h"
+#include "shell-shim/exec/tasks.h"
+#include "shell-shim/sandbox/landlock.h"
 #include "vm/setup/setup.h"
 
 enum finding {

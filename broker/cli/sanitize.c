@@ -1,5 +1,5 @@
 /* `weir sanitize`: the filter for results, on any text. */
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 
 #include "broker/cli/start.h"
 #include "broker/network/known_secrets.h"

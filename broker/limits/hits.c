@@ -6,7 +6,7 @@
 #include "broker/history/encoding.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "shell-shim/tell.h"
+#include "shell-shim/process/tell.h"
 
 enum {
     BURST = 10, /* records for each limit, and then one in each PACE */

@@ -12,7 +12,7 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
-#include "shell-shim/namespaces.h"
+#include "shell-shim/sandbox/namespaces.h"
 
 enum {
     DEEPEST = 2000, /* folders within folders. No path can name a deeper one */

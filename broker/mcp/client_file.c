@@ -5,7 +5,7 @@
 #include "common/members.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     MAX_FILE_BYTES = 1 << 20,

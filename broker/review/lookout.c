@@ -5,7 +5,7 @@
 
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/mount.h"
 
 struct expected {
     const char *mount; /* the layer's */

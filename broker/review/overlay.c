@@ -13,8 +13,8 @@
 #include "broker/view/as_root.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/mount.h"
-#include "shell-shim/namespaces.h"
+#include "shell-shim/sandbox/mount.h"
+#include "shell-shim/sandbox/namespaces.h"
 
 #define OWN_MOUNTS "/proc/thread-self/ns/mnt"
 #define OTHER_STATE "Set XDG_STATE_HOME to a folder on ext4, XFS or Btrfs"

@@ -6,7 +6,7 @@
 #include "common/base64.h"
 #include "common/members.h"
 #include "common/text.h"
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 
 enum {
     MOST_REFUSALS = 5,

@@ -25,8 +25,8 @@
 #include "common/path.h"
 #include "common/process.h"
 #include "common/text.h"
-#include "shell-shim/guards.h"
 #include "shell-shim/limits/processors.h"
+#include "shell-shim/sandbox/guards.h"
 
 struct session {
     const struct session_options *options;

@@ -9,8 +9,8 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/mount.h"
 
 /* Every owner but nobody is left unmapped, so only the permissions for others apply. */
 #define OWNERLESS "65534 65534 1"

@@ -2,7 +2,7 @@
  * or of the viewer, so each `![` and each `<` is judged as if it were live, in a code fence too. */
 #pragma once
 
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 
 enum mark {
     MARK_NONE,

@@ -3,7 +3,7 @@
 #include "net-gateway/inspect/detect.h"
 
 #include "net-gateway/inspect/items.h"
-#include "net-gateway/secrets/base64.h"
+#include "net-gateway/secrets/basic.h"
 
 enum layer {
     PLAIN, /* ends a list */

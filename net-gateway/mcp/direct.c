@@ -2,7 +2,7 @@
 
 #include "common/clock.h"
 #include "mcp-proxy/json/scan.h"
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 #include "net-gateway/http/coding.h"
 #include "net-gateway/mcp/events.h"
 #include "net-gateway/mcp/known_secrets.h"

@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#include "net-gateway/secrets/base64.h"
+#include "net-gateway/secrets/basic.h"
 
 enum {
     WIDEST_WINDOW = 32,

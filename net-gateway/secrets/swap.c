@@ -2,7 +2,7 @@
 #include "net-gateway/secrets/swap.h"
 
 #include "net-gateway/http/target.h"
-#include "net-gateway/secrets/base64.h"
+#include "net-gateway/secrets/basic.h"
 #include "net-gateway/secrets/query.h"
 #include "net-gateway/secrets/sigv4.h"
 

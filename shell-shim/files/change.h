@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "common/file_rules.h"
-#include "shell-shim/notify.h"
+#include "shell-shim/process/notify.h"
 
 enum change_kind {
     CHANGE_OPEN,

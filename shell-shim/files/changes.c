@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
-#include "shell-shim/lineage.h"
 #include "shell-shim/process/inspect.h"
-#include "shell-shim/tell.h"
+#include "shell-shim/process/lineage.h"
+#include "shell-shim/process/tell.h"
 #include "shell-shim/timeout.h"
 
 enum {

@@ -2,8 +2,8 @@
  * the clerk, and asks the broker about the actions that the clerk finds in it. */
 #pragma once
 
+#include "shell-shim/commands/runs.h"
 #include "shell-shim/files/clerk.h"
-#include "shell-shim/runs.h"
 
 /* All zeroes judges nothing, and every function may be called on that. */
 struct changes {

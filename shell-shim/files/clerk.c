@@ -5,10 +5,10 @@
 
 #include "common/path.h"
 #include "common/process.h"
-#include "shell-shim/capabilities.h"
 #include "shell-shim/files/pass.h"
-#include "shell-shim/landlock.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/landlock.h"
 
 static void await_loop(struct clerk *clerk)
 {

@@ -5,7 +5,7 @@
 #include "shell-shim/files/tree.h"
 #include "shell-shim/limits/census.h"
 #include "shell-shim/process/inspect.h"
-#include "shell-shim/procfs.h"
+#include "shell-shim/process/procfs.h"
 
 static void note(struct holdings *holdings, int folder, const char *path)
 {

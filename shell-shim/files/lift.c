@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "common/file.h"
-#include "shell-shim/capabilities.h"
 #include "shell-shim/files/place.h"
 #include "shell-shim/files/tree.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     MOST_DEPTH = 100

@@ -7,9 +7,9 @@
 #include "common/file.h"
 #include "shell-shim/files/lift.h"
 #include "shell-shim/files/pass.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/process/inspect.h"
-#include "shell-shim/procfs.h"
+#include "shell-shim/process/procfs.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     /* open ignores any other, where openat2 would fail. */

@@ -6,8 +6,8 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     MOST_LINKS = 40

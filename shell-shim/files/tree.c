@@ -3,9 +3,9 @@
 #include <limits.h>
 
 #include "common/file.h"
-#include "shell-shim/capabilities.h"
 #include "shell-shim/files/place.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/mount.h"
 
 DIR *tree_list(int folder, const char *name)
 {

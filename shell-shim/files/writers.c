@@ -7,8 +7,8 @@
 #include "common/file.h"
 #include "shell-shim/files/holdings.h"
 #include "shell-shim/files/place.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     /* A write to a mapped page that is dirty already leaves no trace in a file's times. */

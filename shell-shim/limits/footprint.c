@@ -9,7 +9,7 @@
 
 #include "common/file.h"
 #include "shell-shim/process/inspect.h"
-#include "shell-shim/procfs.h"
+#include "shell-shim/process/procfs.h"
 
 typedef VEC(ino_t) inode_vec;
 

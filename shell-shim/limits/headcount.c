@@ -7,7 +7,7 @@
 #include "common/file.h"
 #include "shell-shim/limits/census.h"
 #include "shell-shim/limits/setting.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     RESERVED_IDS = 300, /* below these, none is given out a second time */

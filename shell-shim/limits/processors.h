@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/error.h"
-#include "shell-shim/notify.h"
 #include "shell-shim/plan.h"
+#include "shell-shim/process/notify.h"
 
 /* Sets `plan->processors`, unless the machine has no more than the limit. */
 bool processors_choose(struct plan *plan, struct error *err) MUST_CHECK;

@@ -7,8 +7,8 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/limits/footprint.h"
-#include "shell-shim/lineage.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/process/lineage.h"
 
 #define ACTIVITY_SIGNAL SIGALRM
 

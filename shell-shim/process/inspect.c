@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 
 #include "common/file.h"
-#include "shell-shim/procfs.h"
+#include "shell-shim/process/procfs.h"
 
 static bool moved_all(ssize_t moved, size_t size)
 {

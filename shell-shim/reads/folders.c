@@ -5,9 +5,9 @@
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "shell-shim/mount.h"
 #include "shell-shim/process/inspect.h"
 #include "shell-shim/reads/crew.h"
+#include "shell-shim/sandbox/mount.h"
 
 enum {
     FOLDER_EVENTS = IN_CREATE | IN_MOVE,

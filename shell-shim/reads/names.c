@@ -5,7 +5,7 @@
 #include "common/path.h"
 #include "shell-shim/files/lift.h"
 #include "shell-shim/files/place.h"
-#include "shell-shim/mount.h"
+#include "shell-shim/sandbox/mount.h"
 
 int open_folder_of(const struct files_view *view, const char *path)
 {

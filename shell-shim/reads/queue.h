@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/inotify.h>
 
-#include "shell-shim/notify.h"
+#include "shell-shim/process/notify.h"
 
 struct watch_queue {
     int fd;

@@ -3,7 +3,7 @@
 #include <arpa/nameser.h>
 
 #include "common/address.h"
-#include "shell-shim/dns.h"
+#include "shell-shim/network/dns.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -11,7 +11,7 @@
 #include "broker/review/git/run.h"
 #include "broker/view/hosts.h"
 #include "common/clock.h"
-#include "shell-shim/repository.h"
+#include "shell-shim/exec/repository.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/served.h"
 #include "vm/host/console.h"

@@ -1,5 +1,5 @@
 /* The input is a text. What comes out must need no change, and must disarm what is added to it. */
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

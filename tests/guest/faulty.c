@@ -3,8 +3,8 @@
 #include <sys/ptrace.h>
 
 #include "common/path.h"
-#include "shell-shim/attempt.h"
-#include "shell-shim/execs.h"
+#include "shell-shim/exec/execs.h"
+#include "shell-shim/process/attempt.h"
 #include "vm/guest/lock.h"
 
 __typeof__(execs_on_exec) __real_execs_on_exec, __wrap_execs_on_exec;

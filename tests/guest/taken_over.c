@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "shell-shim/rootfs.h"
+#include "shell-shim/sandbox/rootfs.h"
 #include "shell-shim/shim.h"
 #include "vm/guest/boot.h"
 #include "vm/guest/lock.h"

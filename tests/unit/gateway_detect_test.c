@@ -1,6 +1,6 @@
 #include "common/clock.h"
 #include "net-gateway/inspect/detect.h"
-#include "net-gateway/secrets/base64.h"
+#include "net-gateway/secrets/basic.h"
 #include "tests/unit/check.h"
 
 /* In pieces, so that no scanner takes them for real. */

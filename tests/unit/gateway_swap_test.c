@@ -1,4 +1,4 @@
-#include "net-gateway/secrets/base64.h"
+#include "net-gateway/secrets/basic.h"
 #include "net-gateway/secrets/swap.h"
 #include "tests/unit/check.h"
 

@@ -1,5 +1,5 @@
 /* What is disarmed, how it reads afterwards, and what is left alone. */
-#include "mcp-proxy/sanitize.h"
+#include "mcp-proxy/sanitize/sanitize.h"
 
 #include "common/clock.h"
 #include "tests/unit/check.h"

@@ -1,8 +1,8 @@
 #include <arpa/inet.h>
 #include <arpa/nameser.h>
 
-#include "shell-shim/dns.h"
-#include "shell-shim/loopback.h"
+#include "shell-shim/network/dns.h"
+#include "shell-shim/network/loopback.h"
 #include "tests/unit/check.h"
 
 #define HEADER "\x12\x34\x01\x20\0\1\0\0\0\0\0\0"

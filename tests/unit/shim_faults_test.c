@@ -2,8 +2,8 @@
 #include <sys/resource.h>
 
 #include "common/file.h"
+#include "shell-shim/exec/repository.h"
 #include "shell-shim/files/holdings.h"
-#include "shell-shim/repository.h"
 #include "tests/unit/check.h"
 
 /* Returns the limit that there was. */

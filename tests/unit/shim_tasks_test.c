@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <sys/wait.h>
 
-#include "shell-shim/tasks.h"
+#include "shell-shim/exec/tasks.h"
 #include "tests/unit/check.h"
 
 TEST(an_ended_task_is_forgotten_while_something_else_holds_its_pidfd)

@@ -8,8 +8,8 @@
 #include "common/file.h"
 #include "common/path.h"
 #include "common/process.h"
-#include "shell-shim/procfs.h"
-#include "shell-shim/rootfs.h"
+#include "shell-shim/process/procfs.h"
+#include "shell-shim/sandbox/rootfs.h"
 
 /* A guest cannot be saved with the device in it, so the host has only just plugged it in. */
 static bool mount_view(struct error *err)

@@ -4,7 +4,7 @@
 
 #include "common/file.h"
 #include "shell-shim/limits/cgroup.h"
-#include "shell-shim/procfs.h"
+#include "shell-shim/process/procfs.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define SANDBOX_CGROUP CGROUP_ROOT "/sandbox"

@@ -4,8 +4,8 @@
 #include <sys/un.h>
 
 #include "common/channel.h"
-#include "shell-shim/modes.h"
-#include "shell-shim/rootfs.h"
+#include "shell-shim/sandbox/modes.h"
+#include "shell-shim/sandbox/rootfs.h"
 #include "vm/host/programs.h"
 
 #define WITHOUT_CAPABILITIES \

@@ -14,5 +14,5 @@ int file_server_start(struct file_server *server, const struct jail *jail, struc
 
 /* Sets `calls`. This is apart so that the VMM need not wait for it. */
 void file_server_await_listener(struct file_server *server);
-/* Root's file server may not set a set-id bit itself: see shell-shim/modes.h. */
+/* Root's file server may not set a set-id bit itself: see shell-shim/sandbox/modes.h. */
 void file_server_answer(const struct file_server *server);

@@ -4,11 +4,11 @@
 
 #include "common/file.h"
 #include "common/protocol.h"
-#include "shell-shim/capabilities.h"
-#include "shell-shim/filter.h"
-#include "shell-shim/landlock.h"
-#include "shell-shim/mount.h"
-#include "shell-shim/rootfs.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/filter.h"
+#include "shell-shim/sandbox/landlock.h"
+#include "shell-shim/sandbox/mount.h"
+#include "shell-shim/sandbox/rootfs.h"
 
 #define SOCKETS_FOLDER "/sockets"
 

@@ -5,7 +5,7 @@
 
 #include "common/arena.h"
 #include "common/process.h"
-#include "shell-shim/guards.h"
+#include "shell-shim/sandbox/guards.h"
 #include "vm/host/console.h"
 
 struct jail {

@@ -5,7 +5,7 @@
 #include <sys/random.h>
 
 #include "common/clock.h"
-#include "shell-shim/loopback.h"
+#include "shell-shim/network/loopback.h"
 #include "vm/host/decoder.h"
 #include "vm/host/pumps.h"
 #include "vm/host/read_link.h"

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 
 #include "common/file.h"
-#include "shell-shim/capabilities.h"
-#include "shell-shim/keeper.h"
-#include "shell-shim/namespaces.h"
+#include "shell-shim/sandbox/capabilities.h"
+#include "shell-shim/sandbox/keeper.h"
+#include "shell-shim/sandbox/namespaces.h"
 #include "vm/host/console.h"
 #include "vm/host/guest.h"
 #include "vm/host/read_link.h"

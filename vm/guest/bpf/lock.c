@@ -7,7 +7,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "shell-shim/token.h"
+#include "shell-shim/exec/token.h"
 
 /* libbpf finds where these fields lie in the kernel that is running. */
 #define KERNEL_TYPE __attribute__((preserve_access_index))
