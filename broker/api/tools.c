@@ -5,7 +5,7 @@
 
 #include "broker/api/api.h"
 #include "broker/history/encoding.h"
-#include "broker/network/known_secrets.h"
+#include "broker/network/secrets/known_secrets.h"
 
 enum {
     LONGEST_TOOL_NAME = 1024,

@@ -7,8 +7,8 @@
 #include "broker/config/keys/keys.h"
 #include "broker/history/encoding.h"
 #include "broker/history/inputs.h"
-#include "broker/history/seals.h"
-#include "broker/session/refusal.h"
+#include "broker/history/seal/seals.h"
+#include "broker/session/decision/refusal.h"
 #include "common/clock.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include "mcp-proxy/sanitize/sanitize.h"
 
 #include "broker/cli/start.h"
-#include "broker/network/known_secrets.h"
+#include "broker/network/secrets/known_secrets.h"
 #include "common/file.h"
 
 enum {

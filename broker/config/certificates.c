@@ -2,7 +2,7 @@
 
 #include <mbedtls/x509_crt.h>
 
-#include "broker/network/der.h"
+#include "broker/network/certificates/der.h"
 #include "common/base64.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "broker/history/pruned.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 #include "common/clock.h"
 #include "common/file.h"
 

@@ -4,7 +4,7 @@
 
 #include "broker/authoring/rule_text.h"
 #include "broker/network/permits.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/text.h"
 
 enum {

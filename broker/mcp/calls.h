@@ -4,8 +4,8 @@
 #include "broker/mcp/advice.h"
 #include "broker/mcp/pins.h"
 #include "broker/mcp/record.h"
-#include "broker/network/secrets.h"
-#include "broker/session/lineage.h"
+#include "broker/network/secrets/secrets.h"
+#include "broker/session/decision/lineage.h"
 
 #define TOOLS_CALL "tools/call"
 

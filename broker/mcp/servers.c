@@ -4,7 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "broker/mcp/nursery.h"
-#include "broker/session/refusal.h"
+#include "broker/session/decision/refusal.h"
 
 static void refuse(struct net_verdict *verdict, const char *why, struct arena *arena)
 {

@@ -3,7 +3,7 @@
 
 #include "broker/config/config.h"
 #include "broker/mcp/record.h"
-#include "broker/session/lineage.h"
+#include "broker/session/decision/lineage.h"
 #include "common/network.h"
 
 /* What the gateway must know to inspect requests: all of its setup but the roots. */

@@ -4,11 +4,11 @@
 
 #include "broker/api/wire.h"
 #include "broker/mcp/servers.h"
-#include "broker/network/authority.h"
+#include "broker/network/certificates/authority.h"
+#include "broker/network/certificates/trust.h"
 #include "broker/network/describe.h"
 #include "broker/network/publish.h"
 #include "broker/network/requests.h"
-#include "broker/network/trust.h"
 #include "common/process.h"
 
 struct network {

@@ -3,7 +3,7 @@
 
 #include "broker/config/config.h"
 #include "broker/mcp/record.h"
-#include "broker/session/lineage.h"
+#include "broker/session/decision/lineage.h"
 #include "broker/session/waits.h"
 #include "broker/view/view.h"
 

@@ -1,7 +1,7 @@
 #include "broker/network/permits.h"
 
 #include "broker/authoring/rule_text.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 
 /* Plain HTTP mostly redirects to HTTPS, so its rule takes both. */
 static void add_rule(struct buffer *out, const struct unpermitted *destination)

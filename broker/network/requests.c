@@ -4,7 +4,7 @@
 
 #include "broker/history/encoding.h"
 #include "broker/network/describe.h"
-#include "broker/session/refusal.h"
+#include "broker/session/decision/refusal.h"
 
 enum {
     MOST_REPEATS = 3,

@@ -7,8 +7,8 @@
 
 #include "broker/mcp/calls.h"
 #include "broker/network/permits.h"
-#include "broker/network/secrets.h"
-#include "broker/session/lineage.h"
+#include "broker/network/secrets/secrets.h"
+#include "broker/session/decision/lineage.h"
 #include "broker/session/waits.h"
 
 TAILQ_HEAD(request_queue, open_request);

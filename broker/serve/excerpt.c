@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "broker/network/known_secrets.h"
+#include "broker/network/secrets/known_secrets.h"
 #include "common/text.h"
 
 void excerpt_add(struct excerpt *excerpt, struct span bytes)

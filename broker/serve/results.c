@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "broker/network/known_secrets.h"
+#include "broker/network/secrets/known_secrets.h"
 #include "common/base64.h"
 #include "common/members.h"
 #include "common/text.h"

@@ -1,7 +1,7 @@
 /* Turns the shim's execs into `shell:exec` actions. */
 #pragma once
 
-#include "broker/session/lineage.h"
+#include "broker/session/decision/lineage.h"
 #include "broker/workspace.h"
 #include "common/overrides.h"
 

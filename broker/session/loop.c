@@ -3,7 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "broker/api/api.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 #include "broker/limits/deadline.h"
 #include "broker/review/lookout.h"
 #include "broker/session/files.h"

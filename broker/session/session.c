@@ -7,7 +7,7 @@
 #include "broker/config/describe.h"
 #include "broker/config/file_policy.h"
 #include "broker/git/git.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 #include "broker/isolation/grants.h"
 #include "broker/isolation/isolation.h"
 #include "broker/limits/delegation.h"

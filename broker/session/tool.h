@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/mcp/record.h"
-#include "broker/session/lineage.h"
+#include "broker/session/decision/lineage.h"
 #include "broker/workspace.h"
 
 struct tool_call {

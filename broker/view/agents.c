@@ -7,7 +7,7 @@
 #include "broker/config/toml.h"
 #include "broker/hook/guard.h"
 #include "broker/probe.h"
-#include "broker/session/holds.h"
+#include "broker/session/decision/holds.h"
 #include "broker/view/servers.h"
 #include "broker/view/toolchains.h"
 #include "common/file.h"

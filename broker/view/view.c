@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "broker/history/seal_key.h"
+#include "broker/history/seal/seal_key.h"
 #include "broker/probe.h"
 #include "broker/session/registry.h"
 #include "common/file.h"

@@ -12,7 +12,7 @@
 #include <sys/eventfd.h>
 
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/clock.h"
 #include "common/file.h"
 

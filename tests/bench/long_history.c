@@ -11,7 +11,7 @@
 
 #include "broker/history/encoding.h"
 #include "broker/history/inputs.h"
-#include "broker/session/ruling.h"
+#include "broker/session/decision/ruling.h"
 #include "common/clock.h"
 
 static const char policy_text[] =

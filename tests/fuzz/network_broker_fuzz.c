@@ -1,8 +1,8 @@
 /* What the broker takes from the gateway always makes a record that can be read back, and any bytes
  * can stand for a file of root certificates. */
 #include "broker/history/encoding.h"
+#include "broker/network/certificates/trust.h"
 #include "broker/network/describe.h"
-#include "broker/network/trust.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

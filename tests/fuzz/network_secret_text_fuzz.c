@@ -1,5 +1,5 @@
 /* Whatever a secret's source gives either fails, or yields strings that are safe in a header. */
-#include "broker/network/secret_text.h"
+#include "broker/network/secrets/secret_text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

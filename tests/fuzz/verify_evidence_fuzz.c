@@ -1,6 +1,6 @@
 /* The parsers of heads, public keys, seals and signatures. What they take, they give back. */
 #include "broker/audit/verify/heads.h"
-#include "broker/network/p256.h"
+#include "broker/network/certificates/p256.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "tests/unit/check.h"

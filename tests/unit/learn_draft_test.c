@@ -3,7 +3,7 @@
 #include "broker/authoring/rule_text.h"
 #include "broker/config/spelling/spelling.h"
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/text.h"
 #include "policy-lang/format/format.h"
 #include "tests/unit/check.h"

@@ -2,10 +2,10 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
-#include "broker/network/authority.h"
-#include "broker/network/der.h"
-#include "broker/network/key_store.h"
-#include "broker/network/trust.h"
+#include "broker/network/certificates/authority.h"
+#include "broker/network/certificates/der.h"
+#include "broker/network/certificates/key_store.h"
+#include "broker/network/certificates/trust.h"
 #include "common/base64.h"
 #include "tests/unit/check.h"
 

@@ -1,5 +1,5 @@
-#include "broker/network/secret_sources.h"
-#include "broker/network/secret_text.h"
+#include "broker/network/secrets/secret_sources.h"
+#include "broker/network/secrets/secret_text.h"
 #include "common/file.h"
 #include "tests/unit/check.h"
 

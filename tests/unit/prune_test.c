@@ -6,7 +6,7 @@
 #include "broker/audit/prune/sweep.h"
 #include "broker/audit/verify/origin.h"
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "tests/unit/check.h"

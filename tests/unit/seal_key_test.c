@@ -1,4 +1,4 @@
-#include "broker/history/seal_key.h"
+#include "broker/history/seal/seal_key.h"
 
 #include <sys/wait.h>
 

@@ -5,7 +5,7 @@
 #include "broker/audit/export/cursor.h"
 #include "broker/audit/export/otlp.h"
 #include "broker/audit/export/shortlist.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 
 enum {
     EVENTS_IN_A_BATCH = 512

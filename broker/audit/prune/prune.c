@@ -5,7 +5,7 @@
 #include "broker/audit/prune/sweep.h"
 #include "broker/audit/verify/verify.h"
 #include "broker/history/encoding.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 #include "broker/history/sessions.h"
 
 enum {

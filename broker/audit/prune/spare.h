@@ -2,8 +2,8 @@
  * makes each of them whole in the views. */
 #pragma once
 
-#include "broker/history/marks.h"
 #include "broker/history/prompts.h"
+#include "broker/history/reading/marks.h"
 #include "broker/history/remnant.h"
 
 /* Set `history`, `cut` and `now`, which is on its clock. */

@@ -6,7 +6,7 @@
 #include "broker/authoring/hindsight/hindsight.h"
 #include "broker/command/grammar.h"
 #include "broker/history/pruned.h"
-#include "broker/history/sift.h"
+#include "broker/history/reading/sift.h"
 #include "broker/history/terms.h"
 #include "common/clock.h"
 

@@ -5,7 +5,7 @@
 #include "broker/audit/verify/quick_digest.h"
 #include "broker/audit/verify/read_ahead.h"
 #include "broker/history/index/index.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 
 #define COLUMNS "seq, kind, clock, time, session, link, name, body, note, hash"
 

@@ -1,7 +1,7 @@
 /* What an auditor brings to check a history against: files of heads, and the keys to trust. */
 #pragma once
 
-#include "broker/history/seal_key.h"
+#include "broker/history/seal/seal_key.h"
 
 /* Reads a text file, which may be a pipe. */
 bool evidence_read(const char *path, struct buffer *text, struct error *err) MUST_CHECK;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/audit/verify/origin.h"
-#include "broker/history/seals.h"
+#include "broker/history/seal/seals.h"
 
 struct saved_head {
     char identity[IDENTITY_DIGITS + 1];

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "broker/session/ruling.h"
+#include "broker/session/decision/ruling.h"
 
 #define PRUNED_GAP "pruned"
 

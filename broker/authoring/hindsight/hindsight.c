@@ -1,6 +1,6 @@
 #include "broker/authoring/hindsight/hindsight.h"
 
-#include "broker/session/refusal.h"
+#include "broker/session/decision/refusal.h"
 #include "common/clock.h"
 #include "common/text.h"
 

@@ -2,7 +2,7 @@
  * in which both report. */
 #pragma once
 
-#include "broker/session/ruling.h"
+#include "broker/session/decision/ruling.h"
 
 /* Starts empty monitors: a counterfactual too, if any session observed. Call hindsight_end even if
  * this fails. */

@@ -2,7 +2,7 @@
 
 #include "broker/authoring/hindsight/gaps.h"
 #include "broker/authoring/hindsight/hindsight.h"
-#include "broker/history/marks.h"
+#include "broker/history/reading/marks.h"
 
 struct totals {
     json_int_t decisions;

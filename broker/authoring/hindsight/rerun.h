@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "broker/history/snapshot.h"
+#include "broker/history/reading/snapshot.h"
 
 /* Borrows one of the objects that docs/reference/why.md describes. */
 typedef void row_printer(json_t *row);

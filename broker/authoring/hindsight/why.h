@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "broker/history/snapshot.h"
+#include "broker/history/reading/snapshot.h"
 
 /* Sets the latest action that was refused, or would have been, or 0. */
 bool why_latest_refusal(struct snapshot *snapshot, int64_t *id, struct error *err) MUST_CHECK;

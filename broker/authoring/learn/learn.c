@@ -4,7 +4,7 @@
 #include "broker/command/grammar.h"
 #include "broker/config/file_policy.h"
 #include "broker/config/spelling/spelling.h"
-#include "broker/session/ruling.h"
+#include "broker/session/decision/ruling.h"
 #include "policy-lang/format/format.h"
 
 struct learner {

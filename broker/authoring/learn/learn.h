@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/command/command.h"
-#include "broker/history/snapshot.h"
+#include "broker/history/reading/snapshot.h"
 
 /* An empty list takes all. */
 struct learn_filter {

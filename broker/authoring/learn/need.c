@@ -7,7 +7,7 @@
 #include "broker/config/spelling/network.h"
 #include "broker/config/spelling/spelling.h"
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/path.h"
 #include "common/text.h"
 

@@ -3,7 +3,7 @@
 
 #include "broker/authoring/learn/draft.h"
 #include "broker/authoring/rule_text.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/text.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/authoring/scenario/scenario.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 
 /* `faulty` is whether the action had to be refused whatever the policy says. */
 bool expectation_is_met(const struct expectation *expected, const struct verdict *verdict,

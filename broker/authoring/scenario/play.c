@@ -3,7 +3,7 @@
 #include "broker/approval/desk.h"
 #include "broker/authoring/scenario/expect.h"
 #include "broker/authoring/scenario/stage.h"
-#include "broker/session/refusal.h"
+#include "broker/session/decision/refusal.h"
 #include "common/path.h"
 
 enum {

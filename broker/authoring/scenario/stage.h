@@ -5,7 +5,7 @@
 #include "broker/authoring/scenario/scenario.h"
 #include "broker/mcp/calls.h"
 #include "broker/network/permits.h"
-#include "broker/session/lineage.h"
+#include "broker/session/decision/lineage.h"
 
 enum {
     MAX_STAGED_SESSIONS = 1000

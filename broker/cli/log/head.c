@@ -5,7 +5,7 @@
 #include "broker/cli/log/log.h"
 #include "broker/cli/reports.h"
 #include "broker/config/json.h"
-#include "broker/history/snapshot.h"
+#include "broker/history/reading/snapshot.h"
 #include "common/file.h"
 #include "common/text.h"
 

@@ -6,7 +6,7 @@
 
 #include "broker/cli/log/log.h"
 #include "broker/cli/survey.h"
-#include "broker/history/snapshot.h"
+#include "broker/history/reading/snapshot.h"
 
 /* Set the first three, and zero the rest. */
 struct lacks {

@@ -7,7 +7,7 @@
 #include "broker/command/grammar.h"
 #include "broker/config/spelling/exec.h"
 #include "broker/history/encoding.h"
-#include "broker/session/decider.h"
+#include "broker/session/decision/decider.h"
 #include "common/text.h"
 #include "policy-lang/lint/lint.h"
 
