@@ -36,7 +36,7 @@ static void check_within(const char *start, struct span text, const char *end)
 static void check_parts(struct span patch)
 {
     cleanup_arena struct arena arena = {0};
-    cleanup_vec struct patch_parts parts = patch_split(patch, &arena);
+    cleanup_vec patch_parts parts = patch_split(patch, &arena);
     size_t covered = 0;
     VEC_EACH (part, &parts) {
         require(part->text.data == patch.data + covered && (part->file || parts.count == 1));
