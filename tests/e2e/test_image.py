@@ -266,7 +266,7 @@ def test_the_unpacker_is_confined_and_an_interrupted_one_leaves_no_image(project
     path = use(project, gzip.compress(slow * 2000, 1))
     with project.start("true") as weir:
         eventually(lambda: any((each / "members/a").exists() for each in cached(project)))
-        (unpacker,) = set(processes_mentioning(str(path))) - {weir.pid}
+        (unpacker,) = processes_mentioning(f"weir-unpack\0{path}")
         status = Path(f"/proc/{unpacker}/status").read_text()
         assert "Seccomp:\t2" in status and "CapEff:\t0000000000000002" in status
         assert os.listdir(f"/proc/{unpacker}/root") == ["members"]
