@@ -80,42 +80,119 @@ static bool is_whole_folder(const struct view *view, const char *folder,
     return listing->entries.count > MANY_ENTRIES && !string_equal(folder, view->workspace->root);
 }
 
-/* `folder` is "" for the root. Below `**`, a plain name is hidden only where it exists. */
-static bool match(struct view *view, const char *folder, const char *rest, bool searching,
-                  struct error *err)
+/* One name of a pattern, or its end. */
+struct step {
+    const char *pattern; /* NULL at the end */
+    const char *literal; /* see literal_of */
+    const struct step *next;
+    bool any_depth;
+    bool only_if_there; /* at the end of one that has a plain name below a wildcard */
+};
+
+typedef VEC(const struct step *) step_vec;
+
+static const struct step *steps_of(const char *pattern, struct arena *arena)
 {
-    rest += strspn(rest, "/");
-    if (!*rest)
-        return (searching && probe_lstat(folder, &(struct stat){0}) < 0) || hide(view, folder, err);
+    struct step *first = arena_new(arena, struct step, 1), *step = first;
+    bool searches = false;
+    for (pattern += strspn(pattern, "/"); *pattern;) {
+        step->pattern = arena_span(arena, (struct span){pattern, strcspn(pattern, "/")});
+        pattern += strlen(step->pattern);
+        pattern += strspn(pattern, "/");
+        step->literal = literal_of(step->pattern, arena);
+        step->any_depth = string_equal(step->pattern, "**") && *pattern;
+        searches |= !step->literal;
+        struct step *next = arena_new(arena, struct step, 1);
+        next->only_if_there = searches && step->literal;
+        step->next = next;
+        step = next;
+    }
+    return first;
+}
 
-    CLEANUP(listing_free) struct listing listing = {0};
-    const char *pattern = arena_span(&listing.arena, (struct span){rest, strcspn(rest, "/")});
-    const char *after = rest + strlen(pattern);
-    bool is_last = !after[strspn(after, "/")];
-    const char *name = literal_of(pattern, &listing.arena);
-    if (name)
-        return match(view, arena_printf(&listing.arena, "%s/%s", folder, name), after, searching,
-                     err);
-    if (!list(&listing, folder, err))
-        return false;
-    if (is_last && is_whole_folder(view, folder, &listing, pattern))
-        return hide(view, folder, err);
+static bool match(struct view *view, const char *folder, step_vec *steps, struct error *err);
 
-    bool any_depth = string_equal(pattern, "**") && !is_last;
-    if (any_depth && !match(view, folder, after, true, err))
-        return false;
-    VEC_EACH (entry, &listing.entries) {
-        bool wanted =
-            any_depth ? entry->is_folder : fnmatch(pattern, path_name(entry->path), 0) == 0;
-        if (wanted && !match(view, entry->path, any_depth ? rest : after, !is_last, err))
+static int order_literals(const void *first, const void *second)
+{
+    return strcmp((*(const struct step *const *)first)->literal,
+                  (*(const struct step *const *)second)->literal);
+}
+
+/* Patterns that go on with the same name stay together. */
+static bool match_literals(struct view *view, const char *folder, step_vec *steps,
+                           struct error *err)
+{
+    qsort(steps->items, steps->count, sizeof *steps->items, order_literals);
+    cleanup_vec step_vec below = {0};
+    cleanup_buffer struct buffer path = {0};
+    for (size_t i = 0; i < steps->count; below.count = 0) {
+        const char *name = steps->items[i]->literal;
+        for (; i < steps->count && string_equal(steps->items[i]->literal, name); i++)
+            vec_push(&below, steps->items[i]->next);
+        buffer_resize(&path, 0);
+        buffer_printf(&path, "%s/%s", folder, name);
+        if (!match(view, path.data, &below, err))
             return false;
     }
     return true;
 }
 
-bool hide_matches(struct view *view, const char *pattern, struct error *err)
+static bool match_wildcards(struct view *view, const char *folder, step_vec *steps,
+                            struct error *err)
 {
-    return match(view, "", pattern, false, err);
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (!list(&listing, folder, err))
+        return false;
+    for (size_t i = steps->count; i-- > 0;) {
+        const struct step *step = steps->items[i];
+        if (step->next->pattern || !is_whole_folder(view, folder, &listing, step->pattern))
+            continue;
+        if (!hide(view, folder, err))
+            return false;
+        /* The others go on, since a link may lead them out of the folder. */
+        steps->items[i] = steps->items[--steps->count];
+    }
+    cleanup_vec step_vec below = {0};
+    VEC_EACH (entry, &listing.entries) {
+        const char *name = path_name(entry->path);
+        below.count = 0;
+        VEC_EACH (step, steps) {
+            if ((*step)->any_depth ? entry->is_folder : fnmatch((*step)->pattern, name, 0) == 0)
+                vec_push(&below, (*step)->any_depth ? *step : (*step)->next);
+        }
+        if (below.count && !match(view, entry->path, &below, err))
+            return false;
+    }
+    return true;
+}
+
+/* `folder` is "" for the root, and `steps` are what is left of the patterns that lead to it. */
+static bool match(struct view *view, const char *folder, step_vec *steps, struct error *err)
+{
+    cleanup_vec step_vec literals = {0}, wildcards = {0};
+    for (size_t i = 0; i < steps->count; i++) {
+        const struct step *step = steps->items[i];
+        if (step->literal)
+            vec_push(&literals, step);
+        else if (step->pattern)
+            vec_push(&wildcards, step);
+        else if ((!step->only_if_there || probe_lstat(folder, &(struct stat){0}) == 0) &&
+                 !hide(view, folder, err))
+            return false;
+        if (step->any_depth)
+            vec_push(steps, step->next);
+    }
+    return (!literals.count || match_literals(view, folder, &literals, err)) &&
+           (!wildcards.count || match_wildcards(view, folder, &wildcards, err));
+}
+
+bool hide_matches(struct view *view, struct string_list patterns, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    cleanup_vec step_vec steps = {0};
+    VEC_EACH (pattern, &patterns)
+        vec_push(&steps, steps_of(*pattern, &arena));
+    return match(view, "", &steps, err);
 }
 
 /* A grant of its own is not the system's. */

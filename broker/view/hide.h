@@ -3,9 +3,9 @@
 
 #include "broker/view/view.h"
 
-/* Hides what an absolute pattern matches now. `*`, `?` and `[...]` match within a name, also one
- * that starts with a dot, and `**` matches any number of folders. */
-bool hide_matches(struct view *view, const char *pattern, struct error *err) MUST_CHECK;
+/* Hides what absolute patterns match now, in one walk for all. `*`, `?` and `[...]` match within a
+ * name, also one that starts with a dot, and `**` matches any number of folders. */
+bool hide_matches(struct view *view, struct string_list patterns, struct error *err) MUST_CHECK;
 
 /* Hides what others may not read in `folder`, down to `depth` levels below it. */
 bool hide_private_files(struct view *view, const char *folder, int depth,

@@ -219,10 +219,8 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
         if (!view_guard(view, GUARD_READ_ONLY, config->sources.items[i], NULL, err))
             return false;
     }
-    for (size_t i = 0; i < config->files_hide.count; i++) {
-        if (!hide_matches(view, config->files_hide.items[i], err))
-            return fail_within(err, "files.hide");
-    }
+    if (!hide_matches(view, config->files_hide, err))
+        return fail_within(err, "files.hide");
     return private_files_hide(view, err) && servers_wrap_client_files(view, config, err) &&
            agents_guard(view, config, err) &&
            view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&

@@ -143,6 +143,18 @@ def test_hidden_files_cannot_be_read_changed_or_moved(any_kernel):
     any_kernel.run("python3", "-c", "import os; os.rename('a/open.txt', 'moved')", check=True)
 
 
+def test_patterns_that_share_a_walk_each_hide_their_own(project):
+    hidden = ["a/.env", "a/b/.env", "a/b/x.pem", "a/one", "a/two", "c/d/key", "far/key"]
+    hidden += [f"many/{i}.key" for i in range(300)]
+    shown = ["a/three", "c/key", "c/d/e/key", "x.pem"]
+    for name in hidden + shown:
+        project.write(name, f"{name}\n")
+    (project.root / "many/link.key").symlink_to("../far")
+    patterns = ["**/.env", "a/two", "a/**/*.pem", "c/*/key", "a/one", "many/*.key", "many/*/key"]
+    project.configure(files={"hide": [f"work/{pattern}" for pattern in patterns]})
+    assert project.run("cat", *hidden, *shown).stdout.split() == shown
+
+
 @pytest.mark.parametrize("mixed", [False, True], ids=["a whole folder", "among others"])
 def test_twenty_thousand_hidden_files_stay_hidden(project, mixed):
     (project.root / "keys").mkdir()
