@@ -152,6 +152,53 @@ static bool take_piece(struct parser *parser, struct git_setting *piece, const c
     return true;
 }
 
+/* A node of a trie on the hashes of names, which needs no memory but the arena's. */
+struct git_name {
+    const char *name;
+    struct git_setting *first, *last;
+    struct git_name *below[4];
+};
+
+/* Where the name is, or would be. */
+static struct git_name **place_of(struct git_name **place, const char *name)
+{
+    uint64_t hash = 0;
+    for (const char *at = name; *at; at++)
+        hash = (hash + (unsigned char)*at) * 0x9E3779B97F4A7C15U;
+    for (; *place && !string_equal((*place)->name, name); hash <<= 2)
+        place = &(*place)->below[hash >> 62];
+    return place;
+}
+
+static struct git_name look_up(struct git_name *index, const char *name)
+{
+    const struct git_name *found = *place_of(&index, name);
+    return found ? *found : (struct git_name){0};
+}
+
+/* Returns the piece that was the last with that name. */
+static struct git_setting *enter(struct git_name **index, const char *name,
+                                 struct git_setting *piece, struct arena *arena)
+{
+    struct git_name **place = place_of(index, name);
+    if (!*place)
+        *place = arena_copy(arena, &(struct git_name){name, piece}, 1, sizeof **place);
+    struct git_setting *former = (*place)->last;
+    (*place)->last = piece;
+    return former;
+}
+
+/* It must come after all others of its section. */
+static void index_piece(struct git_config *config, struct git_setting *piece)
+{
+    if (piece->section)
+        enter(&config->sections, piece->section, piece, config->arena);
+    struct git_setting *alike =
+        piece->key ? enter(&config->keys, piece->key, piece, config->arena) : NULL;
+    if (alike)
+        alike->next_alike = piece;
+}
+
 static struct git_setting *insert_piece(struct git_config *config, struct git_setting *after)
 {
     struct git_setting *piece = arena_new(config->arena, struct git_setting, 1);
@@ -191,6 +238,7 @@ bool git_config_parse(struct git_config *config, struct span text, struct error 
             piece->key = NULL;
             error_set(err, "line %zu is not valid git configuration", line_number(copy, start));
         }
+        index_piece(config, piece);
     }
     buffer_free(&parser.word);
     return valid;
@@ -208,9 +256,10 @@ struct git_setting *git_config_next(const struct git_config *config,
 struct git_setting *git_config_find(const struct git_config *config, const char *key,
                                     const struct git_setting *previous)
 {
-    struct git_setting *setting = git_config_next(config, previous);
-    while (setting && !string_equal(setting->key, key))
-        setting = git_config_next(config, setting);
+    struct git_setting *setting =
+        previous ? previous->next_alike : look_up(config->keys, key).first;
+    while (setting && setting->removed)
+        setting = setting->next_alike;
     return setting;
 }
 
@@ -266,11 +315,7 @@ void git_config_add(struct git_config *config, const char *key, const char *valu
 {
     const char *name = strrchr(key, '.') + 1;
     const char *section = arena_span(config->arena, (struct span){key, name - 1 - key});
-    struct git_setting *after = NULL;
-    for (struct git_setting *piece = config->first; piece; piece = piece->next) {
-        if (piece->section && string_equal(piece->section, section))
-            after = piece;
-    }
+    struct git_setting *after = look_up(config->sections, section).last;
 
     cleanup_buffer struct buffer text = {0};
     size_t length = strlen(value);
@@ -284,6 +329,7 @@ void git_config_add(struct git_config *config, const char *key, const char *valu
     setting->value = value;
     setting->section = section;
     setting->text = span_of(arena_printf(config->arena, "\t%s = %s\n", name, text.data));
+    index_piece(config, setting);
 }
 
 static bool is_header(const struct git_setting *piece)

@@ -17,6 +17,7 @@ struct git_setting {
     struct span text;
     bool removed;
     struct git_setting *next;
+    struct git_setting *next_alike; /* with the same key */
 };
 
 /* Empty, once `arena` is set. */
@@ -24,6 +25,7 @@ struct git_config {
     struct arena *arena;
     struct git_setting *first;
     struct git_setting *last;
+    struct git_name *keys, *sections; /* indexes of the pieces */
 };
 
 /* Accepts nothing that git would read differently. Keeps its own copy of `text`. */

@@ -138,6 +138,20 @@ TEST(the_last_value_counts)
     CHECK(!git_config_get(&config, "a.c"));
 }
 
+TEST(each_of_many_keys_has_its_own_values_in_order)
+{
+    cleanup_arena struct arena arena = {0};
+    struct git_config config = parse(&arena, "[b \"7\"]\nk=gone\n[a]\nk=x\n[b \"7\"]\nk=first\n");
+    git_config_find(&config, "b.7.k", NULL)->removed = true;
+    for (int i = 0; i < 5000; i++)
+        git_config_add(&config, arena_printf(&arena, "b.%d.k", i), arena_printf(&arena, "%d", i));
+    for (int i = 0; i < 5000; i++)
+        CHECK_STRING(git_config_get(&config, arena_printf(&arena, "b.%d.k", i)),
+                     arena_printf(&arena, "%d", i));
+    CHECK_STRING(git_config_find(&config, "b.7.k", NULL)->value, "first");
+    CHECK_CONTAINS(render(&config), "k=first\n\tk = 7\n");
+}
+
 TEST(malformed_text_is_refused_with_its_line)
 {
     cleanup_arena struct arena arena = {0};
