@@ -206,12 +206,15 @@ bool history_last_seq(struct history *history, int64_t *seq, struct error *err)
     return database_run(&history->database, "SELECT max(seq) FROM record", seq, err);
 }
 
+/* Only that column, since the record may be megabytes of policy. */
 static bool clock_at(struct history *history, int64_t seq, int64_t *clock, struct error *err)
 {
-    cleanup_query struct query query = {0};
-    if (!select_record(history, seq, &query, err))
-        return false;
-    *clock = query_int(&query, 2);
+    cleanup_query struct query query =
+        query_start(&history->database, "SELECT clock FROM record WHERE seq = ?");
+    query_bind_int(&query, seq);
+    if (!query_row(&query))
+        return query_done(&query, err) && pruned_fail_missing(history, seq, err);
+    *clock = query_int(&query, 0);
     return true;
 }
 
