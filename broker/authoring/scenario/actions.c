@@ -83,6 +83,9 @@ static void describe_traffic(struct stage *stage, struct action *action,
                              const struct request_sketch *step, int64_t parent)
 {
     struct net_request *asked = &add_detail(stage, action)->asked;
+    if (!stage->has_setup)
+        stage->setup = describe_setup(stage->config);
+    stage->has_setup = true;
     *asked = sketch_inspect(step, parent, &stage->setup, &action->arena);
     describe_request(action, asked, &stage->seat->lineages);
 }

@@ -2,11 +2,9 @@
 
 #include <sys/param.h>
 
-#include "broker/network/describe.h"
-
 bool stage_open(struct stage *stage, const struct config *config, int64_t time, struct error *err)
 {
-    *stage = (struct stage){config, describe_setup(config), time, .calls.config = config};
+    *stage = (struct stage){config, time, .calls.config = config};
     return history_open_simulated(&stage->decider.history, &stage->time, err);
 }
 

@@ -28,11 +28,12 @@ struct seat {
 /* It must not move once it is open. */
 struct stage {
     const struct config *config;
-    struct gateway_setup setup;
     int64_t time; /* microseconds since 1970, but see stage_now */
     struct decider decider;
     VEC(struct seat *) seats;
-    struct seat *seat; /* whose actions are decided, or NULL before the first */
+    struct seat *seat;          /* whose actions are decided, or NULL before the first */
+    struct gateway_setup setup; /* made at the first request, since that reads every rule */
+    bool has_setup;
     struct permits permits;
     struct calls calls;
     struct arena arena;
