@@ -94,7 +94,7 @@ static bool check_format(struct database *database, bool *is_empty, struct error
                 database->path, (long long)format, HISTORY_FORMAT);
 }
 
-static bool create_tables(struct database *database, struct error *err)
+static bool create_tables(struct database *database, const char *views, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     const char *identity = random_hex(IDENTITY_DIGITS, "an identity for the history", &arena, err);
@@ -102,7 +102,7 @@ static bool create_tables(struct database *database, struct error *err)
         return false;
     cleanup_buffer struct buffer sql = {0};
     buffer_printf(&sql, "%s %s PRAGMA application_id = %d; PRAGMA user_version = %d;",
-                  tables_sql().data, views_definition(), APPLICATION_ID, HISTORY_FORMAT);
+                  tables_sql().data, views, APPLICATION_ID, HISTORY_FORMAT);
     buffer_printf(&sql, "INSERT INTO identity VALUES ('%s')", identity);
     return database_run_script(database, sql.data, err);
 }
@@ -119,7 +119,8 @@ static bool create(struct database *database, struct error *err)
     }
     bool is_empty;
     return database_run_script(database, "BEGIN IMMEDIATE", err) &&
-           check_format(database, &is_empty, err) && (!is_empty || create_tables(database, err)) &&
+           check_format(database, &is_empty, err) &&
+           (!is_empty || create_tables(database, views_definition(), err)) &&
            database_run_script(database, "COMMIT", err);
 }
 
@@ -277,7 +278,7 @@ bool database_open_read_only(struct database *database, const char *path, struct
     return !is_empty;
 }
 
-bool database_open_in_memory(struct database *database, struct error *err)
+bool database_open_in_memory(struct database *database, bool with_views, struct error *err)
 {
     database->path = copy_string("in memory");
     return connect_to(database, "history", "?mode=memory", SQLITE_OPEN_READWRITE, err) &&
@@ -286,7 +287,7 @@ bool database_open_in_memory(struct database *database, struct error *err)
                "PRAGMA temp_store = MEMORY; PRAGMA page_size = 4096; PRAGMA max_page_count "
                "= 131072",
                err) &&
-           create_tables(database, err);
+           create_tables(database, with_views ? views_definition() : "", err);
 }
 
 void database_close(struct database *database)

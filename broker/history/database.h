@@ -23,8 +23,10 @@ bool database_open(struct database *database, const char *path, struct error *er
  * program's. */
 bool database_open_read_only(struct database *database, const char *path,
                              struct error *err) MUST_CHECK;
-/* An empty history of at most 512 MiB, which lasts until it is closed. */
-bool database_open_in_memory(struct database *database, struct error *err) MUST_CHECK;
+/* An empty history of at most 512 MiB, which lasts until it is closed. The auditors' views take
+ * most of the time to make it. */
+bool database_open_in_memory(struct database *database, bool with_views,
+                             struct error *err) MUST_CHECK;
 /* For a process that waits for the disk after most commits. SQLite's log is then soon overwritten
  * in place, which syncs in half the time that a growing file takes. */
 void database_keep_log_short(struct database *database);

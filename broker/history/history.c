@@ -46,7 +46,7 @@ bool history_open_simulated(struct history *history, const int64_t *time, struct
 {
     *history = (struct history){.wal = -1, .simulated_time = time};
     syncer_init(&history->syncer, -1);
-    return database_open_in_memory(&history->database, err);
+    return database_open_in_memory(&history->database, false, err);
 }
 
 static void close_database(void *database)

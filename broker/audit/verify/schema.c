@@ -34,7 +34,7 @@ bool schema_check(struct database *database, bool *has_tables, struct finding *f
 {
     cleanup_database struct database fresh = {0};
     *has_tables = true;
-    return database_open_in_memory(&fresh, err) &&
+    return database_open_in_memory(&fresh, true, err) &&
            find_lacking(&fresh, database, "removed", has_tables, finding, err) &&
            find_lacking(database, &fresh, "added", NULL, finding, err);
 }
