@@ -2,11 +2,13 @@
 
 #include "broker/git/files.h"
 #include "broker/git/layout.h"
+#include "broker/git/logins.h"
 #include "broker/git/private.h"
 #include "broker/probe.h"
 #include "common/file.h"
 
 #define COPIES_IN_SANDBOX "/run/weir/git"
+#define INCLUDED_IN_SANDBOX "/run/weir/git-included"
 
 struct guarding {
     struct view *view;
@@ -106,6 +108,23 @@ static bool redirect(struct guarding *guarding, struct git_known_config *known, 
                       git_join(guarding->view->arena, COPIES_IN_SANDBOX, name), err);
 }
 
+/* One in the working tree is left alone: git would commit the link that covers it. */
+static bool clean_included(struct guarding *guarding, const char *folder,
+                           const struct git_source *included, struct error *err)
+{
+    struct view *view = guarding->view;
+    const char *file = git_resolve(guarding->arena, "/", included->path);
+    if (!file || !included->text.data || !path_below(file, folder) || is_hidden(view, file))
+        return true;
+    struct span shown = git_withhold_logins(guarding->arena, file, included->text);
+    if (span_equal(shown, included->text))
+        return true;
+    const char *copy =
+        arena_printf(view->arena, INCLUDED_IN_SANDBOX "/%zu", view->plan.mounts.count);
+    view_add(view, MOUNT_FILE, copy, arena_span(guarding->arena, shown));
+    return view_guard(view, GUARD_REDIRECT, file, copy, err);
+}
+
 enum config_use {
     CONFIG_IN_USE,    /* git reads it, so it must exist in order to be redirected */
     CONFIG_IF_THERE,  /* git ignores it for now; if it appears, it is checked at the end */
@@ -129,6 +148,10 @@ static bool guard_config(struct guarding *guarding, const char *folder, const ch
     if (!git_sources_add(&sources, entry, err) ||
         !guard_sources(guarding, &sources, 1, folder, err))
         return false;
+    for (size_t i = 1; i < sources.files.count; i++) {
+        if (!clean_included(guarding, folder, &sources.files.items[i], err))
+            return false;
+    }
     const char *file = git_resolve(guarding->arena, folder, name);
     struct span text = sources.files.items[0].text;
     if (!file || !text.data || !within_reach(guarding, file)) {

@@ -32,6 +32,9 @@ static bool holds_login(struct arena *arena, const struct git_setting *setting)
         if (git_key_matches(setting->key, by_name[i]))
             return true;
     }
+    if (git_key_matches(setting->key, "*.proxy") &&
+        !strstr(setting->value, "://")) /* it needs none */
+        return holds_credential(arena_printf(arena, "http://%s", setting->value));
     /* Names of branches and the like are the user's own words, but `git push -u URL` leaves that
      * URL as a branch's remote. */
     if (starts_with(setting->key, "branch.") || starts_with(setting->key, "core.") ||
@@ -71,4 +74,16 @@ struct span git_without_logins(struct arena *arena, struct span text, struct buf
     cleanup_buffer struct buffer cleaned = {0};
     git_config_render(&config, &cleaned);
     return (struct span){arena_span(arena, buffer_span(&cleaned)), cleaned.size};
+}
+
+struct span git_withhold_logins(struct arena *arena, const char *file, struct span text)
+{
+    cleanup_buffer struct buffer names = {0};
+    struct span shown = git_without_logins(arena, text, &names);
+    if (names.size)
+        report(
+            "%s: the sandbox does not get the credentials in %s. Give it one with \"secrets\" in "
+            "weir.json",
+            file, names.data);
+    return shown;
 }

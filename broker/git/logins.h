@@ -7,3 +7,5 @@
 /* `text` without them: a URL loses its login, and any other such setting is left out. Returns
  * `text` itself if it has none. Adds the settings' keys to `names`, which may be NULL. */
 struct span git_without_logins(struct arena *arena, struct span text, struct buffer *names);
+/* The same for the text of `file`, telling the user what is left out. */
+struct span git_withhold_logins(struct arena *arena, const char *file, struct span text);

@@ -18,13 +18,7 @@ struct span git_private_copy_text(const struct git_record *record, const char *s
     struct arena *arena = record->arena;
     cleanup_buffer struct buffer text = {0};
     struct git_config settings = {arena}, host = {arena}, copy = {arena};
-    cleanup_buffer struct buffer logins = {0};
-    struct span shown = git_without_logins(arena, known->text, &logins);
-    if (logins.size)
-        report(
-            "%s: the sandbox does not get the credentials in %s. Give it one with \"secrets\" in "
-            "weir.json",
-            known->file, logins.data);
+    struct span shown = git_withhold_logins(arena, known->file, known->text);
     struct error ignored;
     if (!file_read(AT_FDCWD, path_of(arena, state, known), GIT_CONFIG_LIMIT, &text, &ignored) ||
         !git_config_parse(&settings, buffer_span(&text), &ignored) ||

@@ -251,9 +251,16 @@ def test_credentials_in_the_config_stay_outside_and_are_not_lost(repository):
             [url "https://x:{token}@git.test/"]\n insteadOf = test:
             [branch "fix-token"]\n remote = a\n merge = refs/heads/fix-token
             [branch "pushed"]\n remote = https://x:{token}@git.test/d.git
+            [http]\n proxy = me:hunter2proxy@proxy.test:3128
+            [include]\n path = more
             [github]\n token = hunter2token\n""")
+    more = "[http]\nextraHeader = Authorization: Bearer hunter2more\n[alias]\nst = status\n"
+    repository.write(".git/more", more)
     before = repository.git("config", "--local", "--list")
-    seen = repository.sh("git config user.name Agent; cat .git/config; git remote -v", check=True)
+    seen = repository.sh("""git config user.name Agent; cat .git/config .git/more; git remote -v
+        echo >> .git/more; git st && git remote set-url a https://git.test/new.git""", check=True)
+    assert "would lose their credentials: remote.a.url" in seen.stderr
+    assert (repository.root / ".git/more").read_text() == more
     assert not any(secret in seen.stdout + seen.stderr for secret in (token, "hunter2", "eDpodW"))
     for kept in ("a\thttps://git.test/a.git", "b\thttps://git.test/b.git", "ssh://git@git.test/c",
                  "https://me@git.test/c.git", "refs/heads/fix-token"):

@@ -11,12 +11,14 @@ struct merge {
     const struct git_config
         *started_as; /* the copy, with the private settings of earlier sessions */
     struct git_config *private_settings;
+    const struct git_config *with_logins; /* the host's at the start, or NULL */
     struct git_config *host;
     string_vec carried;
     /* Lists of keys, for the user. */
     struct buffer kept_private;
     struct buffer refused;
     struct buffer conflicting;
+    struct buffer guarding_login;
     struct buffer repointed;
 };
 
@@ -65,7 +67,8 @@ static void merge_key(struct merge *merge, const char *key)
         return;
     }
     if (!same_values(before, merge->host, key)) {
-        git_name_key(&merge->conflicting, key);
+        bool has_login = merge->with_logins && same_values(merge->with_logins, merge->host, key);
+        git_name_key(has_login ? &merge->guarding_login : &merge->conflicting, key);
         return;
     }
 
@@ -109,6 +112,8 @@ static bool merge_into_host(struct merge merge, const char *file, struct error *
     report_keys(file, "these settings apply in the sandbox only", &merge.kept_private);
     report_keys(file, "these changes lasted for the session only", &merge.refused);
     report_keys(file, "changed both in the sandbox and outside, which wins", &merge.conflicting);
+    report_keys(file, "not changed, since that would lose their credentials",
+                &merge.guarding_login);
     report_keys(file, "the session changed where a remote points", &merge.repointed);
     free(merge.carried.items);
     return !merge.carried.count || git_edit_save(&edit, err);
@@ -117,7 +122,7 @@ static bool merge_into_host(struct merge merge, const char *file, struct error *
 string_vec git_merge_settings(const struct git_change *change, struct git_config *host,
                               bool *repoints)
 {
-    struct merge merge = {*change, change->after, &(struct git_config){host->arena}, host};
+    struct merge merge = {*change, change->after, &(struct git_config){host->arena}, .host = host};
     merge_keys(&merge, change->after, NULL);
     merge_keys(&merge, change->before, change->after);
     *repoints = merge.repointed.size;
@@ -141,6 +146,7 @@ static bool carry_back_file(const struct git_record *record, const struct git_kn
         return true;
 
     struct git_config before = {record->arena};
+    struct git_config with_logins = {record->arena};
     struct git_config after = {record->arena};
     struct git_config started_as = {record->arena};
     struct git_config private_settings = {record->arena};
@@ -150,8 +156,9 @@ static bool carry_back_file(const struct git_record *record, const struct git_kn
                                 &record->reach};
     return git_config_parse(&before, git_without_logins(record->arena, known->text, NULL), err) &&
            git_config_parse(&started_as, known->copy_text, err) &&
-           merge_into_host((struct merge){change, &started_as, &private_settings}, known->file,
-                           err) &&
+           git_config_parse(&with_logins, known->text, err) &&
+           merge_into_host((struct merge){change, &started_as, &private_settings, &with_logins},
+                           known->file, err) &&
            git_private_keep(record, known, &private_settings, err);
 }
 
