@@ -365,6 +365,7 @@ def test_headers_and_variables_apply_and_no_credential_is_kept(sender):
         "OTEL_EXPORTER_OTLP_HEADERS": "x-team=a%20b, x-key=old",
         "OTEL_RESOURCE_ATTRIBUTES": "deployment.environment.name=ci,host.name=runner",
         "OTEL_SERVICE_NAME": "agents",
+        "http_proxy": sender.url,  # a proxy would be sent the whole URL as the target
     }
     sender.project.write("headers", "\ufeff# From the vault\r\nX-Key: hush3 \r\n\r\n")
     result = sender.project.weir("log", "export", "--send", "--header-file=headers",

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <sys/param.h>
 
+#include "broker/command/redact.h"
+#include "common/address.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "common/version.h"
@@ -69,6 +71,10 @@ static bool choose_url(struct otlp_destination *destination, const char *typed, 
         added = typed && ends_with_logs_path((struct span){host, end - host}) ? "" : LOGS_PATH;
     }
     const char *shown = at ? at + 1 : host;
+    struct endpoint to;
+    destination->post.is_local =
+        endpoint_parse((struct span){shown, host + authority - shown}, &to, arena) &&
+        host_classify(to.host) == ADDRESS_LOOPBACK;
     destination->post.url = arena_printf(arena, "%.*s%s%s", (int)(end - url), url, added, query);
     destination->name =
         arena_printf(arena, "%.*s%.*s%s", (int)(host - url), url, (int)(end - shown), shown, added);
@@ -154,6 +160,20 @@ static bool add_header_lines(string_vec *headers, struct span lines, const char 
     return true;
 }
 
+static bool check_privacy(const struct post_settings *post, struct error *err)
+{
+    if (post->is_local || starts_in_any_case(post->url, "https://") ||
+        strcasecmp(VARIABLE("INSECURE").value ?: "", "true") == 0)
+        return true;
+    bool has_credential = holds_credential(post->url);
+    VEC_EACH (header, &post->headers)
+        has_credential |=
+            starts_in_any_case(*header, "Authorization:") || holds_credential(*header);
+    return !has_credential ||
+           fail(err, "a credential would cross the network unencrypted. Use an https:// endpoint, "
+                     "or if you trust that network, set OTEL_EXPORTER_OTLP_INSECURE=true");
+}
+
 static bool choose_headers(struct otlp_destination *destination, struct error *err)
 {
     const struct destination_flags *flags = destination->flags;
@@ -183,7 +203,7 @@ static bool choose_headers(struct otlp_destination *destination, struct error *e
     set_header(headers, "Content-Type",
                destination->encoding == OTLP_JSON ? "application/json" : "application/x-protobuf",
                arena);
-    return true;
+    return check_privacy(&destination->post, err);
 }
 
 bool destination_choose(struct otlp_destination *destination, const struct destination_flags *flags,

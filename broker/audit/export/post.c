@@ -88,7 +88,8 @@ static bool prepare(struct poster *poster)
            SET(ERRORBUFFER, poster->problem) &&
            SET(TIMEOUT_MS, (long)settings->timeout_milliseconds) && SET(TCP_KEEPALIVE, 1L) &&
            (!settings->ca || (SET(CAINFO, settings->ca) && SET(CAPATH, NULL))) &&
-           SET(SSLCERT, settings->client_cert) && SET(SSLKEY, settings->client_key);
+           (!settings->is_local || SET(NOPROXY, "*")) && SET(SSLCERT, settings->client_cert) &&
+           SET(SSLKEY, settings->client_key);
 }
 
 struct poster *poster_open(const struct post_settings *settings, struct error *err)

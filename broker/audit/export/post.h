@@ -7,6 +7,7 @@
 struct post_settings {
     const char *url;
     string_vec headers; /* "Name: value". They may change between requests */
+    bool is_local;      /* on this machine, so that no proxy is asked */
     bool gzip;
     int64_t timeout_milliseconds;              /* of one request, or 0 for none */
     const char *ca, *client_cert, *client_key; /* PEM files, or NULL */
