@@ -2,6 +2,7 @@
 
 #include <linux/binfmts.h>
 
+#include "broker/view/private_files.h"
 #include "common/file.h"
 #include "common/path.h"
 
@@ -50,6 +51,11 @@ static struct explanation explain_guard(const struct view *view, const struct pl
 {
     switch (guard->kind) {
     case GUARD_HIDE:
+        if (private_files_include(guard->path))
+            return SAY(true,
+                       "is hidden: not every user may read %s. Unless it holds a secret or matches "
+                       "\"files.hide\", naming it in \"files.read\" shows it",
+                       guard->path);
         return SAY(true,
                    "is hidden: %s matches \"files.hide\", or holds a secret or Weir's own state",
                    guard->path);

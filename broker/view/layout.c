@@ -1,5 +1,6 @@
 #include "broker/view/layout.h"
 
+#include "broker/probe.h"
 #include "broker/view/agents.h"
 #include "broker/view/as_root.h"
 #include "broker/view/graft.h"
@@ -213,6 +214,14 @@ static bool guard_history(struct view *view, const char *history, struct error *
     return true;
 }
 
+/* Sessions that were started without this XDG_STATE_HOME keep their key and histories there. */
+static bool guard_usual_state(struct view *view, struct error *err)
+{
+    const char *usual = in_home(view, ".local/state/weir");
+    return string_equal(view->workspace->state_root, usual) || probe_access(usual, F_OK) < 0 ||
+           view_guard(view, GUARD_HIDE, usual, NULL, err);
+}
+
 bool layout_guard(struct view *view, const struct config *config, struct error *err)
 {
     for (size_t i = 0; i < config->sources.count; i++) {
@@ -224,8 +233,9 @@ bool layout_guard(struct view *view, const struct config *config, struct error *
     return private_files_hide(view, err) && servers_wrap_client_files(view, config, err) &&
            agents_guard(view, config, err) &&
            view_guard(view, GUARD_HIDE, view->workspace->state_root, NULL, err) &&
-           image_guard_cache(view, err) && guard_history(view, config->history, err) &&
-           servers_guard(view, config, err) && view_add_network(view, config, err);
+           guard_usual_state(view, err) && image_guard_cache(view, err) &&
+           guard_history(view, config->history, err) && servers_guard(view, config, err) &&
+           view_add_network(view, config, err);
 }
 
 bool layout_finish(struct view *view, struct error *err)

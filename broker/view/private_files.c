@@ -133,3 +133,13 @@ bool private_files_hide(struct view *view, struct error *err)
     }
     return true;
 }
+
+bool private_files_include(const char *path)
+{
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(settings_folders); i++) {
+        if (path_below(path, settings_folders[i]) && lstat(path, &status) == 0)
+            return !(status.st_mode & (S_ISDIR(status.st_mode) ? S_IXOTH : S_IROTH));
+    }
+    return false;
+}

@@ -6,3 +6,5 @@
 
 /* What `files.read` or another grant names stays. */
 bool private_files_hide(struct view *view, struct error *err) MUST_CHECK;
+/* Whether the resolved `path` is such a file or folder. */
+bool private_files_include(const char *path);

@@ -237,6 +237,13 @@ def test_weirs_state_is_hidden_even_in_a_granted_folder(any_kernel):
     assert fails(any_kernel, "ls ~/.local/state/weir/* || mv ~/.local/state ~/s || mv ~/.local ~/l")
 
 
+def test_the_usual_state_is_hidden_from_a_session_that_has_another(project):
+    project.write(project.home / ".local/state/weir/keys/seal.pem", "key")
+    project.write(project.home / ".local/state/other", "shown")
+    project.configure(files={"read": ["~/.local"]})
+    assert project.sh("cd ~/.local/state; cat other weir/keys/seal.pem").stdout == "shown"
+
+
 def test_toolchains_under_home_work_and_credentials_beside_them_stay_hidden(project):
     home = project.home
     tools = {
@@ -374,14 +381,18 @@ def test_settings_that_not_every_user_may_read_are_hidden_unless_granted(project
         project.write(settings / name, name + "\n", mode)
     (settings / "vault").chmod(0o710)
 
-    def readable():
-        script = "cd /usr/local/etc; cat open app/* vault/a vault/b; true"
+    def as_user(*command):
         return project.host(
             "unshare", "-rm", "sh", "-c", 'mount --bind "$0" /usr/local/etc && exec "$@"', settings,
-            "unshare", "--map-user=1000", "--map-group=1000",
-            *project.run_line("sh", "-c", script)).stdout.split()
+            "unshare", "--map-user=1000", "--map-group=1000", *command).stdout
+
+    def readable():
+        script = "cd /usr/local/etc; cat open app/* vault/a vault/b; true"
+        return as_user(*project.run_line("sh", "-c", script)).split()
 
     assert readable() == ["open"]
+    assert '"files.read"' in as_user("sh", "-c", '"$0" doctor /usr/local/etc/app/key; true',
+                                     project.run_line("true")[0])
     project.write(settings / "app/new", "new\n", 0o600)
     assert readable() == ["open"]
     project.configure(files={"read": ["/usr/local/etc/vault/a", "/usr/local/etc/app/key"]})
