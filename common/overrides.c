@@ -9,7 +9,13 @@
 static const char *const of_make[] = {
     "[ksw]",         "[ksw][ksw]",           "ksw", "-[ksw]", "-[jlO]*",
     "--jobserver-*", "--no-print-directory", "--",  NULL};
-static const char *const of_node[] = {"--max[-_]old[-_]space[-_]size=*", "--use-*-ca", NULL};
+static const char *const of_node[] = {"--max[-_]old[-_]space[-_]size=*",
+                                      "--use-*-ca",
+                                      "--enable-source-maps",
+                                      "--experimental-vm-modules",
+                                      "--no-warnings",
+                                      "--no-deprecation",
+                                      NULL};
 
 static const struct override {
     const char *name;

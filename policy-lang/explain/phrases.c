@@ -217,8 +217,10 @@ static void add_pattern(struct phraser *phraser, const struct node *pattern)
         [MATCH_EQUAL] = " ", [MATCH_CONTAINS] = " containing ", [MATCH_LIKE] = " like "};
     if (pattern_is_on(pattern, "output", "overrides") && pattern->match == MATCH_LIKE &&
         pattern->glob.count == 2 && !pattern->glob.items[0].size && !pattern->glob.items[1].size) {
-        buffer_add_string(phraser->out, "a variable set that can change what it does, such as "
-                                        "MAKEFLAGS or LD_PRELOAD");
+        buffer_add_string(
+            phraser->out,
+            "a variable set that can change what it does, such as "
+            "MAKEFLAGS or PYTHONPATH (if it needs one, the operator can put that in \"env.set\")");
         return;
     }
     cleanup_buffer struct buffer glob = {0};
@@ -331,6 +333,18 @@ void phrase_happened(struct phraser *phraser, const struct node *predicate, cons
     add_patterns(phraser, &outline, DETAIL);
 }
 
+/* Whether a tool call that the reader has just seen succeed may not count. */
+static bool ignores_self_reported(const struct phraser *phraser, const struct node *predicate)
+{
+    for (size_t i = 0; predicate && predicate->event.action != ANY_ACTION && i < predicate->count;
+         i++) {
+        const struct node *pattern = predicate->children[i];
+        if (pattern->is_implied && pattern_is_on(pattern, "input", "self_reported"))
+            return !term_value(phraser->search, pattern->children[0]).boolean;
+    }
+    return false;
+}
+
 void phrase_missing(struct phraser *phraser, const struct node *predicate)
 {
     struct outline outline = outline_of(phraser, predicate);
@@ -343,6 +357,8 @@ void phrase_missing(struct phraser *phraser, const struct node *predicate)
                   outline.command ? outline.verb.of_command : outline.verb.of_one);
     add_patterns(phraser, &outline, DETAIL);
     add_circumstances(phraser, &outline);
+    if (ignores_self_reported(phraser, predicate))
+        buffer_add_string(phraser->out, " outside the sandbox");
 }
 
 void phrase_action(struct phraser *phraser, const struct node *predicate)

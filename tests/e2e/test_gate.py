@@ -181,7 +181,9 @@ def test_a_run_that_the_environment_fakes_opens_no_gate(repository):
     repository.policy(PUSH_GATE)
     repository.write("broken", "")
     ran = repository.sh(f"make test; MAKEFLAGS=-n make test && {PUSH}")
-    assert ran.returncode == REFUSED and "such as MAKEFLAGS or LD_PRELOAD" in ran.stderr
+    assert ran.returncode == REFUSED and "such as MAKEFLAGS or PYTHONPATH" in ran.stderr
+    why = repository.weir("log", "why", "--history", repository.history()).stdout
+    assert '"env.set"' in ran.stderr and "exit 0 with MAKEFLAGS" in why
     runs = [row["output"] for row in repository.actions() if row["summary"] == "make test"]
     assert runs == [{"ok": False, "status": 2},
                     {"ok": True, "status": 0, "overrides": ["MAKEFLAGS"]}]
@@ -191,7 +193,7 @@ def test_a_run_that_the_environment_fakes_opens_no_gate(repository):
     (repository.root / "broken").unlink()
     repository.configure(env={"set": {"PYTHONPATH": "src"}})
     repository.write("outer.mk", "all:\n\t$(MAKE) test\n")
-    repository.out(f"NODE_OPTIONS= make -s -k -j2 -f outer.mk && {PUSH}")
+    repository.out(f"NODE_OPTIONS=--no-warnings PERL5OPT= make -s -k -j2 -f outer.mk && {PUSH}")
     assert repository.pushed()
 
 

@@ -375,6 +375,12 @@ scenario forged
 """), check=True)
 
 
+def test_a_refusal_says_that_a_call_from_inside_does_not_count(project):
+    project.policy(ALLOW + """forbid (principal, action == Action::"shell:exec", resource)
+        unless temporal { formerly within 1h Action::"tool:call"::response{ output.ok: true } };""")
+    assert "succeeded outside the sandbox in the last 1h" in project.run("true").stderr
+
+
 def test_a_self_reported_call_spends_a_budget_and_opens_a_gate_that_asks_for_it(project):
     project.write("p.dw", ALLOW + budget("mail", 1) + gate(
         "deploy", 'Action::"tool:call"::response{ input.tool: "mail", input.self_reported: _ }'))

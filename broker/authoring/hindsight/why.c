@@ -59,6 +59,16 @@ bool why_latest_refusal(struct snapshot *snapshot, int64_t *id, struct error *er
     return true;
 }
 
+static const char *name_overrides(const struct past_event *entry)
+{
+    struct value overrides = value_field(entry->event.output, SPAN("overrides"));
+    const char *text = "";
+    for (size_t i = 0; overrides.type == VALUE_SET && i < overrides.set.count; i++)
+        text = arena_printf(entry->arena, "%s%s%.*s", text, i ? ", " : " with ",
+                            SPAN_ARG(overrides.set.items[i].string));
+    return text;
+}
+
 static const char *what_happened(const struct past_event *entry)
 {
     struct value status = value_field(entry->event.output, SPAN("status"));
@@ -71,9 +81,9 @@ static const char *what_happened(const struct past_event *entry)
     case RECORD_RESPONSE:
         if (status.type != VALUE_LONG)
             return ok.type == VALUE_BOOL && ok.boolean ? "ok" : "error";
-        return arena_printf(entry->arena, "%s %lld",
+        return arena_printf(entry->arena, "%s %lld%s",
                             string_equal(entry->event.action, SHELL_EXEC) ? "exit" : "HTTP",
-                            (long long)status.number);
+                            (long long)status.number, name_overrides(entry));
     default:
         return entry->record->kind == RECORD_FAILED ? "failed" : "unknown";
     }
