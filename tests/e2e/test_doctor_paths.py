@@ -69,6 +69,11 @@ def test_log_why_explains_a_command_that_failed_for_want_of_a_file_or_a_port(pro
 
     project.run("git", "ls-remote", "http://127.0.0.1:9/a.git")
     assert '"routes": {"localhost:9": "localhost"}' in lacks()[0]
+    project.run("curl", "localhost:7/health")
+    assert '"localhost:7"' in lacks()[0]
+    results = project.write(project.home / "results/old", "").parent
+    project.run("touch", results / "new")
+    assert f"{results} is not in the sandbox" in lacks()[0]
     project.run("curl", "http://a.test/")
     assert "Refused" in project.weir("log", "why").stdout
 

@@ -36,6 +36,8 @@ static const char *lack_of_port(const struct survey *survey, const char *word)
 {
     struct arena *arena = survey->view.arena;
     struct url url;
+    if (starts_with(word, "localhost:") || starts_with(word, "127.0.0.1:")) /* as curl takes it */
+        word = arena_printf(arena, "http://%s", word);
     if (!strstr(word, "://") || !url_parse(word, &url, arena) ||
         host_classify(url.to.host) != ADDRESS_LOOPBACK)
         return NULL;
@@ -52,6 +54,8 @@ static const char *lack_of_port(const struct survey *survey, const char *word)
 static const char *lack_of_file(const struct survey *survey, const char *cwd, const char *word)
 {
     const char *path = path_absolute(survey->view.arena, cwd, word);
+    if (strchr(word, '/') && access(path, F_OK) < 0) /* it may have been meant to be made */
+        path = path_parent(survey->view.arena, path);
     if (!*word || access(path, F_OK) < 0)
         return NULL;
     VEC_EACH (mount, &survey->view.plan.mounts) {
