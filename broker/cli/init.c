@@ -347,7 +347,7 @@ int cli_init(char **argv, struct arena *arena, struct error *err)
         {"workspace", "DIR", "the workspace (default: the repository's root, else .)", &chosen},
         {"test", "COMMAND", "what runs the tests (default: found from the project's files)",
          &request.test},
-        {"agent", "NAME", "also set up claude, codex or gemini; can be repeated", .list = &agents},
+        {"agent", "AGENT", "also set up claude, codex or gemini; can be repeated", .list = &agents},
         {"user-servers", NULL, "also import your own MCP servers of those agents",
          .flag = &request.with_users_servers},
         {"print", NULL, "show the files and write nothing", .flag = &request.only_print},

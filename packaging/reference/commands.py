@@ -32,7 +32,7 @@ class Option:
 
     @property
     def value(self) -> Value:
-        if self.placeholder in ("KIND", "FORMAT", "VERDICT", "SCOPE"):
+        if self.placeholder in ("KIND", "FORMAT", "VERDICT", "SCOPE", "AGENT"):
             return choices_in(self.help)
         if self.placeholder == "SESSION" or (self.name, self.placeholder) == ("--session", "NAME"):
             return Source.SESSIONS

@@ -177,6 +177,7 @@ COMPLETIONS = {
     "weir run --workspace p": "project",
     "weir run --agent policy --policy p": "policy.dw project",
     "weir policy check --strict policy.dw po": "policy.dw",
+    "weir init --agent c": "claude codex",
     "weir hook c": "claude codex",
     "weir session stop ": "mine",
     "weir session stop mine m": "",
