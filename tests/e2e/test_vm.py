@@ -191,10 +191,11 @@ def test_decisions_overtake_downloads(vm, net):
 
 
 def test_what_was_sent_to_a_granted_socket_arrives_after_the_command_has_ended(vm):
-    """It is more than the host's socket holds, and less than the guest's and the link add."""
+    """It is more than the host's socket and the link hold. The guest's has room for it all, since
+    a writer that once blocks may sleep until the host reads."""
     size = 380_000
     script = f"import _socket as s; c = s.socket(s.AF_UNIX); c.connect('../granted'); " \
-             f"c.sendall(bytes({size}))"
+             f"c.setsockopt(s.SOL_SOCKET, s.SO_SNDBUF, {size}); c.sendall(bytes({size}))"
     with socket.create_server(str(vm.base / "granted"), family=socket.AF_UNIX) as server:
         vm.configure(files={"sockets": [str(vm.base / "granted")]})
         with vm.start("python3", "-ISc", script) as session, server.accept()[0] as client:
