@@ -144,8 +144,7 @@ static bool holds_others_files(const struct workspace *workspace, struct arena *
 const char *workspace_typed_path(const struct workspace *workspace, const char *typed,
                                  struct arena *arena)
 {
-    return starts_with(typed, "~/") ? path_absolute(arena, workspace->home, typed + 2)
-                                    : path_absolute(arena, workspace->cwd, typed);
+    return path_expand(arena, workspace->cwd, workspace->home, typed);
 }
 
 bool workspace_find_beside(struct workspace *workspace, const char *file, struct arena *arena,

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/vfs.h>
 
 bool fd_read_all(int fd, size_t limit, struct buffer *out, struct error *err)
@@ -111,6 +112,12 @@ bool is_on_file_system(int fd, long magic)
 {
     struct statfs system;
     return fstatfs(fd, &system) == 0 && system.f_type == magic;
+}
+
+int open_locked(int dir, const char *path, int how)
+{
+    cleanup_fd int folder = openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return folder >= 0 && TEMP_FAILURE_RETRY(flock(folder, how)) == 0 ? take_fd(&folder) : -1;
 }
 
 bool make_directories(const char *path, mode_t mode, struct error *err)

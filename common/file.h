@@ -35,6 +35,9 @@ bool is_regular_file(const char *path);
 /* `magic` is one of <linux/magic.h>. */
 bool is_on_file_system(int fd, long magic);
 
+/* Opens a folder, but not by a link, and takes flock's lock `how` on it. Sets errno. */
+int open_locked(int dir, const char *path, int how);
+
 /* As `mkdir -p`. */
 bool make_directories(const char *path, mode_t mode, struct error *err) MUST_CHECK;
 

@@ -168,6 +168,13 @@ bool path_resolve(struct path_walk *walk, const char *base, const char *path, st
     return true;
 }
 
+char *path_expand(struct arena *arena, const char *base, const char *home, const char *path)
+{
+    bool is_in_home = string_equal(path, "~") || starts_with(path, "~/");
+    return is_in_home ? path_absolute(arena, home, path + 1 + strspn(path + 1, "/"))
+                      : path_absolute(arena, base, path);
+}
+
 const char *path_spell(struct arena *arena, const char *path, const char *workspace,
                        const char *home)
 {

@@ -16,6 +16,9 @@ char *path_parent(struct arena *arena, const char *path);
 /* Any `path`, taken from `base` if it is relative, with "." and ".." removed without looking at the
  * file system. */
 char *path_absolute(struct arena *arena, const char *base, const char *path);
+/* The same, with a first component of "~" standing for `home`. */
+char *path_expand(struct arena *arena, const char *base, const char *home, const char *path);
+
 /* As rules see it: "." or "./x" in the workspace, "~/x" in home, else as it is. */
 const char *path_spell(struct arena *arena, const char *path, const char *workspace,
                        const char *home);

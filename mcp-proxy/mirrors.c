@@ -85,8 +85,9 @@ static void check_schema(struct check *check, struct json schema, int depth)
             return;
         const char *key = json_text(member.key, &check->arena) ?: "";
         if (string_equal(key, "x-mcp-header")) {
-            check->fault = depth > 0 ? check_annotation(check, schema, member.value)
-                                     : "is not on a plain property";
+            check->fault = depth <= 0              ? "is not on a plain property"
+                           : depth > MAX_PATH_KEYS ? "is more than 16 properties deep"
+                                                   : check_annotation(check, schema, member.value);
         } else if (string_is_among(key, with_schemas)) {
             check_schema(check, member.value, -1);
         } else if (string_is_among(key, with_named)) {

@@ -82,7 +82,7 @@ static bool compile(const struct loader *loader, struct config *config, struct e
 static const char *history_path(const struct loader *loader)
 {
     if (loader->flags->history)
-        return loader_flag_path(loader, loader->flags->history);
+        return workspace_typed_path(loader->workspace, loader->flags->history, loader->arena);
     if (loader->settings.history)
         return loader->settings.history;
     return arena_printf(loader->arena, "%s/history.db", loader->workspace->state);
@@ -97,8 +97,9 @@ static bool load(struct loader *loader, struct config *config, struct error *err
     const struct settings *settings = &loader->settings;
     *config = (struct config){
         .history = history_path(loader),
-        .image =
-            loader->flags->image ? loader_flag_path(loader, loader->flags->image) : settings->image,
+        .image = loader->flags->image
+                     ? workspace_typed_path(loader->workspace, loader->flags->image, loader->arena)
+                     : settings->image,
         .sources = {arena_new(loader->arena, const char *, loader->inputs.count), 0},
         .env_pass = settings->env_pass,
         .env_set = settings->env_set,

@@ -25,12 +25,6 @@ void loader_free(struct loader *loader)
     buffer_free(&loader->roots);
 }
 
-const char *loader_flag_path(const struct loader *loader, const char *typed)
-{
-    struct path_bases bases = {loader->workspace->cwd, loader->workspace->home};
-    return settings_expand_path(bases, typed, loader->arena);
-}
-
 static const char *own_settings_path(const struct loader *loader)
 {
     return path_absolute(loader->arena, loader->workspace->root, SETTINGS_FILE);
@@ -107,7 +101,8 @@ static bool parse_settings(struct loader *loader, const char *name, struct span 
 
 static bool read_flagged_settings(struct loader *loader, struct error *err)
 {
-    const char *path = loader_flag_path(loader, loader->flags->config);
+    const char *path =
+        workspace_typed_path(loader->workspace, loader->flags->config, loader->arena);
     const struct input *input = read_input(loader, path, ROLE_SETTINGS, NAMED_BY_FLAG, err);
     if (!input)
         return false;
@@ -186,8 +181,9 @@ static bool read_policies(struct loader *loader, struct error *err)
     }
     trust_keep(&loader->trust, listed);
     for (size_t i = 0; i < flagged.count; i++) {
-        if (!read_input(loader, loader_flag_path(loader, flagged.items[i]), ROLE_POLICY,
-                        NAMED_BY_FLAG, err))
+        if (!read_input(loader,
+                        workspace_typed_path(loader->workspace, flagged.items[i], loader->arena),
+                        ROLE_POLICY, NAMED_BY_FLAG, err))
             return false;
     }
     return true;

@@ -29,7 +29,5 @@ bool loader_read_all(struct loader *loader, struct error *err) MUST_CHECK;
  */
 bool loader_read_settings(struct loader *loader, bool *differs, struct error *err) MUST_CHECK;
 
-const char *loader_flag_path(const struct loader *loader, const char *typed);
-
 /* In place of an error about an input that is not `quotable`. */
 bool fail_without_quoting(const struct input *input, struct error *err);

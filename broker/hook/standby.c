@@ -19,8 +19,7 @@ enum {
 
 static const char *flag_path(const struct standby *standby, const char *typed)
 {
-    struct path_bases bases = {standby->workspace->cwd, standby->workspace->home};
-    return typed ? settings_expand_path(bases, typed, standby->arena) : "";
+    return typed ? workspace_typed_path(standby->workspace, typed, standby->arena) : "";
 }
 
 static const char *name_of(const struct standby *standby)

@@ -94,12 +94,6 @@ static bool hand_controllers_down(const char *cgroup, int folder, struct arena *
     return file_write(folder, "cgroup.subtree_control", 0, 0, SPAN(CGROUP_CONTROLLERS), err);
 }
 
-static int open_locked(int parent, const char *path, int how)
-{
-    cleanup_fd int folder = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return folder >= 0 && flock(folder, how) == 0 ? take_fd(&folder) : -1;
-}
-
 /* Those of sessions that were killed. */
 static void remove_abandoned(const char *cgroup)
 {

@@ -140,6 +140,7 @@ static void add_tree(struct walk *walk, int folder, int upper, const char *name,
     DIR *listing = is_reviewed ? changed : entries;
     for (const char *member; listing && (member = next_name(listing));)
         add_tree(walk, dirfd(entries), changed ? dirfd(changed) : -1, member, depth + 1);
+    walk->usage.is_whole &= !listing || !errno || errno == ENOENT;
 }
 
 static bool lies_in_another(const struct plan *plan, const struct plan_mount *mount)

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/random.h>
 
 #include "broker/api/wire.h"
 #include "broker/probe.h"
+#include "broker/random.h"
 #include "broker/review/durability.h"
 #include "broker/review/snapshots.h"
 #include "broker/session/registry.h"
@@ -83,16 +83,13 @@ bool review_save(const struct review *review, struct error *err)
 
 bool review_renew_tree(const struct review *review, char *tree, struct error *err)
 {
-    unsigned char random[REVIEW_TREE_DIGITS / 2];
-    if (getrandom(random, sizeof random, 0) != sizeof random)
-        return fail_errno(err, "cannot name the tree");
     cleanup_arena struct arena arena = {0};
-    cleanup_buffer struct buffer digits = {0};
-    text_add_hex(&digits, random, sizeof random);
-    if (!file_replace(review_path(review, REVIEW_TREE, &arena), 0600, buffer_span(&digits), err))
+    const char *digits = random_hex(REVIEW_TREE_DIGITS, "the tree's name", &arena, err);
+    if (!digits ||
+        !file_replace(review_path(review, REVIEW_TREE, &arena), 0600, span_of(digits), err))
         return false;
     if (tree)
-        memcpy(tree, digits.data, REVIEW_TREE_DIGITS);
+        memcpy(tree, digits, REVIEW_TREE_DIGITS);
     return true;
 }
 

@@ -11,18 +11,12 @@ static const char *folder_of_all(const char *state_root, struct arena *arena)
     return arena_printf(arena, "%s/scratch", state_root);
 }
 
-static int open_locked(const char *path, int how)
-{
-    cleanup_fd int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return folder >= 0 && TEMP_FAILURE_RETRY(flock(folder, how)) == 0 ? take_fd(&folder) : -1;
-}
-
 /* One is made and locked under a lock on the folder of all, so a new one is never taken for lost.
  */
 static int lock_if_lost(const char *all, const char *path)
 {
-    cleanup_fd int turn = open_locked(all, LOCK_EX);
-    return turn < 0 ? -1 : open_locked(path, LOCK_EX | LOCK_NB);
+    cleanup_fd int turn = open_locked(AT_FDCWD, all, LOCK_EX);
+    return turn < 0 ? -1 : open_locked(AT_FDCWD, path, LOCK_EX | LOCK_NB);
 }
 
 void scratch_sweep(const char *state_root)
@@ -42,11 +36,11 @@ static bool claim(struct scratch *scratch, const char *all, const char *name, st
                   struct error *err)
 {
     const char *folder = arena_printf(arena, "%s/%s", all, name);
-    cleanup_fd int turn = open_locked(all, LOCK_EX);
+    cleanup_fd int turn = open_locked(AT_FDCWD, all, LOCK_EX);
     if (turn < 0 || mkdir(folder, 0700) < 0)
         return fail_errno(err, "cannot make %s", folder);
     scratch->folder = folder;
-    return (scratch->lock = open_locked(folder, LOCK_EX)) >= 0 ||
+    return (scratch->lock = open_locked(AT_FDCWD, folder, LOCK_EX)) >= 0 ||
            fail_errno(err, "cannot lock %s", folder);
 }
 

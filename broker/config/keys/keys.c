@@ -23,16 +23,9 @@ bool check_type(const struct parser *parser, const struct node *node, json_type 
                   names[actual], node->key->name, node->key->example);
 }
 
-static bool starts_at_home(const char *path)
-{
-    return string_equal(path, "~") || starts_with(path, "~/");
-}
-
 const char *settings_expand_path(struct path_bases bases, const char *path, struct arena *arena)
 {
-    if (starts_at_home(path))
-        return path_absolute(arena, bases.home, path + 1 + strspn(path + 1, "/"));
-    return path_absolute(arena, bases.folder, path);
+    return path_expand(arena, bases.folder, bases.home, path);
 }
 
 /* A path that only a shell could expand would silently name nothing, and so hide nothing. */
@@ -41,7 +34,7 @@ bool check_path(const struct parser *parser, const struct node *node, const char
     if (!*path)
         return reject(parser, node, "\"%s\" has an empty path; write \".\" for this file's folder",
                       node->name);
-    if (*path == '$' || (*path == '~' && !starts_at_home(path)))
+    if (*path == '$' || (*path == '~' && path[1] && path[1] != '/'))
         return reject(parser, node,
                       "\"%s\" expands only ~/, for your home folder; write the path in full, or "
                       "start it with ./ if that is the file's real name",
