@@ -50,11 +50,15 @@ def test_a_tool_whose_header_breaks_the_rules_is_not_listed(mcp):
     def mirrored(header, type="string"):
         return {"type": type, "x-mcp-header": header}
 
-    bad = {"spaced": {"a": mirrored("a b")}, "empty": {"a": mirrored("")},
+    def nested(depth):
+        return {"a": {"properties": nested(depth - 1)} if depth > 1 else mirrored("Deep")}
+
+    bad = {"spaced": {"a": mirrored("a b")}, "empty": {"a": mirrored("")}, "deep": nested(17),
            "twice": {"a": mirrored("A"), "b": {"properties": {"c": mirrored("a")}}},
            "real": {"a": mirrored("A", "number")}, "listed": {"a": {"items": mirrored("A")}},
            "either": {"a": {"anyOf": [{"properties": {"b": mirrored("B")}}]}}}
-    good = {"x-mcp-header": {"default": {"x-mcp-header": ""}}, "b": mirrored("B", "integer")}
+    good = {"x-mcp-header": {"default": {"x-mcp-header": ""}}, "b": mirrored("B", "integer"),
+            **nested(16)}
     for name, properties in {**bad, "good": good}.items():
         mcp.server.tool(name, inputSchema={"type": "object", "properties": properties})
     client = mcp.connect(STATELESS)
