@@ -2,7 +2,7 @@
 
 #include <sys/random.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 const char *random_hex(size_t digits, const char *what, struct arena *arena, struct error *err)
 {

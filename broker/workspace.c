@@ -4,9 +4,9 @@
 
 #include "broker/config/settings.h"
 #include "broker/probe.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 #define STAND_INS "workspaces/"
 #define NO_HOME "/nonexistent"

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "common/buffer.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 void error_set(struct error *err, const char *format, ...)
 {

@@ -2,7 +2,7 @@
  * and reads no clock: its host carries messages and asks the broker. */
 #pragma once
 
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 
 enum {
     MAX_MESSAGE_BYTES = 64 << 20

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "common/base64.h"
+#include "common/text/base64.h"
 #include "mcp-proxy/json/fold.h"
 #include "mcp-proxy/mirrors.h"
 #include "mcp-proxy/salvage.h"

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_MIRRORING_TOOLS = 1000,

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "common/digest.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 
 enum {
     MARKER_BYTES = 100, /* no unreadable object is longer */

@@ -1,7 +1,7 @@
-/* Turns values into the records that the broker reads (common/mcp.h). */
+/* Turns values into the records that the broker reads (common/messages/mcp.h). */
 #pragma once
 
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 #include "mcp-proxy/json/value.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "common/digest.h"
+#include "common/text/digest.h"
 #include "mcp-proxy/conversation.h"
 #include "mcp-proxy/envelope.h"
 

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "common/network.h"
+#include "common/messages/network.h"
 #include "net-gateway/tls.h"
 #include "net-gateway/upstream/pools.h"
 

@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <strings.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/http/syntax.h"
 
 #define OWN_HEADER "X-Weir"

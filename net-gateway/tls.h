@@ -3,7 +3,7 @@
 
 #include <openssl/ssl.h>
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 struct tls_server {
     SSL_CTX *context; /* made for the first connection that needs it */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/file_rules.h"
+#include "common/messages/file_rules.h"
 #include "policy-lang/value.h"
 
 enum {

@@ -1,12 +1,12 @@
 #include "policy-lang/value.h"
 
-#include "common/fold.h"
+#include "common/text/fold.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     DESCRIBED_BYTES = 120,

@@ -6,9 +6,9 @@
 #include <stdbool.h>
 #include <sys/resource.h>
 
-#include "common/ceilings.h"
-#include "common/file_rules.h"
 #include "common/memory.h"
+#include "common/messages/ceilings.h"
+#include "common/messages/file_rules.h"
 
 /* The host's devices that the shim shows, besides /dev/tty. None holds any state. */
 #define PLAIN_DEVICES "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"

@@ -1,7 +1,7 @@
 /* A plan as bytes, for a shim that was forked before it was made, and for a microVM's guest. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/plan.h"
 
 /* Leaves out what means nothing on another machine: descriptors, `user` and `built_in`. */

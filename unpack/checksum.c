@@ -1,7 +1,7 @@
 #include "unpack/checksum.h"
 
 #include "common/fault.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 void checksum_prepare(void)
 {

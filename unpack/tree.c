@@ -4,10 +4,10 @@
 #include <search.h>
 #include <stdio.h>
 
-#include "common/digest.h"
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE WHITEOUT WHITEOUT ".opq"

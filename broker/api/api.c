@@ -3,7 +3,7 @@
 #include "broker/api/reload.h"
 #include "broker/api/snapshots.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static const struct rpc_method *const owner_methods[] = {
     command_methods, command_control_methods, file_methods,   tool_methods,

@@ -3,9 +3,9 @@
 #include <search.h>
 
 #include "broker/history/encoding.h"
-#include "common/digest.h"
 #include "common/fault.h"
 #include "common/members.h"
+#include "common/text/digest.h"
 
 enum {
     KEY_BYTES = 16,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/api/rpc.h"
-#include "common/channel.h"
+#include "common/messages/channel.h"
 
 struct api;
 

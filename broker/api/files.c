@@ -3,7 +3,7 @@
 
 #include "broker/api/api.h"
 #include "broker/api/params.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MOST_AT_ONCE = 64

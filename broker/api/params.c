@@ -1,6 +1,6 @@
 #include "broker/api/params.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 static const char *plain_string(json_t *json)
 {

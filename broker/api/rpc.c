@@ -7,7 +7,7 @@
 #include "broker/session/watch.h"
 #include "common/clock.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "mcp-proxy/salvage.h"
 
 enum {

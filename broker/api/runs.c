@@ -6,7 +6,7 @@
 #include "broker/api/run_call.h"
 #include "common/clock.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MOST_AT_ONCE = 256,

@@ -1,9 +1,9 @@
-/* `command.*` and `file.*`, which the shim carries out (common/runs.h). */
+/* `command.*` and `file.*`, which the shim carries out (common/messages/runs.h). */
 #pragma once
 
 #include "broker/api/rpc.h"
-#include "common/ceilings.h"
-#include "common/runs.h"
+#include "common/messages/ceilings.h"
+#include "common/messages/runs.h"
 
 struct api;
 

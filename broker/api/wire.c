@@ -1,9 +1,9 @@
 #include "broker/api/wire.h"
 
 #include "broker/history/encoding.h"
-#include "common/base64.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 #include "mcp-proxy/json/value.h"
 
 json_t *wire_from_bytes(struct span bytes)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/config/json.h"
-#include "common/lines.h"
+#include "common/text/lines.h"
 
 /* In a sandbox, a connection to this name reaches the endpoint that takes only tool calls. */
 #define API_INSIDE_HOST "api.weir.internal"

@@ -5,7 +5,7 @@
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* What the agent could have written follows a bar. */
 #define AGENTS_TEXT "| "

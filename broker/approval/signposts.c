@@ -2,8 +2,8 @@
 
 #include <dirent.h>
 
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/text/digest.h"
 
 static const char *folder_in(const char *state_root, struct arena *arena)
 {

@@ -2,7 +2,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 bool prompt_shows(const struct prompt *prompt, const struct plea *plea)
 {

@@ -4,7 +4,7 @@
 
 #include "broker/audit/moment.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* Each word of `spellings` stands for every word of `meanings`. */
 struct synonyms {

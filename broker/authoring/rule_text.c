@@ -1,6 +1,6 @@
 #include "broker/authoring/rule_text.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 void rule_add_permit(struct buffer *out, const char *action)
 {

@@ -1,7 +1,7 @@
 #include "broker/authoring/slips.h"
 
 #include "broker/command/grammar.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static const char *advise_on_effect(struct grammars *grammars, struct literal part,
                                     struct arena *arena)

@@ -4,7 +4,7 @@
 
 #include "common/fault.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/trace/player.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "broker/cli/reports.h"
 #include "broker/cli/start.h"
 #include "broker/config/keys/keys.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct approve_options {
     struct config_flags flags;

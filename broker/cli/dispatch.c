@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "broker/cli/cli.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static void print_usage(FILE *out, const char *parent, const struct cli_command *commands)
 {

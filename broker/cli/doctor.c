@@ -16,7 +16,7 @@
 #include "broker/view/network.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "shell-shim/exec/tasks.h"
 #include "shell-shim/sandbox/landlock.h"
 #include "vm/setup/setup.h"

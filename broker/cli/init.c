@@ -11,7 +11,7 @@
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 EMBED_FILE(starter_policy, "broker/cli/data/starter.dw")
 EMBED_FILE(gate, "broker/cli/data/gate.dw")

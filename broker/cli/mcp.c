@@ -5,7 +5,7 @@
 #include "broker/mcp/relay.h"
 #include "broker/session/session.h"
 #include "broker/view/named_files.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define PROXY_USAGE "weir mcp proxy NAME [options]"
 #define USAGE PROXY_USAGE "\n       weir mcp serve [options]"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "broker/cli/cli.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static size_t count_options(const struct cli_option *table)
 {

@@ -6,7 +6,7 @@
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     CLAUSE_COLUMNS = 8,

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static struct span column_bytes(sqlite3_stmt *row, int column)
 {

@@ -3,7 +3,7 @@
 
 #include "broker/command/parse.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct request {
     struct grammars *grammars;

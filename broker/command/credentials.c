@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "common/tokens.h"
+#include "common/text/tokens.h"
 
 enum {
     SHORTEST_RANDOM = 20,

@@ -1,7 +1,7 @@
 /* Checks a grammar's JSON and turns it into the structures of grammar.h. */
 #include "broker/command/grammar.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     LARGEST_COUNT = 16,

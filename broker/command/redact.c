@@ -7,11 +7,11 @@
 #include <strings.h>
 
 #include "broker/command/credentials.h"
-#include "common/digest.h"
 #include "common/fault.h"
 #include "common/path.h"
-#include "common/text.h"
-#include "common/tokens.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
+#include "common/text/tokens.h"
 
 enum {
     TOKEN_BYTES = 8,

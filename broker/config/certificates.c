@@ -3,7 +3,7 @@
 #include <mbedtls/x509_crt.h>
 
 #include "broker/network/certificates/der.h"
-#include "common/base64.h"
+#include "common/text/base64.h"
 
 enum {
     MODULE_ERROR_MASK = 0x7F80, /* mbedTLS adds a lower layer's code to a module's */

@@ -6,8 +6,8 @@
 #include "broker/config/input.h"
 #include "broker/history/terms.h"
 #include "broker/workspace.h"
-#include "common/ceilings.h"
-#include "common/network.h"
+#include "common/messages/ceilings.h"
+#include "common/messages/network.h"
 #include "policy-lang/policy.h"
 
 /* NULL or empty where the flag was not given. Paths are as typed. */

@@ -2,7 +2,7 @@
 
 #include "broker/config/json.h"
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define COMMAND_SOURCE "command:"
 

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     CONTEXT_LINES = 3,

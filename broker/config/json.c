@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     EXCERPT_REACH = 60 /* bytes of a long line to show on each side of the place */

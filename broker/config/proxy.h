@@ -1,7 +1,7 @@
 /* The proxies that lie between the gateway and upstreams. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* The URL with its scheme spelt out, or "" for "". An error never repeats `text`, which may hold a
  * password. */

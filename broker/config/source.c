@@ -2,7 +2,7 @@
 
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 const char *source_name(const struct workspace *workspace, const char *path, struct arena *arena)
 {

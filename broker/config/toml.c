@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_DEPTH = 64

@@ -2,9 +2,9 @@
 
 #include "broker/command/grammar.h"
 #include "broker/config/diff.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 /* The record is this, and then the path, location, hash and text of each file. */
 #define RECORD_FORMAT "weir trust 1"

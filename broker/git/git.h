@@ -3,7 +3,7 @@
 #pragma once
 
 #include "broker/view/view.h"
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* Call once the view has its writable grants. Finds the workspace's repository, grants its git
  * folder if that lies outside, and starts what can run beside the rest of the set-up. */

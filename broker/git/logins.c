@@ -3,7 +3,7 @@
 #include "broker/command/redact.h"
 #include "broker/git/edit.h"
 #include "broker/git/settings.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* The `user:password@` of a URL, or nothing. */
 static struct span login_of(const char *value)

@@ -1,9 +1,9 @@
 #include "broker/git/private.h"
 
 #include "broker/git/logins.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 static const char *path_of(struct arena *arena, const char *state,
                            const struct git_known_config *known)

@@ -9,7 +9,7 @@
 #include "common/embed.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 EMBED_FILE(tables_sql, "broker/history/data/tables.sql")
 

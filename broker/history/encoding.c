@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "broker/history/plain_json.h"
-#include "common/mcp.h"
 #include "common/members.h"
+#include "common/messages/mcp.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* How many bytes need no escape. Sixteen are tried at once, since this may be a command's output.
  */

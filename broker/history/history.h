@@ -5,7 +5,7 @@
 #include "broker/command/command.h"
 #include "broker/history/database.h"
 #include "broker/history/syncer.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 #include "policy-lang/value.h"
 
 /* These numbers are stored, and the SQL in data/ spells them out. */

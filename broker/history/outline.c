@@ -1,7 +1,7 @@
 #include "broker/history/outline.h"
 
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static struct value describe_files(const struct policy_source *sources, size_t count,
                                    struct arena *arena)

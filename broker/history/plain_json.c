@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 
 enum {
     MOST_DEPTH = 16,

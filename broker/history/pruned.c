@@ -1,7 +1,7 @@
 #include "broker/history/pruned.h"
 
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static bool parse_hash(struct span hex, unsigned char hash[DIGEST_BYTES])
 {

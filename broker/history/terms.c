@@ -2,7 +2,7 @@
 
 #include "broker/history/encoding.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/engine.h"
 
 /* As in "program==pip3". Each `=` is a `*` where a pattern has a wildcard on that side. */

@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 #include "broker/hook/patch.h"
-#include "common/digest.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 #include "mcp-proxy/record.h"
 
 enum {

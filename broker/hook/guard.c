@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static struct {
     int64_t started;

@@ -5,7 +5,7 @@
 #include "broker/api/client.h"
 #include "broker/hook/guard.h"
 #include "common/file.h"
-#include "common/lines.h"
+#include "common/text/lines.h"
 
 #define USAGE "weir hook claude|codex|gemini [options]"
 #define STALLED "the agent did not finish sending its event on stdin"

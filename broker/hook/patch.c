@@ -1,6 +1,6 @@
 #include "broker/hook/patch.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 static struct span trim(struct span line)
 {

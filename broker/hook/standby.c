@@ -8,9 +8,9 @@
 #include "broker/hook/guard.h"
 #include "broker/hook/stamp.h"
 #include "broker/session/resident.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 enum {
     MOST_STAMP_BYTES = 4 << 20,

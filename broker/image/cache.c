@@ -4,9 +4,9 @@
 #include <sys/file.h>
 
 #include "broker/image/unpacker.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 
 /* Raise it when the unpacker would make something else of the same image. */
 #define VERSION "1"

@@ -6,7 +6,7 @@
 #include "broker/command/credentials.h"
 #include "broker/config/keys/remote.h"
 #include "broker/config/keys/secrets.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_TEXT = 64 << 10,

@@ -7,7 +7,7 @@
 #include "broker/view/named_files.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_ENTRIES = 64,

@@ -3,7 +3,7 @@
 #include "broker/git/layout.h"
 #include "broker/git/settings.h"
 #include "broker/init/needs.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_REMOTE_URLS = 2 * MAX_NEEDS /* each takes a pass over the settings */

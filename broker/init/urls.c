@@ -4,8 +4,8 @@
 #include <regex.h>
 #include <sys/param.h>
 
-#include "common/text.h"
-#include "common/tokens.h"
+#include "common/text/text.h"
+#include "common/text/tokens.h"
 #include "net-gateway/http/target.h"
 
 enum {

@@ -1,9 +1,9 @@
 #include "broker/isolation/trial.h"
 
 #include "common/clock.h"
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/digest.h"
 #include "vm/host/programs.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "broker/api/api.h"
 #include "broker/history/encoding.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "shell-shim/process/tell.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/ceilings.h"
+#include "common/messages/ceilings.h"
 
 struct loop;
 

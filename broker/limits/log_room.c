@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "common/ceilings.h"
 #include "common/clock.h"
+#include "common/messages/ceilings.h"
 
 enum {
     LOOK_BYTES = 128 << 10,

@@ -5,7 +5,7 @@
 #include "broker/authoring/rule_text.h"
 #include "broker/network/permits.h"
 #include "broker/session/decision/decider.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     LONGEST_NAME = 256

@@ -2,7 +2,7 @@
 
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
-#include "common/tokens.h"
+#include "common/text/tokens.h"
 
 enum {
     SHORTEST_GIVEN = 8 /* a shorter one would be scrubbed from ordinary words */

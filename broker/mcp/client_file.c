@@ -4,7 +4,7 @@
 #include "common/file.h"
 #include "common/members.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "shell-shim/sandbox/mount.h"
 
 enum {

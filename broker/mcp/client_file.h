@@ -3,7 +3,7 @@
 
 #include "broker/config/json.h"
 #include "broker/workspace.h"
-#include "common/network.h"
+#include "common/messages/network.h"
 
 struct client_format {
     const char *name; /* from the workspace's root */

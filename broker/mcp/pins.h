@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "broker/workspace.h"
-#include "common/digest.h"
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
+#include "common/text/digest.h"
 
 enum {
     MAX_PINNED_HOSTS = 256,  /* past so many servers, only configured ones are pinned */

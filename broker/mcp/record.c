@@ -6,8 +6,8 @@
 
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
-#include "common/mcp.h"
 #include "common/members.h"
+#include "common/messages/mcp.h"
 
 enum {
     LONGEST_SYMBOL = 6

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/command/redact.h"
-#include "common/network.h"
+#include "common/messages/network.h"
 #include "policy-lang/value.h"
 
 struct censor {

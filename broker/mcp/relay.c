@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 #include "common/process.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* The part of `weir mcp proxy` that runs in a sandbox. It copies between its stdio and the gateway,
- * as common/mcp.h says, and understands nothing of MCP. */
+ * as common/messages/mcp.h says, and understands nothing of MCP. */
 #pragma once
 
 #include "common/error.h"

@@ -4,7 +4,7 @@
 
 #include "broker/config/diff.h"
 #include "broker/mcp/pins.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct review {
     const struct workspace *workspace;

@@ -2,8 +2,8 @@
 
 #include "broker/command/credentials.h"
 #include "broker/history/encoding.h"
-#include "common/text.h"
-#include "common/tokens.h"
+#include "common/text/text.h"
+#include "common/text/tokens.h"
 #include "mcp-proxy/json/strings.h"
 #include "net-gateway/http/target.h"
 

@@ -4,7 +4,7 @@
 #include "broker/config/config.h"
 #include "broker/mcp/record.h"
 #include "broker/session/decision/lineage.h"
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* What the gateway must know to inspect requests: all of its setup but the roots. */
 struct gateway_setup describe_setup(const struct config *config);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/session/watch.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 struct gateway_calls {
     /* Each gets `context`. `greet` queues the first message to a new process. */

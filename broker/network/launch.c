@@ -3,7 +3,7 @@
 #include "broker/child.h"
 #include "broker/embedded.h"
 #include "common/embed.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 EMBED_FILE(gateway_program, "net-gateway/program")
 

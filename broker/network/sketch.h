@@ -1,7 +1,7 @@
 /* A request that is only described. It is inspected as the gateway would inspect a real one. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 struct request_sketch {
     const char *scheme; /* "" for a tunnel, which has only `to` */

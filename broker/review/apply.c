@@ -8,7 +8,7 @@
 #include "broker/review/patch.h"
 #include "broker/review/store.h"
 #include "broker/review/write_back.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct application {
     struct selection *selection;

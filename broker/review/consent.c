@@ -3,7 +3,7 @@
 #include "broker/command/grammar.h"
 #include "broker/question.h"
 #include "broker/review/changes/entry.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 bool consent_is_flagged(const struct consent *consent, const char *name)
 {

@@ -3,7 +3,7 @@
 #include "broker/review/layer.h"
 #include "broker/review/store.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     /* With more, one sync of the file system is quicker, though it waits for others' writes too. */

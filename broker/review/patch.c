@@ -9,7 +9,7 @@
 #include "broker/git/layout.h"
 #include "broker/review/layer.h"
 #include "common/fault.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     /* Comparing lines takes some 50 bytes for each. A file with more goes as binary data. */

@@ -8,7 +8,7 @@
 #include "broker/session/registry.h"
 #include "common/file.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define UNFINISHED "unfinished" /* in the review's folder: a copy that is being made or removed */
 #define FACTS "facts.json"      /* in a snapshot's */

@@ -11,7 +11,7 @@
 #include "broker/session/registry.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define DISCARDED ".discarded-" /* no name starts so */
 

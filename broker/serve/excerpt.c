@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/network/secrets/known_secrets.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 void excerpt_add(struct excerpt *excerpt, struct span bytes)
 {

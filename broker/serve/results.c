@@ -3,9 +3,9 @@
 #include <sys/param.h>
 
 #include "broker/network/secrets/known_secrets.h"
-#include "common/base64.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 #include "mcp-proxy/sanitize/sanitize.h"
 
 enum {

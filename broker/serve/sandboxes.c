@@ -12,7 +12,7 @@
 #include "broker/session/watch.h"
 #include "common/clock.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     ENDING_SECONDS = 60 /* after which a keeper is taken to be stuck */

@@ -3,8 +3,8 @@
 #include <sys/file.h>
 
 #include "broker/mcp/pins.h"
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/text/digest.h"
 
 static const char *folder_of_all(const char *state_root, struct arena *arena)
 {

@@ -4,11 +4,11 @@
 
 #include "broker/api/params.h"
 #include "broker/serve/results.h"
-#include "common/base64.h"
 #include "common/clock.h"
 #include "common/embed.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 
 EMBED_FILE(definitions, "broker/serve/data/tools.json")
 

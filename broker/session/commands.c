@@ -3,7 +3,7 @@
 #include "broker/history/encoding.h"
 
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* An exec on its way to a decision. All of it is in the action's arena. */
 struct open_exec {

@@ -3,7 +3,7 @@
 
 #include "broker/session/decision/lineage.h"
 #include "broker/workspace.h"
-#include "common/overrides.h"
+#include "common/messages/overrides.h"
 
 struct commands {
     struct decider *decider;

@@ -2,7 +2,7 @@
 
 #include "broker/config/file_policy.h"
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MOST_PATH_BYTES = 128 << 10, /* folders can lie deeper than PATH_MAX */

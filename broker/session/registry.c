@@ -11,7 +11,7 @@
 #include "broker/history/encoding.h"
 #include "common/file.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define INFO "info.json"
 #define LOG "log"

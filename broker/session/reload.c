@@ -6,7 +6,7 @@
 #include "broker/config/file_policy.h"
 #include "broker/config/trust.h"
 #include "broker/review/overlay.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 void reload_free(struct reload *reload)
 {

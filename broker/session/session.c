@@ -21,10 +21,10 @@
 #include "broker/view/as_root.h"
 #include "broker/view/layout.h"
 #include "broker/view/servers.h"
-#include "common/digest.h"
 #include "common/path.h"
 #include "common/process.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 #include "shell-shim/limits/processors.h"
 #include "shell-shim/sandbox/guards.h"
 

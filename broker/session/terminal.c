@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "common/file.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 enum {
     CHUNK_BYTES = 16 << 10

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 void waits_init(struct waits *waits)
 {

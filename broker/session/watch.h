@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "common/channel.h"
+#include "common/messages/channel.h"
 
 /* event_new cannot fail, nor can adding a timer: see common/libraries.h. This adds any other. */
 bool watch_event(struct event *event, struct error *err) MUST_CHECK;

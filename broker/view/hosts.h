@@ -2,7 +2,7 @@
  * the gateway would see only an address. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* Adds to `kept` the loopback lines of the host's file, less the names that have a route or a
  * tunnel. Returns whether any name was left out. */

@@ -6,8 +6,8 @@
 #include "broker/view/hide.h"
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/messages/protocol.h"
 #include "common/path.h"
-#include "common/protocol.h"
 
 /* A search costs several times as much as seeing that no folder has changed, so the last one is
  * kept. That misses only a change of mode, and so it is not kept for long. */

@@ -1,7 +1,7 @@
 /* To some servers, "Name" would replace the "name" that was judged. */
 #pragma once
 
-#include "common/fold.h"
+#include "common/text/fold.h"
 #include "mcp-proxy/json/value.h"
 
 /* Whether a key of `object` is one of `names`, which ends with NULL, in another case. */

@@ -1,7 +1,7 @@
 #include "mcp-proxy/json/scan.h"
 
 #include "common/arena.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "mcp-proxy/json/strings.h"
 
 struct scanner {

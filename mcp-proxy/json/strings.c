@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <endian.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* Most of a large message is one string, so these are read 16 bytes at a time. */
 typedef unsigned char block __attribute__((vector_size(16)));

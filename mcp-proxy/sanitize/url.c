@@ -2,7 +2,7 @@
  * a URL passes only if the part that decides where it leads is spelt plainly. */
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "mcp-proxy/sanitize/pass.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/exchange.h"
 #include "net-gateway/http/session.h"
 

@@ -1,7 +1,7 @@
 /* HTTP messages, whatever version carried them. Strings lie in their exchange's arena. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 enum {
     MAX_HEAD_BYTES = 128 << 10,

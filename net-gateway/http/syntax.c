@@ -4,7 +4,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     RECOGNISE_WITHIN = 1024, /* bytes */

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "common/text.h"
-#include "common/tokens.h"
+#include "common/text/text.h"
+#include "common/text/tokens.h"
 
 enum {
     LONGEST_KEY_GAP = 256,

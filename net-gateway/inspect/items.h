@@ -2,7 +2,7 @@
  * escapes. Pure, and linear in its input. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 enum {
     SHORTEST_ITEM = 6 /* a@b.cd */

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_ID_BYTES = 4096,

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/mcp/known_secrets.h"
 
 enum {

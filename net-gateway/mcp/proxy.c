@@ -1,6 +1,6 @@
 #include "net-gateway/mcp/proxy.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/mcp/known_secrets.h"
 #include "net-gateway/mcp/local.h"
 #include "net-gateway/mcp/remote.h"

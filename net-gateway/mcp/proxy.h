@@ -1,7 +1,7 @@
-/* Serves a connection from `weir mcp proxy`, as common/mcp.h describes it. */
+/* Serves a connection from `weir mcp proxy`, as common/messages/mcp.h describes it. */
 #pragma once
 
-#include "common/lines.h"
+#include "common/text/lines.h"
 #include "net-gateway/connection.h"
 #include "net-gateway/mcp/mediator.h"
 

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/exchange.h"
 #include "net-gateway/mcp/events.h"
 #include "net-gateway/mcp/known_secrets.h"

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "common/tokens.h"
+#include "common/text/tokens.h"
 
 const char *basic_decode(const char *value, struct buffer *out)
 {

@@ -1,7 +1,7 @@
 /* Basic credentials (RFC 7617), which are written in base64. */
 #pragma once
 
-#include "common/base64.h"
+#include "common/text/base64.h"
 
 /* If a header's value is Basic credentials, padded or not, appends "user:password" and returns
  * where in `value` its encoding starts. Else NULL. */

@@ -7,7 +7,7 @@
 
 #include "common/fault.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/http/target.h"
 #include "net-gateway/secrets/query.h"
 

@@ -1,6 +1,6 @@
 #include "net-gateway/upstream/reach.h"
 
-#include "common/base64.h"
+#include "common/text/base64.h"
 #include "net-gateway/http/target.h"
 
 struct endpoint reach_route(const struct network_settings *network, struct endpoint to)

@@ -1,6 +1,6 @@
 #include "policy-lang/format/words.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct comment gap_next(struct span *gap)
 {

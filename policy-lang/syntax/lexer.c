@@ -1,6 +1,6 @@
 #include "policy-lang/syntax/lexer.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/syntax/syntax.h"
 
 static const char *source_end(const struct lexer *lexer)

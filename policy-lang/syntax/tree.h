@@ -2,7 +2,7 @@
  * it shares. */
 #pragma once
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/policy.h"
 #include "policy-lang/schema.h"
 

@@ -1,6 +1,6 @@
 #include "policy-lang/temporal/cell.h"
 
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 static struct cell cell_of_bytes(enum value_type type, struct span bytes)
 {

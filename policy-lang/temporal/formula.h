@@ -1,7 +1,7 @@
 /* One `temporal { ... }` block, checked and with its variables numbered. */
 #pragma once
 
-#include "common/digest.h"
+#include "common/text/digest.h"
 #include "policy-lang/syntax/tree.h"
 
 enum {

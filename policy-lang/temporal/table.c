@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/temporal/series.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/compiled.h"
 #include "policy-lang/trace/conform.h"
 #include "policy-lang/trace/defaults.h"

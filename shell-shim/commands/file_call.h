@@ -1,7 +1,7 @@
 /* Reads or writes a regular file for the API, with the rights of the calling thread. */
 #pragma once
 
-#include "common/runs.h"
+#include "common/messages/runs.h"
 
 struct file_call {
     struct file_request request;

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "common/file.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/commands/program.h"
 #include "shell-shim/limits/processors.h"
 #include "shell-shim/process/lineage.h"

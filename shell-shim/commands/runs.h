@@ -1,4 +1,5 @@
-/* The commands and file calls that the broker asks for while the sandbox runs (common/runs.h). */
+/* The commands and file calls that the broker asks for while the sandbox runs
+ * (common/messages/runs.h). */
 #pragma once
 
 #include <sys/queue.h>

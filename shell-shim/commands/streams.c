@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <termios.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 #include "shell-shim/commands/job.h"
 
 enum {

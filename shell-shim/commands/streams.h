@@ -2,8 +2,8 @@
  * the broker as messages. */
 #pragma once
 
+#include "common/messages/runs.h"
 #include "common/queue.h"
-#include "common/runs.h"
 
 /* The shim's end of one. It is what its event points to. */
 struct port {

@@ -5,7 +5,7 @@
  * git folder and a struct exec_request follow. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/plan.h"
 
 void foresight_answer(const struct plan *plan, struct reader *payload, struct channel *broker);

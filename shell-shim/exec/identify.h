@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/exec/image.h"
 #include "shell-shim/plan.h"
 

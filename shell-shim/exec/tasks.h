@@ -1,8 +1,8 @@
 /* The processes and threads that the shim is tracing or whose end it awaits, and their outcomes. */
 #pragma once
 
-#include "common/overrides.h"
-#include "common/protocol.h"
+#include "common/messages/overrides.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/exec/token.h"
 #include "shell-shim/process/notify.h"
 #include "shell-shim/process/restart.h"

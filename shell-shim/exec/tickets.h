@@ -1,7 +1,7 @@
 /* Execs that the broker has been asked about and has not yet settled. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/process/notify.h"
 
 enum ticket_kind {

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "common/file_rules.h"
+#include "common/messages/file_rules.h"
 #include "shell-shim/process/notify.h"
 
 enum change_kind {

@@ -3,7 +3,7 @@
 
 #include "common/clock.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "shell-shim/files/pass.h"
 #include "shell-shim/files/tree.h"
 

@@ -5,7 +5,7 @@
 #include <sys/statfs.h>
 
 #include "common/file.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/process/inspect.h"
 #include "shell-shim/process/lineage.h"
 

@@ -1,7 +1,7 @@
 /* The sandbox's part in `limits.disk`: what takes room faster than the broker can watch. */
 #pragma once
 
-#include "common/channel.h"
+#include "common/messages/channel.h"
 #include "shell-shim/plan.h"
 #include "shell-shim/process/notify.h"
 

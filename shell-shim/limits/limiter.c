@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "common/clock.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/limits/cgroup.h"
 #include "shell-shim/limits/headcount.h"
 #include "shell-shim/process/inspect.h"

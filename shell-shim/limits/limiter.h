@@ -4,7 +4,7 @@
 
 #include <poll.h>
 
-#include "common/channel.h"
+#include "common/messages/channel.h"
 #include "shell-shim/limits/watchdog.h"
 
 struct limiter {

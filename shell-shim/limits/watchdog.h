@@ -5,8 +5,8 @@
 
 #include <stdatomic.h>
 
-#include "common/ceilings.h"
 #include "common/error.h"
+#include "common/messages/ceilings.h"
 #include "shell-shim/limits/folders.h"
 
 #define FORKS_FAIL "that many processes and threads were running, so no more could start"

@@ -1,7 +1,7 @@
 #include "shell-shim/network/address_book.h"
 
 #include "common/buffer.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 /* Some programs take an address that ends in 0 or 255 for a network or a broadcast. */
 static bool is_usable(uint32_t address)

@@ -2,7 +2,7 @@
  * other end goes to the broker with what was dialled. One that gets past this finds no route. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/network/address_book.h"
 #include "shell-shim/network/loopback.h"
 #include "shell-shim/plan.h"

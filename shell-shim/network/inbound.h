@@ -1,7 +1,7 @@
 /* Connections that the broker asks for, to servers on the sandbox's loopback. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 /* Set `broker`, and `settled` to -1. */
 struct inbound {

@@ -4,7 +4,7 @@
  * with O_PATH or O_NONBLOCK, so it cannot wait for its own lease. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/plan.h"
 
 /* Raised when a program opens one. It is not queued, so it cannot overflow into SIGIO. */

@@ -5,7 +5,7 @@
  * Each function takes NULL, which stands for a policy that names no read. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/reads/regions.h"
 
 struct reads;

@@ -3,7 +3,7 @@
 #include <search.h>
 
 #include "common/clock.h"
-#include "common/file_rules.h"
+#include "common/messages/file_rules.h"
 #include "common/order.h"
 
 struct told {

@@ -1,7 +1,7 @@
 /* Tells the broker of reads: of each path once between two decisions, so a loop cannot flood it. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 struct tally {
     struct channel *out;

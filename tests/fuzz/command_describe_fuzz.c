@@ -1,6 +1,6 @@
 /* The input is NUL-separated: a user's grammar file, a program's name, and its argv. */
 #include "broker/command/command.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

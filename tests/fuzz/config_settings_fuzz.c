@@ -4,7 +4,7 @@
 #include "broker/config/certificates.h"
 #include "broker/config/diff.h"
 #include "broker/config/settings.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,7 +1,7 @@
 /* Turns a fuzzer's bytes into messages and texts, most of which are nearly right. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 static inline uint8_t next_byte(struct span *input)
 {

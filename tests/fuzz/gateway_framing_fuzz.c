@@ -1,7 +1,7 @@
 /* Lines and server-sent events are the same whole as in pieces, whose size is the first byte. */
 #include <sys/param.h>
 
-#include "common/lines.h"
+#include "common/text/lines.h"
 #include "net-gateway/mcp/events.h"
 #include "tests/fuzz/require.h"
 

@@ -1,7 +1,7 @@
 /* Whatever a record holds, a synopsis reads within it, and finds any part of a command again. */
 #include "broker/history/encoding.h"
 #include "broker/history/index/synopsis.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,7 +4,7 @@
 #include "broker/config/settings.h"
 #include "broker/init/import.h"
 #include "broker/mcp/client_file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -3,7 +3,7 @@
 #include "broker/config/settings.h"
 #include "broker/config/spelling/spelling.h"
 #include "broker/init/needs.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

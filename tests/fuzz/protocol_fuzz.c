@@ -1,9 +1,9 @@
 /* The messages between Weir's processes, and a sandbox's text on its way into a record. */
 #include "broker/history/encoding.h"
-#include "common/mcp.h"
-#include "common/network.h"
+#include "common/messages/mcp.h"
+#include "common/messages/network.h"
+#include "common/messages/runs.h"
 #include "common/path.h"
-#include "common/runs.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/require.h"
 #include "vm/link/launch.h"

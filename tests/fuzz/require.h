@@ -1,7 +1,7 @@
 /* How a fuzzer fails. */
 #pragma once
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 static inline void require(bool condition)
 {

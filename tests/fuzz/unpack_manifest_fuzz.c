@@ -1,7 +1,7 @@
 /* Any JSON as the indexes, manifests and configuration of an image. The input is a chain of
  * documents, in which some bytes stand for keys, and one for the digest of the document before. */
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/text/digest.h"
 #include "tests/fuzz/require.h"
 #include "unpack/manifest.h"
 #include "unpack/unpack.h"

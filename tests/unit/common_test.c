@@ -3,11 +3,11 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "common/base64.h"
 #include "common/file.h"
+#include "common/messages/protocol.h"
 #include "common/path.h"
-#include "common/protocol.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 #include "tests/unit/check.h"
 
 static void check_shell_word(const char *word, const char *expected)

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "common/arena.h"
-#include "common/lines.h"
+#include "common/text/lines.h"
 #include "net-gateway/mcp/events.h"
 #include "tests/unit/check.h"
 

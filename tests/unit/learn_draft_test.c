@@ -4,7 +4,7 @@
 #include "broker/config/spelling/spelling.h"
 #include "broker/history/encoding.h"
 #include "broker/session/decision/decider.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/format/format.h"
 #include "tests/unit/check.h"
 

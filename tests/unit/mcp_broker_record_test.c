@@ -1,6 +1,6 @@
 #include "broker/history/encoding.h"
 #include "broker/mcp/record.h"
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 #include "tests/unit/check.h"
 
 #define TOKEN "ghp_0123456789abcdefghijklmnopqrstuvwxyz"

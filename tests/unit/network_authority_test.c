@@ -6,7 +6,7 @@
 #include "broker/network/certificates/der.h"
 #include "broker/network/certificates/key_store.h"
 #include "broker/network/certificates/trust.h"
-#include "common/base64.h"
+#include "common/text/base64.h"
 #include "tests/unit/check.h"
 
 struct fixture {

@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "common/text/text.h"
 #include "tests/policy/scenario.h"
 #include "tests/unit/check.h"
 

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/un.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     SOCKET_BUFFER_BYTES = 128 << 10, /* which the kernel doubles */

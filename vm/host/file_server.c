@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "common/channel.h"
+#include "common/messages/channel.h"
 #include "shell-shim/sandbox/modes.h"
 #include "shell-shim/sandbox/rootfs.h"
 #include "vm/host/programs.h"

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "common/file.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/sandbox/capabilities.h"
 #include "shell-shim/sandbox/filter.h"
 #include "shell-shim/sandbox/landlock.h"

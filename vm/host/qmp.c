@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <sys/socket.h>
 
-#include "common/channel.h"
 #include "common/members.h"
+#include "common/messages/channel.h"
 
 /* Takes no more than one line, so that nothing need be kept between calls. */
 static bool read_line(struct vmm *vmm, struct buffer *line, struct error *err)

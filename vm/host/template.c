@@ -6,8 +6,8 @@
 #include <sys/sendfile.h>
 
 #include "common/clock.h"
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/text/digest.h"
 #include "shell-shim/process/inspect.h"
 
 enum {

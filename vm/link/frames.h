@@ -2,7 +2,7 @@
  * as they are, and these. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 /* What a guest's init writes, before any frame, once it is ready to be saved or launched. */
 #define GUEST_IS_READY 'R'

@@ -1,7 +1,7 @@
 /* What the host tells a guest that is ready: all that makes it this session's. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 #include "shell-shim/plan.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include "common/arena.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "vm/setup/decompress.h"
 #include "vm/setup/formats.h"
 #include "vm/setup/modules.h"

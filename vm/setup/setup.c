@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "common/digest.h"
 #include "common/file.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 #include "vm/setup/apt.h"
 #include "vm/setup/contents.h"
 #include "vm/setup/modules.h"

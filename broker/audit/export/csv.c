@@ -1,7 +1,7 @@
 #include "broker/audit/export/csv.h"
 
 #include "broker/cli/rows.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* Some spreadsheets drop the spaces and quotes before one, and take the full-width signs too. */
 static bool starts_formula(const char *text)

@@ -5,7 +5,7 @@
 
 #include "broker/config/json.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define ENDING ".json"
 

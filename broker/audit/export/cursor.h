@@ -2,7 +2,7 @@
  * can move them, and go by the history's path. */
 #pragma once
 
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 struct record_mark {
     int64_t seq;

@@ -6,7 +6,7 @@
 #include "broker/command/redact.h"
 #include "common/address.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "common/version.h"
 #include "mcp-proxy/json/scan.h"
 #include "net-gateway/http/target.h"

@@ -8,7 +8,7 @@
 #include "broker/history/encoding.h"
 #include "broker/history/pruned.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     BYTES_IN_A_BATCH = 1 << 20

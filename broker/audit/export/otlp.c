@@ -4,7 +4,7 @@
 
 #include "broker/audit/export/protobuf.h"
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "common/version.h"
 #include "mcp-proxy/json/scan.h"
 

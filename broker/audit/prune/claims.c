@@ -5,7 +5,7 @@
 #include "broker/history/sessions.h"
 #include "common/clock.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/explain/reliance.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "common/buffer.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 enum {
     HISTORY_COLUMN = 0, /* the view's own follow it */

@@ -7,7 +7,7 @@
 
 #include "broker/random.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     TICKET_MILLISECONDS = 60000

@@ -1,8 +1,8 @@
 #include "broker/audit/ui/page.h"
 
-#include "common/base64.h"
-#include "common/digest.h"
 #include "common/embed.h"
+#include "common/text/base64.h"
+#include "common/text/digest.h"
 
 /* Each is data/NAME.js. */
 /* clang-format off */

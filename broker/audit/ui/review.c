@@ -2,8 +2,8 @@
 
 #include "broker/approval/show.h"
 #include "broker/history/encoding.h"
-#include "common/digest.h"
 #include "common/members.h"
+#include "common/text/digest.h"
 
 static const char *digest_of(json_t *rows, struct arena *arena)
 {

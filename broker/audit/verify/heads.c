@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "broker/audit/verify/evidence.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define MARK "weir-head:"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 enum {
     DIGESTS_AT_ONCE = 16

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "common/base64.h"
+#include "common/text/base64.h"
 
 #define SEALS " FROM record WHERE kind <= 4 AND kind = -8 "
 

@@ -6,7 +6,7 @@
 #include "broker/config/file_policy.h"
 #include "broker/history/pruned.h"
 #include "broker/history/terms.h"
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 #include "policy-lang/explain/reliance.h"
 
 enum gap_kind {

@@ -2,7 +2,7 @@
 
 #include "broker/session/decision/refusal.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     SUMMARY_BYTES = 500

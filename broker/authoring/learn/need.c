@@ -9,7 +9,7 @@
 #include "broker/history/encoding.h"
 #include "broker/session/decision/decider.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* Loading decodes a path, and takes these characters for mistakes unless they are encoded. */
 static const char *spell_path(const char *path, struct arena *arena)

@@ -4,7 +4,7 @@
 #include "broker/authoring/learn/draft.h"
 #include "broker/authoring/rule_text.h"
 #include "broker/session/decision/decider.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     LONGEST_ID = 60

@@ -1,7 +1,7 @@
 #include "broker/authoring/scenario/expect.h"
 
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* The folder in an unnamed rule's "file:line" depends on the workspace, so it may be left out. */
 static bool is_called(const struct policy_rule *rule, const char *name)

@@ -6,7 +6,7 @@
 
 #include "broker/authoring/scenario/scenario.h"
 #include "broker/config/json.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     QUOTED_BYTES = 200

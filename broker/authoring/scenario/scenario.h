@@ -3,7 +3,7 @@
 
 #include "broker/network/sketch.h"
 #include "common/clock.h"
-#include "common/overrides.h"
+#include "common/messages/overrides.h"
 #include "policy-lang/policy.h"
 
 #define SCENARIO_SUFFIX ".scenario"

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "broker/mcp/calls.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "net-gateway/http/syntax.h"
 #include "policy-lang/cedar/extension.h"
 

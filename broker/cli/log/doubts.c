@@ -1,7 +1,7 @@
 /* A name that no history knows is probably mistyped. It is no error: it may be yet to come. */
 #include "broker/cli/log/log.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct doubt {
     const char *filter;

@@ -7,7 +7,7 @@
 #include "broker/config/json.h"
 #include "broker/history/reading/snapshot.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* A head of what a power cut then lost would look like tampering. */
 static void sync_log(const struct database *database)

@@ -13,7 +13,7 @@
 #include "broker/cli/reports.h"
 #include "common/clock.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct prune_options {
     struct log_source source;

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <wchar.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 size_t screen_columns(void)
 {

@@ -3,7 +3,7 @@
 #include "broker/cli/log/log.h"
 #include "broker/cli/log/table.h"
 #include "common/file.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static void finalize(sqlite3_stmt **statement)
 {

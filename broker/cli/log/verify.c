@@ -7,7 +7,7 @@
 #include "broker/cli/reports.h"
 #include "broker/config/json.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static int64_t unfinished(const struct verification *found)
 {

@@ -8,7 +8,7 @@
 #include "broker/config/spelling/exec.h"
 #include "broker/history/encoding.h"
 #include "broker/session/decision/decider.h"
-#include "common/text.h"
+#include "common/text/text.h"
 #include "policy-lang/lint/lint.h"
 
 /* So that a permit for `git` is seen to cover one for `git push`, or for a git:push. */

@@ -5,7 +5,7 @@
 #include "broker/authoring/subject.h"
 #include "broker/config/json.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct eval_flags {
     struct subject_flags subject;

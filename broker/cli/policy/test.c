@@ -4,7 +4,7 @@
 #include "broker/authoring/scenario/suite.h"
 #include "broker/cli/reports.h"
 #include "broker/history/encoding.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct tester {
     struct suite suite;

@@ -9,7 +9,7 @@
 #include "common/file.h"
 #include "common/members.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct exec {
     const char *name;

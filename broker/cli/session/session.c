@@ -10,7 +10,7 @@
 #include "broker/session/resident.h"
 #include "common/file.h"
 #include "common/members.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     PATIENCE_MILLISECONDS = 10000

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 bool check_type(const struct parser *parser, const struct node *node, json_type type)
 {

@@ -1,7 +1,7 @@
 #include "broker/config/keys/network.h"
 
 #include "broker/config/proxy.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_PORT = 65535,

@@ -4,7 +4,7 @@
 
 #include "broker/command/credentials.h"
 #include "broker/config/keys/secrets.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_TEXT = 8192, /* of a URL or a header's value */

@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "broker/config/keys/network.h"
-#include "common/digest.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 
 enum {
     MIN_PLACEHOLDER = 12,

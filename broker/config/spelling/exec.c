@@ -1,7 +1,7 @@
 #include "broker/config/spelling/exec.h"
 
 #include "broker/command/grammar.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 #define STAR_ADVICE "only `like` takes * for any text"
 

@@ -5,8 +5,8 @@
 
 #include "broker/config/file_policy.h"
 #include "broker/config/spelling/spelling.h"
-#include "common/network.h"
-#include "common/text.h"
+#include "common/messages/network.h"
+#include "common/text/text.h"
 #include "net-gateway/http/target.h"
 
 static const struct literal_fix no_fix;

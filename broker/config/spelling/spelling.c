@@ -4,7 +4,7 @@
 #include "broker/config/spelling/exec.h"
 #include "broker/config/spelling/network.h"
 #include "broker/config/test_command.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 static struct literal_fix review_program(struct grammars *grammars, const char *name,
                                          struct arena *arena)

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* Git's own URL patterns cannot say "any port" or "any depth", so the helper matches the host. It
  * uses only the shell's built-in commands, and is silent about any other host. */

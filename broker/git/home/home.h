@@ -3,7 +3,7 @@
 
 #include "broker/git/sources.h"
 #include "broker/view/view.h"
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* Whether some setting that the sandbox would get depends on a condition. */
 bool git_home_needs_query(const struct git_sources *global);

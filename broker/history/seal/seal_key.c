@@ -10,10 +10,10 @@
 #include "broker/network/certificates/der.h"
 #include "broker/network/certificates/p256.h"
 #include "broker/workspace.h"
-#include "common/base64.h"
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "common/text/base64.h"
 
 #define PUBLIC_LABEL "PUBLIC KEY"
 #define PRIVATE_LABEL "EC PRIVATE KEY"

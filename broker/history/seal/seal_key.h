@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 #define KEYS_FOLDER "keys"
 

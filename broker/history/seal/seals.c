@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "common/base64.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 
 enum {
     TAG_BYTES = 15

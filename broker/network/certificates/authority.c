@@ -9,7 +9,7 @@
 #include "broker/network/certificates/der.h"
 #include "broker/network/certificates/p256.h"
 #include "common/address.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 enum {
     DAY = 24 * 60 * 60,

@@ -3,7 +3,7 @@
 #include <mbedtls/asn1.h>
 #include <sys/param.h>
 
-#include "common/base64.h"
+#include "common/text/base64.h"
 
 void der_wrap(struct buffer *out, size_t start, int tag)
 {

@@ -3,8 +3,8 @@
 #include "broker/config/certificates.h"
 #include "broker/network/certificates/key_store.h"
 #include "broker/view/network.h"
-#include "common/base64.h"
 #include "common/file.h"
+#include "common/text/base64.h"
 
 enum {
     MAX_BUNDLE_BYTES = 2 << 20, /* ten times the usual; the trust files must fit in one message */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/buffer.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 /* Appends, as PEM: the host's bundle, SSL_CERT_FILE, and `extra`. Says on stderr what it has to
  * leave out. */

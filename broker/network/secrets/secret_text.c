@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "common/base64.h"
 #include "common/libraries.h"
-#include "common/text.h"
+#include "common/text/base64.h"
+#include "common/text/text.h"
 
 #define DIGITS "0123456789"
 /* In the year 5138. A larger time must be in milliseconds. */

@@ -3,8 +3,8 @@
  * no mount is crossed, in any component. */
 #pragma once
 
-#include "common/digest.h"
 #include "common/file.h"
+#include "common/text/digest.h"
 
 enum {
     /* Past this size a file is not put in a patch, and its version stands in for its hash. */

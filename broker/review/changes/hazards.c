@@ -10,9 +10,9 @@
 #include "broker/git/survey.h"
 #include "broker/review/changes/tracked.h"
 #include "common/file.h"
-#include "common/fold.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/fold.h"
+#include "common/text/text.h"
 
 #define HOOK "is run as a git hook, or says what is"
 #define GIT_SETTINGS "is git's configuration"

@@ -6,7 +6,7 @@
 #include "broker/review/changes/hazards.h"
 #include "broker/review/changes/ignored.h"
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 const char *selection_locate(const struct selection *selection, const char *typed,
                              struct arena *arena)

@@ -3,7 +3,7 @@
 #include "broker/git/config.h"
 #include "broker/git/layout.h"
 #include "broker/review/git/repository.h"
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 #define BASE_PREFIX "git-base-"
 

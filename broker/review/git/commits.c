@@ -6,7 +6,7 @@
 #include "broker/git/settings.h"
 #include "broker/review/git/run.h"
 #include "broker/review/store.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct commits_plan {
     repository_vec repositories;

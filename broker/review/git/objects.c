@@ -3,8 +3,8 @@
 
 #include "broker/git/layout.h"
 #include "broker/review/git/run.h"
-#include "common/digest.h"
-#include "common/text.h"
+#include "common/text/digest.h"
+#include "common/text/text.h"
 
 enum {
     /* Once the whole has failed to verify, this many refs are tried singly. */

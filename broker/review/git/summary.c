@@ -2,7 +2,7 @@
 #include "broker/git/config.h"
 #include "broker/git/edit.h"
 #include "broker/review/git/repository.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     MAX_LINES = 50, /* of commits, and of refs that need no yes. JSON has all */

@@ -6,7 +6,7 @@
 #include "broker/limits/log_room.h"
 #include "broker/session/decision/holds.h"
 #include "broker/session/decision/observer.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 /* For all that a session has running or waiting for a decision. Most actions take under 10 KB. */
 enum {

@@ -3,7 +3,7 @@
 #include "broker/history/encoding.h"
 #include "broker/session/decision/refusal.h"
 #include "common/order.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 struct debt observer_debt_of(const struct observer *observer, int64_t command)
 {

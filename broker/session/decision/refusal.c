@@ -4,7 +4,7 @@
 #include "broker/history/encoding.h"
 #include "common/address.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* The whole stays within the 4 KB that the shim can print. */
 enum {

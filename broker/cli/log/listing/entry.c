@@ -1,7 +1,7 @@
 #include "broker/cli/log/listing/entry.h"
 
 #include "broker/cli/rows.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* The columns that a listing shows. */
 enum field {

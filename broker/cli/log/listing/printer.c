@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "broker/cli/rows.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 enum {
     ID_WIDTH = 6,

@@ -1,6 +1,6 @@
-#include "common/fold.h"
+#include "common/text/fold.h"
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* For all that fold to ASCII, and for the basic Latin, Greek and Cyrillic alphabets. */
 static uint32_t fold(uint32_t c)

@@ -1,4 +1,4 @@
-#include "common/runs.h"
+#include "common/messages/runs.h"
 
 void run_request_put(struct buffer *out, const struct run_request *request)
 {

@@ -1,7 +1,7 @@
-#include "common/file_rules.h"
+#include "common/messages/file_rules.h"
 
 #include "common/path.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* With `goes_on`, whether some text that starts with `text` would match. */
 static bool glob_matches(const char *glob, const char *text, bool goes_on)

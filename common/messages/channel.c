@@ -1,4 +1,4 @@
-#include "common/channel.h"
+#include "common/messages/channel.h"
 
 #include <sys/param.h>
 #include <sys/socket.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/arena.h"
-#include "common/channel.h"
+#include "common/messages/channel.h"
 
 enum message_type {
     /* From the shim. */

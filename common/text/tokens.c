@@ -1,4 +1,4 @@
-#include "common/tokens.h"
+#include "common/text/tokens.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
-#include "common/ceilings.h"
+#include "common/messages/ceilings.h"
 
 #include <sys/param.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 void ceiling_add_amount(struct buffer *out, enum ceiling ceiling, int64_t amount)
 {

@@ -1,9 +1,9 @@
-#include "common/overrides.h"
+#include "common/messages/overrides.h"
 
 #include <fnmatch.h>
 
 #include "common/arena.h"
-#include "common/text.h"
+#include "common/text/text.h"
 
 /* What make passes on to a make below it, and that changes no result. */
 static const char *const of_make[] = {

@@ -2,7 +2,7 @@
  * command with its streams, and a call on a file. The broker numbers both. */
 #pragma once
 
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 enum {
     /* The shim reads no more of a run's output once this much has not been credited. */

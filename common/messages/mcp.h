@@ -2,7 +2,7 @@
  * call's end is a `struct net_outcome`. Readers are as in network.h. */
 #pragma once
 
-#include "common/network.h"
+#include "common/messages/network.h"
 
 /* In a sandbox, `weir mcp proxy` connects here and sends the server's name on a line. After that,
  * each line is a message, but for those from the gateway that start with one of the marks. */

@@ -1,4 +1,4 @@
-#include "common/network.h"
+#include "common/messages/network.h"
 
 const char *const detection_names[] = {"private_key", "token", "email", "card", "unscanned", NULL};
 

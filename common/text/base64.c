@@ -1,4 +1,4 @@
-#include "common/base64.h"
+#include "common/text/base64.h"
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

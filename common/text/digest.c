@@ -1,8 +1,8 @@
-#include "common/digest.h"
+#include "common/text/digest.h"
 
 #include <mbedtls/md.h>
 
-#include "common/text.h"
+#include "common/text/text.h"
 
 void digest(struct span bytes, unsigned char out[DIGEST_BYTES])
 {

@@ -1,4 +1,4 @@
-#include "common/mcp.h"
+#include "common/messages/mcp.h"
 
 void mcp_call_put(struct buffer *out, const struct mcp_call *call)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/address.h"
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 /* The gateway's packets to loopback have this time to live, and `weir log ui` takes only those with
  * more. So no route or tunnel leads an agent to the page on which its requests are approved. */

@@ -1,4 +1,4 @@
-#include "common/protocol.h"
+#include "common/messages/protocol.h"
 
 bool read_plain(struct reader *payload, void *field, size_t size)
 {
