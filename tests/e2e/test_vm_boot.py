@@ -5,17 +5,26 @@ import signal
 from pathlib import Path
 
 import pytest
-from conftest import WEIR_FAILED, eventually, processes_mentioning
+from conftest import WEIR_FAILED, eventually
 from guests import add_to_initrd
 from network import children
 
 pytestmark = pytest.mark.any_user
 
 
+def emulators(session):
+    try:
+        helpers = [Path("/proc", pid) for warden in children(session)
+                   for pid in (warden / "task" / warden.name / "children").read_text().split()]
+        return [int(path.name) for path in helpers if "qemu" in (path / "comm").read_text()]
+    except (FileNotFoundError, ProcessLookupError):  # the shim that was forked in case ends
+        return []
+
+
 def test_a_signal_ends_a_boot(vm):
     vm.options += ["--cold"]
     with vm.start("touch", vm.root / "ran") as session:
-        eventually(lambda: len(processes_mentioning(f"touch\0{vm.root}/ran")) > 1)
+        eventually(lambda: emulators(session))
         session.send_signal(signal.SIGTERM)
         assert session.wait(20) == 128 + signal.SIGTERM
     assert vm.actions() == [] and not (vm.root / "ran").exists()
@@ -23,15 +32,10 @@ def test_a_signal_ends_a_boot(vm):
 
 
 def test_a_boot_that_is_stuck_is_started_again(vm):
-    def emulators():
-        helpers = [Path("/proc", pid) for warden in children(session)
-                   for pid in (warden / "task" / warden.name / "children").read_text().split()]
-        return [int(path.name) for path in helpers if "qemu" in (path / "comm").read_text()]
-
     vm.options += ["--cold"]
     with vm.start("echo", "ran") as session:
-        eventually(emulators)
-        os.kill(emulators()[0], signal.SIGSTOP)
+        eventually(lambda: emulators(session))
+        os.kill(emulators(session)[0], signal.SIGSTOP)
         assert session.communicate(timeout=60) == ("ran\n", "")
 
 
