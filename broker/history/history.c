@@ -222,7 +222,7 @@ static bool clock_at(struct history *history, int64_t seq, int64_t *clock, struc
 bool history_seq_until(struct history *history, int64_t clock, int64_t *seq, struct error *err)
 {
     struct pruned pruned;
-    int64_t newer, found;
+    int64_t newer, found = 0;
     if (!pruned_read(history, &pruned, NULL, err) || !history_last_seq(history, &newer, err))
         return false;
     for (*seq = pruned.through.seq, newer++; newer - *seq > 1;) {
