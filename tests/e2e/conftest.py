@@ -34,7 +34,7 @@ WEIR_FAILED = 125
 
 pytest.register_assert_rewrite("network", "mcp_clients", "mcp_project")
 
-needs_root = pytest.mark.skipif(os.getuid() != 0, reason="it checks a sandbox that root starts")
+needs_root = pytest.mark.needs_root
 also_in_vm = pytest.mark.also_in_vm
 not_in_vm = pytest.mark.not_in_vm
 about_the_shims_kernel = not_in_vm("the shim has the guest's kernel, which lacks nothing")

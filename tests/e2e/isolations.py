@@ -80,6 +80,11 @@ def pytest_collection_modifyitems(items):
                       key=lambda item: not item.path.name.startswith(LONGEST))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_root") and os.getuid() != 0:
+        pytest.skip("it checks what only root can start")
+
+
 @pytest.fixture
 def isolation(request):
     """The isolation for a test. Skips one that cannot have it."""

@@ -348,6 +348,7 @@ ETC = {
 
 
 @pytest.mark.parametrize("etc", ETC)
+@pytest.mark.root_too
 def test_names_certificates_and_the_user_are_the_sessions(net, etc):
     curl = net.use("curl")
     libraries = re.findall(r"(/\S+) \(", net.host("ldd", curl).stdout)

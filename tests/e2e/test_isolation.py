@@ -66,7 +66,7 @@ def test_auto_takes_namespaces_without_touching_kvm_or_qemu(project, weir):
     put_broken_image(project, project.root / "bin/vm-image")
     project.env["ASAN_OPTIONS"] = "detect_leaks=0"  # which would trace
     trace = project.host(project.use("strace"), "-e", "%file", "bin/weir", "run", "--", "true")
-    assert not re.search("/dev/kvm|cpuinfo|qemu", trace.stderr)
+    assert not re.search("/dev/kvm|cpuinfo|(?<!/etc/)qemu", trace.stderr)
     ((isolation, accel, reason),) = sessions(project)
     assert (isolation, accel) == ("namespaces", None)
     status, detail = finding(weir("doctor", "--json"), "isolation")

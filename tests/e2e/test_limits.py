@@ -106,6 +106,7 @@ def test_a_limit_that_is_reached_only_for_a_moment_is_named(project):
 
 
 @watched
+@pytest.mark.root_too
 def test_root_is_bounded_even_where_the_kernel_will_not_refuse_a_fork(project):
     """`setarch` makes the kernel look too old to have a pid_max for each namespace."""
     project.configure(limits={"processes": 20})
@@ -176,6 +177,7 @@ def test_doctor_says_how_each_is_enforced(project):
 @pytest.mark.parametrize("file, limit", [("memory.max", 128 << 20),
                                          ("memory/memory.limit_in_bytes", 128 << 20),
                                          ("memory.max", "max")])
+@pytest.mark.root_too
 def test_the_default_memory_fits_a_container(project, file, limit):
     """The container's cgroup is a stand-in, in a mount namespace of the test's own."""
     script = ("mount -t tmpfs none /sys && mkdir -p /sys/fs/cgroup/memory && "

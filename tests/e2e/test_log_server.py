@@ -475,7 +475,7 @@ def test_a_browser_is_opened_with_a_link_that_works_once(audited, serve):
     assert ui.ask(path, Authorization=None).status == 401
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="only root can connect as another user")
+@pytest.mark.needs_root
 def test_that_link_is_of_no_use_to_another_user(audited, serve):
     ui, path = open_link(audited.project, serve)
     said = subprocess.run(["curl", "-si", f"http://127.0.0.1:{ui.port}{path}"], user=65534,

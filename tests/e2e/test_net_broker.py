@@ -38,6 +38,7 @@ def hang(origin, path="/hang"):
     origin.on(path, lambda request: request.socket.recv(1))
 
 
+@pytest.mark.root_too
 def test_the_gateway_starts_at_the_first_connection_with_nothing_of_weirs(net):
     net.origin()
     net.secret("TOKEN", "hush-hush-hush")

@@ -94,6 +94,7 @@ def use_cargo(net):
     net.settings["env"] = {"set": unstable}
 
 
+@pytest.mark.root_too
 def test_cargo_fetches_from_a_sparse_registry_and_its_upload_is_known(net):
     use_cargo(net)
     registry = net.origin("crates.test")

@@ -11,7 +11,7 @@ SKIPPED = 77
 def cases():
     for source in sorted((SOURCE / "tests" / "unit").glob("*_test.c")):
         program = BUILD / "tests" / "unit" / source.stem
-        marks = [] if "uid()" in source.read_text() else [pytest.mark.any_user]
+        marks = pytest.mark.root_too if "uid()" in source.read_text() else pytest.mark.any_user
         for name in subprocess.check_output([program, "--list"], text=True).split():
             yield pytest.param(program, name, id=f"{source.stem}.{name}", marks=marks)
 

@@ -16,6 +16,7 @@ def fails(project, script):
     return project.sh(script).returncode not in (0, WEIR_FAILED)
 
 
+@pytest.mark.root_too
 def test_the_workspace_is_writable_at_its_usual_path(any_kernel):
     assert any_kernel.out("echo hello >file; pwd") == str(any_kernel.root)
     assert (any_kernel.root / "file").read_text() == "hello\n"
