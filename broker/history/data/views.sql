@@ -1,11 +1,13 @@
 -- What auditors query; docs/reference/history.md documents each view whose name has no leading underscore.
 -- An auditor's SQLite may be older than Weir's, so they use no recent syntax, such as `->>`.
+-- Times are rounded as integers, since strftime's own rounding is off by up to 16 microseconds.
 
 -- The sessions that were killed and not yet closed. Only a process can tell, so views.c fills it.
 CREATE VIEW _killed (seq) AS SELECT 0 WHERE 0;
 
 -- The records that `record_marker` finds by kind and name.
-CREATE VIEW _marker AS SELECT *, strftime('%Y-%m-%dT%H:%M:%fZ', time / 1e6, 'unixepoch') AS at
+CREATE VIEW _marker AS SELECT *,
+  strftime('%Y-%m-%dT%H:%M:%fZ', (time + 500) / 1000 / 1e3, 'unixepoch') AS at
 FROM record WHERE kind <= 4;
 
 CREATE VIEW sessions AS SELECT
@@ -56,8 +58,8 @@ FROM _marker h WHERE kind = -7;
 -- Only an allowed request's first outcome counts, so one that is added cannot replace a sealed one.
 CREATE VIEW actions AS SELECT
   r.seq AS id,
-  strftime('%Y-%m-%dT%H:%M:%fZ', r.time / 1e6, 'unixepoch') AS time,
-  strftime('%Y-%m-%dT%H:%M:%fZ', o.time / 1e6, 'unixepoch') AS ended,
+  strftime('%Y-%m-%dT%H:%M:%fZ', (r.time + 500) / 1000 / 1e3, 'unixepoch') AS time,
+  strftime('%Y-%m-%dT%H:%M:%fZ', (o.time + 500) / 1000 / 1e3, 'unixepoch') AS ended,
   s.name AS session,
   coalesce(json_extract(r.note, '$.agent'), json_extract(s.body, '$.agent')) AS agent,
   nullif(r.link, 0) AS parent,
