@@ -8,6 +8,8 @@ import pytest
 from conftest import (REFUSED, WEIR_FAILED, about_the_shims_kernel, also_in_vm, eventually,
                       forbid, pointer_to)
 
+pytestmark = pytest.mark.root_too
+
 NO_TOUCH = forbid('context.input.program == "touch"')
 
 

@@ -18,6 +18,8 @@ from conftest import (ALLOW_COMMANDS, REFUSED, SOURCE, WEIR_FAILED, eventually, 
 from mocks.servers import PATIENCE, Server, echo
 from network import CURL, PYTHON, children
 
+pytestmark = pytest.mark.root_too
+
 holds_the_shim = not_in_vm("the shim is no process of the host's, so it cannot be stopped")
 
 TWO_ECHOES = ALLOW_COMMANDS + """

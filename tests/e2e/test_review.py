@@ -155,6 +155,8 @@ def test_a_real_folder_can_be_renamed(repository):
 # Confines itself to making and removing folders and files in ./open, and tries some renames.
 LANDLOCKED = r"""
 import ctypes, errno, os, struct
+
+pytestmark = pytest.mark.root_too
 libc, REMOVE_AND_MAKE = ctypes.CDLL(None), 0x1b0
 rules = libc.syscall(444, struct.pack("Q", REMOVE_AND_MAKE), 8, 0)
 if rules >= 0:

@@ -16,7 +16,6 @@ def fails(project, script):
     return project.sh(script).returncode not in (0, WEIR_FAILED)
 
 
-@pytest.mark.root_too
 def test_the_workspace_is_writable_at_its_usual_path(any_kernel):
     assert any_kernel.out("echo hello >file; pwd") == str(any_kernel.root)
     assert (any_kernel.root / "file").read_text() == "hello\n"
@@ -290,6 +289,8 @@ def test_the_sandbox_has_no_route_and_a_loopback_of_its_own(any_kernel):
 
 TRY_SOCKETS = """
 import socket, sys
+
+pytestmark = pytest.mark.root_too
 for path in sys.argv[2:]:
     try:
         with socket.socket(socket.AF_UNIX, getattr(socket, sys.argv[1])) as client:
