@@ -9,7 +9,7 @@ import pytest
 from conftest import ALLOW_COMMANDS, PROGRAMS, also_in_vm, eventually, needs_root, not_in_vm
 from test_approval import answer, listed, prompts, running
 
-pytestmark = [pytest.mark.any_user, pytest.mark.root_too]
+pytestmark = pytest.mark.any_user
 
 PYTHON = "/usr/bin/python3"
 
