@@ -47,6 +47,8 @@ static void release_plan(struct plan *plan)
     free(plan->mounts.items);
     free(plan->guards.items);
     free(plan->written_elsewhere.items);
+    free(plan->granted_to_read.items);
+    free(plan->routed_ports.items);
     file_rules_free(&plan->file_rules);
 }
 
