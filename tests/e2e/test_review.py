@@ -10,6 +10,8 @@ import pytest
 from conftest import (ALLOW_COMMANDS, PUSH_GATE, REFUSED, WEIR_FAILED, also_in_vm, eventually,
                       forbid, needs_root, not_in_vm)
 
+pytestmark = pytest.mark.root_too
+
 # Makes `count` seeded changes of every kind, and prints all that is in the workspace.
 MEDDLER = r"""
 import json, os, random, shutil, stat, sys
@@ -155,8 +157,6 @@ def test_a_real_folder_can_be_renamed(repository):
 # Confines itself to making and removing folders and files in ./open, and tries some renames.
 LANDLOCKED = r"""
 import ctypes, errno, os, struct
-
-pytestmark = pytest.mark.root_too
 libc, REMOVE_AND_MAKE = ctypes.CDLL(None), 0x1b0
 rules = libc.syscall(444, struct.pack("Q", REMOVE_AND_MAKE), 8, 0)
 if rules >= 0:

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from conftest import ALLOW_COMMANDS, WEIR_FAILED, also_in_vm, eventually, needs_root
 
+pytestmark = pytest.mark.root_too
+
 
 def fails(project, script):
     return project.sh(script).returncode not in (0, WEIR_FAILED)
@@ -289,8 +291,6 @@ def test_the_sandbox_has_no_route_and_a_loopback_of_its_own(any_kernel):
 
 TRY_SOCKETS = """
 import socket, sys
-
-pytestmark = pytest.mark.root_too
 for path in sys.argv[2:]:
     try:
         with socket.socket(socket.AF_UNIX, getattr(socket, sys.argv[1])) as client:
