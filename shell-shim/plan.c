@@ -2,6 +2,17 @@
 
 #include "common/path.h"
 
+void plan_free(struct plan *plan)
+{
+    VEC_EACH (mount, &plan->mounts)
+        close_fd(&mount->tree);
+    free(plan->mounts.items);
+    free(plan->guards.items);
+    free(plan->written_elsewhere.items);
+    free(plan->granted_to_read.items);
+    free(plan->routed_ports.items);
+}
+
 static bool is_mounted(const struct plan_mount *mount)
 {
     return mount->kind <= MOUNT_PRIVATE;

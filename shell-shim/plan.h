@@ -109,6 +109,9 @@ struct plan {
     &(plan)->exec_lock, &(plan)->real_workspace, &(plan)->cgroup.members, \
         &(plan)->cgroup.memory_events, &(plan)->cgroup.process_events
 
+/* Frees its arrays and closes its mounts' trees. It only borrows all else, the file rules too. */
+void plan_free(struct plan *plan);
+
 /* The mount that `path` lies in, or NULL. Of two at one place, the later counts. */
 const struct plan_mount *plan_mount_of(const struct plan *plan, const char *path);
 

@@ -65,7 +65,7 @@ void plan_read(struct reader *payload, struct plan *plan, struct arena *arena)
         vec_push(&plan->granted_to_read, reader_string(payload));
     for (size_t left = reader_count(payload); left > 0; left--)
         vec_push(&plan->routed_ports, reader_below(payload, UINT16_MAX + 1));
-    file_rules_read(payload, &plan->file_rules);
+    file_rules_read(payload, &plan->file_rules, arena);
     READ_PLAIN(payload, plan->ceilings);
     READ_PLAIN(payload, plan->processors);
     plan->has_trust_files = reader_int(payload);

@@ -290,13 +290,7 @@ void view_finish_mounts(struct view *view)
 
 void view_free(struct view *view)
 {
-    VEC_EACH (mount, &view->plan.mounts)
-        close_fd(&mount->tree);
+    plan_free(&view->plan);
     if (view->image)
         root_image_close(view->image);
-    free(view->plan.mounts.items);
-    free(view->plan.granted_to_read.items);
-    free(view->plan.guards.items);
-    free(view->plan.written_elsewhere.items);
-    free(view->plan.routed_ports.items);
 }

@@ -119,23 +119,20 @@ void file_rules_put(struct buffer *out, const struct file_rules *rules)
     }
 }
 
-void file_rules_read(struct reader *payload, struct file_rules *rules)
+void file_rules_read(struct reader *payload, struct file_rules *rules, struct arena *arena)
 {
     rules->workspace = reader_string(payload);
     rules->home = reader_string(payload);
     rules->is_reviewed = reader_int(payload);
     for (size_t access = 0; access < FILE_ACCESS_COUNT; access++) {
-        for (size_t left = reader_count(payload); left > 0; left--) {
+        struct file_patterns *patterns = &rules->of[access];
+        size_t count = reader_count(payload);
+        *patterns = (struct file_patterns){{arena_new(arena, struct file_pattern, count)}};
+        for (size_t left = count; left > 0; left--) {
             const char *glob = reader_string(payload);
             struct file_pattern pattern = {glob, reader_int(payload)};
             pattern.exceptions = reader_below(payload, left);
-            vec_push(&rules->of[access].all, pattern);
+            patterns->all.items[patterns->all.count++] = pattern;
         }
     }
-}
-
-void file_rules_free(struct file_rules *rules)
-{
-    for (size_t access = 0; access < FILE_ACCESS_COUNT; access++)
-        free(rules->of[access].all.items);
 }

@@ -59,6 +59,5 @@ bool file_rules_alike(const struct file_rules *rules, enum file_access access, c
                       const char *second);
 
 void file_rules_put(struct buffer *out, const struct file_rules *rules);
-/* The strings stay in the payload. */
-void file_rules_read(struct reader *payload, struct file_rules *rules);
-void file_rules_free(struct file_rules *rules);
+/* The strings stay in the payload, and the patterns are in `arena`. */
+void file_rules_read(struct reader *payload, struct file_rules *rules, struct arena *arena);

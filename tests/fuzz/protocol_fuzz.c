@@ -42,16 +42,6 @@ typedef bool recoder(struct span bytes, struct buffer *out, struct arena *arena)
         return is_valid;                                                                  \
     }
 
-static void release_plan(struct plan *plan)
-{
-    free(plan->mounts.items);
-    free(plan->guards.items);
-    free(plan->written_elsewhere.items);
-    free(plan->granted_to_read.items);
-    free(plan->routed_ports.items);
-    file_rules_free(&plan->file_rules);
-}
-
 RECODER(exec_request, )
 RECODER(run_request, )
 RECODER(file_request, )
@@ -61,7 +51,7 @@ RECODER(net_verdict, )
 RECODER(net_outcome, )
 RECODER(mcp_call, )
 RECODER(mcp_tools, )
-RECODER(launch, release_plan(&message.plan))
+RECODER(launch, plan_free(&message.plan))
 
 /* From an empty message, it splices fields into a well-formed one again and again, which reaches
  * every field with no corpus. What is accepted must be written so that it reads the same. */

@@ -16,13 +16,6 @@ static bool is_device(int fd, const char *path)
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && same_file(&opened, &named);
 }
 
-static void free_vectors(struct plan *plan)
-{
-    free(plan->mounts.items);
-    free(plan->guards.items);
-    free(plan->granted_to_read.items);
-}
-
 TEST(a_plan_reaches_the_shim_with_each_descriptor_in_its_place)
 {
     cleanup_fd int null = open("/dev/null", O_RDONLY);
@@ -46,7 +39,7 @@ TEST(a_plan_reaches_the_shim_with_each_descriptor_in_its_place)
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     cleanup_channel struct channel broker = channel_over(ends[0]);
     cleanup_channel struct channel shim = channel_over(ends[1]);
-    CLEANUP(free_vectors) struct plan got = {0};
+    CLEANUP(plan_free) struct plan got = {0};
     struct error err;
     CHECK_OK(plan_send(&broker, &sent, &err), err);
     CHECK_OK(plan_receive(&shim, &got, &arena, &err), err);

@@ -314,11 +314,7 @@ TEST(frames_that_break_the_rules_are_refused)
 
 static void launch_free(struct launch *launch)
 {
-    free(launch->plan.mounts.items);
-    free(launch->plan.guards.items);
-    free(launch->plan.written_elsewhere.items);
-    free(launch->plan.routed_ports.items);
-    file_rules_free(&launch->plan.file_rules);
+    plan_free(&launch->plan);
 }
 
 TEST(a_launch_crosses_whole_but_for_what_only_the_host_may_know)
