@@ -97,6 +97,19 @@ char *arena_printf(struct arena *arena, const char *format, ...)
     return arena_span(arena, buffer_span(&text));
 }
 
+struct string_list split_words(struct arena *arena, const char *text, const char *separators)
+{
+    size_t most = 1;
+    for (const char *at = text; (at = strpbrk(at, separators)); at++)
+        most++;
+    struct string_list words = {arena_new(arena, const char *, most), 0};
+    char *rest = arena_string(arena, text);
+    for (const char *word; (word = strsep(&rest, separators));)
+        if (*word)
+            words.items[words.count++] = word;
+    return words;
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->blocks) {

@@ -26,6 +26,9 @@ char *arena_span(struct arena *arena, struct span bytes);
 char *arena_string(struct arena *arena, const char *string);
 char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
+/* The pieces of `text` that are not empty. */
+struct string_list split_words(struct arena *arena, const char *text, const char *separators);
+
 /* Leaves the arena empty and usable. */
 void arena_free(struct arena *arena);
 #define cleanup_arena CLEANUP(arena_free)

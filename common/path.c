@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/buffer.h"
+#include "common/file.h"
 
 enum {
     MAX_LINKS = 40
@@ -173,6 +174,33 @@ char *path_expand(struct arena *arena, const char *base, const char *home, const
     bool is_in_home = string_equal(path, "~") || starts_with(path, "~/");
     return is_in_home ? path_absolute(arena, home, path + 1 + strspn(path + 1, "/"))
                       : path_absolute(arena, base, path);
+}
+
+const char *path_search_next(struct path_search *search, struct arena *arena)
+{
+    const char *start = take_pointer(&search->folders);
+    if (!start)
+        return NULL;
+    if (strchr(search->name, '/'))
+        return search->name;
+    struct span folder = {start, strcspn(start, ":")};
+    if (start[folder.size])
+        search->folders = span_end(folder) + 1;
+    if (!folder.size)
+        folder = SPAN(".");
+    return arena_printf(arena, "%.*s/%s", SPAN_ARG(folder), search->name);
+}
+
+const char *path_find_program(struct arena *arena, const char *base, const char *folders,
+                              const char *name)
+{
+    struct path_search search = {folders, name};
+    for (const char *path; (path = path_search_next(&search, arena));) {
+        const char *file = *path == '/' ? path : arena_printf(arena, "%s/%s", base, path);
+        if (is_regular_file(file) && access(file, X_OK) == 0)
+            return path;
+    }
+    return NULL;
 }
 
 const char *path_spell(struct arena *arena, const char *path, const char *workspace,

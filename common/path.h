@@ -23,6 +23,20 @@ char *path_expand(struct arena *arena, const char *base, const char *home, const
 const char *path_spell(struct arena *arena, const char *path, const char *workspace,
                        const char *home);
 
+/* The places where execvp looks for `name`, given the value of PATH in `folders`. A name with a
+ * slash is its own only place, and an empty folder is ".". */
+struct path_search {
+    const char *folders; /* those that are left, or NULL */
+    const char *name;
+};
+
+/* NULL after the last. It may be relative. */
+const char *path_search_next(struct path_search *search, struct arena *arena);
+/* The first that is an executable file, or NULL. A relative one is looked for in `base`, but
+ * returned as it is. */
+const char *path_find_program(struct arena *arena, const char *base, const char *folders,
+                              const char *name);
+
 /* Told of each directory entry that resolving a path depends on, in order. `entry` has no link
  * before its last component. `link` is the text of a symbolic link, else NULL. `last` is set when
  * nothing follows the entry in the path that is being resolved. */

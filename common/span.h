@@ -100,6 +100,14 @@ static inline bool string_is_among(const char *string, const char *const *list)
     return *list;
 }
 
+static inline bool list_contains(const struct string_list *list, const char *string)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (string_equal(list->items[i], string))
+            return true;
+    return false;
+}
+
 /* All but the first `count` bytes, which it must have. */
 static inline struct span span_after(struct span span, size_t count)
 {

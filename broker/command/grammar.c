@@ -31,19 +31,6 @@ struct key {
     size_t offset;
 };
 
-struct string_list split_words(struct arena *arena, const char *text, const char *separators)
-{
-    size_t most = 1;
-    for (const char *at = text; (at = strpbrk(at, separators)); at++)
-        most++;
-    struct string_list words = {arena_new(arena, const char *, most), 0};
-    char *rest = arena_string(arena, text);
-    for (const char *word; (word = strsep(&rest, separators));)
-        if (*word)
-            words.items[words.count++] = word;
-    return words;
-}
-
 /* Places are kept in the arena, since a "same_as" may be blamed after its object has been read. */
 static void descend(struct loader *loader, const char *key, size_t index)
 {

@@ -79,9 +79,6 @@ struct tool {
 bool tool_extend(struct tool *tool, struct arena *arena, const struct json_file *file,
                  const struct json_place *place, json_t *json, struct error *err) MUST_CHECK;
 
-/* The pieces of `text` that are not empty. */
-struct string_list split_words(struct arena *arena, const char *text, const char *separators);
-
 struct tool_match {
     const struct tool *tool; /* NULL if the name has no grammar */
     const char *program;
@@ -97,11 +94,3 @@ const char *grammars_program(const struct grammars *grammars, const char *name);
 struct string_list grammars_effects(const struct grammars *grammars);
 /* Whether a user's file has been added. */
 bool grammars_extended(const struct grammars *grammars);
-
-static inline bool list_contains(const struct string_list *list, const char *string)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (string_equal(list->items[i], string))
-            return true;
-    return false;
-}

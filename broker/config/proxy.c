@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "broker/command/grammar.h"
-
 static bool is_graphic(const char *text)
 {
     while (isgraph((unsigned char)*text))

@@ -169,15 +169,7 @@ bool test_command_is_usual(const char *command)
 /* The file that a shell would start for `word`, or NULL. */
 static const char *find_on_path(const char *word, struct arena *arena)
 {
-    if (strchr(word, '/'))
-        return word;
-    char *folders = arena_string(arena, getenv("PATH") ?: "");
-    for (const char *folder; (folder = strsep(&folders, ":"));) {
-        const char *path = arena_printf(arena, "%s/%s", *folder ? folder : ".", word);
-        if (is_regular_file(path) && access(path, X_OK) == 0)
-            return path;
-    }
-    return NULL;
+    return strchr(word, '/') ? word : path_find_program(arena, ".", getenv("PATH") ?: "", word);
 }
 
 struct naming {

@@ -1,6 +1,5 @@
 #include "broker/config/trust.h"
 
-#include "broker/command/grammar.h"
 #include "broker/config/diff.h"
 #include "common/file.h"
 #include "common/path.h"

@@ -1,7 +1,6 @@
 /* Follows the table of ecosystems through the project's files and the user's settings. */
 #include <glob.h>
 
-#include "broker/command/grammar.h"
 #include "broker/config/source.h"
 #include "broker/init/ecosystems.h"
 #include "common/file.h"

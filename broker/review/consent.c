@@ -1,6 +1,5 @@
 #include "broker/review/consent.h"
 
-#include "broker/command/grammar.h"
 #include "broker/question.h"
 #include "broker/review/changes/entry.h"
 #include "common/text/text.h"

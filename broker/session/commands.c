@@ -97,52 +97,53 @@ static void complete(struct commands *commands, const struct open_exec *exec)
     action->input = input_of(commands, exec, lineage);
 }
 
-static void answer(struct commands *commands, int64_t ticket, const struct verdict *verdict)
-{
-    queue_message(commands->shim, MESSAGE_VERDICT,
-                  NUMBERS(ticket, verdict->allowed ? verdict->action : 0), verdict->refusal);
-}
-
 /* The `context` of an action, in whose arena it lives. */
-struct asker {
-    struct commands *commands;
-    int64_t ticket;
+struct asked_exec {
+    struct asker asker;
     struct open_exec exec;
 };
 
-static void on_late_verdict(void *context, const struct verdict *verdict)
+static void answer(void *context, const struct verdict *verdict)
 {
     const struct asker *asker = context;
-    answer(asker->commands, asker->ticket, verdict);
+    if (verdict->held)
+        queue_message(asker->shim, MESSAGE_HELD, NUMBERS(asker->ticket), verdict->refusal);
+    else
+        queue_message(asker->shim, MESSAGE_VERDICT,
+                      NUMBERS(asker->ticket, verdict->allowed ? verdict->action : 0),
+                      verdict->refusal);
 }
 
 static void decide(struct commands *commands, const struct open_exec *exec)
 {
     complete(commands, exec);
     struct action *action = exec->action;
-    struct asker asker = {commands, exec->request.ticket, *exec};
-    action->on_verdict = on_late_verdict;
-    action->context = arena_copy(&action->arena, &asker, 1, sizeof asker);
+    struct asked_exec asked = {{commands->shim, exec->request.ticket}, *exec};
+    action->on_verdict = answer;
+    action->context = arena_copy(&action->arena, &asked, 1, sizeof asked);
     cleanup_arena struct arena arena = {0};
     struct verdict verdict = decider_decide(commands->decider, action, &arena);
-    if (verdict.held)
-        queue_message(commands->shim, MESSAGE_HELD, NUMBERS(asker.ticket), verdict.refusal);
-    else
-        answer(commands, asker.ticket, &verdict);
+    answer(&asked.asker, &verdict);
+}
+
+bool commands_withdraw(struct commands *commands, struct reader *payload,
+                       void (*on_verdict)(void *asker, const struct verdict *verdict))
+{
+    struct asker asker = {commands->shim, reader_int(payload)};
+    VEC_EACH (held, &commands->decider->holds.waiting) {
+        if ((*held)->on_verdict != on_verdict ||
+            ((const struct asker *)(*held)->context)->ticket != asker.ticket)
+            continue;
+        decider_withdraw(commands->decider, (*held)->id);
+        on_verdict(&asker, &(struct verdict){.refusal = ""});
+        break;
+    }
+    return reader_finished(payload);
 }
 
 bool commands_on_withdraw(struct commands *commands, struct reader *payload)
 {
-    int64_t ticket = reader_int(payload);
-    VEC_EACH (held, &commands->decider->holds.waiting) {
-        const struct asker *asker = (*held)->context;
-        if ((*held)->on_verdict != on_late_verdict || asker->ticket != ticket)
-            continue;
-        decider_withdraw(commands->decider, (*held)->id);
-        answer(commands, ticket, &(struct verdict){.refusal = ""});
-        break;
-    }
-    return reader_finished(payload);
+    return commands_withdraw(commands, payload, answer);
 }
 
 /* Only the shim sees the files that tell which repository a git command will work on. */
@@ -348,13 +349,13 @@ static bool reads_alike(const struct command *a, const struct command *b)
 }
 
 /* What a person is asked to approve must not change under them. */
-static void check_held(const struct commands *commands, const struct asker *asker)
+static void check_held(const struct commands *commands, const struct asked_exec *asked)
 {
     struct action scratch = {0};
-    struct open_exec fresh = {&scratch, asker->exec.request};
+    struct open_exec fresh = {&scratch, asked->exec.request};
     describe(commands, &fresh);
-    if (!reads_alike(&fresh.command, &asker->exec.command))
-        asker->exec.action->fault =
+    if (!reads_alike(&fresh.command, &asked->exec.command))
+        asked->exec.action->fault =
             "its grammar was reloaded while it waited, and reads it differently; run it again";
     arena_free(&scratch.arena);
 }
@@ -365,7 +366,7 @@ void commands_change_grammars(struct commands *commands, struct grammars *gramma
     VEC_EACH (exec, &commands->awaiting_repository)
         describe(commands, exec);
     VEC_EACH (held, &commands->decider->holds.waiting) {
-        if ((*held)->on_verdict == on_late_verdict)
+        if ((*held)->on_verdict == answer)
             check_held(commands, (*held)->context);
     }
 }

@@ -21,6 +21,17 @@ bool commands_on_repository(struct commands *commands, struct reader *payload);
 bool commands_on_outcome(struct commands *commands, struct reader *payload);
 bool commands_on_withdraw(struct commands *commands, struct reader *payload);
 
+/* What the `context` of an action that the shim has asked for starts with. */
+struct asker {
+    struct channel *shim;
+    int64_t ticket;
+};
+
+/* Withdraws the held action that has `on_verdict` and the ticket in `payload`, and calls that with
+ * a silent refusal. False if the message is malformed. */
+bool commands_withdraw(struct commands *commands, struct reader *payload,
+                       void (*on_verdict)(void *asker, const struct verdict *verdict));
+
 /* False if it is malformed, or more than a kernel would take. */
 bool commands_read_exec(struct reader *payload, struct exec_request *request, struct arena *arena);
 

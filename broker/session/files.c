@@ -120,12 +120,6 @@ static bool on_seen(struct commands *commands, struct reader *payload)
     return true;
 }
 
-/* The `context` of an action, in whose arena it lives. */
-struct asker {
-    struct channel *shim;
-    int64_t ticket;
-};
-
 static void answer(void *context, const struct verdict *verdict)
 {
     const struct asker *asker = context;
@@ -156,20 +150,6 @@ static bool on_ask(struct commands *commands, struct reader *payload)
     return true;
 }
 
-static bool on_withdraw(struct commands *commands, struct reader *payload)
-{
-    struct asker asker = {commands->shim, reader_int(payload)};
-    VEC_EACH (held, &commands->decider->holds.waiting) {
-        if ((*held)->on_verdict != answer ||
-            ((const struct asker *)(*held)->context)->ticket != asker.ticket)
-            continue;
-        decider_withdraw(commands->decider, (*held)->id);
-        answer(&asker, &(struct verdict){.refusal = ""});
-        break;
-    }
-    return reader_finished(payload);
-}
-
 static bool on_outcome(struct commands *commands, struct reader *payload)
 {
     struct action *action = decider_running(commands->decider, reader_int(payload));
@@ -187,7 +167,7 @@ bool files_on_shim(struct commands *commands, struct message *message)
     case MESSAGE_FS_ASK:
         return on_ask(commands, &message->payload);
     case MESSAGE_FS_WITHDRAW:
-        return on_withdraw(commands, &message->payload);
+        return commands_withdraw(commands, &message->payload, answer);
     case MESSAGE_FS_OUTCOME:
         return on_outcome(commands, &message->payload);
     case MESSAGE_FS_SEEN:

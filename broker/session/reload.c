@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "broker/command/grammar.h"
 #include "broker/config/file_policy.h"
 #include "broker/config/trust.h"
 #include "broker/review/overlay.h"

@@ -61,24 +61,15 @@ const char *server_search_path(const struct view *writers, const struct server_l
     return launch->workspace == WORKSPACE_NONE ? view_safe_path(writers, search) : search;
 }
 
-static const char *find_program(const char *name, const char *search, const char *base,
-                                struct arena *arena)
-{
-    for (char *rest = arena_string(arena, search); rest;) {
-        const char *folder = path_absolute(arena, base, strsep(&rest, ":"));
-        const char *path = path_absolute(arena, folder, name);
-        if (is_regular_file(path) && access(path, X_OK) == 0)
-            return path;
-    }
-    return NULL;
-}
-
 /* Where it is found only in a folder that the server's PATH lacks, that is still what was meant. */
 static const char *program_of(const struct view *writers, const struct server_launch *launch)
 {
     const char *name = launch->command.items[0], *base = server_folder(writers, launch);
-    return find_program(name, server_search_path(writers, launch), base, writers->arena)
-               ?: find_program(name, search_path_of(launch->env_set), base, writers->arena);
+    struct arena *arena = writers->arena;
+    const char *found =
+        path_find_program(arena, base, server_search_path(writers, launch), name)
+            ?: path_find_program(arena, base, search_path_of(launch->env_set), name);
+    return found ? path_absolute(arena, base, found) : NULL;
 }
 
 /* A name is taken from the configuration's folder, or else from where the server starts. A plain

@@ -13,28 +13,6 @@ static const char *from_cwd(const struct exec_request *request, const char *path
     return *path == '/' ? path : arena_printf(arena, "%s/%s", request->cwd, path);
 }
 
-static bool is_executable(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
-/* As execvp. NULL if there is none. */
-static const char *find_on_path(const struct image *environment, const struct exec_request *request,
-                                struct arena *arena)
-{
-    const char *name = request->argv[0];
-    if (strchr(name, '/'))
-        return is_executable(from_cwd(request, name, arena)) ? name : NULL;
-    char *rest = arena_string(arena, image_getenv(environment, "PATH") ?: "/bin:/usr/bin");
-    for (const char *folder; (folder = strsep(&rest, ":"));) {
-        const char *path = arena_printf(arena, "%s/%s", *folder ? folder : ".", name);
-        if (is_executable(from_cwd(request, path, arena)))
-            return path;
-    }
-    return NULL;
-}
-
 /* What the kernel cannot run, execvp gives to the shell. */
 static const char *add_shell_if_needed(const char *path, struct exec_request *request,
                                        struct arena *arena)
@@ -63,7 +41,9 @@ static int imagine(const struct plan *plan, const struct image *environment,
         !S_ISDIR(status.st_mode))
         return ENOTDIR;
     request->cwd = arena_string(arena, walk.resolved);
-    const char *path = request->argc ? find_on_path(environment, request, arena) : NULL;
+    const char *search = image_getenv(environment, "PATH") ?: "/bin:/usr/bin";
+    const char *path =
+        request->argc ? path_find_program(arena, request->cwd, search, request->argv[0]) : NULL;
     return path && identify_imagined(plan, add_shell_if_needed(path, request, arena), request,
                                      arena)
                ? 0

@@ -69,6 +69,22 @@ TEST(a_path_is_below_a_folder_only_at_a_slash)
     CHECK(!path_below("/a", "/a/b"));
 }
 
+TEST(a_program_is_found_where_execvp_would_find_it)
+{
+    cleanup_arena struct arena arena = {0};
+    struct path_search search = {"/a::b:", "x"};
+    EACH_STRING (expected, "/a/x", "./x", "b/x", "./x")
+        CHECK_STRING(path_search_next(&search, &arena), expected);
+    CHECK(!path_search_next(&search, &arena));
+
+    CHECK_STRING(path_find_program(&arena, "/", "/etc:bin:/bin", "sh"), "bin/sh");
+    CHECK_STRING(path_find_program(&arena, "/bin", "", "sh"), "./sh");
+    CHECK_STRING(path_find_program(&arena, "/", "/etc", "bin/sh"), "bin/sh");
+    CHECK(!path_find_program(&arena, "/etc", "/", "bin/sh"));
+    CHECK(!path_find_program(&arena, "/", "/", "bin"));
+    CHECK(!path_find_program(&arena, "/", "/etc", "group"));
+}
+
 TEST(making_folders_names_the_first_obstacle)
 {
     struct error err;

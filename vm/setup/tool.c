@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "common/file.h"
+#include "common/path.h"
 #include "common/process.h"
 
 #define SYSTEM_PATH "/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin"
@@ -18,13 +19,7 @@ enum {
 
 const char *tool_find(const char *name, struct arena *arena)
 {
-    for (struct span rest = SPAN(SYSTEM_PATH), folder; rest.size;) {
-        span_cut(&rest, ':', &folder);
-        const char *path = arena_printf(arena, "%.*s/%s", SPAN_ARG(folder), name);
-        if (access(path, X_OK) == 0)
-            return path;
-    }
-    return NULL;
+    return path_find_program(arena, "/", SYSTEM_PATH, name);
 }
 
 static sigset_t ending_signals(void)

@@ -4,7 +4,6 @@
 
 #include "broker/audit/ui/dial.h"
 #include "broker/authoring/hindsight/hindsight.h"
-#include "broker/command/grammar.h"
 #include "broker/history/pruned.h"
 #include "broker/history/reading/sift.h"
 #include "broker/history/terms.h"

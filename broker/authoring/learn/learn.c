@@ -1,7 +1,6 @@
 #include "broker/authoring/learn/learn.h"
 
 #include "broker/authoring/learn/draft.h"
-#include "broker/command/grammar.h"
 #include "broker/config/file_policy.h"
 #include "broker/config/spelling/spelling.h"
 #include "broker/session/decision/ruling.h"

@@ -6,6 +6,7 @@
 
 #include "broker/git/layout.h"
 #include "common/file.h"
+#include "common/path.h"
 #include "common/process.h"
 
 /* The agent could have left a pipe where git expects a file. */
@@ -15,9 +16,8 @@ enum {
 
 static const char *find_git(const struct view *view)
 {
-    const char *search = getenv("PATH");
-    for (char *rest = arena_string(view->arena, search ? search : "/usr/bin:/bin"); rest;) {
-        const char *git = arena_printf(view->arena, "%s/git", strsep(&rest, ":"));
+    struct path_search search = {getenv("PATH") ?: "/usr/bin:/bin", "git"};
+    for (const char *git; (git = path_search_next(&search, view->arena));) {
         if (git[0] == '/' && access(git, X_OK) == 0 && !view_can_alter(view, git))
             return git;
     }

@@ -130,8 +130,8 @@ static const char *alterable_file(const struct view *view, const struct secret_s
     const char *meant = path_absolute(arena, source->folder, word);
     if (strpbrk(word, "./") && is_regular_file(meant) && view_can_alter(view, meant))
         return meant;
-    for (char *rest = strchr(word, '/') ? NULL : arena_string(arena, place->path); rest;) {
-        const char *program = arena_printf(arena, "%s/%s", strsep(&rest, ":"), word);
+    struct path_search search = {strchr(word, '/') ? NULL : place->path, word};
+    for (const char *program; (program = path_search_next(&search, arena));) {
         if (is_regular_file(program) && view_can_alter(view, program))
             return program;
     }

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "broker/command/grammar.h"
 #include "broker/git/settings.h"
 #include "broker/review/git/run.h"
 #include "broker/review/store.h"

@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "broker/command/grammar.h"
 #include "common/order.h"
 
 enum {
