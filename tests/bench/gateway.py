@@ -49,7 +49,8 @@ CLIENTS = [sys.executable, "clients.py"]
 def server(command, port, **how):
     with subprocess.Popen(command, preexec_fn=clients.allow_many_files, **how) as process:
         try:
-            while process.poll() is None:
+            deadline = time.monotonic() + 60
+            while process.poll() is None and time.monotonic() < deadline:
                 with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.05)

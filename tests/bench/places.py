@@ -11,7 +11,7 @@ from pathlib import Path
 from sandbox import BUBBLEWRAP
 
 HERE = Path(__file__).resolve().parent
-TRIAL_SECONDS = 60
+STEP_SECONDS = 60
 
 
 class Place:
@@ -34,7 +34,7 @@ class Place:
     def output(self, *command: str | Path) -> str:
         return subprocess.run(command, cwd=self.root, env=self.env, text=True, check=True,
                               stdin=subprocess.DEVNULL, capture_output=True,
-                              timeout=TRIAL_SECONDS).stdout.strip()
+                              timeout=STEP_SECONDS).stdout.strip()
 
     def try_out(self) -> None:
         self.output(*self.wrap(["true"]))
@@ -46,7 +46,7 @@ class Place:
         except FileNotFoundError as error:
             return f"{error.filename} is not installed"
         except subprocess.TimeoutExpired:
-            return f"it did not start within {TRIAL_SECONDS} s"
+            return f"it did not start within {STEP_SECONDS} s"
         except subprocess.CalledProcessError as error:
             return f"status {error.returncode}: {' '.join(error.stderr.split())[:300]}"
         return None

@@ -1,7 +1,9 @@
 """Taking figures, and printing them against their targets."""
 
+import math
 import re
 import statistics
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -21,16 +23,23 @@ def peak_megabytes(pid):
 
 
 def duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "-"
     value, unit = next(((seconds * scale, unit) for scale, unit in [(1, "s"), (1e3, "ms")]
                         if seconds * scale >= 1), (seconds * 1e6, "us"))
     return f"{value:.{(value < 100) + (value < 10)}f} {unit}"
 
 
-def print_table(columns: list[str], rows: dict[str, list[float]]) -> None:
-    print()
-    for name, cells in [("", columns), *((name, map(duration, row)) for name, row in rows.items())]:
+def print_table(columns: list[str], rows: Iterable[tuple[str, list[float]]]) -> None:
+    """Prints each row as it comes."""
+    def print_row(name: str, cells: Iterable[str]) -> None:
         padded = (cell.rjust(max(len(column), 8) + 2) for cell, column in zip(cells, columns))
         print(f"{name:<24}{''.join(padded)}", flush=True)
+
+    print()
+    print_row("", columns)
+    for name, row in rows:
+        print_row(name, map(duration, row))
 
 
 class Report:
