@@ -32,7 +32,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $
 POSITION = $(if $(SANITIZE),-no-pie $(if $(IS_CLANG),,-static-libasan -static-libubsan),-pie)
 IS_CLANG = $(findstring clang,$(shell $(CC) --version))
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(POSITION) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
-LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -levent_core -lz
+LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -lsodium -levent_core -lz
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
 # without static libraries.
 ifndef SHARED

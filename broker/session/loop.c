@@ -255,8 +255,6 @@ static void on_shim_readable(int fd, short what, void *argument)
         flush_soon(loop);
     else
         decider_flush(loop->commands->decider);
-    if (loop->commands->decider->running_commands) /* so the broker has a moment to spare */
-        seal_key_warm(loop->commands->decider->history.seal_key);
 }
 
 static bool would_end_command(int number)

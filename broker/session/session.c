@@ -291,8 +291,6 @@ static bool serve(struct session *session, struct error *err)
     session->loop.hits.ceilings = session->view.plan.ceilings;
     session->loop.disk =
         (struct disk_watch){{&session->view.plan, session->shim_pid, options->workspace}};
-    if (!options->argv) /* or else the loop does, once the command is on its way */
-        seal_key_warm(session->decider.history.seal_key);
     return loop_run(&session->loop, err);
 }
 

@@ -6,11 +6,10 @@ import json
 import struct
 from collections import namedtuple
 
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519
 
 SEAL, SESSION_START, SESSION_END, FAILED = -8, 3, 4, 8
-ECDSA = ec.ECDSA(hashes.SHA256())
 Record = namedtuple("Record", "seq kind clock time session link name body note hash")
 
 
@@ -52,7 +51,10 @@ def seal_body(**parts):
 class Signer:
     def __init__(self, pem=None):
         self.key = (serialization.load_pem_private_key(pem, None) if pem
-                    else ec.generate_private_key(ec.SECP256R1()))
+                    else ed25519.Ed25519PrivateKey.generate())
+        self.seed = self.key.private_bytes(serialization.Encoding.Raw,
+                                           serialization.PrivateFormat.Raw,
+                                           serialization.NoEncryption())
         public, form = self.key.public_key(), serialization.PublicFormat.SubjectPublicKeyInfo
         self.pem = public.public_bytes(serialization.Encoding.PEM, form).decode()
         der = public.public_bytes(serialization.Encoding.DER, form)
@@ -72,7 +74,7 @@ def rechained(records, mends_links=False, signer=None, name=None):
             record = record._replace(link=latest.seq if latest else 0)
             if signer:
                 signed = statement(name, record, previous, parts["previous"])
-                parts["signature"] = in_base64(signer.key.sign(signed, ECDSA))
+                parts["signature"] = in_base64(signer.key.sign(signed))
                 record = record._replace(name=signer.id)
             record = record._replace(body=seal_body(**parts))
         previous = hash_of(record, previous)

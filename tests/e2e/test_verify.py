@@ -100,8 +100,8 @@ def test_openssl_verifies_each_seal_and_no_two_share_a_nonce(rich):
         assert parts["previous"] == chain.in_base64(latest.hash if latest else b"")
         signature = base64.b64decode(parts["signature"])
         signed = chain.statement(rich.identity, seal, before.hash, parts["previous"])
-        signer.key.public_key().verify(signature, signed, chain.ECDSA)
-        nonces.add(signature[4:30])
+        signer.key.public_key().verify(signature, signed)
+        nonces.add(signature[:32])
         latest = seal
     assert len(nonces) == len(rich.seals) >= 4
 
@@ -246,7 +246,7 @@ def test_bad_keys_and_heads_are_bad_input(rich):
     for option, text, cause in [
         ("--head", "", "has no head in it"), ("--head", head[:-1], "cut short or garbled"),
         ("--head", "\0".join(head), "save it as UTF-8"), ("--key", head, "has no PUBLIC KEY"),
-        ("--key", key + key.replace("MFkw", "MFkx"), "key number 2 is garbled"),
+        ("--key", key + key.replace("MCow", "MCox"), "key number 2 is garbled"),
     ]:
         result = rich.log("verify", option, rich.project.write("given", text))
         assert (result.returncode, result.stdout) == (2, "") and cause in result.stderr
@@ -485,9 +485,9 @@ def test_tokens_need_the_users_key_as_well_as_the_history(project):
     token = token_in(history)
     assert token_in(history) == token != token_in(other)
 
-    secret = Signer(key_file(project).read_bytes()).key.private_numbers().private_value
+    secret = Signer(key_file(project).read_bytes()).seed
     purpose = f"weir tokens {Evidence(project, history).identity}".encode()
-    key = hmac.digest(secret.to_bytes(32, "big"), purpose, "sha256")
+    key = hmac.digest(secret, purpose, "sha256")
     assert hmac.digest(key, b"hunter2", "sha256")[:8].hex() == token
     stored = history.read_bytes()
     assert key not in stored and key.hex().encode() not in stored.lower()

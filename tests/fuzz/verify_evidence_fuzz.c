@@ -1,6 +1,5 @@
-/* The parsers of heads, public keys, seals and signatures. What they take, they give back. */
+/* The parsers of heads, public keys and seals. What they take, they give back. */
 #include "broker/audit/verify/heads.h"
-#include "broker/network/certificates/p256.h"
 #include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -36,16 +35,6 @@ static void read_seal(struct span body)
                 body.size - strlen("{'previous':'','signature':'','tag':''}"));
 }
 
-static void read_signature(struct span der)
-{
-    CLEANUP(mbedtls_mpi_free) mbedtls_mpi r, s;
-    mbedtls_mpi_init(&r);
-    mbedtls_mpi_init(&s);
-    cleanup_buffer struct buffer written = {0};
-    if (p256_read_signature(der, &r, &s) && p256_add_signature(&written, &r, &s))
-        require(p256_read_signature(buffer_span(&written), &r, &s));
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     cleanup_arena struct arena arena = {0};
@@ -54,14 +43,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_heads(text, &arena);
     read_heads(span_of(arena_printf(&arena, "weir-head:%032d:%s:%064d", 0, string, 0)), &arena);
     read_keys(text);
-    read_keys(
-        span_of(arena_printf(&arena,
-                             "-----BEGIN PUBLIC KEY-----\nMFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAE"
-                             "MPzYZg7HgUAFUj0GZYPIyR9hElEChumJeMhzKmzzUaKMT5+S2KAkO/GE32SkmgDq"
-                             "mEG99G+Tt3w6Tq1KNZHPcQ%s\n-----END PUBLIC KEY-----\n",
-                             string)));
+    read_keys(span_of(
+        arena_printf(&arena,
+                     "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA"
+                     "WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZ%s\n-----END PUBLIC KEY-----\n",
+                     string)));
     read_seal(text);
     read_seal(span_of(arena_printf(&arena, "{\"previous\":\"\",\"signature\":\"%s\"}", string)));
-    read_signature(text);
     return 0;
 }

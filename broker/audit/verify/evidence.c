@@ -27,9 +27,9 @@ static bool add_file(struct keyring *ring, const char *path, struct error *err)
     size_t count = 0;
     for (int found; (found = public_key_from_pem(&trusted.key, &rest)); count++) {
         if (found < 0)
-            return fail(err,
-                        "%s: key number %zu is garbled, or not on P-256; `weir log key` prints one",
-                        path, count + 1);
+            return fail(
+                err, "%s: key number %zu is garbled, or not for Ed25519; `weir log key` prints one",
+                path, count + 1);
         vec_push(&ring->all, trusted);
     }
     return count || fail(err, "%s has no PUBLIC KEY in it; `weir log key` prints one", path);

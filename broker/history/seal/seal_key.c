@@ -1,14 +1,12 @@
 #include "broker/history/seal/seal_key.h"
 
-#include <mbedtls/ecdsa.h>
 #include <mbedtls/md.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 
 #include "broker/network/certificates/der.h"
-#include "broker/network/certificates/p256.h"
 #include "broker/workspace.h"
 #include "common/fault.h"
 #include "common/file.h"
@@ -16,27 +14,19 @@
 #include "common/text/base64.h"
 
 #define PUBLIC_LABEL "PUBLIC KEY"
-#define PRIVATE_LABEL "EC PRIVATE KEY"
-/* An ECPrivateKey (RFC 5915) is these, the secret, these, and the point. */
-#define BEFORE_SECRET SPAN("\x30\x77\x02\x01\x01\x04\x20")
-#define BEFORE_POINT SPAN("\xA0\x0A\x06\x08\x2A\x86\x48\xCE\x3D\x03\x01\x07\xA1\x44\x03\x42\x00")
-
-#define NUMBER(name)                            \
-    CLEANUP(mbedtls_mpi_free) mbedtls_mpi name; \
-    mbedtls_mpi_init(&(name))
-#define CURVE(name)                                         \
-    CLEANUP(mbedtls_ecp_group_free) mbedtls_ecp_group name; \
-    mbedtls_ecp_group_init(&(name))
+#define PRIVATE_LABEL "PRIVATE KEY"
+/* In RFC 8410's formats, each half of a key follows these. */
+#define BEFORE_PUBLIC SPAN("\x30\x2A\x30\x05\x06\x03\x2B\x65\x70\x03\x21\x00")
+#define BEFORE_SEED SPAN("\x30\x2E\x02\x01\x00\x30\x05\x06\x03\x2B\x65\x70\x04\x22\x04\x20")
 
 enum {
-    MOST_KEY_FILE_BYTES = 4096
+    MOST_KEY_FILE_BYTES = 4096,
+    HALF_BYTES = 32,
 };
 
 struct seal_key {
-    unsigned char secret[SCALAR_BYTES];
+    unsigned char pair[crypto_sign_SECRETKEYBYTES]; /* the seed, and then the public half */
     struct public_key public;
-    bool is_warm;
-    mbedtls_ecp_group curve; /* in which mbedTLS 2 keeps a table that halves a signature's time */
 };
 
 static bool read_pem(struct buffer *der, const char *label, struct span *rest)
@@ -51,38 +41,33 @@ static bool read_pem(struct buffer *der, const char *label, struct span *rest)
     return span_cut(rest, '-', &encoded) && base64_decode(der, encoded);
 }
 
-static void set_public(struct public_key *key, const void *point)
+/* NULL unless `der` is that prefix and one half. */
+static const unsigned char *half_after(struct span prefix, struct span der)
 {
-    memcpy(mempcpy(key->der, P256_KEY_PREFIX.data, P256_KEY_PREFIX.size), point, POINT_BYTES);
+    return der.size == prefix.size + HALF_BYTES && memcmp(der.data, prefix.data, prefix.size) == 0
+               ? (const unsigned char *)der.data + prefix.size
+               : NULL;
+}
+
+static void set_public(struct public_key *key, const unsigned char *half)
+{
+    memcpy(mempcpy(key->der, BEFORE_PUBLIC.data, BEFORE_PUBLIC.size), half, HALF_BYTES);
     cleanup_arena struct arena arena = {0};
     memcpy(key->id, digest_hex(&arena, (struct span){key->der, sizeof key->der}, KEY_ID_DIGITS),
            sizeof key->id);
-}
-
-static bool read_point(mbedtls_ecp_group *curve, struct span der, mbedtls_ecp_point *point)
-{
-    return mbedtls_ecp_group_load(curve, MBEDTLS_ECP_DP_SECP256R1) == 0 &&
-           p256_read_key(curve, der, point);
-}
-
-static bool public_key_from_der(struct public_key *key, struct span der)
-{
-    CURVE(curve);
-    CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point point;
-    mbedtls_ecp_point_init(&point);
-    if (!read_point(&curve, der, &point))
-        return false;
-    set_public(key, der.data + P256_KEY_PREFIX.size);
-    return true;
 }
 
 int public_key_from_pem(struct public_key *key, struct span *rest)
 {
     cleanup_buffer struct buffer der = {0};
     size_t before = rest->size;
-    if (read_pem(&der, PUBLIC_LABEL, rest) && public_key_from_der(key, buffer_span(&der)))
-        return 1;
-    return rest->size == before ? 0 : -1;
+    if (!read_pem(&der, PUBLIC_LABEL, rest))
+        return rest->size == before ? 0 : -1;
+    const unsigned char *half = half_after(BEFORE_PUBLIC, buffer_span(&der));
+    if (!half || sodium_init() < 0 || !crypto_core_ed25519_is_valid_point(half))
+        return -1;
+    set_public(key, half);
+    return 1;
 }
 
 void public_key_add_pem(struct buffer *out, const struct public_key *key)
@@ -92,16 +77,10 @@ void public_key_add_pem(struct buffer *out, const struct public_key *key)
 
 bool public_key_signed(const struct public_key *key, struct span message, struct span signature)
 {
-    CURVE(curve);
-    NUMBER(r);
-    NUMBER(s);
-    CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point point;
-    mbedtls_ecp_point_init(&point);
-    unsigned char hash[DIGEST_BYTES];
-    digest(message, hash);
-    return read_point(&curve, (struct span){key->der, sizeof key->der}, &point) &&
-           p256_read_signature(signature, &r, &s) &&
-           mbedtls_ecdsa_verify(&curve, hash, sizeof hash, &point, &r, &s) == 0;
+    return signature.size == crypto_sign_BYTES &&
+           crypto_sign_verify_detached((const unsigned char *)signature.data,
+                                       (const unsigned char *)message.data, message.size,
+                                       (const unsigned char *)key->der + BEFORE_PUBLIC.size) == 0;
 }
 
 const char *seal_key_file(const char *state_root, const char *name, struct arena *arena,
@@ -120,18 +99,11 @@ const char *seal_key_file(const char *state_root, const char *name, struct arena
 
 static bool write_new_key(const char *path, struct error *err)
 {
-    CURVE(curve);
-    NUMBER(secret);
     SECRET_BUFFER(der);
     SECRET_BUFFER(pem);
-    unsigned char point[POINT_BYTES];
-    buffer_add(&der, BEFORE_SECRET.data, BEFORE_SECRET.size);
-    if (!p256_make_key(&curve, &secret, point) ||
-        mbedtls_mpi_write_binary(&secret, (unsigned char *)der.data + der.size, SCALAR_BYTES) != 0)
-        return fail(err, "cannot make a key");
-    buffer_resize(&der, der.size + SCALAR_BYTES);
-    buffer_add(&der, BEFORE_POINT.data, BEFORE_POINT.size);
-    buffer_add(&der, point, sizeof point);
+    buffer_add(&der, BEFORE_SEED.data, BEFORE_SEED.size);
+    randombytes_buf(der.data + der.size, HALF_BYTES);
+    buffer_resize(&der, der.size + HALF_BYTES);
     der_add_pem(&pem, PRIVATE_LABEL, buffer_span(&der));
     return file_replace(path, 0600, buffer_span(&pem), err);
 }
@@ -177,19 +149,17 @@ static bool load(struct seal_key *key, const char *path, struct error *err)
     if (fd < 0)
         return false;
     ssize_t size = read(fd, pem.data, MOST_KEY_FILE_BYTES);
-    size_t between = BEFORE_SECRET.size + SCALAR_BYTES, point = between + BEFORE_POINT.size;
-    if (size < 0 || !read_pem(&der, PRIVATE_LABEL, &(struct span){pem.data, size}) ||
-        der.size != point + POINT_BYTES ||
-        memcmp(der.data, BEFORE_SECRET.data, BEFORE_SECRET.size) != 0 ||
-        memcmp(der.data + between, BEFORE_POINT.data, BEFORE_POINT.size) != 0)
+    bool is_pem = size >= 0 && read_pem(&der, PRIVATE_LABEL, &(struct span){pem.data, size});
+    const unsigned char *seed = is_pem ? half_after(BEFORE_SEED, buffer_span(&der)) : NULL;
+    if (!seed)
         return fail(err,
-                    "%s is not an EC PRIVATE KEY on P-256. Restore it from a backup, or move it "
-                    "aside to have a new one made",
+                    "%s is not an Ed25519 private key. Restore it from a backup, or move it aside "
+                    "to have a new one made",
                     path);
-    memcpy(key->secret, der.data + BEFORE_SECRET.size, SCALAR_BYTES);
-    set_public(&key->public, der.data + point);
-    return mbedtls_ecp_group_load(&key->curve, MBEDTLS_ECP_DP_SECP256R1) == 0 ||
-           fail(err, "cannot load the curve P-256");
+    unsigned char half[HALF_BYTES];
+    crypto_sign_seed_keypair(half, key->pair, seed);
+    set_public(&key->public, half);
+    return true;
 }
 
 /* A child of a fork does not get the secret. */
@@ -197,7 +167,7 @@ static struct seal_key *allocate_key(struct error *err)
 {
     struct seal_key *key =
         mmap(NULL, sizeof *key, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (key != MAP_FAILED && madvise(key, sizeof *key, MADV_WIPEONFORK) == 0)
+    if (key != MAP_FAILED && madvise(key, sizeof *key, MADV_WIPEONFORK) == 0 && sodium_init() >= 0)
         return key;
     error_set_errno(err, "cannot set memory aside");
     if (key != MAP_FAILED)
@@ -224,7 +194,6 @@ void seal_key_close(struct seal_key **key)
 {
     if (!*key)
         return;
-    mbedtls_ecp_group_free(&(*key)->curve);
     explicit_bzero(*key, sizeof **key);
     munmap(take_pointer(key), sizeof **key);
 }
@@ -234,37 +203,22 @@ const struct public_key *seal_key_public(const struct seal_key *key)
     return &key->public;
 }
 
-bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out, struct error *err)
+bool seal_key_sign(const struct seal_key *key, struct span message, struct buffer *out,
+                   struct error *err)
 {
-    NUMBER(secret);
-    NUMBER(r);
-    NUMBER(s);
-    unsigned char hash[DIGEST_BYTES];
-    digest(message, hash);
-    return (mbedtls_mpi_read_binary(&secret, key->secret, sizeof key->secret) == 0 &&
-            mbedtls_ecdsa_sign_det_ext(&key->curve, &r, &s, &secret, hash, sizeof hash,
-                                       MBEDTLS_MD_SHA256, p256_random, NULL) == 0 &&
-            p256_add_signature(out, &r, &s)) ||
-           fail(err, "cannot make a signature");
-}
-
-void seal_key_warm(struct seal_key *key)
-{
-    if (key->is_warm)
-        return;
-    key->is_warm = true;
-    CLEANUP(mbedtls_ecp_point_free) mbedtls_ecp_point unused;
-    mbedtls_ecp_point_init(&unused);
-    NUMBER(one);
-    if (mbedtls_mpi_lset(&one, 1) == 0)
-        (void)mbedtls_ecp_mul(&key->curve, &unused, &one, &key->curve.G, p256_random, NULL);
+    if (!key->public.id[0])
+        return fail(err, "only the process that read the key can sign with it");
+    unsigned char signature[crypto_sign_BYTES];
+    crypto_sign_detached(signature, NULL, (const unsigned char *)message.data, message.size,
+                         key->pair);
+    buffer_add(out, signature, sizeof signature);
+    return true;
 }
 
 void seal_key_code(const struct seal_key *key, struct span message,
                    unsigned char code[DIGEST_BYTES])
 {
-    if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->secret,
-                        sizeof key->secret, (const unsigned char *)message.data, message.size,
-                        code) != 0)
+    if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), key->pair, HALF_BYTES,
+                        (const unsigned char *)message.data, message.size, code) != 0)
         exit_out_of_memory();
 }

@@ -1,4 +1,4 @@
-/* The user's key for seals: ECDSA on P-256 with SHA-256, kept in Weir's state. */
+/* The user's key for seals: Ed25519, kept in Weir's state. */
 #pragma once
 
 #include "common/buffer.h"
@@ -7,7 +7,7 @@
 #define KEYS_FOLDER "keys"
 
 enum {
-    PUBLIC_KEY_BYTES = 91,
+    PUBLIC_KEY_BYTES = 44,
     KEY_ID_DIGITS = 16,
 };
 
@@ -17,10 +17,9 @@ struct public_key {
 };
 
 /* Reads the next public key in PEM, and moves `*rest` past it. Returns 1, 0 if there is none, or -1
- * if it is garbled or not on P-256. */
+ * if it is garbled or not for Ed25519. */
 int public_key_from_pem(struct public_key *key, struct span *rest);
 void public_key_add_pem(struct buffer *out, const struct public_key *key);
-/* This takes milliseconds. `signature` is DER. */
 bool public_key_signed(const struct public_key *key, struct span message, struct span signature);
 
 /* A child of a fork finds it wiped. */
@@ -40,11 +39,9 @@ void seal_key_close(struct seal_key **key);
 
 const struct public_key *seal_key_public(const struct seal_key *key);
 
-/* Appends the signature, in DER. It is deterministic, as in RFC 6979. */
-bool seal_key_sign(struct seal_key *key, struct span message, struct buffer *out,
+/* Appends the signature. */
+bool seal_key_sign(const struct seal_key *key, struct span message, struct buffer *out,
                    struct error *err) MUST_CHECK;
 /* An HMAC, which only this key can make or check. */
 void seal_key_code(const struct seal_key *key, struct span message,
                    unsigned char code[DIGEST_BYTES]);
-/* Does ahead of time what makes a first signature slower than the next. */
-void seal_key_warm(struct seal_key *key);

@@ -111,7 +111,7 @@ static bool vouch_for_latest(struct history *history, struct buffer *hash, struc
 
 bool seals_append(struct history *history, int64_t session, struct error *err)
 {
-    cleanup_buffer struct buffer previous = {0}, statement = {0}, der = {0}, signature = {0};
+    cleanup_buffer struct buffer previous = {0}, statement = {0}, bytes = {0}, signature = {0};
     if (!find_own_latest(history, err) || !vouch_for_latest(history, &previous, err))
         return false;
     struct record record = {.kind = RECORD_SEAL,
@@ -121,9 +121,9 @@ bool seals_append(struct history *history, int64_t session, struct error *err)
     history_stamp(history, &record);
     seal_add_statement(&statement, history->identity, &record, buffer_span(&previous),
                        history->head.hash);
-    if (!seal_key_sign(history->seal_key, buffer_span(&statement), &der, err))
+    if (!seal_key_sign(history->seal_key, buffer_span(&statement), &bytes, err))
         return false;
-    base64_add(&signature, buffer_span(&der));
+    base64_add(&signature, buffer_span(&bytes));
 
     cleanup_buffer struct buffer body = {0};
     buffer_printf(&body, "{\"previous\":\"%s\",\"signature\":\"%s\",\"tag\":\"",

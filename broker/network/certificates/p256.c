@@ -48,16 +48,3 @@ bool p256_add_signature(struct buffer *out, const mbedtls_mpi *r, const mbedtls_
     der_wrap(out, start, DER_SEQUENCE);
     return true;
 }
-
-static bool read_integer(struct reader *reader, mbedtls_mpi *number)
-{
-    struct span bytes = der_enter(reader, DER_INTEGER).rest;
-    return mbedtls_mpi_read_binary(number, (const unsigned char *)bytes.data, bytes.size) == 0;
-}
-
-bool p256_read_signature(struct span der, mbedtls_mpi *r, mbedtls_mpi *s)
-{
-    struct reader whole = {der}, pair = der_enter(&whole, DER_SEQUENCE);
-    return read_integer(&pair, r) && read_integer(&pair, s) && reader_finished(&pair) &&
-           reader_finished(&whole);
-}

@@ -1,4 +1,4 @@
-/* The curve P-256, for certificates and for seals. */
+/* The curve P-256, for certificates. */
 #pragma once
 
 #include <mbedtls/ecp.h>
@@ -25,4 +25,3 @@ bool p256_read_key(const mbedtls_ecp_group *curve, struct span key,
                    mbedtls_ecp_point *point) MUST_CHECK;
 /* In DER. */
 bool p256_add_signature(struct buffer *out, const mbedtls_mpi *r, const mbedtls_mpi *s) MUST_CHECK;
-bool p256_read_signature(struct span der, mbedtls_mpi *r, mbedtls_mpi *s) MUST_CHECK;
