@@ -7,6 +7,8 @@
 #include "broker/view/image.h"
 #include "broker/view/network.h"
 #include "broker/view/servers.h"
+#include "common/fault.h"
+#include "common/order.h"
 
 /* These say who and where the user is, and how to show text. */
 static const char *const of_the_user[] = {"USER", "LOGNAME", "TERM", "COLORTERM", "NO_COLOR", "TZ"};
@@ -40,29 +42,41 @@ static const char *const bundle_variables[] = {
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 #define JAVA_TRUST "-Djavax.net.ssl.trustStore=" TRUST_JAVA_PATH
 
-struct environment {
-    struct arena *arena;
-    VEC(char *) entries;
+struct variable {
+    struct span name;
+    char *entry; /* NAME=value */
 };
 
-/* `name` ends at its first "=", if it has one. */
-static char **find(const struct environment *environment, const char *name)
+struct environment {
+    struct arena *arena;
+    VEC(struct variable *) variables; /* in the order in which they were first set */
+    void *by_name;                    /* a tree of the same */
+};
+
+static int order_variables(const void *first, const void *second)
 {
-    size_t length = strcspn(name, "=");
-    VEC_EACH (entry, &environment->entries) {
-        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
-            return entry;
-    }
-    return NULL;
+    const struct variable *a = first, *b = second;
+    return span_compare(a->name, b->name);
+}
+
+/* NULL unless it is set. */
+static const char *value_of(const struct environment *environment, const char *name)
+{
+    struct variable wanted = {span_of(name)};
+    struct variable **found = tfind(&wanted, &environment->by_name, order_variables);
+    return found ? (*found)->entry + wanted.name.size + 1 : NULL;
 }
 
 static void put(struct environment *environment, char *entry)
 {
-    char **present = find(environment, entry);
-    if (present)
-        *present = entry;
-    else
-        vec_push(&environment->entries, entry);
+    struct variable *added = arena_new(environment->arena, struct variable, 1);
+    *added = (struct variable){{entry, strcspn(entry, "=")}, entry};
+    struct variable **present = tsearch(added, &environment->by_name, order_variables);
+    if (!present)
+        exit_out_of_memory();
+    if (*present == added)
+        vec_push(&environment->variables, added);
+    (*present)->entry = entry;
 }
 
 static void set(struct environment *environment, const char *name, const char *value)
@@ -99,10 +113,9 @@ static void add_trust(struct environment *environment)
 /* The user's own options come after, and so win. */
 static void add_java_trust(struct environment *environment)
 {
-    char **own = find(environment, JAVA_VARIABLE);
+    const char *own = value_of(environment, JAVA_VARIABLE);
     set(environment, JAVA_VARIABLE,
-        own ? arena_printf(environment->arena, JAVA_TRUST " %s", strchr(*own, '=') + 1)
-            : JAVA_TRUST);
+        own ? arena_printf(environment->arena, JAVA_TRUST " %s", own) : JAVA_TRUST);
 }
 
 static void add_placeholder(struct environment *environment, const struct secret_rule *secret)
@@ -147,11 +160,12 @@ char *const *layout_environment(struct view *view, const struct config *config,
         if (config->network.own_secrets >> i & 1)
             add_placeholder(&environment, &config->network.secrets.items[i]);
     }
-    const char *search = *find(&environment, "PATH") + strlen("PATH=");
-    set(&environment, "PATH", servers_search_path(view, config, search));
+    set(&environment, "PATH", servers_search_path(view, config, value_of(&environment, "PATH")));
 
-    char **entries = arena_new(view->arena, char *, environment.entries.count + 1);
-    memcpy(entries, environment.entries.items, environment.entries.count * sizeof *entries);
-    free(environment.entries.items);
+    char **entries = arena_new(view->arena, char *, environment.variables.count + 1);
+    for (size_t i = 0; i < environment.variables.count; i++)
+        entries[i] = environment.variables.items[i]->entry;
+    free(environment.variables.items);
+    tree_forget(environment.by_name);
     return entries;
 }

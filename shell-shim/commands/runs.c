@@ -68,9 +68,11 @@ static void mark_ended(struct runs *runs, struct run *run, int exit_status)
         runs->starting = NULL;
 }
 
-static bool sets_same_name(const char *entry, const char *other)
+/* For items that are a "NAME=value". */
+static int order_names_at(const void *first, const void *second)
 {
-    return strncmp(entry, other, strcspn(entry, "=") + 1) == 0;
+    const char *a = *(const char *const *)first, *b = *(const char *const *)second;
+    return span_compare((struct span){a, strcspn(a, "=")}, (struct span){b, strcspn(b, "=")});
 }
 
 static void prepare_spawn(const struct plan *plan, struct run *run)
@@ -80,11 +82,10 @@ static void prepare_spawn(const struct plan *plan, struct run *run)
     while (plan->env[count])
         count++;
     const char **env = arena_new(&run->arena, const char *, count + request->env_count + 1);
+    const char **added = arena_copy(&run->arena, request->env, request->env_count, sizeof *added);
+    qsort(added, request->env_count, sizeof *added, order_names_at);
     for (size_t i = 0; i < count; i++) {
-        size_t added = 0;
-        while (added < request->env_count && !sets_same_name(plan->env[i], request->env[added]))
-            added++;
-        if (added == request->env_count)
+        if (!bsearch(&plan->env[i], added, request->env_count, sizeof *added, order_names_at))
             env[kept++] = plan->env[i];
     }
     memcpy(env + kept, request->env, request->env_count * sizeof *env);

@@ -90,6 +90,14 @@ def test_a_command_gets_what_weir_run_gives(project, api):
     assert ours["output"] == {"ok": True, "status": 0}
 
 
+@pytest.mark.any_user
+def test_a_commands_variables_replace_only_those_of_the_same_name(api):
+    env = {"Z": "1", "HOME_": "2", "HOME": "3", "HOM": "4", "PAT": "5", "PATH1": "6", "A": "7"}
+    usual = run(api, "env")["stdout"].splitlines()
+    assert sorted(run(api, "env", env=env)["stdout"].splitlines()) == sorted(
+        [line for line in usual if not line.startswith("HOME=")] + [*map("=".join, env.items())])
+
+
 def test_folder_environment_and_search_path(project, api):
     project.write("bin/plain", "echo no first line, in $PWD with $A\n", 0o755)
     project.write("first/plain", "")
