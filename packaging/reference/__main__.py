@@ -18,9 +18,10 @@ def main(program: str, prefix: str, folder: str) -> None:
     version = subprocess.check_output([program, "--version"], encoding="utf-8").strip()
     built = int(os.environ.get("SOURCE_DATE_EPOCH") or os.stat(program).st_mtime)
     date = time.strftime("%Y-%m-%d", time.gmtime(built))
-    files = {"bash-completion/completions/weir": bash.script(top),
-             "zsh/site-functions/_weir": zsh.script(top),
-             "fish/vendor_completions.d/weir.fish": fish.script(top)}
+    completed = commands.with_help(top)
+    files = {"bash-completion/completions/weir": bash.script(completed),
+             "zsh/site-functions/_weir": zsh.script(completed),
+             "fish/vendor_completions.d/weir.fish": fish.script(completed)}
     for command in top.walk():
         files[f"man/man1/{man.page_name(command.words)}.1"] = man.page(command, version, date,
                                                                        prefix)

@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 
@@ -47,6 +47,7 @@ class Command:
     paragraphs: list[str]
     options: list[Option]
     children: list["Command"]
+    topics: tuple[str, ...] = ()  # of `weir help`
 
     @property
     def name(self) -> str:
@@ -62,6 +63,8 @@ class Command:
         """What the first operand is, and what each later one is."""
         if self.children:
             return tuple(child.words[-1] for child in self.children), Source.NOTHING
+        if self.topics:
+            return self.topics, Source.NOTHING
         usage = re.sub(r"--[a-z-]+( [A-Z]+)?", "", self.usages[0])
         found = re.findall(r"[A-Z][A-Za-z ]*\.\.\.|[A-Z]+|\w+(?:\|\w+)+", usage)
         values: list[Value] = []
@@ -76,6 +79,13 @@ class Command:
                 values += [source_of(word)] * (2 if word.endswith("...") else 1)
         first, later, *_ = *values, Source.NOTHING, Source.NOTHING
         return first, later
+
+
+def with_help(top: Command) -> Command:
+    """Adds `weir help COMMAND`, which no usage lists and which has no page."""
+    verbs = tuple(child.words[-1] for child in top.children)
+    helper = Command((*top.words, "help"), "Print a command's usage", [], [], [], [], verbs)
+    return replace(top, children=[*top.children, helper])
 
 
 def source_of(placeholder: str) -> Source:

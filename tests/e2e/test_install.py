@@ -170,6 +170,8 @@ def complete_in_zsh(project, share, lines):
 COMPLETIONS = {
     "weir se": "session",
     "weir session snap": "snapshot snapshots",
+    "weir help se": "session",
+    "weir help session s": "",
     "weir log --fo": "--follow",
     "weir log export --for": "--forget --format",
     "weir log export --format ": "csv html jsonl otlp",
