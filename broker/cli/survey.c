@@ -8,7 +8,7 @@ bool survey_open(struct survey *survey, const char *folder, const struct config_
 {
     struct view *view = &survey->view;
     struct config *config = &survey->config;
-    *view = (struct view){.workspace = &survey->workspace, .arena = arena};
+    *view = (struct view){.workspace = &survey->workspace, .arena = arena, .is_survey = true};
     return workspace_find(&survey->workspace, folder, arena, err) &&
            config_load(config, &survey->workspace, flags, arena, err) &&
            layout_writable(view, config, err) && (survey->git = git_session_begin(view, err)) &&

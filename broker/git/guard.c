@@ -101,8 +101,7 @@ static bool redirect(struct guarding *guarding, struct git_known_config *known, 
     if (is_hidden(guarding->view, known->file)) /* a copy would give it away */
         return true;
     known->redirected = true;
-    known->copy_text = git_private_copy_text(guarding->record,
-                                             workspace_records(guarding->view->workspace), known);
+    known->copy_text = git_private_copy_text(guarding->record, guarding->view, known);
     const char *name = git_record_copy_name(guarding->record, known);
     return view_guard(guarding->view, GUARD_REDIRECT, known->entry,
                       git_join(guarding->view->arena, COPIES_IN_SANDBOX, name), err);
@@ -116,7 +115,7 @@ static bool clean_included(struct guarding *guarding, const char *folder,
     const char *file = git_resolve(guarding->arena, "/", included->path);
     if (!file || !included->text.data || !path_below(file, folder) || is_hidden(view, file))
         return true;
-    struct span shown = git_withhold_logins(guarding->arena, file, included->text);
+    struct span shown = git_withhold_logins(guarding->arena, view, file, included->text);
     if (span_equal(shown, included->text))
         return true;
     const char *copy =

@@ -1,8 +1,11 @@
 #include "broker/git/logins.h"
 
+#include <fcntl.h>
+
 #include "broker/command/redact.h"
 #include "broker/git/edit.h"
 #include "broker/git/settings.h"
+#include "common/text/digest.h"
 #include "common/text/text.h"
 
 /* The `user:password@` of a URL, or nothing. */
@@ -76,14 +79,29 @@ struct span git_without_logins(struct arena *arena, struct span text, struct buf
     return (struct span){arena_span(arena, buffer_span(&cleaned)), cleaned.size};
 }
 
-struct span git_withhold_logins(struct arena *arena, const char *file, struct span text)
+/* Leaves a mark in the workspace's state. If that fails, the user is told again. */
+static bool was_told(const struct view *view, const char *notice)
+{
+    const char *mark = arena_printf(view->arena, "%s/git-notice-%s", view->workspace->state,
+                                    digest_hex(view->arena, span_of(notice), 16));
+    cleanup_fd int fd = open(mark, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 && errno == EEXIST;
+}
+
+struct span git_withhold_logins(struct arena *arena, const struct view *view, const char *file,
+                                struct span text)
 {
     cleanup_buffer struct buffer names = {0};
     struct span shown = git_without_logins(arena, text, &names);
-    if (names.size)
-        report(
-            "%s: the sandbox does not get the credentials in %s. Give it one with \"secrets\" in "
-            "weir.json",
-            file, names.data);
+    if (!names.size)
+        return shown;
+    const char *notice = arena_printf(arena,
+                                      "%s: the sandbox does not get the credentials in %s. Give it "
+                                      "one with \"secrets\" in weir.json",
+                                      file, names.data);
+    if (view->is_survey)
+        report("%s", notice);
+    else if (!was_told(view, notice))
+        report("%s. Later sessions will not repeat this", notice);
     return shown;
 }

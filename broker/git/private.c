@@ -12,13 +12,14 @@ static const char *path_of(struct arena *arena, const char *state,
                         digest_hex(arena, span_of(known->entry), 16));
 }
 
-struct span git_private_copy_text(const struct git_record *record, const char *state,
+struct span git_private_copy_text(const struct git_record *record, const struct view *view,
                                   const struct git_known_config *known)
 {
     struct arena *arena = record->arena;
+    const char *state = workspace_records(view->workspace);
     cleanup_buffer struct buffer text = {0};
     struct git_config settings = {arena}, host = {arena}, copy = {arena};
-    struct span shown = git_withhold_logins(arena, known->file, known->text);
+    struct span shown = git_withhold_logins(arena, view, known->file, known->text);
     struct error ignored;
     if (!file_read(AT_FDCWD, path_of(arena, state, known), GIT_CONFIG_LIMIT, &text, &ignored) ||
         !git_config_parse(&settings, buffer_span(&text), &ignored) ||

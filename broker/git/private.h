@@ -5,9 +5,10 @@
 
 #include "broker/git/config.h"
 #include "broker/git/record.h"
+#include "broker/view/view.h"
 
 /* What a session's copy of `known` starts as. */
-struct span git_private_copy_text(const struct git_record *record, const char *state,
+struct span git_private_copy_text(const struct git_record *record, const struct view *view,
                                   const struct git_known_config *known);
 
 bool git_private_keep(const struct git_record *record, const struct git_known_config *known,

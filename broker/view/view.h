@@ -14,6 +14,7 @@ struct view {
     struct arena *arena;      /* holds the plan's strings */
     struct root_image *image; /* NULL if the sandbox has the host's system */
     bool adds_settings;       /* to SYSTEM_SETTINGS */
+    bool is_survey;           /* it is made to answer a question, and nothing will run */
 };
 
 /* Shows the host's `path` at the same place, with the links that lead to it. Refuses a path that

@@ -271,6 +271,18 @@ def test_credentials_in_the_config_stay_outside_and_are_not_lost(repository):
     assert all(line in after or line.startswith("user.name") for line in before.splitlines())
 
 
+@pytest.mark.any_user
+def test_the_user_is_told_once_of_each_credential_that_stays_outside(repository):
+    repository.git("config", "remote.a.url", "https://me:hunter2pass@git.test/a.git")
+    assert "credentials in remote.a.url" in repository.weir("doctor", ".git/config").stderr
+    assert "credentials in remote.a.url" in repository.sh("true").stderr
+    again = repository.sh("git remote get-url a")
+    assert (again.stdout, again.stderr) == ("https://git.test/a.git\n", "")
+    assert "credentials in remote.a.url" in repository.weir("doctor", ".git/config").stderr
+    repository.git("config", "http.extraHeader", "Authorization: Bearer hunter2more")
+    assert "http.extraheader" in repository.sh("true").stderr
+
+
 def test_a_hidden_config_is_not_revealed_by_its_copy(repository):
     repository.git("config", "http.extraHeader", "SECRET")
     repository.configure(files={"hide": [f"{repository.root}/.git/config"]})
