@@ -17,6 +17,44 @@ static bool may_be(struct logic *logic, size_t action, const struct node *held,
                            &(struct claim){held, true, &(struct claim){other, value}});
 }
 
+typedef VEC(struct field) field_vec;
+
+/* Adds the fields of `input` to which a conjunction gives one value. */
+static void add_fixed_fields(const struct node *node, field_vec *fields)
+{
+    for (size_t i = 0; node->kind == NODE_AND && i < node->count; i++)
+        add_fixed_fields(node->children[i], fields);
+    for (int side = 0; side < 2 && node->kind == NODE_COMPARE && node->comparison == EQUAL;
+         side++) {
+        struct span name = node_input_field(node->children[side]);
+        if (name.size && node->children[!side]->kind == NODE_LITERAL)
+            vec_push(fields, (struct field){name, node->children[!side]->value});
+    }
+}
+
+static bool is_not_fixed(const struct evaluation *evaluation, const struct probe *probe)
+{
+    struct value input = value_field(evaluation->event->context, SPAN("input"));
+    return probe->source != PROBE_EXPRESSION ||
+           (probe->node->kind != NODE_ACTION &&
+            value_field(input, node_input_field(probe->node)).type == VALUE_ABSENT);
+}
+
+/* In order, the rules that may hold for a request for which the one being checked does. The
+ * policy's index leaves out those that want other values of the fields that it fixes. */
+static struct rule_list find_neighbours(struct linter *linter, size_t action, struct arena *arena)
+{
+    cleanup_vec field_vec fixed = {0};
+    add_fixed_fields(linter->rule->condition, &fixed);
+    struct field input = {SPAN("input"), value_record(fixed.items, fixed.count)};
+    struct event partial = {.action = action, .context = value_record(&input, 1)};
+    struct evaluation evaluation = {linter->policy->schema, &partial, arena, WORK_LIMIT};
+    struct lookup lookup = {&evaluation, is_not_fixed};
+    struct rule_list rules = find_rules(linter->policy, &lookup);
+    linter->logic.work -= lookup.steps;
+    return rules;
+}
+
 /* A plain permit that covers the rule's requests for the action, alone or with others, or NULL. */
 static const struct rule *find_cover(struct linter *linter, size_t action)
 {
@@ -25,7 +63,8 @@ static const struct rule *find_cover(struct linter *linter, size_t action)
     cleanup_arena struct arena arena = {0};
     const struct claim *none_holds = NULL;
     const struct rule *first = NULL;
-    VEC_EACH (item, &linter->policy->actions[action].rules) {
+    struct rule_list neighbours = find_neighbours(linter, action, &arena);
+    VEC_EACH (item, &neighbours) {
         const struct rule *other = *item;
         logic->work--;
         if (other->about.forbid || (other->patience && looks_back(other->condition)) ||

@@ -72,6 +72,19 @@ static bool is_moot(const char *policy)
     return false;
 }
 
+/* Comparing each with each would use up the linter's work. */
+TEST(a_moot_permit_is_found_among_thousands)
+{
+    cleanup_buffer struct buffer policy = {0};
+    for (int i = 0; i <= 5000; i++)
+        buffer_printf(&policy,
+                      "permit " SCOPE " when { context.input.host == \"h%d\" };"
+                      "permit " SCOPE " when { context.input.host == \"h%d\" } when temporal { "
+                      "formerly within 1h Action::\"*\"::allowed{} };",
+                      i, 10000 - i);
+    CHECK(is_moot(policy.data));
+}
+
 TEST(a_permit_is_called_moot_only_if_it_adds_no_request)
 {
     uint64_t seed = 1;
