@@ -99,6 +99,14 @@ void rpc_notify(struct rpc *rpc, const char *method, json_t *params)
     queue(rpc->id ? rpc->client : NULL, json_pack("{s:s,s:o}", "method", method, "params", params));
 }
 
+void rpc_notify_raw(struct rpc *rpc, const char *method, json_t *params, struct span bytes)
+{
+    json_object_set_new_nocheck(params, "size", json_integer(bytes.size));
+    rpc_notify(rpc, method, params);
+    if (rpc->id && rpc->client)
+        buffer_add(&rpc->client->outgoing.bytes, bytes.data, bytes.size);
+}
+
 bool rpc_is_backed_up(const struct rpc *rpc)
 {
     return rpc->client && is_backed_up(rpc->client);

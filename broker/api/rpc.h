@@ -73,6 +73,8 @@ void rpc_reply(struct rpc *rpc, json_t *result);
 void rpc_fail(struct rpc *rpc, enum rpc_code code, const char *message, json_t *data /* or NULL */);
 /* Adds `request`, the call's id, to `params`. */
 void rpc_notify(struct rpc *rpc, const char *method, json_t *params);
+/* The same with `size` added too, and then that many bytes as they are. */
+void rpc_notify_raw(struct rpc *rpc, const char *method, json_t *params, struct span bytes);
 
 /* Cancels it, and sends no reply. */
 void rpc_abandon(struct rpc *rpc);

@@ -15,6 +15,7 @@ struct run_call {
 
     bool is_streamed;
     bool is_buffered;
+    bool is_raw;
     struct buffer kept[RUN_STREAM_COUNT]; /* for the reply */
     bool truncated;
     int64_t uncredited; /* bytes of output */

@@ -97,7 +97,7 @@ static bool read_run(struct run_call *run, struct run_options *options, struct e
                             {"keep_stdin", .flag = &run->takes_input},
                             {"timeout", .milliseconds = &options->timeout},
                             {"stream", .flag = &run->is_streamed},
-                            {"buffered", .flag = &run->is_buffered},
+                            {"buffered", .flag = &run->is_buffered}, {"raw", .flag = &run->is_raw},
                             {"terminal", .object = &terminal}, {"agent", .string = &run->agent},
                             {"call_id", .string = &options->call_id}),
                      err))
@@ -193,9 +193,12 @@ static void pass_on(struct run_call *run, enum run_stream stream, struct span by
             return;
         bytes = buffer_span(kept);
     }
-    rpc_notify(run->rpc, "command.output",
-               json_pack("{s:s,s:o}", "stream", stream == RUN_STDOUT ? "stdout" : "stderr", "data",
-                         wire_from_bytes(bytes)));
+    const char *name = stream == RUN_STDOUT ? "stdout" : "stderr";
+    if (run->is_raw)
+        rpc_notify_raw(run->rpc, "command.output", json_pack("{s:s}", "stream", name), bytes);
+    else
+        rpc_notify(run->rpc, "command.output",
+                   json_pack("{s:s,s:o}", "stream", name, "data", wire_from_bytes(bytes)));
     buffer_free(kept);
 }
 

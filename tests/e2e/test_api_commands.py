@@ -91,6 +91,19 @@ def test_a_command_gets_what_weir_run_gives(project, api):
 
 
 @pytest.mark.any_user
+def test_raw_output_follows_its_notification(project, api):
+    data = bytes(range(256)) * 1000
+    (project.root / "data").write_bytes(data)
+    call = api.send("command.run", argv=["cat", "data"], stream=True, raw=True)
+    received = b""
+    while "method" in (message := api.receive()):
+        size = message["params"]["size"]
+        assert message["params"] == {"request": call, "stream": "stdout", "size": size}
+        received += api.lines.read(size)
+    assert (received, message["result"]["stdout"]) == (data, "")
+
+
+@pytest.mark.any_user
 def test_a_commands_variables_replace_only_those_of_the_same_name(api):
     env = {"Z": "1", "HOME_": "2", "HOME": "3", "HOM": "4", "PAT": "5", "PATH1": "6", "A": "7"}
     usual = run(api, "env")["stdout"].splitlines()

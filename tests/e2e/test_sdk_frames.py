@@ -3,6 +3,7 @@ is split and wherever it ends, a caller gets exactly the whole ones, and then Se
 
 import contextlib
 import fcntl
+import itertools
 import json
 import random
 import socket
@@ -37,20 +38,31 @@ class Streams:
     def make_message(self):
         text = "".join(self.chance.choices(LETTERS, k=self.chance.randrange(20)))
         text *= 5000 if self.chance.random() < 0.04 else 1
-        return self.chance.choice([{"id": 1, "result": text}, {"method": "a", "params": [text]}])
+        return self.chance.choice([
+            {"id": 1, "result": text}, {"method": "a", "params": [text]},
+            {"method": "command.output", "params": {"data": text + "\n"}}])
 
     def serve(self):
         for _ in range(ROUNDS):
             messages = [self.make_message() for _ in range(self.chance.randrange(1, 9))]
-            stream = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in messages)
-            rest = stream.encode()[:self.chance.choice([None, self.chance.randrange(len(stream))])]
-            self.expected.append(messages[:rest.count(b"\n")])
+            stream = b"".join(frames := [*map(frame, messages)])
+            rest = stream[:self.chance.choice([None, self.chance.randrange(len(stream))])]
+            ends = itertools.accumulate(map(len, frames))
+            self.expected.append([each for each, end in zip(messages, ends) if end <= len(rest)])
             with self.listener.accept()[0] as peer:
                 while rest:
                     size = self.chance.randint(1, max(9, len(rest) // 4))
                     peer.sendall(rest[:size])
                     rest = rest[size:]
                     await_read(peer)
+
+
+def frame(message):
+    data = b""
+    if message.get("method") == "command.output":
+        data = message["params"]["data"].encode()
+        message = {**message, "params": {"size": len(data)}}
+    return json.dumps(message, ensure_ascii=False).encode() + b"\n" + data
 
 
 def await_read(peer):
@@ -74,7 +86,7 @@ def test_the_python_sdk(streams):
                 pytest.raises(SessionEnded):
             for _ in range(9):
                 received.append(finish(connection.receive(BLOCKING)))
-        assert received == streams.expected[turn]
+        assert json.loads(json.dumps(received, default=bytes.decode)) == streams.expected[turn]
 
 
 @pytest.mark.skipif(not TYPESCRIPT.exists(), reason="`make sdk` has not run")
@@ -89,6 +101,7 @@ def test_the_typescript_sdk(project, streams):
           }} catch (error) {{
             if (error.constructor.name !== "SessionEnded") throw error;
           }}
+          for (const {{ params }} of received) if (params?.data) params.data += "";
           console.log(JSON.stringify(received));
         }}""").stdout
     assert [json.loads(line) for line in printed.split("\n")[:-1]] == streams.expected

@@ -51,7 +51,7 @@ async def run(connection: Connection, waiter: Waiter, params: Message, stdin: by
             connection.send("command.input", request=request, data=data, close=not rest)
         message = await connection.receive(waiter)
         if message.get("method") == "command.output":
-            await streams[message["params"]["stream"]].add(from_wire(message["params"]["data"]))
+            await streams[message["params"]["stream"]].add(message["params"]["data"])
         elif "error" in message:  # it reads no more, and its own reply will say why
             rest = rest[:0]
     while connection.unanswered:

@@ -63,14 +63,22 @@ class Connection:
         return self._last_id
 
     async def receive(self, waiter: Waiter) -> Message:
-        """The next reply or notification. It reads while it writes, or both ends could stall."""
+        """The next reply or notification. It reads while it writes, or both ends could stall.
+
+        The bytes that follow a `command.output` become its `data`."""
         while (end := self._incoming.find(b"\n", self._searched)) < 0:
             self._searched = len(self._incoming)
             await self._transfer(waiter)
         message: Message = _decode(self._incoming[:end].decode())
         del self._incoming[:end + 1]
         self._searched = 0
-        if "id" in message:
+        if message.get("method") == "command.output":
+            size = message["params"].pop("size")
+            while len(self._incoming) < size:
+                await self._transfer(waiter)
+            message["params"]["data"] = bytes(memoryview(self._incoming)[:size])
+            del self._incoming[:size]
+        elif "id" in message:
             if message["id"] is None:
                 raise from_reply(message["error"], None)
             self.unanswered.discard(message["id"])

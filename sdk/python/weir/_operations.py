@@ -156,7 +156,8 @@ class Operations:
         params = dict(argv=_argv(command), timeout=timeout, cwd=optional_path(cwd),
                       env=None if env is None else dict(env), agent=agent, call_id=call_id,
                       # Weir keeps, for a retry, only output that it has not streamed.
-                      stream=call_id is None or on_output is not None, buffered=on_output is None)
+                      stream=call_id is None or on_output is not None, buffered=on_output is None,
+                      raw=True)
         async with self._link.borrow(self._waiter, "command.run") as connection:
             return await _command.run(connection, self._waiter, params, _bytes(stdin), on_output,
                                       max_output)

@@ -100,6 +100,7 @@ export async function run(
     // Weir keeps, for a retry, only output that it has not streamed.
     stream: callId === undefined || onOutput !== undefined,
     buffered: onOutput === undefined,
+    raw: true,
     stdin: rest.length ? nextPiece() : undefined,
     keep_stdin: rest.length > 0,
   });
@@ -109,8 +110,8 @@ export async function run(
       connection.send("command.input", { request, data: nextPiece(), close: !rest.length });
     message = await connection.receive();
     if (message.method === "command.output") {
-      const { stream, data } = message.params as { stream: Output["stream"]; data: WireBytes };
-      await streams[stream].add(fromWire(data));
+      const { stream, data } = message.params as { stream: Output["stream"]; data: Buffer };
+      await streams[stream].add(data);
     } else if (message.error) rest = Buffer.alloc(0); // it reads no more; its own reply says why
   } while (message.id !== request);
   while (connection.unanswered.size) await connection.receive();

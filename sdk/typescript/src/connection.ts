@@ -63,8 +63,7 @@ export class Connection {
   readonly unanswered = new Set<number>();
   readonly #socket: Socket;
   #lastId = 0;
-  #lines: string[] = [];
-  #partial: Buffer[] = [];
+  #unread: Buffer[] = [];
   #fault?: Error;
   #wake?: () => void;
   #cancelled?: Promise<void>;
@@ -89,15 +88,30 @@ export class Connection {
 
   #onData(data: Buffer): void {
     if (this.#cancelled) return;
-    if (this.#lines.length) this.#socket.pause(); // until the caller has caught up
-    let start = 0;
-    for (let end; (end = data.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
-      const last = data.subarray(start, end);
-      const line = this.#partial.length ? Buffer.concat([...this.#partial.splice(0), last]) : last;
-      this.#lines.push(line.toString());
+    if (this.#unread.length) this.#socket.pause(); // until the caller has caught up
+    this.#unread.push(data);
+    this.#wake?.();
+  }
+
+  /** Reads up to the first place that `endIn` finds in a piece, where it gives -1 to go on. */
+  async #read(endIn: (piece: Buffer, sizeSoFar: number) => number): Promise<Buffer> {
+    const pieces: Buffer[] = [];
+    for (let size = 0; ; ) {
+      let piece;
+      while ((piece = this.#unread.shift()) === undefined) {
+        if (this.#fault) throw this.#fault;
+        this.#socket.resume();
+        await new Promise<void>((resolve) => (this.#wake = resolve));
+      }
+      const end = endIn(piece, size);
+      if (end >= 0) {
+        if (end < piece.length) this.#unread.unshift(piece.subarray(end));
+        const last = piece.subarray(0, end);
+        return pieces.length ? Buffer.concat([...pieces, last]) : last;
+      }
+      pieces.push(piece);
+      size += piece.length;
     }
-    if (start < data.length) this.#partial.push(data.subarray(start));
-    if (start) this.#wake?.();
   }
 
   /** Returns the call's id. */
@@ -109,16 +123,15 @@ export class Connection {
     return id;
   }
 
-  /** The next reply or notification. */
+  /** The next reply or notification. The bytes that follow a `command.output` become its `data`. */
   async receive(): Promise<Message> {
-    let line;
-    while ((line = this.#lines.shift()) === undefined) {
-      if (this.#fault) throw this.#fault;
-      this.#socket.resume();
-      await new Promise<void>((resolve) => (this.#wake = resolve));
-    }
-    const message = JSON.parse(line) as Message;
-    if (message.id === null) resultOf(message);
+    const line = await this.#read((piece) => piece.indexOf(NEWLINE) + 1 || -1);
+    const message = JSON.parse(line.toString()) as Message;
+    if (message.method === "command.output") {
+      const { size, ...rest } = message.params as { size: number };
+      const data = await this.#read((piece, got) => (got + piece.length < size ? -1 : size - got));
+      message.params = { ...rest, data };
+    } else if (message.id === null) resultOf(message);
     else if (message.id !== undefined) this.unanswered.delete(message.id);
     return message;
   }
@@ -128,7 +141,7 @@ export class Connection {
   cancel(): Promise<void> {
     if (this.#cancelled || this.#socket.closed) return this.#cancelled ?? Promise.resolve();
     for (const request of [...this.unanswered]) this.send("cancel", { request });
-    this.#lines = [];
+    this.#unread = [];
     this.#socket.end().resume();
     const timer = setTimeout(() => this.#socket.destroy(), CANCEL_MILLISECONDS);
     return (this.#cancelled = new Promise((resolve) => {
@@ -146,7 +159,7 @@ export class Connection {
   }
 
   close(): void {
-    this.#lines = [];
+    this.#unread = [];
     this.#socket.destroy();
   }
 }
