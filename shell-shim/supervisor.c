@@ -314,6 +314,8 @@ static bool serve_once(struct supervisor *supervisor, struct error *err)
     /* Calls come first: until it is received, a signal can interrupt one. */
     if (ready[CALLS].revents & POLLIN)
         on_call(supervisor);
+    else if (ready[CALLS].revents & POLLHUP) /* spinning on it would hold up the last exit */
+        close_fd(&supervisor->listener);
     if (ready[QUERIES].revents)
         resolver_serve(&supervisor->resolver);
     if (ready[CAPTURED].revents || supervisor->capture.starved) {

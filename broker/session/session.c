@@ -1,5 +1,6 @@
 #include "broker/session/session.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -351,6 +352,7 @@ static bool enter_review(struct session *session, struct session_options *option
 
 bool session_run(const struct session_options *given, int *exit_status, struct error *err)
 {
+    mallopt(M_ARENA_MAX, 1); /* its threads allocate too little to be worth a heap each */
     /* A reload changes the session's own copy. */
     struct config config = *given->config;
     struct session_options own = *given, *options = &own;

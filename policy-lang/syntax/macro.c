@@ -91,13 +91,26 @@ static const struct macro *find_in(const struct program *program, const struct n
     return found;
 }
 
+/* All are parsed only for a call that fits none, so that the error can name the nearest. */
+static void load_bundled(struct expander *expander, const struct node *call)
+{
+    struct compiler *compiler = expander->compiler;
+    struct program *library = &expander->library;
+    if (!compiler->standard || is_standard_macro(call->name))
+        parse_macro_named(compiler, expander->source.text, call->name, call->temporal, library);
+    if (find_in(library, call))
+        return;
+    library->macros.count = 0;
+    load_library(expander);
+}
+
 static const struct macro *find_macro(struct expander *expander, const struct node *call)
 {
     const struct macro *macro = find_in(expander->program, call);
     if (macro)
         return macro;
-    if (expander->source.bundled && !expander->library.macros.count)
-        load_library(expander);
+    if (expander->source.bundled && !find_in(&expander->library, call))
+        load_bundled(expander, call);
     if ((macro = find_in(&expander->library, call)))
         return macro;
 

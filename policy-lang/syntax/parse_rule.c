@@ -319,6 +319,22 @@ void parse_source(struct compiler *compiler, const struct policy_source *source,
     }
 }
 
+void parse_macro_named(struct compiler *compiler, const struct policy_source *source,
+                       struct span name, bool temporal, struct program *program)
+{
+    const char *start =
+        strstr(source->text.data, arena_printf(compiler->arena, "\ndef %s %.*s(",
+                                               temporal ? "temporal" : "cedar", SPAN_ARG(name)));
+    if (!start)
+        return;
+    struct parser parser = {compiler, {compiler, source, start, 1}};
+    for (const char *at = source->text.data; (at = memchr(at, '\n', start - at)); at++)
+        parser.lexer.line++;
+    parser_advance(&parser);
+    parser_expect(&parser, "def");
+    parse_macro(&parser, program);
+}
+
 void program_free(struct program *program)
 {
     free(program->rules.items);

@@ -34,10 +34,13 @@ const struct policy_source *source_keep(struct compiler *compiler,
 /* Appends to `program`. The source must outlive it, and a NUL must follow the text. */
 void parse_source(struct compiler *compiler, const struct policy_source *source,
                   struct program *program);
+/* Adds that one macro, if its definition starts a line. The source must be known to be sound. */
+void parse_macro_named(struct compiler *compiler, const struct policy_source *source,
+                       struct span name, bool temporal, struct program *program);
 
 struct macro_library {
     const struct policy_source *text; /* any rules in it are ignored */
-    bool bundled; /* it is parsed only if it is needed, and the standard has only four of them */
+    bool bundled; /* only those that are called are parsed, and the standard has only four */
 };
 
 /* A call means the macro of its own file, else of another, else of `library`. */

@@ -10,16 +10,51 @@ enum {
     INERT = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV
 };
 
-/* Opens a folder in the new root, creating what is missing of it. */
-static int open_folder(int root, const char *path, struct arena *arena)
+/* Creates it if it is missing. */
+static int open_folder(int parent, const char *name)
 {
-    int folder = open_without_links(root, path);
-    if (folder >= 0 || errno != ENOENT)
-        return folder;
-    cleanup_fd int parent = open_folder(root, path_parent(arena, path), arena);
-    if (parent < 0 || mkdirat(parent, path_name(path), 0755) < 0)
-        return -1;
-    return open_without_links(parent, path_name(path));
+    return mkdirat(parent, name, 0755) == 0 || errno == EEXIST ? open_without_links(parent, name)
+                                                               : -1;
+}
+
+/* The folders on the way to a mount. They stay open, since the next mount shares most of them. */
+struct trail {
+    int root;
+    struct span path; /* of the last, with its final slash */
+    VEC(int) folders;
+};
+
+static void step_back(struct trail *trail)
+{
+    close(trail->folders.items[--trail->folders.count]);
+    do
+        trail->path.size--;
+    while (trail->path.data[trail->path.size - 1] != '/');
+}
+
+static void trail_free(struct trail *trail)
+{
+    while (trail->folders.count)
+        step_back(trail);
+    free(trail->folders.items);
+}
+
+/* Returns the folder that holds `path`, which stays the trail's, or -1. */
+static int trail_lead_to(struct trail *trail, const char *path)
+{
+    while (trail->folders.count && strncmp(path, trail->path.data, trail->path.size) != 0)
+        step_back(trail);
+    trail->path.data = path;
+    int folder =
+        trail->folders.count ? trail->folders.items[trail->folders.count - 1] : trail->root;
+    for (const char *name, *end; (end = strchr(name = path + trail->path.size, '/'));) {
+        cleanup_arena struct arena arena = {0};
+        if ((folder = open_folder(folder, arena_span(&arena, (struct span){name, end - name}))) < 0)
+            break;
+        vec_push(&trail->folders, folder);
+        trail->path.size = end + 1 - path;
+    }
+    return folder;
 }
 
 /* Takes `tree`, which may be the -1 of a failure. */
@@ -84,8 +119,7 @@ static bool add_devices(int root, struct error *err)
         {"ptmx", "pts/ptmx"},          {"fd", "/proc/self/fd"},       {"stdin", "/proc/self/fd/0"},
         {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"},
     };
-    cleanup_arena struct arena arena = {0};
-    cleanup_fd int dev = open_folder(root, "/dev", &arena);
+    cleanup_fd int dev = open_folder(root, "dev");
     if (dev < 0)
         return fail_errno(err, "cannot give the sandbox /dev");
     /* Read-only keeps their modes and times from being changed; it does not stop writes. */
@@ -152,14 +186,9 @@ static bool switch_root(int root, struct error *err)
 
 static bool add_mounts(int root, const struct plan *plan, struct error *err)
 {
-    cleanup_arena struct arena arena = {0};
-    cleanup_fd int dir = -1;
+    CLEANUP(trail_free) struct trail trail = {root, SPAN("/")};
     VEC_EACH (mount, &plan->mounts) {
-        if (dir < 0 || !span_equal(path_folder(mount[-1].path), path_folder(mount->path))) {
-            close_fd(&dir);
-            dir = open_folder(root, path_parent(&arena, mount->path), &arena);
-        }
-        if (!add_mount(dir, mount, err))
+        if (!add_mount(trail_lead_to(&trail, mount->path), mount, err))
             return false;
     }
     return true;
@@ -199,8 +228,7 @@ bool rootfs_begin(struct rootfs *rootfs, bool as_root, struct error *err)
     if (root < 0 || !mount_attach(root, AT_FDCWD, "/"))
         return fail_errno(err, "cannot create the sandbox's root");
     /* The folder that /proc will cover makes a place that only this descriptor reaches. */
-    cleanup_arena struct arena arena = {0};
-    if ((rootfs->backstage = open_folder(root, "/proc", &arena)) < 0)
+    if ((rootfs->backstage = open_folder(root, "proc")) < 0)
         return fail_errno(err, "cannot give the sandbox /proc");
     return guards_make_masks(rootfs->backstage, err) && add_devices(root, err) &&
            make_proc(rootfs, as_root, err);
