@@ -17,11 +17,12 @@ UNSANITIZED ?= $(BUILD)$(if $(SANITIZE),/guest)
 
 WARNINGS := -Werror -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers
+IS_X86 := $(filter x86_64-%,$(shell $(CC) -dumpmachine))
 # A plain char is unsigned there unless told otherwise.
 FOR_AARCH64 := -mbranch-protection=standard -fsigned-char
 HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection -U_FORTIFY_SOURCE \
 	$(if $(SANITIZE),,-D_FORTIFY_SOURCE=3) \
-	$(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),-fcf-protection,$(FOR_AARCH64))
+	$(if $(IS_X86),-fcf-protection,$(FOR_AARCH64))
 # gcc defines that macro itself.
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all) \
 	$(if $(findstring address,$(SANITIZE)),-D__SANITIZE_ADDRESS__=1)
@@ -31,7 +32,9 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $
 # clang links those statically unasked.
 POSITION = $(if $(SANITIZE),-no-pie $(if $(IS_CLANG),,-static-libasan -static-libubsan),-pie)
 IS_CLANG = $(findstring clang,$(shell $(CC) --version))
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(POSITION) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
+# Packed relocations load sooner. The linker has them for aarch64 only from binutils 2.43.
+PACKING := $(if $(IS_X86),-z pack-relative-relocs)
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(POSITION) $(PACKING) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -lsodium -levent_core -lz
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
 # without static libraries.

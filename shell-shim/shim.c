@@ -23,17 +23,20 @@ enum {
     SHIM_CAPABILITIES = 1 << CAP_SYS_ADMIN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE
 };
 
-/* All that needs no plan. */
+/* It takes about as long as the broker takes to plan. */
 static bool build_ahead(struct supervisor *supervisor, struct rootfs *rootfs,
                         struct identity parent, struct identity user, struct error *err)
 {
-    if (!namespaces_disown(supervisor->plan, supervisor->broker.fd, err) ||
-        !namespaces_enter(parent, user, err) || !rootfs_begin(rootfs, parent.uid == 0, err))
-        return false;
+    return namespaces_disown(supervisor->plan, supervisor->broker.fd, err) &&
+           namespaces_enter(parent, user, err) && rootfs_begin(rootfs, parent.uid == 0, err) &&
+           capabilities_bound(0, err);
+}
+
+static bool open_network(struct supervisor *supervisor, struct error *err)
+{
     supervisor->inbound = (struct inbound){&supervisor->broker, .settled = -1};
     return resolver_open(&supervisor->resolver, err) &&
-           capture_open(&supervisor->capture, &supervisor->resolver.book, err) &&
-           capabilities_bound(0, err);
+           capture_open(&supervisor->capture, &supervisor->resolver.book, err);
 }
 
 /* The trust files come after the command's fork, which must not hold their leases. */
@@ -69,14 +72,14 @@ static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, stru
         return false;
     if (!allocations_limit_files(plan, err))
         return false;
-    if (!start_commands(supervisor, err) ||
+    /* The command confines itself during the rest, and cannot exec until that is done. */
+    if (!start_commands(supervisor, err) || !open_network(supervisor, err) ||
         !changes_start(&supervisor->changes, &supervisor->runs, err) ||
         !capabilities_limit(SHIM_CAPABILITIES, err))
         return false;
     /* Only now, because the command's process inherits it and could then not be traced. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail_errno(err, "cannot protect the sandbox's first process");
-    /* The command confines itself meanwhile. */
     if (!supervisor_prepare(supervisor, err) ||
         (!plan->takes_runs &&
          (supervisor->listener = job_await_listener(&supervisor->job, err)) < 0))
