@@ -2,6 +2,7 @@
 #pragma once
 
 #include "broker/api/api.h"
+#include "broker/history/seal/seals.h"
 #include "broker/network/network.h"
 #include "broker/session/files.h"
 #include "broker/session/loop.h"
@@ -53,6 +54,7 @@ static inline struct rig *rig_new(void)
     rig->loop = (struct loop){.api = &rig->api, .terminal = &rig->terminal};
     rig_require((rig->config.policy = policy_load(&rig->source, 1, NULL, &err)) &&
                     decider_open(&rig->decider, history, &err) &&
+                    seals_load_key(&rig->decider.history, rig->workspace.state, &err) &&
                     decider_start(&rig->decider, &facts, rig->config.policy, &err) &&
                     (rig->network = network_new(&rig->config, &rig->view, &rig->lineages,
                                                 &rig->shim, NULL, &err)),
