@@ -1,9 +1,9 @@
 #include "vm/guest/session.h"
 
-#include <grp.h>
 #include <linux/random.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "common/file.h"
 #include "shell-shim/shim.h"
@@ -32,7 +32,8 @@ static bool reseed(const struct launch *launch, struct error *err)
 }
 
 /* The guest's kernel sees the user's own files as root's, and all others as nobody's. The host
- * decides which of those the user's other groups open. */
+ * decides which of those the user's other groups open. Only this thread, which forks the shim,
+ * takes the groups: the C library's call would wait for the one that attached the exec lock. */
 static bool resemble_host(struct launch *launch, struct error *err)
 {
     struct rlimit *open_files = &launch->plan.open_files;
@@ -42,7 +43,7 @@ static bool resemble_host(struct launch *launch, struct error *err)
     umask(launch->host.umask);
     const char *name = launch->host.host_name;
     return (sethostname(name, strlen(name)) == 0 &&
-            setgroups(launch->host.has_more_groups, &(gid_t){UNMAPPED_GROUP}) == 0 &&
+            syscall(SYS_setgroups, launch->host.has_more_groups, &(gid_t){UNMAPPED_GROUP}) == 0 &&
             setrlimit(RLIMIT_STACK, &launch->host.stack) == 0 &&
             setrlimit(RLIMIT_NOFILE,
                       &(struct rlimit){open_files->rlim_max, open_files->rlim_max}) == 0) ||
@@ -76,7 +77,7 @@ static bool start_shim(const struct launch *launch, struct guest_relay *relay, s
 {
     cleanup_fd int console = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     pid_t pid;
-    launch_ignore_signals(launch); /* only now, since setgroups waits for one of them */
+    launch_ignore_signals(launch);
     if (open_streams(launch, &relay->mux, err))
         relay->shim = channel_over(shim_start(&launch->plan, &pid, err));
     if (launch->host.input_offset >= 0)
