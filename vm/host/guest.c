@@ -7,6 +7,7 @@
 #include "common/embed.h"
 #include "common/file.h"
 #include "vm/cpio.h"
+#include "vm/host/huge_pages.h"
 #include "vm/link/frames.h"
 
 EMBED_FILE(init_program, "guest/init")
@@ -73,7 +74,11 @@ static bool start_vmm(struct guest *guest, const struct jail *jail, enum vmm_sta
         return false;
     if (ftruncate(guest->parts.memory, guest->machine->memory_bytes) < 0)
         return fail_errno(err, "cannot size the guest's memory");
-    return vmm_start(&guest->vmm, jail, guest->machine, &guest->parts, how, err);
+    if (!vmm_start(&guest->vmm, jail, guest->machine, &guest->parts, how, err))
+        return false;
+    if (how == VMM_BOOT)
+        huge_pages_for_boot(guest->parts.memory, guest->machine->memory_bytes, guest->kernel);
+    return true;
 }
 
 /* The memory is copied while the VMM starts. */

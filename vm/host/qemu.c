@@ -27,7 +27,9 @@ static const char kernel_options[] =
     /* Under full preemption the kernel can skip a BPF program. */
     "lsm=landlock,bpf preempt=voluntary "
     /* Init finds the file server by a rescan, since a hot-plug driver would wait for the link. */
-    "pcie_ports=compat pci=lastbus=1 "
+    "pcie_ports=compat acpiphp.disable=1 "
+    /* The one PCI device has no I/O ports, and no power to save. */
+    "pci=lastbus=1,hpiosize=0 pcie_aspm=off "
     /* Tracing's files take 9 MB. Free memory goes back to the host from 32 KB up. */
     "initcall_blacklist=tracer_init_tracefs page_reporting.page_reporting_order=3";
 
@@ -51,8 +53,9 @@ static void add_machine(const struct machine *machine, struct buffer *words)
                                               : "-accel\ntcg,tb-size=128\n-cpu\nqemu64,-svm,+ssse3,"
                                                 "+sse4.1,+sse4.2,+popcnt",
                   mebibytes, machine->cpus);
-    buffer_printf(words, "-object\nmemory-backend-file,id=memory,share=on,size=%lldM,mem-path=%s\n",
-                  mebibytes, MEMORY_FILE);
+    buffer_printf(
+        words, "-object\nmemory-backend-file,id=memory,share=on,align=2M,size=%lldM,mem-path=%s\n",
+        mebibytes, MEMORY_FILE);
     buffer_add_string(
         words, "-machine\nmicrovm,memory-backend=memory,pcie=on,rtc=on,dump-guest-core=off\n"
                "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n-nic\nnone\n"
