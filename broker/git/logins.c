@@ -52,7 +52,8 @@ static void clean(struct arena *arena, struct git_setting *setting)
     const char *value = without(arena, span_of(setting->value), login);
     const char *text = without(arena, setting->text, login);
     setting->value = value ?: setting->value;
-    setting->removed = !value || !text || holds_login(arena, setting);
+    /* Without what followed it, a backslash could continue the line past the end of the file. */
+    setting->removed = !value || !text || strchr(text, '\\') || holds_login(arena, setting);
     if (!setting->removed)
         setting->text = span_of(text);
 }
