@@ -1,5 +1,7 @@
-/* The input is NUL-separated: a user's grammar file, a program's name, and its argv. */
+/* The input is NUL-separated: a user's grammar file, a program's name, and its argv.
+ * The words are also its environment. */
 #include "broker/command/command.h"
+#include "common/messages/overrides.h"
 #include "common/text/text.h"
 #include "tests/fuzz/require.h"
 
@@ -22,15 +24,29 @@ static void check(struct grammars *grammars, const struct invocation *invocation
                 strstr(command.args.items[i], "<secret:"));
 }
 
+/* What the sandbox was started with overrides nothing, and no harmless word hides a later one. */
+static void check_environment(const char *const *env, const char *value, struct arena *arena)
+{
+    const char *const none[] = {NULL};
+    overrides_in(env, none);
+    require(!overrides_in(env, env));
+    static const char *const names[] = {"MAKEFLAGS", "NODE_OPTIONS", "NPM_config_if-present"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *entry = arena_printf(arena, "%s=%s --eval", names[i], value);
+        require(overrides_in((const char *[]){entry, NULL}, none));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct grammars *built_in;
     cleanup_arena struct arena arena = {0};
     const char *input = arena_span(&arena, (struct span){(const char *)data, size});
-    const char **words = arena_new(&arena, const char *, size + 1);
+    const char **words = arena_new(&arena, const char *, size + 2);
     size_t count = 0;
     for (size_t at = 0; at <= size; at += strlen(input + at) + 1)
         words[count++] = arena_string(&arena, input + at);
+    check_environment(words, input, &arena);
     if (count < 3)
         return 0;
 

@@ -1,6 +1,6 @@
 /* Any bytes as weir.json either load or fail with a position, and can be shown as a difference.
  * Neither puts anything but printable text on a terminal. The same bytes also serve as the value of
- * each key of the network, and as a file of certificates. */
+ * each key of the network and the limits, and as a file of certificates. */
 #include "broker/config/certificates.h"
 #include "broker/config/diff.h"
 #include "broker/config/settings.h"
@@ -35,6 +35,9 @@ static void parse_as_values(struct span text)
         {"{\"network\": {\"no_proxy\": [\"", "\"]}}"},
         {"{\"network\": {\"proxy\": \"", "\"}}"},
         {"{\"network\": {\"mask\": {\"a\": [\"", "\"]}}}"},
+        {"{\"limits\": {\"memory\": \"", "\"}}"},
+        {"{\"limits\": {\"time\": \"", "\"}}"},
+        {"{\"limits\": {\"cpus\": ", "}}"},
         {SECRET, "\"}}}"},
         {SECRET "command:x\", \"ttl\": \"", "\"}}}"},
         {SECRET "env:X\", \"header\": \"", "\"}}}"},

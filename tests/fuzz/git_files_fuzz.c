@@ -3,9 +3,12 @@
 
 #include "broker/git/config.h"
 #include "broker/git/index.h"
+#include "broker/git/logins.h"
+#include "broker/git/settings.h"
 #include "broker/review/git/refs.h"
 #include "common/file.h"
 #include "common/path.h"
+#include "tests/fuzz/require.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -37,6 +40,41 @@ static void check_config(struct span text)
         abort();
 }
 
+/* The sandbox's copy is a configuration with nothing left to withhold, and no setting that runs a
+ * program may leave the sandbox. */
+static void check_settings(struct span text)
+{
+    cleanup_arena struct arena arena = {0};
+    struct git_config none = {&arena}, config = {&arena}, copy = {&arena};
+    struct error err;
+    if (!git_config_parse(&config, text, &err))
+        return;
+    struct span shown = git_without_logins(&arena, text, NULL);
+    require(git_config_parse(&copy, shown, &err) &&
+            span_equal(git_without_logins(&arena, shown, NULL), shown));
+
+    const struct git_change change = {"/none/.git", &none, &config, &(struct git_reach){0}};
+    for (const struct git_setting *each = NULL; (each = git_config_next(&config, each));) {
+        bool leaves = git_may_carry_back(&change, each->key, each->value);
+        leaves |= git_is_harmless(&change, each->key, each->value);
+        require(!leaves || !git_runs_program(&change, each->key, each->value));
+        git_is_preference(each->key, each->value);
+    }
+}
+
+static void check_framed_settings(struct span text)
+{
+    static const char *const starts[] = {"[remote \"a\"]\nurl=", "[remote \"a\"]\nurl=https://",
+                                         "[url \"https://",      "[branch \"a\"]\nremote=",
+                                         "[http]\nproxy=",       "[core]\nworktree="};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        cleanup_buffer struct buffer framed = {0};
+        buffer_add_string(&framed, starts[i]);
+        buffer_add(&framed, text.data, text.size);
+        check_settings(buffer_span(&framed));
+    }
+}
+
 static void check_name(const char *path, void *unused)
 {
     (void)unused;
@@ -61,6 +99,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span bytes = {(const char *)data, size};
     check_config(bytes);
+    check_settings(bytes);
+    check_framed_settings(bytes);
     check_refs(bytes);
 
     cleanup_fd int index = memfd_create("index", MFD_CLOEXEC);

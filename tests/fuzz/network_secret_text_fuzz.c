@@ -1,4 +1,6 @@
-/* Whatever a secret's source gives either fails, or yields strings that are safe in a header. */
+/* Whatever a secret's source gives either fails, or yields strings that are safe in a header.
+ * The input is also the line of a source's command. */
+#include "broker/network/secrets/secret_sources.h"
 #include "broker/network/secrets/secret_text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -26,9 +28,24 @@ static void try(struct span text, const struct aws_defaults *aws)
     credential_free(&credential);
 }
 
+/* Nothing is run. Whatever comes before it, a last word that the sandbox can alter is found. */
+static void check_command(struct span text)
+{
+    cleanup_arena struct arena arena = {0};
+    struct plan_mount writable = {MOUNT_WRITE, "/none", "/none", -1};
+    const struct workspace workspace = {"/none", "/home"};
+    const struct view view = {{.mounts = {&writable, 1}}, &workspace, &arena};
+    const struct secret_source source = {
+        .where = arena_printf(&arena, "%s  /none/a", arena_span(&arena, text)), .folder = "/"};
+    struct error err;
+    if (source_check_command(&view, &source, &(struct command_place){0}, &err))
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span text = {(const char *)data, size};
+    check_command(text);
     try(text, NULL);
     try(text, &(struct aws_defaults){"ID"});
 

@@ -15,6 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(changed ? once.size > size : once.size == 0);
     require(!sanitize(buffer_span(&once), allowed, &twice));
 
+    /* A short run would not find its way into CSS. */
+    cleanup_buffer struct buffer styled = {0}, disarmed = {0};
+    buffer_add_string(&styled, size % 2 ? "<style>" : "<a style=\"");
+    buffer_add(&styled, text.data, size);
+    sanitize(buffer_span(&styled), allowed, &disarmed);
+    require(!sanitize(buffer_span(&disarmed), allowed, &twice));
+
     static const char *const loaders[] = {"![z](//z.z/z)", "<img src=//z.z/z>"};
     const char *loader = loaders[size % COUNT_OF(loaders)];
     buffer_add(&longer, text.data, size / 2);
