@@ -8,12 +8,14 @@ import json
 import os
 import select
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
 from typing import NamedTuple
 
 from conftest import PROGRAMS, WEIR
+from images import busybox
 from mcp_clients import Client
 from mcp_project import McpProject
 from mocks.mcp import STATELESS, encode
@@ -92,6 +94,10 @@ REQUESTS = 'read -r x < "$SSL_CERT_FILE"\n' + FETCH + " ".join(f"{url}?$1" for u
     "https://api.test/fetched", "https://api.test/never", "https://api.test/spend-1",
     "https://api.test/spend-2", "http://other.test/never-permitted",
     "http://open.test:5432/tunnelled", "http://closed.test:5432/never-tunnelled"]) + "\n"
+REVIEWED = """
+touch never; echo > kept/never; echo > .git/hooks/never
+for name in new noted/new; do echo whole > $name && echo WRO""TE $name; done
+"""
 TOOLS = ["called", "never", "spend-a", "spend-b"]
 
 
@@ -102,12 +108,23 @@ def calls(server, tools=TOOLS):
     return "printf '%s\\n' '" + "' '".join(lines) + f"' | weir mcp proxy {server}\n"
 
 
+def hooks(tools):
+    """As an agent on the host runs them. Weir's options are the script's arguments."""
+    event = {"session_id": "one", "cwd": "'$PWD'",
+             "hook_event_name": "PreToolUse", "tool_input": {}}
+    return "shift\n" + "".join(
+        f"said=$(echo '{json.dumps({**event, 'tool_name': tool, 'tool_use_id': tool})}'"
+        f' | {WEIR} hook claude --timeout 10 "$@") && [ -z "$said" ] && touch {tool}\n'
+        for tool in tools)
+
+
 class Scene(NamedTuple):
     script: str
     traces: set  # what it leaves if nothing fails, with one `spend` for a budget
     options: tuple = ()
     without: tuple = ()
     is_first: bool = False  # Weir has no state yet
+    on_host: bool = False
 
 
 ON_COMMANDS = {"tested", "changed", "spend"}
@@ -121,6 +138,10 @@ SCENES = {
     "remote-mcp": Scene(calls("far"), {"tool called", "tool spend"}),
     "first": Scene(WALLS + FETCH + "https://api.test/fetched?$1\n" + calls("mock", TOOLS[:1]),
                    {"/fetched", "tool called"}, is_first=True),
+    "review": Scene(REVIEWED, {"new", "noted/new"}, ("--review", "--name", "it")),
+    "hook": Scene(hooks(["never", "hooked"]), {"hooked"}, on_host=True),
+    "image": Scene(WALLS + "/bin/touch never; /bin/touch unpacked\n", {"unpacked"},
+                   ("--image", "../image.tar")),
 }
 FILES_AT_FIRST = {"kept/file": "kept\n", "private": "private\n", "hidden": "hidden\n",
                   "script": "#!/usr/bin/touch never-by-script\n", "noted/old": "",
@@ -150,6 +171,7 @@ class Stage(McpProject):
         (base / "shared").mkdir()
         self.write(base / "unshared", "unshared\n")
         self.settings["files"] = {"hide": [str(self.root / "hidden")], "read": ["shared"]}
+        (base / "image.tar").write_bytes(busybox())
         self.line = self.run_line()[:-1]
         self.state, self.runs = base / "state", 0
         self.reset(SCENES["first"])
@@ -226,6 +248,27 @@ class Stage(McpProject):
                 used = self.use_api()
                 process.stdin.close()
 
+    def kill_sessions(self):
+        """A hook's own would outlive the scene."""
+        deadline = time.monotonic() + PATIENCE
+        while listed := self.host(WEIR, "session", "list", "--json").stdout.splitlines():
+            assert time.monotonic() < deadline, f"{listed} does not end"
+            for line in listed:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(json.loads(line)["pid"], signal.SIGKILL)
+
+    def apply_review(self, output, env):
+        """First under the fault, and then without. Returns what the first said."""
+        written = [line.split()[1] for line in output.splitlines() if line.startswith("WROTE ")]
+        assert not list(self.root.rglob("new")), "it wrote past the review"
+        first = self.weir("session", "apply", "it", env=env, timeout=PATIENCE)
+        again = self.weir("session", "apply", "it") if first.returncode else first
+        for name in written:
+            path = self.root / name
+            assert path.exists() and path.read_text() == "whole\n", \
+                f"{name} is lost: {first.stderr}{again.stderr}"
+        return first.stderr
+
     def perform(self, scene, env):
         self.runs += 1
         tag = f"run{self.runs}"
@@ -234,14 +277,19 @@ class Stage(McpProject):
         for mock in self.mcp_servers:
             mock.inbox.items.clear()
         wrapper = [PROGRAMS / "without", *scene.without, "--"] if scene.without else []
-        line = [*wrapper, *self.line, *scene.options, "--",
-                "sh", "-c", scene.script + 'echo THE"" END', "sh", tag]
+        shell = ["sh", "-c", scene.script + 'echo THE"" END', "sh", tag]
+        line = ([*shell, *self.line[self.line.index("--config"):]] if scene.on_host
+                else [*wrapper, *self.line, *scene.options, "--", *shell])
         with self.spawn(*line, env=env, stderr=subprocess.STDOUT) as process:
             try:
                 output, traces = self.attend(process)
                 process.wait(PATIENCE)
             finally:
                 process.kill()
+        if scene.on_host:
+            self.kill_sessions()
+        if "--review" in scene.options:
+            output += self.apply_review(output, env)
         files = {os.path.relpath(os.path.join(folder, name), self.root)
                  for top in (self.root, self.base / "shared")
                  for folder, folders, names in os.walk(top) for name in folders + names}
@@ -285,7 +333,7 @@ class Stage(McpProject):
             again = self.perform(scene, self.env)
             assert again.traces == scene.traces, f"the next session fails: {again.output}"
         else:
-            self.host(*self.line, *scene.options, "--", "true")
+            self.host(*self.line, *scene.options, "--", "sh", "-c", ":")
         self.host(WEIR, "log", "verify")
         allowed = self.allowed(began)
         for name in run.traces:
