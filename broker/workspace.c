@@ -4,6 +4,7 @@
 
 #include "broker/config/settings.h"
 #include "broker/probe.h"
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "common/text/digest.h"
@@ -153,10 +154,12 @@ bool workspace_find_beside(struct workspace *workspace, const char *file, struct
     if (!workspace_find_surroundings(workspace, arena, err))
         return false;
     const char *path = workspace_typed_path(workspace, file, arena);
-    struct error ignored;
-    workspace->root = resolve(arena, "/", path_parent(arena, path), &ignored);
-    if (!workspace->root || path_below(path, "/dev") || path_below(path, "/proc") ||
-        !check_root(workspace, &ignored) || holds_others_files(workspace, arena)) {
+    workspace->root = resolve(arena, "/", path_parent(arena, path), err);
+    bool is_usable = workspace->root && check_root(workspace, err);
+    if (!is_usable && is_fault(err->code))
+        return false;
+    if (!is_usable || path_below(path, "/dev") || path_below(path, "/proc") ||
+        holds_others_files(workspace, arena)) {
         workspace->root = arena_printf(arena, "%s/" STAND_INS "%s", workspace->state_root,
                                        digest_hex(arena, span_of(path), 16));
         if (!make_directories(workspace->root, 0700, err))

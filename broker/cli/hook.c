@@ -3,6 +3,7 @@
 
 #include "broker/api/wire.h"
 #include "broker/hook/standby.h"
+#include "broker/probe.h"
 #include "broker/session/registry.h"
 
 enum {
@@ -53,17 +54,21 @@ static bool find_workspace(struct workspace *workspace, const struct start *star
     if (project && *project)
         return find_from(project, workspace, start, arena, err);
     cleanup_free char *cwd = getcwd(NULL, 0);
+    if (!cwd)
+        probe_failed(errno, ".");
     const char *folder = hook->event.folder;
     if (start->folder || !folder || (cwd && string_equal(folder, cwd)))
         return find_from(".", workspace, start, arena, err);
 
     bool found = find_from(folder, workspace, start, arena, err);
     struct workspace own;
-    struct error ignored;
+    struct error own_failure;
     bool only_flags_have_rules = (start->flags.config || start->flags.policies.count) &&
                                  !(found && start_has_settings(workspace->root, arena));
-    if (cwd && find_from(cwd, &own, start, arena, &ignored) &&
-        (start_has_settings(own.root, arena) || only_flags_have_rules)) {
+    bool found_own = cwd && find_from(cwd, &own, start, arena, &own_failure);
+    if (cwd && !found_own)
+        probe_failed(own_failure.code, cwd);
+    if (found_own && (start_has_settings(own.root, arena) || only_flags_have_rules)) {
         *workspace = own;
         found = true;
     }
@@ -84,7 +89,7 @@ static int connect_outside(struct hook *hook, void *context, struct error *err)
         return -1;
     }
     struct workspace workspace;
-    if (!find_workspace(&workspace, &choice->start, hook, err))
+    if (!find_workspace(&workspace, &choice->start, hook, err) || !probes_were_sound(err))
         return -1;
     struct standby standby = {&choice->start, &workspace, (int)idle, &hook->arena};
     return hook->event.moment == BEFORE_TOOL ? standby_connect(&standby, err)

@@ -2,6 +2,7 @@
 
 #include "broker/config/settings.h"
 #include "broker/probe.h"
+#include "common/fault.h"
 #include "common/path.h"
 #include "shell-shim/plan.h"
 
@@ -32,7 +33,8 @@ bool start_find_workspace(struct workspace *workspace, const char *folder, const
                           struct arena *arena, struct error *err)
 {
     return workspace_find(workspace, folder, arena, err) ||
-           (!folder && config && workspace_find_beside(workspace, config, arena, err));
+           (!folder && config && !is_fault(err->code) &&
+            workspace_find_beside(workspace, config, arena, err));
 }
 
 bool start_find_sessions(struct workspace *place, struct arena *arena, struct error *err)

@@ -204,6 +204,7 @@ bool overlay_enter(struct overlay *overlay, const struct review *review, const c
         return false;
     VEC_EACH (layer, &review->layers) {
         overlay->layers[overlay->count].merged = -1;
+        overlay->layers[overlay->count].is_mounted = false;
         if ((overlay->layers[overlay->count++].real = open_real(layer->real)) < 0)
             return fail_errno(err, "cannot review %s", layer->real);
     }
@@ -214,6 +215,7 @@ bool overlay_enter(struct overlay *overlay, const struct review *review, const c
         const char *real = review->layers.items[i].real;
         if (!mount_layer(review, i, overlay->layers[i].real, err))
             return fail_within(err, "cannot review %s", real);
+        overlay->layers[i].is_mounted = true;
         if ((overlay->layers[i].merged = open_folder(real)) < 0)
             return fail_errno(err, "cannot review %s", real);
     }
@@ -225,11 +227,12 @@ bool overlay_enter(struct overlay *overlay, const struct review *review, const c
     return true;
 }
 
-void overlay_close(struct overlay *overlay, const struct review *review)
+bool overlay_close(struct overlay *overlay, const struct review *review)
 {
+    bool is_uncovered = true;
     for (size_t i = 0; i < overlay->count; i++) {
-        if (overlay->layers[i].merged >= 0)
-            umount2(review->layers.items[i].real, MNT_DETACH);
+        if (overlay->layers[i].is_mounted)
+            is_uncovered &= umount2(review->layers.items[i].real, MNT_DETACH) == 0;
         close_fd(&overlay->layers[i].merged);
         close_fd(&overlay->layers[i].real);
     }
@@ -238,6 +241,7 @@ void overlay_close(struct overlay *overlay, const struct review *review)
     close_fd(&overlay->outside);
     close_fd(&overlay->read_only);
     close_fd(&overlay->history_lock);
+    return is_uncovered;
 }
 
 static bool switch_mounts(int namespace)

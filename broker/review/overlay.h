@@ -13,6 +13,7 @@ struct overlay {
     struct {
         int real;   /* what the mount covers */
         int merged; /* its root */
+        bool is_mounted;
     } layers[MOST_LAYERS];
     int inside;       /* the mount namespace that has them */
     int outside;      /* one that has the real folders */
@@ -27,8 +28,9 @@ struct overlay {
  * `history` stays the real file wherever it lies. Call overlay_close even if this fails. */
 bool overlay_enter(struct overlay *overlay, const struct review *review, const char *history,
                    struct error *err) MUST_CHECK;
-/* After the history is closed. */
-void overlay_close(struct overlay *overlay, const struct review *review);
+/* After the history is closed. False if the review still lies over the real files, where a
+ * comparison would find no change. */
+bool overlay_close(struct overlay *overlay, const struct review *review) MUST_CHECK;
 
 /* Has the calling thread see the real folders, and then the review again. */
 bool overlay_step_outside(const struct overlay *overlay, struct error *err) MUST_CHECK;

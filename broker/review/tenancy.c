@@ -209,7 +209,8 @@ static bool put_away_if_blank(const struct review *review, bool is_known, struct
     return false;
 }
 
-static void leave(struct tenancy *tenancy, const struct session_options *options)
+static void leave(struct tenancy *tenancy, const struct session_options *options,
+                  bool sees_real_files)
 {
     const char *name = tenancy->review.name;
     CLEANUP(review_close) struct review review = {0};
@@ -218,7 +219,8 @@ static void leave(struct tenancy *tenancy, const struct session_options *options
                                  &tenancy->arena, &err);
     if (is_locked && tenancy->was_rewound)
         rewind_drop_copies(&review);
-    bool is_put_away = is_locked && put_away_if_blank(&review, !options->is_nameless, &err);
+    bool is_put_away =
+        is_locked && sees_real_files && put_away_if_blank(&review, !options->is_nameless, &err);
     if (is_locked && !is_put_away)
         durability_settle(&review);
     close_fd(&tenancy->running);
@@ -231,9 +233,9 @@ void tenancy_end(struct tenancy *tenancy, const struct session_options *options)
     if (!tenancy)
         return;
     lookout_stop(&tenancy->lookout);
-    overlay_close(&tenancy->overlay, &tenancy->review);
+    bool sees_real_files = overlay_close(&tenancy->overlay, &tenancy->review);
     if (tenancy->running >= 0)
-        leave(tenancy, options);
+        leave(tenancy, options, sees_real_files);
     if (tenancy->tree)
         munmap(tenancy->tree, REVIEW_TREE_DIGITS + 1);
     review_close(&tenancy->review);

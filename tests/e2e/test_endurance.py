@@ -14,13 +14,13 @@ pytestmark = [pytest.mark.any_user, not_in_vm("the guest's processes are out of 
 # So many sites of each, among those at which a failure is easily taken for something else.
 SAMPLE = {("broker", "lstat"): 3, ("broker", "malloc"): 1, ("shim", "ioctl"): 3,
           ("shim", "statx"): 1, ("child", "landlock_create_ruleset"): 1,
-          ("gateway", "send"): 2, ("gateway", "epoll_ctl"): 2}
+          ("gateway", "send"): 2, ("gateway", "epoll_ctl"): 2, ("broker", "umount2"): 1}
 
 
 def test_a_sample_of_faults_lets_nothing_through(base):
     chance, outcomes = random.Random(1), []
     with contextlib.closing(Stage(base)) as stage:
-        every = faults(stage, ["commands", "requests"], most=1)
+        every = faults(stage, ["commands", "requests", "review"], most=1)
         for kind, count in SAMPLE.items():
             found = [fault for fault in every if fault.site[:2] == kind]
             assert found or kind[1] == "malloc", kind  # AddressSanitizer has its own
