@@ -17,7 +17,7 @@ from report import medians
 
 MEMORY = "1024M"
 KERNEL_OPTIONS = (
-    "console=ttyS0 quiet panic=-1 reboot=t lsm=landlock,bpf audit=0 cryptomgr.notests "
+    "console=ttyS0 loglevel=3 panic=-1 reboot=t lsm=landlock,bpf audit=0 cryptomgr.notests "
     "no_timer_check preempt=voluntary initcall_blacklist=tracer_init_tracefs pci=off "
     "tsc=reliable mitigations=off rodata=off norandmaps init_on_alloc=1 rcupdate.rcu_expedited=1"
 )

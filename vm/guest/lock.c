@@ -61,7 +61,7 @@ static bool exec_is_refused(int empty)
 static bool lock_execs(int program, struct error *err)
 {
     enum {
-        RETRY_MICROSECONDS = 3000
+        RETRY_MICROSECONDS = 1000
     };
     cleanup_fd int empty = memfd_create("empty", MFD_CLOEXEC);
     pthread_t thread;

@@ -65,7 +65,8 @@ static bool open_streams(const struct launch *launch, struct mux *mux, struct er
             return fail_errno(err, "cannot make the command's streams");
         bool is_input = fd == STDIN_FILENO;
         cleanup_fd int theirs = ends[!is_input];
-        mux_add(mux, fd, ends[is_input], is_input ? FLOW_RECEIVE : FLOW_SEND);
+        if (!mux_add(mux, fd, ends[is_input], is_input ? FLOW_RECEIVE : FLOW_SEND))
+            return fail_errno(err, "cannot relay the command's streams");
         dup2(theirs, fd);
     }
     if (launch->host.errors_join_output)

@@ -141,14 +141,23 @@ static bool boot(struct guest *guest, const struct jail *jail, struct error *err
     return guest->template.folder < 0 || save(guest, err);
 }
 
+/* Asked before the VMM finds out, whose complaints would bury the server's last words. */
+static bool has_file_server(const struct guest *guest, struct error *err)
+{
+    error_set(err, "it has no file server");
+    return !jail_add_ending("virtiofsd", guest->file_server.pid, err);
+}
+
 bool guest_start(struct guest *guest, const struct jail *jail, enum guest_origin origin,
                  struct error *err)
 {
     struct vmm_parts *parts = &guest->parts;
     bool started =
+        (vm_check_programs(err) ||
+         fail(err, "QEMU and virtiofsd must lie in /usr or /nix/store, once links are followed")) &&
         (parts->file_server = file_server_start(&guest->file_server, jail, err)) >= 0 &&
         ((origin == FROM_TEMPLATE_IF_ANY && restore(guest, jail)) || boot(guest, jail, err)) &&
-        vmm_release(&guest->vmm, err);
+        has_file_server(guest, err) && vmm_release(&guest->vmm, err);
     int *const given[] = {&parts->memory, &parts->link,   &parts->file_server,
                           &guest->kernel, &parts->initrd, &guest->modules};
     for (size_t i = 0; i < COUNT_OF(given); i++)

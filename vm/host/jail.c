@@ -1,6 +1,7 @@
 #include "vm/host/jail.h"
 
 #include <sched.h>
+#include <sys/wait.h>
 
 #include "common/file.h"
 #include "common/messages/protocol.h"
@@ -106,14 +107,27 @@ pid_t jail_spawn(const struct jail *jail, enum jail_role role, const char *const
         return pid;
     sigset_t none;
     sigemptyset(&none);
-    if (dup2(jail->log, STDERR_FILENO) >= 0 && release_standard_streams(0, err) &&
-        keep_only(fds, err) && confine(jail, role, FIRST_GIVEN_FD + fds.count - 1, err)) {
+    if ((dup2(jail->log, STDERR_FILENO) >= 0 || fail_errno(err, "cannot log %s", argv[0])) &&
+        release_standard_streams(0, err) && keep_only(fds, err) &&
+        confine(jail, role, FIRST_GIVEN_FD + fds.count - 1, err)) {
         sigprocmask(SIG_SETMASK, &none, NULL);
         execve(argv[0], (char *const *)argv, (char *[]){NULL});
         error_set_errno(err, "cannot run %s", argv[0]);
     }
     report("%s", err->message);
     _exit(EXIT_WEIR_FAILED);
+}
+
+bool jail_add_ending(const char *name, pid_t pid, struct error *err)
+{
+    int status;
+    if (waitpid(pid, &status, WNOHANG) <= 0)
+        return false;
+    if (WIFSIGNALED(status))
+        error_append(err, ": %s was ended by signal %d", name, WTERMSIG(status));
+    else
+        error_append(err, ": %s exited with status %d", name, WEXITSTATUS(status));
+    return true;
 }
 
 bool jail_confine_relay(const struct jail *jail, struct given_fds fds, struct error *err)

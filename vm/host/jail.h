@@ -41,6 +41,9 @@ enum jail_role {
 pid_t jail_spawn(const struct jail *jail, enum jail_role role, const char *const *argv,
                  struct given_fds fds, struct error *err);
 
+/* If that program has ended, reaps it, adds how it ended to `err`, and returns true. */
+bool jail_add_ending(const char *name, pid_t pid, struct error *err);
+
 /* In a fork: keeps the standard streams, and leaves it no files but the granted sockets, which are
  * named by their numbers. */
 bool jail_confine_relay(const struct jail *jail, struct given_fds fds,

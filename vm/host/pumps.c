@@ -8,7 +8,7 @@
 struct pump {
     int from;
     int to;
-    int busy;     /* gets the errno of a failed write, and is closed at the end; or -1 */
+    int busy;     /* gets the errno of a failure, and is closed at the end; or -1 */
     off_t offset; /* at which to read `from`, which then stays open, or -1 */
 };
 
@@ -19,7 +19,7 @@ static bool can_retry(int fd, short event)
 }
 
 /* A reader may leave, as `head` does. Returns false. */
-static bool note_failed_write(const struct pump *pump)
+static bool note_failure(const struct pump *pump)
 {
     int code = errno;
     struct error ignored;
@@ -40,9 +40,9 @@ static bool copy_chunk(struct pump *pump)
         if (written >= 0)
             done += written;
         else if (!can_retry(pump->to, POLLOUT))
-            return note_failed_write(pump);
+            return note_failure(pump);
     }
-    return size > 0 || (size < 0 && can_retry(pump->from, POLLIN));
+    return size > 0 || (size < 0 && (can_retry(pump->from, POLLIN) || note_failure(pump)));
 }
 
 static void *run(void *argument)
@@ -63,10 +63,13 @@ static bool start_pump(const struct launch *launch, int fd, int busy, struct mux
     if (pipe2(ends, O_CLOEXEC) < 0)
         return false;
     bool is_input = fd == STDIN_FILENO;
-    mux_add(mux, fd, ends[!is_input], is_input ? FLOW_SEND : FLOW_RECEIVE);
+    int own_busy = -1;
+    if (!mux_add(mux, fd, ends[!is_input], is_input ? FLOW_SEND : FLOW_RECEIVE) ||
+        (!is_input && (own_busy = fcntl(busy, F_DUPFD_CLOEXEC, 0)) < 0))
+        return false;
     struct pump *pump = allocate(sizeof *pump);
     *pump = is_input ? (struct pump){fd, ends[1], -1, launch->host.input_offset}
-                     : (struct pump){ends[0], fd, fcntl(busy, F_DUPFD_CLOEXEC, 0), -1};
+                     : (struct pump){ends[0], fd, own_busy, -1};
     errno = start_detached_thread(run, pump);
     return !errno;
 }

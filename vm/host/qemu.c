@@ -21,7 +21,9 @@
 #define INITRD_FILE "/proc/self/fd/8"
 
 static const char kernel_options[] =
-    "console=ttyS0 quiet rdinit=/init audit=0 cryptomgr.notests no_timer_check "
+    "rdinit=/init audit=0 cryptomgr.notests no_timer_check "
+    /* Every boot logs a harmless error about PCI, which would be quoted after a failure. */
+    "console=ttyS0 loglevel=3 "
     /* A panic resets the machine by a triple fault, which ends QEMU. */
     "panic=-1 reboot=t "
     /* Under full preemption the kernel can skip a BPF program. */
@@ -130,7 +132,10 @@ bool vmm_await(struct vmm *vmm, int fd, struct error *err)
     struct pollfd ready[] = {{fd, POLLIN}, {vmm->control, 0}, {vmm->console->fd, POLLIN}};
     while (!ready[0].revents && !ready[1].revents) {
         int64_t left = vmm->deadline - steady_milliseconds();
-        if (left < 0 || poll(ready, COUNT_OF(ready), left) <= 0)
+        int count = left < 0 ? 0 : poll(ready, COUNT_OF(ready), left);
+        if (count < 0)
+            return fail_errno(err, "cannot wait for the guest");
+        if (count == 0)
             return fail(err, "the guest did not come up in time");
         if (ready[2].revents)
             console_read(vmm->console);

@@ -129,10 +129,11 @@ static bool serve_once(struct relay *relay, struct error *err)
         (ready[LINK].revents & ~POLLOUT && !on_link(relay, err)) || !ping_if_due(relay, err))
         return false;
     mux_send(&relay->mux);
-    /* A link that cannot be written to has ended, which reading will show. */
-    struct error ignored;
-    if (!channel_flush(&relay->link, CHANNEL_NO_WAIT, &ignored))
-        channel_discard(&relay->link);
+    if (!channel_flush(&relay->link, CHANNEL_NO_WAIT, err)) {
+        if (err->code != EPIPE && err->code != ECONNRESET)
+            return fail_within(err, "cannot reach the microVM");
+        channel_discard(&relay->link); /* it has ended, which reading will show */
+    }
     return channel_flush(&relay->broker, CHANNEL_NO_WAIT, err);
 }
 
@@ -150,7 +151,8 @@ static bool send_launch(struct relay *relay, struct launch *launch, struct error
     char go;
     if (read(WARDEN_FD, &go, 1) != 1 || getrandom(launch->host.seed, SEED_BYTES, 0) != SEED_BYTES)
         return fail_errno(err, "cannot launch the microVM");
-    if ((relay->drained = pumps_start(launch, &relay->mux, err)) < 0)
+    if (!mux_init(&relay->mux, &relay->link, err) ||
+        (relay->drained = pumps_start(launch, &relay->mux, err)) < 0)
         return false;
     launch->host.time = clock_microseconds(CLOCK_REALTIME);
     cleanup_buffer struct buffer payload = {0};
@@ -161,7 +163,7 @@ static bool send_launch(struct relay *relay, struct launch *launch, struct error
 
 static bool serve(struct relay *relay, struct launch *launch, struct error *err)
 {
-    bool healthy = mux_init(&relay->mux, &relay->link, err) && send_launch(relay, launch, err);
+    bool healthy = send_launch(relay, launch, err);
     while (healthy && !relay->impatient && !is_over(relay))
         healthy = serve_once(relay, err);
     pumps_consume_input(launch, relay->decoder.input_used);

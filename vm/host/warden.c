@@ -14,6 +14,8 @@
 #include "vm/host/read_link.h"
 #include "vm/host/relay.h"
 
+#define RELAY_ENDED "the relay to the microVM ended unexpectedly"
+
 struct warden {
     const struct plan *plan;
     const struct machine *machine;
@@ -79,7 +81,7 @@ static bool launch(struct warden *warden, struct error *err)
                                   warden->jail.as_root << CAP_SYS_PTRACE,
                               err) &&
            (warden->keeping = keeper_start(&warden->keeper, &warden->jail.guards, err)) &&
-           fd_write_all(warden->relay.fd, SPAN("!"), err);
+           (fd_write_all(warden->relay.fd, SPAN("!"), err) || fail(err, RELAY_ENDED));
 }
 
 /* A process closes its descriptors a little before it has ended. */
@@ -92,25 +94,14 @@ static bool ends_soon(pid_t pid)
     return poll(&(struct pollfd){process, POLLIN}, 1, PATIENCE_MILLISECONDS) > 0;
 }
 
-static void add_ending(const char *name, pid_t pid, struct error *err)
-{
-    int status;
-    if (waitpid(pid, &status, WNOHANG) <= 0)
-        return;
-    if (WIFSIGNALED(status))
-        error_append(err, ": %s was ended by signal %d", name, WTERMSIG(status));
-    else
-        error_append(err, ": %s exited with status %d", name, WEXITSTATUS(status));
-}
-
 static bool fail_as_told(const struct guest *guest, bool lost_files, const char *symptom,
                          struct error *err)
 {
     error_set(err, "%s", symptom);
     if (lost_files)
-        add_ending("virtiofsd", guest->file_server.pid, err);
+        jail_add_ending("virtiofsd", guest->file_server.pid, err);
     else if (poll(&(struct pollfd){guest->link, 0}, 1, 0) > 0 && ends_soon(guest->vmm.pid))
-        add_ending("QEMU", guest->vmm.pid, err);
+        jail_add_ending("QEMU", guest->vmm.pid, err);
     return false;
 }
 
@@ -143,7 +134,7 @@ static bool await_last_message(struct warden *warden, struct error *err)
                             ready[READS].revents);
         console_read(&warden->console);
         if (!channel_fill(&warden->relay, CHANNEL_NO_WAIT, err))
-            return fail(err, "the relay to the microVM ended unexpectedly");
+            return fail(err, RELAY_ENDED);
         if (ready[SERVER_CALLS].revents & POLLIN)
             file_server_answer(files);
         else if (ready[SERVER_CALLS].revents)

@@ -91,7 +91,7 @@ static void settle(struct mux *mux, struct mux_stream *stream)
         forget(mux, stream);
 }
 
-void mux_add(struct mux *mux, int id, int fd, enum flow flow)
+bool mux_add(struct mux *mux, int id, int fd, enum flow flow)
 {
     struct mux_stream *stream = mux->streams[id] = allocate(sizeof *stream);
     *stream =
@@ -102,10 +102,11 @@ void mux_add(struct mux *mux, int id, int fd, enum flow flow)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         stream->sending = flow & FLOW_SEND;
         stream->writing = stream->receiving;
-    } else {
-        stream->broken = true;
-        close_stream(mux, stream);
+        return true;
     }
+    stream->broken = true;
+    close_stream(mux, stream);
+    return false;
 }
 
 bool mux_has_delivered(const struct mux *mux, int id)

@@ -35,8 +35,9 @@ void mux_free(struct mux *mux);
 
 /* The number for a new connection, or -1. */
 int mux_unused_stream(const struct mux *mux);
-/* Takes `fd` as the unused stream `id`, and makes it non-blocking. -1 breaks the stream off. */
-void mux_add(struct mux *mux, int id, int fd, enum flow flow);
+/* Takes `fd` as the unused stream `id`, and makes it non-blocking. -1 breaks the stream off, as
+ * does a failure. Returns false then. */
+bool mux_add(struct mux *mux, int id, int fd, enum flow flow);
 /* Whether all that the other side will send on the stream has been passed on or dropped. */
 bool mux_has_delivered(const struct mux *mux, int id);
 
