@@ -20,6 +20,7 @@ enum {
     PAGES_CHECKED_AT_EVERY_START = 64,
     USUAL_LOG_PAGES = 1000,
     SHORT_LOG_PAGES = 64,
+    LONGEST_PATH = 504, /* SQLite's 512 bytes must have room for "-journal" */
 };
 
 bool database_fail(struct database *database, const char *damage, struct error *err)
@@ -52,6 +53,17 @@ static int wait_for_lock(void *unused, int attempts)
     return attempts < LOCK_RETRIES;
 }
 
+static bool fail_to_connect(struct database *database, const char *path, struct error *err)
+{
+    cleanup_free char *real = realpath(path, NULL);
+    if (real && strlen(real) > LONGEST_PATH)
+        return fail(err,
+                    "SQLite cannot open a history whose path is longer than %d bytes; choose a "
+                    "shorter one than %s",
+                    LONGEST_PATH, real);
+    return database_fail(database, NULL, err);
+}
+
 static bool connect_to(struct database *database, const char *path, const char *parameters,
                        int flags, struct error *err)
 {
@@ -66,7 +78,7 @@ static bool connect_to(struct database *database, const char *path, const char *
     }
     buffer_add_string(&uri, parameters);
     if (sqlite3_open_v2(uri.data, &database->handle, flags | SQLITE_OPEN_URI, NULL) != SQLITE_OK)
-        return database_fail(database, NULL, err);
+        return fail_to_connect(database, path, err);
     sqlite3_busy_handler(database->handle, wait_for_lock, NULL);
     sqlite3_wal_autocheckpoint(database->handle, 0); /* see lock_checkpoints */
     return true;
@@ -107,18 +119,25 @@ static bool create_tables(struct database *database, const char *views, struct e
     return database_run_script(database, sql.data, err);
 }
 
-/* Other sessions may be doing the same. */
-static bool create(struct database *database, struct error *err)
+#define USE_LOG "PRAGMA journal_mode = WAL"
+
+/* A change of journal mode does not call the busy handler if it would deadlock. */
+static bool set_modes(struct database *database, const char *modes, struct error *err)
 {
-    /* The first lets a prune shrink the file a little at a time, and cannot be chosen later. */
-    const char *modes = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL";
-    /* A change of journal mode does not call the busy handler if it would deadlock. */
     for (int attempts = 0; !database_run_script(database, modes, err); attempts++) {
         if (sqlite3_errcode(database->handle) != SQLITE_BUSY || !wait_for_lock(NULL, attempts))
             return false;
     }
+    return true;
+}
+
+/* Other sessions may be doing the same. */
+static bool create(struct database *database, struct error *err)
+{
     bool is_empty;
-    return database_run_script(database, "BEGIN IMMEDIATE", err) &&
+    /* The first lets a prune shrink the file a little at a time, and cannot be chosen later. */
+    return set_modes(database, "PRAGMA auto_vacuum = INCREMENTAL; " USE_LOG, err) &&
+           database_run_script(database, "BEGIN IMMEDIATE", err) &&
            check_format(database, &is_empty, err) &&
            (!is_empty || create_tables(database, views_definition(), err)) &&
            database_run_script(database, "COMMIT", err);
@@ -133,6 +152,15 @@ bool database_check(struct database *database, struct error *err)
            database_fail(database, "its pages are inconsistent", err);
 }
 
+/* A new history would delete that log, and share its memory with any session that still runs. The
+ * second look is for a session that has created both since the caller's. */
+static bool has_left_log(const char *path, struct arena *arena)
+{
+    struct stat log;
+    return stat(arena_printf(arena, "%s-wal", path), &log) == 0 && log.st_size &&
+           access(path, F_OK) < 0;
+}
+
 /* SQLite would create it readable by all, and takes a file of one byte for an empty one. */
 static bool prepare_file(struct database *database, const char *path, struct error *err)
 {
@@ -143,8 +171,18 @@ static bool prepare_file(struct database *database, const char *path, struct err
     if (stat(path, &status) == 0) {
         if (!S_ISREG(status.st_mode) || status.st_size == 1)
             return fail(err, "%s is not a history; name another file", path);
+        if (status.st_nlink > 1)
+            return fail(err,
+                        "the history %s has another hard link, and sessions under two names would "
+                        "overwrite each other's records. Replace that link with a copy",
+                        path);
         return status.st_size || !was_used || database_fail(database, "it has been emptied", err);
     }
+    if (has_left_log(path, &arena))
+        return fail(err,
+                    "the history %s is missing, but its -wal file has records. Put it back, or "
+                    "move its -wal and -shm files aside too to start a new one",
+                    path);
     return (make_directories(path_parent(&arena, path), 0700, err) &&
             file_write(AT_FDCWD, path, O_CREAT, 0600, SPAN(""), err)) ||
            fail_within(err, "cannot create the history");
@@ -184,7 +222,8 @@ bool database_open(struct database *database, const char *path, struct error *er
                                err) &&
            (!is_empty || create(database, err)) &&
            database_run(database, "PRAGMA page_count", &pages, err) &&
-           (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err));
+           (pages > PAGES_CHECKED_AT_EVERY_START || database_check(database, err)) &&
+           set_modes(database, USE_LOG, err); /* a copy by VACUUM INTO has lost it */
 }
 
 void database_roll_back(struct database *database)
@@ -256,20 +295,29 @@ bool database_empty_log(struct database *database)
     return emptied;
 }
 
+/* Reading a WAL database creates two files beside it. Where that is impossible and one is missing,
+ * as in an archive, nothing can be writing it. */
+static bool connect_to_read(struct database *database, const char *real, struct error *err)
+{
+    cleanup_arena struct arena arena = {0};
+    bool is_closed = access(path_parent(&arena, real), W_OK) < 0;
+    if (is_closed && access(arena_printf(&arena, "%s-wal", real), F_OK) < 0)
+        return connect_to(database, real, "?immutable=1", SQLITE_OPEN_READONLY, err);
+    if (!is_closed || access(arena_printf(&arena, "%s-shm", real), F_OK) == 0)
+        return connect_to(database, real, "", SQLITE_OPEN_READONLY, err);
+    /* Immutable would ignore the log. In exclusive mode, SQLite indexes it in private memory. */
+    return connect_to(database, real, "?vfs=unix-none", SQLITE_OPEN_READONLY, err) &&
+           database_run_script(database, "PRAGMA locking_mode = EXCLUSIVE", err);
+}
+
 bool database_open_read_only(struct database *database, const char *path, struct error *err)
 {
     database->path = copy_string(path);
     cleanup_free char *real = realpath(path, NULL); /* SQLite follows links to find its log */
     if (!real || access(real, R_OK) < 0)
         return fail_errno(err, "cannot read the history %s", path);
-    /* Reading a WAL database creates files beside it. Where that is impossible and it has none,
-     * as in an archive, nothing can be writing it. */
-    cleanup_arena struct arena arena = {0};
-    bool archived = access(path_parent(&arena, real), W_OK) < 0 &&
-                    access(arena_printf(&arena, "%s-wal", real), F_OK) < 0;
     bool is_empty;
-    if (!connect_to(database, path, archived ? "?immutable=1" : "", SQLITE_OPEN_READONLY, err) ||
-        !check_format(database, &is_empty, err))
+    if (!connect_to_read(database, real, err) || !check_format(database, &is_empty, err))
         return false;
     if (is_empty) {
         error_set(err, "the history %s is empty", path);

@@ -38,8 +38,10 @@ bool history_open(struct history *history, const char *path, struct error *err)
     sqlite3_file_control(history->database.handle, "main", SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     const char *wal = database_log_path(&history->database);
     history->syncer.fd = history->wal = open(wal, O_RDWR | O_CLOEXEC);
-    return history->wal >= 0 ||
-           fail_errno(err, "the history must be in SQLite's WAL mode, on a local disk: %s", wal);
+    if (history->wal < 0)
+        return fail_errno(err, "the history must be in SQLite's WAL mode, on a local disk: %s",
+                          wal);
+    return presence_note(&history->presence, &history->database, err);
 }
 
 bool history_open_simulated(struct history *history, const int64_t *time, struct error *err)
@@ -265,6 +267,7 @@ bool history_lock(struct history *history, record_visitor *visit, void *context,
     if (history_has_paused(history))
         history->head_is_own = false;
     bool locked = syncer_check(&history->syncer, err) &&
+                  presence_check(&history->presence, &history->database, err) &&
                   (history->head_is_own || history_catch_up(history, visit, context, err)) &&
                   database_run(&history->database, "BEGIN IMMEDIATE", NULL, err) &&
                   ((history->head_is_own && history->own_version == data_version(history)) ||

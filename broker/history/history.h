@@ -4,6 +4,7 @@
 
 #include "broker/command/command.h"
 #include "broker/history/database.h"
+#include "broker/history/presence.h"
 #include "broker/history/syncer.h"
 #include "common/text/digest.h"
 #include "policy-lang/value.h"
@@ -74,6 +75,7 @@ struct history {
     int64_t appended;     /* about how many bytes this process has added */
     int64_t indexed;      /* this process need not extend the index up to this record */
     int wal;              /* SQLite's write-ahead log, which it never locks itself */
+    struct presence presence;
     struct syncer syncer;
     struct seal_key *seal_key;        /* or NULL until it is needed */
     int64_t own_seal;                 /* no later than that key's latest, or 0 */

@@ -263,6 +263,54 @@ def test_a_session_has_synced_its_history_by_its_end(project):
     assert "fdatasync" in (project.base / "calls").read_text()
 
 
+@pytest.mark.parametrize("endings", [[""], ["-wal"], ["-shm"], ["", "-wal", "-shm"]])
+def test_a_history_that_is_taken_away_refuses_until_it_is_back(project, endings):
+    with project.start("sh", "-c", "echo up; while read x; do touch $x; echo $?; done") as session:
+        assert session.stdout.readline() == "up\n"
+        names = [(f"{project.history()}{e}", project.base / f"moved{e}") for e in endings]
+        for usual, moved in names:
+            shutil.move(usual, moved)
+        time.sleep(0.02)
+        print("lost", file=session.stdin, flush=True)
+        assert session.stdout.readline() == "126\n"
+        if endings == [""]:
+            assert "its -wal file has records" in project.run("true").stderr
+        for usual, moved in names:
+            shutil.move(moved, usual)
+        output, errors = session.communicate("kept\n")
+    assert output == "0\n" and f"{names[0][0]} was removed, moved or replaced" in errors
+    assert [a["summary"] for a in project.actions()[1:]] == ["touch kept"]
+
+
+def test_a_session_whose_side_files_were_removed_spoils_no_later_one(project):
+    project.run("true")
+    with project.start("sh", "-c", "echo up; read x") as session:
+        assert session.stdout.readline() == "up\n"
+        for side_file in project.history().parent.glob("history.db-*"):
+            side_file.unlink()
+        project.run("sleep", "0.02", check=True)
+    assert session.returncode == WEIR_FAILED
+    assert [a["summary"] for a in project.actions()] == ["true", "sleep 0.02"]
+    project.weir("log", "verify", check=True)
+
+
+def test_a_history_that_sqlite_cannot_use_says_why(project):
+    project.run("true")
+    (project.base / "link.db").hardlink_to(project.history())
+    for path, why in ("link.db", "another hard link"), ("folder/" * 72 + "h.db", "504 bytes"):
+        result = project.weir("run", "--history", project.base / path, "--", "true")
+        assert result.returncode == WEIR_FAILED and why in result.stderr
+
+
+def test_a_vacuumed_copy_can_take_the_historys_place(project):
+    project.run("true")
+    query(project.history(), f"VACUUM INTO '{project.base}/copy.db'")
+    shutil.copy(project.base / "copy.db", project.history())
+    project.run("true", check=True)
+    assert query(project.history(), "PRAGMA journal_mode") == [("wal",)]
+    assert len(project.actions()) == 2
+
+
 def overwrite(offset, data):
     def damage(path):
         with open(path, "r+b") as file:
@@ -354,3 +402,18 @@ def test_a_copy_of_the_one_file_is_the_whole_history_and_reads_from_anywhere(pro
     archive.chmod(0o555)
     result = project.weir("log", "--history", archive / "copy.db", cwd=project.home, check=True)
     assert result.stdout.splitlines()[1].endswith("true")
+
+
+def test_a_copy_with_its_log_reads_from_a_read_only_folder(project):
+    archive = project.base / "archive"
+    archive.mkdir()
+    with project.start("sh", "-c", "echo up; read x") as session:
+        assert session.stdout.readline() == "up\n"
+        for ending in "", "-wal":
+            shutil.copy(f"{project.history()}{ending}", archive / f"copy.db{ending}")
+    before = {path: path.read_bytes() for path in archive.iterdir()}
+    archive.chmod(0o555)
+    project.wrapper += ["unshare", "--user"]  # so that root heeds the mode too
+    assert len(project.actions("--history", archive / "copy.db")) == 1
+    project.weir("log", "verify", "--history", archive / "copy.db", check=True)
+    assert before == {path: path.read_bytes() for path in archive.iterdir()}
