@@ -160,6 +160,8 @@ static bool pass_over(const struct scan *scan, int parent, const char *name, str
     if (errno != EACCES)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ||
                fail_errno(err, "cannot watch %s for reads", scan->path);
+    if (!check_stays_closed(parent, scan->path, err))
+        return false;
     return faccessat(parent, name, X_OK, AT_EACCESS) < 0 || path_below(scan->path, "/etc") ||
            fail(err,
                 "cannot watch %s for reads: it may be entered but not listed. Change its mode, "

@@ -1,5 +1,7 @@
 #include "shell-shim/reads/names.h"
 
+#include <sys/statvfs.h>
+
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/path.h"
@@ -17,6 +19,24 @@ int open_folder_of(const struct files_view *view, const char *path)
 int open_entry(int folder, const char *path)
 {
     return open_tree(folder, path_name(path), AT_SYMLINK_NOFOLLOW | OPEN_TREE_CLOEXEC);
+}
+
+/* The shim's capabilities do not reach a file of the user's whose group is not mapped. To nobody,
+ * all unmapped users look like itself, but only the owner is kept out by the owner's bits. */
+bool check_stays_closed(int folder, const char *path, struct error *err)
+{
+    cleanup_fd int entry = open_entry(folder, path);
+    int closed = entry < 0 ? folder : entry;
+    struct stat status;
+    struct statvfs mount;
+    if (fstat(closed, &status) < 0 || fstatvfs(closed, &mount) < 0)
+        return true;
+    return status.st_uid != getuid() || status.st_mode & (entry < 0 ? S_IXUSR : S_IRUSR) ||
+           mount.f_flag & ST_RDONLY ||
+           fail(err,
+                "cannot watch %s for reads: its owner may not read it, but could change that. "
+                "Change its mode or its folder's, or add it to files.hide",
+                path);
 }
 
 static bool is_named(const struct name *name, const char *path, const char *shown)

@@ -17,6 +17,9 @@ struct files_view {
 /* These return descriptors as O_PATH does, follow no link, and set errno. */
 int open_folder_of(const struct files_view *view, const char *path);
 int open_entry(int folder, const char *path);
+/* For an entry that could not be watched for want of permission. Fails if the sandbox could give
+ * itself that permission. */
+bool check_stays_closed(int folder, const char *path, struct error *err) MUST_CHECK;
 
 struct name {
     int fd; /* follows the entry wherever it moves, or -1 */

@@ -97,15 +97,15 @@ bool targets_add(struct targets *targets, int dir, const char *path, const char 
     cleanup_fd int fd = open_entry(dir, path);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return is_gone(errno) || errno == EACCES || fail_to_open(shown, err);
+        return errno == EACCES ? check_stays_closed(dir, path, err)
+                               : is_gone(errno) || fail_to_open(shown, err);
     if (S_ISLNK(status.st_mode))
         return !string_equal(path, shown) || add_link(targets, path, finding, err);
     if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
         return true;
-    /* What the shim may not read, the sandbox may not either. */
     int watch = watch_queue_add(&targets->queue, own_fd_path(fd).text, FILE_EVENTS, shown, err);
     if (watch < 0)
-        return err->code == EACCES;
+        return err->code == EACCES && check_stays_closed(dir, path, err);
     /* Such a name has the same inode only while something holds it. */
     bool must_hold = has_links_on_overlay(fd, &status);
     if (must_hold && finding == FOUND_AT_START && string_equal(path, shown))

@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually, not_in_vm
+from conftest import (ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually, needs_root,
+                      not_in_vm)
 from network import PYTHON
 
 pytestmark = pytest.mark.any_user
@@ -317,6 +318,17 @@ def test_a_folder_that_the_sandbox_has_locked_is_still_watched(secrets):
     secrets.out("chmod 0 a/b/.env.local a/b")
     secrets.out("chmod 700 a/b a/b/.env.local; mv a/b/.env.local out")
     assert reads(secrets) == ["./a/b/.env.local"]
+
+
+@needs_root
+@pytest.mark.parametrize("name, mode", [("a/b", 0), ("a", 0o600), ("a/b", 0o600), (".env", 0o200)])
+def test_what_is_locked_and_of_another_group_stops_the_start(secrets, name, mode):
+    os.chown(secrets.root / name, -1, 4321)
+    secrets.out(f"chmod {mode:o} {name}")
+    result = secrets.run("true")
+    assert result.returncode == WEIR_FAILED and "its owner may not read it" in result.stderr
+    os.chown(secrets.root / name, 4321, -1)
+    secrets.run("true", check=True)
 
 
 def test_a_lack_of_watches_stops_the_start_or_the_session(project):
