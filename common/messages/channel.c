@@ -3,6 +3,8 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "common/process.h"
+
 enum {
     HEADER_BYTES = 16,
     READ_BYTES = 16 << 10,
@@ -90,8 +92,13 @@ static ssize_t send_piece(const struct channel *channel, struct iovec piece, int
         header.msg_control = &control;
         header.msg_controllen = sizeof control;
     }
-    return TEMP_FAILURE_RETRY(
-        sendmsg(channel->fd, &header, MSG_NOSIGNAL | (wait ? 0 : MSG_DONTWAIT)));
+    int flags = MSG_NOSIGNAL | (wait ? 0 : MSG_DONTWAIT);
+    ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel->fd, &header, flags));
+    if (sent >= 0 || errno != ETOOMANYREFS)
+        return sent;
+    /* The descriptors that any of the user's programs have in flight count against our limit. */
+    allow_many_files();
+    return TEMP_FAILURE_RETRY(sendmsg(channel->fd, &header, flags));
 }
 
 bool channel_flush(struct channel *channel, enum channel_wait wait, struct error *err)

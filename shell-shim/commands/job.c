@@ -82,9 +82,7 @@ int job_confine(const struct plan *plan, unsigned dormant_capabilities, struct e
 static bool settle_in(const struct job *job, const struct plan *plan, struct error *err)
 {
     return join_terminal(job, plan, err) &&
-           (chdir(plan->cwd) == 0 || fail_errno(err, "cannot start in %s", plan->cwd)) &&
-           (setrlimit(RLIMIT_NOFILE, &plan->open_files) == 0 ||
-            fail_errno(err, "cannot restore the limit of open files"));
+           (chdir(plan->cwd) == 0 || fail_errno(err, "cannot start in %s", plan->cwd));
 }
 
 bool job_report_listener(int socket, int listener, const struct error *err)
@@ -113,6 +111,11 @@ static _Noreturn void run_built_in(const struct plan *plan, int shim_fd)
 
 static _Noreturn void execute(const struct plan *plan, int shim_fd)
 {
+    /* Not before the listener is sent: see send_piece in channel.c. */
+    if (setrlimit(RLIMIT_NOFILE, &plan->open_files) < 0) {
+        report("cannot restore the limit of open files: %s", strerror(errno));
+        _exit(EXIT_WEIR_FAILED);
+    }
     sigprocmask(SIG_SETMASK, &plan->blocked_signals, NULL);
     environ = (char **)plan->env;
     if (plan->built_in)
