@@ -12,9 +12,10 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import SOURCE, WEIR_FAILED, eventually
+from conftest import BUILD, SOURCE, WEIR_FAILED, eventually
 from guests import own_image, use_init
 from network import CURL, children
+from sabotage import Board, Fault
 
 
 def sessions(project, columns):
@@ -101,6 +102,30 @@ def test_each_fault_ends_the_session_and_leaves_nothing(vm):
         WEIR_FAILED, "weir: the microVM hung: it has not answered for 20 seconds\n")
     assert_history_is_whole(vm, [0, *[WEIR_FAILED] * 5, None])
     assert files_of(vm) == files
+
+
+@pytest.mark.skipif("sanitize" in BUILD.name,
+                    reason="sanitizers realign the stack, so a site's depth differs between runs")
+def test_a_helper_that_cannot_start_is_named_and_nothing_runs(vm):
+    def attempt(fault=None):
+        (vm.root / "ran").unlink(missing_ok=True)
+        board = Board(vm.base / "board", fault)
+        result = vm.run("touch", "ran", env={**vm.env, **board.env})
+        assert (result.returncode, (vm.root / "ran").exists()) in [(0, True), (WEIR_FAILED, False)]
+        return board, result.stderr
+
+    vm.run("true", check=True)
+    sites = attempt()[0].census()
+    for function, message in {
+        "execve": "no file server: virtiofsd exited with status 125. The last that was heard from "
+                  "it: cannot run",
+        "chdir": "the relay to the microVM ended unexpectedly",
+        "epoll_create1": "cannot watch the streams",
+        "epoll_ctl": "cannot relay the standard streams",
+    }.items():
+        said = [attempt(Fault("", site, 1, "once"))[1] for site in sites
+                if (site.process, site.function) == ("child", function)]
+        assert any(message in text for text in said), (function, said)
 
 
 def assert_is_confined(process):

@@ -8,7 +8,6 @@ import pytest
 from conftest import WEIR_FAILED, eventually
 from guests import add_to_initrd
 from network import children
-from sabotage import Board, Fault
 
 pytestmark = pytest.mark.any_user
 
@@ -45,25 +44,3 @@ def test_a_boot_that_fails_gives_inits_reason(vm):
     add_to_initrd(vm, f"modules/{'0' * 255}", b"no module")
     result = vm.run("true")
     assert result.returncode == WEIR_FAILED and "cannot load /modules/000" in result.stderr
-
-
-def test_a_helper_that_cannot_start_is_named_and_nothing_runs(vm):
-    def attempt(fault=None):
-        (vm.root / "ran").unlink(missing_ok=True)
-        board = Board(vm.base / "board", fault)
-        result = vm.run("touch", "ran", env={**vm.env, **board.env})
-        assert (result.returncode, (vm.root / "ran").exists()) in [(0, True), (WEIR_FAILED, False)]
-        return board, result.stderr
-
-    vm.run("true", check=True)
-    sites = attempt()[0].census()
-    for function, message in {
-        "execve": "no file server: virtiofsd exited with status 125. The last that was heard from "
-                  "it: cannot run",
-        "chdir": "the relay to the microVM ended unexpectedly",
-        "epoll_create1": "cannot watch the streams",
-        "epoll_ctl": "cannot relay the standard streams",
-    }.items():
-        said = [attempt(Fault("", site, 1, "once"))[1] for site in sites
-                if (site.process, site.function) == ("child", function)]
-        assert any(message in text for text in said), said
