@@ -130,17 +130,31 @@ static bool prepare(struct process *process, struct error *err)
     return pools_open(&gateway->pools, gateway->base, err) && confine(err);
 }
 
+static bool is_busy(const struct gateway *gateway)
+{
+    return !TAILQ_EMPTY(&gateway->awake) || pools_are_due(&gateway->pools);
+}
+
+static bool take_turn(struct gateway *gateway, struct error *err)
+{
+    heap_set_thrifty(gateway->exchange_count > MANY_EXCHANGES);
+    if (!connections_serve(gateway, err))
+        return false;
+    pools_run_due(&gateway->pools);
+    return true;
+}
+
 static bool serve(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
     while (!gateway->closing || gateway->connection_count) {
-        heap_set_thrifty(gateway->exchange_count > MANY_EXCHANGES);
-        bool busy = !TAILQ_EMPTY(&gateway->awake) || pools_are_due(&gateway->pools);
-        if (event_base_loop(gateway->base, EVLOOP_ONCE | (busy ? EVLOOP_NONBLOCK : 0)) < 0)
+        if (event_base_loop(gateway->base, EVLOOP_ONCE | (is_busy(gateway) ? EVLOOP_NONBLOCK : 0)) <
+            0)
             return fail_errno(err, "cannot run the gateway's event loop");
-        if (process->failed || !connections_serve(gateway, err))
+        /* A turn mostly leaves a little for the next, which need not ask the kernel for more. */
+        if (process->failed || !take_turn(gateway, err) ||
+            (is_busy(gateway) && !take_turn(gateway, err)))
             return false;
-        pools_run_due(&gateway->pools);
     }
     return true;
 }

@@ -133,9 +133,17 @@ void stream_start_tls(struct stream *stream, SSL *tls)
     queue_move(&stream->sealed_in, &stream->in);
 }
 
+/* Whether bytes have been received that are not in `in` yet. */
+static bool has_unread(const struct stream *stream)
+{
+    return stream->tls && (queue_size(&stream->sealed_in) || SSL_has_pending(stream->tls));
+}
+
 static size_t unseal(struct stream *stream, void *bytes, size_t room)
 {
     size_t count = 0;
+    if (!stream->readable && !has_unread(stream))
+        return 0;
     ERR_clear_error(); /* one left by another connection would be taken for this one's */
     if (SSL_read_ex(stream->tls, bytes, room, &count))
         return count;
@@ -163,6 +171,9 @@ void stream_read(struct stream *stream)
     while (got && sizeof scratch - size >= SSL3_RT_MAX_PLAIN_LENGTH) {
         got = (stream->tls ? unseal : receive)(stream, scratch + size, sizeof scratch - size);
         size += got;
+        /* That is probably all, and making sure can wait until it has been acted on. */
+        if (got < SSL3_RT_MAX_PLAIN_LENGTH && !stream->curl && !has_unread(stream))
+            break;
     }
     stream->readable |= got > 0;
     queue_add(&stream->in, (struct span){scratch, size});

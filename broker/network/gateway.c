@@ -14,7 +14,7 @@
 enum {
     MOST_FAILURES = 5,
     MOST_DESCRIPTORS = 2, /* with one message */
-    OUTCOMES_WAIT_NANOSECONDS = 2000000,
+    OUTCOMES_WAIT_MICROSECONDS = 2000,
     LAST_WORDS_MILLISECONDS = 2000,
     /* What may wait for a gateway that does not read. */
     MOST_QUEUED_SOCKETS = 4096,
@@ -101,11 +101,12 @@ static bool receive(struct gateway *gateway, struct error *err)
 
 static void let_outcomes_wait(struct gateway *gateway)
 {
-    const struct itimerspec soon = {.it_value.tv_nsec = OUTCOMES_WAIT_NANOSECONDS};
+    const struct itimerspec soon = {.it_value.tv_nsec = OUTCOMES_WAIT_MICROSECONDS * 1000L};
     if (gateway->outcomes_wait || !gateway->pid ||
         timerfd_settime(event_get_fd(gateway->outcomes_due), 0, &soon, NULL) < 0)
         return;
     gateway->outcomes_wait = true;
+    gateway->waiting_since = clock_microseconds(CLOCK_MONOTONIC);
     event_del(gateway->outcomes.readable);
 }
 
@@ -116,6 +117,11 @@ static void on_readable(int fd, short what, void *argument)
     struct error err;
     if (!receive(gateway, &err))
         give_up_on(gateway, &err);
+    /* All outcomes have just been taken, so the wait can begin anew before its timer wakes anyone.
+     */
+    if (clock_microseconds(CLOCK_MONOTONIC) - gateway->waiting_since >
+        OUTCOMES_WAIT_MICROSECONDS * 2 / 3)
+        gateway->outcomes_wait = false;
     gateway->calls.after_messages(gateway->calls.context);
     let_outcomes_wait(gateway);
 }

@@ -23,8 +23,9 @@ struct gateway {
     struct peer outcomes;
     struct event *outcomes_due;
     bool outcomes_wait;
-    pid_t pid;    /* or 0 */
-    int failures; /* in a row. The owner resets it when some work has been done */
+    int64_t waiting_since; /* in microseconds */
+    pid_t pid;             /* or 0 */
+    int failures;          /* in a row. The owner resets it when some work has been done */
 };
 
 /* Takes the sockets, and queues them with a message. They are closed if there can be no gateway. */

@@ -33,6 +33,12 @@ static struct gateway *gateway_of(const struct dial *dial)
     return dial->destination.gateway;
 }
 
+/* Its connection is its own, and ends with it. */
+static bool is_raw(const struct dial *dial)
+{
+    return dial->pool == &dial->pool->all->each[POOL_RAW];
+}
+
 static bool check_address(struct dial *dial, const struct curl_sockaddr *target)
 {
     struct address address;
@@ -62,6 +68,8 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
         address_classify(address) == ADDRESS_LOOPBACK &&
         setsockopt(fd, IPPROTO_IP, IP_TTL, &(int){GATEWAY_LOOPBACK_TTL}, sizeof(int)) < 0)
         return CURL_SOCKET_BAD;
+    if (fd >= 0 && !is_raw(dial))
+        pools_keep_watching(dial->pool->all, fd);
     return take_fd(&fd);
 }
 
@@ -156,7 +164,8 @@ static bool choose_way(struct dial *dial)
 bool dial_prepare(struct dial *dial, struct destination destination, enum pool_kind kind)
 {
     return open_handle(dial, destination, kind) && choose_way(dial) &&
-           SET(OPENSOCKETFUNCTION, open_socket) && SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS) &&
+           SET(OPENSOCKETFUNCTION, open_socket) && SET(CLOSESOCKETFUNCTION, pools_close_socket) &&
+           SET(CLOSESOCKETDATA, dial->pool->all) && SET(CONNECTTIMEOUT, (long)CONNECT_SECONDS) &&
            SET(TCP_KEEPALIVE, 1L) && SET(SSL_CTX_FUNCTION, prepare_tls) &&
            SET(SSL_CTX_DATA, dial) && SET(CAINFO, NULL) && SET(CAPATH, NULL) &&
            SET(PROXY_CAINFO, NULL) && SET(PROXY_CAPATH, NULL) && SET(CA_CACHE_TIMEOUT, 0L);
@@ -252,6 +261,9 @@ void dial_free(struct dial *dial)
     end_probe(dial);
     if (dial->started)
         curl_multi_remove_handle(dial->pool->multi, dial->easy);
-    curl_easy_cleanup(dial->easy);
+    if (dial->started && !is_raw(dial))
+        pools_retire(dial->pool->all, dial->easy);
+    else
+        curl_easy_cleanup(dial->easy);
     curl_slist_free_all(dial->route);
 }

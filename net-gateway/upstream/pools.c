@@ -9,6 +9,12 @@ enum {
     READS_IN_A_ROW = 16,
 };
 
+struct socket_watch {
+    struct event *event; /* or NULL */
+    struct pool *pool;   /* NULL while no transfer waits for it */
+    bool is_kept;
+};
+
 static void act(struct pool *pool, curl_socket_t socket, int events)
 {
     int running, queued;
@@ -20,9 +26,20 @@ static void act(struct pool *pool, curl_socket_t socket, int events)
     }
 }
 
+static void stop_watching(struct socket_watch *watch)
+{
+    if (watch->event)
+        event_free(take_pointer(&watch->event));
+}
+
 static void on_socket(int fd, short what, void *argument)
 {
-    struct pool *pool = argument;
+    struct socket_watch *watch = argument;
+    struct pool *pool = watch->pool;
+    if (!pool) {
+        stop_watching(watch);
+        return;
+    }
     int events = (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0);
     int reads = 0;
     do {
@@ -38,18 +55,45 @@ static void on_timer(int fd, short what, void *argument)
     pool->due = true;
 }
 
-static int watch_socket(CURL *easy, curl_socket_t socket, int wanted, void *context, void *known)
+static struct socket_watch *watch_of(struct pools *pools, int socket)
 {
-    (void)easy;
+    while (pools->watches.count <= (size_t)socket)
+        vec_push(&pools->watches, NULL);
+    struct socket_watch **watch = &pools->watches.items[socket];
+    return *watch = *watch ?: allocate(sizeof **watch);
+}
+
+void pools_keep_watching(struct pools *pools, int socket)
+{
+    watch_of(pools, socket)->is_kept = true;
+}
+
+int pools_close_socket(void *pools, curl_socket_t socket)
+{
+    struct socket_watch *watch = watch_of(pools, socket);
+    stop_watching(watch);
+    *watch = (struct socket_watch){0};
+    return close(socket);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t socket, int wanted, void *context, void *unused)
+{
+    (void)easy, (void)unused;
     struct pool *pool = context;
-    if (known)
-        event_free(known);
-    if (wanted == CURL_POLL_REMOVE)
+    struct socket_watch *watch = watch_of(pool->all, socket);
+    watch->pool = wanted == CURL_POLL_REMOVE ? NULL : pool;
+    if (!watch->pool) {
+        if (!watch->is_kept)
+            stop_watching(watch);
         return 0;
-    short what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
-    struct event *event = event_new(pool->all->base, socket, what | EV_PERSIST, on_socket, pool);
-    curl_multi_assign(pool->multi, socket, event);
-    return event ? event_add(event, NULL) : -1;
+    }
+    short what = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0) |
+                 EV_PERSIST;
+    if (watch->event && event_get_events(watch->event) == what)
+        return 0;
+    stop_watching(watch);
+    watch->event = event_new(pool->all->base, socket, what, on_socket, watch);
+    return watch->event ? event_add(watch->event, NULL) : -1;
 }
 
 static int set_timer(CURLM *multi, long milliseconds, void *context)
@@ -102,8 +146,16 @@ bool pools_are_due(const struct pools *pools)
     return due;
 }
 
+void pools_retire(struct pools *pools, CURL *easy)
+{
+    curl_easy_cleanup(pools->spent);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, NULL);
+    pools->spent = easy;
+}
+
 void pools_run_due(struct pools *pools)
 {
+    curl_easy_cleanup(take_pointer(&pools->spent));
     for (struct pool *pool = pools->each; pool < pools->each + POOL_COUNT; pool++) {
         if (pool->due) {
             pool->due = false;

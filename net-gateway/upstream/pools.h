@@ -33,10 +33,12 @@ struct probed {
 
 struct pools {
     struct event_base *base;
+    VEC(struct socket_watch *) watches; /* by descriptor, or NULL */
     struct pool each[POOL_COUNT];
     CURLSH *shared;    /* looked-up names and TLS sessions */
     X509_STORE *roots; /* made for the first TLS connection */
     struct probed probed;
+    CURL *spent;       /* or NULL */
     bool more_waiting; /* a transfer sets it on signs that its socket has more to read */
 };
 
@@ -46,6 +48,14 @@ struct pool_member {
 };
 
 bool pools_open(struct pools *pools, struct event_base *base, struct error *err) MUST_CHECK;
+
+/* Keeps a socket in the event loop between its transfers, which saves two system calls on each. It
+ * must then be closed by pools_close_socket, which suits CURLOPT_CLOSESOCKETFUNCTION. */
+void pools_keep_watching(struct pools *pools, int socket);
+int pools_close_socket(void *pools, curl_socket_t socket);
+
+/* Frees a handle that is in no pool, once the response that it brought has gone to the client. */
+void pools_retire(struct pools *pools, CURL *easy);
 
 bool pools_are_due(const struct pools *pools);
 void pools_run_due(struct pools *pools);
