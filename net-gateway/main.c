@@ -15,6 +15,7 @@
 #include "net-gateway/heap.h"
 #include "net-gateway/mcp/mediator.h"
 #include "net-gateway/tunnel.h"
+#include "net-gateway/upstream/dial.h"
 
 enum {
     MANY_EXCHANGES = 128,
@@ -64,6 +65,10 @@ static bool on_message(struct gateway *gateway, struct message *message)
     case MESSAGE_RELOADED:
         gateway_rules_read(&message->payload, &gateway->setup);
         mediators_follow_policy(gateway);
+        return reader_finished(&message->payload);
+    case MESSAGE_EXPECT_TLS: /* whatever fails here is tried again for the connection */
+        tls_server_prepare(&gateway->tls);
+        dial_roots(gateway);
         return reader_finished(&message->payload);
     case MESSAGE_CONNECTION:
         return on_connection(gateway, &message->payload);

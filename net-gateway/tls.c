@@ -61,7 +61,7 @@ void tls_be_frugal(SSL_CTX *context)
     SSL_CTX_set_info_callback(context, on_progress);
 }
 
-static bool prepare(struct tls_server *server)
+bool tls_server_prepare(struct tls_server *server)
 {
     if (server->public_key.size)
         return true;
@@ -140,7 +140,7 @@ static bool is_stale(const struct leaf *leaf)
 enum tls_start tls_server_start(struct tls_server *server, struct channel *broker, const char *host,
                                 SSL **tls)
 {
-    if (!prepare(server))
+    if (!tls_server_prepare(server))
         return TLS_FAILED;
     const struct leaf *leaf = find_leaf(server, host);
     if (!leaf || is_stale(leaf)) {

@@ -19,6 +19,8 @@ enum tls_start {
     TLS_FAILED,
 };
 
+/* Makes the context and the key, unless that is done. */
+bool tls_server_prepare(struct tls_server *server);
 enum tls_start tls_server_start(struct tls_server *server, struct channel *broker, const char *host,
                                 SSL **tls);
 /* Takes the rest of MESSAGE_CERTIFICATE. */

@@ -173,12 +173,19 @@ static bool start(struct gateway *gateway)
     return false;
 }
 
+void gateway_expect_tls(struct gateway *gateway)
+{
+    if (!gateway->is_used && start(gateway))
+        queue_message(&gateway->peer.channel, MESSAGE_EXPECT_TLS, NO_NUMBERS, NULL);
+}
+
 void gateway_hand_over(struct gateway *gateway, const int *sockets, size_t count,
                        enum message_type type, const struct buffer *payload)
 {
     struct channel *channel = &gateway->peer.channel;
     bool ready = (gateway->pid || (gateway->failures < MOST_FAILURES && start(gateway))) &&
                  channel->attached.count < MOST_QUEUED_SOCKETS;
+    gateway->is_used = true;
     for (size_t i = 0; i < count; i++) {
         if (ready)
             channel_attach(channel, sockets[i]);
@@ -193,6 +200,10 @@ void gateway_stop(struct gateway *gateway)
 {
     if (!gateway->pid)
         return;
+    if (!gateway->is_used) { /* it has nothing to report, and may still be starting */
+        end_process(gateway);
+        return;
+    }
     peer_send(&gateway->peer);
     struct pollfd readable[] = {{gateway->peer.channel.fd, POLLIN},
                                 {gateway->outcomes.channel.fd, POLLIN}};

@@ -25,9 +25,12 @@ struct gateway {
     bool outcomes_wait;
     int64_t waiting_since; /* in microseconds */
     pid_t pid;             /* or 0 */
+    bool is_used;          /* it has been given a socket */
     int failures;          /* in a row. The owner resets it when some work has been done */
 };
 
+/* Starts it ahead of the first connection, if that has not come. */
+void gateway_expect_tls(struct gateway *gateway);
 /* Takes the sockets, and queues them with a message. They are closed if there can be no gateway. */
 void gateway_hand_over(struct gateway *gateway, const int *sockets, size_t count,
                        enum message_type type, const struct buffer *payload);

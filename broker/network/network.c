@@ -69,6 +69,11 @@ static bool send_trust(struct network *network)
         buffer_free(&files[i]);
     }
     channel_queue(&network->requests.shim->channel, MESSAGE_TRUST, &payload);
+    /* The gateway can start while the client parses its roots. */
+    if (network->gateway.base && policy_may_permit(network->config->policy, HTTP_REQUEST)) {
+        peer_send(network->requests.shim);
+        gateway_expect_tls(&network->gateway);
+    }
     return true;
 }
 

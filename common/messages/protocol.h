@@ -77,6 +77,7 @@ enum message_type {
     MESSAGE_CERTIFICATE, /* string: host; bytes: its certificate in DER, or none after a fault */
     MESSAGE_NET_VERDICT, /* struct net_verdict */
     MESSAGE_RELOADED,    /* the setup's `rules_read_` members, for a new policy */
+    MESSAGE_EXPECT_TLS,  /* it may get ready for a connection that has not come yet */
 };
 
 /* Whether the message sets something to work in a sandbox that may have been idle. */

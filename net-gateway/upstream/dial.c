@@ -80,6 +80,11 @@ static curl_socket_t only_check(void *context, curlsocktype purpose, struct curl
     return CURL_SOCKET_BAD;
 }
 
+X509_STORE *dial_roots(struct gateway *gateway)
+{
+    return gateway->pools.roots = gateway->pools.roots ?: roots_new(gateway->setup.roots);
+}
+
 static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context)
 {
     (void)easy;
@@ -88,13 +93,11 @@ static CURLcode prepare_tls(CURL *easy, void *tls_context, void *context)
     bool is_with_proxy = dial->handshakes++ == 0 && starts_with(dial->proxy, "https");
     if (dial->insists_on_http2 && !is_with_proxy)
         SSL_CTX_set_alpn_protos(tls_context, (const unsigned char *)"\2h2", 3);
-    X509_STORE **roots = &gateway->pools.roots;
-    if (!*roots)
-        *roots = roots_new(gateway->setup.roots);
+    X509_STORE *roots = dial_roots(gateway);
     tls_be_frugal(tls_context);
     SSL_CTX_set_mode(tls_context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    return *roots && SSL_CTX_set1_verify_cert_store(tls_context, *roots) ? CURLE_OK
-                                                                         : CURLE_SSL_CACERT_BADFILE;
+    return roots && SSL_CTX_set1_verify_cert_store(tls_context, roots) ? CURLE_OK
+                                                                       : CURLE_SSL_CACERT_BADFILE;
 }
 
 static void finish(struct pool_member *member, CURLcode result)

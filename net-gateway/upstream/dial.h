@@ -16,6 +16,9 @@ struct destination {
 
 struct destination destination_of(struct exchange *exchange);
 
+/* What servers are verified against, or NULL if OpenSSL fails. The first call makes it. */
+X509_STORE *dial_roots(struct gateway *gateway);
+
 struct dial {
     struct pool_member member;
     struct destination destination;

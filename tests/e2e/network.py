@@ -184,6 +184,13 @@ def children(broker):
     return {Path("/proc", child) for path in lists for child in path.read_text().split()}
 
 
+def gateway_of(session):
+    """Its /proc folder, or None."""
+    named = (c for c in children(session.process)
+             if (c / "cmdline").read_bytes() == b"weir-gateway\0")
+    return next(named, None)
+
+
 class Session:
     """Lets a test play the client, on connections that a program in the sandbox has made."""
 

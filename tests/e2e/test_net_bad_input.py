@@ -12,7 +12,7 @@ import threading
 import pytest
 from conftest import eventually
 from mocks.servers import PATIENCE, chunk, free_port, read_head
-from network import children, mark, read_response, read_to_end
+from network import gateway_of, mark, read_response, read_to_end
 
 pytestmark = pytest.mark.any_user
 
@@ -238,12 +238,9 @@ def test_a_post_is_not_sent_again_when_its_upstream_dies(net, origin):
 def test_a_dead_gateway_leaves_no_action_running_and_no_way_out(net, origin):
     origin.on("/held", lambda request: read_to_end(request.socket))
     with net.session() as session:
-        session.context()
-        before = children(session.process)
         peer = session.dial()
         peer.sendall(b"GET /held HTTP/1.1\r\nHost: api.test\r\n\r\n")
         eventually(lambda: origin.requests)
-        (gateway,) = children(session.process) - before
-        os.kill(int(gateway.name), signal.SIGKILL)
+        os.kill(int(gateway_of(session).name), signal.SIGKILL)
         assert read_to_end(peer) == b""
         eventually(lambda: net.action(path="/held")["state"] == "unknown")

@@ -11,16 +11,9 @@ from pathlib import Path
 import pytest
 from conftest import WEIR_FAILED, eventually
 from mocks.servers import PATIENCE, Server, echo, free_port
-from network import CURL, children, mark, placeholder, read_to_end
+from network import CURL, children, gateway_of, mark, placeholder, read_to_end
 
 BEARER = {"Authorization": f"Bearer {placeholder('TOKEN')}"}
-
-
-def gateway_of(session):
-    """Its /proc folder, or None."""
-    named = (c for c in children(session.process)
-             if (c / "cmdline").read_bytes() == b"weir-gateway\0")
-    return next(named, None)
 
 
 def signal_gateway(session, number):
@@ -39,12 +32,10 @@ def hang(origin, path="/hang"):
 
 
 @pytest.mark.root_too
-def test_the_gateway_starts_at_the_first_connection_with_nothing_of_weirs(net):
+def test_the_gateway_starts_with_nothing_of_weirs(net):
     net.origin()
     net.secret("TOKEN", "hush-hush-hush")
     with net.session() as session:
-        session.context()
-        assert not gateway_of(session)
         assert session.fetch("https://api.test/").status == 200
         gateway = gateway_of(session)
         assert os.getsid(int(gateway.name)) == int(gateway.name)
@@ -52,6 +43,19 @@ def test_the_gateway_starts_at_the_first_connection_with_nothing_of_weirs(net):
             assert b"hush" not in (gateway / "environ").read_bytes()
             assert not [f for f in (gateway / "fd").iterdir() if "history" in os.readlink(f)]
     assert has_ended(gateway.name)
+
+
+@pytest.mark.any_user
+def test_reading_the_roots_starts_the_gateway_only_if_a_request_may_be_permitted(net):
+    with net.session() as session:
+        session.context()
+        assert not gateway_of(session)
+    net.origin()
+    with net.session() as session:
+        session.context()
+        eventually(lambda: gateway_of(session))
+        gateway = gateway_of(session)
+    assert has_ended(gateway.name) and not session.stderr
 
 
 def test_a_killed_gateway_leaves_unknown_outcomes_and_is_replaced(net):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PROGRAMS
-from network import CURL, children
+from network import CURL, children, gateway_of
 
 NODE_FETCH = "fetch('https://api.test/').then(reply => reply.text()).then(console.log)"
 URLLIB = "import urllib.request as u; print(u.urlopen('https://api.test/').read().decode())"
@@ -116,23 +116,23 @@ def test_a_tunnelled_host_verifies_with_its_own_certificate(net):
     assert net.requests() == []
 
 
-def test_a_session_starts_no_gateway_until_it_connects(net):
+def test_a_session_starts_no_gateway_until_it_connects_or_reads_its_roots(net):
     net.origin()
-    with net.session() as session:
-        session.context()
-        before = len(children(session.process))
-        assert session.fetch("http://api.test/").status == 200
-        assert len(children(session.process)) == before + 1
+    script = f"getent hosts api.test; read x; {CURL} http://api.test/; read x; true"
+    with net.start("sh", "-c", script) as session:
+        assert "api.test" in session.stdout.readline()
+        before = len(children(session))
+        print(file=session.stdin, flush=True)
+        assert session.stdout.readline() == "hello\n"
+        assert len(children(session)) == before + 1
 
 
 def test_the_gateway_is_confined_and_has_none_of_weirs_environment(net):
     net.origin()
     net.secret("TOKEN", "kept-by-the-broker-alone")
     with net.session() as session:
-        session.context()
-        before = children(session.process)
         session.fetch("https://api.test/")
-        (gateway,) = children(session.process) - before
+        gateway = gateway_of(session)
         status = (gateway / "status").read_text()
         assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
         assert "CapEff:\t0000000000000000" in status
