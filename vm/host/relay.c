@@ -167,7 +167,7 @@ static bool serve(struct relay *relay, struct launch *launch, struct error *err)
     while (healthy && !relay->impatient && !is_over(relay))
         healthy = serve_once(relay, err);
     pumps_consume_input(launch, relay->decoder.input_used);
-    errno = relay->output_failure;
+    errno = relay->output_failure ?: relay->mux.output_failure;
     return healthy && (!errno || fail_errno(err, "cannot write the command's output"));
 }
 

@@ -104,8 +104,10 @@ bool mux_add(struct mux *mux, int id, int fd, enum flow flow)
         stream->writing = stream->receiving;
         return true;
     }
+    int code = errno;
     stream->broken = true;
     close_stream(mux, stream);
+    errno = code;
     return false;
 }
 
@@ -130,6 +132,8 @@ static void deliver(struct mux *mux, struct mux_stream *stream)
         if (written < 0 && errno == EAGAIN)
             break;
         if (written < 0) {
+            if (errno != EPIPE && (stream->id == STDOUT_FILENO || stream->id == STDERR_FILENO))
+                mux->output_failure = errno;
             stop_writing(stream);
         } else {
             queue_drop(&stream->received, written);

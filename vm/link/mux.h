@@ -27,6 +27,7 @@ struct mux {
     size_t in_flight;
     size_t unacknowledged;
     size_t input_written; /* to the descriptor of stream 0 */
+    int output_failure;   /* errno, if stream 1 or 2 lost bytes though its reader had not left */
 };
 
 /* SIGPIPE must be blocked or ignored. */
