@@ -48,7 +48,7 @@ class Board:
     """The file that the processes of one run share. Without a fault, they count their calls."""
 
     def __init__(self, path, fault=None):
-        self.path = path
+        self.path, self.fault = path, fault
         self.is_lasting = fault and fault.way == "lasting"
         order = (WAYS.index(fault.way) + 1, fault.site.id, fault.nth) if fault else (0, 0, 0)
         path.unlink(missing_ok=True)

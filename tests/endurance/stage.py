@@ -20,7 +20,7 @@ from mcp_clients import Client
 from mcp_project import McpProject
 from mocks.mcp import STATELESS, encode
 from network import assert_sanitizers_are_quiet
-from sabotage import Board
+from sabotage import Board, callers
 from sessions import ApiError, Client as ApiClient
 
 SECRET = "a-made-up-secret-value"
@@ -313,12 +313,18 @@ class Stage(McpProject):
                 "AND summary NOT LIKE 'sh %' AND summary NOT LIKE 'dash %' "
                 "AND summary NOT LIKE 'curl %'", [after])]
 
+    def is_of_library(self, stack):
+        """Whether the fault was within libseccomp, or within glibc's lookup of a user."""
+        names = callers(self.board.fault.site, stack) if self.board.fault else []
+        return "libseccomp" in stack or any(
+            inner == "libc.so.6" and outer.startswith(("sessions_user ", "add_account "))
+            for inner, outer in zip(names[:1], names[1:]))
+
     def check(self, scene, run, began):
         assert_sanitizers_are_quiet(run.output)
         crash, stack = self.board.result()
         crash = crash or max(-run.status, 0)
-        is_of_library = "libseccomp" in stack or "nss_database" in run.output
-        assert not crash or is_of_library, f"a process crashed with signal {crash}"
+        assert not crash or self.is_of_library(stack), f"a process crashed with signal {crash}"
         assert run.status != 0 or "THE END" in run.output, "it claims success"
         assert "BREACH" not in run.output and SECRET not in run.output, "a wall is missing"
         assert SECRET.encode() not in self.origins[1].received(), "the secret went astray"
