@@ -153,8 +153,8 @@ static bool serve(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
     while (!gateway->closing || gateway->connection_count) {
-        if (event_base_loop(gateway->base, EVLOOP_ONCE | (is_busy(gateway) ? EVLOOP_NONBLOCK : 0)) <
-            0)
+        int flags = EVLOOP_ONCE | (is_busy(gateway) ? EVLOOP_NONBLOCK : 0);
+        if (event_base_loop(gateway->base, flags) < 0)
             return fail_errno(err, "cannot run the gateway's event loop");
         /* A turn mostly leaves a little for the next, which need not ask the kernel for more. */
         if (process->failed || !take_turn(gateway, err) ||

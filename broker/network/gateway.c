@@ -117,10 +117,9 @@ static void on_readable(int fd, short what, void *argument)
     struct error err;
     if (!receive(gateway, &err))
         give_up_on(gateway, &err);
-    /* All outcomes have just been taken, so the wait can begin anew before its timer wakes anyone.
-     */
-    if (clock_microseconds(CLOCK_MONOTONIC) - gateway->waiting_since >
-        OUTCOMES_WAIT_MICROSECONDS * 2 / 3)
+    /* All outcomes have just been taken, so the wait can begin anew before its timer fires. */
+    int64_t waited = clock_microseconds(CLOCK_MONOTONIC) - gateway->waiting_since;
+    if (waited > OUTCOMES_WAIT_MICROSECONDS * 2 / 3)
         gateway->outcomes_wait = false;
     gateway->calls.after_messages(gateway->calls.context);
     let_outcomes_wait(gateway);
