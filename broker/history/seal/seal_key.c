@@ -29,6 +29,20 @@ struct seal_key {
     struct public_key public;
 };
 
+/* libsodium would abort, which could leave secrets in a core dump. */
+static void end_without_randomness(void)
+{
+    report("cannot get random bytes from the kernel");
+    _exit(EXIT_WEIR_FAILED);
+}
+
+static void start_sodium(void)
+{
+    sodium_set_misuse_handler(end_without_randomness);
+    if (sodium_init() < 0)
+        end_without_randomness();
+}
+
 static bool read_pem(struct buffer *der, const char *label, struct span *rest)
 {
     char opening[64];
@@ -64,7 +78,8 @@ int public_key_from_pem(struct public_key *key, struct span *rest)
     if (!read_pem(&der, PUBLIC_LABEL, rest))
         return rest->size == before ? 0 : -1;
     const unsigned char *half = half_after(BEFORE_PUBLIC, buffer_span(&der));
-    if (!half || sodium_init() < 0 || !crypto_core_ed25519_is_valid_point(half))
+    start_sodium();
+    if (!half || !crypto_core_ed25519_is_valid_point(half))
         return -1;
     set_public(key, half);
     return 1;
@@ -167,7 +182,7 @@ static struct seal_key *allocate_key(struct error *err)
 {
     struct seal_key *key =
         mmap(NULL, sizeof *key, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (key != MAP_FAILED && madvise(key, sizeof *key, MADV_WIPEONFORK) == 0 && sodium_init() >= 0)
+    if (key != MAP_FAILED && madvise(key, sizeof *key, MADV_WIPEONFORK) == 0)
         return key;
     error_set_errno(err, "cannot set memory aside");
     if (key != MAP_FAILED)
@@ -179,6 +194,7 @@ struct seal_key *seal_key_open(const char *state_root, enum if_absent if_absent,
 {
     cleanup_arena struct arena arena = {0};
     const char *path = seal_key_file(state_root, "seal.pem", &arena, err);
+    start_sodium();
     struct seal_key *key = path ? allocate_key(err) : NULL;
     if (key && (load(key, path, err) || (if_absent == MAKE_IF_ABSENT && err->code == ENOENT &&
                                          make_key(path, &arena, err) && load(key, path, err))))
