@@ -16,6 +16,7 @@
 #include "net-gateway/mcp/mediator.h"
 #include "net-gateway/tunnel.h"
 #include "net-gateway/upstream/dial.h"
+#include "net-gateway/waiting.h"
 
 enum {
     MANY_EXCHANGES = 128,
@@ -135,11 +136,6 @@ static bool prepare(struct process *process, struct error *err)
     return pools_open(&gateway->pools, gateway->base, err) && confine(err);
 }
 
-static bool is_busy(const struct gateway *gateway)
-{
-    return !TAILQ_EMPTY(&gateway->awake) || pools_are_due(&gateway->pools);
-}
-
 static bool take_turn(struct gateway *gateway, struct error *err)
 {
     heap_set_thrifty(gateway->exchange_count > MANY_EXCHANGES);
@@ -152,13 +148,13 @@ static bool take_turn(struct gateway *gateway, struct error *err)
 static bool serve(struct process *process, struct error *err)
 {
     struct gateway *gateway = &process->gateway;
+    struct waiting waiting = {0};
     while (!gateway->closing || gateway->connection_count) {
-        int flags = EVLOOP_ONCE | (is_busy(gateway) ? EVLOOP_NONBLOCK : 0);
-        if (event_base_loop(gateway->base, flags) < 0)
+        if (!await_events(&waiting, gateway))
             return fail_errno(err, "cannot run the gateway's event loop");
         /* A turn mostly leaves a little for the next, which need not ask the kernel for more. */
         if (process->failed || !take_turn(gateway, err) ||
-            (is_busy(gateway) && !take_turn(gateway, err)))
+            (gateway_is_busy(gateway) && !take_turn(gateway, err)))
             return false;
     }
     return true;
