@@ -1,5 +1,6 @@
 #include "shell-shim/shim.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -34,9 +35,16 @@ static bool build_ahead(struct supervisor *supervisor, struct rootfs *rootfs,
 
 static bool open_network(struct supervisor *supervisor, struct error *err)
 {
+    if (supervisor->inbound.broker)
+        return true;
     supervisor->inbound = (struct inbound){&supervisor->broker, .settled = -1};
     return resolver_open(&supervisor->resolver, err) &&
            capture_open(&supervisor->capture, &supervisor->resolver.book, err);
+}
+
+static bool plan_has_come(const struct channel *broker)
+{
+    return poll(&(struct pollfd){broker->fd, POLLIN}, 1, 0) != 0;
 }
 
 /* The trust files come after the command's fork, which must not hold their leases. */
@@ -62,6 +70,7 @@ static bool build_sandbox(struct supervisor *supervisor, struct plan *plan, stru
     cleanup_fd int master = -1;
     mode_t mask = umask(022);
     if (!build_ahead(supervisor, &rootfs, parent, user, err) ||
+        (!plan_has_come(&supervisor->broker) && !open_network(supervisor, err)) ||
         !plan_receive(&supervisor->broker, plan, arena, err) || !namespaces_seal(err) ||
         !rootfs_enter(&rootfs, plan, NULL, &supervisor->guards, err) ||
         !job_open_terminal(&supervisor->job, plan, &master, err))
