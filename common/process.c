@@ -100,7 +100,7 @@ int start_detached_thread(void *(*run)(void *), void *argument)
     return code;
 }
 
-void leave_processor(void)
+void move_off_processor(pid_t child)
 {
     cpu_set_t allowed;
     int current = sched_getcpu();
@@ -108,8 +108,8 @@ void leave_processor(void)
         return;
     cpu_set_t others = allowed;
     CPU_CLR(current, &others);
-    if (sched_setaffinity(0, sizeof others, &others) == 0)
-        sched_setaffinity(0, sizeof allowed, &allowed);
+    if (sched_setaffinity(child, sizeof others, &others) == 0)
+        sched_setaffinity(child, sizeof allowed, &allowed);
 }
 
 /* The kernel's sched_attr, which only newer C libraries declare. */

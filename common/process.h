@@ -38,7 +38,7 @@ int start_detached_thread(void *(*run)(void *), void *argument);
 
 /* After a fork, where both have work to do at once. The scheduler tends to queue a child behind its
  * parent for a millisecond or more, even with another processor idle. */
-void leave_processor(void);
+void move_off_processor(pid_t child);
 
 /* Asks the scheduler to run the calling thread sooner when it wakes, for no greater share of the
  * processor. Linux 6.12 and later do; others ignore it. Children inherit it. */

@@ -24,7 +24,7 @@ enum {
     SHIM_CAPABILITIES = 1 << CAP_SYS_ADMIN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE
 };
 
-/* It takes about as long as the broker takes to plan. */
+/* All that needs no plan. */
 static bool build_ahead(struct supervisor *supervisor, struct rootfs *rootfs,
                         struct identity parent, struct identity user, struct error *err)
 {
@@ -33,6 +33,7 @@ static bool build_ahead(struct supervisor *supervisor, struct rootfs *rootfs,
            capabilities_bound(0, err);
 }
 
+/* While the shim would otherwise wait: for its plan, or else for the command. */
 static bool open_network(struct supervisor *supervisor, struct error *err)
 {
     if (supervisor->inbound.broker)
@@ -125,7 +126,7 @@ bool shim_fork(struct shim *shim, const struct identity *user, struct error *err
         return false;
     if (pid == 0)
         shim_main(theirs, parent, user ? *user : parent);
-    leave_processor();
+    move_off_processor(pid);
     *shim = (struct shim){pid, take_fd(&ours)};
     return true;
 }
