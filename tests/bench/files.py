@@ -116,8 +116,8 @@ class FilesBench(SandboxBench):
         """The seconds that a second `git status` and a small build take, by the sandbox's clock."""
         script = f"""set -e; {copy_first} cd {folder}; git status >/dev/null; date +@%s.%N
             git status >/dev/null; date +@%s.%N
-            for f in arena base64 buffer path queue; do
-                cc -O2 -D_GNU_SOURCE -I. -c -o $f.o common/$f.c; done; date +@%s.%N; rm *.o"""
+            for f in arena text/base64 buffer path queue; do
+                cc -O2 -D_GNU_SOURCE -I. -c common/$f.c; done; date +@%s.%N; rm *.o"""
         printed = self.output([*prefix, "sh", "-c", script])
         start, between, end = map(float, re.findall(r"@([\d.]+)", printed))
         return between - start, end - between
