@@ -260,7 +260,8 @@ static int note_log_pages(void *context, sqlite3 *handle, const char *name, int 
 
 bool database_commit(struct database *database, struct error *err)
 {
-    bool is_due = database->most_log_pages && database->log_pages >= database->most_log_pages;
+    int most = database->most_log_pages * (database->is_awaited ? 2 : 1);
+    bool is_due = most && database->log_pages >= most;
     cleanup_fd int lock = is_due ? lock_checkpoints(database) : -1;
     int pages = 0; /* and so it stays if nothing is written */
     sqlite3_wal_hook(database->handle, note_log_pages, &pages);

@@ -13,7 +13,8 @@ struct database {
     char *path;
     VEC(struct prepared) prepared;
     int log_pages, most_log_pages; /* in SQLite's log at the last commit; before it is copied */
-    bool damaged;                  /* so closing it must not write to it */
+    bool is_awaited; /* by a verdict, so the commit rather leaves that to a later one */
+    bool damaged;    /* so closing it must not write to it */
 };
 
 /* Creates the history if the file is missing or empty. A file that is not a whole history of a

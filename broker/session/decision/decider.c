@@ -142,7 +142,9 @@ static bool settle(struct decider *decider, struct action *action, struct settle
                        (begun && append_hold_or_decision(decider, action, buffer_span(&input),
                                                          settled, arena, err));
         bool again = begun && !written && missed_checkpoint(decider) && attempt < MOST_ATTEMPTS;
+        decider->history.database.is_awaited = true;
         bool committed = ledger_finish(decider, written, err);
+        decider->history.database.is_awaited = false;
         if (!again)
             return committed;
     }

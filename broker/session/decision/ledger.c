@@ -258,6 +258,8 @@ void decider_flush(struct decider *decider)
                       ledger_begin(decider, &ignored) &&
                           (!overdue || save_checkpoints(decider, &ignored)),
                       &ignored);
+    if (overdue) /* if saving has spent the monitor, no decision need wait for the next */
+        (void)!replay_prepare(&decider->replay, &ignored);
     log_room_check(&decider->log_room, &decider->history, 0);
     index_extend(&decider->history);
 }
