@@ -271,7 +271,7 @@ class Stage(McpProject):
 
     def perform(self, scene, env):
         self.runs += 1
-        tag = f"run{self.runs}"
+        tag = f"run{self.runs:08}"
         for mock in self.origins:
             mock.requests.clear()
         for mock in self.mcp_servers:
@@ -280,7 +280,9 @@ class Stage(McpProject):
         shell = ["sh", "-c", scene.script + 'echo THE"" END', "sh", tag]
         line = ([*shell, *self.line[self.line.index("--config"):]] if scene.on_host
                 else [*wrapper, *self.line, *scene.options, "--", *shell])
-        with self.spawn(*line, env=env, stderr=subprocess.STDOUT) as process:
+        # Sanitizers realign frames, so a site's depth is steady only if the stack's start is.
+        with self.spawn("setarch", "--addr-no-randomize", *line, env=env,
+                        stderr=subprocess.STDOUT) as process:
             try:
                 output, traces = self.attend(process)
                 process.wait(PATIENCE)
