@@ -33,7 +33,7 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $
 POSITION = $(if $(SANITIZE),-no-pie $(if $(IS_CLANG),,-static-libasan -static-libubsan),-pie)
 IS_CLANG = $(findstring clang,$(shell $(CC) --version))
 # Packed relocations load sooner. The linker has them for aarch64 only from binutils 2.43.
-PACKING := $(if $(IS_X86),-z pack-relative-relocs)
+PACKING := $(if $(IS_X86),$(if $(SANITIZE),,-z pack-relative-relocs))
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(POSITION) $(PACKING) -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(LDFLAGS)
 LIBRARIES := -lsqlite3 -ljansson -lmbedx509 -lmbedcrypto -lsodium -levent_core -lz
 # Loading these takes a tenth of a short session. SHARED=1 is for packagers, and for distributions
