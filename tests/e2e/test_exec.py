@@ -295,7 +295,7 @@ def test_a_running_program_can_be_traced_and_never_gains_a_false_success(any_ker
 
 def test_sanitized_programs_run_and_find_their_leaks(any_kernel):
     any_kernel.write("a.c", "#include <stdlib.h>\nint main(int n) { if (n > 1) malloc(9); }")
-    any_kernel.host("gcc", "-w", "-fsanitize=address", "a.c")
+    any_kernel.host(any_kernel.use("gcc"), "-w", "-fsanitize=address", "a.c")
     result = any_kernel.sh("./a.out; echo $?; ./a.out leak; echo $?")
     assert result.stdout == "0\n1\n"
     assert "9 byte(s) leaked" in result.stderr
@@ -305,8 +305,8 @@ def test_sanitized_programs_run_and_find_their_leaks(any_kernel):
 def test_a_sanitized_program_can_outlive_its_first_thread(any_kernel):
     any_kernel.write("a.c", """void *last(void *unused) { usleep(100000); exit(4); }
         int main() { long thread; pthread_create(&thread, 0, last, 0); pthread_exit(0); }""")
-    any_kernel.host("gcc", "-w", "-fsanitize=address", "-include", "pthread.h", "-include",
-                    "unistd.h", "-include", "stdlib.h", "a.c")
+    any_kernel.host(any_kernel.use("gcc"), "-w", "-fsanitize=address", "-include", "pthread.h",
+                    "-include", "unistd.h", "-include", "stdlib.h", "a.c")
     outside = any_kernel.host("./a.out", check=False)
     assert any_kernel.run("./a.out").returncode == outside.returncode
 
