@@ -103,15 +103,20 @@ struct asked_exec {
     struct open_exec exec;
 };
 
-static void answer(void *context, const struct verdict *verdict)
+void asker_answer(const struct asker *asker, const struct verdict *verdict,
+                  enum message_type if_held, enum message_type if_decided)
 {
-    const struct asker *asker = context;
     if (verdict->held)
-        queue_message(asker->shim, MESSAGE_HELD, NUMBERS(asker->ticket), verdict->refusal);
+        queue_message(asker->shim, if_held, NUMBERS(asker->ticket), verdict->refusal);
     else
-        queue_message(asker->shim, MESSAGE_VERDICT,
+        queue_message(asker->shim, if_decided,
                       NUMBERS(asker->ticket, verdict->allowed ? verdict->action : 0),
                       verdict->refusal);
+}
+
+static void answer(void *asker, const struct verdict *verdict)
+{
+    asker_answer(asker, verdict, MESSAGE_HELD, MESSAGE_VERDICT);
 }
 
 static void decide(struct commands *commands, const struct open_exec *exec)

@@ -27,6 +27,9 @@ struct asker {
     int64_t ticket;
 };
 
+void asker_answer(const struct asker *asker, const struct verdict *verdict,
+                  enum message_type if_held, enum message_type if_decided);
+
 /* Withdraws the held action that has `on_verdict` and the ticket in `payload`, and calls that with
  * a silent refusal. False if the message is malformed. */
 bool commands_withdraw(struct commands *commands, struct reader *payload,

@@ -120,15 +120,9 @@ static bool on_seen(struct commands *commands, struct reader *payload)
     return true;
 }
 
-static void answer(void *context, const struct verdict *verdict)
+static void answer(void *asker, const struct verdict *verdict)
 {
-    const struct asker *asker = context;
-    if (verdict->held)
-        queue_message(asker->shim, MESSAGE_FS_HELD, NUMBERS(asker->ticket), verdict->refusal);
-    else
-        queue_message(asker->shim, MESSAGE_FS_VERDICT,
-                      NUMBERS(asker->ticket, verdict->allowed ? verdict->action : 0),
-                      verdict->refusal);
+    asker_answer(asker, verdict, MESSAGE_FS_HELD, MESSAGE_FS_VERDICT);
 }
 
 static bool on_ask(struct commands *commands, struct reader *payload)
