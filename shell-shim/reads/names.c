@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "common/clock.h"
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/files/lift.h"
@@ -29,8 +30,9 @@ bool check_stays_closed(int folder, const char *path, struct error *err)
     int closed = entry < 0 ? folder : entry;
     struct stat status;
     struct statvfs mount;
-    if (fstat(closed, &status) < 0 || fstatvfs(closed, &mount) < 0)
-        return true;
+    if ((entry < 0 && is_fault(errno)) || fstat(closed, &status) < 0 ||
+        fstatvfs(closed, &mount) < 0)
+        return !is_fault(errno) || fail_errno(err, "cannot watch %s for reads", path);
     return status.st_uid != getuid() || status.st_mode & (entry < 0 ? S_IXUSR : S_IRUSR) ||
            mount.f_flag & ST_RDONLY ||
            fail(err,
