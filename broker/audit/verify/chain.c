@@ -7,7 +7,8 @@
 #include "broker/history/index/index.h"
 #include "broker/history/seal/seals.h"
 
-#define COLUMNS "seq, kind, clock, time, session, link, name, body, note, hash"
+/* The last comes first, so that SQLite decodes the row's header at one go. */
+#define COLUMNS "hash, seq, kind, clock, time, session, link, name, body, note"
 
 enum {
     NUMBER_COLUMNS = 6,
@@ -24,22 +25,23 @@ struct row {
 /* A name that is stored as a blob would hash the same, and match no query. */
 static struct row read_row(sqlite3_value **values)
 {
-    bool is_typed = true;
+    sqlite3_value *hash = *values++;
+    bool is_typed = sqlite3_value_type(hash) == SQLITE_BLOB;
     int64_t numbers[NUMBER_COLUMNS];
     for (int i = 0; i < NUMBER_COLUMNS; i++, values++) {
         is_typed &= sqlite3_value_type(*values) == SQLITE_INTEGER;
         numbers[i] = sqlite3_value_int64(*values);
     }
-    struct span bytes[TEXT_COLUMNS + 1];
-    for (int i = 0; i <= TEXT_COLUMNS; i++, values++) {
-        is_typed &= sqlite3_value_type(*values) == (i < TEXT_COLUMNS ? SQLITE_TEXT : SQLITE_BLOB);
-        bytes[i].data = sqlite3_value_blob(*values) ?: "";
+    struct span bytes[TEXT_COLUMNS];
+    for (int i = 0; i < TEXT_COLUMNS; i++, values++) {
+        is_typed &= sqlite3_value_type(*values) == SQLITE_TEXT;
         bytes[i].size = sqlite3_value_bytes(*values);
+        bytes[i].data = bytes[i].size ? sqlite3_value_blob(*values) : "";
     }
-    is_typed &= bytes[TEXT_COLUMNS].size == DIGEST_BYTES && numbers[1] == (int)numbers[1];
+    is_typed &= sqlite3_value_bytes(hash) == DIGEST_BYTES && numbers[1] == (int)numbers[1];
     return (struct row){{numbers[0], (int)numbers[1], numbers[2], numbers[3], numbers[4],
                          numbers[5], bytes[0], bytes[1], bytes[2]},
-                        is_typed ? (const unsigned char *)bytes[TEXT_COLUMNS].data : NULL};
+                        is_typed ? sqlite3_value_blob(hash) : NULL};
 }
 
 /* That the bytes of some consecutive records have those hashes. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "broker/audit/verify/page_turns.h"
 #include "broker/audit/verify/read_ahead.h"
 
 /* As in data/tables.sql. */
@@ -27,15 +28,6 @@ static const struct {
                  "SELECT 1" OUTCOMES " AND seq = ? AND link = ?"},
 };
 
-/* Since the last call. A scan that has fetched none is still on the same page. */
-static bool has_fetched_pages(const struct reach *reach)
-{
-    int hits, misses, unused;
-    sqlite3_db_status(reach->database->handle, SQLITE_DBSTATUS_CACHE_HIT, &hits, &unused, true);
-    sqlite3_db_status(reach->database->handle, SQLITE_DBSTATUS_CACHE_MISS, &misses, &unused, true);
-    return hits || misses;
-}
-
 static void add_hidden(struct reach *reach, enum tree tree, int64_t seq)
 {
     finding_add(reach->finding, FLAW_DAMAGED, seq, seq,
@@ -53,7 +45,7 @@ static bool find_entry(struct reach *reach, enum tree tree, const struct record 
         query_bind_text(&query, record->name);
     if (!query_row(&query))
         add_hidden(reach, tree, record->seq);
-    has_fetched_pages(reach);
+    page_has_turned();
     return query_done(&query, err);
 }
 
@@ -65,7 +57,7 @@ static bool find_row(struct reach *reach, int64_t seq, struct error *err)
     int result = reach->blob ? sqlite3_blob_reopen(reach->blob, seq)
                              : sqlite3_blob_open(reach->database->handle, "main", "record", "name",
                                                  seq, false, &reach->blob);
-    has_fetched_pages(reach);
+    page_has_turned();
     if (result == SQLITE_OK)
         return true;
     if (result != SQLITE_ERROR)
@@ -92,7 +84,7 @@ bool reach_finish(struct reach *reach, struct error *err)
 bool reach_check(struct reach *reach, const struct record *record, struct error *err)
 {
     bool is_first = !reach->previous;
-    if ((has_fetched_pages(reach) || is_first) &&
+    if ((page_has_turned() || is_first) &&
         !(find_row(reach, record->seq, err) && (is_first || find_row(reach, reach->previous, err))))
         return false;
     if (is_first)

@@ -4,6 +4,7 @@
 
 #include "broker/audit/verify/chain.h"
 #include "broker/audit/verify/crew.h"
+#include "broker/audit/verify/page_turns.h"
 #include "broker/audit/verify/quick_digest.h"
 #include "broker/audit/verify/schema.h"
 #include "broker/audit/verify/signatures.h"
@@ -55,6 +56,7 @@ static bool check(struct history *history, const char *path, const struct verify
                   struct verification *result, struct arena *arena, struct error *err)
 {
     cleanup_vec struct keyring ring = {0};
+    page_turns_watch();
     struct crew_settings settings = {crew_allow_threads(), request->shows_progress};
     struct finding by_heads = {0};
     bool has_tables;

@@ -101,9 +101,11 @@ static part_set *marks_of(const struct synopsis *synopsis)
     return (part_set *)((char *)&synopsis->bits + sizeof synopsis->bits.categories);
 }
 
-static uint32_t slide(uint32_t trigram, unsigned char byte)
+/* The one that ends at `last`. Case makes no difference to it. */
+static uint32_t trigram_to(struct span text, size_t last)
 {
-    return (trigram << 8 | byte | 0x20) & 0xFFFFFF; /* so that case makes no difference */
+    const unsigned char *bytes = (const unsigned char *)text.data + last - 2;
+    return bytes[0] << 16 | bytes[1] << 8 | bytes[2] | 0x202020;
 }
 
 struct spot {
@@ -197,10 +199,8 @@ static void mark(struct pen pen, enum topic topic, uint64_t hash)
 
 static void mark_text(struct pen pen, struct span text)
 {
-    uint32_t trigram = text.size > 2 ? slide(slide(0, text.data[0]), text.data[1]) : 0;
     for (size_t i = 2; i < text.size; i++) {
-        trigram = slide(trigram, text.data[i]);
-        struct spot spot = spot_of(trigram, pen.category);
+        struct spot spot = spot_of(trigram_to(text, i), pen.category);
         pen.synopsis->bits.trigrams[spot.word] |= pen.part;
         pen.synopsis->bits.all_trigrams[spot.bit / 32] |= 1U << spot.bit % 32;
     }
@@ -399,12 +399,10 @@ static void want_text(struct trigrams *wanted, const char *text, const char *sep
 {
     cleanup_buffer struct buffer json = {0};
     struct span bytes = spelt(text, &json);
-    uint32_t trigram = 0;
     for (size_t i = 0, run = 0; i < bytes.size && wanted->count < MOST_TRIGRAMS; i++) {
         run = strchr(separators, bytes.data[i]) ? 0 : run + 1;
-        trigram = slide(trigram, bytes.data[i]);
         if (run >= 3)
-            wanted->items[wanted->count++] = trigram;
+            wanted->items[wanted->count++] = trigram_to(bytes, i);
     }
 }
 
