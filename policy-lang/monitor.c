@@ -157,6 +157,13 @@ void monitor_use_store(struct monitor *monitor, size_t formula, struct piece_sto
         table_use_store(&monitor->tables[user->first_table + i], store);
 }
 
+void monitor_shed(struct monitor *monitor, size_t formula)
+{
+    const struct formula *user = formula_at(monitor, formula);
+    for (size_t i = 0; i < user->table_count; i++)
+        table_shed(&monitor->tables[user->first_table + i]);
+}
+
 void monitor_save(struct monitor *monitor, size_t formula, struct buffer *out)
 {
     struct moment last = monitor->restored[formula];

@@ -204,6 +204,8 @@ struct piece_store {
 /* Before restoring or saving. Without a store, the state is saved whole. */
 void monitor_use_store(struct monitor *monitor, size_t formula, struct piece_store *store);
 void monitor_save(struct monitor *monitor, size_t formula, struct buffer *out);
+/* Frees most of what the store has too, to be read again when it is needed. */
+void monitor_shed(struct monitor *monitor, size_t formula);
 /* Before any event. The formula then ignores events up to the last position that it had seen when
  * saved. Malformed state fails and leaves the formula empty. */
 bool monitor_restore(struct monitor *monitor, size_t formula, struct span state,

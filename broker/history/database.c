@@ -217,7 +217,7 @@ bool database_open(struct database *database, const char *path, struct error *er
            connect_to(database, path, "", SQLITE_OPEN_READWRITE, err) &&
            check_format(database, &is_empty, err) &&
            database_run_script(database,
-                               "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;"
+                               "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024;"
                                " PRAGMA journal_size_limit = 8388608",
                                err) &&
            (!is_empty || create(database, err)) &&

@@ -88,6 +88,27 @@ void pieces_release(struct pieces *pieces, size_t most)
     }
 }
 
+static void shed(struct pieces *pieces, struct link *link, uint32_t above)
+{
+    enum {
+        LOWEST_LEVEL_KEPT = LEVEL_TABLE - 3 /* at most 273 pieces */
+    };
+    struct piece *piece = link->piece;
+    if (piece && link->name.id && piece->level < LOWEST_LEVEL_KEPT) {
+        drop_piece(pieces, take_pointer(&link->piece));
+        link->above = above;
+    } else if (piece && piece->level != LEVEL_ROWS) {
+        for (size_t i = 0; i < piece->count; i++)
+            shed(pieces, piece_link(piece, i), piece->level);
+    }
+}
+
+void link_shed(struct pieces *pieces, struct link *root)
+{
+    shed(pieces, root, LEVEL_TABLE);
+    pieces_release(pieces, SIZE_MAX);
+}
+
 /* A saved link is a tag and what the tag says. A saved piece is its level, its count, and its rows
  * or its keys and links. Numbers are as this machine has them, as they are in cells. */
 enum tag {

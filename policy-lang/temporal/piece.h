@@ -154,6 +154,8 @@ struct piece *link_change(struct pieces *pieces, struct link *link);
 void link_drop(struct pieces *pieces, struct link *link);
 /* Frees at most so many dropped pieces. */
 void pieces_release(struct pieces *pieces, size_t most);
+/* Frees the pieces that the store has, but for the top branches, through which every key goes. */
+void link_shed(struct pieces *pieces, struct link *root);
 
 /* Writes the changed pieces to the store, but for small ones, which go within the piece above or
  * in `out`. Keys with no row from the time `cutoff` on are left out. */

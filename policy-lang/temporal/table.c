@@ -345,6 +345,12 @@ void table_use_store(struct table *table, struct piece_store *store)
         table->pieces.store = store;
 }
 
+void table_shed(struct table *table)
+{
+    for (; table; table = table->latest)
+        link_shed(&table->pieces, &table->root);
+}
+
 void table_save(struct table *table, int64_t now, struct buffer *out)
 {
     const struct table_gap *gap = table->gap;

@@ -74,6 +74,7 @@ void table_begin_trial(struct table *table);
 void table_end_trial(struct table *table);
 
 void table_use_store(struct table *table, struct piece_store *store);
+void table_shed(struct table *table);
 void table_save(struct table *table, int64_t now, struct buffer *out);
 /* Into an empty table. Sets `reader->failed` on malformed input. */
 void table_restore(struct table *table, struct reader *reader);

@@ -133,14 +133,31 @@ int64_t scenario_run(struct scenario *scenario, const char *action, const char *
     return request.request;
 }
 
-size_t scenario_restart(struct scenario *scenario)
+static struct memory_store *store_of(struct scenario *scenario)
 {
     if (!scenario->store) {
         scenario->store = allocate(sizeof *scenario->store);
         *scenario->store = memory_store_new(0);
     }
-    struct memory_store *store = scenario->store;
-    store->store.smallest = scenario->position % 2 ? 0 : 100;
+    scenario->store->store.smallest = scenario->position % 2 ? 0 : 100;
+    return scenario->store;
+}
+
+void scenario_shed(struct scenario *scenario)
+{
+    struct memory_store *store = store_of(scenario);
+    for (size_t i = 0; i < monitor_formula_count(scenario->monitor); i++) {
+        cleanup_buffer struct buffer state = {0};
+        monitor_use_store(scenario->monitor, i, &store->store);
+        monitor_save(scenario->monitor, i, &state);
+        monitor_shed(scenario->monitor, i);
+    }
+    memory_store_prune(store, scenario->time);
+}
+
+size_t scenario_restart(struct scenario *scenario)
+{
+    struct memory_store *store = store_of(scenario);
     struct monitor *fresh = monitor_new(scenario->policy);
     size_t size = 0;
     for (size_t i = 0; i < monitor_formula_count(fresh); i++) {

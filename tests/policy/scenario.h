@@ -52,3 +52,5 @@ int64_t scenario_run(struct scenario *scenario, const char *action, const char *
 
 /* Replaces the monitor with a new one that is restored from its checkpoints. Returns their size. */
 size_t scenario_restart(struct scenario *scenario);
+/* Saves the monitor, which then sheds its pieces and goes on. */
+void scenario_shed(struct scenario *scenario);

@@ -126,6 +126,8 @@ static void run_trace(struct trial *trial, struct coverage *coverage)
             scenario_stamp(scenario, &event, EVENT_ALLOWED + draw(EVENT_ERROR));
             monitor_observe(scenario->monitor, &event);
             append(trial, naive, event);
+        } else if (choice == 21 && trial->count % 3 == 0) {
+            scenario_shed(scenario);
         } else if (choice == 21) {
             scenario_restart(scenario);
         } else {

@@ -46,6 +46,13 @@ static int64_t add_random(struct model *model)
     return row.key;
 }
 
+static void save(struct table *table, int64_t now, struct memory_store *store)
+{
+    cleanup_buffer struct buffer state = {0};
+    table_save(table, now, &state);
+    memory_store_prune(store, now);
+}
+
 static void restart(struct table *table, int64_t now, struct memory_store *store)
 {
     cleanup_buffer struct buffer state = {0};
@@ -128,10 +135,10 @@ TEST(a_table_agrees_with_a_list_through_restarts_and_trials)
                 table_expire(&model.table, model.now.time);
             else if (choice == 20)
                 restart(&model.table, model.now.time, &model.store);
-            else if (choice == 21) {
-                cleanup_buffer struct buffer state = {0};
-                table_save(&model.table, model.now.time, &state);
-            }
+            else if (choice < 24)
+                save(&model.table, model.now.time, &model.store);
+            if (choice == 23 || choice == 24)
+                table_shed(&model.table);
         }
         table_clear(&model.table);
         memory_store_free(&model.store);
@@ -164,6 +171,20 @@ TEST(a_restart_reads_and_writes_a_few_pieces_of_many)
         CHECK(store.reads <= 16 && store.pieces.count - written <= 16);
         table_clear(&table);
     }
+}
+
+TEST(a_table_that_has_shed_its_pieces_keeps_only_its_top)
+{
+    cleanup_memory_store struct memory_store store = memory_store_new(256);
+    struct table table = {.shape = {1, 1, 40000}};
+    table_use_store(&table, &store.store);
+    fill(&table, 1, 0, 20000);
+    save(&table, 20000, &store);
+    table_shed(&table);
+    struct cell key = cell_of_long(7);
+    CHECK_INT(table_find(&table, &key, (struct moment){0}, 20000, 20000).count, 1);
+    CHECK_INT(store.reads, 1); /* of the four on the way to a key */
+    table_clear(&table);
 }
 
 TEST(memory_and_the_store_follow_the_window_and_not_the_log)

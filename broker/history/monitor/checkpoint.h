@@ -17,9 +17,9 @@ struct checkpoint_set {
     struct monitor *monitor;
     bool counterfactual;
     bool missed;      /* a piece could not be read, so the monitor is wrong */
-    bool outdated;    /* another process has saved one, or the monitor holds too much */
+    bool outdated;    /* another process has saved one */
     size_t retired;   /* pieces that have changed since they were saved */
-    int64_t resident; /* at most so many stored pieces are in memory too */
+    int64_t resident; /* stored pieces that have come into memory since it last shed them */
 };
 
 struct checkpoint {

@@ -19,7 +19,7 @@ enum {
     RECORDS_PER_STAGE = 50000,
     RECORDS_PER_CHANGE = 4,
     MOST_REBUILDS = 100,
-    /* Of up to 4 KB each. Past this, a new monitor reads again only those that it needs. */
+    /* Of up to 4 KB each. Past this, the monitor sheds them. */
     MOST_RESIDENT_PIECES = 400,
     RESIDENT_PIECES_PER_FORMULA = 8,
 };
@@ -224,14 +224,23 @@ bool replay_record(const struct record *record, void *context, struct error *err
     return true;
 }
 
+static void shed_if_heavy(struct replay *replay)
+{
+    size_t count = formula_count(replay);
+    if (replay->set.resident <= MOST_RESIDENT_PIECES + RESIDENT_PIECES_PER_FORMULA * (int64_t)count)
+        return;
+    for (size_t formula = 0; formula < count; formula++)
+        monitor_shed(replay->monitor, formula);
+    replay->set.resident = 0;
+}
+
 bool replay_checkpoint(struct replay *replay, struct error *err)
 {
     if (unsaved(replay) < RECORDS_BETWEEN_CHECKPOINTS || unsaved(replay) > RECORDS_IN_BULK)
         return true;
     bool saved = save(replay, &(struct checkpoint_writer){replay->history, false, err});
-    replay->set.outdated |=
-        replay->set.resident >
-        MOST_RESIDENT_PIECES + RESIDENT_PIECES_PER_FORMULA * (int64_t)formula_count(replay);
+    if (saved)
+        shed_if_heavy(replay);
     return saved;
 }
 
