@@ -101,12 +101,13 @@ struct plan {
     unsigned terminal_fds;    /* bit N is set if descriptor N is to be the sandbox's terminal */
     bool start_in_background; /* of that terminal, until the broker continues it */
     bool is_emulated;         /* and so many times slower */
-    int exec_lock;            /* the microVM's map of tokens (token.h), or 0 */
+    int exec_lock;            /* the microVM's map of passes (exec/token.h), or 0 */
+    int exit_notes;           /* and its map of those */
 };
 
 /* The addresses of its descriptors, but for the mounts' trees. */
-#define PLAN_DESCRIPTORS(plan)                                            \
-    &(plan)->exec_lock, &(plan)->real_workspace, &(plan)->cgroup.members, \
+#define PLAN_DESCRIPTORS(plan)                                                                 \
+    &(plan)->exec_lock, &(plan)->exit_notes, &(plan)->real_workspace, &(plan)->cgroup.members, \
         &(plan)->cgroup.memory_events, &(plan)->cgroup.process_events
 
 /* Frees its arrays and closes its mounts' trees. It only borrows all else, the file rules too. */

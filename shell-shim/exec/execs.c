@@ -32,7 +32,7 @@ bool execs_init(struct execs *execs, const struct plan *plan, struct channel *br
     execs->lock = plan->exec_lock;
     execs->traces_all = restart_wants_all_traced(plan) || limiter_wants_forks(plan);
     execs->broker = execs->tickets.broker = broker;
-    return tasks_init(&execs->tasks, broker, plan->is_emulated, err);
+    return tasks_init(&execs->tasks, broker, plan, err);
 }
 
 static void refuse_untraceable(struct execs *execs, const struct call *call, const char *why)
@@ -275,9 +275,10 @@ static void on_exec_stop(struct execs *execs, pid_t pid)
 static void resume(struct execs *execs, struct task *task, int signal, bool job_stopped)
 {
     bool has_outcome = task->actions.count > 0;
-    bool release = task->state == TASK_RUNNING && (!execs->traces_all || task->tracers.count) &&
-                   (!has_outcome || ((execs->tasks.pidfd_has_exit_status || task->tracers.count) &&
-                                     tasks_watch(&execs->tasks, task)));
+    bool release =
+        task->state == TASK_RUNNING && (!execs->traces_all || task->tracers.count) &&
+        (!has_outcome || ((tasks_can_watch(&execs->tasks, task) || task->tracers.count) &&
+                          tasks_watch(&execs->tasks, task)));
     if (!release) {
         int request = task->state == TASK_REFUSING ? PTRACE_SYSCALL : PTRACE_CONT;
         ptrace(job_stopped ? PTRACE_LISTEN : request, task->pid, 0, signal);

@@ -1,9 +1,9 @@
 #include "shell-shim/exec/tasks.h"
-#include "shell-shim/process/procfs.h"
 
 #include <linux/bpf.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -11,6 +11,7 @@
 #include "common/file.h"
 #include "common/process.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/process/procfs.h"
 
 /* PIDFD_GET_INFO, which is newer than the oldest supported headers. */
 struct process_info {
@@ -44,13 +45,19 @@ bool try_pidfd_exit_status(void)
     return pid > 0 && waitpid(pid, NULL, __WALL) == pid && reaped_status(pidfd) == 0;
 }
 
-bool tasks_init(struct tasks *tasks, struct channel *broker, bool is_emulated, struct error *err)
+bool tasks_init(struct tasks *tasks, struct channel *broker, const struct plan *plan,
+                struct error *err)
 {
     tasks->broker = broker;
-    tasks->new_for = (is_emulated ? EMULATED_NEW_FOR_MILLISECONDS : NEW_FOR_MILLISECONDS) * 1000;
+    tasks->new_for =
+        (plan->is_emulated ? EMULATED_NEW_FOR_MILLISECONDS : NEW_FOR_MILLISECONDS) * 1000;
     tasks->pidfd_has_exit_status = try_pidfd_exit_status();
-    tasks->ended = epoll_create1(EPOLL_CLOEXEC);
-    return tasks->ended >= 0 || fail_errno(err, "cannot watch processes");
+    if (plan->exit_notes)
+        tasks->exit_notes = mmap(NULL, EXIT_NOTES * sizeof *tasks->exit_notes, PROT_READ,
+                                 MAP_SHARED, plan->exit_notes, 0);
+    return (tasks->exit_notes != MAP_FAILED &&
+            (tasks->ended = epoll_create1(EPOLL_CLOEXEC)) >= 0) ||
+           fail_errno(err, "cannot watch processes");
 }
 
 static struct task **link_to(const struct tasks *tasks, pid_t pid)
@@ -100,14 +107,34 @@ bool task_give_token(struct task *task, int lock, enum token token, struct error
 {
     if (!lock)
         return true;
+    bool has_pidfd = task_open_pidfd(task);
+    const struct pass pass = {token, task->pidfd, task->ticket};
     union bpf_attr update;
     memset(&update, 0, sizeof update); /* the kernel wants every unused byte to be zero */
     update.map_fd = lock;
     update.key = (uintptr_t)&task->pidfd;
-    update.value = (uintptr_t)&token;
-    return (task_open_pidfd(task) &&
-            syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &update, sizeof update) == 0) ||
+    update.value = (uintptr_t)&pass;
+    return (has_pidfd && syscall(SYS_bpf, BPF_MAP_UPDATE_ELEM, &update, sizeof update) == 0) ||
            fail_errno(err, "cannot open the exec lock for it");
+}
+
+static bool has_note(const struct tasks *tasks, const struct task *task)
+{
+    return tasks->exit_notes && task->pidfd >= 0 && task->pidfd < EXIT_NOTES;
+}
+
+bool tasks_can_watch(const struct tasks *tasks, const struct task *task)
+{
+    return tasks->pidfd_has_exit_status || has_note(tasks, task);
+}
+
+/* What the kernel has kept. A note with another ticket is of a task that had the pidfd before. */
+static int kept_status(const struct tasks *tasks, const struct task *task)
+{
+    if (task->traced || !has_note(tasks, task))
+        return reaped_status(task->pidfd);
+    __u64 note = __atomic_load_n(&tasks->exit_notes[task->pidfd], __ATOMIC_RELAXED);
+    return (int64_t)(note >> STATUS_BITS) == task->ticket ? (__u16)note : STATUS_UNKNOWN;
 }
 
 static bool wake_at_end(struct tasks *tasks, struct task *task)
@@ -161,7 +188,7 @@ static void age_newest(struct tasks *tasks)
 {
     struct task *task = take_pointer(&tasks->newest);
     if (task && task->watched && !task->ended) {
-        int status = reaped_status(task->pidfd);
+        int status = kept_status(tasks, task);
         if (status != STATUS_UNKNOWN || !wake_at_end(tasks, task))
             mark_ended(tasks, task, status);
     }
@@ -229,7 +256,7 @@ static int zombie_status(const struct task *task)
 /* Returns false if the status is certain to come later. */
 static bool find_status(const struct tasks *tasks, const struct task *task, int *status)
 {
-    *status = reaped_status(task->pidfd);
+    *status = kept_status(tasks, task);
     if (*status == STATUS_UNKNOWN)
         *status = zombie_status(task);
     if (*status == STATUS_UNKNOWN)

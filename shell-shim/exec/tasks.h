@@ -4,6 +4,7 @@
 #include "common/messages/overrides.h"
 #include "common/messages/protocol.h"
 #include "shell-shim/exec/token.h"
+#include "shell-shim/plan.h"
 #include "shell-shim/process/notify.h"
 #include "shell-shim/process/restart.h"
 #include "shell-shim/reads/reads.h"
@@ -46,6 +47,7 @@ struct tasks {
     struct reads *reads;
     int ended;                  /* an epoll descriptor that is readable when a pidfd is */
     bool pidfd_has_exit_status; /* even after the parent has reaped it: Linux 6.15 */
+    const __u64 *exit_notes;    /* of the exec lock, by pidfd; or NULL */
 
     /* A command that has only just started, or NULL. If it ends at once, its outcome goes with the
      * next request, which saves two wake-ups and a commit. */
@@ -55,7 +57,7 @@ struct tasks {
 };
 
 bool try_pidfd_exit_status(void);
-bool tasks_init(struct tasks *tasks, struct channel *broker, bool is_emulated,
+bool tasks_init(struct tasks *tasks, struct channel *broker, const struct plan *plan,
                 struct error *err) MUST_CHECK;
 struct task *tasks_find(const struct tasks *tasks, pid_t pid);
 struct task *tasks_find_or_add(struct tasks *tasks, pid_t pid);
@@ -67,6 +69,8 @@ bool task_open_pidfd(struct task *task);
 /* Lets a task that is stopped after its exec past the exec lock, if there is one (`lock` is not 0).
  */
 bool task_give_token(struct task *task, int lock, enum token token, struct error *err) MUST_CHECK;
+/* Whether its exit status can be had without tracing it. */
+bool tasks_can_watch(const struct tasks *tasks, const struct task *task);
 /* Arranges to learn of the task's end without tracing it. */
 bool tasks_watch(struct tasks *tasks, struct task *task);
 /* Before a task resumes with its first allowed action. */

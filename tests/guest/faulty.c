@@ -78,8 +78,8 @@ bool __wrap_task_give_token(struct task *task, int lock, enum token token, struc
 }
 
 /* For the init that is linked without the exec lock. */
-int __wrap_lock_load(struct error *err)
+bool __wrap_lock_load(struct lock_maps *maps, struct error *err)
 {
-    (void)err;
-    return 0;
+    (void)maps, (void)err;
+    return true;
 }

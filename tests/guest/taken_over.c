@@ -26,10 +26,10 @@ int __wrap_boot_open_link(struct error *err)
     return link_port = __real_boot_open_link(err);
 }
 
-int __wrap_lock_load(struct error *err)
+bool __wrap_lock_load(struct lock_maps *maps, struct error *err)
 {
-    (void)err;
-    return 0;
+    (void)maps, (void)err;
+    return true;
 }
 
 /* Init keeps the shim's end open too, so that it outlives the command. */

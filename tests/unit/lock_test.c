@@ -14,6 +14,6 @@ TEST(only_init_loads_the_lock)
     seccomp_release(filter);
 
     struct error err;
-    CHECK_INT(lock_load(&err), -1);
+    CHECK(!lock_load(&(struct lock_maps){0}, &err));
     CHECK_CONTAINS(err.message, "only the microVM's init");
 }

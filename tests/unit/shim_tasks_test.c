@@ -8,7 +8,7 @@ TEST(an_ended_task_is_forgotten_while_something_else_holds_its_pidfd)
 {
     static struct tasks tasks;
     struct error err;
-    CHECK_OK(tasks_init(&tasks, NULL, false, &err), err);
+    CHECK_OK(tasks_init(&tasks, NULL, &(struct plan){0}, &err), err);
     pid_t pid = fork();
     if (pid == 0)
         _exit(0);

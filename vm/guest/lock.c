@@ -27,15 +27,15 @@ static bool run_loader(struct loaded *loaded, struct error *err)
 }
 
 /* For as long as the descriptor that this leaves open. */
-static bool attach(int program)
+static bool attach(int program, const char *tracepoint)
 {
-    return skel_raw_tracepoint_open(NULL, program) >= 0;
+    return skel_raw_tracepoint_open(tracepoint, program) >= 0;
 }
 
 /* Returns errno, or 0. */
 static void *attach_in_thread(void *program)
 {
-    return (void *)(intptr_t)(attach((intptr_t)program) ? 0 : errno);
+    return (void *)(intptr_t)(attach((intptr_t)program, NULL) ? 0 : errno);
 }
 
 static int start_attaching(pthread_t *thread, int program)
@@ -83,21 +83,24 @@ static bool lock_execs(int program, struct error *err)
 static bool load(struct loaded *loaded, struct error *err)
 {
     return run_loader(loaded, err) && lock_execs(loaded->descriptors.before_exec.prog_fd, err) &&
-           (attach(loaded->descriptors.after_stop.prog_fd) ||
-            fail_errno(err, "cannot attach it to the stop after exec"));
+           (attach(loaded->descriptors.after_stop.prog_fd, NULL) ||
+            fail_errno(err, "cannot attach it to the stop after exec")) &&
+           (attach(loaded->descriptors.at_exit.prog_fd, "sched_process_exit") ||
+            fail_errno(err, "cannot attach it to exits"));
 }
 
-int lock_load(struct error *err)
+bool lock_load(struct lock_maps *maps, struct error *err)
 {
-    if (getpid() != 1) {
-        error_set(err, "only the microVM's init may load the exec lock");
-        return -1;
-    }
+    if (getpid() != 1)
+        return fail(err, "only the microVM's init may load the exec lock");
     struct loaded loaded;
-    if (load(&loaded, err))
-        return loaded.descriptors.tokens.map_fd;
+    if (load(&loaded, err)) {
+        *maps = (struct lock_maps){loaded.descriptors.passes.map_fd,
+                                   loaded.descriptors.exit_notes.map_fd};
+        return true;
+    }
     error_prepend(err, "the guest has no exec lock");
     error_append(err, "\nIts kernel needs CONFIG_BPF_LSM and CONFIG_DEBUG_INFO_BTF. "
                       "`weir vm setup` builds an image from the distribution's kernel.");
-    return -1;
+    return false;
 }

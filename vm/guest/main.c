@@ -10,11 +10,11 @@
 
 static void run(struct guest_relay *relay, struct error *err)
 {
-    int exec_lock;
-    if (boot_prepare(err) && (exec_lock = lock_load(err)) >= 0 &&
-        mux_init(&relay->mux, &relay->link, err) && (relay->link.fd = boot_open_link(err)) >= 0 &&
+    struct lock_maps maps = {0};
+    if (boot_prepare(err) && lock_load(&maps, err) && mux_init(&relay->mux, &relay->link, err) &&
+        (relay->link.fd = boot_open_link(err)) >= 0 &&
         fd_write_all(relay->link.fd, (struct span){&(char){GUEST_IS_READY}, 1}, err) &&
-        session_launch(relay, exec_lock, err))
+        session_launch(relay, maps, err))
         guest_relay_serve(relay, err);
 }
 

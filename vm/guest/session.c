@@ -98,7 +98,7 @@ static bool await_launch(struct channel *link, struct launch *launch, struct are
            fail(err, "the host sent a malformed plan");
 }
 
-bool session_launch(struct guest_relay *relay, int exec_lock, struct error *err)
+bool session_launch(struct guest_relay *relay, struct lock_maps maps, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
     struct launch launch;
@@ -106,7 +106,8 @@ bool session_launch(struct guest_relay *relay, int exec_lock, struct error *err)
         return false;
     if (!clock_set(launch.host.time) || fcntl(relay->link.fd, F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(err, "cannot set the guest's clock");
-    launch.plan.exec_lock = exec_lock;
+    launch.plan.exec_lock = maps.passes;
+    launch.plan.exit_notes = maps.exit_notes;
     if (!reseed(&launch, err) || !files_attach(&launch.plan, relay, &arena, err) ||
         !resemble_host(&launch, err) || !limits_apply(&launch.plan, err) ||
         !start_shim(&launch, relay, err))
