@@ -242,6 +242,7 @@ def test_a_timeout_is_never_early(api):
         assert api.result(call)["timed_out"] and time.monotonic() - began >= 0.0109
 
 
+@not_in_vm("the shim is no process of the host's, so it cannot be stopped")
 def test_a_command_that_ends_just_before_its_kill_is_not_cancelled(project, session, api):
     def children(pid):
         lists = Path(f"/proc/{pid}/task").glob("*/children")

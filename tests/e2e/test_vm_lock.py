@@ -63,3 +63,13 @@ def test_with_both_locks_off_the_same_programs_run(project):
     results, _ = attempt_all(project, "unlocked")
     assert results.pop("touch forbidden") == (REFUSED, False)
     assert set(results.values()) == {(0, True)}
+
+
+def test_the_lock_tells_the_status_of_what_is_no_longer_traced(vm):
+    vm.write("leave.py", "import ctypes, os, threading, time\n"
+             "threading.Thread(target=lambda: time.sleep(0.3) or os._exit(5)).start()\n"
+             "ctypes.CDLL(None).pthread_exit(None)\n")
+    script = """grep TracerPid /proc/self/status; sh -c 'exit 7'; sh -c 'kill $$'
+        sh -c 'exec sh -c "exit 3"'; python3 -S leave.py; true"""
+    assert vm.out(script).split() == ["TracerPid:", "0"]
+    assert [action["output"]["status"] for action in vm.actions()] == [0, 0, 7, 143, 3, 3, 5]

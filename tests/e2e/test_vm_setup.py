@@ -113,7 +113,7 @@ def test_a_bad_package_is_explained_and_changes_nothing(project):
         (b"", "cannot unpack 0.deb"),
         (b"<html>Not found</html>" * 9, "cannot unpack 0.deb"),
         (deb(kernel_files())[:-200], "cannot unpack 0.deb"),
-        ({"usr/share/doc/copyright": b"text"}, "no /boot/vmlinuz-RELEASE"),
+        ({"usr/share/doc/copyright": b"text"}, "hold no vmlinuz"),
         ({**kernel_files(), **kernel_files("2.0")}, "two kernels"),
         ({"boot/vmlinuz-1.0": KERNEL}, "add linux-modules-1.0 with another --package"),
         ({"boot/vmlinuz-1.0": KERNEL, "lib/modules/1.0/x": b"x"}, "do not hold its config"),
@@ -189,6 +189,17 @@ def test_apt_supplies_a_kernel_whose_modules_are_a_package_of_their_own(project,
     check_image(project)
     assert "up to date" in build(project).stdout
     assert sorted(mirror.downloads) == ["linux-image-1.0_7.deb", "linux-modules-1.0_7.deb"]
+
+
+def test_a_package_may_keep_the_kernel_with_its_modules(project, mirror):
+    files = kernel_files(lib="usr/lib")
+    for name in "vmlinuz", "config":
+        files[f"usr/lib/modules/1.0/{name}"] = files.pop(f"boot/{name}-1.0")
+    mirror.offer("7", {"linux-image-cloud-amd64": ("linux-binary-1.0", {}),
+                       "linux-binary-1.0": ("kmod", files)})
+    project.host("apt-get", "update")
+    build(project)
+    check_image(project)
 
 
 def test_empty_or_stale_lists_get_the_remedy(project, mirror):

@@ -7,27 +7,54 @@
 #include "vm/setup/formats.h"
 #include "vm/setup/modules.h"
 
-#define KERNEL_PREFIX "vmlinuz-"
-
 enum {
     MAX_FILE_BYTES = 256 << 20
 };
 
-static bool find_release(const char *boot, struct buffer *release, struct error *err)
+/* A path within the packages, around the release. */
+struct place {
+    const char *before, *after;
+};
+
+/* Debian's newer packages keep all with the modules. */
+static const struct layout {
+    const char *folder;
+    struct place kernel, config;
+} layouts[] = {
+    {"boot", {"vmlinuz-", ""}, {"config-", ""}},
+    {"usr/lib/modules", {"", "/vmlinuz"}, {"", "/config"}},
+};
+
+static const char *path_of(const char *tree, const struct layout *layout, struct place place,
+                           const char *release, struct arena *arena)
 {
-    cleanup_dir DIR *dir = opendir(boot);
-    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        struct span name = span_of(entry->d_name);
-        if (!span_skip(&name, KERNEL_PREFIX))
-            continue;
+    return arena_printf(arena, "%s/%s/%s%s%s", tree, layout->folder, place.before, release,
+                        place.after);
+}
+
+static const struct layout *find_release(const char *tree, struct buffer *release,
+                                         struct arena *arena, struct error *err)
+{
+    for (const struct layout *layout = layouts; layout < layouts + COUNT_OF(layouts); layout++) {
+        cleanup_dir DIR *dir = opendir(arena_printf(arena, "%s/%s", tree, layout->folder));
+        for (const char *entry; dir && (entry = next_name(dir));) {
+            struct span name = span_of(entry);
+            if (!span_skip(&name, layout->kernel.before) ||
+                access(path_of(tree, layout, layout->kernel, name.data, arena), F_OK) < 0)
+                continue;
+            if (release->size) {
+                error_set(err, "the packages hold two kernels, %s and %s; name those of one",
+                          release->data, name.data);
+                return NULL;
+            }
+            text_add_printable(release, name, ESCAPE_NEWLINES);
+        }
         if (release->size)
-            return fail(err, "the packages hold two kernels, %s and %s; name those of one",
-                        release->data, name.data);
-        text_add_printable(release, name, ESCAPE_NEWLINES);
+            return layout;
     }
-    return release->size ||
-           fail(err, "the packages hold no /boot/" KERNEL_PREFIX "RELEASE; name the one with the "
-                     "kernel itself, which has the release in its name");
+    error_set(err, "the packages hold no vmlinuz; name the one with the kernel itself, which has "
+                   "the release in its name");
+    return NULL;
 }
 
 /* Packages made since /lib became a link keep them in /usr. */
@@ -59,8 +86,8 @@ static bool extract_kernel(const char *path, struct buffer *kernel, struct error
 bool contents_make(struct image_contents *contents, const char *tree, struct error *err)
 {
     cleanup_arena struct arena arena = {0};
-    const char *boot = arena_printf(&arena, "%s/boot", tree);
-    if (!find_release(boot, &contents->release, err))
+    const struct layout *layout = find_release(tree, &contents->release, &arena, err);
+    if (!layout)
         return false;
     const char *release = buffer_string(&contents->release);
     const char *modules = find_modules(tree, release, &arena);
@@ -69,9 +96,9 @@ bool contents_make(struct image_contents *contents, const char *tree, struct err
                     "the packages hold no modules for Linux %s; add linux-modules-%s with another "
                     "--package",
                     release, release);
-    if (check_config(arena_printf(&arena, "%s/config-%s", boot, release), err) &&
-        extract_kernel(arena_printf(&arena, "%s/" KERNEL_PREFIX "%s", boot, release),
-                       &contents->kernel, err) &&
+    if (check_config(path_of(tree, layout, layout->config, release, &arena), err) &&
+        extract_kernel(path_of(tree, layout, layout->kernel, release, &arena), &contents->kernel,
+                       err) &&
         modules_pack(modules, &contents->modules, err))
         return true;
     error_prepend(err, "cannot use Linux %s", release);
