@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import (ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually, forbid,
+from conftest import (ALLOW_COMMANDS, REFUSED, WEIR, also_in_vm, eventually, forbid, not_in_vm,
                       processes_mentioning)
 from sessions import Client
 
