@@ -292,3 +292,18 @@ def test_a_guest_that_is_taken_over_gets_no_further(vm, net):
     errors = ending("exec tail dev/zero")
     assert "ran out of memory. It has 256M" in errors and '"memory": "512M"' in errors, errors
     assert_history_is_whole(net, [0, *[WEIR_FAILED] * 6])
+
+
+def test_input_that_cannot_be_read_is_not_taken_for_its_end(vm):
+    with open("/proc/self/mem", "rb") as unreadable:
+        result = vm.sh("cat && touch whole", stdin=unreadable)
+    assert result.returncode == WEIR_FAILED
+    assert "cannot read the command's input: Input/output error" in result.stderr
+    assert not (vm.root / "whole").exists()
+
+
+def test_output_that_cannot_be_written_fails_the_session(vm):
+    vm.wrapper = ["sh", "-c", 'exec "$@" >/dev/full', "sh"]
+    result = vm.run("echo", "lost")
+    assert result.returncode == WEIR_FAILED
+    assert "cannot write the command's output: No space left" in result.stderr

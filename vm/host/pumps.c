@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/process.h"
 
@@ -11,6 +12,8 @@ struct pump {
     int busy;     /* gets the errno of a failure, and is closed at the end; or -1 */
     off_t offset; /* at which to read `from`, which then stays open, or -1 */
 };
+
+static _Atomic int input_fault;
 
 /* Another program may have made the descriptor non-blocking. */
 static bool can_retry(int fd, short event)
@@ -42,6 +45,10 @@ static bool copy_chunk(struct pump *pump)
         else if (!can_retry(pump->to, POLLOUT))
             return note_failure(pump);
     }
+    if (size < 0 && pump->from == STDIN_FILENO && is_fault(errno)) {
+        input_fault = errno;
+        pump->to = -1; /* closing it would tell the command that it has had all */
+    }
     return size > 0 || (size < 0 && (can_retry(pump->from, POLLIN) || note_failure(pump)));
 }
 
@@ -52,7 +59,7 @@ static void *run(void *argument)
         continue;
     if (pump->offset < 0)
         close(pump->from);
-    close(pump->to);
+    close_fd(&pump->to);
     close_fd(&pump->busy);
     return NULL;
 }
@@ -91,6 +98,12 @@ void pumps_collect(int *drained, int *failure)
 {
     if (read(*drained, failure, sizeof *failure) <= 0)
         close_fd(drained);
+}
+
+bool pumps_check_input(struct error *err)
+{
+    errno = input_fault;
+    return !errno || fail_errno(err, "cannot read the command's input");
 }
 
 void pumps_consume_input(const struct launch *launch, int64_t bytes)

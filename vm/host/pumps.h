@@ -12,6 +12,8 @@ int pumps_start(const struct launch *launch, struct mux *mux, struct error *err)
  * which the command cannot be told, it first sets `*failure` to the errno. */
 void pumps_collect(int *drained, int *failure);
 
+/* Fails after a fault in reading it, which the command cannot be told either. */
+bool pumps_check_input(struct error *err) MUST_CHECK;
 /* A file that is the standard input is read ahead without moving its offset. This moves that past
  * what the sandbox has used, for the next reader. */
 void pumps_consume_input(const struct launch *launch, int64_t bytes);

@@ -165,7 +165,7 @@ static bool serve(struct relay *relay, struct launch *launch, struct error *err)
 {
     bool healthy = send_launch(relay, launch, err);
     while (healthy && !relay->impatient && !is_over(relay))
-        healthy = serve_once(relay, err);
+        healthy = serve_once(relay, err) && (relay->decoder.finished || pumps_check_input(err));
     pumps_consume_input(launch, relay->decoder.input_used);
     errno = relay->output_failure ?: relay->mux.output_failure;
     return healthy && (!errno || fail_errno(err, "cannot write the command's output"));
