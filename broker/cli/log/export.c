@@ -58,6 +58,19 @@ static const char *spell_given(const struct cli_option *table, struct arena *are
     return arena_span(arena, buffer_span(&text));
 }
 
+/* Endings under which JSON Lines would be a file that its program cannot open. */
+static bool names_other_format(const char *ending)
+{
+    static const char *const others[] = {"db",  "sqlite",  "sqlite3", "xls", "xlsx", "ods",
+                                         "tsv", "parquet", "pdf",     "htm", "xml",  "gz",
+                                         "tgz", "xz",      "zst",     "zip"};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        if (strcasecmp(ending, others[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool choose_format(const struct export_options *options, enum export_format *format,
                           struct error *err)
 {
@@ -68,7 +81,7 @@ static bool choose_format(const struct export_options *options, enum export_form
             return true;
     }
     *format = EXPORT_JSONL;
-    return !options->format ||
+    return !(options->format || names_other_format(name)) ||
            fail(err, "there is no format '%s'; use jsonl, csv, otlp or html", name);
 }
 
@@ -94,8 +107,8 @@ static int write_file(struct export_options *options, const struct selection *se
     cleanup_output struct output output = {0};
     cleanup_shelf struct shelf shelf = {0};
     enum export_format format;
-    return choose_format(options, &format, err) &&
-                   output_open(&output, options->output, arena, err) &&
+    return output_open(&output, options->output, arena, err) &&
+                   choose_format(options, &format, err) &&
                    open_histories(options, selection, &shelf, arena, err) &&
                    export_write(&output, format, &shelf, selection, err)
                ? 0
