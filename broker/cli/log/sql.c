@@ -90,7 +90,8 @@ static bool sql(char **argv, struct arena *arena, struct error *err)
         "weir log sql [options] QUERY",
         "Runs one read-only SQL query, and prints each row's values between tabs, or on a\n"
         "terminal in columns. A QUERY of - is read from standard input. Over several histories,\n"
-        "each view has the further column `history`.",
+        "each view has the further column `history`. Times are text, with a T before the hour:\n"
+        "compare one with what datetime() gives only as datetime(time).",
         cli_join_options(log_sources_options(&source, arena), table, arena), 1, 1};
     struct string_list operands;
     cleanup_buffer struct buffer text = {0};
