@@ -48,6 +48,7 @@ struct cli_command {
     const char *summary;
     int (*run)(char **argv);
     cli_attempt *attempt;
+    const struct cli_command *verbs; /* to suggest it when one is typed without it; or NULL */
 };
 
 /* Runs the one that argv[1] names. `parent` is what the user typed before it: "weir policy". */
@@ -67,6 +68,7 @@ int cli_approve(char **argv);
 int cli_log(char **argv);
 int cli_vm(char **argv);
 cli_attempt cli_init, cli_trust, cli_doctor, cli_sanitize;
+extern const struct cli_command cli_session_verbs[], cli_policy_verbs[], cli_log_verbs[];
 
 /* Verbs of `weir session`. */
 cli_attempt cli_session_diff, cli_session_apply, cli_session_discard, cli_session_snapshot,

@@ -39,6 +39,33 @@ int cli_run_attempt(cli_attempt *attempt, char **argv)
     return EXIT_BAD_INPUT;
 }
 
+static const struct cli_command *find_command(const struct cli_command *commands, const char *name)
+{
+    for (; commands && commands->name; commands++) {
+        if (string_equal(name, commands->name))
+            return commands;
+    }
+    return NULL;
+}
+
+static void report_unknown(const char *parent, const struct cli_command *commands, const char *name)
+{
+    struct suggestion nearest = {.word = span_of(name)};
+    for (const struct cli_command *command = commands; command->name; command++) {
+        if (find_command(command->verbs, name)) {
+            report("unknown command '%s'; did you mean `%s %s %s`?", name, parent, command->name,
+                   name);
+            return;
+        }
+        suggestion_offer(&nearest, span_of(command->name));
+    }
+    if (nearest.best.size)
+        report("unknown command '%s'; did you mean `%s %.*s`?", name, parent,
+               SPAN_ARG(nearest.best));
+    else
+        report("unknown command '%s'; `%s --help` lists them", name, parent);
+}
+
 int cli_dispatch(const char *parent, const struct cli_command *commands, char **argv)
 {
     const char *name = argv[0] ? argv[1] : NULL;
@@ -52,17 +79,9 @@ int cli_dispatch(const char *parent, const struct cli_command *commands, char **
         print_usage(stdout, parent, commands);
         return 0;
     }
-    struct suggestion nearest = {.word = span_of(name)};
-    for (const struct cli_command *command = commands; command->name; command++) {
-        if (string_equal(name, command->name))
-            return command->run ? command->run(argv + 1)
-                                : cli_run_attempt(command->attempt, argv + 1);
-        suggestion_offer(&nearest, span_of(command->name));
-    }
-    if (nearest.best.size)
-        report("unknown command '%s'; did you mean `%s %.*s`?", name, parent,
-               SPAN_ARG(nearest.best));
-    else
-        report("unknown command '%s'; `%s --help` lists them", name, parent);
+    const struct cli_command *command = find_command(commands, name);
+    if (command)
+        return command->run ? command->run(argv + 1) : cli_run_attempt(command->attempt, argv + 1);
+    report_unknown(parent, commands, name);
     return EXIT_BAD_INPUT;
 }

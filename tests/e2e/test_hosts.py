@@ -148,6 +148,9 @@ def test_doctor_reports_settings_that_would_stop_a_run(project):
 
 @pytest.mark.parametrize("arguments, status, hint", [
     (["rnu"], 2, "did you mean `weir run`"),
+    (["verify"], 2, "did you mean `weir log verify`"),
+    (["log", "7"], 2, "`weir log why 7`"),
+    (["log", "export", "--output", "log.XLSX"], 2, "no format 'XLSX'"),
     (["run", "--polcy", "x", "true"], WEIR_FAILED, "did you mean --policy"),
     (["run", "--policy"], WEIR_FAILED, "needs a value"),
     (["run", "--workspace", "none", "true"], WEIR_FAILED, "No such file"),

@@ -61,26 +61,31 @@ bool log_sources_open(const struct log_source *source, struct shelf *shelf, stru
     return shelf_scan(shelf, err);
 }
 
+const struct cli_command cli_log_verbs[] = {
+    {"show", "List the recorded actions (the default)", .attempt = cli_log_show},
+    {"sessions", "List the recorded sessions", .attempt = cli_log_sessions},
+    {"why", "Explain the verdict on an action", .attempt = cli_log_why},
+    {"ui", "Serve a live page of it to your browser", .attempt = cli_log_ui},
+    {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
+    {"export", "Write the history as a file, or send it to a collector", .attempt = cli_log_export},
+    {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
+    {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},
+    {"key", "Print the public key that verifies your seals", .attempt = cli_log_key},
+    {"prune", "Drop old records that no rule needs", .attempt = cli_log_prune},
+    {0},
+};
+
 int cli_log(char **argv)
 {
-    static const struct cli_command verbs[] = {
-        {"show", "List the recorded actions (the default)", .attempt = cli_log_show},
-        {"sessions", "List the recorded sessions", .attempt = cli_log_sessions},
-        {"why", "Explain the verdict on an action", .attempt = cli_log_why},
-        {"ui", "Serve a live page of it to your browser", .attempt = cli_log_ui},
-        {"sql", "Run a read-only SQL query", .attempt = cli_log_sql},
-        {"export", "Write the history as a file, or send it to a collector",
-         .attempt = cli_log_export},
-        {"verify", "Check that the history has not been tampered with", .attempt = cli_log_verify},
-        {"head", "Print a word to keep elsewhere and verify against", .attempt = cli_log_head},
-        {"key", "Print the public key that verifies your seals", .attempt = cli_log_key},
-        {"prune", "Drop old records that no rule needs", .attempt = cli_log_prune},
-        {0},
-    };
     signal(SIGPIPE, SIG_DFL); /* a reader that has had enough is no error */
-    if (cli_list_for_help("weir log", verbs, argv))
+    if (cli_list_for_help("weir log", cli_log_verbs, argv))
         putchar('\n'); /* the default verb's options follow */
+    if (argv[1] && span_to_number(span_of(argv[1]), 10, &(int64_t){0})) {
+        report("for the action %s, run `weir log why %s`; for that many, `weir log --last %s`",
+               argv[1], argv[1], argv[1]);
+        return EXIT_BAD_INPUT;
+    }
     if (argv[1] && argv[1][0] != '-')
-        return cli_dispatch("weir log", verbs, argv);
+        return cli_dispatch("weir log", cli_log_verbs, argv);
     return cli_run_attempt(cli_log_show, argv);
 }

@@ -221,22 +221,23 @@ static int reload(char **argv, struct arena *arena, struct error *err)
     return 0;
 }
 
+const struct cli_command cli_session_verbs[] = {
+    {"start", "Start a session that lasts until it is stopped", .attempt = start},
+    {"exec", "Run a command in a session", cli_session_exec},
+    {"list", "List the sessions", .attempt = list},
+    {"stop", "End a session", .attempt = stop},
+    {"reload", "Have a session read its policies again", .attempt = reload},
+    {"diff", "Print a review's changes as a patch", .attempt = cli_session_diff},
+    {"apply", "Write a review's changes to the real workspace", .attempt = cli_session_apply},
+    {"discard", "Drop a review, or one of its snapshots", .attempt = cli_session_discard},
+    {"snapshot", "Keep a review's files as they are now", .attempt = cli_session_snapshot},
+    {"snapshots", "List a review's snapshots", .attempt = cli_session_snapshots},
+    {"restore", "Return a review's files to a snapshot", .attempt = cli_session_restore},
+    {"fork", "Start a session on a copy of a review", .attempt = cli_session_fork},
+    {0},
+};
+
 int cli_session(char **argv)
 {
-    static const struct cli_command verbs[] = {
-        {"start", "Start a session that lasts until it is stopped", .attempt = start},
-        {"exec", "Run a command in a session", cli_session_exec},
-        {"list", "List the sessions", .attempt = list},
-        {"stop", "End a session", .attempt = stop},
-        {"reload", "Have a session read its policies again", .attempt = reload},
-        {"diff", "Print a review's changes as a patch", .attempt = cli_session_diff},
-        {"apply", "Write a review's changes to the real workspace", .attempt = cli_session_apply},
-        {"discard", "Drop a review, or one of its snapshots", .attempt = cli_session_discard},
-        {"snapshot", "Keep a review's files as they are now", .attempt = cli_session_snapshot},
-        {"snapshots", "List a review's snapshots", .attempt = cli_session_snapshots},
-        {"restore", "Return a review's files to a snapshot", .attempt = cli_session_restore},
-        {"fork", "Start a session on a copy of a review", .attempt = cli_session_fork},
-        {0},
-    };
-    return cli_dispatch("weir session", verbs, argv);
+    return cli_dispatch("weir session", cli_session_verbs, argv);
 }
