@@ -267,6 +267,7 @@ static void on_exec_stop(struct execs *execs, pid_t pid)
     task->traced = true;
     task->state = TASK_AWAITING_VERDICT;
     task->ticket = 0;
+    task_open_pidfd(task); /* before its ticket, so that those of one exit note only rise */
     judge(execs, task);
 }
 

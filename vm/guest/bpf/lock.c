@@ -107,7 +107,7 @@ int at_exit(void)
         return 0;
     const struct pass *pass = bpf_task_storage_get(&passes, task->group_leader, NULL, 0);
     __u64 *note = pass ? bpf_map_lookup_elem(&exit_notes, &(__u32){pass->note}) : NULL;
-    if (note)
+    if (note && *note >> STATUS_BITS < pass->ticket) /* a late thread leaves its successor's */
         *note = pass->ticket << STATUS_BITS | (__u16)group->group_exit_code;
     return 0;
 }
