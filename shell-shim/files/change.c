@@ -93,7 +93,7 @@ static int copy_path(struct change *change, uint64_t address, const char **path)
     return ENAMETOOLONG;
 }
 
-static int take_base(pid_t thread, int fd, struct operand *operand)
+int operand_take_base(pid_t thread, int fd, struct operand *operand)
 {
     char entry[16] = "cwd";
     if (fd != AT_FDCWD)
@@ -118,7 +118,7 @@ static int copy_operand(struct change *change, int base, int path, bool may_be_e
         return 0; /* it fails in its turn */
     if (!operand->path[0])
         operand->path = NULL;
-    return take_base(call->thread, fd, operand);
+    return operand_take_base(call->thread, fd, operand);
 }
 
 static bool has_valid_numbers(const struct change *change)

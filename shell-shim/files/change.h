@@ -23,6 +23,9 @@ struct operand {
     const char *path; /* NULL for the file `base` itself */
 };
 
+/* Sets `base` from the thread's descriptor `fd`, or AT_FDCWD. Returns an errno. */
+int operand_take_base(pid_t thread, int fd, struct operand *operand);
+
 /* An action that the change amounts to. */
 struct need {
     enum file_access access;

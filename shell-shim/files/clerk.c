@@ -1,12 +1,9 @@
 #include "shell-shim/files/clerk.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 
-#include "common/path.h"
 #include "common/process.h"
 #include "shell-shim/files/pass.h"
-#include "shell-shim/process/inspect.h"
 #include "shell-shim/sandbox/capabilities.h"
 #include "shell-shim/sandbox/landlock.h"
 
@@ -28,37 +25,6 @@ static int send_on_errand(void *context, int folder, const char *name)
     await_loop(clerk);
     errno = -errand.result;
     return errand.result < 0 ? -1 : errand.result;
-}
-
-/* If a process is not dumpable, /proc gives its descriptors to a root that the sandbox lacks. */
-static int take_listed_fd(pid_t owner, const char *name)
-{
-    char *end;
-    long number = strtol(name, &end, 10);
-    int fd = *end || number != (int)number ? -1 : proc_take_fd(owner, number);
-    return fd < 0 ? -ENOENT : fd;
-}
-
-/* A process may always follow its own links. Another's are followed without the shim's
- * capabilities, and the shim's never. */
-static int run_errand(const struct errand *errand)
-{
-    static const char start[] = "/proc/";
-    cleanup_arena struct arena arena = {0};
-    const char *folder = own_fd_name(errand->folder, &arena);
-    pid_t owner =
-        folder && starts_with(folder, start) ? strtol(folder + strlen(start), NULL, 10) : 0;
-    if (owner <= 0 || tgkill(getpid(), owner, 0) == 0)
-        return -EACCES;
-    bool is_own =
-        owner == errand->thread || tgkill(proc_status(owner, "Tgid"), errand->thread, 0) == 0;
-    unsigned before = is_own ? 0 : capabilities_use(0);
-    int fd = openat(errand->folder, errand->name, O_PATH | O_CLOEXEC), failure = errno;
-    if (!is_own)
-        capabilities_use(before);
-    if (fd < 0 && failure == EACCES && is_own && string_equal(path_name(folder), "fd"))
-        return take_listed_fd(owner, errand->name);
-    return fd < 0 ? -failure : fd;
 }
 
 /* Takes `fd`, which is -1 unless the call is to return it. */
@@ -175,7 +141,8 @@ struct change *clerk_take(struct clerk *clerk)
     struct errand *errand = take_pointer(&clerk->errand);
     pthread_mutex_unlock(&clerk->lock);
     if (errand) {
-        errand->result = run_errand(errand);
+        int fd = proc_follow_link(errand->thread, errand->folder, errand->name);
+        errand->result = fd < 0 ? -errno : fd;
         sem_post(&clerk->may_go_on);
     }
     return change;

@@ -1,12 +1,14 @@
 #include "shell-shim/files/place.h"
 
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/capabilities.h"
 #include "shell-shim/sandbox/mount.h"
 
 enum {
@@ -41,6 +43,36 @@ bool is_in_proc(int fd)
 const char *own_fd_name(int fd, struct arena *arena)
 {
     return link_text(AT_FDCWD, own_fd_path(fd).text, arena);
+}
+
+/* If a process is not dumpable, /proc gives its descriptors to a root that the sandbox lacks. */
+static int take_listed_fd(pid_t owner, const char *name)
+{
+    char *end;
+    long number = strtol(name, &end, 10);
+    int fd = *end || number != (int)number ? -1 : proc_take_fd(owner, number);
+    errno = ENOENT;
+    return fd;
+}
+
+int proc_follow_link(pid_t thread, int folder, const char *name)
+{
+    static const char start[] = "/proc/";
+    cleanup_arena struct arena arena = {0};
+    const char *path = own_fd_name(folder, &arena);
+    pid_t owner = path && starts_with(path, start) ? strtol(path + strlen(start), NULL, 10) : 0;
+    if (owner <= 0 || tgkill(getpid(), owner, 0) == 0) {
+        errno = EACCES;
+        return -1;
+    }
+    bool is_own = owner == thread || tgkill(proc_status(owner, "Tgid"), thread, 0) == 0;
+    unsigned before = is_own ? 0 : capabilities_use(0);
+    int fd = openat(folder, name, O_PATH | O_CLOEXEC);
+    if (!is_own)
+        capabilities_use(before);
+    if (fd < 0 && errno == EACCES && is_own && string_equal(path_name(path), "fd"))
+        return take_listed_fd(owner, name);
+    return fd;
 }
 
 void place_close(struct place *place)

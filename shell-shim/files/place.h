@@ -60,6 +60,9 @@ int entry_status(int folder, const char *name, struct statx *status);
 uint64_t mount_of(int fd);
 bool same_inode(const struct statx *a, const struct statx *b);
 bool is_in_proc(int fd);
+/* A walker's `follow_in_proc`, for a thread with the shim's capabilities. A process may always
+ * follow its own links. Another's are followed without those capabilities, and the shim's never. */
+int proc_follow_link(pid_t thread, int folder, const char *name);
 
 /* The path of the file of one of this process's descriptors, or NULL with errno. */
 const char *own_fd_name(int fd, struct arena *arena);

@@ -6,9 +6,10 @@
 
 #include "common/file.h"
 #include "common/process.h"
+#include "shell-shim/files/place.h"
 #include "shell-shim/network/unix_sockets.h"
-#include "shell-shim/process/attempt.h"
 #include "shell-shim/process/inspect.h"
+#include "shell-shim/sandbox/capabilities.h"
 
 struct connection {
     struct call call;
@@ -23,6 +24,42 @@ struct connection {
     socklen_t size;
 };
 
+struct lookup {
+    pid_t thread;
+    unsigned capabilities; /* the shim's, which are not in effect meanwhile */
+};
+
+static int follow_in_proc(void *context, int folder, const char *name)
+{
+    const struct lookup *lookup = context;
+    capabilities_use(lookup->capabilities);
+    int fd = proc_follow_link(lookup->thread, folder, name);
+    capabilities_use(0);
+    return fd;
+}
+
+/* With the caller's rights, which must let it write the file. Returns an errno. */
+static int find_target(struct connection *connection, const char *path)
+{
+    struct lookup lookup = {connection->call.thread};
+    struct operand operand = {-1, path};
+    int failure = path[0] == '/' ? 0 : operand_take_base(lookup.thread, AT_FDCWD, &operand);
+    if (failure)
+        return failure;
+    cleanup_arena struct arena arena = {0};
+    struct walker walker = {lookup.thread, &arena, follow_in_proc, &lookup};
+    CLEANUP(place_close) struct place place = NO_PLACE;
+    lookup.capabilities = capabilities_use(0);
+    failure = place_find(&walker, operand, LINK_FOLLOWED, &place) ?: place_pin(&place);
+    if (!failure && faccessat(place.file, "", W_OK, AT_EACCESS | AT_EMPTY_PATH) < 0 &&
+        errno != EROFS)
+        failure = errno;
+    capabilities_use(lookup.capabilities);
+    close_fd(&operand.base);
+    connection->target = take_fd(&place.file);
+    return failure;
+}
+
 /* Replaces a path with one that can only mean the file that was checked. Returns an errno. */
 static int fix_target(const struct plan *plan, struct connection *connection)
 {
@@ -31,10 +68,10 @@ static int fix_target(const struct plan *plan, struct connection *connection)
         return 0;
 
     const char *path = connection->address.bytes + offsetof(struct sockaddr_un, sun_path);
-    connection->target = attempt_open(connection->call.thread, AT_FDCWD, path);
+    int failure = find_target(connection, path);
     struct stat file;
-    if (connection->target < 0 || fstat(connection->target, &file) < 0)
-        return errno;
+    if (failure || fstat(connection->target, &file) < 0)
+        return failure ?: errno;
     /* As for a socket that nobody serves, which is what a program that left one behind expects. */
     if (!S_ISSOCK(file.st_mode) || !unix_socket_is_allowed(plan, connection->target, &file))
         return ECONNREFUSED;

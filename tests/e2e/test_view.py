@@ -318,6 +318,31 @@ def test_only_granted_host_sockets_connect(any_kernel):
         server.close()
 
 
+def test_a_connection_needs_the_permissions_that_the_kernel_asks_for(project):
+    expected = {"open": "ok", "read-only": "EACCES", "shut/socket": "EACCES", "link": "EACCES",
+                "shut/absent": "EACCES", "shut/../open": "EACCES", "unlisted/socket": "ok",
+                "open/": "ENOTDIR", "absent/../open": "ENOENT", "/dev/null": "ECONNREFUSED",
+                "/dev/fd/50/socket": "EACCES", "/dev/fd/51": "ok", "/proc/self/cwd/open": "ok",
+                "/tmp/above/here/open": "EACCES", str(project.base / "granted"): "EACCES"}
+    project.configure(files={"sockets": ["granted"]})
+    with socket.create_server(str(project.base / "granted"), family=socket.AF_UNIX):
+        (project.base / "granted").chmod(0o400)
+        result = project.run("python3", "-Sc", """import _socket, errno, os, sys
+os.makedirs("/tmp/above/here"); os.chdir("/tmp/above/here")
+os.mkdir("shut"); os.mkdir("unlisted"); os.symlink("shut/socket", "link")
+servers = {name: _socket.socket(_socket.AF_UNIX)
+           for name in ["open", "read-only", "shut/socket", "unlisted/socket"]}
+for name, server in servers.items():
+    server.bind(name); server.listen()
+os.dup2(os.open("shut", os.O_PATH), 50); os.dup2(os.open("shut/socket", os.O_PATH), 51)
+for name, mode in {"read-only": 0o500, "shut": 0o600, "unlisted": 0o100, "..": 0}.items():
+    os.chmod(name, mode)
+for path in sys.argv[1:]:
+    print(errno.errorcode.get(_socket.socket(_socket.AF_UNIX).connect_ex(path), "ok"))
+""", *expected, check=True)
+    assert dict(zip(expected, result.stdout.split())) == expected
+
+
 @pytest.mark.parametrize("kind", [socket.SOCK_DGRAM, socket.SOCK_SEQPACKET])
 def test_a_microvm_refuses_by_name_a_socket_that_is_no_stream(vm, kind):
     with socket.socket(socket.AF_UNIX, kind) as server:
@@ -344,8 +369,8 @@ for fd in range(3, 30):
     for start in [f"/dev/fd/{fd}", f"/proc/1/fd/{fd}", f"/proc/1/fd/{fd}/mirror"]:
         print(*(socket.socket(socket.AF_UNIX).connect_ex(f"{start}{os.getcwd()}/vault/{name}")
                 for name in ("exists", "absent")))""", check=True)
-    assert set(result.stdout.splitlines()) <= {f"{code} {code}"
-                                               for code in (errno.ENOENT, errno.EACCES)}
+    codes = errno.ENOENT, errno.EACCES, errno.ENOTDIR  # the last for the caller's own socket
+    assert set(result.stdout.splitlines()) <= {f"{code} {code}" for code in codes}
 
 
 def test_a_virtual_environment_finds_its_python_under_home(project):
