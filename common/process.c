@@ -53,7 +53,7 @@ pid_t start_empty_child(int flags, int *pidfd)
                  NULL, pidfd);
 }
 
-static void mask_signal(int how, int number)
+void mask_signal(int how, int number)
 {
     sigset_t one;
     sigemptyset(&one);

@@ -26,6 +26,8 @@ pid_t start_empty_child(int flags, int *pidfd);
 /* Those of `numbers` that this process was not told to ignore, as by nohup. */
 sigset_t signals_not_ignored(const int *numbers, size_t count);
 
+/* Blocks or unblocks one, in the calling thread. */
+void mask_signal(int how, int number);
 /* As kill, for a signal that this process has blocked but is to obey this once. */
 void send_blocked_signal(pid_t target, int number);
 /* A shell gives up its script or loop only if Ctrl-C reached it too and killed its command. So if

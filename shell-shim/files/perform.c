@@ -1,10 +1,13 @@
 /* Makes a change as its caller would have, on the very files that were judged. */
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <time.h>
 
 #include "common/file.h"
+#include "common/process.h"
 #include "shell-shim/files/lift.h"
 #include "shell-shim/files/pass.h"
 #include "shell-shim/process/inspect.h"
@@ -88,6 +91,30 @@ static int perform_open(struct pass *pass)
     return errno;
 }
 
+static void interrupt(int number)
+{
+    (void)number;
+}
+
+/* As truncate, but a wait that is longer than that ends with EINTR. */
+static int truncate_within(int milliseconds, int file, off_t length)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGURG};
+    event._sigev_un._tid = gettid();
+    struct timespec period = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
+    timer_t timer;
+    if (sigaction(SIGURG, &(struct sigaction){.sa_handler = interrupt}, NULL) < 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
+        return -1;
+    timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
+    mask_signal(SIG_UNBLOCK, SIGURG);
+    int result = truncate(own_fd_path(file).text, length);
+    timer_delete(timer);
+    mask_signal(SIG_BLOCK, SIGURG);
+    return result;
+}
+
+/* truncate waits for a lease, and an open with O_NONBLOCK to test for one would count as a read. */
 static int perform_truncate(const struct pass *pass)
 {
     uint64_t length = pass->change->number;
@@ -97,7 +124,12 @@ static int perform_truncate(const struct pass *pass)
     errno = EFBIG;
     if (length > limit.rlim_cur && length > pass->target.status.stx_size)
         return -1;
-    return truncate(own_fd_path(pass->target.file).text, length);
+    /* 1, 2, 1, 4, ...: mostly brief, but in the end long enough for a slow FUSE server. */
+    int patience = pass->change->pass & -pass->change->pass;
+    int result = truncate_within(patience, pass->target.file, length);
+    if (result < 0 && errno == EINTR)
+        pass->change->state = CHANGE_BLOCKED;
+    return result;
 }
 
 /* For a rename. If this fails, errno is EXDEV. */

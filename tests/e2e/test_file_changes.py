@@ -408,3 +408,23 @@ def test_no_signal_interrupts_a_change_in_any_thread_or_child(project):
     project.out("for n in $(seq 40); do true & : > job$n.out || exit; done; "
                 "make -s -j8 $(seq -f %g.out 20)")
     assert len(list(project.root.glob("*.out"))) == 60
+
+
+@not_in_vm("reads are watched on the host there")
+def test_a_truncate_that_waits_for_a_lease_holds_up_no_other_change(project):
+    project.write("leased", "text")
+    project.write("private", "text")
+    project.policy(watch("./*") + rule("read", "./private", "permit"))
+    project.run(PYTHON, "-Sc", """import fcntl, os, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+fd = os.open("leased", os.O_RDONLY)
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+if not os.fork():
+    os.truncate("leased", 1)
+    os._exit(0)
+signal.sigwait([signal.SIGIO])
+os.truncate("private", 0)
+assert os.fstat(fd).st_size == 4
+fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+assert os.wait()[1] == 0 and os.fstat(fd).st_size == 1""", check=True, timeout=20)
+    assert file_actions(project) == [("write", "./leased", "done"), ("write", "./private", "done")]
