@@ -273,6 +273,10 @@ static void take_key(struct key_sink *sink, uint64_t key)
 static bool choose_edges(struct lookup *lookup, struct crossing *crossing)
 {
     const struct probe *probe = crossing->branch->probe;
+    if (lookup->suppose) {
+        const struct value *value = lookup->suppose(lookup, probe);
+        return value && probe_read_value(probe, lookup->evaluation, value, &crossing->sink);
+    }
     if (probe->source != PROBE_TROUBLE)
         return !(lookup->is_open && lookup->is_open(lookup->evaluation, probe)) &&
                probe_read(probe, lookup->evaluation, &crossing->sink);

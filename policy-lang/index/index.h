@@ -31,6 +31,8 @@ struct lookup {
     const size_t *troubled;
     size_t troubled_count;
     bool all_troubled;
+    /* If not NULL, there is no event. This gives what each probe reads, or NULL for anything. */
+    const struct value *(*suppose)(struct lookup *lookup, const struct probe *probe);
 
     bool met_history;     /* it passed a temporal block */
     struct numbers found; /* in order, each once */

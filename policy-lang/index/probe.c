@@ -270,6 +270,15 @@ static bool read_field(const struct probe *probe, struct evaluation *evaluation,
     return fits(probe, &value) && give_keys(probe, evaluation, &value, sink);
 }
 
+bool probe_read_value(const struct probe *probe, struct evaluation *evaluation,
+                      const struct value *value, struct key_sink *sink)
+{
+    if (fits(probe, value))
+        return give_keys(probe, evaluation, value, sink);
+    sink->take(sink, KEY_UNFIT);
+    return true;
+}
+
 bool probe_read(const struct probe *probe, struct evaluation *evaluation, struct key_sink *sink)
 {
     const struct event *event = evaluation->event;
@@ -282,8 +291,8 @@ bool probe_read(const struct probe *probe, struct evaluation *evaluation, struct
     struct value value = evaluate(evaluation, probe->node);
     if (evaluation->work < 0)
         return true;
-    if (!take_pointer(&evaluation->fault) && fits(probe, &value))
-        return give_keys(probe, evaluation, &value, sink);
+    if (!take_pointer(&evaluation->fault))
+        return probe_read_value(probe, evaluation, &value, sink);
     sink->take(sink, KEY_UNFIT);
     return true;
 }

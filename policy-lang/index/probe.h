@@ -65,3 +65,6 @@ struct key_sink {
 /* For any source but PROBE_TROUBLE. Gives each key, perhaps more than once, and leaves no fault but
  * a lack of work. Returns false if no key can be ruled out. */
 bool probe_read(const struct probe *probe, struct evaluation *evaluation, struct key_sink *sink);
+/* The same for a PROBE_EXPRESSION, if its expression gave that. */
+bool probe_read_value(const struct probe *probe, struct evaluation *evaluation,
+                      const struct value *value, struct key_sink *sink);

@@ -11,6 +11,7 @@ struct linter {
     struct logic logic;
     struct arena *arena;
     struct findings findings;
+    const struct index *plain_permits; /* once it is needed */
 };
 
 /* The message is laid out as by `refuse`. Returns the finding, which may be a repeat's scratch. */

@@ -7,9 +7,14 @@
 #include "policy-lang/cedar/function.h"
 #include "policy-lang/temporal/formula.h"
 
+/* No literal or pattern has this byte, so only a wildcard matches it. */
+#define UNWRITTEN "\xff"
+
 enum {
     STEPS_PER_QUESTION = 200000,
-    MAX_DEPTH = 4000, /* bounds the stack */
+    STEPS_PER_EXAMPLE = 20000,
+    MOST_CHOICES = 32, /* of values, in one example */
+    MAX_DEPTH = 4000,  /* bounds the stack */
 };
 
 /* That a test has a value, or that a subject has. */
@@ -27,6 +32,14 @@ struct question {
     struct arena arena;
     int64_t work;
     int depth;
+    const struct objections *objections; /* that are yet to be raised, or NULL */
+    bool gave_up;
+};
+
+struct example {
+    struct question *question;
+    const struct fact *facts;
+    int choices;
 };
 
 static bool same_details(const struct node *a, const struct node *b)
@@ -88,8 +101,9 @@ static const struct value *literal_of(const struct fact *fact)
     return &fact->test->children[fact->test->children[0] == fact->subject]->value;
 }
 
-static bool is_refuted_by(struct question *question, const struct fact *fact,
-                          const struct value *value)
+/* Whether its test gives `result` for that value of its subject, and does not fail. */
+static bool test_gives(struct question *question, const struct fact *fact,
+                       const struct value *value, bool result)
 {
     struct node literal = {NODE_LITERAL, .value = *value}, test = *fact->test, *operands[2];
     for (size_t i = 0; i < test.count; i++)
@@ -99,7 +113,13 @@ static bool is_refuted_by(struct question *question, const struct fact *fact,
                                     question->work};
     bool holds = evaluate_condition(&evaluation, &test);
     question->work = evaluation.work;
-    return !evaluation.fault && holds != fact->holds;
+    return !evaluation.fault && holds == result;
+}
+
+static bool is_refuted_by(struct question *question, const struct fact *fact,
+                          const struct value *value)
+{
+    return test_gives(question, fact, value, !fact->holds);
 }
 
 /* If such a test holds for the least value that passes another, it holds whenever that does. */
@@ -109,23 +129,28 @@ static bool is_monotone(const struct fact *fact)
            (calls(fact->test, "contains") && fact->test->children[0] == fact->subject);
 }
 
+/* For a monotone test. Any text is in `text`. */
+static struct value least_to_pass(const struct fact *fact, struct buffer *text)
+{
+    if (calls(fact->test, "containsA"))
+        return *literal_of(fact);
+    if (fact->test->kind == NODE_FUNCTION)
+        return (struct value){VALUE_SET, .set = {literal_of(fact), 1}};
+    VEC_EACH (part, &fact->test->glob)
+        buffer_printf(text, "%s%.*s", part == fact->test->glob.items ? "" : UNWRITTEN,
+                      SPAN_ARG(*part));
+    return value_string(buffer_span(text));
+}
+
 static bool entails(struct question *question, const struct fact *held, const struct fact *failed)
 {
     if (!held->holds || failed->holds || !is_monotone(held) || !is_monotone(failed) ||
         calls(held->test, "containsAny"))
         return false;
-    if (calls(held->test, "containsAll"))
-        return is_refuted_by(question, failed, literal_of(held));
-    if (held->test->kind == NODE_FUNCTION)
-        return is_refuted_by(question, failed,
-                             &(struct value){VALUE_SET, .set = {literal_of(held), 1}});
-    /* No pattern has this byte, so only a wildcard matches it. */
     cleanup_buffer struct buffer text = {0};
-    VEC_EACH (part, &held->test->glob)
-        buffer_printf(&text, "%s%.*s", part == held->test->glob.items ? "" : "\xff",
-                      SPAN_ARG(*part));
-    struct value least = value_string(buffer_span(&text));
-    return failed->test->kind == NODE_LIKE && is_refuted_by(question, failed, &least);
+    struct value least = least_to_pass(held, &text);
+    return (held->test->kind != NODE_LIKE || failed->test->kind == NODE_LIKE) &&
+           is_refuted_by(question, failed, &least);
 }
 
 struct range {
@@ -167,6 +192,54 @@ static bool is_consistent(struct question *question, const struct fact *fact)
         if (conflict(question, fact, other))
             return false;
     return true;
+}
+
+static const struct value *choose(struct example *example, const struct node *subject,
+                                  struct value value)
+{
+    struct question *question = example->question;
+    for (const struct fact *fact = example->facts; fact; fact = fact->earlier)
+        if (same_tree(question, fact->subject, subject) &&
+            !test_gives(question, fact, &value, fact->holds))
+            return NULL;
+    if (value.type == VALUE_STRING)
+        value.string.data = arena_span(&question->arena, value.string);
+    struct fact chosen = {subject, .value = arena_copy(&question->arena, &value, 1, sizeof value),
+                          .earlier = example->facts};
+    example->facts = arena_copy(&question->arena, &chosen, 1, sizeof chosen);
+    return chosen.value;
+}
+
+const struct value *example_value(struct example *example, const struct node *subject,
+                                  enum value_type type)
+{
+    struct question *question = example->question;
+    if (example->choices > MOST_CHOICES)
+        return NULL;
+    for (const struct fact *fact = example->facts; fact; fact = fact->earlier)
+        if (fact->value && same_tree(question, fact->subject, subject))
+            return fact->value;
+    example->choices++;
+    struct value spare = {type};
+    if (type == VALUE_STRING)
+        spare = value_string(SPAN(UNWRITTEN));
+    else if (type == VALUE_ENTITY)
+        spare = value_entity(SPAN(UNWRITTEN), SPAN(UNWRITTEN));
+    else if (type == VALUE_LONG)
+        spare = value_long(INT64_MAX);
+    else if (type != VALUE_SET)
+        return NULL;
+    const struct value *chosen = choose(example, subject, spare);
+    for (const struct fact *fact = example->facts; fact && !chosen; fact = fact->earlier) {
+        if (!same_tree(question, fact->subject, subject))
+            continue;
+        cleanup_buffer struct buffer text = {0};
+        if (fact->holds && is_monotone(fact))
+            chosen = choose(example, subject, least_to_pass(fact, &text));
+        else if (range_of(fact).most >= INT64_MIN && type == VALUE_LONG)
+            chosen = choose(example, subject, value_long(range_of(fact).most));
+    }
+    return chosen;
 }
 
 static bool may_hold(struct question *question, const struct claim *claims,
@@ -268,21 +341,35 @@ static bool first_may_hold(struct question *question, const struct claim *claim,
     }
 }
 
+static bool meets_objections(struct question *question, const struct fact *facts)
+{
+    const struct objections *objections = take_pointer(&question->objections);
+    struct example example = {question, facts};
+    const struct claim *raised =
+        objections->raise(objections, &example, &question->arena, &question->work);
+    bool result = may_hold(question, raised, example.facts);
+    question->objections = objections;
+    return result;
+}
+
 static bool may_hold(struct question *question, const struct claim *claims,
                      const struct fact *facts)
 {
-    if (!claims || --question->work < 0 || question->depth == MAX_DEPTH)
-        return true;
+    if (!claims)
+        return !question->objections || meets_objections(question, facts);
+    if (--question->work < 0 || question->depth == MAX_DEPTH)
+        return question->gave_up = true;
     question->depth++;
     bool result = first_may_hold(question, claims, facts);
     question->depth--;
     return result;
 }
 
-bool claims_may_hold(struct logic *logic, size_t action, const struct claim *claims)
+static bool ask(struct logic *logic, size_t action, const struct claim *claims,
+                const struct objections *objections)
 {
-    int64_t allowance = MIN(logic->work, STEPS_PER_QUESTION);
-    struct question question = {logic, action, .work = allowance};
+    int64_t allowance = MIN(logic->work, objections ? STEPS_PER_EXAMPLE : STEPS_PER_QUESTION);
+    struct question question = {logic, action, .work = allowance, .objections = objections};
     struct value entity = {0};
     if (action != ANY_ACTION)
         entity = schema_action_entity(&logic->schema->actions[action]);
@@ -290,5 +377,16 @@ bool claims_may_hold(struct logic *logic, size_t action, const struct claim *cla
     bool result = may_hold(&question, claims, action == ANY_ACTION ? NULL : &known);
     logic->work -= allowance - question.work;
     arena_free(&question.arena);
-    return result;
+    return result && !(objections && (question.gave_up || question.work < 0));
+}
+
+bool claims_may_hold(struct logic *logic, size_t action, const struct claim *claims)
+{
+    return ask(logic, action, claims, NULL);
+}
+
+bool claims_have_example(struct logic *logic, size_t action, const struct claim *claims,
+                         const struct objections *objections)
+{
+    return ask(logic, action, claims, objections);
 }

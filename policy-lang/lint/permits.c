@@ -10,6 +10,11 @@ static bool looks_back(const struct node *node)
     return node->kind == NODE_TEMPORAL;
 }
 
+static bool is_plain_permit(const struct rule *rule)
+{
+    return !rule->about.forbid && !(rule->patience && looks_back(rule->condition));
+}
+
 static bool may_be(struct logic *logic, size_t action, const struct node *held,
                    const struct node *other, bool value)
 {
@@ -55,6 +60,75 @@ static struct rule_list find_neighbours(struct linter *linter, size_t action, st
     return rules;
 }
 
+static const struct index *index_plain_permits(const struct linter *linter)
+{
+    cleanup_arena struct arena scratch = {.may_be_huge = true};
+    struct trigger_maker maker = {{linter->arena, &scratch}, {.always = true}};
+    cleanup_vec VEC(struct trigger *) triggers = {0};
+    VEC_EACH (rule, &linter->policy->program.rules)
+        vec_push(&triggers,
+                 is_plain_permit(rule) ? trigger_of_condition(&maker, rule->condition) : NULL);
+    const struct index *index = index_new(&maker, triggers.items, triggers.count);
+    probe_set_free(&maker.probes);
+    return index;
+}
+
+/* That no plain permit holds. */
+struct unpermitted {
+    struct objections objections;
+    const struct linter *linter;
+    size_t action;
+};
+
+struct supposition {
+    struct lookup lookup;
+    struct example *example;
+    bool has_hierarchies;
+};
+
+static const struct value *suppose(struct lookup *lookup, const struct probe *probe)
+{
+    const struct supposition *supposition = CONTAINER_OF(lookup, struct supposition, lookup);
+    if (probe->source != PROBE_EXPRESSION || probe->node->kind == NODE_LITERAL ||
+        (probe->reading == READ_LINEAGE && supposition->has_hierarchies &&
+         probe->node->kind != NODE_ACTION))
+        return NULL;
+    return example_value(supposition->example, probe->node,
+                         probe->reading == READ_MEMBERS ? VALUE_SET : probe->type);
+}
+
+static const struct claim *deny_permits(const struct objections *objections,
+                                        struct example *example, struct arena *arena, int64_t *work)
+{
+    const struct unpermitted *unpermitted =
+        CONTAINER_OF(objections, struct unpermitted, objections);
+    const struct linter *linter = unpermitted->linter;
+    struct evaluation evaluation = {linter->policy->schema, &(struct event){0}, arena, WORK_LIMIT};
+    struct supposition supposition = {
+        {&evaluation, .suppose = suppose}, example, linter->logic.has_hierarchies};
+    index_find(linter->plain_permits, &supposition.lookup);
+    *work -= supposition.lookup.steps;
+    const struct claim *none_holds = NULL;
+    VEC_EACH (number, &supposition.lookup.found) {
+        if (*work < 0 || !rule_applies(linter->policy, *number, unpermitted->action))
+            continue;
+        struct claim claim = {linter->policy->program.rules.items[*number].condition, false,
+                              none_holds};
+        none_holds = arena_copy(arena, &claim, 1, sizeof claim);
+    }
+    return none_holds;
+}
+
+/* Nearly every permit adds a request, and one such shows it without a look at each neighbour. */
+static bool plainly_adds_a_request(struct linter *linter, size_t action)
+{
+    linter->plain_permits = linter->plain_permits ?: index_plain_permits(linter);
+    struct unpermitted unpermitted = {{deny_permits}, linter, action};
+    return claims_have_example(&linter->logic, action,
+                               &(struct claim){linter->rule->condition, true},
+                               &unpermitted.objections);
+}
+
 /* A plain permit that covers the rule's requests for the action, alone or with others, or NULL. */
 static const struct rule *find_cover(struct linter *linter, size_t action)
 {
@@ -67,8 +141,7 @@ static const struct rule *find_cover(struct linter *linter, size_t action)
     VEC_EACH (item, &neighbours) {
         const struct rule *other = *item;
         logic->work--;
-        if (other->about.forbid || (other->patience && looks_back(other->condition)) ||
-            !may_be(logic, action, condition, other->condition, true))
+        if (!is_plain_permit(other) || !may_be(logic, action, condition, other->condition, true))
             continue;
         if (!may_be(logic, action, condition, other->condition, false))
             return other;
@@ -136,7 +209,8 @@ void check_permit(struct linter *linter)
         if (!rule_may_apply(linter, action))
             continue;
         linter->logic.lore = linter->lore;
-        const struct rule *cover = find_cover(linter, action);
+        const struct rule *cover =
+            plainly_adds_a_request(linter, action) ? NULL : find_cover(linter, action);
         linter->logic.lore = NULL;
         if (cover && singles_out(linter, action, condition, cover)) {
             report_moot(linter, action, cover);

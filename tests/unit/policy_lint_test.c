@@ -47,6 +47,7 @@ static void add_condition(struct buffer *out, uint64_t *seed, int depth)
 }
 
 #define SCOPE "(principal, action == Action::\"http:request\", resource)"
+#define AFTER_ANYTHING "when temporal { formerly within 1h Action::\"*\"::allowed{} };"
 
 static bool allows_some_request(const char *policy)
 {
@@ -79,9 +80,25 @@ TEST(a_moot_permit_is_found_among_thousands)
     for (int i = 0; i <= 5000; i++)
         buffer_printf(&policy,
                       "permit " SCOPE " when { context.input.host == \"h%d\" };"
-                      "permit " SCOPE " when { context.input.host == \"h%d\" } when temporal { "
-                      "formerly within 1h Action::\"*\"::allowed{} };",
+                      "permit " SCOPE " when { context.input.host == \"h%d\" } " AFTER_ANYTHING,
                       i, 10000 - i);
+    CHECK(is_moot(policy.data));
+}
+
+TEST(thousands_of_permits_that_test_other_fields_are_all_checked)
+{
+    static const char *const tests[] = {"path == \"/p%d\"", "path like \"/p%d/*\"",
+                                        "host like \"*.g%d\""};
+    cleanup_buffer struct buffer policy = {0};
+    for (int i = 0; i < 3000; i++) {
+        const char *test = tests[i % COUNT_OF(tests)], *number = strchr(test, '%');
+        buffer_printf(&policy,
+                      "permit " SCOPE " when { context.input.host == \"h%d\" };"
+                      "permit " SCOPE " when { context.input.%.*s%d%s } " AFTER_ANYTHING,
+                      i, (int)(number - test), test, i, number + 2);
+    }
+    buffer_add_string(&policy,
+                      "permit " SCOPE " when { context.input.host == \"h7\" } " AFTER_ANYTHING);
     CHECK(is_moot(policy.data));
 }
 
@@ -96,8 +113,8 @@ TEST(a_permit_is_called_moot_only_if_it_adds_no_request)
         add_condition(&plain, &seed, 2);
         add_condition(&gated, &seed, 2);
         if (!is_moot(arena_printf(&arena,
-                                  "permit " SCOPE " when { %s }; permit " SCOPE " when { %s } when "
-                                  "temporal { formerly within 1h Action::\"*\"::allowed{} };",
+                                  "permit " SCOPE " when { %s }; permit " SCOPE
+                                  " when { %s } " AFTER_ANYTHING,
                                   plain.data, gated.data)))
             continue;
         moot++;
