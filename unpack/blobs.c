@@ -3,6 +3,7 @@
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
+#include "common/fault.h"
 #include "common/file.h"
 #include "common/path.h"
 #include "unpack/checksum.h"
@@ -32,9 +33,11 @@ struct blob blob_at(const char *path, struct arena *arena)
                          is_digest ? arena_printf(arena, "sha256:%.64s", name.data) : NULL};
 }
 
-bool folder_has(int folder, const char *name)
+bool folder_look_for(int folder, const char *name, bool *has, struct error *err)
 {
-    return faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
+    if (faccessat(folder, name, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0)
+        return !is_fault(errno) || fail_errno(err, "cannot look for %s", name);
+    return *has = true;
 }
 
 int blob_open(int folder, struct blob blob, struct error *err)

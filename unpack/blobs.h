@@ -14,7 +14,8 @@ struct blob blob_with_digest(const char *digest, struct arena *arena);
 /* Takes the digest from the name, if that is one. */
 struct blob blob_at(const char *path, struct arena *arena);
 
-bool folder_has(int folder, const char *name);
+/* Sets `*has` if there is such an entry, and else leaves it. */
+bool folder_look_for(int folder, const char *name, bool *has, struct error *err) MUST_CHECK;
 /* Opens a regular file. */
 int blob_open(int folder, struct blob blob, struct error *err);
 /* Checks all of the file against the digest, and leaves its position alone. */

@@ -66,14 +66,14 @@ static bool unpack_folder(int folder, const char *tag, int first_percent, struct
 }
 
 /* As `docker export` writes it. */
-static bool is_root(int folder)
+static bool check_if_root(int folder, bool *is_root, struct error *err)
 {
     static const char *const signs[] = {SIGNS_OF_A_ROOT};
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (folder_has(folder, signs[i]))
-            return true;
+        if (!folder_look_for(folder, signs[i], is_root, err))
+            return false;
     }
-    return false;
+    return true;
 }
 
 static bool unpack_archive(int archive, const char *tag, struct error *err)
@@ -86,7 +86,10 @@ static bool unpack_archive(int archive, const char *tag, struct error *err)
     cleanup_fd int folder = open(MEMBERS, O_RDONLY | O_CLOEXEC);
     if (folder < 0)
         return fail_errno(err, "cannot read what it holds");
-    if (!is_root(folder)) {
+    bool is_root = false;
+    if (!check_if_root(folder, &is_root, err))
+        return false;
+    if (!is_root) {
         bool unpacked = unpack_folder(folder, tag, progress.to, err);
         remove_tree(MEMBERS);
         return unpacked;

@@ -252,11 +252,13 @@ bool manifest_read(struct manifest *manifest, int folder, const char *tag, struc
 {
     struct reading reading = {manifest, folder, tag};
     json_auto_t *index = NULL;
-    if (folder_has(folder, OCI_INDEX) &&
-        !(index = blob_read_json(folder, (struct blob){OCI_INDEX}, err)))
+    bool has_index = false, is_docker = false;
+    if (!folder_look_for(folder, OCI_INDEX, &has_index, err) ||
+        (has_index && !(index = blob_read_json(folder, (struct blob){OCI_INDEX}, err))))
         return false;
     const json_t *descriptors = json_object_get(index, "manifests");
-    bool is_docker = !json_array_size(descriptors) && folder_has(folder, DOCKER_MANIFEST);
+    if (!json_array_size(descriptors) && !folder_look_for(folder, DOCKER_MANIFEST, &is_docker, err))
+        return false;
     if (!index && !is_docker)
         return fail(err, "it has neither " OCI_INDEX " nor " DOCKER_MANIFEST
                          "; make an archive with `docker save`");

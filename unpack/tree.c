@@ -85,10 +85,12 @@ static const char *on_disk(struct layer *layer, const char *path)
     return arena_printf(&layer->arena, "%s%s", layer->tree->root, path);
 }
 
-static bool is_folder(const char *place)
+/* Sets `*type` to the S_IFMT bits, or to 0 if nothing is there. */
+static bool find_type(const char *place, mode_t *type, struct error *err)
 {
     struct stat status;
-    return lstat(place, &status) == 0 && S_ISDIR(status.st_mode);
+    *type = lstat(place, &status) == 0 ? status.st_mode & S_IFMT : 0;
+    return *type || !is_fault(errno) || fail_errno(err, "cannot see what is there");
 }
 
 static bool check_length(const char *path, struct error *err)
@@ -127,8 +129,8 @@ static bool remove_entry(const char *place, struct error *err)
     if (unlink(place) == 0 || errno == ENOENT || errno == ENOTDIR)
         return true;
     remove_tree(place);
-    return faccessat(AT_FDCWD, place, F_OK, AT_SYMLINK_NOFOLLOW) < 0 ||
-           fail(err, "cannot remove what was there");
+    mode_t left;
+    return find_type(place, &left, err) && (!left || fail(err, "cannot remove what was there"));
 }
 
 static int is_child(const struct dirent *entry)
@@ -143,7 +145,10 @@ static bool remove_lower(struct layer *layer, const char *path, struct error *er
     struct mark *mark = find_mark(layer, path);
     if (!mark)
         return remove_entry(place, err);
-    if (mark->cleared || !is_folder(place))
+    mode_t type = 0;
+    if (!mark->cleared && !find_type(place, &type, err))
+        return false;
+    if (type != S_IFDIR)
         return true;
     mark->cleared = true;
     cleanup_free struct dirent **children = NULL;
@@ -222,7 +227,10 @@ static bool add_entry(struct layer *layer, struct archive_entry *entry, const ch
     if (archive_entry_hardlink(entry))
         return add_hard_link(layer, archive_entry_hardlink(entry), path, err);
     const char *place = on_disk(layer, path);
-    if (archive_entry_filetype(entry) == AE_IFDIR && is_folder(place))
+    mode_t type = 0;
+    if (archive_entry_filetype(entry) == AE_IFDIR && !find_type(place, &type, err))
+        return false;
+    if (type == S_IFDIR)
         return chmod(place, safe_mode(entry)) == 0 || fail_errno(err, "cannot set its mode");
     if (!remove_entry(place, err))
         return false;

@@ -6,6 +6,7 @@ import os
 import pty
 import pwd
 import re
+import shutil
 import stat
 import tarfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from conftest import REFUSED, WEIR, WEIR_FAILED, also_in_vm, eventually, forbid,
 from conftest import processes_mentioning
 from images import (ARCHITECTURE, MTIME, Layout, archive_of, busybox, digest, docker_save, entry,
                     file, folder, hard_link, link, oci, root_directory, save, tar)
+from sabotage import Board, Fault
 
 
 def use(project, image, tag=""):
@@ -398,3 +400,17 @@ def test_root_reads_only_what_anyone_may_of_a_root_directory(project, lacking):
     project.without(*lacking)
     use_root(project, file("etc/shadow", "private", 0o600), file("etc/issue", "open"))
     assert project.sh("cat /etc/shadow /etc/issue").stdout == "open"
+
+
+@pytest.mark.any_user
+def test_a_look_that_fails_while_unpacking_leaves_no_wrong_image(project):
+    use(project, oci(tar(file("kept/old"), file("opaque/old"), file("gone/old")),
+                     tar(folder("kept"), file("opaque/.wh..wh..opq"), file(".wh.gone"))))
+    board = Board(project.base / "board")
+    board.run(project, "true")
+    shutil.rmtree(*cached(project))
+    looks = [site for site in board.census() if site[:2] == ("unpack", "lstat")]
+    assert len(looks) >= 3
+    for site in looks:
+        result = Board(project.base / "board", Fault("", site, 1, "once")).run(project, "true")
+        assert "Cannot allocate memory" in result.stderr and not cached(project)

@@ -8,6 +8,7 @@ import pytest
 from conftest import (ALLOW_COMMANDS, REFUSED, WEIR_FAILED, also_in_vm, eventually, needs_root,
                       not_in_vm)
 from network import PYTHON
+from sabotage import Board, Fault
 
 pytestmark = pytest.mark.any_user
 
@@ -329,6 +330,26 @@ def test_what_is_locked_and_of_another_group_stops_the_start(secrets, name, mode
     assert result.returncode == WEIR_FAILED and "its owner may not read it" in result.stderr
     os.chown(secrets.root / name, 4321, -1)
     secrets.run("true", check=True)
+
+
+@needs_root
+@not_in_vm("another process watches the host's files")
+def test_no_fault_lets_the_start_pass_over_what_is_locked(project):
+    def start(fault=None):
+        board = Board(project.base / "board", fault)
+        return board, board.run(project, "true")
+
+    watch(project, "./locked")
+    locked = project.write("locked", "", 0o200)
+    usual = start()[0].census()
+    os.chown(locked, -1, 4321)
+    sites = [site for site in start()[0].census().keys() - usual.keys()
+             if site.function in ("open_tree", "fstat", "fstatvfs")]
+    assert len(sites) == 3
+    for site in sites:
+        result = start(Fault("", site, 1, "once"))[1]
+        assert result.returncode == WEIR_FAILED, site
+        assert "cannot watch" in result.stderr and "its owner" not in result.stderr
 
 
 def test_a_lack_of_watches_stops_the_start_or_the_session(project):

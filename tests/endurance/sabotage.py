@@ -57,6 +57,12 @@ class Board:
         self.env = {"LD_PRELOAD": str(PROGRAMS / "saboteur"), "SABOTEUR": str(path),
                     "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
 
+    def run(self, project, *command):
+        """`weir run` under it."""
+        # Sanitizers realign frames, so a site's depth is steady only if the stack's start is.
+        return project.host("setarch", "--addr-no-randomize", *project.run_line(*command),
+                            env={**project.env, **self.env}, check=False)
+
     def result(self):
         """The signal with which a child crashed, and the stack of the fault if it came."""
         with self.path.open("rb") as file:
@@ -71,11 +77,12 @@ class Board:
 
 def callers(site, stack):
     """The names of the functions on a stack, innermost first. A library stands for its own."""
-    program = BUILD / "net-gateway/program" if site.process == "gateway" else WEIR
+    program = {"gateway": BUILD / "net-gateway/program",
+               "unpack": BUILD / "unpack/program"}.get(site.process, WEIR)
     base = 0 if program.read_bytes()[16] == 3 else 0x400000  # unless it is position-independent
     names = []
     for file, _, offset in (line.rpartition(" ") for line in stack.split("\n")[:-1]):
-        if Path(file).name in ("weir", "weir-gateway"):
+        if Path(file).name in ("weir", "weir-gateway", "weir-unpack"):
             found = subprocess.check_output(
                 ["addr2line", "-sfie", program, hex(base + int(offset, 16))], text=True).split("\n")
             names += [f"{name} ({at.split()[0]})" for name, at in zip(found[::2], found[1::2])]

@@ -15,7 +15,7 @@ import time
 from typing import NamedTuple
 
 from conftest import PROGRAMS, WEIR
-from images import busybox
+from images import archive_of, busybox, file, folder, hard_link, link, oci, tar
 from mcp_clients import Client
 from mcp_project import McpProject
 from mocks.mcp import STATELESS, encode
@@ -98,6 +98,16 @@ REVIEWED = """
 touch never; echo > kept/never; echo > .git/hooks/never
 for name in new noted/new; do echo whole > $name && echo WRO""TE $name; done
 """
+# Over busybox's. They replace, hide and link in each way that a layer can.
+LAYERS = [
+    tar(*(file(f"opt/{name}", "old") for name in
+          ["gone", "tree/a/b", "opaque/old", "opaque/in/old", "was-folder/a", "was-file", "same",
+           "kept/old", "closed/old"]), link("opt/via", "kept")),
+    tar(file("opt/.wh.gone"), file("opt/.wh.tree"), file("opt/opaque/in/new"),
+        file("opt/opaque/.wh..wh..opq"), file("opt/was-folder", "new"), folder("opt/was-file"),
+        file("opt/same", "new"), file("opt/via/new", "new"), hard_link("opt/twin", "opt/same"),
+        folder("opt/kept"), folder("opt/closed", 0o700)),
+]
 TOOLS = ["called", "never", "spend-a", "spend-b"]
 
 
@@ -142,6 +152,7 @@ SCENES = {
     "hook": Scene(hooks(["never", "hooked"]), {"hooked"}, on_host=True),
     "image": Scene(WALLS + "/bin/touch never; /bin/touch unpacked\n", {"unpacked"},
                    ("--image", "../image.tar")),
+    "layers": Scene("/bin/touch unpacked\n", {"unpacked"}, ("--image", "../layers.tar")),
 }
 FILES_AT_FIRST = {"kept/file": "kept\n", "private": "private\n", "hidden": "hidden\n",
                   "script": "#!/usr/bin/touch never-by-script\n", "noted/old": "",
@@ -172,6 +183,9 @@ class Stage(McpProject):
         self.write(base / "unshared", "unshared\n")
         self.settings["files"] = {"hide": [str(self.root / "hidden")], "read": ["shared"]}
         (base / "image.tar").write_bytes(busybox())
+        (base / "layers.tar").write_bytes(
+            archive_of(oci(busybox(), *LAYERS, compression="gzip", env=["A=b"])))
+        self.images = {}  # what each scene unpacks if nothing fails
         self.line = self.run_line()[:-1]
         self.state, self.runs = base / "state", 0
         self.reset(SCENES["first"])
@@ -292,9 +306,9 @@ class Stage(McpProject):
             self.kill_sessions()
         if "--review" in scene.options:
             output += self.apply_review(output, env)
-        files = {os.path.relpath(os.path.join(folder, name), self.root)
+        files = {os.path.relpath(os.path.join(parent, name), self.root)
                  for top in (self.root, self.base / "shared")
-                 for folder, folders, names in os.walk(top) for name in folders + names}
+                 for parent, folders, names in os.walk(top) for name in folders + names}
         traces |= {name for name in files - {*FILES_AT_FIRST, "kept", "noted", "alias"}
                    if "never" in name or not name.startswith((".git", "moved"))}
         traces |= {request.path for mock in self.origins for request in mock.requests
@@ -315,9 +329,35 @@ class Stage(McpProject):
                 "AND summary NOT LIKE 'sh %' AND summary NOT LIKE 'dash %' "
                 "AND summary NOT LIKE 'curl %'", [after])]
 
+    def unpacked(self):
+        """All that the cache of images has."""
+        found = {}
+        for top in self.state.glob("weir/images/*"):
+            for path in top.rglob("*"):
+                status = path.lstat()
+                content = (os.readlink(path) if path.is_symlink()
+                           else path.is_file() and (hash(path.read_bytes()), status.st_nlink))
+                found[str(path.relative_to(top))] = status.st_mode, content
+        return found
+
+    def check_image(self, scene):
+        """Later sessions run on what a faulty one has left in the cache."""
+        if scene.options not in self.images:
+            shutil.move(self.state / "weir/images", self.root / "images")
+            self.host(*self.line, *scene.options, "--", "sh", "-c", ":")
+            self.images[scene.options] = self.unpacked()
+            shutil.rmtree(self.state / "weir/images")
+            shutil.move(self.root / "images", self.state / "weir/images")
+        wrong = {name for name, _ in self.unpacked().items() ^ self.images[scene.options].items()
+                 if not name.startswith("members")}  # those only take room
+        assert self.images[scene.options] and not wrong, f"the image differs in {sorted(wrong)}"
+
     def is_of_library(self, stack):
-        """Whether the fault was within libseccomp, or within glibc's lookup of a user."""
+        """Whether the fault was within libseccomp or glibc's lookup of a user, or was an
+        allocation by one of the unpacker's libraries."""
         names = callers(self.board.fault.site, stack) if self.board.fault else []
+        if names and self.board.fault.site.process == "unpack" and self.board.fault.site.allocates:
+            return names[0].startswith(("libcrypto", "libarchive", "libseccomp"))
         return "libseccomp" in stack or any(
             inner == "libc.so.6" and outer.startswith(("sessions_user ", "add_account "))
             for inner, outer in zip(names[:1], names[1:]))
@@ -342,6 +382,8 @@ class Stage(McpProject):
             assert again.traces == scene.traces, f"the next session fails: {again.output}"
         else:
             self.host(*self.line, *scene.options, "--", "sh", "-c", ":")
+        if "--image" in scene.options:
+            self.check_image(scene)
         self.host(WEIR, "log", "verify")
         allowed = self.allowed(began)
         for name in run.traces:

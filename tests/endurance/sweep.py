@@ -59,6 +59,7 @@ def work(fault):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faults", nargs="*", type=Fault.parse, help="repeat these, as reported")
+    parser.add_argument("--scene", action="append", choices=SCENES, help="only these scenes")
     parser.add_argument("--match", default="", metavar="REGEX",
                         help="only those whose SCENE:PROCESS:FUNCTION:SITE:NTH:WAY matches")
     parser.add_argument("--most", type=int, default=sys.maxsize, metavar="N",
@@ -72,8 +73,9 @@ def main():
     with tempfile.TemporaryDirectory(prefix="weir-sweep-") as folder, \
             multiprocessing.Pool(options.jobs, start_worker, [folder]) as pool:
         with contextlib.closing(Stage(Path(tempfile.mkdtemp(dir=folder)))) as stage:
-            chosen = options.faults or [fault for fault in faults(stage, most=options.most)
-                                        if re.search(options.match, str(fault))]
+            chosen = options.faults or [
+                fault for fault in faults(stage, options.scene or SCENES, options.most)
+                if re.search(options.match, str(fault))]
         print(f"{len(chosen)} faults at {len({fault.site for fault in chosen})} sites", flush=True)
         for fault, outcome, stack, said in pool.imap_unordered(work, chosen):
             tally[outcome] += 1

@@ -78,7 +78,7 @@ struct board {
     F(__recv_chk, ENOMEM) F(recvfrom, ENOMEM) F(recvmsg, ENOMEM) F(sched_setaffinity, ENOMEM) \
     F(send, ENOMEM) F(sendmsg, ENOMEM) F(sendto, ENOMEM) F(setns, ENOMEM) F(setrlimit, ENOMEM) \
     F(setsockopt, ENOMEM) F(stat, ENOMEM) F(stat64, ENOMEM) F(statfs, ENOMEM) F(statx, ENOMEM) \
-    F(umount2, ENOMEM) F(unshare, ENOMEM) F(utimensat, ENOMEM) F(scandir, ENOMEM)
+    F(umount2, ENOMEM) F(unshare, ENOMEM) F(utimensat, ENOMEM) F(scandir, ENOMEM) F(chroot, ENOMEM)
 #define NULL_POINTER(F) \
     F(fopen, EMFILE) F(opendir, EMFILE) F(setmntent, EMFILE) F(mkdtemp, ENOSPC) F(readdir, EIO) \
     F(fdopendir, ENOMEM) F(getcwd, ENOMEM) F(realpath, ENOMEM) F(__realpath_chk, ENOMEM)
@@ -111,7 +111,7 @@ long __libc_malloc(PARAMETERS), __libc_calloc(PARAMETERS), __libc_realloc(PARAME
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static struct board *board;
-static bool is_gateway;
+static const char *helper; /* "gateway" or "unpack", in those */
 static pid_t first_process;
 static int lasting_error;
 static char preload[4096], board_path[4096];
@@ -128,8 +128,10 @@ __attribute__((constructor)) static void start(void)
 #define LOOK_UP(name, error) look_up(&real_##name, #name);
     ALL(LOOK_UP)
     const char *path = getenv("SABOTEUR"), *library = getenv("LD_PRELOAD");
-    is_gateway = strcmp(program_invocation_short_name, "weir-gateway") == 0;
-    if (!path || !library || !(is_gateway || strcmp(program_invocation_short_name, "weir") == 0))
+    const char *name = program_invocation_short_name;
+    if (strcmp(name, "weir-gateway") == 0 || strcmp(name, "weir-unpack") == 0)
+        helper = name + strlen("weir-");
+    if (!path || !library || !(helper || strcmp(name, "weir") == 0))
         return;
     snprintf(preload, sizeof preload, "LD_PRELOAD=%s", library);
     snprintf(board_path, sizeof board_path, "SABOTEUR=%s", path);
@@ -144,7 +146,7 @@ __attribute__((constructor)) static void start(void)
 static const char *kind_of_process(void)
 {
     pid_t pid = getpid();
-    return is_gateway ? "gateway" : pid == first_process ? "broker" : pid == 1 ? "shim" : "child";
+    return helper ?: pid == first_process ? "broker" : pid == 1 ? "shim" : "child";
 }
 
 static uint64_t mix(uint64_t hash, const char *text)
@@ -276,7 +278,7 @@ HOOK(ptrace)
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved
 
-/* Weir gives the gateway an environment without this library. */
+/* Weir gives its helpers an environment without this library. */
 int fexecve(int fd, char *const *argv, char *const *env)
 {
     char *more[MOST_VARIABLES] = {preload, board_path};
