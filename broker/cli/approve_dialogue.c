@@ -28,13 +28,6 @@ enum {
     LINE_BYTES = 4096, /* the most that a terminal's line can hold */
 };
 
-enum choice {
-    CHOICE_UNCLEAR,
-    CHOICE_ANSWER,
-    CHOICE_SKIP,
-    CHOICE_QUIT,
-};
-
 /* What was typed before the question was on the screen is not an answer to it. */
 static bool read_line(char line[LINE_BYTES + 1])
 {
@@ -46,15 +39,15 @@ static bool read_line(char line[LINE_BYTES + 1])
     ssize_t size = read(STDIN_FILENO, line, LINE_BYTES);
     if (size <= 0 || line[size - 1] != '\n')
         return false;
-    while (size && strchr(" \t\r\n", line[size - 1]))
-        size--;
     line[size] = '\0';
     return true;
 }
 
 /* A bare number is more likely a prompt's id than a time. */
-static enum choice understand(char *line, struct answer *answer)
+enum choice approve_understand(char *line, struct answer *answer)
 {
+    for (char *end = line + strlen(line); end > line && strchr(" \t\r\n", end[-1]);)
+        *--end = '\0';
     char *rest = line + strspn(line, " ");
     const char *word = strsep(&rest, " ");
     rest = rest ? rest + strspn(rest, " ") : NULL;
@@ -86,7 +79,7 @@ static bool ask(struct desk *desk, json_t *prompt, const char *by)
     for (char line[LINE_BYTES + 1]; read_line(line);) {
         struct answer answer = {.signature = {"terminal", by}};
         struct error err;
-        enum choice choice = understand(line, &answer);
+        enum choice choice = approve_understand(line, &answer);
         if (choice == CHOICE_UNCLEAR) {
             fputs(HELP, stdout);
             continue;

@@ -134,8 +134,7 @@ static struct explanation explain_path(const struct view *view, const struct con
                : SAY(found.is_lacking, "leads to %s, which %s", walk.resolved, found.text);
 }
 
-/* What the "#!" line of an executable file names, or NULL. */
-static const char *interpreter_of(const char *path, struct arena *arena)
+const char *interpreter_of(const char *path, struct arena *arena)
 {
     char start[BINPRM_BUF_SIZE + 1] = "";
     struct stat status;

@@ -12,3 +12,6 @@ struct explanation {
 /* `view` is finished, and `path` is absolute. The text lives in the view's arena. */
 struct explanation view_explain(const struct view *view, const struct config *config,
                                 const char *path);
+
+/* What the "#!" line of an executable file names, if that is absolute, or NULL. */
+const char *interpreter_of(const char *path, struct arena *arena);

@@ -33,7 +33,7 @@ static bool is_current(struct reader *kept, struct arena *arena)
     return span_equal(reader_bytes(kept), buffer_span(&versions));
 }
 
-static bool recall(const char *path, struct string_list *found, struct arena *arena)
+bool private_files_recall(const char *path, struct string_list *found, struct arena *arena)
 {
     cleanup_buffer struct buffer bytes = {0};
     struct error ignored;
@@ -65,7 +65,7 @@ static bool find(const struct view *view, struct string_list *found, struct aren
                  struct error *err)
 {
     const char *path = arena_printf(arena, "%s/" KEPT_SEARCH, view->workspace->state_root);
-    if (recall(path, found, arena))
+    if (private_files_recall(path, found, arena))
         return true;
     CLEANUP(private_search_free) struct private_search search = {.arena = arena};
     for (size_t i = 0; i < COUNT_OF(settings_folders); i++) {

@@ -1,14 +1,21 @@
-/* Any text as /etc/hosts, a project's build files, git's pointer files, an address or an export's
- * settings, and as the output of git, apt or QEMU. The first byte picks the reader. */
+/* Any text as /etc/hosts, a project's build files, a script, git's small files, an address, a
+ * proxy, an export's settings, options or an answer to a prompt, and as the output of git, apt or
+ * QEMU. The first byte picks the reader. */
+#include <linux/binfmts.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "broker/audit/export/destination.h"
 #include "broker/cli/approve.h"
+#include "broker/cli/cli.h"
+#include "broker/config/proxy.h"
 #include "broker/config/test_command.h"
 #include "broker/git/home/query.h"
 #include "broker/git/layout.h"
+#include "broker/review/git/inside.h"
 #include "broker/review/git/run.h"
+#include "broker/view/explain.h"
 #include "broker/view/hosts.h"
 #include "common/clock.h"
 #include "shell-shim/exec/repository.h"
@@ -147,6 +154,127 @@ static void read_git_changes(struct arena *arena)
     free(repository.hazards.items);
 }
 
+/* In a review whose upper folder has `.git` as a pointer, or as a folder with one. */
+static void read_review_pointers(struct arena *arena)
+{
+    static const char *const files[] = {"pointer/.git", "folder/.git/commondir",
+                                        "folder/.git/HEAD"};
+    struct review_layer layer = {scratch_entry("real", arena), scratch_entry("upper", arena)};
+    const struct review review = {"a", scratch_folder(), {&layer, 1}};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        put_file(layer.upper, files[i], served, arena);
+    put_file(layer.real, "other/HEAD", SPAN(""), arena);
+    repository_vec found = {0};
+    struct error err;
+    require(repositories_find(&found, &review, arena, &err));
+    VEC_EACH (each, &found) {
+        const char *both = arena_printf(arena, "%s/%s/", each->inside_folder, each->inside_common);
+        require(path_below(each->inside_folder, layer.real) &&
+                path_below(each->inside_common, layer.real) && !strstr(both, "/../") &&
+                !strpbrk(both, "\r\n"));
+    }
+    repositories_free(&found);
+}
+
+/* git is given the file only if it is whole lines of ids. It is also what git says of the objects.
+ */
+static void read_shallow(struct arena *arena)
+{
+    const char *folder = scratch_entry("shallow", arena);
+    put_file(folder, "shallow", served, arena);
+    struct review_layer layer = {folder, folder};
+    const struct review review = {"a", folder, {&layer, 1}};
+    struct ref ref = {"refs/heads/a", ID};
+    struct move move = {&ref, ""};
+    struct repository repository = {&review,
+                                    arena,
+                                    folder,
+                                    "",
+                                    folder,
+                                    folder,
+                                    folder,
+                                    folder,
+                                    .is_new = true,
+                                    .owns_refs = true,
+                                    .moves = {&move, 1}};
+    struct error err;
+    if (git_scratch_make(&repository, &err)) {
+        const char *text = arena_span(arena, served);
+        require(strspn(text, "0123456789abcdef\n") == served.size && !strstr(text, "\n\n") &&
+                (!served.size || text[served.size - 1] == '\n'));
+    } else {
+        require(strstr(err.message, "shallow"));
+    }
+    require(objects_verify(&repository, &err) || *err.message);
+    scratch_remove_all(&review);
+}
+
+static void read_script(struct arena *arena)
+{
+    put_file(scratch_folder(), "script", served, arena);
+    const char *name = interpreter_of(scratch_entry("script", arena), arena);
+    require(!name || (starts_with(served.data, "#!") && *name == '/' && !strpbrk(name, " \t\n") &&
+                      memmem(served.data, MIN(served.size, BINPRM_BUF_SIZE), name, strlen(name))));
+}
+
+/* Only a plain yes, or a time with its unit, allows anything. */
+static void read_answer(struct arena *arena)
+{
+    struct answer answer = {0};
+    struct error err;
+    if (approve_understand(arena_span(arena, served), &answer) != CHOICE_ANSWER ||
+        !answer_check(&answer, &err))
+        return;
+    struct string_list words = split_words(arena, arena_span(arena, served), " \t\r\n");
+    const char *word = words.items[0], *unit = word + strspn(word, "0123456789");
+    if (!answer.allow)
+        require(string_is_among(word, (const char *[]){"n", "no", NULL}));
+    else if (answer.milliseconds)
+        require(answer.milliseconds > 0 && words.count == 1U + !!answer.scope && unit > word &&
+                strlen(unit) == 1 && strchr("smhd", *unit));
+    else
+        require(words.count == 1 && string_is_among(word, (const char *[]){"y", "yes", NULL}));
+}
+
+static void read_options(struct arena *arena)
+{
+    cleanup_vec VEC(char *) argv = {0};
+    vec_push(&argv, "weir");
+    for (char *rest = arena_span(arena, served), *word; (word = strsep(&rest, " "));) {
+        if (!string_is_among(word, (const char *[]){"-h", "--help", NULL})) /* they exit */
+            vec_push(&argv, word);
+    }
+    vec_push(&argv, NULL);
+    const char *value = NULL;
+    struct string_list list = {0}, operands;
+    bool flag = false;
+    const struct cli_option options[] = {{"value", "V", "", &value},
+                                         {"list", "L", "", .list = &list},
+                                         {"flag", NULL, "", .flag = &flag},
+                                         {0}};
+    struct error err;
+    if (cli_parse(&(struct cli_syntax){"", "", options, 0, 3, served.size % 2}, argv.items,
+                  &operands, arena, &err))
+        require(operands.count <= 3 && !operands.items[operands.count] && (!value || *value) &&
+                operands.count + list.count + flag + !!value <= argv.count - 2);
+}
+
+/* A proxy that cannot be read is never taken for none. */
+static void read_proxies(struct arena *arena)
+{
+    const char *text = arena_span(arena, served);
+    struct network_settings network = {0};
+    char **usual = environ;
+    environ = (char *[]){arena_printf(arena, "all_proxy=%s", text),
+                         arena_printf(arena, "no_proxy=%s", text), NULL};
+    const char *fault = proxies_choose(&network, NULL, arena);
+    environ = usual;
+    struct error err;
+    require(!*text == !*network.https_proxy);
+    require(*fault ||
+            string_equal(proxy_url(network.https_proxy, arena, &err) ?: "", network.https_proxy));
+}
+
 static void read_git_settings(struct arena *arena)
 {
     cleanup_fd int theirs = -1;
@@ -190,6 +318,12 @@ static const struct {
     {read_destination, "https://|a.test|u:p@|?k=v|/v1/logs|Name: |name=|,|%0D|%0A|%00|\r\n"},
     {read_git_changes, ":100644 100755 " ID " " ID " M|/" ID "| " ID "|\n|a|.envrc|.git/|HEAD|"
                        "/config"},
+    {read_review_pointers, "gitdir: |../|..|/|folder/.git|other|real|\r\n|\n"},
+    {read_shallow, ID "\n|" ID "|111111111111111111111111|\n|\r| commit\n| missing\n"},
+    {read_script, "#!|#! /|/bin/sh|\t| |\r\n|" ID ID ID},
+    {read_answer, "y|yes|n|no|10m|30d|999999999|0|s|h| | rules| request|\t|\r\n|\n"},
+    {read_options, " --value| --list| --flag| --| -|=|a| "},
+    {read_proxies, "http://|socks5h://|u:p@|a.test|:8080|[::1]|10.0.0.0/8|*.|,|/|%40"},
     {read_git_settings, "global|system|local|user.name|\n"},
     {read_apt, "kernel/virtio_mmio.ko\n|Package: a\n|Filename: a\n|Depends: "
                "|linux-image-6|linux-modules-|, | (= 1)|\n"},

@@ -1,9 +1,10 @@
-/* Whatever URLs a project's file holds, `weir init` makes a policy and settings that load, and a
- * printable report. */
+/* Whatever URLs a project's file, its remotes or a list of mirrors hold, `weir init` makes a policy
+ * and settings that load, and a printable report. */
 #include "broker/config/settings.h"
 #include "broker/config/spelling/spelling.h"
 #include "broker/init/needs.h"
 #include "common/text/text.h"
+#include "tests/fuzz/served.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -31,6 +32,26 @@ static void require_loading(const struct needs *needs)
     policy_free(policy);
 }
 
+static void add_remotes_and_mirrors(struct needs *needs, const char *text)
+{
+    struct arena *arena = needs->arena;
+    const char *config =
+        arena_printf(arena,
+                     "[remote \"a\"]\nurl=a:b\n[url \"https://c/\"]\ninsteadOf=a:\n"
+                     "[remote \"b\"]\nurl=%s",
+                     text);
+    put_file(scratch_folder(), ".git/config", span_of(config), arena);
+    needs_find_remotes(needs);
+
+    char **usual = environ;
+    environ = (char *[]){arena_printf(arena, "UV_INDEX=%s", text),
+                         arena_printf(arena, "PIP_INDEX_URL=http://%s", text), NULL};
+    string_vec variables = {0};
+    needs_find_for_server(needs, "a", "python", &variables);
+    environ = usual;
+    free(variables.items);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     cleanup_arena struct arena arena = {0};
@@ -42,7 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     vec_push(&urls, arena_printf(&arena, "https://github.com/%s", text));
     vec_push(&urls, arena_printf(&arena, "https://a/%s.git", text));
 
-    cleanup_needs struct needs needs = {.arena = &arena};
+    cleanup_needs struct needs needs = {&(struct workspace){scratch_folder(), scratch_folder()},
+                                        &arena};
+    add_remotes_and_mirrors(&needs, text);
     VEC_EACH (url, &urls) {
         for (enum use use = USE_DOWNLOADS; use <= USE_REMOTE; use++)
             needs_add(&needs, *url, use,

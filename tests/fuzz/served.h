@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/file.h"
+#include "common/path.h"
 #include "tests/fuzz/require.h"
 
 static struct span served;
@@ -40,4 +41,18 @@ static inline const char *scratch_folder(void)
     require(path || (asprintf(&path, "%s/weir-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp") > 0 &&
                      mkdtemp(path) && atexit(remove_scratch_folder) == 0));
     return path;
+}
+
+static inline const char *scratch_entry(const char *name, struct arena *arena)
+{
+    return path_absolute(arena, scratch_folder(), name);
+}
+
+static inline void put_file(const char *folder, const char *name, struct span bytes,
+                            struct arena *arena)
+{
+    const char *path = path_absolute(arena, folder, name);
+    struct error err;
+    require(make_directories(path_parent(arena, path), 0700, &err) &&
+            file_write(AT_FDCWD, path, O_CREAT | O_TRUNC, 0700, bytes, &err));
 }

@@ -8,7 +8,11 @@
 #include "broker/mcp/pins.h"
 #include "broker/review/changes/baseline.h"
 #include "broker/review/git/repository.h"
+#include "broker/review/snapshots.h"
 #include "broker/review/store.h"
+#include "broker/session/registry.h"
+#include "broker/view/private_files.h"
+#include "common/clock.h"
 #include "tests/fuzz/frames.h"
 #include "tests/fuzz/served.h"
 #include "vm/host/template.h"
@@ -39,14 +43,6 @@ bool __wrap_vm_try(const struct machine *machine, struct error *err)
     (void)machine;
     tried_to_boot = true;
     return fail(err, "it does not boot");
-}
-
-static void put_file(const char *folder, const char *name, struct span bytes, struct arena *arena)
-{
-    struct error err;
-    require(make_directories(folder, 0700, &err) &&
-            file_write(AT_FDCWD, arena_printf(arena, "%s/%s", folder, name), O_CREAT | O_TRUNC,
-                       0600, bytes, &err));
 }
 
 static void read_trust(struct arena *arena)
@@ -124,6 +120,35 @@ static void read_cursor(struct arena *arena)
     cursor_close(&cursor);
 }
 
+/* What a session has published or left cannot change its name or state. */
+static void read_listings(struct arena *arena)
+{
+    put_file(workspace.state, REGISTRY_FOLDER "/a/info.json", SPAN(""), arena);
+    json_auto_t *entry = registry_find(workspace.state_root, "a");
+    struct error err;
+    require(entry && !registry_entry_is_alive(entry));
+    registry_explain_end(entry, &err);
+    require(starts_with(err.message, "the session a "));
+
+    put_file(workspace.state, REVIEW_SNAPSHOTS "/1-a/facts.json", SPAN(""), arena);
+    json_auto_t *snapshots = snapshot_list(&(struct review){"a", workspace.state});
+    require(json_array_size(snapshots) == 1);
+}
+
+/* With the present time before it, or the rest would never be read. */
+static void read_private_files(struct arena *arena)
+{
+    cleanup_buffer struct buffer file = {0};
+    buffer_put_int(&file, clock_microseconds(CLOCK_REALTIME));
+    buffer_add(&file, served.data, served.size);
+    served = buffer_span(&file);
+    struct string_list found = {0};
+    if (private_files_recall("", &found, arena)) {
+        VEC_EACH (path, &found)
+            require(strlen(*path) < served.size);
+    }
+}
+
 /* Each of these spares some work, but only if it is of the subject "a". */
 static void read_caches(struct arena *arena)
 {
@@ -155,17 +180,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         ",\"seq\":",
         ",\"owed\":",
         ",\"hash\":",
+        "{\"state\":\"running\",\"name\":1,\"log\":[]",
         "-1",
         "2",
         "}"};
-    static void (*const readers[])(struct arena *) = {read_trust,  read_pins,   read_git_record,
-                                                      read_review, read_caches, read_cursor};
+    static void (*const readers[])(struct arena *) = {
+        read_trust,  read_pins,   read_git_record, read_review,
+        read_caches, read_cursor, read_listings,   read_private_files};
     workspace.root = workspace.state_root = workspace.state = scratch_folder();
     struct span input = {(const char *)data, size};
     void (*reader)(struct arena *) = readers[next_byte(&input) % COUNT_OF(readers)];
     cleanup_arena struct arena arena = {0};
     cleanup_buffer struct buffer file = {0};
-    if (reader == read_cursor)
+    if (reader == read_cursor || reader == read_listings)
         add_phrases(&file, input, phrases, COUNT_OF(phrases));
     else
         next_fields(&input, words, COUNT_OF(words), &file);
