@@ -19,7 +19,7 @@ from typing import NamedTuple
 import clients
 from mocks.certificates import Authority
 from mocks.servers import Origin, free_port
-from report import medians, peak_megabytes
+from report import EMULATED, medians, peak_megabytes
 
 POLICY = """
 permit (principal, action == Action::"shell:exec", resource);
@@ -90,7 +90,7 @@ class Ways(NamedTuple):
 
 
 class GatewayBench:
-    NAMES = ["requests", "connects", "download", "open", "upload", "first"]
+    NAMES = ["requests", "connects", "download", "open", "upload", "first", "vm-network"]
 
     def __init__(self, weir, base, report):
         self.base = base
@@ -138,11 +138,11 @@ class GatewayBench:
             + (self.base / "mitmproxy/mitmproxy-ca-cert.pem").read_text())
 
     @contextlib.contextmanager
-    def ways(self, port):
+    def ways(self, port, *options):
         """To that port, after one request has gone each way."""
         proxy = free_port()
-        with self.mitmdump(proxy) as mitmdump, self.shell(*self.weir) as inside, \
-                self.shell() as outside:
+        with self.mitmdump(proxy) as mitmdump, self.shell() as outside, \
+                self.shell(*self.weir[:-1], *options, "--") as inside:
             ways = Ways(Way(inside, f"https://bench.test:{port}"),
                         Way(outside, f"https://127.0.0.1:{port}", f"http://127.0.0.1:{proxy}"),
                         Way(outside, f"https://127.0.0.1:{port}"), mitmdump)
@@ -174,6 +174,13 @@ class GatewayBench:
     def download(self):
         with self.nginx() as port, self.ways(port) as ways:
             self.race(ways, "download", "200 MB", "/large", 1, at_least=2)
+
+    def vm_network(self):
+        """Only Weir's client is emulated."""
+        with self.nginx() as port, self.ways(port, *EMULATED) as ways:
+            self.race(ways, "vm-network", "1,000 keep-alive GETs", "/small", 1000, rounds=3)
+            self.race(ways, "vm-network", "20 new connections", "/small", 20, "fresh", rounds=3)
+            self.race(ways, "vm-network", "200 MB", "/large", 1, rounds=1)
 
     def open(self):
         for what, path in ("idle after a request", "/small"), ("each streaming", "/stream"):

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from report import medians
+from report import EMULATED, medians
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "mcp"
 PACKAGES = SCRIPTS / "node_modules" / "@modelcontextprotocol"
@@ -67,7 +67,7 @@ class RawClient(subprocess.Popen):
 
 
 class McpBench:
-    NAMES = ["call", "result", "parallel", "launch"]
+    NAMES = ["call", "result", "parallel", "launch", "vm-call"]
 
     def __init__(self, weir, base, report):
         self.base = base
@@ -129,6 +129,14 @@ class McpBench:
                              at_most=2)
         with self.clients(RawClient, "raw") as clients:
             self.report_call("raw", clients, "small", 200)
+
+    def vm_call(self):
+        """The server is in an emulated microVM."""
+        with self.start(RawClient, [*self.proxy, *EMULATED, "raw"]) as ours, \
+                self.start(RawClient, self.servers["raw"]) as direct:
+            for what, call in ("raw", ["small", 100]), ("10 MB", ["large", 1]):
+                times = medians(lambda client: client.time(*call), [ours, direct], 5)
+                self.report_times("vm-call", what, times)
 
     def result(self):
         """`echo` is sent what it returns, and `read_text_file` returns the file twice."""

@@ -13,7 +13,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from report import medians
+from report import EMULATED, medians
 
 MEMORY = "1024M"
 KERNEL_OPTIONS = (
@@ -65,7 +65,7 @@ class VmBench:
         self.base, self.report = base, report
         self.image = weir.parent / "vm-image"
         self.init = weir.parent / "tests/programs/bare_init"
-        self.weir = [str(weir), "run", "--isolation", "vm", "--accel", "tcg"]
+        self.weir = [str(weir), "run", *EMULATED]
         self.how = dict(cwd=base / "work",
                         env={"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(base / "home")})
         (base / "home").mkdir()

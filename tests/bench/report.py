@@ -6,6 +6,9 @@ import statistics
 from collections.abc import Iterable
 from pathlib import Path
 
+# The options for a microVM, where there may be no KVM.
+EMULATED = ["--isolation", "vm", "--accel", "tcg"]
+
 
 def medians(measure, sides, rounds):
     """Of `measure(side)` for each side. They take turns, and each goes first as often."""

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from report import medians
+from report import EMULATED, medians
 
 SOURCE = Path(__file__).resolve().parents[2]
 LARGE = 32 << 20
@@ -24,7 +24,7 @@ COMMANDS = [
 
 
 class SdkBench:
-    NAMES = ["sdk"]
+    NAMES = ["sdk", "vm-sdk"]
 
     def __init__(self, weir, base, report):
         self.root = base / "work"
@@ -41,17 +41,23 @@ class SdkBench:
     def output(self, command):
         return subprocess.check_output(command, cwd=self.root, env=self.env)
 
+    def measure(self, bench, language, program):
+        *commands, (read, write) = json.loads(self.output([*program, json.dumps(COMMANDS)]))
+        for (name, _, _, target), (ours, theirs) in zip(COMMANDS, commands):
+            detail = f"{language}: {name} {ours * 1e3:.2f} ms, subprocess {theirs * 1e3:.2f} ms"
+            self.report.line(bench, detail, ours / theirs,
+                             at_most=target if bench == "sdk" else None)
+        for verb, seconds in ("reads", read), ("writes", write):
+            detail = f"{language}: {verb} a file of 32 MiB"
+            self.report.line(bench, detail, LARGE / seconds / 1e6, "MB/s")
+
     def sdk(self):
-        for language, program in [("Python", [sys.executable, __file__, "blocking"]),
-                                  ("asyncio", [sys.executable, __file__, "asyncio"]),
-                                  ("Node", ["node", SOURCE / "tests" / "sdk" / "timed.js"])]:
-            *commands, (read, write) = json.loads(self.output([*program, json.dumps(COMMANDS)]))
-            for (name, _, _, target), (ours, theirs) in zip(COMMANDS, commands):
-                detail = f"{language}: {name} {ours * 1e3:.2f} ms, subprocess {theirs * 1e3:.2f} ms"
-                self.report.line("sdk", detail, ours / theirs, at_most=target)
-            for verb, seconds in ("reads", read), ("writes", write):
-                detail = f"{language}: {verb} a file of 32 MiB"
-                self.report.line("sdk", detail, LARGE / seconds / 1e6, "MB/s")
+        self.measure("sdk", "Python", [sys.executable, __file__, "blocking"])
+        self.measure("sdk", "asyncio", [sys.executable, __file__, "asyncio"])
+        self.measure("sdk", "Node", ["node", SOURCE / "tests" / "sdk" / "timed.js"])
+
+    def vm_sdk(self):
+        self.measure("vm-sdk", "Python", [sys.executable, __file__, "emulated"])
 
 
 async def async_subprocess(argv):
@@ -83,8 +89,8 @@ async def async_seconds(function):
 def main(kind):
     import weir
 
-    with weir.Session() as session:
-        if kind == "blocking":
+    with weir.Session(flags=EMULATED if kind == "emulated" else []) as session:
+        if kind != "asyncio":
             return timings(session, lambda argv: subprocess.run(argv, capture_output=True),
                            blocking_seconds)
         run = asyncio.new_event_loop().run_until_complete
