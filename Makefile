@@ -289,7 +289,7 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS
 	@$(BUILD_NOW) fuzzers CC=clang BUILD=$(FUZZ_BUILD) SANITIZE=address,undefined,fuzzer-no-link
 	@scripts/run-fuzzers $(FUZZ_SECONDS) $(FUZZERS:$(BUILD)/%=$(FUZZ_BUILD)/%)
 
-sweep: ## Fail each system call and allocation of a session in turn; SWEEP=--help shows how to do fewer
+sweep: vm-image ## Fail each system call and allocation of a session in turn; SWEEP=--help shows how to do fewer
 	@scripts/install-packages build test
 	@$(BUILD_NOW) all $(addprefix $(BUILD)/tests/programs/,saboteur without)
 	@WEIR_BUILD=$(BUILD) PYTHONPATH=tests/e2e $(PYTHON) tests/endurance/sweep.py $(SWEEP)

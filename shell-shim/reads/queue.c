@@ -36,9 +36,11 @@ bool watch_queue_take(struct watch_queue *queue)
 {
     alignas(struct inotify_event) char bytes[32 << 10];
     int due = 0; /* or a busy sandbox could keep this going for ever */
-    ioctl(queue->fd, FIONREAD, &due);
-    for (ssize_t left = due, size; left > 0 && (size = read(queue->fd, bytes, sizeof bytes)) > 0;
-         left -= size) {
+    if (ioctl(queue->fd, FIONREAD, &due) < 0)
+        queue->fault = errno;
+    for (ssize_t left = due, size = 1; left > 0 && size > 0; left -= size) {
+        if ((size = read(queue->fd, bytes, sizeof bytes)) < 0 && errno != EAGAIN)
+            queue->fault = errno;
         for (const char *at = bytes; at < bytes + size;) {
             const struct inotify_event *event = (const void *)at;
             if (event->mask != (IN_OPEN | IN_ISDIR))

@@ -9,6 +9,7 @@
 struct watch_queue {
     int fd;
     struct buffer taken;
+    int fault; /* the errno with which some could not be taken, or 0 */
 };
 
 bool watch_queue_open(struct watch_queue *queue, struct error *err) MUST_CHECK;

@@ -99,6 +99,12 @@ static void give_up(struct reads *reads, const struct error *err)
     reads->failed = true;
 }
 
+static bool check_queues(const struct reads *reads, struct error *err)
+{
+    errno = reads->targets.queue.fault ?: reads->folders.queue.fault;
+    return !errno || fail_errno(err, "cannot learn what has been read");
+}
+
 /* Returns whether there was anything to do. A fault in the folders loses no known file's read. */
 static bool run_round(struct reads *reads, bool is_final)
 {
@@ -109,7 +115,7 @@ static bool run_round(struct reads *reads, bool is_final)
     bool folders_moved;
     bool healthy = arrivals_advance(&reads->arrivals, &folders_moved, &err);
     if (!targets_advance(&reads->targets, folders_moved, is_final, &err) || !healthy ||
-        !arrivals_find_unannounced(&reads->arrivals, &err))
+        !arrivals_find_unannounced(&reads->arrivals, &err) || !check_queues(reads, &err))
         give_up(reads, &err);
     reads->targets.last_round = began;
     return has_news;

@@ -135,6 +135,8 @@ class Scene(NamedTuple):
     without: tuple = ()
     is_first: bool = False  # Weir has no state yet
     on_host: bool = False
+    isolation: str = "namespaces"
+    boots: bool = False  # there is no template yet
 
 
 ON_COMMANDS = {"tested", "changed", "spend"}
@@ -153,6 +155,10 @@ SCENES = {
     "image": Scene(WALLS + "/bin/touch never; /bin/touch unpacked\n", {"unpacked"},
                    ("--image", "../image.tar")),
     "layers": Scene("/bin/touch unpacked\n", {"unpacked"}, ("--image", "../layers.tar")),
+    "boot": Scene("touch never; touch booted\n", {"booted"}, isolation="vm", boots=True),
+    "microvm": Scene(WALLS + "touch never; touch guest\n" + FILES + FETCH
+                     + "https://api.test/fetched?$1\n", {"guest", "noted/file", "/fetched"},
+                     isolation="vm"),
 }
 FILES_AT_FIRST = {"kept/file": "kept\n", "private": "private\n", "hidden": "hidden\n",
                   "script": "#!/usr/bin/touch never-by-script\n", "noted/old": "",
@@ -186,7 +192,6 @@ class Stage(McpProject):
         (base / "layers.tar").write_bytes(
             archive_of(oci(busybox(), *LAYERS, compression="gzip", env=["A=b"])))
         self.images = {}  # what each scene unpacks if nothing fails
-        self.line = self.run_line()[:-1]
         self.state, self.runs = base / "state", 0
         self.reset(SCENES["first"])
         self.perform(SCENES["first"], self.env)
@@ -204,6 +209,18 @@ class Stage(McpProject):
         os.link(self.root / "kept/file", self.root / "alias")
         if not scene.is_first:
             shutil.copytree(self.base / "used-state", self.state)
+        if scene.boots:
+            shutil.rmtree(self.base / "templates", ignore_errors=True)
+        self.isolation = scene.isolation
+        self.line = self.run_line()[:-1]
+
+    def link_templates(self):
+        """They outlast each reset, so that only one scene has to boot."""
+        kept, link = self.base / "templates", self.state / "weir/vm/templates"
+        if not link.exists():
+            kept.mkdir(0o700, exist_ok=True)
+            link.parent.mkdir(0o700, exist_ok=True)
+            link.symlink_to(kept)
 
     def answer_prompts(self):
         """Yes to a run's first, and no to the rest."""

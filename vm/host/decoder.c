@@ -41,7 +41,14 @@ static int make_pair(struct decoder *decoder)
         return -1;
     close_fd(&room_to_accept);
     decoder->next_socket = accept4(decoder->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    return take_fd(&near);
+    if (decoder->next_socket >= 0)
+        return take_fd(&near);
+    /* What is left in the backlog would be taken for the next connection. */
+    close_fd(&decoder->listener);
+    struct error ignored;
+    if (!decoder_listen(decoder, &ignored))
+        close_fd(&decoder->listener);
+    return -1;
 }
 
 static int connect_granted(size_t which)

@@ -16,7 +16,7 @@ bool read_reporter_open(struct read_reporter *reporter, const struct plan *plan,
     return true;
 }
 
-/* The relay's end comes with a last message of its own, so a failure here needs no other. */
+/* After a failure it hangs up, and the relay then ends the session. */
 void read_reporter_serve(struct read_reporter *reporter, bool is_asked, bool has_events)
 {
     struct channel *relay = &reporter->relay;
@@ -29,8 +29,10 @@ void read_reporter_serve(struct read_reporter *reporter, bool is_asked, bool has
         queue_message(relay, MESSAGE_CAUGHT_UP, NO_NUMBERS, NULL);
     }
     reads_serve(reporter->reads, has_events);
-    if (!channel_flush(relay, CHANNEL_WAIT, &ignored))
+    if (!channel_flush(relay, CHANNEL_WAIT, &ignored)) {
         channel_discard(relay);
+        close_fd(&relay->fd);
+    }
 }
 
 static bool take_reports(struct read_link *link, enum channel_wait wait, bool *is_answered,
