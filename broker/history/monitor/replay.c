@@ -20,7 +20,7 @@ enum {
     RECORDS_PER_CHANGE = 4,
     MOST_REBUILDS = 100,
     /* Of up to 4 KB each. Past this, the monitor sheds them. */
-    MOST_RESIDENT_PIECES = 400,
+    MOST_RESIDENT_PIECES = 100,
     RESIDENT_PIECES_PER_FORMULA = 8,
 };
 
